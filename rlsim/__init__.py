@@ -1,0 +1,8 @@
+"""Tabular value prediction: many learners on one stream, scored against the truth.
+
+The public names are listed in `__init__.pyi` and imported on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

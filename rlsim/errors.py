@@ -1,0 +1,37 @@
+"""The error that bad input raises, and the wording its messages share."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+_MOST_LISTED = 30
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message is one line that names the cause."""
+
+
+def unknown(kind: str, name: object, known: Iterable[object], *, where: str = "") -> InputError:
+    """The error for a name that is not among `known`: it offers the nearest, or lists them."""
+    names = [str(candidate) for candidate in known]
+    folded = {candidate.casefold(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    if nearest:
+        advice = f"did you mean {folded[nearest[0]]!r}?"
+    elif names:
+        more = ", ..." if len(names) > _MOST_LISTED else ""
+        advice = f"choose from {', '.join(names[:_MOST_LISTED])}{more}"
+    else:
+        advice = "there are none"
+    return InputError(f"unknown {kind} {name!r}{where and ' ' + where}; {advice}")
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which of rlsim's extras installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f'this needs {module}: run pip install ".[{extra}]" in your clone of rlsim'
+        ) from None

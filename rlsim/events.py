@@ -1,0 +1,95 @@
+"""What the hooks receive, besides transitions."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import attrs
+
+from rlsim.arrays import Array, Floats, Ints, Mask
+from rlsim.problem import Problem
+from rlsim.states import States
+from rlsim.streams.budget import Budget
+from rlsim.transitions import Column, Transition, Transitions
+
+
+@attrs.frozen
+class Episode:
+    """A finished episode: how it ended, and its transitions as read-only columns."""
+
+    transitions: Transitions
+    terminated: bool
+    truncated: bool
+
+    state = Column()
+    action = Column()
+    reward = Column()
+    next_state = Column()
+    discount = Column()
+    rho = Column()
+
+    @property
+    def rows(self) -> Array:
+        return self.transitions.rows
+
+    def __len__(self) -> int:
+        return len(self.transitions)
+
+    def __iter__(self) -> Iterator[Transition]:
+        return iter(self.transitions)
+
+
+class Checkpoint(NamedTuple):
+    """Every learner's table at one moment. The arrays are read-only."""
+
+    values: Floats
+    """Shaped [learner, state]."""
+    true_values: Floats | None
+    episode: int
+    """Episodes finished so far."""
+    step: int
+    visits: Ints
+    """How often each state has been left so far."""
+    scored: Mask
+    """Shaped [learner, state]: the states over which each learner's error is measured."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Run:
+    """One run of an experiment."""
+
+    problem: Problem
+    budget: Budget
+    index: int = 0
+    seed: int = 0
+    compiled: bool = True
+    """Twins may stand in for their learners."""
+    learners: tuple[str, ...] = ()
+    """For recorders: the learners' labels, in the order of the rows of `values`."""
+    _read_values: Callable[[], Floats] | None = None
+
+    @property
+    def values(self) -> Floats:
+        """For recorders: the tables as they are right now, shaped [learner, state]."""
+        if self._read_values is None:
+            raise AttributeError("run.values is for recorders; a learner's table is self.values")
+        return self._read_values()
+
+    @property
+    def states(self) -> States:
+        return self.problem.states
+
+    @property
+    def n_states(self) -> int:
+        return len(self.problem.states)
+
+    @property
+    def gamma(self) -> float:
+        return self.problem.gamma
+
+    @property
+    def policy(self) -> Floats | None:
+        return self.problem.policy
+
+    @property
+    def behaviour(self) -> Floats | None:
+        return self.problem.behaviour

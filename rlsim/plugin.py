@@ -1,0 +1,108 @@
+"""The base classes of plugins. A plugin's parameters are its attrs fields."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import attrs
+import numpy as np
+
+from rlsim.arrays import Floats, Mask
+from rlsim.events import Run
+from rlsim.problem import Problem, Task
+
+
+@attrs.define(slots=False, kw_only=True)
+class Plugin:
+    """What learners, recorders and sources have in common."""
+
+    kind: ClassVar[str] = "plugin"
+    waivers: ClassVar[Mapping[str, str]] = {}
+    """The conformance checks that do not apply, each with the reason."""
+    example: ClassVar[Mapping[str, Any]] = {}
+    """Parameters for the conformance checks, if it cannot do without any."""
+
+
+class _Random:
+    """A generator that is made when first used, because few learners need one."""
+
+    seed_sequence: Callable[[], np.random.SeedSequence]
+
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed_sequence())
+
+
+@attrs.define(slots=False, kw_only=True)
+class Learner(Plugin, _Random):
+    """Keeps a table of estimates, `self.values`, and improves it from the stream."""
+
+    kind: ClassVar[str] = "learner"
+    uses_rho: ClassVar[bool] = False
+    """Whether it corrects for a behaviour policy. Without this, off-policy runs are refused."""
+
+    initial: float | Mapping[Any, float] = 0.0
+
+    if TYPE_CHECKING:  # set by the loop, so not parameters
+        values: Floats = attrs.field(init=False)
+        gamma: float = attrs.field(init=False)
+
+    def accept(self, run: Run) -> None:
+        """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""
+
+    def scored_states(self, run: Run) -> Mask:
+        """The states over which this learner's error is measured."""
+        return run.problem.reachable
+
+
+class Twin(_Random):
+    """A fast stand-in for exactly one learner class, which takes all of a sweep's alphas at once.
+
+    It subscribes to hooks as a learner does, and must learn what `twin_of` learns.
+    """
+
+    twin_of: ClassVar[type[Learner]]
+
+    learner: Any
+    """An instance of `twin_of`, to read parameters from."""
+    alphas: Floats
+    """One for each column of `values`; 1 where the learner has no `alpha`."""
+    values: Floats
+    """Shaped [state, alpha]."""
+    gamma: float
+
+
+@attrs.define(slots=False, kw_only=True)
+class Recorder(Plugin):
+    """Watches the stream or the learners' tables, and returns what it measures."""
+
+    kind: ClassVar[str] = "recorder"
+
+    def accept(self, run: Run) -> None:
+        """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""
+
+    def table_rows(self, run: Run) -> int:
+        """About how many rows `on_run_end` will return, for the estimate of memory."""
+        return 0
+
+
+@attrs.define(slots=False, kw_only=True)
+class Source(Plugin):
+    """Where experience comes from."""
+
+    kind: ClassVar[str] = "source"
+    default_gamma: ClassVar[float] = 1.0
+
+    def problem(self, task: Task) -> Problem:
+        """This source under the task's discount and policies. Called once for all runs."""
+        raise NotImplementedError(f"{type(self).__name__} must define problem(self, task)")
+
+    def built(self, build: Callable[[], Any]) -> Any:
+        """What `build` returns, kept until one of this source's parameters is replaced."""
+        parameters = [getattr(self, field.name) for field in attrs.fields(type(self)) if field.init]
+        kept = vars(self).setdefault("_built", {})
+        made_from, product = kept.get(build.__name__, (None, None))
+        if made_from is None or any(a is not b for a, b in zip(parameters, made_from, strict=True)):
+            product = build()
+            kept[build.__name__] = parameters, product
+        return product

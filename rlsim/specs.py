@@ -1,0 +1,207 @@
+"""Specs: a plugin class and its parameters, from which each run builds a new instance."""
+
+import copy
+import functools
+import hashlib
+import inspect
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+import attrs
+import numpy as np
+
+from rlsim import parameters, registry
+from rlsim.errors import InputError
+from rlsim.plugin import Learner, Plugin, Recorder, Source
+
+_P = TypeVar("_P", bound=Plugin)
+_SCALARS = (bool, int, float, str, type(None))
+_SET_BY_THE_LOOP = ("values", "gamma", "rng")
+_LARGEST_SPELT_OUT = 1000
+
+
+@attrs.frozen(slots=False, eq=False)
+class Spec(Generic[_P]):
+    """One setting of one plugin."""
+
+    prototype: _P
+    """An instance that never runs."""
+    given: Mapping[str, Any]
+    label: str
+    group: str
+
+    @property
+    def plugin(self) -> type[_P]:
+        return type(self.prototype)
+
+    @property
+    def name(self) -> str:
+        return registry.name_of(self.plugin)
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, Any]:
+        """Every parameter, defaults included."""
+        return parameters.values_of(self.prototype)
+
+    @functools.cached_property
+    def key(self) -> int:
+        """A number made from the class and the parameters, the same in every process."""
+        text = json.dumps([self.plugin.__qualname__, describe(self.parameters)], sort_keys=True)
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:16])
+
+    def build(self) -> _P:
+        """A new instance that shares nothing mutable with the caller or with another run."""
+        return self.plugin(**{name: _own(value) for name, value in self.given.items()})
+
+    def __deepcopy__(self, memo: object) -> "Spec[_P]":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{self.label}>"
+
+
+def learner(plugin: Any, /, *, label: str | None = None, **given: Any) -> list[Spec[Learner]]:
+    """The settings of a learner, by name or class. A list sweeps, and several make a grid."""
+    return sweep(plugin, Learner, given, label)
+
+
+def recorder(plugin: Any, /, **given: Any) -> list[Spec[Recorder]]:
+    """A recorder, by name or class."""
+    return sweep(plugin, Recorder, given)
+
+
+def source(plugin: Any, /, **given: Any) -> Any:
+    """A source, by name or class. If a parameter is swept, a list of sources."""
+    made = [spec.prototype for spec in sweep(plugin, Source, given)]
+    return made if parameters.expand(type(made[0]), given)[1] else made[0]
+
+
+def sweep(
+    plugin: object, kind: type[_P], given: Mapping[str, Any], label: str | None = None
+) -> list[Spec[_P]]:
+    cls = _usable(registry.find(plugin, kind))
+    if label is not None and not (isinstance(label, str) and label):
+        raise InputError(f"a label must be text, not {label!r}")
+    settings, swept = parameters.expand(cls, given)
+    return [_spec(cls, setting, label, swept if label else list(given)) for setting in settings]
+
+
+def as_specs(given: Any, kind: type[_P]) -> list[Spec[_P]]:
+    """Specs from a name, class, instance, spec or `{"name": ...}` table, or a list of them."""
+    if isinstance(given, Spec):
+        registry.find(given.plugin, kind)
+        return [given]
+    if isinstance(given, Plugin):
+        return [_spec_of_instance(given, _usable(registry.find(type(given), kind)))]
+    if isinstance(given, Mapping):
+        table = dict(given)
+        if "name" not in table:
+            raise InputError(f'each {kind.kind} needs a name, as in name = "..."')
+        name, label = table.pop("name"), table.pop("label", None)
+        return sweep(name, kind, table, label)
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [spec for item in given for spec in as_specs(item, kind)]
+    return sweep(given, kind, {})
+
+
+def as_source(given: Any) -> Source:
+    """One source, from whatever `as_specs` accepts."""
+    specs = as_specs(given, Source)
+    if len(specs) != 1:
+        raise InputError(f"this takes one source, not {len(specs)}")
+    return specs[0].prototype
+
+
+def describe(value: Any) -> Any:
+    """A parameter as JSON data. What is large or opaque is given by its type alone."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, _SCALARS):
+        return value
+    if isinstance(value, Spec):
+        value = value.prototype
+    if isinstance(value, Plugin):
+        return {"name": registry.name_of(type(value)), **describe(parameters.values_of(value))}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {str(key): describe(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.size <= _LARGEST_SPELT_OUT:
+        return describe(value.tolist())
+    if isinstance(value, list | tuple | range) and len(value) <= _LARGEST_SPELT_OUT:
+        return [describe(item) for item in value]
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def label_for(name: str, shown: Mapping[str, Any]) -> str:
+    settings = ", ".join(f"{parameter}={short_text(value)}" for parameter, value in shown.items())
+    return f"{name}({settings})" if settings else name
+
+
+def short_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    if isinstance(value, Spec):
+        return value.label
+    if isinstance(value, list | tuple) and len(value) <= 4:
+        return f"[{', '.join(map(short_text, value))}]"
+    text = str(describe(value))
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _usable(cls: type[_P]) -> type[_P]:
+    """Refuse a class whose parameters rlsim cannot see, and so could not pass to each run."""
+    constructor = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    if "__attrs_attrs__" not in vars(constructor):
+        raise InputError(
+            f"{cls.__name__} has its own __init__; mark the class @attrs.define, declare its "
+            "parameters as annotated fields, and set up the rest in on_run_start"
+        )
+    for name in _SET_BY_THE_LOOP if issubclass(cls, Learner) else ():
+        if name in parameters.annotations(cls):
+            raise InputError(f"{cls.__name__} cannot have a parameter {name}: the loop sets that")
+    return cls
+
+
+def _spec(cls: type[_P], given: Mapping[str, Any], label: str | None, shown: list[str]) -> Spec[_P]:
+    name = registry.name_of(cls)
+    for parameter in given:
+        if parameter not in parameters.annotations(cls) and parameter in inspect.get_annotations(
+            cls
+        ):
+            raise InputError(f"to take {parameter}, the class {name} must be marked @attrs.define")
+    clean = parameters.checked(cls, given, name)
+    if not issubclass(cls, Source):
+        clean = {parameter: _own(value) for parameter, value in clean.items()}
+    prototype = parameters.construct(cls, clean, name)
+    group = label or name
+    return Spec(prototype, clean, label_for(group, {key: clean[key] for key in shown}), group)
+
+
+def _spec_of_instance(instance: Any, cls: type[_P]) -> Spec[_P]:
+    given = parameters.values_of(instance)
+    defaults = {field.alias: field.default for field in attrs.fields(cls)}
+    changed = {
+        name: value
+        for name, value in given.items()
+        if not (
+            value is defaults[name] or (isinstance(value, _SCALARS) and value == defaults[name])
+        )
+    }
+    if not isinstance(instance, Source):
+        return _spec(cls, changed, None, list(changed))
+    name = registry.name_of(cls)
+    parameters.checked(cls, given, name)
+    same: Any = instance  # sources are only read, and may hold a model that was slow to build
+    return Spec(same, given, label_for(name, changed), name)
+
+
+def _own(value: Any) -> Any:
+    if isinstance(value, _SCALARS):
+        return value
+    try:
+        return copy.deepcopy(value)
+    except TypeError as error:
+        raise InputError(f"each run copies the parameters, and one cannot be: {error}") from None

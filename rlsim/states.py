@@ -1,0 +1,98 @@
+"""The labels behind the indices that learners see."""
+
+import functools
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.arrays import Array, Ints, Table
+from rlsim.errors import unknown
+
+
+def as_labels(labels: Iterable[Hashable]) -> Array:
+    """Labels as a flat array: numeric where all are numbers of one type, else of objects."""
+    if isinstance(labels, range):
+        return np.arange(labels.start, labels.stop, labels.step)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "biuf":
+        return labels
+    plain = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    if {type(label) for label in plain} in ({int}, {float}, {bool}):
+        return np.array(plain)
+    return np.fromiter(plain, dtype=object, count=len(plain))
+
+
+@attrs.frozen(slots=False, eq=False)
+class States:
+    """A sequence of state labels. Under `predict="q"` each is a (state, action) pair."""
+
+    labels: Array = attrs.field(default=range(0), converter=as_labels)
+    parts: Mapping[str, Array] = attrs.field(factory=dict)
+    """More columns that describe each state, such as its row in a grid."""
+    actions: Array | None = None
+
+    @classmethod
+    def from_parts(cls, names: Sequence[str], labels: Iterable[tuple[Hashable, ...]]) -> Self:
+        """States whose labels are tuples, with a column for each named part."""
+        tuples = list(labels)
+        parts = {name: as_labels(label[i] for label in tuples) for i, name in enumerate(names)}
+        return cls(tuples, parts)
+
+    def __len__(self) -> int:
+        return len(self.labels) * self._width
+
+    def __getitem__(self, index: int) -> Any:
+        state, action = divmod(int(index), self._width)
+        label = self.labels.item(state)
+        return label if self.actions is None else (label, self.actions.item(action))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __contains__(self, label: Hashable) -> bool:
+        return self._find(label) is not None
+
+    def index(self, label: Hashable) -> int:
+        """The index of a label, or of its text, since TOML keys and flags are always text."""
+        index = self._find(label)
+        if index is None:
+            raise unknown("state", label, self.labels[:1000].tolist())
+        return index
+
+    def columns(self, indices: Ints) -> Table:
+        """The frame columns that name these states: `state`, each part, and `action` if any."""
+        state, action = np.divmod(indices, self._width)
+        columns = {"state": self.labels[state]}
+        columns.update((name, part[state]) for name, part in self.parts.items())
+        if self.actions is not None:
+            columns["action"] = self.actions[action]
+        return columns
+
+    def pandas_index(self, indices: Ints) -> "pd.Index[Any]":
+        """These states as an index, with a level for each part of a tuple and for the action."""
+        columns = self.columns(indices)
+        made_of_parts = self.parts and isinstance(self.labels[0], tuple)
+        names = list(self.parts) if made_of_parts else ["state"]
+        if self.actions is not None:
+            names.append("action")
+        if names == ["state"]:
+            return pd.Index(columns["state"], name="state", tupleize_cols=False)
+        return pd.MultiIndex.from_arrays([columns[name] for name in names], names=names)
+
+    @property
+    def _width(self) -> int:
+        return 1 if self.actions is None else len(self.actions)
+
+    def _find(self, label: Hashable) -> int | None:
+        found = self._by_label.get(label)
+        return self._by_text.get(label) if found is None and isinstance(label, str) else found
+
+    @functools.cached_property
+    def _by_label(self) -> dict[Hashable, int]:
+        return {label: index for index, label in enumerate(self)}
+
+    @functools.cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {str(label): index for label, index in self._by_label.items()}

@@ -1,0 +1,1 @@
+"""Between a source and the loop: making, reshaping and measuring out streams."""

@@ -1,0 +1,50 @@
+"""How long a run lasts, and where its checkpoints fall."""
+
+import math
+from typing import Literal, Self
+
+import attrs
+
+from rlsim.errors import InputError
+from rlsim.problem import Problem
+
+MOST_CHECKPOINTS = 1000
+
+
+@attrs.frozen
+class Budget:
+    """A run lasts `total` units, with a checkpoint after every `every` and at the end."""
+
+    unit: Literal["episode", "step"]
+    total: int
+    every: int
+    whole_stream: bool = False
+    """The run ends when the recorded data does, which is near `total` if it is resampled."""
+
+    @classmethod
+    def settle(
+        cls, problem: Problem, episodes: int | None, steps: int | None, every: int | None
+    ) -> Self:
+        """The budget that the user asked for, refused if the problem cannot supply it."""
+        if episodes is not None and steps is not None:
+            raise InputError("give episodes or steps, not both")
+        unit: Literal["episode", "step"] = "episode" if steps is None else "step"
+        asked = episodes if steps is None else steps
+        recorded = None if problem.size is None else problem.size[unit == "step"]
+        total = asked or recorded
+        if total is None:
+            raise InputError("say how long each run lasts: give episodes or steps")
+        if recorded is not None and total > recorded:
+            raise InputError(f"{unit}s={total} is more than the {recorded} that were recorded")
+        if asked is not None and problem.resampled:
+            raise InputError(f"resampled data is replayed whole; leave out {unit}s")
+        if unit == "episode" and problem.continuing:
+            raise InputError(
+                "an episode of this source may never end under this policy; "
+                "give steps in place of episodes, or give the source a time_limit"
+            )
+        return cls(unit, total, every or math.ceil(total / MOST_CHECKPOINTS), asked is None)
+
+    @property
+    def n_checkpoints(self) -> int:
+        return math.ceil(self.total / self.every)

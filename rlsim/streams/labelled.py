@@ -1,0 +1,86 @@
+"""Streams that Python code produces a step at a time, with labels for states."""
+
+import itertools
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from rlsim.errors import InputError
+from rlsim.problem import Problem
+from rlsim.states import States
+from rlsim.streams.budget import Budget
+from rlsim.streams.cursor import Cursor
+from rlsim.transitions import ROW, Transitions
+
+_LARGEST_BATCH = 1024
+
+
+class Step(NamedTuple):
+    """One step whose states are any hashable labels."""
+
+    state: Hashable
+    reward: float
+    next_state: Hashable
+    terminated: bool = False
+    truncated: bool = False
+    action: int = 0
+    rho: float = 1.0
+
+
+class LabelledStream:
+    """Turns `Step`s into batches. Without `states`, it numbers the labels as they first appear."""
+
+    def __init__(self, steps: Iterable[Step], states: States | None = None) -> None:
+        self._steps, self._states = iter(steps), states
+        self.found: dict[Hashable, int] = {}
+
+    def __iter__(self) -> Iterator[Transitions]:
+        drawn = 0
+        # Batches grow with the run, so that few slow steps are drawn past its end.
+        while steps := list(itertools.islice(self._steps, min(drawn // 8 + 1, _LARGEST_BATCH))):
+            drawn += len(steps)
+            yield Transitions(np.array([self._row(step) for step in steps], ROW))
+
+    def _row(self, step: Step) -> tuple[object, ...]:
+        state = self._index(step.state)
+        after = state if step.terminated else self._index(step.next_state)
+        flags = step.terminated, step.truncated
+        return state, step.action, step.reward, after, 0.0, step.rho, *flags
+
+    def _index(self, label: Hashable) -> int:
+        try:
+            if self._states is not None:
+                return self._states.index(label)
+            if label != label:
+                raise InputError("a state is NaN, which cannot be a label")
+            return self.found.setdefault(label, len(self.found))
+        except TypeError:
+            raise InputError(
+                f"a state must be hashable, like a tuple; this one is a {type(label).__name__}"
+            ) from None
+
+
+def discover(
+    problem: Problem, stream: Iterable[Transitions], budget: Budget
+) -> tuple[Problem, list[Transitions]]:
+    """Draw a whole run ahead of time, to learn its states before any table is made."""
+    if not isinstance(stream, LabelledStream):
+        raise InputError("a source with no states of its own must return an rlsim.LabelledStream")
+    batches = [batch for batch, _ in Cursor(problem, budget).pieces(stream) if len(batch)]
+    n_states = 1 + max(max(batch.state.max(), batch.next_state.max()) for batch in batches)
+    start = np.zeros(n_states, bool)
+    opening = True
+    for batch in batches:
+        ended = batch.terminated | batch.truncated
+        start[batch.state[np.append(opening, ended[:-1])]] = True
+        opening = ended[-1]
+    found = attrs.evolve(
+        problem,
+        states=States(itertools.islice(stream.found, n_states)),
+        terminal=np.zeros(n_states, bool),
+        reachable=np.ones(n_states, bool),
+        start=start,
+    )
+    return found, batches

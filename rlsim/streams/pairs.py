@@ -1,0 +1,62 @@
+"""Action values: the same stream, seen as a chain over (state, action) pairs."""
+
+import functools
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from rlsim.arrays import Floats
+from rlsim.errors import InputError
+from rlsim.problem import Problem
+from rlsim.transitions import Transitions
+
+
+def over_pairs(problem: Problem) -> Problem:
+    """The problem whose states are this one's pairs, so that any learner of V learns Q."""
+    if problem.actions is None or problem.policy is None or problem.behaviour is None:
+        raise InputError('predict="q" needs a source whose states, actions and policy are known')
+    taken = problem.behaviour > 0
+    true_values = None
+    if problem.model is not None and problem.true_values is not None:
+        true_values = problem.model.action_values(problem.true_values, problem.gamma).ravel()
+    terminal = np.repeat(problem.terminal, len(problem.actions))
+    if problem.model is not None:
+        terminal |= ~problem.model.available.ravel()
+    ratios = np.divide(problem.policy, problem.behaviour, out=np.zeros(taken.shape), where=taken)
+    return attrs.evolve(
+        problem,
+        stream=functools.partial(_pair_stream, problem, problem.behaviour.cumsum(axis=1), ratios),
+        states=attrs.evolve(problem.states, actions=problem.actions),
+        terminal=terminal,
+        reachable=(problem.reachable[:, None] & taken).ravel(),
+        start=(problem.start[:, None] & taken).ravel(),
+        true_values=true_values,
+    )
+
+
+def _pair_stream(
+    problem: Problem, cumulative: Floats, ratios: Floats, rng: np.random.Generator
+) -> Iterator[Transitions]:
+    width = ratios.shape[1]
+    (spare,) = rng.spawn(1)  # so that the draws at cuts leave the stream as it is for V
+    waiting = Transitions.join([])
+    for batch in problem.stream(rng):
+        steps = Transitions.join([waiting, batch])
+        if not len(steps):
+            continue
+        next_action, rho = np.roll(steps.action, -1), np.roll(steps.rho, -1)
+        cuts = np.flatnonzero(steps.truncated & ~steps.terminated)
+        at = steps.next_state[cuts]
+        draws = spare.random(len(cuts)) * cumulative[at, -1]
+        next_action[cuts] = (cumulative[at, :-1] <= draws[:, None]).sum(axis=1)
+        rho[cuts] = ratios[at, next_action[cuts]]
+        next_action[steps.terminated], rho[steps.terminated] = 0, 1.0
+        # The last step's next action is in the next batch, unless its episode ends.
+        ready = len(steps) - (not (steps.terminated[-1] or steps.truncated[-1]))
+        waiting = steps[ready:]
+        yield steps.replace(
+            state=steps.state * width + steps.action,
+            next_state=steps.next_state * width + next_action,
+            rho=rho,
+        )[:ready]

@@ -1,0 +1,194 @@
+"""Turns learner specs into one run's instances, with twins where they may stand in."""
+
+import functools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim import registry
+from rlsim.arrays import Floats, Mask
+from rlsim.errors import InputError
+from rlsim.events import Run
+from rlsim.plugin import Learner, Twin
+from rlsim.specs import Spec
+from rlsim.states import States
+from rlsim.wiring import hooks
+from rlsim.wiring.audience import Audience
+
+
+@attrs.frozen(eq=False)
+class Seat:
+    """One plugin instance's share of the learners: one of them, or a twin's several."""
+
+    spec: Spec[Learner]
+    rows: slice
+    twin: type[Twin] | None
+    alphas: Floats
+
+
+@attrs.frozen(eq=False)
+class Lineup:
+    """Which instances each run builds. Worked out once for all runs."""
+
+    specs: Sequence[Spec[Learner]]
+    seats: Sequence[Seat]
+    order: np.ndarray[Any, Any] | None
+    """Where each learner's row is among the seats' rows, if twins have reordered them."""
+
+    @classmethod
+    def of(cls, specs: Sequence[Spec[Learner]], run: Run) -> "Lineup":
+        """Seat the learners, after each has accepted the run."""
+        classes = tuple(dict.fromkeys(spec.plugin for spec in specs))
+        subscribed = hooks.subscriptions(classes)
+        wrapped = any(each.wrapper for hook in hooks.PLAIN_HOOKS for each in subscribed[hook])
+        twins = {cls: registry.twin_for(cls) for cls in classes if run.compiled and not wrapped}
+        groups: dict[object, list[int]] = {}
+        for row, spec in enumerate(specs):
+            _accept(spec, run)
+            groups.setdefault(_but_alpha(spec) if twins.get(spec.plugin) else row, []).append(row)
+        seats, seated = [], 0
+        for rows in groups.values():
+            first = specs[rows[0]]
+            alphas = [specs[row].parameters.get("alpha") for row in rows]
+            twin = twins.get(first.plugin)
+            lanes = np.array([1.0 if alpha is None else alpha for alpha in alphas] if twin else [])
+            seats.append(Seat(first, slice(seated, seated + len(rows)), twin, lanes))
+            seated += len(rows)
+        order = np.argsort([row for rows in groups.values() for row in rows])
+        return cls(specs, seats, None if (order == np.arange(seated)).all() else order)
+
+    def scored(self, run: Run) -> Mask:
+        """Shaped [learner, state]: where each learner's error is measured."""
+        masks = np.empty((len(self.specs), run.n_states), bool)
+        for seat in self.seats:
+            masks[seat.rows] = seat.spec.prototype.scored_states(run)
+        return self.in_order(masks)
+
+    def in_order(self, by_seat: Any) -> Any:
+        return by_seat if self.order is None else by_seat[self.order]
+
+
+class Team:
+    """One run's learners."""
+
+    def __init__(self, lineup: Lineup, run: Run) -> None:
+        self.lineup, self._shape = lineup, (len(lineup.specs), run.n_states)
+        self.members = [_build(seat, run) for seat in lineup.seats]
+        self.audience = Audience(self.members, [_label(seat) for seat in lineup.seats], run.index)
+
+    def values(self) -> Floats:
+        """A read-only copy of every table as it is now, shaped [learner, state]."""
+        tables = np.empty(self._shape)
+        for seat, member in zip(self.lineup.seats, self.members, strict=True):
+            table = np.asarray(member.values).T
+            if table.shape[-1:] != self._shape[1:]:
+                raise InputError(f"{seat.spec.label}: values must keep one entry for each state")
+            tables[seat.rows] = table
+        ordered: Floats = self.lineup.in_order(tables)
+        ordered.setflags(write=False)
+        return ordered
+
+    def finish(self, run: Run) -> None:
+        """End the run for each learner's children, then for the learners."""
+        for member in self.members:
+            for children in vars(member).get("_rlsim_children", ()):
+                children.finish()
+        self.audience.announce("on_run_end", run)
+
+    def reports(self) -> Iterator[tuple[str, Floats]]:
+        """The learners' own columns, shaped [learner] or [learner, state]; NaN for the silent."""
+        columns: dict[tuple[str, bool], Floats] = {}
+        for position, report in self.audience.announce("on_checkpoint", None):
+            seat = self.lineup.seats[position or 0]
+            try:
+                for name, reported in report.items():
+                    by_state = np.ndim(reported) > (seat.twin is not None)
+                    if (name, by_state) not in columns:
+                        columns[name, by_state] = np.full(self._shape[: 1 + by_state], np.nan)
+                    columns[name, by_state][seat.rows] = np.transpose(reported)
+            except (AttributeError, TypeError, ValueError):
+                raise InputError(
+                    f"{seat.spec.label}: on_checkpoint must return "
+                    "{column: a number, or one number for each state}"
+                ) from None
+        return ((name, self.lineup.in_order(column)) for (name, _), column in columns.items())
+
+
+def _accept(spec: Spec[Learner], run: Run) -> None:
+    if run.problem.off_policy and not spec.prototype.uses_rho:
+        raise InputError(
+            f"{spec.label} would learn the behaviour's values, not the policy's: "
+            "off-policy runs need a learner with uses_rho = True"
+        )
+    try:
+        initial = spec.prototype.initial
+        if not isinstance(initial, int | float) and run.n_states:
+            _initial_table(initial, run.states, strict=True)
+        spec.prototype.accept(run)
+    except InputError as error:
+        raise InputError(f"{spec.label}: {error}") from None
+
+
+def _but_alpha(spec: Spec[Learner]) -> object:
+    """Equal for the settings that one twin can take together."""
+    others = [
+        json.dumps(value) if isinstance(value, str | int | float | None) else _identity(value)
+        for name, value in spec.parameters.items()
+        if name != "alpha"
+    ]
+    return spec.plugin, spec.parameters.get("alpha") is None, "initial" in spec.given, *others
+
+
+def _identity(value: object) -> object:
+    if isinstance(value, Mapping) and all(isinstance(v, int | float) for v in value.values()):
+        return tuple(value.items())
+    return id(value)
+
+
+def _build(seat: Seat, run: Run) -> Any:
+    member: Any
+    if seat.twin is None:
+        member = seat.spec.build()
+        shape: tuple[int, ...] = (run.n_states,)
+    else:
+        member = seat.twin()
+        member.learner, member.alphas = seat.spec.prototype, seat.alphas
+        shape = (run.n_states, len(seat.alphas))
+    initial = seat.spec.prototype.initial
+    values = np.empty(shape)
+    values.T[:] = (
+        initial if isinstance(initial, int | float) else _initial_table(initial, run.states)
+    )
+    member.values, member.gamma = values, run.gamma
+    member.seed_sequence = functools.partial(_seed_sequence, seat.spec, run)
+    return member
+
+
+def _seed_sequence(spec: Spec[Learner], run: Run) -> np.random.SeedSequence:
+    return np.random.SeedSequence(run.seed, spawn_key=(run.index, 1, spec.key))
+
+
+def _initial_table(
+    initial: "Mapping[Any, float] | pd.Series[float]", states: States, *, strict: bool = False
+) -> Floats:
+    """Labels that the table lacks are an error if `strict`: a run may just not have met them."""
+    table = np.zeros(len(states))
+    plain = states if states.actions is None else States(states.labels)
+    for label, value in initial.items():
+        if not (isinstance(value, int | float | np.number) and np.isfinite(value)):
+            raise InputError(f"the initial value of {label!r} must be a finite number")
+        if label in states:
+            table[states.index(label)] = value
+        elif strict or label in plain:
+            table.reshape(len(plain), -1)[plain.index(label)] = value
+    return table
+
+
+def _label(seat: Seat) -> str:
+    if seat.twin is None:
+        return seat.spec.label
+    return f"{seat.spec.label} (its twin {seat.twin.__name__})"
