@@ -1,0 +1,1 @@
+"""Known models: sparse MDPs, policies, sampling and dynamic programming."""

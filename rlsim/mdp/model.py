@@ -1,0 +1,171 @@
+"""A finite MDP, stored as its list of outcomes."""
+
+import functools
+from collections.abc import Hashable, Iterable
+from typing import Self
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlsim.arrays import Array, Floats, Ints, Mask
+from rlsim.errors import InputError
+from rlsim.states import States, as_labels
+
+MOST_OUTCOMES = 100_000_000
+SUM_TOLERANCE = 1e-6
+"""How far from 1 probabilities may sum; they are then scaled to sum to 1."""
+TIE = 1e-10
+"""Action values this close, relative to their size, are tied."""
+
+
+@attrs.frozen(slots=False, eq=False)
+class Model:
+    """Outcome i: `action[i]` in `state[i]` leads to `next_state[i]` and pays `reward[i]`.
+
+    Outcomes are sorted by state and have positive probability. Make one with `from_outcomes`.
+    """
+
+    states: States
+    actions: Array
+    start: Floats
+    terminal: Mask
+    state: Ints
+    action: Ints
+    next_state: Ints
+    probability: Floats
+    reward: Floats
+    terminated: Mask
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        states: States | Iterable[Hashable],
+        actions: Iterable[Hashable],
+        *,
+        state: ArrayLike,
+        action: ArrayLike,
+        next_state: ArrayLike,
+        probability: ArrayLike,
+        reward: ArrayLike,
+        terminated: ArrayLike = False,
+        terminal: ArrayLike = (),
+        start: ArrayLike | None = None,
+    ) -> Self:
+        """A checked model. The columns hold indices, broadcast together, and may repeat an outcome.
+
+        An outcome terminates if it says so or enters one of the `terminal` indices. `start` is a
+        distribution over the states, by default uniform over the non-terminal ones.
+        """
+        labels = states if isinstance(states, States) else States(states)
+        names = as_labels(actions)
+        given = np.broadcast_arrays(state, action, next_state, probability, reward, terminated)
+        cls.refuse_oversize(max(given[0].size, len(labels) * len(names)))
+        kinds = (np.int64, np.int64, np.int64, np.float64, np.float64, np.bool_)
+        s, a, after, p, r, ends = (
+            np.asarray(column, kind).ravel() for column, kind in zip(given, kinds, strict=True)
+        )
+        is_terminal = np.zeros(len(labels), bool)
+        is_terminal[_indices("terminal", terminal, len(labels))] = True
+        _indices("state", s, len(labels))
+        _indices("action", a, len(names))
+        _indices("next_state", after, len(labels))
+
+        keep: Array | slice = slice(None)
+        if is_terminal.any() or not p.all() or (s[1:] < s[:-1]).any():
+            keep = np.flatnonzero(~is_terminal[s] & (p != 0))
+            keep = keep[np.argsort(s[keep], kind="stable")]
+        s, a, after, p, r, ends = (column[keep] for column in (s, a, after, p, r, ends))
+        if is_terminal.any():
+            ends = ends | is_terminal[after]
+        anywhere = ~is_terminal / max((~is_terminal).sum(), 1)
+        model = cls(labels, names, anywhere, is_terminal, s, a, after, p, r, ends)
+        model = attrs.evolve(model, probability=model._checked_probabilities())
+        return model.with_start(anywhere if start is None else start)
+
+    @staticmethod
+    def refuse_oversize(n_outcomes: int) -> None:
+        if n_outcomes > MOST_OUTCOMES:
+            raise InputError(
+                f"the model has {n_outcomes:,} outcomes; the limit is {MOST_OUTCOMES:,}"
+            )
+
+    def with_start(self, distribution: ArrayLike) -> Self:
+        """The same model with another distribution of start states."""
+        start = np.asarray(distribution, float)
+        if start.shape != self.terminal.shape:
+            raise InputError(f"start needs a probability for each of the {len(self.states)} states")
+        if not ((start >= 0).all() and abs(start.sum() - 1) <= SUM_TOLERANCE):
+            raise InputError(f"start must be probabilities that sum to 1, not to {start.sum():.9g}")
+        for s in np.flatnonzero(self.terminal & (start > 0))[:1]:
+            raise InputError(f"an episode cannot start in the terminal state {self.states[s]!r}")
+        return attrs.evolve(self, start=start / start.sum())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.states), len(self.actions)
+
+    @functools.cached_property
+    def pair(self) -> Ints:
+        """Each outcome's position in a flattened [state, action] table."""
+        return self.state * len(self.actions) + self.action
+
+    @functools.cached_property
+    def available(self) -> Mask:
+        """Shaped [state, action]: which actions can be taken."""
+        return self.expected(1.0) > 0
+
+    def expected(self, by_outcome: Array | float) -> Floats:
+        """Shaped [state, action]: the mean of a quantity over each action's outcomes."""
+        weights = self.probability * by_outcome
+        return np.bincount(self.pair, weights, np.prod(self.shape)).reshape(self.shape) * 1.0
+
+    def action_values(self, values: Floats, gamma: float) -> Floats:
+        """Q(s, a) = E[R + γ V(S′) | s, a], shaped [state, action]."""
+        future = np.where(self.terminated, 0.0, values[self.next_state])
+        return self.expected(self.reward + gamma * future)
+
+    def greedy(self, action_values: Floats) -> Floats:
+        """The policy of each state's best actions, with ties shared equally. NaN ranks last."""
+        known = self.available & np.isfinite(action_values)
+        ranked = np.where(known, action_values, -np.inf)
+        best = ranked.max(axis=1, keepdims=True)
+        size = np.abs(np.where(known, action_values, 0.0)).max(axis=1, keepdims=True)
+        rounding = 1e-14 * size.max()
+        return uniform(self.available & (ranked >= best - TIE * size - rounding))
+
+    def name(self, state: int, action: int) -> str:
+        return f"state {self.states[state]!r}, action {self.actions.item(action)!r}"
+
+    def _checked_probabilities(self) -> Floats:
+        for what, column, fine in (
+            ("probability", self.probability, self.probability > 0),
+            ("reward", self.reward, np.isfinite(self.reward)),
+        ):
+            if not fine.all():
+                i = fine.argmin()
+                where = self.name(self.state[i], self.action[i])
+                raise InputError(f"{where}: a {what} cannot be {column[i]}")
+        totals = self.expected(1.0)
+        for s, a in np.argwhere((totals > 0) & ~(abs(totals - 1) <= SUM_TOLERANCE))[:1]:
+            raise InputError(f"{self.name(s, a)}: probabilities sum to {totals[s, a]:.9g}, not 1")
+        for s in np.flatnonzero(~totals.any(axis=1) & ~self.terminal)[:1]:
+            raise InputError(f"state {self.states[s]!r} has no outcomes, yet is not terminal")
+        return self.probability / totals.ravel()[self.pair]
+
+
+def uniform(allowed: Mask) -> Floats:
+    """Equal probabilities for the allowed actions of each state."""
+    policy: Floats = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
+    return policy
+
+
+def _indices(what: str, given: ArrayLike, size: int) -> Ints:
+    indices = np.atleast_1d(given)
+    if indices.dtype == bool and indices.shape == (size,):
+        return np.flatnonzero(indices)
+    if indices.size and (
+        indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= size
+    ):
+        raise InputError(f"{what} must hold indices from 0 to {size - 1}")
+    return indices.astype(np.int64, copy=False)

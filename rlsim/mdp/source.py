@@ -1,0 +1,139 @@
+"""The base class of sources that have a model, which gives them a sampler and the truth."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+from attrs import validators
+
+from rlsim.arrays import Array, Floats
+from rlsim.errors import InputError, unknown
+from rlsim.mdp import policies
+from rlsim.mdp.chain import MarkovChain
+from rlsim.mdp.model import Model
+from rlsim.mdp.optimal import optimal_policy
+from rlsim.mdp.sampler import Sampler
+from rlsim.plugin import Source
+from rlsim.problem import Problem, Task
+
+
+@attrs.define(slots=False, kw_only=True)
+class ModelSource(Source):
+    """A source that only has to define `build`."""
+
+    default_policy: ClassVar[str] = "uniform"
+
+    time_limit: int | None = attrs.field(
+        default=None, validator=validators.optional(validators.ge(1))
+    )
+    start: int | str | Sequence[Any] | Mapping[Any, float] | None = None
+    """A label, "uniform", "each" in turn, or a distribution. By default, the model's own."""
+
+    def build(self) -> Model:
+        raise NotImplementedError(f"{type(self).__name__} must define build(self)")
+
+    def named_policies(self) -> Mapping[str, Floats]:
+        """This source's own policies, beside "uniform" and "optimal"."""
+        return {}
+
+    @property
+    def has_model(self) -> bool:
+        """False where some parameters leave the source without one."""
+        return True
+
+    @property
+    def episode_limit(self) -> int | None:
+        """Override this where a source has a limit of its own."""
+        return self.time_limit
+
+    @property
+    def model(self) -> Model:
+        if not self.has_model:
+            raise InputError("this source has no model, so there are no exact values")
+        model: Model = self.built(self._build_with_start)
+        return model
+
+    @property
+    def n_states(self) -> int:
+        """Terminal states included."""
+        return len(self.model.states)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.model.actions)
+
+    def policy(self, given: Any, gamma: float, role: str = "policy") -> Floats:
+        """A name or an array, or None for the default, as a checked array."""
+        model = self.model
+        given = self.default_policy if given is None else given
+        if isinstance(given, str):
+            if given == "optimal":
+                return optimal_policy(model, gamma)
+            named = {"uniform": "uniform", **self.named_policies()}
+            if given not in named:
+                raise unknown(role, given, ["optimal", *named])
+            given = named[given]
+        return policies.checked_policy(given, model.states, model.actions, model.available, role)
+
+    def problem(self, task: Task) -> Problem:
+        model = self.model
+        acting = target = MarkovChain(model, self.policy(task.policy, task.gamma))
+        if task.behaviour is not None:
+            acting = MarkovChain(model, self.policy(task.behaviour, task.gamma, "behaviour"))
+        start = model.start * ~acting.absorbing
+        if not start.any():
+            raise InputError("there is nothing to learn: no reward can follow any start state")
+        visited = acting.reachable(start)
+        policies.refuse_uncovered(
+            target.policy, acting.policy, visited, model.states, model.actions
+        )
+        return Problem(
+            stream=Sampler(
+                acting,
+                target.policy,
+                start,
+                in_turn=isinstance(self.start, str) and self.start == "each",
+                time_limit=self.episode_limit,
+            ),
+            gamma=task.gamma,
+            states=model.states,
+            terminal=model.terminal | acting.absorbing,
+            reachable=visited & ~acting.absorbing,
+            start=start > 0,
+            true_values=target.values(task.gamma, visited),
+            model=model,
+            actions=model.actions,
+            policy=target.policy,
+            behaviour=acting.policy,
+            off_policy=not np.array_equal(target.policy[visited], acting.policy[visited]),
+            continuing=self.episode_limit is None and acting.may_never_end(visited),
+            time_limit=self.episode_limit,
+            data=attrs.astuple(model, recurse=False),
+            releases_gil=True,
+        )
+
+    def _build_with_start(self) -> Model:
+        model = self.build()
+        return model if self.start is None else model.with_start(_start(self.start, model))
+
+
+def _start(given: Any, model: Model) -> Floats:
+    states = model.states
+    start: Array = np.zeros(len(states))
+    if isinstance(given, str) and given in ("uniform", "each"):
+        start = ~model.terminal / (~model.terminal).sum()
+    elif isinstance(given, Mapping):
+        start[[states.index(label) for label in given]] = list(given.values())
+    elif np.ndim(given) == 0:
+        start[states.index(given)] = 1.0
+    elif isinstance(states[0], tuple) and tuple(given) in states:
+        start[states.index(tuple(given))] = 1.0
+    elif np.shape(given) == start.shape:
+        start = np.array(given, float)
+    else:
+        raise InputError(
+            f'start must be a state, "uniform", "each" or {len(states)} probabilities, '
+            f"not {given!r:.60}"
+        )
+    return start
