@@ -1,0 +1,1 @@
+"""Experiments: their definition, their files, and how their runs are shared out."""

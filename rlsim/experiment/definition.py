@@ -1,0 +1,190 @@
+"""An experiment, and the checks that turn it into one plan for each source."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
+
+import attrs
+from attrs import validators
+
+from rlsim import parameters
+from rlsim.errors import InputError
+from rlsim.events import Run
+from rlsim.loop import Plan
+from rlsim.plugin import Learner, Recorder, Source
+from rlsim.problem import Problem, Task, checked_gamma
+from rlsim.results.layout import Layout
+from rlsim.specs import Spec, as_specs, describe, label_for, short_text
+from rlsim.streams.budget import Budget
+from rlsim.streams.pairs import over_pairs
+from rlsim.wiring import hooks
+from rlsim.wiring.ledger import METRIC_COLUMNS, VALUE_COLUMNS
+from rlsim.wiring.team import Lineup
+
+DEFAULT_RECORDER = "rmse"
+
+_COUNT = validators.optional(validators.ge(1))
+_OWN_COLUMNS = ("source", "learner", "algorithm", "group", "run", "runs")
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """The keywords of `rlsim.run` that decide what is computed."""
+
+    episodes: int | None = attrs.field(default=None, validator=_COUNT)
+    steps: int | None = attrs.field(default=None, validator=_COUNT)
+    every: int | None = attrs.field(default=None, validator=_COUNT)
+    runs: int = attrs.field(default=1, validator=validators.ge(1))
+    seed: int = attrs.field(default=0, validator=validators.ge(0))
+    gamma: float | None = None
+    policy: Any = None
+    behaviour: Any = None
+    predict: Literal["v", "q"] = "v"
+    compiled: bool = True
+
+
+@attrs.frozen(eq=False)
+class Experiment:
+    """Everything checked and ready to run."""
+
+    sources: Sequence[Spec[Source]]
+    learners: Sequence[Spec[Learner]]
+    recorders: Sequence[Spec[Recorder]]
+    options: Options
+    layout: Layout
+    plans: Sequence[Plan]
+
+    @classmethod
+    def prepare(cls, source: Any, learners: Any, recorders: Any, **keywords: Any) -> Self:
+        """Refuse whatever can be refused before a step is drawn."""
+        options = parameters.build(Options, keywords, "the experiment")
+        sources, specs = as_specs(source, Source), as_specs(learners, Learner)
+        if not (sources and specs):
+            raise InputError("an experiment needs at least one source and one learner")
+        watchers = as_specs(recorders or (), Recorder)
+        (default,) = as_specs(DEFAULT_RECORDER, Recorder)
+        if not any(issubclass(spec.plugin, default.plugin) for spec in watchers):
+            watchers.insert(0, default)
+        hooks.subscriptions(tuple(spec.plugin for spec in watchers))
+
+        learner_rows, source_rows = _learner_rows(specs), _source_rows(sources)
+        taken = _taken_columns(specs, source_rows)
+        labels = tuple(row["learner"] for row in learner_rows)
+        plans = [_plan(spec.prototype, options, specs, watchers, labels, taken) for spec in sources]
+        resampled = any(plan.run.problem.resampled for plan in plans)
+        layout = Layout(learner_rows, source_rows, plans[0].run.budget.unit, resampled)
+        return cls(sources, specs, watchers, options, layout, plans)
+
+    def resolved(self) -> dict[str, Any]:
+        """The experiment as JSON data, with every default filled in."""
+        runs = [plan.run for plan in self.plans]
+        return {
+            **describe(parameters.values_of(self.options)),
+            "gamma": _one_or_each(run.gamma for run in runs),
+            "every": _one_or_each(run.budget.every for run in runs),
+            "sources": [describe(spec) for spec in self.sources],
+            "learners": [{**describe(spec), "label": spec.label} for spec in self.learners],
+            "recorders": [describe(spec) for spec in self.recorders],
+        }
+
+
+def problem_of(source: Source, gamma: float | None, policy: Any, behaviour: Any) -> Problem:
+    discount = checked_gamma(source.default_gamma if gamma is None else gamma)
+    problem = source.problem(Task(gamma=discount, policy=policy, behaviour=behaviour))
+    if not isinstance(problem, Problem):
+        raise InputError(f"{type(source).__name__}.problem must return an rlsim.Problem")
+    return problem
+
+
+def _plan(
+    source: Source,
+    options: Options,
+    learners: Sequence[Spec[Learner]],
+    recorders: Sequence[Spec[Recorder]],
+    labels: tuple[str, ...],
+    taken: frozenset[str],
+) -> Plan:
+    problem = problem_of(source, options.gamma, options.policy, options.behaviour)
+    if options.predict == "q":
+        problem = over_pairs(problem)
+    if problem.size and not problem.resampled and options.runs > 1:
+        raise InputError(
+            "every run would replay the same data, and intervals would have no width; "
+            "use runs=1, or give the source resample=True"
+        )
+    own = {*taken, *VALUE_COLUMNS, *["action"] * (options.predict == "q")}
+    for part in own.intersection(problem.states.parts):
+        raise InputError(f"the states have a part {part!r}, and that column name is taken")
+    budget = Budget.settle(problem, options.episodes, options.steps, options.every)
+    run = Run(problem=problem, budget=budget, seed=options.seed, compiled=options.compiled)
+    lineup = Lineup.of(learners, run)
+    for spec in recorders:
+        try:
+            spec.prototype.accept(attrs.evolve(run, learners=labels))
+        except InputError as error:
+            raise InputError(f"{spec.name}: {error}") from None
+    return Plan(run, lineup, recorders, labels, taken)
+
+
+def _learner_rows(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
+    labels = _unique(spec.label for spec in specs)
+    return [
+        {"learner": label, "algorithm": spec.name, "group": spec.group}
+        | {
+            name: _cell(value)
+            for name, value in spec.parameters.items()
+            if name not in _OWN_COLUMNS
+        }
+        for label, spec in zip(labels, specs, strict=True)
+    ]
+
+
+def _source_rows(specs: Sequence[Spec[Source]]) -> list[dict[str, Any]]:
+    """Each source is named by the parameters in which it differs from the others of its kind."""
+    cells = [{name: _cell(value) for name, value in spec.parameters.items()} for spec in specs]
+    seen = collections.defaultdict(set)
+    for spec, row in zip(specs, cells, strict=True):
+        for name, value in row.items():
+            seen[spec.name, name].add(value)
+    varied = [
+        {name: value for name, value in row.items() if len(seen[spec.name, name]) > 1}
+        for spec, row in zip(specs, cells, strict=True)
+    ]
+    labels = _unique(label_for(spec.group, row) for spec, row in zip(specs, varied, strict=True))
+    return [
+        {"source": label} | {f"source_{name}": value for name, value in row.items()}
+        for label, row in zip(labels, varied, strict=True)
+    ]
+
+
+def _taken_columns(
+    learners: Sequence[Spec[Learner]], sources: Sequence[dict[str, Any]]
+) -> frozenset[str]:
+    taken = {*_OWN_COLUMNS, *(name for row in sources for name in row)}
+    reserved = {*taken, *METRIC_COLUMNS, *VALUE_COLUMNS, "action", DEFAULT_RECORDER}
+    for spec in learners:
+        for name in reserved.intersection(spec.parameters):
+            raise InputError(f"{spec.name} has a parameter {name!r}, and that column name is taken")
+        taken.update(spec.parameters)
+    return frozenset(taken)
+
+
+def _cell(value: Any) -> Any:
+    return value if isinstance(value, str | int | float | None) else short_text(value)
+
+
+def _unique(labels: Iterable[str]) -> list[str]:
+    used: dict[str, None] = {}
+    copies: collections.Counter[str] = collections.Counter()
+    for label in labels:
+        candidate = label
+        while candidate in used:
+            copies[label] += 1
+            candidate = f"{label} #{copies[label] + 1}"
+        used[candidate] = None
+    return list(used)
+
+
+def _one_or_each(values: Iterable[Any]) -> Any:
+    each = list(values)
+    return each[0] if len(set(each)) == 1 else each

@@ -1,0 +1,140 @@
+"""Experiment files: the keywords of `rlsim.run` in TOML, with what to print and to draw."""
+
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+import cattrs
+
+from rlsim import parameters, registry
+from rlsim.errors import InputError, unknown
+from rlsim.experiment.definition import Experiment, Options
+from rlsim.results.plot_options import MetricsPlot, PlotOptions, ValuesPlot
+
+PLOT_KINDS: dict[str, type[PlotOptions]] = {"metrics": MetricsPlot, "values": ValuesPlot}
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    """The table that `rlsim run` prints."""
+
+    by: Any = None
+    """Print the best setting for each value of these columns, rather than every setting."""
+    metric: str = "rmse"
+    over: Literal["mean", "final"] = "mean"
+
+
+@attrs.frozen(kw_only=True)
+class ExperimentFile(Options):
+    title: str = ""
+    source: list[dict[str, Any]]
+    learners: list[dict[str, Any]]
+    recorders: list[dict[str, Any]] = attrs.field(factory=list)
+    workers: int | None = None
+    out: str | None = None
+    report: Report = Report()
+    plots: list[dict[str, Any]] = attrs.field(factory=list)
+
+    def prepare(self) -> Experiment:
+        keywords = {name: getattr(self, name) for name in parameters.annotations(Options)}
+        experiment = Experiment.prepare(self.source, self.learners, self.recorders, **keywords)
+        experiment.layout.split(self.report.by)
+        for plot in map(plot_options, self.plots):
+            if isinstance(plot, MetricsPlot):
+                experiment.layout.split([name for name in (plot.x, plot.by, plot.panel) if name])
+        return experiment
+
+
+def bundled() -> dict[str, Path]:
+    """The files in the packages named by the entry points `rlsim.experiments`."""
+    found = {}
+    for entry in registry.entry_points("rlsim.experiments"):
+        try:
+            folder = Path(str(resources.files(entry.module)))
+        except ImportError:
+            continue
+        found.update({file.stem.replace("_", "-"): file for file in folder.glob("[a-z]*.py")})
+        found.update({file.stem: file for file in folder.glob("*.toml")})
+    return dict(sorted(found.items()))
+
+
+def locate(name: str) -> Path:
+    """A file, or else the bundled experiment of that name."""
+    path = Path(name)
+    if path.is_file():
+        return path
+    if name in (known := bundled()):
+        return known[name]
+    if path.suffix == ".toml" or len(path.parts) > 1:
+        raise InputError(f"there is no file {name}")
+    raise unknown("experiment", name, known)
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The file's tables. Paths in it are relative to its own folder."""
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    rooted: dict[str, Any] = _rooted(tables, path.parent)
+    return rooted
+
+
+def structure(tables: Mapping[str, Any]) -> ExperimentFile:
+    return _converter.structure(tables, ExperimentFile)
+
+
+def plot_options(table: Mapping[str, Any]) -> PlotOptions:
+    options = dict(table)
+    kind = options.pop("kind", "metrics")
+    if kind not in PLOT_KINDS:
+        raise unknown("kind of plot", kind, PLOT_KINDS)
+    return parameters.build(PLOT_KINDS[kind], options, "[[plots]]")
+
+
+def _rooted(value: Any, folder: Path, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _rooted(item, folder, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_rooted(item, folder, key) for item in value]
+    if isinstance(value, str) and key in ("path", "out"):
+        return str(folder / Path(value).expanduser())
+    if isinstance(value, str) and (in_file := registry.split_file_name(value)):
+        return f"{folder / in_file[0]}:{in_file[1]}"
+    return value
+
+
+def _table(given: Any, _: object) -> dict[str, Any]:
+    """A bare name stands for a table with only that."""
+    if not isinstance(given, str | dict):
+        raise InputError(f"expected a name or a table, not {given!r}")
+    return {"name": given} if isinstance(given, str) else given
+
+
+def _checking_keys(cls: type, converter: cattrs.Converter) -> Any:
+    """Check keys and plain values as for any parameters, then let cattrs build the nested parts."""
+    build = cattrs.gen.make_dict_structure_fn(cls, converter, _cattrs_detailed_validation=False)
+    owner = "[report]" if cls is Report else "the experiment"
+
+    def hook(given: Any, _: type) -> Any:
+        if not isinstance(given, Mapping):
+            raise InputError(f"{owner} must be a table, not {given!r}")
+        try:
+            return build(parameters.checked(cls, given, owner), cls)
+        except ValueError as error:
+            raise InputError(str(error.args[0])) from None
+
+    return hook
+
+
+_converter = cattrs.Converter(detailed_validation=False)
+_converter.register_structure_hook_func(
+    lambda kind: kind == list[dict[str, Any]],
+    lambda given, kind: [_table(t, kind) for t in (given if isinstance(given, list) else [given])],
+)
+_converter.register_structure_hook_factory(attrs.has, _checking_keys)

@@ -1,0 +1,125 @@
+"""`rlsim.run`: prepare, share out the runs, and gather or save their tables."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from tqdm import tqdm
+
+from rlsim import registry
+from rlsim.experiment import memory, workers
+from rlsim.experiment.definition import Experiment
+from rlsim.experiment.fingerprint import fingerprint
+from rlsim.results.folder import Folder, Manifest
+from rlsim.results.parts import Part
+from rlsim.results.result import Result
+
+_RECORDED_PACKAGES = ("rlsim", "numpy", "numba", "scipy", "pandas", "pyarrow", "pluggy", "attrs")
+
+
+def run(
+    source: Any,
+    learners: Any,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    every: int | None = None,
+    runs: int = 1,
+    seed: int = 0,
+    gamma: float | None = None,
+    policy: Any = None,
+    behaviour: Any = None,
+    predict: Literal["v", "q"] = "v",
+    recorders: Any = (),
+    compiled: bool = True,
+    workers: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Draw `runs` streams from each source, and let every learner learn from each.
+
+    Args:
+        source: A source or its name, or a list of them.
+        learners: Names, classes, instances or `rlsim.learner(...)` sweeps, alone or in a list.
+        episodes: The length of each run. Recorded data needs no length.
+        steps: In place of `episodes`.
+        every: Episodes or steps between checkpoints. By default there are at most 1,000.
+        runs: How many independent streams to draw from each source.
+        seed: With the run's number, decides its stream.
+        gamma: The discount. By default, the source's own.
+        policy: The policy to evaluate: a name, or an array shaped [state, action].
+        behaviour: The policy that draws the actions, if it is another.
+        predict: "v" for state values, "q" for action values.
+        recorders: Recorders to add to `rmse`.
+        compiled: Whether twins may stand in for their learners.
+        workers: A number of cores, or a Dask client. By default, all cores where that pays.
+        out: A folder in which runs are saved as they finish, and from which they resume.
+        progress: Whether to show a bar. By default, on a terminal once a run proves slow.
+    """
+    experiment = Experiment.prepare(
+        source,
+        learners,
+        recorders,
+        episodes=episodes,
+        steps=steps,
+        every=every,
+        runs=runs,
+        seed=seed,
+        gamma=gamma,
+        policy=policy,
+        behaviour=behaviour,
+        predict=predict,
+        compiled=compiled,
+    )
+    if out is None:
+        return perform(experiment, workers, None, progress)
+    with open_folder(experiment, workers, Path(out)) as folder:
+        return perform(experiment, workers, folder, progress)
+
+
+def open_folder(
+    experiment: Experiment, team_size: Any, path: Path, report: Mapping[str, Any] | None = None
+) -> contextlib.AbstractContextManager[Folder]:
+    """Start or resume a results folder, once nothing else can refuse the experiment."""
+    workers.checked(team_size)
+    memory.spare_copies(experiment)
+    packages = dict.fromkeys(_RECORDED_PACKAGES)
+    for spec in (*experiment.sources, *experiment.learners, *experiment.recorders):
+        packages.update(dict.fromkeys(registry.packages_providing(spec.name)))
+    versions = {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}
+    manifest = Manifest(
+        experiment.resolved(), experiment.layout, fingerprint(experiment), versions, report
+    )
+    return Folder.locked(path, manifest)
+
+
+def perform(
+    experiment: Experiment, team_size: Any, folder: Folder | None, progress: bool | None
+) -> Result:
+    """Play the runs that the folder, if there is one, does not hold yet."""
+    crew = workers.Crew(experiment, workers.checked(team_size), memory.spare_copies(experiment))
+    n_sources, n_runs = len(experiment.plans), experiment.options.runs
+    parts: list[Part] = [] if folder is None else folder.parts
+    saved = {job for part in parts for job in part.jobs}
+    jobs = [(s, r) for s in range(n_sources) for r in range(n_runs) if (s, r) not in saved]
+    with tqdm(
+        total=n_sources * n_runs,
+        initial=n_sources * n_runs - len(jobs),
+        disable=None if progress is None else not progress,
+        delay=0 if progress else 2,
+        mininterval=0.1 if sys.stderr.isatty() else 10,
+        bar_format="{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]",
+    ) as bar:
+        first = bar.n
+        crew.work(
+            jobs,
+            keep=parts.append if folder is None else folder.add,
+            show=lambda done: bar.update(first + done - bar.n),
+        )
+    if folder is not None:
+        folder.flush()
+    return Result(experiment.layout, Part.join(parts).first_runs(n_runs), experiment.resolved)

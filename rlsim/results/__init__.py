@@ -1,0 +1,1 @@
+"""Results: frames, statistics, export, plots and the saved folder."""

@@ -1,0 +1,1 @@
+"""Figures of results. Importing this package's modules imports matplotlib."""

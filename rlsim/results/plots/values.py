@@ -1,0 +1,141 @@
+"""Learned values beside the true ones, averaged over runs: as lines, or as maps."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from rlsim.errors import InputError, unknown
+from rlsim.results.analysis import Analysis
+from rlsim.results.plot_options import ValuesPlot
+from rlsim.results.plots import style
+
+_ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
+_MOST_ANNOTATED = 36
+_MOST_PANELS = 36
+
+
+def draw(result: Analysis, plot: ValuesPlot) -> Figure:
+    frame = result.layout.widen(result.numbered(plot.table), groups=True)
+    frame = style.only_groups(frame, plot.groups)
+    used = [name for name in (plot.x, plot.y, plot.rows, plot.columns) if name]
+    for name in used:
+        if name not in frame:
+            raise unknown("column", name, frame.columns)
+    moment = [result.layout.unit] if plot.table == "snapshots" else []
+    apart = [n for n in ("source", "learner", *moment, "action") if n in frame and n not in used]
+    if plot.y is None:
+        return _lines(frame, plot, apart)
+    for name in [*apart, "state"]:
+        if (frame.groupby(used)[name].nunique() > 1).any():
+            raise InputError(
+                f"a map would mix several values of {name}; tell them apart by rows or columns"
+            )
+    return _maps(frame, plot, plot.y)
+
+
+def _grid(frame: pd.DataFrame, plot: ValuesPlot) -> list[list[tuple[str, pd.DataFrame]]]:
+    grid = [
+        [
+            (", ".join(filter(None, (row, column))), cell)
+            for column, cell in style.levels(rows, plot.columns)
+        ]
+        for row, rows in style.levels(frame, plot.rows)
+    ]
+    if sum(map(len, grid)) > _MOST_PANELS:
+        raise InputError(f"that would be more than {_MOST_PANELS} panels; draw fewer groups")
+    return grid
+
+
+def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
+    apart = [name for name in apart if frame[name].nunique() > 1] or ["learner"]
+    lines = frame[apart].drop_duplicates()
+    names = {
+        key: ", ".join(map(style.caption, apart, key)) for key in lines.itertuples(False, None)
+    }
+    ordered = len(apart) == 1 and pd.api.types.is_numeric_dtype(frame[apart[0]])
+    pens = dict(zip(names.values(), style.pens(len(names), ordered=ordered), strict=True))
+    truth = {"color": "0.35", "linestyle": "--"}
+    if not pd.api.types.is_numeric_dtype(frame[plot.x]):
+        frame = frame.assign(**{plot.x: frame[plot.x].map(style.literal).astype(str)})
+    grid = _grid(frame, plot)
+    figure, axes = style.panels(len(grid), max(map(len, grid)), (4.6, 3.6), plot.title, sharey=True)
+    for row, cells in zip(axes, grid, strict=True):
+        for panel, (title, cell) in zip(row, cells, strict=False):
+            for key, line in cell.groupby(apart):
+                means = line.groupby(plot.x)["value"].mean()
+                panel.plot(means, marker="o" if len(means) < 30 else "", ms=3, **pens[names[key]])
+            if "true_value" in cell:
+                panel.plot(cell.groupby(plot.x)["true_value"].mean(), **truth)
+            panel.set(title=title, xlabel=style.literal(plot.x))
+            panel.grid(alpha=0.25)
+        row[0].set_ylabel("value")
+    style.legend(figure, pens | ({"true values": truth} if "true_value" in frame else {}))
+    return figure
+
+
+def _maps(frame: pd.DataFrame, plot: ValuesPlot, y: str) -> Figure:
+    grid = _grid(frame, plot)
+    if "true_value" in frame:
+        for cells in grid:
+            last = cells[-1][1]
+            row = [style.caption(plot.rows, last[plot.rows].iloc[0])] if plot.rows else []
+            exact = last.assign(value=last["true_value"]).drop(columns="greedy", errors="ignore")
+            cells.append((", ".join([*row, "exact"]), exact))
+    tables = [
+        [cell.pivot_table("value", y, plot.x, dropna=False) for _, cell in cells] for cells in grid
+    ]
+    everything = np.concatenate([table.to_numpy().ravel() for row in tables for table in row])
+    finite = everything[np.isfinite(everything)]
+    scale = Normalize(finite.min(), finite.max()) if len(finite) else Normalize(0, 1)
+    arrows = "greedy" in frame and y == "row"
+    figure, axes = style.panels(
+        len(grid) * (1 + arrows), max(map(len, grid)), (2.7, 2.7), plot.title
+    )
+    for r, cells in enumerate(grid):
+        for c, (title, cell) in enumerate(cells):
+            panel = axes[r * (1 + arrows), c]
+            image = draw_map(panel, tables[r][c], scale)
+            panel.set_title(title, fontsize="medium")
+            if arrows:
+                draw_arrows(axes[2 * r + 1, c], cell, "greedy" if "greedy" in cell else None)
+    figure.colorbar(image, ax=axes[:: 1 + arrows], label="value", shrink=0.8, pad=0.01)
+    return figure
+
+
+def draw_map(panel: Axes, table: pd.DataFrame, scale: Normalize) -> Any:
+    """A grid's row 0 is at the top; any other y rises."""
+    grid = table.index.name == "row"
+    image = panel.imshow(table, norm=scale, origin="upper" if grid else "lower", aspect="auto")
+    for axis, labels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
+        stride = -(-len(labels) // 12)
+        shown = range(0, len(labels), stride) if not grid else []
+        axis.set_ticks(shown, [style.literal(labels[i]) for i in shown], fontsize="small")
+        axis.set_label_text("" if grid else style.literal(labels.name))
+    panel.spines[:].set_visible(False)
+    for (row, column), value in np.ndenumerate(table if table.size <= _MOST_ANNOTATED else []):
+        if np.isfinite(value):
+            ink = "white" if scale(value) < 0.55 else "black"
+            panel.text(column, row, f"{value:.1f}", ha="center", va="center", color=ink)
+    return image
+
+
+def draw_arrows(panel: Axes, cells: pd.DataFrame, column: str | None) -> None:
+    """The actions named in a column, as arrows on the grid of `row` and `column`."""
+    if column is None:
+        panel.set_axis_off()
+        return
+    first = cells.drop_duplicates(["row", "column"])
+    for row, across, actions in zip(first["row"], first["column"], first[column], strict=True):
+        for dx, dy in (_ARROWS[action] for action in actions.split() if action in _ARROWS):
+            panel.arrow(across, row, 0.24 * dx, 0.24 * dy, head_width=0.13, color="0.15")
+    for axis, part in ((panel.xaxis, "column"), (panel.yaxis, "row")):
+        axis.set_ticks(np.arange(cells[part].max() + 2) - 0.5, [])
+    panel.set(xlim=(-0.5, cells["column"].max() + 0.5), ylim=(cells["row"].max() + 0.5, -0.5))
+    panel.tick_params(length=0)
+    panel.spines[:].set_visible(True)
+    panel.grid()
+    panel.set_title("greedy policy", fontsize="medium")
