@@ -1,0 +1,1 @@
+"""Textbook learners, written to be read, copied and subclassed."""

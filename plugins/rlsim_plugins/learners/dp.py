@@ -1,0 +1,46 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
+import attrs
+
+import rlsim
+
+
+@attrs.define(slots=False, kw_only=True)
+class DynamicProgramming(rlsim.Learner):
+    """Iterative policy evaluation from the model, a sweep every `period` steps: a yardstick."""
+
+    uses_rho = True
+    waivers: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("terminal", "cut", "gamma", "tail", "episode-leak"), "it reads the model, not the stream"
+    )
+
+    period: int = attrs.field(default=1, validator=attrs.validators.ge(1))
+    in_place: bool = False
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        assert run.problem.model is not None
+        assert run.policy is not None
+        self.chain = rlsim.MarkovChain(run.problem.model, run.policy)
+        self.over_pairs = run.states.actions is not None
+        self.values[run.problem.terminal] = 0.0
+        self.steps = 0
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        due, self.steps = divmod(self.steps + len(batch), self.period)
+        for _ in range(due):
+            if self.over_pairs:
+                values = (self.chain.policy * self.values.reshape(self.chain.model.shape)).sum(1)
+                self.values = self.chain.model.action_values(values, self.gamma).ravel()
+            else:
+                self.values = self.chain.sweep(self.values, self.gamma, in_place=self.in_place)
+
+    def accept(self, run: rlsim.Run) -> None:
+        if run.problem.model is None:
+            raise rlsim.InputError("it needs a source with a model")
+        if self.in_place and run.states.actions is not None:
+            raise rlsim.InputError(
+                'with predict="q" its sweeps are synchronous; leave out in_place'
+            )

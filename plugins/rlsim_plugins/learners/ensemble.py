@@ -1,0 +1,41 @@
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+import rlsim
+
+
+@attrs.define(slots=False, kw_only=True)
+class Ensemble(rlsim.Learner):
+    """The mean of its members' tables. Their standard deviation is the column `spread`."""
+
+    members: Sequence[Any] = ("mc", "td0", "td-lambda")
+    """Learners, as `rlsim.run` takes them."""
+
+    uses_rho = True  # each member still has to accept an off-policy run
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.children = rlsim.Children(self, self.members, run)
+        self.reachable = run.problem.reachable
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        self.children.feed(batch)
+
+    @rlsim.hookimpl
+    def on_checkpoint(self) -> dict[str, Any]:
+        spread = self.children.values.std(axis=0)
+        return {"spread": spread, "mean_spread": spread[self.reachable].mean()}
+
+    @property
+    def values(self) -> rlsim.Floats:
+        return self.children.values.mean(axis=0) if hasattr(self, "children") else self._initial
+
+    @values.setter
+    def values(self, table: rlsim.Floats) -> None:
+        self._initial = table
+
+    def accept(self, run: rlsim.Run) -> None:
+        rlsim.Children.accept(self.members, run)

@@ -1,0 +1,47 @@
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim_plugins.learners.lambdas import LambdaLearner, offline_change
+from rlsim_plugins.learners.returns import window
+
+
+@attrs.define(slots=False, kw_only=True)
+class LambdaReturn(LambdaLearner):
+    """The forward view: V(Sₜ) moves toward Gₜ = Rₜ₊₁ + γ((1 − λ)V(Sₜ₊₁) + λGₜ₊₁)."""
+
+    offline: bool = False
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.window = window(run, self.lam)
+        self.waiting: list[rlsim.Transition] = []
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        self.waiting.append(transition)
+        ends = transition.terminated or transition.truncated
+        if len(self.waiting) == 2 * self.window and not ends:
+            self.complete_oldest(self.window)
+
+    @rlsim.hookimpl
+    def on_episode_end(self) -> None:
+        self.complete_oldest(len(self.waiting))
+
+    def complete_oldest(self, count: int) -> None:
+        v = self.values
+        returns = [v[self.waiting[-1].next_state]]
+        for t in reversed(self.waiting):
+            future = (1.0 - self.lam) * v[t.next_state] + self.lam * returns[-1]
+            returns.append(t.reward + t.discount * future)
+        postponed, load = np.zeros(len(v)), np.zeros(len(v))
+        changing = postponed if self.offline else v
+        for t, target in zip(self.waiting[:count], reversed(returns), strict=False):
+            alpha = self.step_size(t.state, t.discount, t.next_state, lam=self.lam)
+            changing[t.state] += alpha * (target - v[t.state])
+            load[t.state] += alpha
+        v += offline_change(postponed, load, self.adaptive)
+        del self.waiting[:count]
+
+    def accept(self, run: rlsim.Run) -> None:
+        window(run, self.lam)

@@ -1,0 +1,111 @@
+import sys
+from typing import Literal
+
+import attrs
+from attrs import validators
+
+import rlsim
+from rlsim_plugins.learners.returns import discounted_sum, discounted_sums, window
+
+
+@attrs.define(slots=False, kw_only=True)
+class MonteCarlo(rlsim.ScheduledLearner):
+    """Monte Carlo: V(Sₜ) moves toward the return Gₜ."""
+
+    uses_rho = True
+
+    visit: Literal["every", "first", "start"] = "every"
+    horizon: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
+    weighting: Literal["ordinary", "weighted"] | None = None
+    drop_cut: bool = False
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.window, self.last_start = window(run), self.latest_start(run)
+        self.waiting: list[rlsim.Transition] = []
+        self.seen: set[int] = set()
+        self.time = 0  # of the oldest waiting step, within its episode
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        self.waiting.append(transition)
+        if transition.terminated or transition.truncated:
+            return
+        if len(self.waiting) == self.horizon:
+            self.complete_oldest(1)
+        elif self.horizon is None and len(self.waiting) == 2 * self.window:
+            self.complete_oldest(self.window)
+
+    @rlsim.hookimpl
+    def on_episode_end(self) -> None:
+        if self.waiting[-1].terminated or not (self.horizon or self.drop_cut):
+            self.complete_oldest(len(self.waiting))
+        elif len(self.waiting) == self.horizon:
+            self.complete_oldest(1)
+        self.waiting, self.seen, self.time = [], set(), 0
+
+    def complete_oldest(self, count: int) -> None:
+        last_state = self.waiting[-1].next_state
+        estimate = self.values[last_state]
+        sums = discounted_sums(self.waiting) if count > 1 else [discounted_sum(self.waiting)]
+        for t, (rewards, discount, rho) in zip(self.waiting[:count], sums, strict=False):
+            if self.time <= self.last_start and (self.visit == "every" or t.state not in self.seen):
+                weight = 0.0 if self.horizon else discount
+                target = rewards + weight * estimate
+                if self.weighting == "ordinary":
+                    target, rho = rho * target, 1.0
+                alpha = self.step_size(t.state, weight, last_state, rho)
+                self.values[t.state] += alpha * rho * (target - self.values[t.state])
+            self.seen.add(t.state)
+            self.time += 1
+        del self.waiting[:count]
+
+    def latest_start(self, run: rlsim.Run) -> int:
+        """The last time within an episode from which a return is used."""
+        if self.visit == "start":
+            return 0
+        if self.horizon and run.problem.time_limit:
+            # Of later windows only those that terminate early would be seen: a biased sample.
+            return run.problem.time_limit - self.horizon
+        return sys.maxsize
+
+    def scored_states(self, run: rlsim.Run) -> rlsim.Mask:
+        return run.problem.start if self.visit == "start" else run.problem.reachable
+
+    def accept(self, run: rlsim.Run) -> None:
+        problem = run.problem
+        limit = problem.time_limit
+        cuts = limit or problem.irregular_cuts or run.budget.unit == "step"
+        leans_on_others = self.visit == "start" and cuts and not (self.horizon or self.drop_cut)
+        for refused, reason in (
+            (
+                problem.off_policy and self.weighting is None,
+                'off-policy, it needs weighting="ordinary" or "weighted"',
+            ),
+            (
+                problem.continuing and (self.visit != "every" or self.drop_cut),
+                'an episode here may never end; use visit="every" without drop_cut, '
+                "or give the source a time_limit",
+            ),
+            (
+                self.horizon and self.drop_cut,
+                "with a horizon, cut windows are always dropped; leave out drop_cut",
+            ),
+            (
+                self.horizon and problem.irregular_cuts,
+                "episodes are cut at unknown lengths, so the complete windows are a biased "
+                "sample; leave out horizon",
+            ),
+            (
+                self.horizon and limit and self.horizon > limit,
+                f"no window of {self.horizon} steps fits in the time limit of {limit}",
+            ),
+            (
+                leans_on_others and not (run.n_states and problem.start[problem.reachable].all()),
+                "a cut episode would be completed from a state that is never updated; "
+                'give a horizon or drop_cut=True, or the source start="each"',
+            ),
+        ):
+            if refused:
+                raise rlsim.InputError(reason)
+        window(run)

@@ -1,0 +1,16 @@
+import attrs
+
+import rlsim
+
+
+@attrs.define(slots=False, kw_only=True)
+class TD0(rlsim.ScheduledLearner):
+    """TD(0): V(S) moves toward R + γ V(S′)."""
+
+    uses_rho = True
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, v = transition, self.values
+        alpha = self.step_size(t.state, t.discount, t.next_state, t.rho)
+        v[t.state] += alpha * t.rho * (t.reward + t.discount * v[t.next_state] - v[t.state])

@@ -1,0 +1,50 @@
+from typing import Literal
+
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim_plugins.learners.lambdas import LambdaLearner, offline_change
+
+
+@attrs.define(slots=False, kw_only=True)
+class TDLambda(LambdaLearner):
+    """TD(λ), the backward view: every state moves by α δ z, where z is its eligibility trace."""
+
+    uses_rho = True
+
+    trace: Literal["replacing", "accumulating"] = "replacing"
+    offline: bool = False
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.z, self.steps = np.zeros(run.n_states), np.zeros(run.n_states)
+        self.postponed, self.load = np.zeros(run.n_states), np.zeros(run.n_states)
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, v, z = transition, self.values, self.z
+        replacing = self.trace == "replacing"
+        delta = t.reward + t.discount * v[t.next_state] - v[t.state]
+        z[t.state] = 1.0 if replacing else z[t.state] + 1.0
+        alpha = self.step_size(t.state, t.discount, t.next_state, t.rho, self.lam, replacing)
+        self.steps[t.state] = alpha
+        if self.offline:
+            self.postponed += self.steps * t.rho * delta * z
+            self.load[t.state] += alpha * t.rho
+        else:
+            v += self.steps * t.rho * delta * z
+        z *= t.discount * self.lam * min(1.0, t.rho)
+
+    @rlsim.hookimpl
+    def on_episode_end(self) -> None:
+        if self.offline:
+            self.values += offline_change(self.postponed, self.load, self.adaptive)
+        self.z[:] = self.postponed[:] = self.load[:] = 0.0
+
+    def accept(self, run: rlsim.Run) -> None:
+        if self.offline and run.problem.continuing:
+            raise rlsim.InputError(
+                "offline updates wait for an episode's end, which may never come; "
+                "give the source a time_limit"
+            )

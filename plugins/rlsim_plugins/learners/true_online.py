@@ -1,0 +1,32 @@
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim_plugins.learners.lambdas import LambdaLearner
+
+
+@attrs.define(slots=False, kw_only=True)
+class TrueOnline(LambdaLearner):
+    """True online TD(λ): Dutch traces, which equal the online λ-return algorithm exactly."""
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.z = np.zeros(run.n_states)
+        self.old = 0.0  # the estimate of this step's state, as it was a step ago
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, v, z = transition, self.values, self.z
+        alpha = self.step_size(t.state, t.discount, t.next_state, lam=self.lam)
+        following = v[t.next_state]
+        delta = t.reward + t.discount * following - v[t.state]
+        drift = v[t.state] - self.old
+        z[t.state] += alpha * (1.0 - z[t.state])
+        v += (delta + drift) * z
+        v[t.state] -= alpha * drift
+        z *= t.discount * self.lam
+        self.old = following
+
+    @rlsim.hookimpl
+    def on_episode_end(self) -> None:
+        self.z[:] = self.old = 0.0

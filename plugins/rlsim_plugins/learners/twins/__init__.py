@@ -1,0 +1,1 @@
+"""Compiled stand-ins for the textbook learners. Tests hold each pair equal."""

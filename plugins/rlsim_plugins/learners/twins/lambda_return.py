@@ -1,0 +1,72 @@
+import numpy as np
+
+import rlsim
+from rlsim import Array, Floats
+from rlsim_plugins.learners.lambda_return import LambdaReturn
+from rlsim_plugins.learners.returns import window
+from rlsim_plugins.learners.twins.backlog import Backlog
+from rlsim_plugins.learners.twins.offline import apply_postponed
+
+
+class LambdaReturnTwin(rlsim.Twin):
+    twin_of = LambdaReturn
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        learner: LambdaReturn = self.learner
+        self.rule = learner.lam, window(run, learner.lam), learner.offline, learner.adaptive
+        self.schedule = learner.new_schedule(run.n_states)
+        self.postponed = np.zeros_like(self.values) if learner.offline else self.values
+        self.load = np.zeros(run.n_states)
+        self.backlog = Backlog()
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        steps = self.backlog.followed_by(batch.rows)
+        tables = self.values, self.postponed, self.load, self.alphas, self.schedule
+        self.backlog.keep(steps, _learn(*tables, *self.rule, steps, self.backlog.size))
+
+
+@rlsim.kernel
+def _learn(
+    values: Floats,
+    changing: Floats,
+    load: Floats,
+    alphas: Floats,
+    schedule: Floats,
+    lam: float,
+    window: int,
+    offline: bool,
+    adaptive: bool,
+    steps: Array,
+    begin: int,
+) -> int:
+    oldest = 0
+    returns = np.empty((0, len(alphas)))
+    for now in range(begin, len(steps)):
+        waiting = now + 1 - oldest
+        ends = steps[now].terminated or steps[now].truncated
+        if not (ends or waiting == 2 * window):
+            continue
+        if len(returns) <= waiting:
+            returns = np.empty((waiting + 1, len(alphas)))
+        for j in range(len(alphas)):
+            returns[waiting, j] = values[steps[now].next_state, j]
+        for i in range(waiting - 1, -1, -1):
+            t = steps[oldest + i]
+            next_state, reward, discount = t.next_state, t.reward, t.discount
+            for j in range(len(alphas)):
+                future = (1.0 - lam) * values[next_state, j] + lam * returns[i + 1, j]
+                returns[i, j] = reward + discount * future
+        due = waiting if ends else window
+        for i in range(due):
+            t = steps[oldest + i]
+            state = t.state
+            scale = rlsim.step_scale(schedule, state, t.discount, t.next_state, 1.0, lam)
+            load[state] += scale
+            for j in range(len(alphas)):
+                changing[state, j] += alphas[j] * scale * (returns[i, j] - values[state, j])
+        for i in range(oldest, oldest + due if offline else oldest):
+            apply_postponed(values, changing, load, steps[i].state, adaptive)
+        oldest += due
+    return oldest

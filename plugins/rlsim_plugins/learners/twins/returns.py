@@ -1,0 +1,128 @@
+"""One kernel for n-step and Monte Carlo returns, at a cost per step that does not grow with n."""
+
+import sys
+
+import numpy as np
+
+import rlsim
+from rlsim import Array, Floats
+from rlsim_plugins.learners.twins.backlog import Backlog
+
+_RULE = np.dtype(
+    [
+        ("span", np.int64),  # when this many steps are open,
+        ("count", np.int64),  # the oldest this many are completed
+        ("last_start", np.int64),  # no return is used from later in an episode
+        ("time", np.int64),  # of the oldest open step, within its episode
+        ("episode", np.int64),
+        ("bootstraps", np.bool_),
+        ("drop_cut", np.bool_),
+        ("ordinary", np.bool_),
+    ],
+    align=True,
+)
+
+
+class ReturnsTwin(rlsim.Twin):
+    """A base for twins whose targets are sums of rewards, completed by an estimate."""
+
+    def follow(
+        self,
+        run: rlsim.Run,
+        *,
+        span: int,
+        count: int,
+        last_start: int = sys.maxsize,
+        bootstraps: bool = True,
+        drop_cut: bool = False,
+        ordinary: bool = False,
+        first_visit: bool = False,
+    ) -> None:
+        self.rule = np.array(
+            [(span, count, last_start, 0, 1, bootstraps, drop_cut, ordinary)], _RULE
+        )
+        self.seen_in = np.zeros(run.n_states if first_visit else 0, np.int64)
+        self.schedule = self.learner.new_schedule(run.n_states)
+        self.backlog = Backlog()
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        backlog = self.backlog
+        steps = backlog.followed_by(batch.rows)
+        done = _learn(
+            self.values, self.alphas, self.schedule, self.rule, self.seen_in, steps, backlog.size
+        )
+        backlog.keep(steps, done)
+
+
+@rlsim.kernel
+def _learn(
+    values: Floats,
+    alphas: Floats,
+    schedule: Floats,
+    rules: Array,
+    seen_in: Array,
+    steps: Array,
+    begin: int,
+) -> int:
+    """Take `steps[begin:]`, those before being open. Return how many are completed.
+
+    A window's sum is kept in two parts, so that nothing is ever subtracted or divided: `folded`
+    holds the sums from each step up to `split`, and the `tail` runs from there to the present.
+    """
+    rule = rules[0]
+    span, count, time = rule.span, rule.count, rule.time
+    folded = np.empty((min(span, len(steps)), 3))
+    estimate = np.empty(len(alphas))
+    oldest = base = split = 0
+    tail_rewards, tail_discount, tail_rho = 0.0, 1.0, 1.0
+    for now in range(begin, len(steps)):
+        t = steps[now]
+        tail_rewards += tail_discount * t.reward
+        tail_discount *= t.discount
+        tail_rho *= t.rho
+        ends, full = t.terminated or t.truncated, now + 1 - oldest == span
+        if not (ends or full):
+            continue
+        due = now + 1 - oldest if ends else count
+        if t.truncated and (rule.drop_cut or not rule.bootstraps):
+            due = 1 if full and not rule.drop_cut else 0
+
+        if oldest + due > split:
+            base, split = oldest, now + 1
+            rewards, discount, rho = 0.0, 1.0, 1.0
+            for i in range(now, oldest - 1, -1):
+                rewards = steps[i].reward + steps[i].discount * rewards
+                discount, rho = steps[i].discount * discount, steps[i].rho * rho
+                folded[i - base, 0], folded[i - base, 1], folded[i - base, 2] = (
+                    rewards,
+                    discount,
+                    rho,
+                )
+            tail_rewards, tail_discount, tail_rho = 0.0, 1.0, 1.0
+
+        last_state = t.next_state
+        for j in range(len(alphas)):
+            estimate[j] = values[last_state, j]
+        for i in range(oldest, oldest + due):
+            state = steps[i].state
+            if time + i - oldest > rule.last_start:
+                break
+            if len(seen_in):
+                if seen_in[state] == rule.episode:
+                    continue
+                seen_in[state] = rule.episode
+            rewards = folded[i - base, 0] + folded[i - base, 1] * tail_rewards
+            weight = folded[i - base, 1] * tail_discount if rule.bootstraps else 0.0
+            rho = folded[i - base, 2] * tail_rho
+            gain, rho = (rho, 1.0) if rule.ordinary else (1.0, rho)
+            scale = rho * rlsim.step_scale(schedule, state, weight, last_state, rho)
+            rewards, weight = gain * rewards, gain * weight
+            for j in range(len(alphas)):
+                error = rewards + weight * estimate[j] - values[state, j]
+                values[state, j] += alphas[j] * scale * error
+
+        oldest, time = (now + 1, 0) if ends else (oldest + due, time + due)
+        rule.episode += ends
+    rule.time = time
+    return oldest

@@ -1,0 +1,102 @@
+import numpy as np
+
+import rlsim
+from rlsim import Array, Floats, Ints
+from rlsim_plugins.learners.td_lambda import TDLambda
+from rlsim_plugins.learners.twins.offline import apply_postponed
+from rlsim_plugins.learners.twins.traces import REBASE_BELOW, Traces, rebase
+
+
+class TDLambdaTwin(rlsim.Twin):
+    twin_of = TDLambda
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        learner: TDLambda = self.learner
+        self.rule = learner.lam, learner.trace == "replacing", learner.offline, learner.adaptive
+        self.traces = traces = Traces(self.values)
+        changing = np.zeros_like(self.values) if learner.offline else self.values
+        scales, load = np.zeros((2, run.n_states))
+        touched = np.empty(run.n_states, np.int64)
+        self.tables = changing, scales, load, touched, traces.z, traces.mark, traces.live
+        self.schedule = learner.new_schedule(run.n_states)
+        self.n_touched = 0
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        self.traces.n_live, self.n_touched = _learn(
+            self.values,
+            self.alphas,
+            self.schedule,
+            *self.tables,
+            self.traces.n_live,
+            self.n_touched,
+            *self.rule,
+            batch.rows,
+        )
+
+
+@rlsim.kernel
+def _learn(
+    values: Floats,
+    alphas: Floats,
+    schedule: Floats,
+    changing: Floats,
+    scales: Floats,
+    load: Floats,
+    touched: Ints,
+    z: Floats,
+    mark: Floats,
+    live: Ints,
+    n_live: int,
+    n_touched: int,
+    lam: float,
+    replacing: bool,
+    offline: bool,
+    adaptive: bool,
+    rows: Array,
+) -> tuple[int, int]:
+    """`changing` is the table or, offline, the increments that wait for the episode's end."""
+    lanes = len(alphas)
+    total, factor = np.zeros(lanes), 1.0
+    for i in range(len(rows)):
+        t = rows[i]
+        state, next_state, reward, discount = t.state, t.next_state, t.reward, t.discount
+        owed = z[state] * scales[state]
+        for j in range(lanes):
+            changing[state, j] += owed * (total[j] - mark[state, j])
+            mark[state, j] = total[j]
+
+        live[n_live] = state
+        n_live += z[state] == 0.0
+        z[state] = 1.0 / factor + (0.0 if replacing else z[state])
+        scales[state] = rlsim.step_scale(
+            schedule, state, discount, next_state, t.rho, lam, replacing
+        )
+        if offline and t.rho * scales[state] > 0.0:
+            if load[state] == 0.0:
+                touched[n_touched], n_touched = state, n_touched + 1
+            load[state] += t.rho * scales[state]
+
+        owed = 0.0 if offline else z[next_state] * scales[next_state]
+        gain = t.rho * factor
+        for j in range(lanes):
+            following = values[next_state, j] + owed * (total[j] - mark[next_state, j])
+            total[j] += alphas[j] * gain * (reward + discount * following - values[state, j])
+
+        ends = t.terminated or t.truncated
+        factor *= 0.0 if ends else discount * lam * min(1.0, t.rho)
+        if factor < REBASE_BELOW or i == len(rows) - 1:
+            for k in range(n_live):
+                state = live[k]
+                owed = z[state] * scales[state]
+                for j in range(lanes):
+                    changing[state, j] += owed * (total[j] - mark[state, j])
+                    mark[state, j] = 0.0
+            n_live = rebase(z, live, n_live, factor)
+            total[:], factor = 0.0, 1.0
+        if ends:
+            for k in range(n_touched):
+                apply_postponed(values, changing, load, touched[k], adaptive)
+            n_touched = 0
+    return n_live, n_touched

@@ -1,0 +1,38 @@
+"""Lazy eligibility traces, whose cost per step does not grow with the number of states.
+
+All traces decay by one factor, so the trace of a state is `z[state] * factor`, and `total` sums
+error times factor over the steps. A state is owed its weight times what `total` has gained since
+its `mark`. It is paid only when it is read, and when the factor is rebased to 1.
+"""
+
+import numpy as np
+
+import rlsim
+from rlsim import Floats, Ints
+
+REBASE_BELOW = 1e-4
+"""A smaller factor would cost digits, since `total` is read by differences."""
+
+FORGET_BELOW = 1e-16
+
+
+class Traces:
+    def __init__(self, values: Floats) -> None:
+        self.z = np.zeros(len(values))
+        self.mark = np.zeros_like(values)
+        self.live = np.empty(len(values) + 1, np.int64)
+        """The states whose `z` is not 0 come first."""
+        self.n_live = 0
+
+
+@rlsim.kernel
+def rebase(z: Floats, live: Ints, n_live: int, factor: float) -> int:
+    """Fold `factor` into the live traces, drop those too faint to matter, and count the rest."""
+    kept = 0
+    for i in range(n_live):
+        state = live[i]
+        faded = z[state] * factor
+        alive = faded > FORGET_BELOW
+        z[state], live[kept] = faded * alive, state
+        kept += alive
+    return kept

@@ -1,0 +1,82 @@
+import numpy as np
+
+import rlsim
+from rlsim import Array, Floats, Ints
+from rlsim_plugins.learners.true_online import TrueOnline
+from rlsim_plugins.learners.twins.traces import FORGET_BELOW, REBASE_BELOW, Traces, rebase
+
+
+class TrueOnlineTwin(rlsim.Twin):
+    twin_of = TrueOnline
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.traces = traces = Traces(self.values)
+        dutch, old = np.zeros_like(self.values), np.zeros_like(self.alphas)
+        self.tables = dutch, old, traces.z, traces.mark, traces.live
+        self.schedule = self.learner.new_schedule(run.n_states)
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        self.traces.n_live = _learn(
+            self.values,
+            self.alphas,
+            self.schedule,
+            *self.tables,
+            self.traces.n_live,
+            self.learner.lam,
+            batch.rows,
+        )
+
+
+@rlsim.kernel
+def _learn(
+    values: Floats,
+    alphas: Floats,
+    schedule: Floats,
+    dutch: Floats,
+    old: Floats,
+    z: Floats,
+    mark: Floats,
+    live: Ints,
+    n_live: int,
+    lam: float,
+    rows: Array,
+) -> int:
+    """Dutch traces depend on alpha, so they have a table; `z` only tracks their fading."""
+    lanes = len(alphas)
+    total, following, factor = np.zeros(lanes), np.empty(lanes), 1.0
+    for i in range(len(rows)):
+        t = rows[i]
+        state, next_state, reward, discount = t.state, t.next_state, t.reward, t.discount
+        scale = rlsim.step_scale(schedule, state, discount, next_state, 1.0, lam)
+        live[n_live] = state
+        n_live += z[state] == 0.0
+        z[state] = 1.0 / factor
+        for j in range(lanes):
+            owed = dutch[next_state, j] * (total[j] - mark[next_state, j])
+            following[j] = values[next_state, j] + owed
+        for j in range(lanes):
+            alpha = alphas[j] * scale
+            value = values[state, j] + dutch[state, j] * (total[j] - mark[state, j])
+            values[state, j] = value - alpha * (value - old[j])
+            dutch[state, j] += alpha * (z[state] - dutch[state, j])
+            mark[state, j] = total[j]
+            total[j] += factor * (reward + discount * following[j] - old[j])
+            old[j] = following[j]
+
+        ends = t.terminated or t.truncated
+        factor *= 0.0 if ends else discount * lam
+        if factor < REBASE_BELOW or i == len(rows) - 1:
+            for k in range(n_live):
+                state = live[k]
+                fade = factor if z[state] * factor > FORGET_BELOW else 0.0
+                for j in range(lanes):
+                    values[state, j] += dutch[state, j] * (total[j] - mark[state, j])
+                    dutch[state, j] *= fade
+                    mark[state, j] = 0.0
+            n_live = rebase(z, live, n_live, factor)
+            total[:], factor = 0.0, 1.0
+        if ends:
+            old[:] = 0.0
+    return n_live

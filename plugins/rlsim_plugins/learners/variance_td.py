@@ -1,0 +1,42 @@
+from typing import Any
+
+import attrs
+
+import rlsim
+
+
+@attrs.define(slots=False, kw_only=True)
+class VarianceTD(rlsim.Learner):
+    """Learns V, and the return's `variance`: the value of the rewards δ² under the discount γ²."""
+
+    value_learner: Any = "td0"
+    variance_learner: Any = "td0"
+
+    uses_rho = True  # each child still has to accept an off-policy run
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.of_value = rlsim.Child(self, self.value_learner, run)
+        self.of_variance = rlsim.Child(
+            self, self.variance_learner, run, gamma=run.gamma**2, initial=0
+        )
+        self.values = self.of_value.values
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, v = transition, self.values
+        delta = t.reward + t.discount * v[t.next_state] - v[t.state]
+        self.of_variance.feed(t._replace(reward=delta * delta, discount=t.discount**2))
+        self.of_value.feed(t)
+        self.values = self.of_value.values
+
+    @rlsim.hookimpl
+    def on_checkpoint(self) -> dict[str, rlsim.Floats]:
+        return {"variance": self.variance}
+
+    @property
+    def variance(self) -> rlsim.Floats:
+        return self.of_variance.values
+
+    def accept(self, run: rlsim.Run) -> None:
+        rlsim.Children.accept([self.value_learner, self.variance_learner], run)

@@ -1,0 +1,24 @@
+import attrs
+
+import rlsim
+
+
+@attrs.define(slots=False, kw_only=True)
+class WaitingTD(rlsim.ScheduledLearner):
+    """TD(0) that bootstraps from a frozen copy of the table, refreshed every `period` steps."""
+
+    period: int = attrs.field(default=100, validator=attrs.validators.ge(1))
+
+    @rlsim.hookimpl
+    def on_run_start(self) -> None:
+        self.frozen = self.values.copy()
+        self.steps = 0
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, v = transition, self.values
+        alpha = self.step_size(t.state, t.discount, t.next_state)
+        v[t.state] += alpha * (t.reward + t.discount * self.frozen[t.next_state] - v[t.state])
+        self.steps += 1
+        if self.steps % self.period == 0:
+            self.frozen = v.copy()

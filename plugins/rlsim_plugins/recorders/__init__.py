@@ -1,0 +1,1 @@
+"""Recorders: what is measured during a run."""

@@ -1,0 +1,70 @@
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim import Array, Floats
+
+
+@attrs.define(slots=False, kw_only=True)
+class Snapshots(rlsim.Recorder):
+    """The table `snapshots`: every learner's values at each checkpoint, or at those in `at`."""
+
+    at: Sequence[int] | int | None = None
+    """Episodes or steps, as the budget counts. 0 is the initial table."""
+    greedy: bool = False
+    """Add a column with the greedy actions."""
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.unit = run.budget.unit
+        self.moments = None if self.at is None else set(np.ravel(self.at).tolist())
+        self.kept = [(0, 0, run.values)] if self.moments and 0 in self.moments else []
+
+    @rlsim.hookimpl
+    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> None:
+        if self.moments is None or getattr(checkpoint, self.unit) in self.moments:
+            self.kept.append((checkpoint.episode, checkpoint.step, checkpoint.values))
+
+    @rlsim.hookimpl
+    def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:
+        episodes, steps, tables = map(np.array, zip(*self.kept, strict=True))
+        moment, learner, state = np.nonzero(np.broadcast_to(~run.problem.terminal, tables.shape))
+        table = {
+            "learner": learner,
+            "episode": episodes[moment],
+            "step": steps[moment],
+            **run.states.columns(state),
+            "value": tables[moment, learner, state],
+        }
+        if run.problem.true_values is not None:
+            table["true_value"] = run.problem.true_values[state]
+        if self.greedy:
+            best = np.array([[_greedy_actions(run, row) for row in rows] for rows in tables])
+            table["greedy"] = best[moment, learner, state]
+        return {"snapshots": table}
+
+    def accept(self, run: rlsim.Run) -> None:
+        budget = run.budget
+        if self.at is not None and not np.size(self.at):
+            raise rlsim.InputError("at is empty")
+        for moment in np.ravel([] if self.at is None else self.at).tolist():
+            if moment != budget.total and moment not in range(0, budget.total, budget.every):
+                raise rlsim.InputError(
+                    f"{budget.unit} {moment} is not a checkpoint: they come every {budget.every} "
+                    f"up to {budget.total}; change at, or every"
+                )
+        if self.greedy and (run.problem.model is None or run.states.actions is not None):
+            raise rlsim.InputError('greedy needs a source with a model, and predict="v"')
+
+    def table_rows(self, run: rlsim.Run) -> int:
+        moments = run.budget.n_checkpoints if self.at is None else int(np.size(self.at))
+        return moments * len(run.learners) * run.n_states
+
+
+def _greedy_actions(run: rlsim.Run, values: Floats) -> list[str]:
+    model = run.problem.model
+    assert model is not None
+    policy = model.greedy(model.action_values(values, run.gamma))
+    return [" ".join(map(str, model.actions[row > 0])) for row in policy]

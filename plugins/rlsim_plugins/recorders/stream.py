@@ -1,0 +1,45 @@
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim import Array
+
+
+@attrs.define(slots=False, kw_only=True)
+class Stream(rlsim.Recorder):
+    """The table `stream`: every transition, in the columns that the `log` source reads."""
+
+    @rlsim.hookimpl
+    def on_run_start(self) -> None:
+        self.batches: list[rlsim.Transitions] = []
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        self.batches.append(batch)
+
+    @rlsim.hookimpl
+    def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:
+        steps, states, actions = (
+            rlsim.Transitions.join(self.batches),
+            run.states,
+            run.problem.actions,
+        )
+        order = np.arange(len(steps))
+        table = {
+            "episode": np.searchsorted(steps.ends, order, side="right") + 1,
+            "order": order + 1,
+            "state": states.columns(steps.state)["state"],
+            "action": steps.action if actions is None else actions[steps.action],
+            "reward": steps.reward,
+            "next_state": states.columns(steps.next_state)["state"],
+            "terminated": steps.terminated,
+            "truncated": steps.truncated,
+        }
+        if states.actions is not None:
+            table["next_action"] = states.columns(steps.next_state)["action"]
+        if run.problem.off_policy:
+            table["rho"] = steps.rho
+        return {"stream": table}
+
+    def table_rows(self, run: rlsim.Run) -> int:
+        return run.problem.size[1] if run.problem.size else run.budget.total

@@ -1,0 +1,21 @@
+import attrs
+
+import rlsim
+from rlsim_plugins.recorders.rmse import root_mean_square
+
+
+@attrs.define(slots=False, kw_only=True)
+class WeightedRMSE(rlsim.Recorder):
+    """`weighted_rmse`: the error with each state weighted by its visits so far."""
+
+    @rlsim.hookimpl
+    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, rlsim.Floats]:
+        assert checkpoint.true_values is not None
+        weights = checkpoint.scored * checkpoint.visits.astype(float)
+        return {
+            "weighted_rmse": root_mean_square(checkpoint.values, checkpoint.true_values, weights)
+        }
+
+    def accept(self, run: rlsim.Run) -> None:
+        if run.problem.true_values is None:
+            raise rlsim.InputError("it needs a source whose true values are known")
