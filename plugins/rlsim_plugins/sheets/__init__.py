@@ -1,0 +1,1 @@
+"""Tables as people save them, for the sources `log` and `model`."""

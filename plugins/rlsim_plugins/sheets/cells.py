@@ -1,0 +1,153 @@
+"""Reads a sheet's columns as numbers, flags or an order, or says which cell cannot be."""
+
+import contextlib
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from rlsim import Array, Floats, Ints, Mask
+from rlsim_plugins.sheets.sheet import Sheet
+
+_FLAGS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), 1),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), 0),
+}
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
+_CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
+
+
+def distinct(column: "pd.Series[Any]") -> tuple[Ints, "pd.Series[str]"]:
+    """Each cell's code, and each code's trimmed text, which is empty for a missing cell."""
+    codes, found = pd.factorize(column, use_na_sentinel=False)
+    return codes, pd.Series(np.asarray(found, object)).astype("str").fillna("").str.strip()
+
+
+def refuse_any(sheet: Sheet, position: int, faulty: Mask, problem: str) -> None:
+    """`problem` may hold `{cell}`."""
+    if faulty.any():
+        row = int(faulty.argmax())
+        cell = sheet[position].iloc[row : row + 1].tolist()[0]
+        raise sheet.fault(row, position, problem.format(cell=repr(cell)))
+
+
+def numbers(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
+    """Finite numbers. Cells that are not `needed` may hold anything."""
+    values = _numbers(sheet, position)
+    if not np.isfinite(values).all():
+        codes, texts = distinct(sheet[position])
+        faulty = ~np.isfinite(values) & needed
+        refuse_any(
+            sheet, position, faulty & (texts == "").to_numpy()[codes], "the number is missing"
+        )
+        refuse_any(sheet, position, faulty, "{cell} is not a finite number")
+    return values
+
+
+def flags(sheet: Sheet, position: int, equal_to: str | None = None) -> Mask:
+    """True or false, with blank as false; or else whether each cell is `equal_to`."""
+    column = sheet[position]
+    if column.dtype == bool and equal_to is None:
+        return column.to_numpy()
+    codes, texts = distinct(column)
+    if equal_to is not None:
+        equal: Mask = (
+            texts.str.casefold().isin([equal_to.casefold(), f"{equal_to}.0"]).to_numpy()[codes]
+        )
+        return equal
+    read = texts.str.casefold().map(_FLAGS).to_numpy(float)[codes]
+    refuse_any(sheet, position, np.isnan(read), "{cell} is neither true nor false")
+    return read.astype(bool)
+
+
+def orders(sheet: Sheet, position: int) -> list[Array]:
+    """Sort keys from numbers, dates or times: two, if day and month could be either way round."""
+    column = sheet[position]
+    refuse_any(sheet, position, column.isna().to_numpy(), "the order is missing")
+    if column.dtype.kind in "iuf":
+        return [column.to_numpy()]
+    if column.dtype.kind in "mM" or (
+        isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+    ):
+        return [column.cat.codes.to_numpy() if column.dtype == "category" else column.array.asi8]  # type: ignore[attr-defined]
+    with contextlib.suppress(pa.ArrowException):  # whole numbers keep all their digits
+        return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
+    codes, texts = distinct(column)
+    refuse_any(sheet, position, (texts == "").to_numpy()[codes], "the order is missing")
+    if not texts.iloc[:1].str.contains(r"\d[-/:T ]|[a-df-zA-DF-Z]|\.\d+\.").any():
+        return [numbers(sheet, position)]
+    readings = _moments(texts)
+    unread = min((reading.isna().to_numpy() for reading in readings), key=np.sum)
+    refuse_any(
+        sheet, position, unread[codes], "{cell} is not a number, date or time like the others"
+    )
+    return [reading.array.asi8[codes] for reading in readings if reading.notna().all()]  # type: ignore[attr-defined]
+
+
+def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
+    if texts.iloc[:1].str.fullmatch(_CLOCK).any():
+        whole = texts.where(texts.str.count(":") == 2, texts + ":00")
+        return [pd.to_timedelta(whole, errors="coerce")]
+    if texts.iloc[:1].str.match(r"\d{4}-\d\d-\d\d").any():
+        formats: list[str | None] = ["ISO8601"]
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            year_first = texts.iloc[0][:4].isdigit()
+            day_first = (False,) if year_first else (False, True)
+            formats = [guess_datetime_format(texts.iloc[0], dayfirst=each) for each in day_first]
+    usable = [f for f in dict.fromkeys(formats) if f] or _unguessed(texts.iloc[0])
+    return [pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in usable]
+
+
+def _unguessed(text: str) -> list[str]:
+    """Formats that pandas does not guess: a clock with AM or PM, and two-digit years."""
+    seconds = ":%S" * (text.count(":") == 2)
+    meridiem = text.upper().endswith(("AM", "PM"))
+    clock = f"%I:%M{seconds} %p" if meridiem else f"%H:%M{seconds}" if ":" in text else ""
+    mark = next((mark for mark in "/.-" if text.count(mark) == 2), None)
+    if mark is None:
+        return [clock or "ISO8601"]
+    year = "%Y" if len(text.split()[0].split(mark)[-1]) == 4 else "%y"
+    return [f"{a}{mark}{b}{mark}{year} {clock}".strip() for a, b in (("%m", "%d"), ("%d", "%m"))]
+
+
+def _numbers(sheet: Sheet, position: int) -> Floats:
+    """NaN where a cell holds no number."""
+    column = sheet[position]
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan, copy=True)
+    if sheet.decimal != "," and sheet.delimiter != ";":
+        with contextlib.suppress(pa.ArrowException):
+            return np.asarray(pc.cast(pa.array(column.astype("str")), pa.float64()), float)
+    codes, texts = distinct(column)
+    texts = texts.str.replace("−", "-").str.replace(
+        r"(\d)[ \xa0\x{202f}'](\d{3})", r"\1\2", regex=True
+    )
+    decimal = sheet.decimal or _decimal_mark(sheet, position, codes, texts)
+    grouping = "," if decimal == "." else "."
+    grouped = texts.str.fullmatch(_GROUPED.format(grouping) + rf"(?:[{decimal}]\d*)?")
+    texts = texts.mask(texts.str.contains(grouping, regex=False) & ~grouped, "")
+    texts = texts.str.replace(grouping, "", regex=False).str.replace(decimal, ".", regex=False)
+    numeric = texts.str.fullmatch(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+    return texts.where(numeric).astype(float).to_numpy()[codes]
+
+
+def _decimal_mark(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -> str:
+    """The mark that some cell can only be using for decimals. `1,234` alone could be either."""
+    usual = "," if sheet.delimiter == ";" else "."
+    other = "." if usual == "," else ","
+    for mark in (usual, other):
+        last = texts.str.fullmatch(rf"[+-]?[\d.,]*[{mark}]\d+(?:[eE][+-]?\d+)?")
+        if (last & ~texts.str.fullmatch(_GROUPED.format(mark))).any():
+            return mark
+    refuse_any(
+        sheet,
+        position,
+        texts.str.fullmatch(_GROUPED.format(other)).to_numpy()[codes],
+        '{cell} could be thousands or decimals; give decimal as "." or ","',
+    )
+    return usual

@@ -1,0 +1,88 @@
+"""A table's columns, with the names and row numbers that its owner sees."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+import rlsim
+
+
+def plain_name(name: object) -> str:
+    """A column name without its case, padding or choice of separator."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+@attrs.define(eq=False)
+class Sheet:
+    origin: str
+    """The file's name, for messages."""
+    names: Sequence[str]
+    fetch: Callable[[list[int]], tuple[pd.DataFrame, Any]]
+    """Reads the columns at some positions, and gives each row's number."""
+    delimiter: str | None = None
+    textual: bool = False
+    """Its cells have no types of their own."""
+    decimal: str | None = None
+    _columns: pd.DataFrame = attrs.field(init=False)
+    _row_numbers: Any = attrs.field(init=False)
+
+    def find(self, name: object) -> int | None:
+        """A column's position. An exact match wins over one that differs in case or spaces."""
+        for same in (str, plain_name):
+            found = [i for i, own in enumerate(self.names) if same(own) == same(name)]
+            if len(found) > 1:
+                raise rlsim.InputError(f"{self.origin} has {len(found)} columns named {name!r}")
+            if found:
+                return found[0]
+        return None
+
+    def require(self, name: object, role: str) -> int:
+        found = self.find(name)
+        if found is None:
+            present = ", ".join(repr(own) for own in self.names if own)
+            raise rlsim.InputError(
+                f"{self.origin} has no column {name!r} for {role}; its columns are {present}"
+            )
+        return found
+
+    def load(self, positions: Sequence[int]) -> None:
+        """Read these columns. Rows that are blank from end to end are not rows."""
+        frame, numbers = self.fetch(sorted(set(positions)))
+        frame.columns = pd.Index(sorted(set(positions)))
+        if (blank := _blank_rows(frame)).any():
+            blank &= _blank_rows(self.fetch(list(range(len(self.names))))[0])
+            frame, numbers = frame[~blank], np.asarray(numbers)[~blank]
+        if frame.empty:
+            raise rlsim.InputError(f"{self.origin} has no rows")
+        self._columns, self._row_numbers = frame, numbers
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, position: int) -> "pd.Series[Any]":
+        column: pd.Series[Any] = self._columns[position]
+        return column
+
+    def row_number(self, row: int) -> object:
+        return self._row_numbers[int(row)]
+
+    def fault(self, row: int, position: int, problem: str) -> rlsim.InputError:
+        place = f"row {self.row_number(row)}, column {self.names[position]!r}"
+        return rlsim.InputError(f"{self.origin}, {place}: {problem}")
+
+
+def _blank_rows(frame: pd.DataFrame) -> rlsim.Mask:
+    blank = np.ones(len(frame), bool)
+    for _, column in frame.items():
+        cells = column if blank.all() else column[blank]
+        empty = cells.isna()
+        if isinstance(cells.dtype, pd.StringDtype):
+            empty |= (cells == "") | cells.str.isspace()
+        blank[blank] = empty.to_numpy()
+        if not blank.any():
+            break
+    return blank

@@ -1,0 +1,1 @@
+"""Sources: where experience comes from."""

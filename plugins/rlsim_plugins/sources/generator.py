@@ -1,0 +1,64 @@
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+import rlsim
+
+
+@attrs.define(slots=False, kw_only=True)
+class Generator(rlsim.Source):
+    """Steps from a Python function `function(rng)`, whose states are any hashable labels.
+
+    It yields `(state, reward, next_state, terminated)` or `rlsim.Step`, and is called again
+    whenever it returns. If its last step did not end an episode, the episode is cut there.
+    """
+
+    example: ClassVar[Mapping[str, Any]] = {
+        "function": lambda rng: [("toss", rng.random(), None, True)]
+    }
+
+    function: Callable[[np.random.Generator], Iterable[Any]]
+    continuing: bool = False
+    """Its episode never ends, so Monte Carlo must not wait for that."""
+    off_policy: bool = False
+    """Its steps carry a `rho`."""
+
+    def __attrs_post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError("function must be the generator function itself, which takes rng")
+
+    def problem(self, task: rlsim.Task) -> rlsim.Problem:
+        task.refuse_policies("a generator")
+        return rlsim.Problem(
+            stream=lambda rng: rlsim.LabelledStream(self.steps(rng)),
+            gamma=task.gamma,
+            continuing=self.continuing,
+            irregular_cuts=not self.continuing,
+            off_policy=self.off_policy,
+        )
+
+    def steps(self, rng: np.random.Generator) -> Iterator[rlsim.Step]:
+        while True:
+            held = None  # one step late, since only then is it known to be the last
+            for yielded in self.function(rng):
+                if held is not None:
+                    yield held
+                held = self.as_step(yielded)
+            if held is None:
+                raise rlsim.InputError("the generator returned without yielding a step")
+            yield held._replace(truncated=not held.terminated)
+
+    def as_step(self, yielded: Any) -> rlsim.Step:
+        try:
+            step = rlsim.Step(*yielded)
+            float(step.reward)
+        except (TypeError, ValueError):
+            raise rlsim.InputError(
+                "the generator must yield (state, reward, next_state, terminated), "
+                f"not {yielded!r:.80}"
+            ) from None
+        if step.rho != 1 and not self.off_policy:
+            raise rlsim.InputError("the generator yields a rho; give the source off_policy=True")
+        return step

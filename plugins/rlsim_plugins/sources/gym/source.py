@@ -1,0 +1,176 @@
+import copy
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim import Floats
+from rlsim_plugins.sources.gym import spaces, table
+from rlsim_plugins.sources.gym.stepping import Stepper, as_chances
+
+
+class _Facts(NamedTuple):
+    states: rlsim.States | None
+    actions: range | None
+    limit: int | None
+    model: rlsim.Model | None
+
+
+@attrs.define(slots=False, kw_only=True)
+class Gym(rlsim.ModelSource):
+    """A Gymnasium environment, with the truth from its `P` where that describes `step()`."""
+
+    default_gamma = 0.99
+    example: ClassVar[Mapping[str, Any]] = {"id": "FrozenLake-v1"}
+
+    id: str | None = None
+    env: Any = None
+    options: Mapping[str, Any] | None = None
+    """Keywords for `gymnasium.make`."""
+    observe: Callable[[Any], Hashable] | None = None
+    """From an observation to its label. Continuous observations need one."""
+    sample: bool = False
+    """Draw from `P` in compiled code, in place of stepping."""
+
+    def __attrs_post_init__(self) -> None:
+        if (self.id is None) == (self.env is None) or (self.options and self.id is None):
+            raise ValueError("give either id, with any options, or env")
+        if self.sample and not self.has_model:
+            raise ValueError("sample=True needs a P that describes step(), and there is none")
+        if self.start is not None and not self.sample:
+            raise ValueError("an environment chooses its own start, unless sample=True")
+        _ = self.facts
+
+    @property
+    def facts(self) -> _Facts:
+        facts: _Facts = self.built(self.inspect)
+        return facts
+
+    @property
+    def has_model(self) -> bool:
+        return self.facts.model is not None
+
+    @property
+    def episode_limit(self) -> int | None:
+        return self.facts.limit
+
+    @property
+    def n_states(self) -> int:
+        return len(self.listed()[0])
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.listed()[1])
+
+    def build(self) -> rlsim.Model:
+        assert self.facts.model is not None
+        return self.facts.model
+
+    def make(self) -> Any:
+        """An environment of its own, for one run."""
+        gymnasium = rlsim.require("gymnasium", extra="gym")
+        if self.id is None:
+            if not isinstance(self.env, gymnasium.Env):
+                raise rlsim.InputError(f"env must be a Gymnasium environment, not {self.env!r:.40}")
+            return copy.deepcopy(self.env)
+        limit = {"max_episode_steps": self.time_limit} if self.time_limit else {}
+        try:
+            return gymnasium.make(self.id, **{**(self.options or {}), **limit})
+        except (gymnasium.error.Error, TypeError, KeyError) as error:
+            raise rlsim.InputError(f"cannot make {self.id}: {error}") from None
+
+    def inspect(self) -> _Facts:
+        with self.make() as env:
+            if self.observe is None and spaces.ranges(env.observation_space) is None:
+                raise rlsim.InputError(
+                    "the observations are not discrete; give observe, a function from an "
+                    "observation to its label"
+                )
+            limits = [getattr(layer, "_max_episode_steps", None) for layer in table.layers(env)]
+            choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
+            return _Facts(
+                None if self.observe else spaces.states_of(env.observation_space),
+                choices[0] if choices else None,
+                min(filter(None, [*limits, self.time_limit]), default=None),
+                None if self.observe else table.model_of(env),
+            )
+
+    def listed(self) -> tuple[rlsim.States, rlsim.Array]:
+        if self.facts.states is None or self.facts.actions is None:
+            raise rlsim.InputError(
+                "the states and actions cannot be listed, so a policy must be a function"
+            )
+        return self.facts.states, np.array(self.facts.actions)
+
+    def policy(self, given: Any, gamma: float, role: str = "policy") -> Floats:
+        if callable(given) and (given := self.tabulate(given)) is None:
+            raise rlsim.InputError(
+                f"the {role} draws its own actions; have it return probabilities"
+            )
+        return super().policy(given, gamma, role)
+
+    def tabulate(self, policy: Callable[[Any], Any]) -> Floats | None:
+        """The function as an array, unless it answers differently when asked again."""
+        model, actions = self.model, self.facts.actions
+        assert actions is not None
+        tables = np.zeros((3, *model.shape))
+        for attempt in tables:
+            for state in np.flatnonzero(~model.terminal):
+                attempt[state] = as_chances(policy(model.states[state]), actions)
+        return tables[0] if (tables == tables[0]).all() else None
+
+    def problem(self, task: rlsim.Task) -> rlsim.Problem:
+        facts = self.facts
+        stepper = Stepper(
+            self.make,
+            self.observe or spaces.label_of,
+            facts.states,
+            facts.actions,
+            None,
+            None,
+            facts.limit,
+        )
+        random = self.has_model and callable(task.policy) and self.tabulate(task.policy) is None
+        if self.has_model and (self.sample or not random):
+            exact = super().problem(task)
+            if self.sample:
+                return exact
+            stepper = attrs.evolve(
+                stepper,
+                policy=task.policy if callable(task.policy) else exact.policy,
+                tabulated=exact.policy if callable(task.policy) else None,
+                behaviour=exact.behaviour if exact.off_policy else None,
+                terminal=frozenset(exact.states.labels[exact.terminal].tolist()),
+            )
+            return attrs.evolve(exact, stream=stepper, releases_gil=False)
+
+        if task.behaviour is not None and facts.actions is None:
+            raise rlsim.InputError("behaviour needs discrete actions")
+        policy = self.steppable(task.policy, "policy")
+        behaviour = None if task.behaviour is None else self.steppable(task.behaviour, "behaviour")
+        arrays = [each if isinstance(each, np.ndarray) else None for each in (policy, behaviour)]
+        return rlsim.Problem(
+            stream=attrs.evolve(stepper, policy=policy, behaviour=behaviour),
+            gamma=task.gamma,
+            states=facts.states or rlsim.States(),
+            actions=None if facts.actions is None else np.array(facts.actions),
+            policy=arrays[0],
+            behaviour=arrays[0 if behaviour is None else 1],
+            off_policy=behaviour is not None,
+            time_limit=facts.limit,
+            irregular_cuts=facts.limit is None,
+        )
+
+    def steppable(self, given: Any, role: str) -> Any:
+        """A function or an array; or None, where the actions are to be sampled from their space."""
+        facts = self.facts
+        if callable(given):
+            return given
+        if given is None or (isinstance(given, str) and given == "uniform"):
+            if facts.actions is None:
+                return None
+            chances = np.full(len(facts.actions), 1 / len(facts.actions))
+            return np.tile(chances, (len(facts.states), 1)) if facts.states else lambda _: chances
+        return rlsim.checked_policy(given, *self.listed(), role=role)

@@ -1,0 +1,99 @@
+"""Steps a real environment under a policy that is a table or a function."""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim import Floats
+
+
+@attrs.frozen
+class Stepper:
+    make: Callable[[], Any]
+    observe: Callable[[Any], Hashable]
+    states: rlsim.States | None
+    actions: range | None
+    """None where they are not a `Discrete` space."""
+    policy: Any
+    """An array, a function of the observation, or None to sample the action space."""
+    behaviour: Any
+    """The same, or None where the policy itself acts."""
+    time_limit: int | None
+    terminal: frozenset[Hashable] = frozenset()
+    tabulated: Floats | None = None
+    """What a function that stands for the policy is assumed to do."""
+
+    def __call__(self, rng: np.random.Generator) -> rlsim.LabelledStream:
+        return rlsim.LabelledStream(self._steps(rng), self.states)
+
+    def _steps(self, rng: np.random.Generator) -> Iterator[rlsim.Step]:
+        with self.make() as env:
+            seeds = itertools.chain([int(rng.integers(2**31))], itertools.repeat(None))
+            env.action_space.seed(int(rng.integers(2**31)))
+            for seed in seeds:
+                observation, _ = env.reset(seed=seed)
+                state = self.observe(observation)
+                for age in itertools.count(1):
+                    action, number, rho = self._choose(env, observation, state, rng)
+                    observation, reward, terminated, truncated, _ = env.step(action)
+                    after = self.observe(observation)
+                    terminated = bool(terminated or (self.terminal and after in self.terminal))
+                    truncated = bool(truncated or age == self.time_limit)
+                    yield rlsim.Step(
+                        state, float(reward), after, terminated, truncated, number, rho
+                    )
+                    if terminated or truncated:
+                        break
+                    state = after
+
+    def _choose(
+        self, env: Any, observation: Any, state: Hashable, rng: np.random.Generator
+    ) -> tuple[Any, int, float]:
+        """The action, its number and its importance ratio."""
+        if self.actions is None:
+            return (
+                env.action_space.sample() if self.policy is None else self.policy(observation),
+                0,
+                1.0,
+            )
+        acting = target = self._chances(self.policy, observation, state)
+        if (
+            self.tabulated is not None
+            and (target != self._chances(self.tabulated, None, state)).any()
+        ):
+            raise rlsim.InputError("the policy draws its own actions; have it return probabilities")
+        if self.behaviour is not None:
+            acting = self._chances(self.behaviour, observation, state)
+            if ((target > 0) & (acting == 0)).any():
+                raise rlsim.InputError(
+                    f"in state {state!r} the policy takes an action that the behaviour never takes"
+                )
+        cumulative = acting.cumsum()
+        number = int(cumulative.searchsorted(rng.random() * cumulative[-1], "right"))
+        return self.actions[number], number, target[number] / acting[number]
+
+    def _chances(self, policy: Any, observation: Any, state: Hashable) -> Floats:
+        assert self.actions is not None
+        if callable(policy):
+            return as_chances(policy(observation), self.actions)
+        assert self.states is not None
+        row: Floats = policy[self.states.index(state)]
+        return row
+
+
+def as_chances(choice: Any, actions: range) -> Floats:
+    """What a policy function returned, an action or probabilities, as probabilities."""
+    chances = np.asarray(choice)
+    if chances.ndim == 0 and chances.item() in actions:
+        return np.eye(len(actions))[actions.index(chances.item())]
+    numeric = chances.dtype.kind in "biuf" and chances.shape == (len(actions),)
+    if numeric and (chances >= 0).all() and abs(chances.sum() - 1) <= 1e-6:
+        return chances.astype(float)
+    raise rlsim.InputError(
+        f"a policy must return an action from {actions[0]} to {actions[-1]}, or {len(actions)} "
+        f"probabilities that sum to 1, not {choice!r:.60}"
+    )

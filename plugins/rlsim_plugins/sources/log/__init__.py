@@ -1,0 +1,3 @@
+from rlsim_plugins.sources.log.source import Log
+
+__all__ = ["Log"]

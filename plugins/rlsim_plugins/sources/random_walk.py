@@ -1,0 +1,29 @@
+import attrs
+import numpy as np
+
+import rlsim
+
+
+@attrs.define(slots=False, kw_only=True)
+class RandomWalk(rlsim.ModelSource):
+    """A row of states 1..n, started in the centre. The right exit pays 1."""
+
+    states: int = attrs.field(default=19, validator=attrs.validators.ge(1))
+    left_reward: float = -1.0
+
+    def build(self) -> rlsim.Model:
+        rlsim.Model.refuse_oversize(2 * self.states)
+        right_exit = self.states + 1
+        state = np.arange(1, right_exit)[:, None]
+        next_state = state + np.array([-1, 1])
+        return rlsim.Model.from_outcomes(
+            range(right_exit + 1),
+            ["left", "right"],
+            state=state,
+            action=[0, 1],
+            next_state=next_state,
+            probability=1.0,
+            reward=np.where(next_state == 0, self.left_reward, next_state == right_exit),
+            terminal=[0, right_exit],
+            start=np.arange(right_exit + 1) == right_exit // 2,
+        )

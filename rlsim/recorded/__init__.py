@@ -1,0 +1,1 @@
+"""Recorded episodes: replaying them, resampling them, and holding some out."""
