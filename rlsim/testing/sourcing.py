@@ -1,0 +1,87 @@
+"""Checks that a source's stream is what its `Problem` says it is."""
+
+import numpy as np
+
+from rlsim.errors import InputError
+from rlsim.experiment.definition import problem_of
+from rlsim.plugin import Source
+from rlsim.specs import Spec
+from rlsim.testing.hygiene import draw
+from rlsim.testing.verdicts import Fault, NotApplicable
+
+_RUNS, _STEPS = 16, 2000
+
+
+def stream(spec: Spec[Source]) -> None:
+    """Its steps are valid, and keep what its problem declares."""
+    problem, fed = problem_of(spec.prototype, None, None, None), f"a generator, for {_STEPS} steps"
+    try:
+        steps = draw(spec, 0, _STEPS)
+    except InputError as error:
+        raise Fault(fed, "valid steps", str(error), "see the contract in docs/sources.md") from None
+    begins = np.append(0, steps.ends[:-1])
+    lengths, cuts = np.diff(steps.ends, prepend=0)[:-1], steps.truncated[steps.ends[:-1] - 1]
+    known = len(problem.states) > 0
+    for broken, got, field in (
+        (
+            known and not problem.reachable[steps.state].all(),
+            "a step from a state not",
+            "reachable",
+        ),
+        (
+            known and not problem.start[steps.state[begins]].all(),
+            "an episode begun outside",
+            "start",
+        ),
+        ((lengths > (problem.time_limit or np.inf)).any(), "an episode longer than", "time_limit"),
+        (
+            not problem.irregular_cuts and (lengths[cuts] != problem.time_limit).any(),
+            "a cut announced by neither time_limit nor",
+            "irregular_cuts",
+        ),
+        (
+            not problem.off_policy and (steps.rho != 1).any(),
+            "a rho other than 1 without",
+            "off_policy",
+        ),
+    ):
+        if broken:
+            raise Fault(
+                fed,
+                "steps that fit its Problem",
+                f"{got} {field}",
+                f"correct {field}, or the stream",
+            )
+
+
+def truth(spec: Spec[Source]) -> None:
+    """Its true values are the means of its returns."""
+    problem = problem_of(spec.prototype, None, None, None)
+    values = problem.true_values
+    if values is None:
+        raise NotApplicable("it claims no true values")
+    n = len(values)
+    errors, visits = np.zeros((2, _RUNS, n))
+    largest = 0.0
+    for index in range(_RUNS):
+        following = 0.0
+        for t in reversed(list(draw(spec, index, _STEPS))):
+            following = values[t.next_state] if t.truncated else following
+            following = values[t.state] + t.rho * (
+                t.reward + t.discount * following - values[t.state]
+            )
+            errors[index, t.state] += following - values[t.state]
+            visits[index, t.state] += 1
+            largest = max(largest, abs(following))
+    total = np.maximum(visits.sum(axis=0), 1)
+    gap = errors.sum(axis=0) / total
+    noise = (errors - gap * visits).std(axis=0, ddof=1) * np.sqrt(_RUNS) / total
+    # The last term allows for outcomes too rare to have been seen.
+    wrong = ~(np.abs(gap) <= 6 * noise + largest * (0.01 + 10 / total)) & (visits > 0).all(axis=0)
+    for state in np.flatnonzero(wrong)[:1]:
+        raise Fault(
+            f"{_RUNS} generators, for {_STEPS} steps each",
+            f"the returns from state {problem.states[state]!r} to average {values[state]:.4g}",
+            f"{values[state] + gap[state]:.4g}",
+            "true_values does not describe the stream; check gamma, the policy and the rewards",
+        )

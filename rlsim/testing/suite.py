@@ -1,0 +1,108 @@
+"""Which checks a plugin gets, and what came of each."""
+
+import functools
+import traceback
+import unittest
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import attrs
+
+from rlsim import registry
+from rlsim.errors import InputError, unknown
+from rlsim.plugin import Plugin
+from rlsim.specs import Spec, as_specs
+from rlsim.testing import hygiene, learning, sourcing
+from rlsim.testing.verdicts import Fault, NotApplicable
+
+_Check = Callable[[Spec[Any]], None]
+
+# A plugin that fails one of these cannot be compared with itself, which the rest rely on.
+_FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
+    "learner": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
+    "recorder": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
+    "source": (sourcing.stream, hygiene.run_leak),
+}
+_OTHERS: dict[str, tuple[_Check, ...]] = {
+    "learner": (
+        *(hygiene.randomness, hygiene.batch_size, hygiene.worker),
+        *(learning.terminal, learning.cut, learning.gamma, learning.tail, learning.episode_leak),
+        *(learning.convergence, learning.rho, hygiene.twin),
+    ),
+    "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.worker),
+    "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
+}
+
+
+class Finding(NamedTuple):
+    plugin: str
+    check: str
+    status: Literal["passed", "failed", "skipped", "waived"]
+    detail: str
+
+
+@attrs.frozen(slots=False, eq=False)
+class Case:
+    """One check of one plugin. Calling it raises AssertionError on a fault, or skips the test."""
+
+    spec: Spec[Any]
+    _check: _Check
+    _waiver: str | None
+    _foundations: tuple["Case", ...]
+
+    @functools.cached_property
+    def finding(self) -> Finding:
+        found = functools.partial(Finding, self.spec.label, _name(self._check))
+        if self._waiver:
+            return found("waived", self._waiver)
+        for earlier in (case.finding for case in self._foundations):
+            if earlier.status == "failed":
+                return found("skipped", f"fix {earlier.check} first")
+        try:
+            self._check(self.spec)
+        except Fault as fault:
+            return found("failed", str(fault))
+        except NotApplicable as reason:
+            return found("skipped", str(reason))
+        except Exception as error:
+            return found("failed", "".join(traceback.format_exception(error, limit=-2)).strip())
+        return found("passed", (self._check.__doc__ or "").strip())
+
+    def __call__(self) -> None:
+        __tracebackhide__ = True
+        if self.finding.status == "failed":
+            raise AssertionError(f"{self}\n{self.finding.detail}")
+        if self.finding.status != "passed":
+            raise unittest.SkipTest(self.finding.detail)
+
+    def __str__(self) -> str:
+        return f"{self.spec.label}: {_name(self._check)}"
+
+
+def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
+    """The checks of a name, class, instance or sweep. `waive` adds to the class's `waivers`."""
+    if isinstance(plugin, str | type):
+        plugin = {"name": plugin, **registry.find(plugin, Plugin).example}
+    made: list[Case] = []
+    for spec in as_specs(plugin, Plugin):
+        kind, waivers = spec.plugin.kind, {**spec.plugin.waivers, **(waive or {})}
+        checks = (*_FOUNDATIONS[kind], *_OTHERS[kind])
+        for name, reason in waivers.items():
+            if name not in map(_name, checks):
+                raise unknown("check", name, map(_name, checks))
+            if not (isinstance(reason, str) and reason.strip()):
+                raise InputError(f"to waive {name}, give the reason why it does not apply")
+        foundations: tuple[Case, ...] = ()
+        for each in checks:
+            made.append(Case(spec, each, waivers.get(_name(each)), foundations))
+            foundations += (made[-1],) * (each in _FOUNDATIONS[kind])
+    return made
+
+
+def check(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Finding]:
+    """Run every check that `cases` gives."""
+    return [case.finding for case in cases(plugin, waive=waive)]
+
+
+def _name(check: _Check) -> str:
+    return check.__name__.replace("_", "-")
