@@ -1,0 +1,1 @@
+"""Bundled experiments: `rlsim run NAME` runs the file NAME here."""

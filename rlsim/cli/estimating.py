@@ -1,0 +1,101 @@
+"""`rlsim estimate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rlsim.cli import flags
+
+_LONGEST_TABLE = 100
+_SEVERAL = ("episode", "state", "next_state", "group")
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--episode", multiple=True, help="The column(s) naming the episode.")
+@click.option("--state", multiple=True, help="The column(s) naming the state.")
+@click.option("--reward", help="The reward for leaving that state.")
+@click.option("--order", help="Numbers, dates or times that order an episode's rows.")
+@click.option("--next-state", multiple=True, help="The column(s) naming the next state.")
+@click.option("--terminated", help='Flags that an episode finished, or "column=value".')
+@click.option("--truncated", help="Flags that an episode was cut.")
+@click.option("--group", multiple=True, help="Resample these, such as games, not episodes.")
+@click.option("--probability", help="Off-policy: the logged action's probability.")
+@click.option("--target-probability", help="Off-policy: its probability under the target.")
+@click.option("--drop-unfinished", is_flag=True, help="Leave out the episodes that were cut.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
+@click.option("--encoding", help="For text files.  [default: utf-8]")
+@click.option("--sheet", help="For a workbook with several tables.")
+@click.option("-l", "--learner", "learners", multiple=True, help="In place of mc and batch-td.")
+@click.option("--gamma", type=float, default=1.0, show_default=True, help="The discount.")
+@click.option("--resamples", type=int, default=400, show_default=True, help="0 for no intervals.")
+@click.option("--folds", type=int, help="Also score the learners on held-out episodes.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--out", type=click.Path(path_type=Path), help="A .csv, .xlsx, .tex... to write.")
+@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+def estimate(
+    file: Path,
+    learners: tuple[str, ...],
+    gamma: float,
+    resamples: int,
+    folds: int | None,
+    seed: int,
+    out: Path | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
+    """Estimate each state's value from logged episodes.
+
+    FILE is CSV, TSV, Parquet, JSON Lines or xlsx. A column option defaults to the column of its
+    own name, and False means that there is none. Separate several columns with commas.
+    """
+    import rlsim
+    from rlsim.cli.reporting import new_path, print_table
+    from rlsim.results import export, files
+
+    if out:
+        export.suffix_of(out.suffix.lstrip("."))
+        inputs = out.exists() and file.exists() and out.samefile(file)
+        files.refuse_existing([out] if inputs or not overwrite else [])
+    given = {name: _columns(name, value) for name, value in options.items() if value}
+    log = rlsim.source("log", path=file, **given)
+    chosen = [flags.plugin_table(text) for text in learners] or None
+    scores = (
+        rlsim.cross_validate(log, chosen, gamma=gamma, folds=folds, seed=seed) if folds else None
+    )
+    table = rlsim.estimate(log, chosen, gamma=gamma, resamples=resamples, seed=seed)
+
+    recording, dropped = log.logged.recording, log.logged.dropped
+    cut = f"{dropped:,} cut ones dropped" if dropped else f"{recording.cut.sum():,} cut"
+    click.echo(f"{len(recording.cut):,} episodes ({cut}), {recording.bounds[-1]:,} steps")
+    wide = _side_by_side(table)
+    click.echo(f"Values at gamma={gamma:g}{', with 95% intervals' * bool(resamples)}:\n")
+    print_table(wide.head(_LONGEST_TABLE))
+    if len(wide) > _LONGEST_TABLE:
+        click.echo(f"... and {len(wide) - _LONGEST_TABLE:,} more states")
+    if (wide["visits"] == 0).any() and not dropped:
+        click.echo("\nA state with no visits has no value; episodes cut there count it as 0.")
+    if scores is not None:
+        click.echo("\nSquared error against held-out returns, and its difference from the first:\n")
+        print_table(scores)
+    path = out or new_path(f"{file.stem}-values", ".csv")
+    click.echo(f"\nSaved in {export.write_table(table, path, overwrite=overwrite)}")
+
+
+def _columns(name: str, value: Any) -> Any:
+    if name in _SEVERAL:
+        value = [column.strip() for text in value for column in text.split(",")]
+        value = value[0] if len(value) == 1 else value
+    return False if value == "False" else value
+
+
+def _side_by_side(table: Any) -> Any:
+    """A row for each state, and a column for each learner."""
+    figures = ["value", "value_low", "value_high"]
+    blocks = [(name, rows.reset_index(drop=True)) for name, rows in table.groupby("learner")]
+    wide = blocks[0][1].drop(columns=["learner", *figures])
+    wide = wide.drop(columns="state") if wide.shape[1] > 2 else wide
+    for name, rows in blocks:
+        wide[[name, f"{name}_low", f"{name}_high"]] = rows[figures]
+    return wide

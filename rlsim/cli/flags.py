@@ -1,0 +1,47 @@
+"""Plugins and their parameters as command-line text: `n-step n=1,4,16 alpha=0.1`."""
+
+import shlex
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+from rlsim.errors import InputError
+
+
+def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
+    """The table that an experiment file would hold for this plugin, from its text or words."""
+    words = [text] if isinstance(text, str) else list(text)
+    try:
+        name, *settings = _split(words[0]) if len(words) == 1 and "=" in words[0] else words
+    except ValueError:
+        raise InputError(f"cannot read {text!r}: expected NAME key=value ...") from None
+    table: dict[str, Any] = {"name": name}
+    for setting in settings:
+        key, equals, given = setting.partition("=")
+        if not (key and equals):
+            raise InputError(f"cannot read {setting!r} after {name}: expected key=value")
+        table[key] = given if key in ("path", "label") else value(given)
+    return table
+
+
+def _split(text: str) -> list[str]:
+    """As a shell would, but leaving the backslashes of Windows paths."""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    return list(words)
+
+
+def value(text: str) -> Any:
+    """A TOML value, a list separated by commas, a range `a:b` of whole numbers, or plain text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        pass
+    if "," in text:
+        return [value(item) for item in text.split(",")]
+    first, colon, last = text.partition(":")
+    if colon and first.isdigit() and last.isdigit():
+        return list(range(int(first), int(last)))
+    if "." in text and text.lstrip("-").replace(".", "", 1).isdigit():
+        return float(text)
+    return {"True": True, "False": False}.get(text, text)

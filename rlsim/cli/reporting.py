@@ -1,0 +1,154 @@
+"""What `rlsim run` prints and writes once the runs are done."""
+
+import hashlib
+import itertools
+import json
+import runpy
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+
+from rlsim import parameters
+from rlsim.errors import InputError
+from rlsim.experiment.files import ExperimentFile, Report, plot_options
+from rlsim.results import files, typeset
+from rlsim.results.export import write_table
+from rlsim.results.plot_options import MetricsPlot
+from rlsim.results.result import Result
+
+mpl.use("agg")
+
+_LONGEST_TABLE = 20
+
+
+class Products:
+    """The tables and figures in a folder. A rerun replaces only those that are as it left them."""
+
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder, self._overwrite = folder, overwrite
+        self._record = folder / ".products.json"
+        known = self._record.exists()
+        self._digests: dict[str, str] = json.loads(self._record.read_bytes()) if known else {}
+        self.written: list[str] = []
+        for name in self._digests:
+            self._refuse_foreign(folder / name)
+
+    def write(self, name: str, product: pd.DataFrame | Figure) -> None:
+        path = self.folder / name
+        self._refuse_foreign(path)
+        self._digests.pop(name, None)
+        path.unlink(missing_ok=True)
+        if isinstance(product, Figure):
+            save_figure(product, path)
+        else:
+            write_table(product, path)
+        self._digests[name] = _digest(path)
+        with files.atomic(self._record) as draft:
+            draft.write_text(json.dumps(self._digests))
+        self.written.append(name)
+
+    def announce(self) -> None:
+        click.echo(f"\nSaved in {self.folder}: {', '.join(self.written)}")
+
+    def _refuse_foreign(self, path: Path) -> None:
+        if not self._overwrite and path.exists() and _digest(path) != self._digests.get(path.name):
+            raise InputError(f"{path} is not as rlsim run left it; move it, or add --overwrite")
+
+
+def new_path(name: str, suffix: str = "") -> Path:
+    """The first unused `results/NAME-1`, `results/NAME-2`, ..."""
+    paths = (Path("results", f"{name}-{number}{suffix}") for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def settings_of(file: ExperimentFile) -> dict[str, Any]:
+    return {"title": file.title, "report": attrs.asdict(file.report), "plots": file.plots}
+
+
+def present(result: Result, file: ExperimentFile, products: Products) -> None:
+    summary = result.summary(file.report.over)
+    tables = {"metrics": result.metrics, "values": result.values, "summary": summary}
+    for name, frame in (tables | result.tables).items():
+        products.write(f"{name}.csv", frame)
+    if file.title:
+        click.echo(file.title)
+    _print_report(result, file.report)
+    for name, figure in figures(result, file.plots, file.title):
+        products.write(f"{name}.png", figure)
+    products.announce()
+
+
+def figures(
+    result: Result, plots: Sequence[dict[str, Any]], title: str
+) -> Iterator[tuple[str, Figure]]:
+    """The file's plots or, without any, the first metric's learning curves or else the values."""
+    names = result.metric_names
+    for number, table in enumerate(plots or [{"y": names[0]} if names else {"kind": "values"}], 1):
+        plot = plot_options({"title": title, **table})
+        draw = result.plot if isinstance(plot, MetricsPlot) else result.plot_values
+        yield "figure" if number == 1 else f"figure-{number}", draw(**parameters.values_of(plot))
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with files.atomic(path) as draft:
+        figure.savefig(draft, dpi=120)
+    mpl.pyplot.close(figure)
+
+
+def run_script(path: Path, out: Path, overwrite: bool) -> None:
+    """A bundled experiment that TOML cannot say. Its `main` returns a table and a figure."""
+    products = Products(out, overwrite)
+    script = runpy.run_path(str(path))
+    table, figure = script["main"]()
+    products.write("summary.csv", table)
+    products.write("figure.png", figure)
+    click.echo(script["__doc__"].splitlines()[0])
+    print_table(table)
+    products.announce()
+
+
+def print_table(frame: pd.DataFrame) -> None:
+    cells = typeset.readable(frame)
+    numeric = set(frame.select_dtypes("number"))
+    rows = [list(cells.columns), *cells.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        padded = [
+            cell.rjust(width) if name in numeric else cell.ljust(width)
+            for name, cell, width in zip(rows[0], row, widths, strict=True)
+        ]
+        click.echo("  ".join(padded).rstrip())
+
+
+def _print_report(result: Result, report: Report) -> None:
+    names, layout = result.metric_names, result.layout
+    if not names:
+        click.echo("\nThe true values are unknown, so there is no error. The learned values:")
+        values = result.values.groupby(["learner", "state"], sort=False)["value"].mean()
+        print_table(values.reset_index().head(_LONGEST_TABLE))
+        return
+    metric = names[0] if report.metric == "rmse" and "rmse" not in names else report.metric
+    what = f"{metric} {'averaged over checkpoints' if report.over == 'mean' else 'at the end'}"
+    by, of_sources = layout.split(report.by)
+    table = result.summary(report.over, by_source=bool(of_sources))
+    many = len(table) > _LONGEST_TABLE
+    if (by or many) and not (of_sources or layout.resampled) and table["runs"].min() > 1:
+        click.echo(f"\nThe best settings by {what}, picked and scored on separate runs:")
+        print_table(
+            result.best(by or "group", metric, report.over).drop(columns="group", errors="ignore")
+        )
+        return
+    click.echo(f"\n{what}, with 95% intervals{', lowest first' if many else ''}:")
+    table = table.nsmallest(_LONGEST_TABLE, metric) if many else table
+    print_table(table.loc[:, ~table.columns.str.startswith("source_")])
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,109 @@
+"""`rlsim run`."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rlsim.cli import flags
+from rlsim.errors import InputError, require
+
+
+@click.command()
+@click.argument("experiment", required=False)
+@click.option("-s", "--source", multiple=True, help='A source, such as "garnet seed=0:30".')
+@click.option("-l", "--learner", "learners", multiple=True, help='Such as "td0 alpha=0.1,0.3".')
+@click.option("-r", "--recorder", "recorders", multiple=True, help="A recorder, besides rmse.")
+@click.option("--episodes", type=int, help="The length of each run.")
+@click.option("--steps", type=int, help="In place of --episodes.")
+@click.option("--every", type=int, help="Episodes or steps between checkpoints.")
+@click.option("--runs", type=int, help="Independent streams from each source.  [default: 1]")
+@click.option("--seed", type=int, help="Decides the streams.  [default: 0]")
+@click.option("--gamma", type=float, help="The discount.  [default: the source's]")
+@click.option("--policy", help="The name of the policy to evaluate.")
+@click.option("--behaviour", help="The name of the policy that acts, if it is another.")
+@click.option("--predict", type=click.Choice(["v", "q"]), help="State or action values.")
+@click.option("--compiled/--no-compiled", default=None, help="Let twins stand in.  [default: yes]")
+@click.option("--workers", type=int, help="Cores to use.  [default: all, where that pays]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--out", metavar="DIR", help="Save or resume here.  [default: new, in results/]")
+@click.option("--overwrite", is_flag=True, help="Replace tables and figures that you edited.")
+def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given: Any) -> None:
+    """Run an experiment, and save its tables and figures.
+
+    EXPERIMENT is a TOML file, or a name from `rlsim list`. Flags override its values, or
+    describe an experiment on their own:
+
+    \b
+      rlsim run n-step-walk
+      rlsim run -s random-walk -l mc -l "td0 alpha=0.1,0.3" --episodes 50 --runs 20
+    """
+    from rlsim.cli import reporting
+    from rlsim.experiment import files, running
+
+    path = None if experiment is None else files.locate(experiment)
+    overrides = {key: value for key, value in given.items() if value not in (None, ())}
+    if path and path.suffix == ".py" and path in files.bundled().values():
+        if extra := set(overrides) - {"out"}:
+            raise InputError(f"{experiment} is a script, so it takes no --{min(extra)}")
+        with _place(given["out"], str(experiment)) as out:
+            reporting.run_script(path, out, overwrite)
+        return
+
+    file = files.structure(_merged({} if path is None else files.read(path), overrides))
+    prepared = file.prepare()
+    name = path.stem if path else prepared.sources[0].name
+    with contextlib.ExitStack() as stack:
+        workers = stack.enter_context(_client(scheduler)) if scheduler else file.workers
+        out = stack.enter_context(_place(file.out, name))
+        report = reporting.settings_of(file)
+        folder = stack.enter_context(running.open_folder(prepared, workers, out, report))
+        products = reporting.Products(out, overwrite)
+        try:
+            result = running.perform(prepared, workers, folder, progress=True)
+        except KeyboardInterrupt:
+            click.echo(f"Stopped. To go on from the finished runs, add --out {out}", err=True)
+            raise SystemExit(130) from None
+        reporting.present(result, file, products)
+
+
+def _merged(tables: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    for key in ("source", "learners", "recorders"):
+        if key in overrides:
+            overrides[key] = [flags.plugin_table(text) for text in overrides[key]]
+    if not tables and not {"source", "learners"} <= set(overrides):
+        raise InputError("name an experiment (see rlsim list), or give --source and --learner")
+    dropped = []
+    for unit, other in (("episodes", "steps"), ("steps", "episodes")):
+        if unit in overrides and other in tables:
+            dropped += [other, "every"]
+    if {"source", "learners"} & set(overrides):
+        dropped += ["plots", "report", "title"]  # they speak of the file's own plugins
+    return {key: value for key, value in tables.items() if key not in dropped} | overrides
+
+
+@contextlib.contextmanager
+def _place(out: str | None, name: str) -> Iterator[Path]:
+    """The folder asked for, or a new one that is removed if nothing is put in it."""
+    if out is not None:
+        yield Path(out)
+        return
+    from rlsim.cli.reporting import new_path
+
+    folder = new_path(name)
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+def _client(address: str) -> Any:
+    distributed = require("distributed", extra="cluster")
+    try:
+        return distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None

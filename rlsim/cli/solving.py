@@ -1,0 +1,86 @@
+"""`rlsim solve`."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from rlsim.cli import flags
+
+_ARROWS = {"left": "←", "up": "↑", "down": "↓", "right": "→"}
+_LONGEST_TABLE = 500
+
+
+@click.command()
+@click.argument("source", nargs=-1, required=True)
+@click.option("--gamma", type=float, help="The discount.  [default: the source's]")
+@click.option("--policy", help='"uniform", "optimal", or one of the source\'s own.')
+@click.option(
+    "--predict", type=click.Choice(["v", "q"]), default="v", help="State or action values."
+)
+@click.option("--out", type=click.Path(path_type=Path), help="Also write the table to this file.")
+@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+def solve(
+    source: tuple[str, ...],
+    gamma: float | None,
+    policy: str | None,
+    predict: Literal["v", "q"],
+    out: Path | None,
+    overwrite: bool,
+) -> None:
+    """Print a policy and its exact values.
+
+    SOURCE is a name and its parameters:
+
+    \b
+      rlsim solve gridworld size=5 --policy optimal
+    """
+    import numpy as np
+
+    from rlsim.cli.reporting import print_table
+    from rlsim.mdp import evaluation
+    from rlsim.results.export import write_table
+
+    found, gamma = evaluation.modelled(flags.plugin_table(source), gamma)
+    model, chances = found.model, found.policy(policy, gamma)
+    table = evaluation.solve(found, gamma=gamma, policy=chances, predict=predict).reset_index()
+    shown = np.flatnonzero(~model.terminal)
+    if predict == "q":
+        table["probability"] = chances[model.available]
+    else:
+        table["policy"] = [_actions(model.actions, row) for row in chances[shown]]
+    if out:
+        write_table(table, out, overwrite=overwrite)
+
+    if predict == "v" and {"row", "column"} <= set(model.states.parts):
+        cells = table.assign(**{k: model.states.parts[k][shown] for k in ("row", "column")})
+        _print_grid("Values", cells.assign(text=cells["value"].map("{:.4g}".format)))
+        _print_grid("Policy", cells.assign(text=cells["policy"].map(_arrows)))
+    else:
+        print_table(table.head(_LONGEST_TABLE))
+        if len(table) > _LONGEST_TABLE:
+            click.echo(f"... and {len(table) - _LONGEST_TABLE:,} more; --out FILE writes them all")
+    value = evaluation.expected_return(found, gamma=gamma, policy=chances)
+    click.echo(f"Expected return from the start, at gamma={gamma:g}: {value:.6g}")
+
+
+def _actions(names: Any, chances: Any) -> str:
+    taken = {str(name): chance for name, chance in zip(names, chances, strict=True) if chance}
+    even = len(set(taken.values())) == 1
+    return " ".join(name if even else f"{name}:{chance:.3g}" for name, chance in taken.items())
+
+
+def _arrows(actions: str) -> str:
+    names = actions.split()
+    if not set(names) <= set(_ARROWS):
+        return actions
+    return "".join(arrow for name, arrow in _ARROWS.items() if name in names)
+
+
+def _print_grid(title: str, cells: Any) -> None:
+    grid = cells.pivot(index="row", columns="column", values="text").fillna("·")
+    width = cells["text"].str.len().max() + 2
+    click.echo(title)
+    for row in grid.to_numpy():
+        click.echo("".join(cell.rjust(width) for cell in row))
+    click.echo()
