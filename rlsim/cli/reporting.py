@@ -137,14 +137,15 @@ def _print_report(result: Result, report: Report) -> None:
     what = f"{metric} {'averaged over checkpoints' if report.over == 'mean' else 'at the end'}"
     by, of_sources = layout.split(report.by)
     table = result.summary(report.over, by_source=bool(of_sources))
-    many = len(table) > _LONGEST_TABLE
+    many = len(layout.learners) > _LONGEST_TABLE
     if (by or many) and not (of_sources or layout.resampled) and table["runs"].min() > 1:
         click.echo(f"\nThe best settings by {what}, picked and scored on separate runs:")
         print_table(
             result.best(by or "group", metric, report.over).drop(columns="group", errors="ignore")
         )
         return
-    click.echo(f"\n{what}, with 95% intervals{', lowest first' if many else ''}:")
+    intervals = ", with 95% intervals" * bool(table["runs"].max() > 1)
+    click.echo(f"\n{what}{intervals}{', lowest first' * many}:")
     table = table.nsmallest(_LONGEST_TABLE, metric) if many else table
     print_table(table.loc[:, ~table.columns.str.startswith("source_")])
 

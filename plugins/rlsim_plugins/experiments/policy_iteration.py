@@ -1,4 +1,4 @@
-"""Policy iteration on Blackjack, with Q learned by Monte Carlo or by TD"""
+"""Policy iteration on Blackjack, with exact and with learned Q"""
 
 import pandas as pd
 from matplotlib import pyplot as plt

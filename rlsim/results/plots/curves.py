@@ -35,6 +35,8 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     varied = [name for name in described if name not in (x, plot.panel)]
     points["_line"] = _line_names(points, varied) if plot.x else _curve_names(points, plot.panel)
 
+    if plot.ylim is not None:  # the band of a point far off the chart would flood it
+        points.loc[~points["_y"].between(*plot.ylim), ["_y_low", "_y_high"]] = np.nan
     colour = plot.by or _colour_column(points, varied)
     shades = _shades(points, colour)
     ordered = pd.api.types.is_numeric_dtype(points[colour])

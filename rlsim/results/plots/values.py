@@ -1,5 +1,6 @@
 """Learned values beside the true ones, averaged over runs: as lines, or as maps."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def draw(result: Analysis, plot: ValuesPlot) -> Figure:
 def _grid(frame: pd.DataFrame, plot: ValuesPlot) -> list[list[tuple[str, pd.DataFrame]]]:
     grid = [
         [
-            (", ".join(filter(None, (row, column))), cell)
+            ("\n".join(filter(None, (row, column))), cell)
             for column, cell in style.levels(rows, plot.columns)
         ]
         for row, rows in style.levels(frame, plot.rows)
@@ -58,6 +59,9 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
     }
     ordered = len(apart) == 1 and pd.api.types.is_numeric_dtype(frame[apart[0]])
     pens = dict(zip(names.values(), style.pens(len(names), ordered=ordered), strict=True))
+    if frame[plot.x].nunique() < 30:  # open markers keep lines that coincide both in sight
+        for pen, marker in zip(pens.values(), itertools.cycle("oxs+^1")):
+            pen.update(marker=marker, fillstyle="none", markersize=6)
     truth = {"color": "0.35", "linestyle": "--"}
     if not pd.api.types.is_numeric_dtype(frame[plot.x]):
         frame = frame.assign(**{plot.x: frame[plot.x].map(style.literal).astype(str)})
@@ -67,11 +71,13 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
         for panel, (title, cell) in zip(row, cells, strict=False):
             for key, line in cell.groupby(apart):
                 means = line.groupby(plot.x)["value"].mean()
-                panel.plot(means, marker="o" if len(means) < 30 else "", ms=3, **pens[names[key]])
+                panel.plot(means, **pens[names[key]])
             if "true_value" in cell:
                 panel.plot(cell.groupby(plot.x)["true_value"].mean(), **truth)
             panel.set(title=title, xlabel=style.literal(plot.x))
             panel.grid(alpha=0.25)
+            if pd.api.types.is_integer_dtype(cell[plot.x]):
+                panel.locator_params("x", integer=True)
         row[0].set_ylabel("value")
     style.legend(figure, pens | ({"true values": truth} if "true_value" in frame else {}))
     return figure
@@ -84,7 +90,7 @@ def _maps(frame: pd.DataFrame, plot: ValuesPlot, y: str) -> Figure:
             last = cells[-1][1]
             row = [style.caption(plot.rows, last[plot.rows].iloc[0])] if plot.rows else []
             exact = last.assign(value=last["true_value"]).drop(columns="greedy", errors="ignore")
-            cells.append((", ".join([*row, "exact"]), exact))
+            cells.append(("\n".join([*row, "exact"]), exact))
     tables = [
         [cell.pivot_table("value", y, plot.x, dropna=False) for _, cell in cells] for cells in grid
     ]
