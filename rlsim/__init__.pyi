@@ -3,6 +3,7 @@ from .arrays import Array as Array
 from .arrays import Floats as Floats
 from .arrays import Ints as Ints
 from .arrays import Mask as Mask
+from .arrays import aligned_zeros as aligned_zeros
 from .errors import InputError as InputError
 from .errors import require as require
 from .errors import unknown as unknown

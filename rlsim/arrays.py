@@ -1,5 +1,6 @@
 """Names for the kinds of array that rlsim passes around."""
 
+import math
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +12,9 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Table: TypeAlias = dict[str, Array]
 
+CACHE_LINE = 8
+"""In float64 values."""
+
 _A = TypeVar("_A", bound=Array)
 
 
@@ -19,3 +23,11 @@ def read_only(array: _A) -> _A:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """Zeros that begin on a cache line, so that no vector of a kernel straddles two."""
+    size = math.prod(shape)
+    padded = np.zeros(size + CACHE_LINE)
+    skip = -padded.__array_interface__["data"][0] // 8 % CACHE_LINE
+    return padded[skip : skip + size].reshape(shape)

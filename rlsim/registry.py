@@ -33,14 +33,15 @@ def packages_providing(name: str) -> list[str]:
 
 def load(entry: metadata.EntryPoint) -> type[Plugin]:
     """Import the class that an entry point names."""
-    origin = f"plugin {entry.name!r} of {package_of(entry)}"
     try:
         loaded = entry.load()
     except (Exception, SystemExit) as error:
-        raise InputError(f"{origin} failed to import: {error!r}") from error
-    if not (isinstance(loaded, type) and issubclass(loaded, Plugin)):
-        raise InputError(f"{origin} must be a subclass of rlsim.Learner, Recorder or Source")
-    return loaded
+        fault = f"failed to import: {error!r}"
+    else:
+        if isinstance(loaded, type) and issubclass(loaded, Plugin):
+            return loaded
+        fault = "must be a subclass of rlsim.Learner, Recorder or Source"
+    raise InputError(f"the plugin {entry.name!r} of {package_of(entry)} {fault}")
 
 
 def find(plugin: object, kind: type[_P]) -> type[_P]:

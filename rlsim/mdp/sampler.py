@@ -1,9 +1,14 @@
-"""Draws streams from a model in compiled code, by the alias method: one uniform a step."""
+"""Draws streams from a model in compiled code, by the alias method: one uniform a step.
+
+Each state holds the outcome of its next visit, drawn in advance. A step uses that one up and draws
+its successor, so the walk never waits for a draw, and a large model's cache misses overlap.
+"""
 
 import sys
 from collections.abc import Iterator
 
 import numpy as np
+from numba.extending import register_jitable
 
 from rlsim.arrays import Array, Floats, Ints
 from rlsim.kernels import kernel
@@ -12,12 +17,9 @@ from rlsim.transitions import ROW, Transitions
 
 _FIRST_BATCH, _LARGEST_BATCH = 1024, 16384
 
-# What decides the next step is kept small and apart, so that large models stay in the cache.
-_SLOT = np.dtype([("keep", np.float64), ("alias", np.int32), ("next_state", np.int32)])
-_OUTCOME = np.dtype(
-    [("reward", np.float64), ("rho", np.float64), ("action", np.int32), ("terminated", np.bool_)],
-    align=True,
-)
+# `entered` is the next state, or ~next_state where the outcome terminates.
+_SLOT = np.dtype([("keep", np.float64), ("alias", np.uint32), ("entered", np.int32)])
+_OUTCOME = np.dtype([("reward", np.float64), ("rho", np.float64), ("action", np.int64)])
 
 
 class Sampler:
@@ -40,23 +42,25 @@ class Sampler:
         self._outcomes["reward"] = model.reward[taken]
         self._outcomes["rho"] = target.ravel()[pair] / chain.policy.ravel()[pair]
         self._outcomes["action"] = model.action[taken]
-        self._outcomes["terminated"] = model.terminated[taken] | chain.absorbing[next_state]
+        terminated = model.terminated[taken] | chain.absorbing[next_state]
         # The draw of an episode's start is one more row, after the states' own.
         owners = np.append(model.state[taken], np.full(len(starts), len(start)))
-        self._first = np.searchsorted(owners, np.arange(len(start) + 2)).astype(np.int32)
+        self._first = np.searchsorted(owners, np.arange(len(start) + 2)).astype(np.uint32)
         self._slots = np.empty(len(owners), _SLOT)
-        self._slots["next_state"] = np.append(next_state, starts)
+        self._slots["entered"] = np.append(np.where(terminated, ~next_state, next_state), starts)
         _fill_aliases(self._slots, self._first, np.append(chain.chances[taken], start[starts]))
         self._in_turn, self._time_limit = in_turn, time_limit or sys.maxsize
 
     def __call__(self, rng: np.random.Generator) -> Iterator[Transitions]:
-        place = (-1, 0, 0)
-        size = _FIRST_BATCH
-        tables = self._first, self._slots, self._outcomes
+        model = self._first, self._slots
+        ahead = np.empty((len(self._first) - 1, 2), np.int32)
+        _draw_for_each(*model, rng.random(len(ahead)), ahead)
+        place, size = (-1, 0, 0), _FIRST_BATCH
+        rules = self._in_turn, self._time_limit
         while True:
             rows = np.empty(size, ROW)
             count, place = _walk(
-                *tables, self._in_turn, self._time_limit, place, rng.random(size), rows
+                *model, self._outcomes, ahead, *rules, place, rng.random(size), rows
             )
             yield Transitions(rows[:count])
             size = min(2 * size, _LARGEST_BATCH)
@@ -67,7 +71,7 @@ def _fill_aliases(slots: Array, first: Ints, chances: Floats) -> None:
     """Vose's method: each slot of a row keeps its own outcome or yields to one other."""
     stack = np.empty(len(chances), np.int32)
     for row in range(len(first) - 1):
-        begin, end = first[row], first[row + 1]
+        begin, end = np.int64(first[row]), np.int64(first[row + 1])
         total = chances[begin:end].sum()
         short, tall = begin, end  # the two stacks grow toward each other
         for i in range(begin, end):
@@ -86,41 +90,53 @@ def _fill_aliases(slots: Array, first: Ints, chances: Floats) -> None:
                 short -= 1
 
 
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+def _draw(first: Ints, slots: Array, row: int, uniform: float, ahead: Ints) -> None:
+    begin = first[row]
+    point = uniform * np.int32(first[row + 1] - begin)
+    offset = np.int32(point)
+    own = np.uint32(begin + offset)
+    slot = slots[own]
+    chosen = np.uint32(slot.alias + (own - slot.alias) * (point - offset < slot.keep))  # no branch
+    ahead[row, 0], ahead[row, 1] = chosen, slots[chosen].entered
+
+
+@kernel
+def _draw_for_each(first: Ints, slots: Array, uniforms: Floats, ahead: Ints) -> None:
+    for row in range(len(ahead)):
+        if first[row] < first[row + 1]:
+            _draw(first, slots, row, uniforms[row], ahead)
+
+
 @kernel
 def _walk(
     first: Ints,
     slots: Array,
     outcomes: Array,
+    ahead: Ints,
     in_turn: bool,
     time_limit: int,
     place: tuple[int, int, int],
     uniforms: Floats,
     rows: Array,
 ) -> tuple[int, tuple[int, int, int]]:
-    """Spend the uniforms on steps and on starts. `state` is -1 between episodes."""
+    """Spend the uniforms on steps and on starts. `state` is negative between episodes."""
     state, age, episodes = place
-    count = 0
+    count, starts = 0, len(ahead) - 1
     for uniform in uniforms:
-        row = state if state >= 0 else len(first) - 2
-        begin = first[row]
-        width = first[row + 1] - begin
-        point = uniform * width
-        offset = int(point)
-        slot = slots[begin + offset]
-        chosen = begin + offset if point - offset < slot.keep else slot.alias
+        row = np.uint32(state if state >= 0 else starts)
+        chosen, entered = ahead[row, 0], ahead[row, 1]
+        _draw(first, slots, row, uniform, ahead)
         if state < 0:
-            state = slots[begin + episodes % width if in_turn else chosen].next_state
-            age, episodes = 0, episodes + 1
+            if in_turn:
+                begin = np.int64(first[row])
+                entered = slots[begin + episodes % (len(slots) - begin)].entered
+            state, age, episodes = entered, 0, episodes + 1
             continue
-        outcome, next_state, t = outcomes[chosen], slots[chosen].next_state, rows[count]
+        outcome, t = outcomes[np.uint32(chosen)], rows[np.uint64(count)]
         age, count = age + 1, count + 1
-        t.state, t.action, t.reward, t.next_state = (
-            state,
-            outcome.action,
-            outcome.reward,
-            next_state,
-        )
-        t.discount, t.rho = 0.0, outcome.rho
-        t.terminated, t.truncated = outcome.terminated, age == time_limit
-        state = -1 if outcome.terminated or age == time_limit else next_state
+        t.state, t.action, t.next_state = state, outcome.action, max(entered, ~entered)
+        t.reward, t.discount, t.rho = outcome.reward, 0.0, outcome.rho
+        t.terminated, t.truncated = entered < 0, age == time_limit
+        state = -1 if age == time_limit else entered
     return count, (state, age, episodes)

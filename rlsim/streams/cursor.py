@@ -34,6 +34,10 @@ _FAULTS = {
     "give steps in place of episodes, or give the source a time_limit",
 }
 
+# Once glibc has seen a block this large freed, it stops returning batch-sized ones to the system
+# and faulting them back in, which otherwise costs more than learning from them.
+np.empty(30 << 20, np.uint8)
+
 
 class Cursor:
     """One run's place in its stream."""
@@ -100,36 +104,41 @@ def _admit(
     """Copy checked steps to `out`, up to the next checkpoint, and count them."""
     place = places[0]
     episode, step, age = place.episode, place.step, place.age
-    state, gain, scale = place.state, place.gain, place.scale
+    here, gain, scale = place.state, place.gain, place.scale
     due = min(((step if by_step else episode) // every + 1) * every, total)
     counting = len(visits) > 0  # not while the states are still being discovered
-    n_states = len(visits) if counting else 1 << 62
+    n_states = np.uint64(len(visits) if counting else 1 << 62)
+    stop = min(len(source), begin + due - step) if by_step else len(source)
     end, status = begin, _FINE
-    while end < len(source) and status == _FINE:
-        t = source[end]
-        if not (0 <= t.state < n_states and 0 <= t.next_state < n_states):
+    for i in range(np.uint64(begin), np.uint64(stop)):  # unsigned indices need no wrapping
+        t = source[i]
+        state, next_state, reward, rho = t.state, t.next_state, t.reward, t.rho
+        if max(np.uint64(state), np.uint64(next_state)) >= n_states:
             status = _BAD_STATE
-        elif not (abs(t.reward) < np.inf and 0.0 <= t.rho < np.inf):
+        elif not (rho >= 0.0 and 0.0 * reward * rho == 0.0):  # 0 × inf is NaN
             status = _BAD_NUMBER
-        elif (age > 0) & (t.state != state):
+        elif state != here and age > 0:
             status = _JUMP
         elif age >= longest:
             status = _ENDLESS
-        else:
-            step += 1
-            ends = t.terminated | t.truncated | (by_step & (step == total))
-            out[end] = t
-            out[end].discount = 0.0 if t.terminated else gamma
-            out[end].truncated = ends & (not t.terminated)
-            end += 1
-            if counting:
-                visits[t.state] += 1
-            gain = gamma * gain + t.reward
-            scale = max(scale, abs(gain))
-            state, episode = t.next_state, episode + ends
-            age, gain = (age + 1) * (not ends), gain * (not ends)
-            if (step if by_step else episode) == due:
-                status = _LAST if due == total else _DUE
+        if status != _FINE:
+            break
+        terminated, ends = t.terminated, t.terminated or t.truncated
+        row = out[i]  # filled by field, because numba copies a whole record byte by byte
+        row.state, row.action, row.reward, row.next_state = state, t.action, reward, next_state
+        row.discount, row.rho, row.terminated, row.truncated = gamma, rho, terminated, False
+        if counting:
+            visits[np.uint64(state)] += 1
+        here, end, age, gain = next_state, end + 1, age + 1, gamma * gain + reward
+        scale = abs(gain) if abs(gain) > scale else scale
+        if ends or (by_step and step + end - begin == total):
+            row.discount, row.truncated = 0.0 if terminated else gamma, not terminated
+            episode, age, gain = episode + 1, 0, 0.0
+            if episode == due and not by_step:
+                break
+    step += end - begin
+    if status == _FINE and (step if by_step else episode) == due:
+        status = _LAST if due == total else _DUE
     place.episode, place.step, place.age = episode, step, age
-    place.state, place.gain, place.scale = state, gain, scale
+    place.state, place.gain, place.scale = here, gain, scale
     return end, status, episode, step, age, scale

@@ -139,7 +139,7 @@ def teach(
             team.audience.feed(batch)
             untouched &= batch.rows.tobytes() == before
             if due:
-                list(team.reports())
+                team.reports()
                 history.append(team.values())
         team.finish(run)
     return Lesson(np.array(history), lineup.scored(run)[0], untouched)

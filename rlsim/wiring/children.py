@@ -44,7 +44,7 @@ class Children:
         self._team = Team(_lineup(learners, self._run), self._run)
         siblings = vars(parent).setdefault("_rlsim_children", [])
         for seat, member in zip(self._team.lineup.seats, self._team.members, strict=True):
-            place = len(siblings), seat.rows.start
+            place = len(siblings), int(seat.rows[0])
             member.seed_sequence = functools.partial(_child_seed, parent, place)
             if "initial" not in seat.spec.given:
                 member.values.T[:] = parent.values if initial is None else initial

@@ -40,8 +40,8 @@ class Ledger:
 
     def checkpoint(self, cursor: Cursor) -> None:
         row: Table = {}
-        for name, column in self._team.reports():
-            if column.ndim == 1:
+        for (name, by_state), column in self._team.reports().items():
+            if not by_state:
                 self._enter(row, name, column, "a learner")
             else:
                 self._by_state[name] = column
@@ -83,7 +83,7 @@ class Ledger:
 
     def _metrics_table(self) -> Table:
         n_learners, n_checkpoints = len(self._values), len(self._places)
-        episode, step = np.tile(np.array(self._places).T, n_learners)
+        episode, step = np.array(self._places).T[:, None].repeat(n_learners, axis=1).reshape(2, -1)
         table = {
             "learner": np.arange(n_learners).repeat(n_checkpoints),
             "episode": episode,

@@ -1,8 +1,7 @@
 """Turns learner specs into one run's instances, with twins where they may stand in."""
 
 import functools
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim import registry
-from rlsim.arrays import Floats, Mask
+from rlsim.arrays import Floats, Ints, Mask, aligned_zeros
 from rlsim.errors import InputError
 from rlsim.events import Run
 from rlsim.plugin import Learner, Twin
@@ -18,6 +17,7 @@ from rlsim.specs import Spec
 from rlsim.states import States
 from rlsim.wiring import hooks
 from rlsim.wiring.audience import Audience
+from rlsim.wiring.tables import Tables
 
 
 @attrs.frozen(eq=False)
@@ -25,7 +25,7 @@ class Seat:
     """One plugin instance's share of the learners: one of them, or a twin's several."""
 
     spec: Spec[Learner]
-    rows: slice
+    rows: Ints
     twin: type[Twin] | None
     alphas: Floats
 
@@ -36,8 +36,8 @@ class Lineup:
 
     specs: Sequence[Spec[Learner]]
     seats: Sequence[Seat]
-    order: np.ndarray[Any, Any] | None
-    """Where each learner's row is among the seats' rows, if twins have reordered them."""
+    rows: Ints
+    """The learners' numbers, seat by seat."""
 
     @classmethod
     def of(cls, specs: Sequence[Spec[Learner]], run: Run) -> "Lineup":
@@ -50,26 +50,22 @@ class Lineup:
         for row, spec in enumerate(specs):
             _accept(spec, run)
             groups.setdefault(_but_alpha(spec) if twins.get(spec.plugin) else row, []).append(row)
-        seats, seated = [], 0
+        seats = []
         for rows in groups.values():
             first = specs[rows[0]]
             alphas = [specs[row].parameters.get("alpha") for row in rows]
             twin = twins.get(first.plugin)
-            lanes = np.array([1.0 if alpha is None else alpha for alpha in alphas] if twin else [])
-            seats.append(Seat(first, slice(seated, seated + len(rows)), twin, lanes))
-            seated += len(rows)
-        order = np.argsort([row for rows in groups.values() for row in rows])
-        return cls(specs, seats, None if (order == np.arange(seated)).all() else order)
+            lanes = aligned_zeros((len(rows) if twin else 0,))
+            lanes[:] = [1.0 if alpha is None else alpha for alpha in alphas[: len(lanes)]]
+            seats.append(Seat(first, np.array(rows), twin, lanes))
+        return cls(specs, seats, np.concatenate([seat.rows for seat in seats]))
 
     def scored(self, run: Run) -> Mask:
         """Shaped [learner, state]: where each learner's error is measured."""
         masks = np.empty((len(self.specs), run.n_states), bool)
         for seat in self.seats:
             masks[seat.rows] = seat.spec.prototype.scored_states(run)
-        return self.in_order(masks)
-
-    def in_order(self, by_seat: Any) -> Any:
-        return by_seat if self.order is None else by_seat[self.order]
+        return masks
 
 
 class Team:
@@ -77,20 +73,26 @@ class Team:
 
     def __init__(self, lineup: Lineup, run: Run) -> None:
         self.lineup, self._shape = lineup, (len(lineup.specs), run.n_states)
-        self.members = [_build(seat, run) for seat in lineup.seats]
+        self._tables = Tables([len(seat.rows) for seat in lineup.seats], run.n_states)
+        self._given = [
+            block if seat.twin else block[:, 0]
+            for seat, block in zip(lineup.seats, self._tables.blocks, strict=True)
+        ]
+        self.members = [
+            _build(seat, run, table) for seat, table in zip(lineup.seats, self._given, strict=True)
+        ]
         self.audience = Audience(self.members, [_label(seat) for seat in lineup.seats], run.index)
 
     def values(self) -> Floats:
         """A read-only copy of every table as it is now, shaped [learner, state]."""
-        tables = np.empty(self._shape)
-        for seat, member in zip(self.lineup.seats, self.members, strict=True):
-            table = np.asarray(member.values).T
-            if table.shape[-1:] != self._shape[1:]:
-                raise InputError(f"{seat.spec.label}: values must keep one entry for each state")
-            tables[seat.rows] = table
-        ordered: Floats = self.lineup.in_order(tables)
-        ordered.setflags(write=False)
-        return ordered
+        tables = self._tables.gather(self.lineup.rows)
+        for seat, member, given in zip(self.lineup.seats, self.members, self._given, strict=True):
+            if (table := member.values) is not given:  # it has put another array in its place
+                if np.shape(table) != given.shape:
+                    raise InputError(f"{seat.spec.label}: values must keep the shape {given.shape}")
+                tables[seat.rows] = np.transpose(table)
+        tables.setflags(write=False)
+        return tables
 
     def finish(self, run: Run) -> None:
         """End the run for each learner's children, then for the learners."""
@@ -99,8 +101,8 @@ class Team:
                 children.finish()
         self.audience.announce("on_run_end", run)
 
-    def reports(self) -> Iterator[tuple[str, Floats]]:
-        """The learners' own columns, shaped [learner] or [learner, state]; NaN for the silent."""
+    def reports(self) -> dict[tuple[str, bool], Floats]:
+        """The learners' own columns, by name and by whether they have a value for each state."""
         columns: dict[tuple[str, bool], Floats] = {}
         for position, report in self.audience.announce("on_checkpoint", None):
             seat = self.lineup.seats[position or 0]
@@ -115,7 +117,7 @@ class Team:
                     f"{seat.spec.label}: on_checkpoint must return "
                     "{column: a number, or one number for each state}"
                 ) from None
-        return ((name, self.lineup.in_order(column)) for (name, _), column in columns.items())
+        return columns
 
 
 def _accept(spec: Spec[Learner], run: Run) -> None:
@@ -136,7 +138,7 @@ def _accept(spec: Spec[Learner], run: Run) -> None:
 def _but_alpha(spec: Spec[Learner]) -> object:
     """Equal for the settings that one twin can take together."""
     others = [
-        json.dumps(value) if isinstance(value, str | int | float | None) else _identity(value)
+        repr(value) if isinstance(value, (str, int, float, type(None))) else _identity(value)
         for name, value in spec.parameters.items()
         if name != "alpha"
     ]
@@ -149,17 +151,14 @@ def _identity(value: object) -> object:
     return id(value)
 
 
-def _build(seat: Seat, run: Run) -> Any:
+def _build(seat: Seat, run: Run, values: Floats) -> Any:
     member: Any
     if seat.twin is None:
         member = seat.spec.build()
-        shape: tuple[int, ...] = (run.n_states,)
     else:
         member = seat.twin()
         member.learner, member.alphas = seat.spec.prototype, seat.alphas
-        shape = (run.n_states, len(seat.alphas))
     initial = seat.spec.prototype.initial
-    values = np.empty(shape)
     values.T[:] = (
         initial if isinstance(initial, int | float) else _initial_table(initial, run.states)
     )

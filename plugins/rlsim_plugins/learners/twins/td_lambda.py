@@ -62,27 +62,30 @@ def _learn(
     for i in range(len(rows)):
         t = rows[i]
         state, next_state, reward, discount = t.state, t.next_state, t.reward, t.discount
-        owed = z[state] * scales[state]
-        for j in range(lanes):
-            changing[state, j] += owed * (total[j] - mark[state, j])
-            mark[state, j] = total[j]
+        owed, next_owed = z[state] * scales[state], z[next_state] * scales[next_state]
+        gain = t.rho * factor
+        if offline:
+            for j in range(lanes):
+                changing[state, j] += owed * (total[j] - mark[state, j])
+                mark[state, j] = total[j]
+                delta = reward + discount * values[next_state, j] - values[state, j]
+                total[j] += alphas[j] * gain * delta
+        else:
+            for j in range(lanes):
+                following = values[next_state, j] + next_owed * (total[j] - mark[next_state, j])
+                value = values[state, j] + owed * (total[j] - mark[state, j])
+                values[state, j], mark[state, j] = value, total[j]
+                total[j] += alphas[j] * gain * (reward + discount * following - value)
 
-        live[n_live] = state
-        n_live += z[state] == 0.0
+        if z[state] == 0.0:
+            live[n_live], n_live = state, n_live + 1
         z[state] = 1.0 / factor + (0.0 if replacing else z[state])
-        scales[state] = rlsim.step_scale(
-            schedule, state, discount, next_state, t.rho, lam, replacing
-        )
-        if offline and t.rho * scales[state] > 0.0:
+        scale = rlsim.step_scale(schedule, state, discount, next_state, t.rho, lam, replacing)
+        scales[state] = scale
+        if offline and t.rho * scale > 0.0:
             if load[state] == 0.0:
                 touched[n_touched], n_touched = state, n_touched + 1
-            load[state] += t.rho * scales[state]
-
-        owed = 0.0 if offline else z[next_state] * scales[next_state]
-        gain = t.rho * factor
-        for j in range(lanes):
-            following = values[next_state, j] + owed * (total[j] - mark[next_state, j])
-            total[j] += alphas[j] * gain * (reward + discount * following - values[state, j])
+            load[state] += t.rho * scale
 
         ends = t.terminated or t.truncated
         factor *= 0.0 if ends else discount * lam * min(1.0, t.rho)

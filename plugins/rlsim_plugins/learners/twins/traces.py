@@ -19,8 +19,8 @@ FORGET_BELOW = 1e-16
 class Traces:
     def __init__(self, values: Floats) -> None:
         self.z = np.zeros(len(values))
-        self.mark = np.zeros_like(values)
-        self.live = np.empty(len(values) + 1, np.int64)
+        self.mark = rlsim.aligned_zeros(values.shape)
+        self.live = np.empty(len(values), np.int64)
         """The states whose `z` is not 0 come first."""
         self.n_live = 0
 

@@ -12,7 +12,7 @@ class TrueOnlineTwin(rlsim.Twin):
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.traces = traces = Traces(self.values)
-        dutch, old = np.zeros_like(self.values), np.zeros_like(self.alphas)
+        dutch, old = rlsim.aligned_zeros(self.values.shape), np.zeros_like(self.alphas)
         self.tables = dutch, old, traces.z, traces.mark, traces.live
         self.schedule = self.learner.new_schedule(run.n_states)
 
@@ -50,8 +50,8 @@ def _learn(
         t = rows[i]
         state, next_state, reward, discount = t.state, t.next_state, t.reward, t.discount
         scale = rlsim.step_scale(schedule, state, discount, next_state, 1.0, lam)
-        live[n_live] = state
-        n_live += z[state] == 0.0
+        if z[state] == 0.0:
+            live[n_live], n_live = state, n_live + 1
         z[state] = 1.0 / factor
         for j in range(lanes):
             owed = dutch[next_state, j] * (total[j] - mark[next_state, j])

@@ -1,0 +1,121 @@
+"""What people would write without rlsim."""
+
+import numpy as np
+from scipy import linalg, sparse
+
+
+def n_step_errors(moves, n, alpha, truth, gamma=1.0):
+    """The textbook's pseudocode on the 19-state walk. `moves` stands in for its coin tosses."""
+    values, errors, tosses = np.zeros(21), [], iter(moves)
+    for _ in range(10):
+        states, rewards = [10], []
+        while 0 < states[-1] < 20:
+            states.append(states[-1] + (1 if next(tosses) else -1))
+            rewards.append(1.0 if states[-1] == 20 else -1.0 if states[-1] == 0 else 0.0)
+        length = len(rewards)
+        for tau in range(length):
+            target, discount = 0.0, 1.0
+            for reward in rewards[tau : tau + n]:
+                target += discount * reward
+                discount *= gamma
+            if tau + n < length:
+                target += discount * values[states[tau + n]]
+            values[states[tau]] += alpha * (target - values[states[tau]])
+        errors.append(np.sqrt(np.mean((values[1:-1] - truth) ** 2)))
+    return errors
+
+
+def bare_td0(steps, n_states, alpha):
+    values = np.zeros(n_states)
+    for state, reward, discount, next_state in zip(*steps, strict=True):
+        target = reward + discount * values[next_state]
+        values[state] += alpha * (target - values[state])
+    return values
+
+
+def gymnasium_blackjack(episodes, seed, totals, counts):
+    """Add to each state's sum and count of returns, sticking on 20."""
+    import gymnasium
+
+    env = gymnasium.make("Blackjack-v1", sab=False, natural=False).unwrapped
+    env.reset(seed=seed)
+    for _ in range(episodes):
+        state, visited, over = env.reset()[0], [], False
+        while not over:
+            visited.append(state)
+            state, reward, over, _, _ = env.step(int(state[0] < 20))
+        for state in visited:
+            totals[state] += reward
+            counts[state] += 1
+
+
+def jax_learners(n_states, alphas, lam=None):
+    """Compiled forms of TD(0), or replacing TD(λ), over streams shaped [run, step].
+
+    Each returns tables shaped [run, state, alpha]. The benchmark takes the fastest.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    def learn(alpha, *stream):
+        def step(carry, transition):
+            (values, z), (state, reward, discount, next_state) = carry, transition
+            change = alpha * (reward + discount * values[next_state] - values[state])
+            if lam is None:
+                return (values.at[state].add(change), z), None
+            z = z.at[state].set(1.0)
+            return (values + jnp.multiply.outer(z, change), z * discount * lam), None
+
+        start = jnp.zeros((n_states, *jnp.shape(alpha))), jnp.zeros(n_states)
+        return jax.lax.scan(step, start, stream)[0][0]
+
+    def by_vmap(*stream):
+        return jax.vmap(lambda alpha: learn(alpha, *stream), out_axes=1)(jnp.asarray(alphas))
+
+    def side_by_side(*stream):
+        return learn(jnp.asarray(alphas), *stream)
+
+    def on_each_core(one_run, over_runs):
+        sharded = jax.pmap(over_runs(one_run))
+        cores = jax.device_count()
+        return lambda *streams: np.asarray(
+            sharded(*(s.reshape(cores, -1, s.shape[-1]) for s in streams))
+        ).reshape(-1, n_states, len(alphas))
+
+    def in_turn(one_run):
+        return lambda *streams: jax.lax.map(lambda stream: one_run(*stream), streams)
+
+    return [
+        on_each_core(one_run, over_runs)
+        for one_run in (by_vmap, side_by_side)
+        for over_runs in (jax.vmap, in_turn)
+    ]
+
+
+def linear_system(model, gamma):
+    """I − γP and r under the uniform policy. The peers are not charged for building these."""
+    n, chance = len(model.states), model.probability / len(model.actions)
+    moves = sparse.csr_array((chance * ~model.terminated, (model.state, model.next_state)), (n, n))
+    return sparse.eye_array(n, format="csr") - gamma * moves, np.bincount(
+        model.state, chance * model.reward, n
+    )
+
+
+def by_bicgstab(system, rewards):
+    return sparse.linalg.bicgstab(system, rewards, rtol=1e-12)[0]
+
+
+def by_sparse_lu(system, rewards):
+    return sparse.linalg.spsolve(system, rewards)
+
+
+def by_bands(system, rewards):
+    above, below = np.append(0, system.diagonal(1)), np.append(system.diagonal(-1), 0)
+    return linalg.solve_banded((1, 1), [above, system.diagonal(), below], rewards)
+
+
+def pandas_means(read, path):
+    """Every-visit Monte Carlo at γ=1."""
+    log = read(path)
+    returns = log[::-1].groupby("episode", sort=False)["reward"].cumsum()
+    return returns.groupby(log["state"]).mean()

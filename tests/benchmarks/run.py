@@ -1,0 +1,293 @@
+"""Times rlsim beside its peers, and checks that both sides compute the same thing.
+
+Run it by hand, with any of the rows' names: python tests/benchmarks/run.py [sweep td0 ...]
+"""
+
+import collections
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pandas as pd
+import peers
+from numpy.testing import assert_allclose
+
+import rlsim
+
+ALPHAS = np.linspace(0.001, 0.2, 64)
+ROWS = {}
+
+
+def row(function):
+    ROWS[function.__name__] = function
+    return function
+
+
+def seconds(work):
+    started = time.perf_counter()
+    product = work()
+    return time.perf_counter() - started, product
+
+
+def race(ours, theirs, rounds=7):
+    """Each side's median time and its product. They take turns, so both meet the same load."""
+    turns = [(seconds(ours)[0], seconds(theirs)[0]) for _ in range(rounds)][1:]
+    return *np.median(turns, axis=0), ours(), theirs()
+
+
+def race_slices(ours, slices):
+    """The same for a peer so slow that it runs once, in slices between our turns."""
+    product = ours()
+    turns = [(seconds(ours)[0], *seconds(each)) for each in slices]
+    mine, theirs, products = zip(*turns, strict=True)
+    return np.mean(mine), sum(theirs), product, products
+
+
+def framed(*args, **keywords):
+    result = rlsim.run(*args, progress=False, **keywords)
+    assert len(result.metrics)
+    assert len(result.values)
+    return result
+
+
+def drawn(source, **budget):
+    idle = rlsim.learner("td0", alpha=0.0)
+    return rlsim.run(source, idle, recorders="stream", workers=1, **budget).tables["stream"]
+
+
+def columns(stream, gamma=1.0):
+    discount = gamma * ~stream["terminated"]
+    return [
+        each.to_numpy()
+        for each in (stream["state"], stream["reward"], discount, stream["next_state"])
+    ]
+
+
+def faster(work, ours, theirs, target):
+    print(
+        f"{work}: {ours:.3g} s against {theirs:.3g} s, {theirs / ours:.3g}× faster (target {target}×)"
+    )
+
+
+def within(work, ours, theirs, target, unit="s"):
+    print(
+        f"{work}: {ours:.3g} {unit} against {theirs:.3g} {unit}, {ours / theirs:.3g}× (target at most {target}×)"
+    )
+
+
+@attrs.define
+class MyTD(rlsim.Learner):
+    alpha: float = 0.1
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        t = transition
+        target = t.reward + t.discount * self.values[t.next_state]
+        self.values[t.state] += self.alpha * (target - self.values[t.state])
+
+
+@row
+def sweep():
+    ns, alphas, budget = (
+        [2**k for k in range(10)],
+        np.arange(11) / 10,
+        {"episodes": 10, "runs": 100},
+    )
+    truth, settings = np.arange(-9, 10) / 10, [(n, a) for n in ns for a in alphas.tolist()]
+    moves = [
+        run["action"].eq("right").tolist()
+        for _, run in drawn("random-walk", **budget).groupby("run")
+    ]
+    ours, theirs, result, errors = race_slices(
+        lambda: framed("random-walk", rlsim.learner("n-step", n=ns, alpha=alphas), **budget),
+        [
+            lambda runs=moves[i : i + 4]: [
+                peers.n_step_errors(run, n, a, truth) for run in runs for n, a in settings
+            ]
+            for i in range(0, 100, 4)
+        ],
+    )
+    assert_allclose(result.metrics["rmse"], np.ravel(errors), atol=1e-9)
+    faster("n-step sweep, against a plain loop per setting", ours, theirs, 400)
+
+
+def against_jax(name, target, **parameters):
+    os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={os.cpu_count()}"
+    os.environ["JAX_ENABLE_X64"] = "1"
+    budget = {"steps": 10**6, "runs": 16}
+    learners = rlsim.learner(name, alpha=ALPHAS, **parameters)
+    streams = [
+        each.reshape(16, -1) for each in columns(drawn("random-walk", every=10**6, **budget))
+    ]
+    forms = [
+        functools.partial(f, *streams)
+        for f in peers.jax_learners(21, ALPHAS, parameters.get("lam"))
+    ]
+    best = min(forms, key=lambda form: min(seconds(form)[0] for _ in range(2)))
+    for every, work in (
+        (10**6, "final tables"),
+        (None, "1,000 checkpoints, which JAX does not take"),
+    ):
+        ours, theirs, result, tables = race(
+            lambda every=every: framed("random-walk", learners, every=every, **budget), best
+        )
+        assert_allclose(
+            result.values["value"], tables[:, 1:-1].transpose(0, 2, 1).ravel(), atol=1e-9
+        )
+        faster(f"{name} against JAX, {work}", ours, theirs, target)
+
+
+@row
+def td0():
+    against_jax("td0", 3)
+
+
+@row
+def td_lambda():
+    against_jax("td-lambda", 5, lam=0.9)
+
+
+@row
+def states():
+    learner = rlsim.learner("td-lambda", lam=0.9, alpha=0.1)
+    for name in ("garnet", "random-walk"):
+        sources = [rlsim.source(name, states=size) for size in (100_000, 1_000)]
+        for source in sources:
+            fast, plain = (
+                framed(source, learner, steps=3000, every=3000, compiled=c) for c in (True, False)
+            )
+            assert_allclose(fast.values["value"], plain.values["value"], atol=1e-9)
+        times = race(*(functools.partial(framed, s, learner, steps=10**7) for s in sources))[:2]
+        within(f"td-lambda on a {name} of 100,000 states, against 1,000", *times, 3)
+
+
+@row
+def window():
+    learners = [rlsim.learner("n-step", n=n, alpha=0.1) for n in (512, 4)]
+    times = race(*(functools.partial(framed, "garnet", each, steps=10**7) for each in learners))[:2]
+    within("n-step at n=512, against n=4", *times, 2)
+
+
+@row
+def plain():
+    steps = [each.tolist() for each in columns(drawn("random-walk", steps=10**6))]
+    ours, theirs, result, values = race(
+        lambda: framed("random-walk", MyTD(), steps=10**6), lambda: peers.bare_td0(steps, 21, 0.1)
+    )
+    assert_allclose(result.values["value"], values[1:-1], atol=1e-9)
+    within("a plain plugin, against a bare loop", ours, theirs, 2.5)
+
+
+@row
+def blackjack():
+    totals, counts = collections.Counter(), collections.Counter()
+    ours, theirs, result, _ = race_slices(
+        lambda: framed("blackjack", "mc", episodes=500_000),
+        [
+            functools.partial(peers.gymnasium_blackjack, 25_000, seed, totals, counts)
+            for seed in range(20)
+        ],
+    )
+    for state, value, visits in result.values[["state", "value", "visits"]].to_numpy():
+        assert abs(value - totals[state] / counts[state]) < 5 * np.sqrt(
+            1 / visits + 1 / counts[state]
+        )
+    faster("Blackjack mc, against a loop over Gymnasium", ours, theirs, 200)
+
+
+@row
+def solve():
+    for name, size, solvers in (
+        ("garnet", 10**6, [peers.by_bicgstab]),
+        ("random-walk", 10**5, [peers.by_sparse_lu, peers.by_bands]),
+    ):
+        source = rlsim.source(name, states=size)
+        for solver in solvers:
+            system = peers.linear_system(source.model, source.default_gamma)
+            ours, theirs, values, exact = race(
+                functools.partial(rlsim.solve, source), functools.partial(solver, *system), 4
+            )
+            assert_allclose(values, exact[~source.model.terminal], rtol=1e-8, atol=1e-7)
+            within(f"solve, {name} of {size:,} states, against {solver.__name__}", ours, theirs, 3)
+
+
+def in_new_process(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
+
+
+def peak_megabytes(code):
+    report = "print([l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l][0])"
+    return float(in_new_process(f"{code}; {report}")) / 1e3
+
+
+@row
+def memory():
+    code = "import rlsim; rlsim.run('garnet', ['mc', 'td0'], steps={}).metrics"
+    _, short, long = (peak_megabytes(code.format(n)) for n in (10**5, 5 * 10**6, 5 * 10**7))
+    within("peak memory at 5×10⁷ steps, against 5×10⁶", long, short, 1.1, "MB")
+
+
+@row
+def workers():
+    for kind, learner, steps in (
+        ("compiled", rlsim.learner("td-lambda", alpha=ALPHAS), 2 * 10**6),
+        ("plain", MyTD(), 200_000),
+    ):
+        work = functools.partial(
+            framed, "random-walk", learner, steps=steps, every=steps // 100, runs=24
+        )
+        two, one, shared, alone = race(*(functools.partial(work, workers=n) for n in (2, 1)))
+        pd.testing.assert_frame_equal(shared.metrics, alone.metrics, check_exact=True)
+        faster(f"two workers, {kind}, against one", two, one, 1.7)
+
+
+@row
+def help_text():
+    command = [Path(sys.executable).with_name("rlsim"), "--help"]
+    times = race(
+        lambda: subprocess.run(command, check=True, capture_output=True),
+        lambda: in_new_process("import pandas"),
+    )[:2]
+    within("rlsim --help, against importing pandas", *times, 1)
+
+
+@row
+def log():
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (10**6, 10**7):
+            frame = pd.DataFrame(
+                {
+                    "episode": (rng.random(rows) < 0.1).cumsum(),
+                    "state": rng.integers(1000, size=rows),
+                    "reward": rng.normal(size=rows).round(3),
+                }
+            )
+            for suffix, read in (("csv", pd.read_csv), ("parquet", pd.read_parquet)):
+                path = rlsim.write_table(frame, Path(folder, f"{rows}.{suffix}"))
+                ours, theirs, result, means = race(
+                    lambda path=path: framed(rlsim.source("log", path=path), "mc"),
+                    functools.partial(peers.pandas_means, read, path),
+                    4,
+                )
+                assert_allclose(result.values["value"], means, atol=1e-9)
+                peak = peak_megabytes(
+                    f"import rlsim; rlsim.run(rlsim.source('log', path='{path}'), 'mc')"
+                )
+                within(
+                    f"{rows:,} rows of {suffix} (peak {peak:.0f} MB), against pandas",
+                    ours,
+                    theirs,
+                    3,
+                )
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ROWS:
+        ROWS[name]()
