@@ -1,0 +1,193 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, stats
+
+import rlsim
+from tests.helpers import (
+    close,
+    dense_values,
+    episodes_of,
+    learned,
+    random_arrays,
+    random_mdp,
+    refused,
+)
+
+GRID = [-14, -20, -22, -14, -18, -20, -20, -20, -20, -18, -14, -22, -20, -14]
+
+
+def test_gridworld():
+    values = rlsim.solve("gridworld")
+    assert values.index.tolist() == list(range(1, 15))
+    close(values, GRID)
+    close(rlsim.expected_return("gridworld"), np.mean(GRID))
+
+
+def test_gridworld_action_values():
+    q = rlsim.solve("gridworld", predict="q")
+    close(
+        [q[11, "down"], q[7, "down"], q[1, "left"], q[1, "right"], q[1, "up"]],
+        [-1, -15, -1, -21, -15],
+    )
+
+
+def test_walks():
+    close(rlsim.solve(rlsim.source("random-walk", states=5, left_reward=0)), np.arange(1, 6) / 6)
+    n = 100_000
+    close(rlsim.solve(rlsim.source("random-walk", states=n)), np.linspace(-1, 1, n + 2)[1:-1], 1e-7)
+
+
+def test_blackjack():
+    values = rlsim.solve("blackjack")
+    assert (len(values), values.index.names) == (200, ["player", "dealer", "usable_ace"])
+    assert values[13, 2, True] == pytest.approx(-0.2772041918, abs=1e-10)
+
+
+@given(st.integers(0, 999), st.sampled_from([0.0, 0.5, 1.0]))
+def test_solve_is_the_linear_algebra(seed, gamma):
+    policy = np.random.default_rng(seed).dirichlet([1, 1], size=5)
+    expected = dense_values(*random_arrays(seed), policy, gamma)
+    policy[-1] = np.nan  # the row of a terminal state is ignored
+    close(rlsim.solve(random_mdp(seed), gamma=gamma, policy=policy), expected)
+
+
+@pytest.mark.parametrize(
+    ("source", "gamma"),
+    [
+        ({"name": "garnet", "states": 600}, 0.999),
+        ({"name": "gridworld", "size": 25}, 1.0),
+        ({"name": "gridworld", "size": 18}, 0.9),
+    ],
+)
+def test_large_models_agree_with_a_dense_solve(source, gamma):
+    model = rlsim.as_source(source).model
+    chances, n = model.probability / len(model.actions), len(model.states)
+    moves = np.zeros((n, n))
+    np.add.at(moves, (model.state, model.next_state), chances * ~model.terminated)
+    expected = np.linalg.solve(
+        np.eye(n) - gamma * moves, np.bincount(model.state, chances * model.reward, n)
+    )
+    close(rlsim.solve(source, gamma=gamma), expected[~model.terminal], 1e-8)
+
+
+def test_a_shuffled_walk_is_solved_though_iteration_stalls():
+    n = 5000
+    order = np.random.default_rng(0).permutation(n)
+    moves = sparse.diags_array([0.5, 0.5], offsets=[-1, 1], shape=(n, n)).tocsr()[order][:, order]
+    close(rlsim.fixed_point(moves, np.ones(n)), (order + 1) * (n - order), 1e-7)
+
+
+@pytest.mark.parametrize("n", [2, 400])
+def test_an_unsolvable_system_is_refused(n):
+    with refused("cannot be computed accurately"):
+        rlsim.fixed_point(sparse.eye_array(n).tocsr(), np.ones(n))
+
+
+def test_an_absorbing_state_is_terminal():
+    source = rlsim.source("model", transitions=[[0, 1], [0, 1]], rewards=[1, 0], states="AT")
+    assert rlsim.solve(source).to_dict() == {"A": 1, "T": 0}
+    for name in ("mc", "td0"):
+        assert learned(source, rlsim.learner(name, initial=5), episodes=3) == {"A": 1}
+    assert rlsim.bellman(source, 5.0)["A"] == 1
+    assert [*rlsim.evaluate_policy(source, initial=5)][-1].tolist() == [1, 0]
+
+
+def test_a_paying_loop_matters_only_where_it_can_be_reached():
+    arrays = {"transitions": np.eye(4)[[3, 2, 2, 3]], "rewards": [1, 1, 1, 0], "terminal": [3]}
+    close(rlsim.solve(rlsim.source("model", start=0, **arrays)), [1, np.nan, np.nan])
+    assert (
+        rlsim.run(rlsim.source("model", start=0, **arrays), "mc", episodes=1).metrics["rmse"][0]
+        == 0
+    )
+    with refused("state 2 has no finite value"):
+        rlsim.solve(rlsim.source("model", start=1, **arrays))
+
+
+def test_rewards_that_cancel_in_a_loop_are_still_refused():
+    with refused("no finite value"):
+        rlsim.solve(
+            rlsim.source("model", transitions=np.full((2, 2), 0.5), rewards=[[1, -1], [1, -1]])
+        )
+
+
+def test_the_lectures_sweeps():
+    v = list(itertools.islice(rlsim.evaluate_policy("gridworld"), 11))
+    close([v[0], v[1]], [np.zeros(14), -np.ones(14)])
+    close(v[2][:4], [-1.75, -2, -2, -1.75])
+    close(v[3][:3], [-2.4375, -2.9375, -3])
+    close(v[10][:3].round(1), [-6.1, -8.4, -9.0])
+    close(rlsim.bellman("gridworld", v[3], 7), v[10])
+
+
+def test_in_place_sweeps_use_new_values_at_once():
+    _, first = itertools.islice(rlsim.evaluate_policy("gridworld", in_place=True), 2)
+    close(first[:3], [-1, -1.25, -1.3125])
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("source", "gamma"), [("random-walk", 1.0), ("gridworld", 1.0), ("garnet", 0.99)]
+)
+def test_the_stopping_rule_bounds_the_true_error(source, gamma, in_place):
+    *_, last = rlsim.evaluate_policy(
+        source, gamma=gamma, in_place=in_place, initial=3, tolerance=0.01
+    )
+    assert 1e-3 < (last - rlsim.solve(source, gamma=gamma)).abs().max() <= 0.01
+
+
+def test_an_impossible_tolerance_does_not_hang():
+    def halve(values):
+        return values // 2
+
+    with refused("may still be"):
+        list(rlsim.mdp.evaluation.until_within(0.1, np.array([4.0]), halve, lambda _: 1.0))
+
+
+@pytest.mark.parametrize("n", [1, 3])
+def test_target_moments_match_sampled_targets(n):
+    estimates, gamma = np.array([1.0, -2.0, 0.5, 3.0, 0.0]), 0.8
+    source = random_mdp(5, start=1, time_limit=n)
+    steps = rlsim.run(source, "td0", episodes=60_000, recorders="stream").tables["stream"]
+    weight = gamma ** steps.groupby("episode").cumcount()
+    parts = weight * (steps["reward"] + gamma * steps["truncated"] * estimates[steps["next_state"]])
+    targets = parts.groupby(steps["episode"]).sum()
+    mean, variance = rlsim.target_moments(source, estimates, n, gamma=gamma).loc[1]
+    assert mean == pytest.approx(targets.mean(), abs=4 * targets.sem())
+    assert variance == pytest.approx(targets.var(), rel=0.03)
+
+
+def test_longer_targets_have_less_bias_and_more_variance():
+    moments = [rlsim.target_moments("random-walk", 0.0, n) for n in (1, 4, 16, 64)]
+    biases = [(each["mean"] - rlsim.solve("random-walk")).abs().mean() for each in moments]
+    assert (np.diff(biases) < 0).all()
+    assert (np.diff([each["variance"].mean() for each in moments]) > 0).all()
+
+
+def test_the_sampler_draws_each_outcome_at_its_rate():
+    policy, start = np.tile([0.25, 0.75], (5, 1)), [0.1, 0.2, 0.3, 0.4, 0]
+    keywords = {"episodes": 30_000, "policy": policy, "recorders": "stream"}
+    steps = rlsim.run(random_mdp(7, start=start), "td0", **keywords).tables["stream"]
+    counts = steps.groupby(["state", "action", "next_state"]).size().to_numpy().reshape(4, 2, 5)
+    expected = (
+        counts.sum(axis=(1, 2), keepdims=True) * policy[:4, :, None] * random_arrays(7)[0][:4]
+    )
+    assert stats.chisquare(counts.ravel(), expected.ravel()).pvalue > 0.001
+    starts = steps.groupby("episode")["state"].first().value_counts().sort_index()
+    assert stats.chisquare(starts, 30_000 * np.array(start[:4])).pvalue > 0.001
+
+
+def test_starts_and_time_limits():
+    each = episodes_of(
+        rlsim.source("random-walk", states=3, start="each", time_limit=2), episodes=60
+    )
+    assert [steps["state"].iloc[0] for steps in each] == [1, 2, 3] * 20
+    assert all(len(steps) == 2 or steps["terminated"].iloc[-1] for steps in each)
+    assert max(map(len, each)) == 2
+    fixed = episodes_of(rlsim.source("gridworld", start=6), episodes=5)
+    assert {steps["state"].iloc[0] for steps in fixed} == {6}
+    with refused("terminal state 0"):
+        rlsim.solve(rlsim.source("gridworld", start=0))

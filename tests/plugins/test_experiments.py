@@ -1,0 +1,185 @@
+"""Each bundled experiment draws its picture, and shows what the gallery says that it shows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlsim
+from rlsim.experiment import files
+from tests.helpers import ROOT, close
+
+CLAIMS = {}
+
+
+def claim(function):
+    CLAIMS[function.__name__.replace("_", "-")] = function
+
+
+def errors(result, over="mean"):
+    return result.summary(over).set_index("learner")["rmse"]
+
+
+def curves(result):
+    return result.metrics.pivot_table("rmse", result.layout.unit, "learner")
+
+
+def surely_better(result, learner, baseline):
+    return result.compare(baseline).set_index("learner")["difference_high"][learner] < 0
+
+
+@claim
+def n_step_walk(result):
+    table = result.summary().pivot(index="n", columns="alpha", values="rmse")
+    close(table[0.0], np.sqrt(0.3))
+    best = table.min(axis=1)
+    assert best.idxmin() in (2, 4, 8)
+    assert best[1] > best.min() + 0.05 < best[64]
+    assert table.idxmin(axis=1).is_monotonic_decreasing
+
+
+@claim
+def gridworld_sweeps(result):
+    kept = result.tables["snapshots"].set_index("step")
+    names = rlsim.source("gridworld").model.actions.tolist()
+
+    def is_optimal(k):
+        rows = [
+            [name in actions for name in names] for actions in ["up", *kept.loc[k, "greedy"], "up"]
+        ]
+        policy = np.array(rows) / np.sum(rows, axis=1, keepdims=True)
+        return np.allclose(
+            rlsim.solve("gridworld", policy=policy), rlsim.solve("gridworld", policy="optimal")
+        )
+
+    assert [is_optimal(k) for k in (2, 3, 10, 200)] == [False, True, True, True]
+
+
+@claim
+def gridworld_convergence(result):
+    rates = (curves(result) / curves(result).shift()).iloc[60:]
+    assert (rates.std() < 1e-4).all()
+    assert rates["in place"].max() < rates["synchronous"].min() < 1
+
+
+@claim
+def blackjack(result):
+    kept = result.tables["snapshots"]
+    error = (
+        (kept["value"] - kept["true_value"])
+        .abs()
+        .groupby([kept["episode"], kept["usable_ace"]])
+        .mean()
+    )
+    assert error[10_000, True] > 2 * error[10_000, False]
+    assert (error[500_000] < error[10_000] / 4).all()
+
+
+@claim
+def mc_vs_td(result):
+    by_algorithm = result.summary().groupby("algorithm")["rmse"]
+    assert by_algorithm.max()["td0"] < by_algorithm.min()["mc"]
+
+
+@claim
+def batch_mc_vs_td(result):
+    assert surely_better(result, "batch TD", "batch MC")
+
+
+@claim
+def first_vs_every(result):
+    assert surely_better(result, "MC(visit=first)", "MC(visit=every)")
+    assert (curves(result).loc[100] < curves(result).loc[10] / 2.5).all()
+
+
+@claim
+def bias_variance(result):
+    table = result.bias_variance().set_index("n")
+    assert table["variance"].is_monotonic_increasing
+    assert table.loc[:16, "bias2"].is_monotonic_decreasing
+    assert table["mse"].idxmin() in (8, 16)
+
+
+@claim
+def initial_values(result):
+    final = errors(result, "final")
+    assert final["MC(initial=5)"] < 1.2 * final["MC(initial=0.5)"]
+    assert final["TD(initial=5)"] > 10 * final["TD(initial=0.5)"]
+
+
+@claim
+def step_sizes(result):
+    early, late = curves(result).loc[500:1000].mean(), curves(result).loc[4500:].mean()
+    assert late["constant(alpha=0.1)"] > 0.85 * early["constant(alpha=0.1)"]
+    assert late["decaying(decay=0.6)"] < 0.75 * early["decaying(decay=0.6)"]
+    assert (late.idxmin(), late.idxmax()) == ("default", "decaying(decay=1)")
+
+
+@claim
+def lambda_sweeps(result):
+    assert result.best()["lam"].between(0.4, 0.95).all()
+    summary = result.summary()
+    assert set(summary.loc[summary["diverged"] > 0, "trace"]) == {"accumulating"}
+
+
+@claim
+def forward_backward(result):
+    forward, backward = result.values["value"].to_numpy().reshape(2, -1)
+    assert np.abs(forward).max() > 0.1
+    close(forward, backward)
+
+
+@claim
+def waiting_td(result):
+    exact, waiting, eager = curves(result).loc[4000:32_000:40].to_numpy().T
+    np.testing.assert_allclose(waiting, exact, rtol=0.06)
+    assert (eager < exact / 4).all()
+
+
+@claim
+def long_trajectory(result):
+    final, mean_value = errors(result, "final"), result.values["true_value"].mean()
+    for horizon in (10, 30):
+        assert final[f"MC(horizon={horizon})"] == pytest.approx(0.9**horizon * mean_value, rel=0.05)
+    assert max(final["MC(horizon=100)"], final["TD(0)"]) < 0.02
+
+
+@claim
+def aliasing(result):
+    final = errors(result, "final")
+    assert final["mc"] < 0.03
+    assert min(final["td0"], final["batch-td"]) > 0.3
+
+
+@claim
+def time_step(result):
+    best = result.summary(by_source=True).pivot_table("rmse", "source_dt", "algorithm", "min")
+    assert best["mc"].max() < 0.05
+    assert best.loc[:0.1, "td0"].is_monotonic_decreasing
+    assert best.loc[0.001, "td0"] > 0.45
+
+
+@claim
+def off_policy_blackjack(result):
+    squared = result.metrics.assign(square=result.metrics["rmse"] ** 2).pivot_table(
+        "square", "episode", "weighting"
+    )
+    assert squared.loc[:10, "ordinary"].mean() > 2 * squared.loc[:10, "weighted"].mean()
+    start = result.values.query("player == 13 and dealer == 2 and usable_ace")
+    close(start.groupby("weighting")["value"].mean(), -0.2772, 0.02)
+
+
+@claim
+def policy_iteration(table):
+    best = rlsim.expected_return("blackjack", policy="optimal")
+    close(table["exact"].iloc[-1], best)
+    assert (table[["mc", "td0"]].iloc[0] < best - 0.25).all()
+    assert (table[["mc", "td0"]].iloc[2:] > best - 0.01).all(axis=None)
+
+
+@pytest.mark.parametrize("name", files.bundled())
+def test_claims(name, cli, tmp_path):
+    assert "figure.png" in cli("run", name, "--out", "out")
+    assert (tmp_path / "out/figure.png").read_bytes().startswith(b"\x89PNG")
+    assert f"rlsim run {name}`" in (ROOT / "docs/gallery.md").read_text(encoding="utf-8")
+    saved = (tmp_path / "out/experiment.json").exists()
+    CLAIMS[name](rlsim.load("out") if saved else pd.read_csv("out/summary.csv"))

@@ -1,0 +1,162 @@
+import json
+import re
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import rlsim
+from rlsim.results import export
+from tests.helpers import close, refused
+
+LABELS = [
+    "=1+1",
+    "{=A1}",
+    "-2+3",
+    "@x",
+    "$a_b^{$ 100% #1 & ~\\",
+    "a|b *c* <i>",
+    "[x] λ",
+    "_hidden",
+    "http://example.com",
+]
+
+
+@pytest.fixture(scope="module")
+def result():
+    learners = [rlsim.learner("td0", alpha=0.1 * i, label=label) for i, label in enumerate(LABELS)]
+    return rlsim.run("random-walk", learners, episodes=3, runs=4)
+
+
+@pytest.mark.parametrize(
+    ("format", "read"),
+    [
+        ("csv", pd.read_csv),
+        ("parquet", pd.read_parquet),
+        ("jsonl", lambda p: pd.read_json(p, lines=True)),
+        ("xlsx", pd.read_excel),
+    ],
+)
+def test_numbers_read_back(result, format, read):
+    paths = result.export("out", format, baseline="@x")
+    assert [path.stem for path in paths] == ["metrics", "values", "summary", "comparison"]
+    for path, frame in zip(
+        paths, (result.metrics, result.values, result.summary(), result.compare("@x")), strict=True
+    ):
+        assert list(read(path)) == list(frame)
+        numeric = frame.select_dtypes("number")
+        close(read(path)[list(numeric)].astype(float), numeric, 1e-12)
+
+
+def test_labels_stay_text_in_spreadsheets(result):
+    (sheet,) = result.export("out", "xlsx", tables="summary")
+    cells = openpyxl.load_workbook(sheet).active["A"][1:]
+    assert [(c.value, c.data_type, c.hyperlink) for c in cells] == [
+        (label, "s", None) for label in LABELS
+    ]
+    (text,) = result.export("out", tables="summary")
+    assert pd.read_csv(text)["learner"].tolist()[:4] == ["'=1+1", "{=A1}", "'-2+3", "'@x"]
+
+
+def test_latex():
+    frame = pd.DataFrame(
+        {
+            "learner": ["[a_b] 5% & $x^2$", "λ", "wild"],
+            "rmse": [0.25, 0.5, np.inf],
+            "rmse_low": [0.2, np.nan, np.inf],
+            "rmse_high": [0.3004, np.nan, np.inf],
+            "tiny": 1e-7,
+        }
+    )
+    assert rlsim.write_table(frame, "t.tex").read_text().splitlines() == [
+        r"\begin{tabular}{lrr}",
+        r"\toprule",
+        r"learner & rmse & tiny \\",
+        r"\midrule",
+        r"{}[a\_b] 5\% \& \$x{\textasciicircum}2\$ & {\boldmath $0.25$} [$0.20$, $0.30$] & $1\times10^{-7}$ \\",
+        r"\ensuremath{\lambda} & $0.5$ & $1\times10^{-7}$ \\",
+        r"wild & $\infty$ & $1\times10^{-7}$ \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+
+
+def test_markdown(result):
+    lines = (
+        result.export("out", "markdown", tables="summary")[0]
+        .read_text(encoding="utf-8")
+        .splitlines()
+    )
+    assert lines[0] == "| learner | runs | diverged | rmse |"
+    assert {len(re.split(r"(?<!\\)\|", line)) for line in lines} == {6}
+    assert lines[7].startswith(r"| a\|b \*c\* \<i\> |")
+    assert [i for i, line in enumerate(lines[2:]) if "| **" in line] == [
+        result.summary()["rmse"].idxmin()
+    ]
+
+
+def test_json_has_no_bare_infinity():
+    path = rlsim.write_table(pd.DataFrame({"x": [np.inf, np.nan], "s": [(1, 2), None]}), "t.jsonl")
+    assert [json.loads(line) for line in path.read_text().splitlines()] == [
+        {"x": "inf", "s": "(1, 2)"},
+        {"x": None, "s": None},
+    ]
+
+
+def test_nothing_is_overwritten_or_half_written_unasked(result, tmp_path, monkeypatch):
+    (tmp_path / "summary.csv").write_text("mine")
+    with refused("summary.csv exists"):
+        result.export(".")
+    monkeypatch.setattr(export, "_SHEET_ROWS", 200)
+    with refused("a sheet holds 200"):
+        result.export(".", "xlsx")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("summary.csv", "mine")
+    ]
+    result.export(".", overwrite=True)
+    assert len(pd.read_csv("summary.csv")) == len(LABELS)
+
+
+def test_a_result_shows_as_a_table(result):
+    assert "<td>a|b *c* &lt;i&gt;</td>" in result._repr_html_()
+    assert "=1+1" in repr(result)
+
+
+def test_curves_are_the_means_with_literal_labels(result):
+    figure = result.plot()
+    assert isinstance(figure, Figure)
+    figure.savefig("out.svg")
+    close(
+        [line.get_ydata() for line in figure.axes[0].lines],
+        result.metrics.pivot_table("rmse", "learner", "episode"),
+    )
+    assert [text.get_text().replace(r"\$", "$") for text in figure.legends[0].texts] == LABELS
+    assert len(figure.axes[0].collections) == len(LABELS)
+
+
+def test_a_hundred_settings_keep_a_short_legend():
+    result = rlsim.run(
+        "random-walk",
+        ["mc", rlsim.learner("n-step", n=range(1, 11), alpha=np.arange(10) / 10)],
+        episodes=2,
+        runs=2,
+    )
+    assert len(result.plot().legends[0].texts) <= 14
+    figure = result.plot(x="alpha")
+    close(
+        [line.get_ydata() for line in figure.axes[0].lines[1:]],
+        result.summary()["rmse"][1:].to_numpy().reshape(10, 10),
+    )
+    close(figure.axes[0].lines[0].get_ydata(), result.summary()["rmse"][0])
+    with refused("did you mean 'alpha'"):
+        result.plot(x="alpah")
+
+
+def test_maps_hold_the_values():
+    result = rlsim.run("gridworld", ["mc", "td0"], episodes=9)
+    with refused("mix several values of learner"):
+        result.plot_values(x="column", y="row")
+    *_, exact, _ = result.plot_values(x="column", y="row", columns="learner").axes
+    close(exact.images[0].get_array().filled(0)[0], [0, -14, -20, -22])

@@ -1,0 +1,114 @@
+import attrs
+import numpy as np
+import pytest
+
+import rlsim
+from tests.helpers import MyTD, learned, refused, table
+
+
+def test_sweeps_make_a_grid_with_readable_unique_labels():
+    learners = [
+        rlsim.learner("n-step", n=range(1, 3), alpha=np.array([0.1, 0.1 + 0.2])),
+        rlsim.learner("td0", alpha=(0.5, 1), decay=1, label="mine"),
+        *("mc", "mc", MyTD(alpha=0.2)),
+    ]
+    result = rlsim.run("random-walk", learners, episodes=2, runs=3)
+    assert result.summary()["learner"].tolist() == [
+        *(f"n-step(n={n}, alpha={alpha})" for n in (1, 2) for alpha in (0.1, 0.3)),
+        *("mine(alpha=0.5)", "mine(alpha=1)", "mc", "mc #2", "MyTD(alpha=0.2)"),
+    ]
+    described = [
+        "learner",
+        "algorithm",
+        "initial",
+        "alpha",
+        "decay",
+        "n",
+        "visit",
+        "horizon",
+        "weighting",
+        "drop_cut",
+        "run",
+    ]
+    assert list(result.metrics) == [*described, "episode", "step", "diverged", "rmse"]
+    assert list(result.values) == [*described, "state", "value", "visits", "true_value"]
+    assert (len(result.metrics), len(result.values)) == (9 * 3 * 2, 9 * 3 * 19)
+    assert set(result.metrics.query("n == 2")["algorithm"]) == {"n-step"}
+
+
+def test_twins_keep_their_learners_in_order():
+    grid = rlsim.learner("n-step", alpha=[0.1, None, 0.3], n=[1, 5])
+    each = [table("random-walk", spec, episodes=3) for spec in grid]
+    np.testing.assert_array_equal(table("random-walk", grid, episodes=3), np.concatenate(each))
+
+
+def test_initial_values_by_label():
+    frozen = rlsim.learner("td0", alpha=0, initial={1: 0.25, "3": 2})
+    walk = rlsim.source("random-walk", states=3)
+    assert learned(walk, frozen, episodes=1) == {1: 0.25, 2: 0, 3: 2}
+    assert table(walk, frozen, episodes=1, predict="q").tolist() == [0.25, 0.25, 0, 0, 2, 2]
+
+
+def test_a_source_follows_a_change_of_its_parameters():
+    walk = rlsim.source("random-walk")
+    assert walk.n_states == 21
+    walk.states = 5
+    assert walk.n_states == 7
+
+
+@attrs.define
+class Clashes(rlsim.Learner):
+    step: int = 1
+
+
+class OwnInit(rlsim.Learner):
+    def __init__(self, alpha=0.1):
+        self.alpha = alpha
+
+
+class Undecorated(rlsim.Learner):
+    alpha: float = 0.1
+
+
+@pytest.mark.parametrize(
+    ("learner", "keywords", "message"),
+    [
+        ("td-lamda", {}, "unknown learner 'td-lamda'; did you mean 'td-lambda'"),
+        ("garnet", {}, "garnet is a source, not a learner"),
+        (3, {}, "a learner is a name or a subclass"),
+        ([], {}, "at least one source and one learner"),
+        ({"name": "td0", "alpah": 1}, {}, "parameter 'alpah' of td0; did you mean 'alpha'"),
+        ({"name": "td-lambda", "lam": 1.5}, {}, "td-lambda: 'lam' must be <= 1: 1.5"),
+        ({"name": "td-lambda", "lam": -0.1}, {}, "'lam' must be >= 0"),
+        ({"name": "td-lambda", "trace": "replace"}, {}, "did you mean 'replacing'"),
+        ({"name": "td0", "alpha": [0.1, np.nan]}, {}, "alpha must be a finite number"),
+        ({"name": "td0", "alpha": "0.1"}, {}, "alpha must be a number"),
+        ({"name": "td0", "alpha": []}, {}, "sweep over alpha is empty"),
+        ({"name": "n-step", "n": 2.5}, {}, "n must be a whole number"),
+        ({"name": "n-step", "n": True}, {}, "n must be a whole number"),
+        ({"name": "n-step", "n": range(1, 10**4), "alpha": range(10**4)}, {}, "the limit is"),
+        ({"name": "td0", "initial": {99: 1}}, {}, "unknown state 99"),
+        ({"name": "td0", "initial": {1: np.nan}}, {}, "initial value of 1"),
+        (MyTD(alpha=np.inf), {}, "finite"),
+        (Clashes, {}, "parameter 'step', and that column name is taken"),
+        (OwnInit(0.5), {}, "mark the class @attrs.define"),
+        ({"name": Undecorated, "alpha": 1}, {}, "must be marked @attrs.define"),
+        ("td0", {"gamma": 1.1}, "gamma must be a number from 0 to 1"),
+        ("td0", {"gamma": np.nan}, "gamma must be a finite number"),
+        ("td0", {"episodes": None}, "give episodes or steps"),
+        ("td0", {"steps": 5}, "not both"),
+        ("td0", {"runs": 0}, "'runs' must be >= 1"),
+        ("td0", {"workers": 0}, "workers must be"),
+        ("td0", {"predict": "Q"}, "did you mean 'q'"),
+        ("td0", {"policy": "optimel"}, "did you mean 'optimal'"),
+        ("td0", {"policy": np.full((21, 2), 0.4)}, "in state 1 the policy sums to 0.8, not 1"),
+        ("td0", {"policy": np.full((21, 2), np.nan)}, "negative or NaN"),
+        ("td0", {"policy": np.ones((19, 2))}, r"shaped \[n_states, n_actions\] = \[21, 2\]"),
+        ("td0", {"runs": 10**10}, r"needs about [\d,.]+ GB .* lower runs"),
+    ],
+)
+def test_bad_input_is_refused_in_one_line_before_any_work(learner, keywords, message, tmp_path):
+    with refused(message) as caught:
+        rlsim.run("random-walk", learner, **{"episodes": 1, "out": "out"} | keywords)
+    assert "\n" not in str(caught.value)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,79 @@
+import attrs
+import pytest
+
+import rlsim
+from tests.helpers import MyTD, close, log_of, refused, table
+
+
+@attrs.define
+class Negates(rlsim.Learner):
+    inner: object = "mc"
+    shift: int = 0
+
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.child = rlsim.Children(self, self.inner, run)
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch):
+        self.child.feed(batch.replace(reward=-batch.reward, state=batch.state + self.shift))
+        self.values = self.child.values[0]
+
+
+class NegatesEachStep(rlsim.Learner):
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.child = rlsim.Child(self, "batch-td", run)
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        self.child.feed(transition._replace(reward=-transition.reward))
+        self.values = self.child.values
+
+
+@pytest.mark.parametrize(
+    ("parent", "alone"),
+    [
+        (Negates(), "mc"),
+        (Negates(inner=MyTD()), MyTD()),
+        (Negates(inner="ensemble"), "ensemble"),
+        (NegatesEachStep, "batch-td"),
+    ],
+)
+def test_children_learn_from_rewritten_transitions(parent, alone):
+    close(table("gridworld", parent, episodes=5), -table("gridworld", alone, episodes=5))
+
+
+def test_children_take_their_parents_initial_unless_they_have_their_own():
+    members = [rlsim.learner("td0", alpha=0), rlsim.learner("td0", alpha=0, initial=10)]
+    assert table(log_of("A 1 end"), rlsim.learner("ensemble", members=members, initial=2)) == [6]
+
+
+def test_equal_children_draw_different_numbers_and_hear_the_run_end():
+    drawn = []
+
+    class Draws(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_end(self):
+            drawn.append(self.rng.random())
+
+    for _ in range(2):
+        rlsim.run("gridworld", rlsim.learner("ensemble", members=[Draws, Draws]), episodes=1)
+    assert drawn[0] != drawn[1]
+    assert drawn[:2] == drawn[2:]
+
+
+def test_a_rewritten_state_cannot_leave_the_table():
+    with pytest.raises(IndexError, match="outside"):
+        rlsim.run("gridworld", Negates(shift=99), episodes=1)
+
+
+def test_a_childs_refusal_is_its_parents():
+    with refused("ensemble.*MyTD would learn the behaviour's values"):
+        rlsim.run(
+            "gridworld",
+            rlsim.learner("ensemble", members=[MyTD]),
+            episodes=1,
+            policy="optimal",
+            behaviour="uniform",
+        )
