@@ -25,6 +25,11 @@ def read_only(array: _A) -> _A:
     return view
 
 
+def sums(bins: Ints, weights: Array, size: int) -> Floats:
+    """The total weight in each of `size` bins."""
+    return np.asarray(np.bincount(bins, weights, size), float)
+
+
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     """Zeros that begin on a cache line, so that no vector of a kernel straddles two."""
     size = math.prod(shape)

@@ -31,9 +31,13 @@ _PLAIN = {
 }
 
 
-@functools.cache
 def annotations(cls: type) -> dict[str, tuple[Any, ...]]:
     """Each parameter of an attrs class, with the types that it may take."""
+    return _annotations(cls)
+
+
+@functools.cache
+def _annotations(cls: type) -> dict[str, tuple[Any, ...]]:
     with contextlib.suppress(NameError):  # a name that only type checkers import
         attrs.resolve_types(cls)
     return {

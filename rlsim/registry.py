@@ -58,7 +58,13 @@ def find(plugin: object, kind: type[_P]) -> type[_P]:
 
 def name_of(plugin: type) -> str:
     """The name under which a class is installed, or else the class's own."""
-    return _installed_names().get((plugin.__module__, plugin.__qualname__), plugin.__name__)
+    for name, module, attribute in _targets():
+        if (
+            attribute == plugin.__name__
+            and getattr(sys.modules.get(module), attribute, None) is plugin
+        ):
+            return name
+    return plugin.__name__
 
 
 def twin_for(learner: type[Learner]) -> type[Twin] | None:
@@ -123,8 +129,8 @@ def _import_file(file: Path) -> types.ModuleType:
 
 
 @functools.cache
-def _installed_names() -> dict[tuple[str, str], str]:
-    return {(entry.module, entry.attr): entry.name for entry in entry_points()}
+def _targets() -> list[tuple[str, str, str]]:
+    return [(entry.name, entry.module, entry.attr) for entry in entry_points()]
 
 
 def _subclasses(base: type[Twin]) -> Iterator[type[Twin]]:

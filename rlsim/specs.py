@@ -48,7 +48,7 @@ class Spec(Generic[_P]):
     @functools.cached_property
     def key(self) -> int:
         """A number made from the class and the parameters, the same in every process."""
-        text = json.dumps([self.plugin.__qualname__, describe(self.parameters)], sort_keys=True)
+        text = json.dumps([self.plugin.__name__, describe(self.parameters)], sort_keys=True)
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:16])
 
     def build(self) -> _P:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, SupportsInt
 
 import attrs
 import numpy as np
@@ -43,7 +43,7 @@ class States:
     def __len__(self) -> int:
         return len(self.labels) * self._width
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: SupportsInt) -> Any:
         state, action = divmod(int(index), self._width)
         label = self.labels.item(state)
         return label if self.actions is None else (label, self.actions.item(action))

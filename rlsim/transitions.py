@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,7 +51,7 @@ class Column:
         self.name = name
 
     def __get__(self, batch: Any, owner: type) -> Array:
-        column: Array = batch.rows[self.name] if batch is not None else self
+        column: Array = cast(Array, self) if batch is None else batch.rows[self.name]
         return column
 
     def __set__(self, batch: Any, value: Any) -> None:

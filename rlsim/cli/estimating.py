@@ -17,12 +17,14 @@ _SEVERAL = ("episode", "state", "next_state", "group")
 @click.option("--state", multiple=True, help="The column(s) naming the state.")
 @click.option("--reward", help="The reward for leaving that state.")
 @click.option("--order", help="Numbers, dates or times that order an episode's rows.")
+@click.option("--action", help="The action taken.")
 @click.option("--next-state", multiple=True, help="The column(s) naming the next state.")
 @click.option("--terminated", help='Flags that an episode finished, or "column=value".')
 @click.option("--truncated", help="Flags that an episode was cut.")
 @click.option("--group", multiple=True, help="Resample these, such as games, not episodes.")
 @click.option("--probability", help="Off-policy: the logged action's probability.")
 @click.option("--target-probability", help="Off-policy: its probability under the target.")
+@click.option("--rho", help="Off-policy: the ratio of the two, in their place.")
 @click.option("--drop-unfinished", is_flag=True, help="Leave out the episodes that were cut.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
 @click.option("--encoding", help="For text files.  [default: utf-8]")
@@ -66,9 +68,10 @@ def estimate(
     )
     table = rlsim.estimate(log, chosen, gamma=gamma, resamples=resamples, seed=seed)
 
-    recording, dropped = log.logged.recording, log.logged.dropped
-    cut = f"{dropped:,} cut ones dropped" if dropped else f"{recording.cut.sum():,} cut"
-    click.echo(f"{len(recording.cut):,} episodes ({cut}), {recording.bounds[-1]:,} steps")
+    cut, dropped = log.logged.cut, log.drop_unfinished
+    fate = "cut and dropped" if dropped else "cut"
+    steps = log.logged.recording.bounds[-1]
+    click.echo(f"{len(cut):,} episodes ({cut.sum():,} {fate}), {steps:,} steps")
     wide = _side_by_side(table)
     click.echo(f"Values at gamma={gamma:g}{', with 95% intervals' * bool(resamples)}:\n")
     print_table(wide.head(_LONGEST_TABLE))

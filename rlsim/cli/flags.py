@@ -12,7 +12,8 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
     """The table that an experiment file would hold for this plugin, from its text or words."""
     words = [text] if isinstance(text, str) else list(text)
     try:
-        name, *settings = _split(words[0]) if len(words) == 1 and "=" in words[0] else words
+        lone_file = ".py:" in words[0] and "=" not in words[0]  # whose path may hold spaces
+        name, *settings = words if lone_file or len(words) > 1 else _split(words[0])
     except ValueError:
         raise InputError(f"cannot read {text!r}: expected NAME key=value ...") from None
     table: dict[str, Any] = {"name": name}

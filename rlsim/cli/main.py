@@ -1,5 +1,7 @@
 """The `rlsim` command."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -36,6 +38,8 @@ def main() -> None:
 
     Start with: rlsim run n-step-walk
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every console can show λ
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for command in (

@@ -65,7 +65,7 @@ class Experiment:
         (default,) = as_specs(DEFAULT_RECORDER, Recorder)
         if not any(issubclass(spec.plugin, default.plugin) for spec in watchers):
             watchers.insert(0, default)
-        hooks.subscriptions(tuple(spec.plugin for spec in watchers))
+        hooks.subscriptions(spec.plugin for spec in watchers)
 
         learner_rows, source_rows = _learner_rows(specs), _source_rows(sources)
         taken = _taken_columns(specs, source_rows)
@@ -74,6 +74,10 @@ class Experiment:
         resampled = any(plan.run.problem.resampled for plan in plans)
         layout = Layout(learner_rows, source_rows, plans[0].run.budget.unit, resampled)
         return cls(sources, specs, watchers, options, layout, plans)
+
+    @property
+    def specs(self) -> list[Spec[Any]]:
+        return [*self.sources, *self.learners, *self.recorders]
 
     def resolved(self) -> dict[str, Any]:
         """The experiment as JSON data, with every default filled in."""

@@ -118,7 +118,9 @@ def _table(given: Any, _: object) -> dict[str, Any]:
 
 def _checking_keys(cls: type, converter: cattrs.Converter) -> Any:
     """Check keys and plain values as for any parameters, then let cattrs build the nested parts."""
-    build = cattrs.gen.make_dict_structure_fn(cls, converter, _cattrs_detailed_validation=False)
+    build: Any = cattrs.gen.make_dict_structure_fn(
+        cls, converter, _cattrs_detailed_validation=False
+    )
     owner = "[report]" if cls is Report else "the experiment"
 
     def hook(given: Any, _: type) -> Any:

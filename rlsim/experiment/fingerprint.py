@@ -42,8 +42,7 @@ def fingerprint(experiment: Experiment) -> dict[str, str]:
 
 def code_fingerprint(experiment: Experiment) -> dict[str, str]:
     code: dict[str, dict[type, None]] = {}
-    specs: list[Spec[Any]] = [*experiment.sources, *experiment.learners, *experiment.recorders]
-    for spec in specs:
+    for spec in experiment.specs:
         code.setdefault(spec.name, {})[spec.plugin] = None
     for seat in experiment.plans[0].lineup.seats:
         if seat.twin:
@@ -69,7 +68,7 @@ class _Digest:
     def of(self, value: Any, depth: int = 0) -> bytes:
         digest = hashlib.sha256()
         for piece in self._pieces(value, depth):
-            digest.update(piece if isinstance(piece, bytes | np.ndarray) else self.of(*piece))
+            digest.update(piece if isinstance(piece, bytes | memoryview) else self.of(*piece))
         return digest.digest()[:8]
 
     def _pieces(self, value: Any, depth: int) -> Iterator[Any]:
@@ -84,7 +83,7 @@ class _Digest:
             elif value.dtype == object:
                 yield repr(value.tolist()).encode()
             else:
-                yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+                yield np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
         elif isinstance(value, pd.Series | pd.DataFrame):
             yield pd.util.hash_pandas_object(value).to_numpy(), depth
         elif isinstance(value, Mapping):

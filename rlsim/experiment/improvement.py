@@ -71,7 +71,7 @@ def _learned(
     keywords: dict[str, Any],
 ) -> Iterator[Iterate]:
     model, by_action = source.model, keywords["predict"] == "q"
-    once = {"every": keywords.get("episodes") or keywords.get("steps")}
+    once: dict[str, Any] = {"every": keywords.get("episodes") or keywords.get("steps")}
     for seed in seeds:
         exploring = (1 - explore) * policy + explore * uniform(model.available)
         rows = run(source, learner, policy=exploring, seed=seed, **once | keywords).values

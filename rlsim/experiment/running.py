@@ -88,7 +88,7 @@ def open_folder(
     workers.checked(team_size)
     memory.spare_copies(experiment)
     packages = dict.fromkeys(_RECORDED_PACKAGES)
-    for spec in (*experiment.sources, *experiment.learners, *experiment.recorders):
+    for spec in experiment.specs:
         packages.update(dict.fromkeys(registry.packages_providing(spec.name)))
     versions = {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}
     manifest = Manifest(
@@ -121,5 +121,5 @@ def perform(
             show=lambda done: bar.update(first + done - bar.n),
         )
     if folder is not None:
-        folder.flush()
+        folder.close()
     return Result(experiment.layout, Part.join(parts).first_runs(n_runs), experiment.resolved)

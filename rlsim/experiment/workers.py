@@ -103,7 +103,7 @@ class Crew:
 
 
 def _suits_threads(plan: Plan) -> bool:
-    watching = hooks.subscriptions(tuple(spec.plugin for spec in plan.recorders))
+    watching = hooks.subscriptions(spec.plugin for spec in plan.recorders)
     return (
         plan.run.problem.releases_gil
         and plan.run.budget.every >= _LONG_BATCH

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from rlsim.arrays import Array, Floats, Ints, Mask
+from rlsim.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.errors import InputError
 from rlsim.kernels import kernel
 from rlsim.mdp import linear
@@ -61,7 +61,7 @@ class MarkovChain:
 
     def expected(self, by_outcome: Array) -> Floats:
         """The mean of a quantity over the outcomes of each state."""
-        return np.bincount(self.model.state, self.chances * by_outcome, len(self.policy)) * 1.0
+        return sums(self.model.state, self.chances * by_outcome, len(self.policy))
 
     def matrix(self, by_outcome: Array) -> Matrix:
         """Shaped [state, next state]: a quantity of each outcome, times its probability."""

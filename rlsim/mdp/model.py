@@ -1,6 +1,7 @@
 """A finite MDP, stored as its list of outcomes."""
 
 import functools
+import math
 from collections.abc import Hashable, Iterable
 from typing import Self
 
@@ -8,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlsim.arrays import Array, Floats, Ints, Mask
+from rlsim.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.errors import InputError
 from rlsim.states import States, as_labels
 
@@ -61,10 +62,9 @@ class Model:
         names = as_labels(actions)
         given = np.broadcast_arrays(state, action, next_state, probability, reward, terminated)
         cls.refuse_oversize(max(given[0].size, len(labels) * len(names)))
-        kinds = (np.int64, np.int64, np.int64, np.float64, np.float64, np.bool_)
-        s, a, after, p, r, ends = (
-            np.asarray(column, kind).ravel() for column, kind in zip(given, kinds, strict=True)
-        )
+        s, a, after = (np.asarray(column, np.int64).ravel() for column in given[:3])
+        p, r = (np.asarray(column, float).ravel() for column in given[3:5])
+        ends: Mask = np.asarray(given[5], bool).ravel()
         is_terminal = np.zeros(len(labels), bool)
         is_terminal[_indices("terminal", terminal, len(labels))] = True
         _indices("state", s, len(labels))
@@ -75,7 +75,7 @@ class Model:
         if is_terminal.any() or not p.all() or (s[1:] < s[:-1]).any():
             keep = np.flatnonzero(~is_terminal[s] & (p != 0))
             keep = keep[np.argsort(s[keep], kind="stable")]
-        s, a, after, p, r, ends = (column[keep] for column in (s, a, after, p, r, ends))
+        s, a, after, p, r, ends = s[keep], a[keep], after[keep], p[keep], r[keep], ends[keep]
         if is_terminal.any():
             ends = ends | is_terminal[after]
         anywhere = ~is_terminal / max((~is_terminal).sum(), 1)
@@ -118,7 +118,7 @@ class Model:
     def expected(self, by_outcome: Array | float) -> Floats:
         """Shaped [state, action]: the mean of a quantity over each action's outcomes."""
         weights = self.probability * by_outcome
-        return np.bincount(self.pair, weights, np.prod(self.shape)).reshape(self.shape) * 1.0
+        return sums(self.pair, weights, math.prod(self.shape)).reshape(self.shape)
 
     def action_values(self, values: Floats, gamma: float) -> Floats:
         """Q(s, a) = E[R + γ V(S′) | s, a], shaped [state, action]."""

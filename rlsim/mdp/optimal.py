@@ -53,7 +53,7 @@ def optimal_policy(model: Model, gamma: float) -> Floats:
 
 def _resting_actions(model: Model) -> Mask:
     """The actions by which a state can go round for ever with no reward."""
-    resting = model.available & (model.expected(model.terminated | (model.reward != 0)) == 0)
+    resting: Mask = model.available & (model.expected(model.terminated | (model.reward != 0)) == 0)
     while resting.any():
         moves = MarkovChain(model, uniform(resting)).moves
         _, component = csgraph.connected_components(linear.graph(moves), connection="strong")

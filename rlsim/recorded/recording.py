@@ -110,4 +110,5 @@ def _spans(bounds: Ints, chosen: Ints) -> Ints:
     """The positions covered by the chosen spans, end to end."""
     lengths = bounds[chosen + 1] - bounds[chosen]
     offsets = bounds[chosen] - (lengths.cumsum() - lengths)
-    return np.arange(lengths.sum()) + offsets.repeat(lengths)
+    positions: Ints = np.arange(lengths.sum()) + offsets.repeat(lengths)
+    return positions

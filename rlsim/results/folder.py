@@ -1,11 +1,13 @@
 """The saved folder: `experiment.json`, and finished runs under `runs/`. See docs/saving.md."""
 
+import collections
 import contextlib
 import json
 import logging
-import math
+import threading
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,8 +23,8 @@ from rlsim.results.parts import Part
 FORMAT = 1
 
 _MANIFEST, _LOCK, _RUNS, _CONTENTS = "experiment.json", ".lock", "runs", "part.json"
-_FLUSH_SECONDS = 0.25
-"""Runs that finish faster than this are saved together."""
+_PAUSE_SECONDS = 0.25
+"""Between saves. The runs that finish meanwhile are saved together."""
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 
 
@@ -74,8 +76,11 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.parts: list[Part] = []
-        self._unsaved: list[Part] = []
-        self._flushed_at = -math.inf
+        self._unsaved: collections.deque[Part] = collections.deque()
+        # Saving has a thread of its own, so neither a slow run nor Ctrl-C can hold it up.
+        self._writer = ThreadPoolExecutor(1)
+        self._saves: collections.deque[Future[None]] = collections.deque()
+        self._hurry = threading.Event()
 
     @classmethod
     @contextlib.contextmanager
@@ -90,29 +95,36 @@ class Folder:
                 raise InputError(f"another process is writing to {path}") from None
             folder = cls(path)
             folder._take_up(manifest)
-            held.callback(folder.flush)  # after Ctrl-C or a failure too
+            held.callback(folder.close)  # after Ctrl-C or a failure too
             yield folder
 
     def add(self, part: Part) -> None:
         self._unsaved.append(part)
-        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
-            self.flush()
+        self._saves.append(self._writer.submit(self._save))
+        while self._saves and self._saves[0].done():
+            self._saves.popleft().result()
 
-    def flush(self) -> None:
-        if not self._unsaved:
+    def close(self) -> None:
+        """Wait until all that was added is on disk."""
+        self._hurry.set()
+        self._writer.shutdown()
+        while self._saves:
+            self._saves.popleft().result()
+
+    def _save(self) -> None:
+        waiting = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
+        if not waiting:
             return
-        part = Part.join(self._unsaved)
+        part = Part.join(waiting)
         place = self.path / _RUNS / "{:04}-{:06}".format(*part.jobs[0])
-        if not place.exists():  # it does if Ctrl-C came just after the rename
-            with files.atomic(place) as draft:
-                draft.mkdir()
-                for name, table in part.tables.items():
-                    parquet.write(table, draft / f"{name}.parquet")
-                contents = {"runs": part.jobs, "tables": list(part.tables)}
-                (draft / _CONTENTS).write_text(json.dumps(contents))
-        self._unsaved = []
+        with files.atomic(place) as draft:
+            draft.mkdir()
+            for name, table in part.tables.items():
+                parquet.write(table, draft / f"{name}.parquet")
+            contents = {"runs": part.jobs, "tables": list(part.tables)}
+            (draft / _CONTENTS).write_text(json.dumps(contents))
         self.parts.append(_read_part(place))  # so that fresh and resumed runs look alike
-        self._flushed_at = time.monotonic()
+        self._hurry.wait(_PAUSE_SECONDS)
 
     def _take_up(self, manifest: Manifest) -> None:
         if places := _places(self.path):

@@ -27,9 +27,17 @@ class MetricsPlot(PlotOptions):
     """With `x`, what stands for a run."""
     xscale: Literal["linear", "log"] = "linear"
     yscale: Literal["linear", "log"] = "linear"
-    ylim: Sequence[float] | None = None
+    ylim: Sequence[float] | None = attrs.field(default=None)
     xlabel: str | None = None
     ylabel: str | None = None
+
+    @ylim.validator
+    def _two_numbers(self, _: object, ylim: object) -> None:
+        pair = (
+            isinstance(ylim, Sequence) and [isinstance(y, int | float) for y in ylim] == [True] * 2
+        )
+        if not (ylim is None or pair):
+            raise ValueError(f"ylim must be two numbers, not {ylim!r}")
 
 
 @attrs.frozen(kw_only=True)

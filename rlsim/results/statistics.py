@@ -83,7 +83,7 @@ def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: boo
     """Each row's difference from the baseline's, with Bonferroni's correction."""
     others = units.drop(index=baseline)
     differences = others - units.loc[baseline]
-    undecided = (np.isinf(others) & np.isinf(units.loc[baseline])).any(axis=1)
+    undecided = (others.eq(np.inf) & units.loc[baseline].eq(np.inf)).any(axis=1)
     level = 1 - _risk(confidence) / len(others)
     table = with_interval(differences, "difference", level, resampled).mask(undecided, axis=0)
     return table.assign(significant=(table["difference_low"] > 0) | (table["difference_high"] < 0))

@@ -81,7 +81,8 @@ def randomness(spec: Spec[Any]) -> None:
     """It draws only from the generator that it is given."""
     own = {"learner": "self.rng", "source": "the rng that its stream is given"}
     _expect_same(
-        *(_output(spec, ambient=seed) for seed in (0, 1)),
+        _output(spec, ambient=0),
+        _output(spec, ambient=1),
         "the same run twice, with Python's and NumPy's global generators seeded differently",
         "it uses global or unseeded randomness; draw from "
         + own.get(spec.plugin.kind, "a generator seeded by run.seed and run.index"),
@@ -98,7 +99,8 @@ def batch_size(spec: Spec[Any]) -> None:
         )
     if isinstance(spec.prototype, Learner):
         _expect_same(
-            *(teach(spec, sampled(Loop(), 60), every=every).final for every in (1, 60)),
+            teach(spec, sampled(Loop(), 60), every=1).final,
+            teach(spec, sampled(Loop(), 60), every=60).final,
             "one stream with a checkpoint after each episode, then only at the end",
             "it depends on where checkpoints or batches fall; on_checkpoint must only report",
         )

@@ -178,7 +178,8 @@ def rho(spec: Spec[Learner]) -> None:
         raise Fault(
             "6,000 episodes drawn by a behaviour that differs from the policy",
             f"the policy's values, {shown(target[lesson.scored])}",
-            f"{shown(lesson.settled[lesson.scored])}; the behaviour's are {shown(acted[lesson.scored])}",
+            f"{shown(lesson.settled[lesson.scored])}; "
+            f"the behaviour's are {shown(acted[lesson.scored])}",
             "it claims uses_rho but does not correct for the behaviour; weight each update by "
             "transition.rho",
         )

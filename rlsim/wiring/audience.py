@@ -20,7 +20,7 @@ class Audience:
         self.on_transition = [call for _, call in self._listeners["on_transition"]]
         self.on_episode_end = [call for _, call in self._listeners["on_episode_end"]]
         self.on_transitions = [call for _, call in self._listeners["on_transitions"]]
-        ending = hooks.subscriptions(tuple(map(type, plugins)))["on_episode_end"]
+        ending = hooks.subscriptions(map(type, plugins))["on_episode_end"]
         self._keeps_episodes = any(subscription.takes_event for subscription in ending)
         self._open_episode: list[Transitions] = []
         self._steps = 0

@@ -3,7 +3,7 @@
 import difflib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pluggy
@@ -34,9 +34,13 @@ class Listener(NamedTuple):
     call: Callable[[Any], Any]
 
 
-@functools.lru_cache(maxsize=256)
-def subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
+def subscriptions(classes: Iterable[type]) -> dict[str, list[Subscription]]:
     """Who subscribes to each hook, in the order of calling."""
+    return _subscriptions(tuple(classes))
+
+
+@functools.lru_cache(maxsize=256)
+def _subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
     for cls in set(classes):
         _check(cls)
     manager = _manager([object.__new__(cls) for cls in classes])
@@ -44,7 +48,7 @@ def subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
         hook: [
             Subscription(
                 int(impl.plugin_name),
-                impl.function.__name__ if impl.opts["specname"] else hook,
+                next(name for name, method in vars(impl.plugin).items() if method is impl.function),
                 bool(impl.argnames),
                 impl.wrapper or impl.hookwrapper,
             )
@@ -57,7 +61,7 @@ def subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
 def listeners(plugins: Sequence[object]) -> dict[str, list[Listener]]:
     """What to call for each hook. Calls skip pluggy, which is slow, unless there is a wrapper."""
     bound: dict[str, list[Listener]] = {}
-    for hook, subscribed in subscriptions(tuple(map(type, plugins))).items():
+    for hook, subscribed in subscriptions(map(type, plugins)).items():
         if any(subscription.wrapper for subscription in subscribed):
             bound[hook] = [Listener(None, _through_pluggy(plugins, hook))]
         else:
@@ -96,8 +100,9 @@ def _manager(plugins: Sequence[object]) -> pluggy.PluginManager:
     return manager
 
 
-def _methods(cls: type) -> Iterator[tuple[str, Any]]:
-    return iter(inspect.getmembers_static(cls, inspect.isfunction))
+@functools.lru_cache(maxsize=256)
+def _methods(cls: type) -> list[tuple[str, Any]]:
+    return inspect.getmembers_static(cls, inspect.isfunction)
 
 
 def _marked(cls: type) -> Iterator[tuple[str, Any]]:

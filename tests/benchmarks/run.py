@@ -71,13 +71,15 @@ def columns(stream, gamma=1.0):
 
 def faster(work, ours, theirs, target):
     print(
-        f"{work}: {ours:.3g} s against {theirs:.3g} s, {theirs / ours:.3g}× faster (target {target}×)"
+        f"{work}: {ours:.3g} s against {theirs:.3g} s, "
+        f"{theirs / ours:.3g}× faster (target {target}×)"
     )
 
 
 def within(work, ours, theirs, target, unit="s"):
     print(
-        f"{work}: {ours:.3g} {unit} against {theirs:.3g} {unit}, {ours / theirs:.3g}× (target at most {target}×)"
+        f"{work}: {ours:.3g} {unit} against {theirs:.3g} {unit}, "
+        f"{ours / theirs:.3g}× (target at most {target}×)"
     )
 
 

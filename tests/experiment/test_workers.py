@@ -25,7 +25,8 @@ class Stalls(rlsim.Learner):
             time.sleep(0.05)
 
 if __name__ == "__main__":
-    rlsim.run("gridworld", [Stalls, "mc"], episodes=5, runs=8, workers=int(sys.argv[1]), out=sys.argv[2])
+    _, workers, out = sys.argv
+    rlsim.run("gridworld", [Stalls, "mc"], episodes=5, runs=8, workers=int(workers), out=out)
 """
 
 
@@ -114,10 +115,10 @@ def test_a_stopped_experiment_resumes_to_the_same_bits(stop, n_workers):
         process.send_signal(getattr(signal, stop))
         children = process.children(recursive=True) if stop == "SIGKILL" else []
         process.wait(60)
+        for child in children:
+            child.kill()
     finally:
         Path("stall").unlink()
-    for child in children:
-        child.kill()
     assert saved_runs("stopped") == [0, 1, 2]
     for out in ("stopped", "whole"):
         subprocess.run([sys.executable, "script.py", "1", out], check=True)

@@ -36,7 +36,7 @@ def result():
         ("csv", pd.read_csv),
         ("parquet", pd.read_parquet),
         ("jsonl", lambda p: pd.read_json(p, lines=True)),
-        ("xlsx", pd.read_excel),
+        ("xlsx", lambda p: pd.read_excel(p, engine="openpyxl")),
     ],
 )
 def test_numbers_read_back(result, format, read):
@@ -75,7 +75,8 @@ def test_latex():
         r"\toprule",
         r"learner & rmse & tiny \\",
         r"\midrule",
-        r"{}[a\_b] 5\% \& \$x{\textasciicircum}2\$ & {\boldmath $0.25$} [$0.20$, $0.30$] & $1\times10^{-7}$ \\",
+        r"{}[a\_b] 5\% \& \$x{\textasciicircum}2\$ & "
+        r"{\boldmath $0.25$} [$0.20$, $0.30$] & $1\times10^{-7}$ \\",
         r"\ensuremath{\lambda} & $0.5$ & $1\times10^{-7}$ \\",
         r"wild & $\infty$ & $1\times10^{-7}$ \\",
         r"\bottomrule",

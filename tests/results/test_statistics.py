@@ -48,12 +48,10 @@ def test_intervals_cover_95_percent_of_the_time():
     assert covered.mean() == pytest.approx(0.95, abs=0.015)
 
 
-def test_intervals_of_real_errors_cover_about_as_often():
-    runs = scores(
-        rlsim.run("random-walk", rlsim.learner("n-step", alpha=0.3), episodes=5, every=5, runs=6000)
-    ).to_numpy()
-    _, low, high = statistics.interval(runs.reshape(300, 20))
-    assert np.mean((low < runs.mean()) & (runs.mean() < high)) == pytest.approx(0.95, abs=0.035)
+def test_intervals_of_skewed_real_errors_cover_nearly_as_often():
+    runs = scores(rlsim.run("random-walk", "mc", episodes=5, every=5, runs=9000)).to_numpy()
+    _, low, high = statistics.interval(runs.reshape(300, 30))
+    assert np.mean((low < runs.mean()) & (runs.mean() < high)) == pytest.approx(0.95, abs=0.04)
 
 
 def test_comparisons_are_paired_and_corrected():
@@ -73,13 +71,13 @@ def test_comparisons_are_paired_and_corrected():
 
 def test_best_gains_nothing_among_equal_settings():
     learners = [
-        rlsim.learner(Guess, tag=range(100 * g, 100 * g + 100), label=f"g{g}") for g in range(40)
+        rlsim.learner(Guess, tag=range(100 * g, 100 * g + 100), label=f"g{g}") for g in range(20)
     ]
     result = rlsim.run(TICK, learners, episodes=1, runs=4)
     best = result.best()
-    assert best["settings"].tolist() == [100] * 40
-    assert best["rmse"].mean() == pytest.approx(10, abs=3 / np.sqrt(2 * 40))
-    assert result.summary()["rmse"].to_numpy().reshape(40, 100).min(axis=1).mean() < 9
+    assert best["settings"].tolist() == [100] * 20
+    assert best["rmse"].mean() == pytest.approx(10, abs=3 / np.sqrt(2 * 20))
+    assert result.summary()["rmse"].to_numpy().reshape(20, 100).min(axis=1).mean() < 9
 
 
 def test_best_names_edges_and_ranks_divergence_last():

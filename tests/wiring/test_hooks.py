@@ -44,7 +44,7 @@ def yielding(self):
             "one number for each state",
         ),
         (
-            {"on_run_start": rlsim.hookimpl(lambda self: setattr(self, "values", np.zeros(3)))},
+            {"on_episode_end": rlsim.hookimpl(lambda self: setattr(self, "values", np.zeros(3)))},
             "keep the shape",
         ),
     ],

@@ -21,7 +21,8 @@ class BatchTD(rlsim.Learner):
         self.prior = self._values.copy()
         # Sums over the steps so far, each weighted by its rho.
         self.visits, self.rewards, self.leaks = np.zeros((3, run.n_states))
-        self.moves, self.discounts = np.empty(0, np.int64), np.empty(0)
+        self.moves: rlsim.Array = np.empty(0, np.int64)  # each is state * n_states + next_state
+        self.discounts: rlsim.Array = np.empty(0)
         self.uncounted: list[rlsim.Transitions] = []
         self.backlog = 0
         self.may_be_closed = self.ever_cut = False
@@ -56,7 +57,7 @@ class BatchTD(rlsim.Learner):
         self.rewards += np.bincount(state, rho * batch.reward, n)
         self.leaks += np.bincount(state, rho * (1.0 - batch.discount), n)
         codes, self.moves = pd.factorize(np.append(self.moves, state * n + batch.next_state))
-        self.discounts = np.bincount(codes, np.append(self.discounts, rho * batch.discount)) * 1.0
+        self.discounts = np.bincount(codes, np.append(self.discounts, rho * batch.discount))
         # While every episode has terminated, every state has a way out.
         self.ever_cut |= bool(batch.truncated.any() or not rho.all())
         self.may_be_closed = self.ever_cut or not batch.terminated[-1]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import rlsim
 
 NEGLIGIBLE = 1e-6
-"""On a continuing stream, a return is completed by bootstrapping once its discount is this small."""
+"""On a continuing stream, returns are completed by bootstrapping at a discount this small."""
 
 
 def discounted_sum(steps: Iterable[rlsim.Transition]) -> tuple[float, float, float]:

@@ -19,7 +19,7 @@ class Episodes(rlsim.Recorder):
 
     @rlsim.hookimpl
     def on_checkpoint(self) -> dict[str, float]:
-        returns, lengths, count = self.sums
+        returns, lengths, count = self.sums.tolist()
         self.sums = np.zeros(3)
         count = count or np.nan
         return {"episode_return": returns / count, "episode_length": lengths / count}

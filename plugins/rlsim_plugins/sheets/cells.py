@@ -73,7 +73,7 @@ def orders(sheet: Sheet, position: int) -> list[Array]:
     if column.dtype.kind in "mM" or (
         isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
     ):
-        return [column.cat.codes.to_numpy() if column.dtype == "category" else column.array.asi8]  # type: ignore[attr-defined]
+        return [column.cat.codes.to_numpy() if column.dtype == "category" else column.array.asi8]
     with contextlib.suppress(pa.ArrowException):  # whole numbers keep all their digits
         return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
     codes, texts = distinct(column)
@@ -85,7 +85,7 @@ def orders(sheet: Sheet, position: int) -> list[Array]:
     refuse_any(
         sheet, position, unread[codes], "{cell} is not a number, date or time like the others"
     )
-    return [reading.array.asi8[codes] for reading in readings if reading.notna().all()]  # type: ignore[attr-defined]
+    return [reading.array.asi8[codes] for reading in readings if reading.notna().all()]
 
 
 def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
@@ -133,7 +133,7 @@ def _numbers(sheet: Sheet, position: int) -> Floats:
     texts = texts.mask(texts.str.contains(grouping, regex=False) & ~grouped, "")
     texts = texts.str.replace(grouping, "", regex=False).str.replace(decimal, ".", regex=False)
     numeric = texts.str.fullmatch(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
-    return texts.where(numeric).astype(float).to_numpy()[codes]
+    return np.asarray(texts.where(numeric).astype(float), float)[codes]
 
 
 def _decimal_mark(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -> str:

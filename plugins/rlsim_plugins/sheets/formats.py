@@ -116,6 +116,8 @@ def _json_lines(file: Path, encoding: str) -> Sheet:
                 column.extend([None] * (len(numbers) - len(column)))
                 column.append(tuple(cell) if isinstance(cell, list) else cell)
             numbers.append(number)
+    if not numbers:
+        raise rlsim.InputError(f"{file} is empty")
     frame = pd.DataFrame({name: pd.Series(column) for name, column in columns.items()})
     return _frame(frame, str(file), numbers)
 

@@ -72,8 +72,10 @@ def _read(sheet: Sheet, position: int, ignored: Mask | None = None) -> Coded:
         found = found.astype(np.int64)
     elif found.inferred_type == "string":
         found = found.astype("str")
-        if sheet.textual:  # undo the quote that keeps a spreadsheet from seeing a formula
-            found = found.str.strip().str.replace(r"^'('*[=@+-])", r"\1", regex=True)
+        if sheet.textual:
+            found = found.str.strip()
+        if sheet.delimiter:  # undo the quote that keeps a spreadsheet from seeing a formula
+            found = found.str.replace(r"^'('*[=@+-])", r"\1", regex=True)
         if (found == "").any():
             codes, found = (
                 np.append(np.where(found == "", -1, (found != "").cumsum() - 1), -1)[codes],
@@ -100,7 +102,8 @@ def _spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any
             label = text if isinstance(label, str) else label
         return by_text.get(text, label)
 
-    return pd.Index([respelt(label) for label in found.tolist()], tupleize_cols=False)
+    spelt: pd.Index[Any] = pd.Index(list(map(respelt, found.tolist())), tupleize_cols=False)
+    return spelt
 
 
 def _tidied(sheet: Sheet, codes: Ints, found: "pd.Index[Any]") -> Coded:

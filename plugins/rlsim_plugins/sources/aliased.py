@@ -62,8 +62,8 @@ class Aliased(rlsim.Source):
     def looks(self, inner: rlsim.Problem) -> tuple[list[Hashable], rlsim.Ints]:
         """The labels that are seen, and which of them each state shows."""
         shown = list(inner.states)
-        for label, look in (self.alias or {}).items():
-            shown[inner.states.index(label)] = look
+        for label, seen_as in (self.alias or {}).items():
+            shown[inner.states.index(label)] = seen_as
         if self.width:
             acting = np.flatnonzero(~inner.terminal)
             for rank, state in enumerate(acting):

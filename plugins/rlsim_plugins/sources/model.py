@@ -153,14 +153,14 @@ def _by_pair(given: Any, name: str) -> Any:
         return sparse.csr_array(
             stacked[np.arange(stacked.shape[0]).reshape(len(given), -1).T.ravel()]
         )
-    table = given if sparse.issparse(given) else _dense(given, name)
+    table: Any = given if sparse.issparse(given) else _dense(given, name)
     if table.ndim not in (2, 3) or (table.ndim == 3 and table.shape[0] != table.shape[2]):
         raise rlsim.InputError(f"{name} must be shaped [s, a, s′] or [s·a, s′], not {table.shape}")
     return sparse.csr_array(table.reshape((-1, table.shape[-1])))
 
 
 def _rewards(given: Any, pair: Ints, next_state: Ints, n_states: int, n_actions: int) -> Floats:
-    if sparse.issparse(given) and given.shape == (n_states, n_actions):
+    if hasattr(given, "toarray") and given.shape == (n_states, n_actions):
         given = given.toarray()
     if not (sparse.issparse(given) or _is_list_of_sparse(given)):
         given = _dense(given, "rewards")

@@ -36,7 +36,9 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     points["_line"] = _line_names(points, varied) if plot.x else _curve_names(points, plot.panel)
 
     if plot.ylim is not None:  # the band of a point far off the chart would flood it
-        points.loc[~points["_y"].between(*plot.ylim), ["_y_low", "_y_high"]] = np.nan
+        points["_y_low"] = points["_y_low"].where(
+            points["_y"].between(min(plot.ylim), max(plot.ylim))
+        )
     colour = plot.by or _colour_column(points, varied)
     shades = _shades(points, colour)
     ordered = pd.api.types.is_numeric_dtype(points[colour])
@@ -92,7 +94,7 @@ def _curve_names(points: pd.DataFrame, panel: str | None) -> Any:
 
 def _line_names(points: pd.DataFrame, varied: Sequence[str]) -> Any:
     """Points join into a line when they differ only in x."""
-    names = pd.Series("", points.index)
+    names = np.empty(len(points), object)
     for group, rows in points.groupby("group"):
         shown = [name for name in varied if rows[name].nunique(dropna=False) > 1]
         settings = rows[shown].to_dict("records") if shown else [{}] * len(rows)
@@ -123,11 +125,13 @@ def _draw_lines(
     lines = points.groupby(["_shade", "_line"], sort=False)
     few = lines.ngroups <= style.LONGEST_LEGEND
     for _, line in lines:
-        pen = pens[line["_shade"].iloc[0]] | {"linewidth": 1.6 if few else 0.8}
+        pen: dict[str, Any] = pens[line["_shade"].iloc[0]] | {"linewidth": 1.6 if few else 0.8}
         line = line.sort_values(x).replace({"_y": {np.inf: np.nan}})
         for level in line.loc[line[x].isna(), "_y"].dropna():  # a learner without this parameter
             panel.axhline(level, **pen)
         line = line[line[x].notna()]
+        if line.empty:
+            continue
         numeric = pd.api.types.is_numeric_dtype(line[x])
         across = line[x].to_numpy(float) if numeric else line[x].map(style.literal).to_numpy(str)
         marker = "o" if markers or len(line) == 1 else ""

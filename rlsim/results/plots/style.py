@@ -37,7 +37,7 @@ def levels(frame: pd.DataFrame, column: str | None) -> list[tuple[str, pd.DataFr
     if column not in frame:
         raise unknown("column", column, frame.columns)
     grouped = frame.groupby(column, dropna=False)
-    return [(f"no {column}" if pd.isna(v) else caption(column, v), rows) for v, rows in grouped]  # type: ignore[arg-type]
+    return [(f"no {column}" if pd.isna(v) else caption(column, v), rows) for v, rows in grouped]
 
 
 def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFrame:

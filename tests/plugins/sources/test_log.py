@@ -88,6 +88,12 @@ def test_formats(suffix):
     assert learned(rlsim.source("log", path=f"log.{suffix}"), "mc") == pytest.approx(MEANS)
 
 
+def test_a_source_goes_by_its_installed_name():
+    assert (
+        rlsim.run(rlsim.source("log", data=frame()), "mc").experiment["sources"][0]["name"] == "log"
+    )
+
+
 def test_compressed_and_other_encodings(read):
     assert read(gzip.compress(CLEAN.encode()), "log.csv.gz") == pytest.approx(MEANS)
     for encoding in ("cp1252", "utf-16"):

@@ -89,7 +89,7 @@ def as_chances(choice: Any, actions: range) -> Floats:
     """What a policy function returned, an action or probabilities, as probabilities."""
     chances = np.asarray(choice)
     if chances.ndim == 0 and chances.item() in actions:
-        return np.eye(len(actions))[actions.index(chances.item())]
+        return np.array([action == chances.item() for action in actions], float)
     numeric = chances.dtype.kind in "biuf" and chances.shape == (len(actions),)
     if numeric and (chances >= 0).all() and abs(chances.sum() - 1) <= 1e-6:
         return chances.astype(float)

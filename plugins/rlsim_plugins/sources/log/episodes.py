@@ -18,8 +18,8 @@ class Logged(NamedTuple):
     recording: rlsim.Recording
     probability: Floats | None
     """Of each step's action, under the policy that took it."""
-    dropped: int
-    """Unfinished episodes left out on request."""
+    cut: Mask
+    """For each episode in the log, dropped ones too, whether it was cut."""
 
 
 @attrs.frozen
@@ -93,7 +93,7 @@ def read(sheet: Sheet, roles: Roles, drop_unfinished: bool) -> Logged:
     recording = rlsim.Recording(
         columns=columns, states=states, groups=groups[ends], ranks=rank[ends], actions=actions
     )
-    return Logged(recording, probability, int(cut.sum()) * drop_unfinished)
+    return Logged(recording, probability, cut)
 
 
 def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> _Sorted:
@@ -104,7 +104,7 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> _Sorted:
     same = np.append(False, np.diff(grouped(episode)) == 0)
 
     def falls(key: Array) -> Mask:
-        return same & np.append(False, key[1:] < key[:-1])
+        return np.append(False, same[1:] & (key[1:] < key[:-1]))
 
     position = roles.one("order")
     if position is None:
