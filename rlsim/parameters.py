@@ -63,9 +63,7 @@ def expand(cls: type, given: Mapping[str, Any]) -> tuple[list[dict[str, Any]], l
     swept = {
         name: value
         for name, value in given.items()
-        if isinstance(value, _SWEEPS)
-        and getattr(value, "ndim", 1) > 0
-        and not any(_origin(option) in _SEQUENCES for option in annotations(cls).get(name, ()))
+        if _is_sweep(value, annotations(cls).get(name, ()))
     }
     for name, choices in swept.items():
         if not len(choices):
@@ -100,6 +98,14 @@ def build(cls: type[_T], given: Mapping[str, Any], owner: str) -> _T:
     return construct(cls, checked(cls, given, owner), owner)
 
 
+def _is_sweep(value: Any, options: tuple[Any, ...]) -> bool:
+    kinds = [_origin(option) for option in options]
+    if isinstance(value, pd.Series) and collections.abc.Mapping in kinds:
+        return False
+    several = isinstance(value, _SWEEPS) and getattr(value, "ndim", 1) > 0
+    return several and not any(kind in _SEQUENCES for kind in kinds)
+
+
 def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any:
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()
@@ -112,6 +118,8 @@ def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any
         if _origin(option) is typing.Literal
         for choice in typing.get_args(option)
     ]
+    if isinstance(value, pd.Series) and collections.abc.Mapping in kinds:
+        return value.to_dict()
     if type(value) is int and float in kinds and int not in kinds:
         return float(value)
     if type(value) is float and value.is_integer() and int in kinds and float not in kinds:
@@ -119,7 +127,7 @@ def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any
     if (
         any(kind not in _PLAIN and kind is not typing.Literal for kind in kinds)
         or type(value) in kinds
-        or (isinstance(value, Mapping | pd.Series) and collections.abc.Mapping in kinds)
+        or (isinstance(value, Mapping) and collections.abc.Mapping in kinds)
         or (isinstance(value, str | int) and value in choices)
     ):
         return value

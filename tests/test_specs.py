@@ -49,6 +49,11 @@ def test_initial_values_by_label():
     assert table(walk, frozen, episodes=1, predict="q").tolist() == [0.25, 0.25, 0, 0, 2, 2]
 
 
+def test_a_series_is_a_table_and_not_a_sweep():
+    frozen = rlsim.learner("td0", alpha=0, initial=rlsim.solve("blackjack"))
+    assert rlsim.run("blackjack", frozen, episodes=1).metrics["rmse"].tolist() == [0]
+
+
 def test_a_source_follows_a_change_of_its_parameters():
     walk = rlsim.source("random-walk")
     assert walk.n_states == 21

@@ -53,7 +53,8 @@ def estimate(
     own name, and False means that there is none. Separate several columns with commas.
     """
     import rlsim
-    from rlsim.cli.reporting import new_path, print_table
+    from rlsim.cli.products import new_path
+    from rlsim.cli.reporting import print_table
     from rlsim.results import export, files
 
     if out:

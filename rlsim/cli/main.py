@@ -1,6 +1,7 @@
 """The `rlsim` command."""
 
 import io
+import os
 import sys
 from typing import Any
 
@@ -38,6 +39,7 @@ def main() -> None:
 
     Start with: rlsim run n-step-walk
     """
+    os.environ["MPLBACKEND"] = "agg"  # figures go to files, so no window is wanted
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every console can show λ
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -1,8 +1,5 @@
-"""What `rlsim run` prints and writes once the runs are done."""
+"""Which tables and figures the commands show."""
 
-import hashlib
-import itertools
-import json
 import runpy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,61 +7,17 @@ from typing import Any
 
 import attrs
 import click
-import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
 from rlsim import parameters
-from rlsim.errors import InputError
+from rlsim.cli.products import Products
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
-from rlsim.results import files, typeset
-from rlsim.results.export import write_table
+from rlsim.results import typeset
 from rlsim.results.plot_options import MetricsPlot
 from rlsim.results.result import Result
 
-mpl.use("agg")
-
 _LONGEST_TABLE = 20
-
-
-class Products:
-    """The tables and figures in a folder. A rerun replaces only those that are as it left them."""
-
-    def __init__(self, folder: Path, overwrite: bool) -> None:
-        self.folder, self._overwrite = folder, overwrite
-        self._record = folder / ".products.json"
-        known = self._record.exists()
-        self._digests: dict[str, str] = json.loads(self._record.read_bytes()) if known else {}
-        self.written: list[str] = []
-        for name in self._digests:
-            self._refuse_foreign(folder / name)
-
-    def write(self, name: str, product: pd.DataFrame | Figure) -> None:
-        path = self.folder / name
-        self._refuse_foreign(path)
-        self._digests.pop(name, None)
-        path.unlink(missing_ok=True)
-        if isinstance(product, Figure):
-            save_figure(product, path)
-        else:
-            write_table(product, path)
-        self._digests[name] = _digest(path)
-        with files.atomic(self._record) as draft:
-            draft.write_text(json.dumps(self._digests))
-        self.written.append(name)
-
-    def announce(self) -> None:
-        click.echo(f"\nSaved in {self.folder}: {', '.join(self.written)}")
-
-    def _refuse_foreign(self, path: Path) -> None:
-        if not self._overwrite and path.exists() and _digest(path) != self._digests.get(path.name):
-            raise InputError(f"{path} is not as rlsim run left it; move it, or add --overwrite")
-
-
-def new_path(name: str, suffix: str = "") -> Path:
-    """The first unused `results/NAME-1`, `results/NAME-2`, ..."""
-    paths = (Path("results", f"{name}-{number}{suffix}") for number in itertools.count(1))
-    return next(path for path in paths if not path.exists())
 
 
 def settings_of(file: ExperimentFile) -> dict[str, Any]:
@@ -93,12 +46,6 @@ def figures(
         plot = plot_options({"title": title, **table})
         draw = result.plot if isinstance(plot, MetricsPlot) else result.plot_values
         yield "figure" if number == 1 else f"figure-{number}", draw(**parameters.values_of(plot))
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    with files.atomic(path) as draft:
-        figure.savefig(draft, dpi=120)
-    mpl.pyplot.close(figure)
 
 
 def run_script(path: Path, out: Path, overwrite: bool) -> None:
@@ -148,8 +95,3 @@ def _print_report(result: Result, report: Report) -> None:
     click.echo(f"\n{what}{intervals}{', lowest first' * many}:")
     table = table.nsmallest(_LONGEST_TABLE, metric) if many else table
     print_table(table.loc[:, ~table.columns.str.startswith("source_")])
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

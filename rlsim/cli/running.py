@@ -41,6 +41,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
       rlsim run -s random-walk -l mc -l "td0 alpha=0.1,0.3" --episodes 50 --runs 20
     """
     from rlsim.cli import reporting
+    from rlsim.cli.products import Products
     from rlsim.experiment import files, running
 
     path = None if experiment is None else files.locate(experiment)
@@ -60,7 +61,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
         out = stack.enter_context(_place(file.out, name))
         report = reporting.settings_of(file)
         folder = stack.enter_context(running.open_folder(prepared, workers, out, report))
-        products = reporting.Products(out, overwrite)
+        products = Products(out, overwrite)
         try:
             result = running.perform(prepared, workers, folder, progress=True)
         except KeyboardInterrupt:
@@ -90,7 +91,7 @@ def _place(out: str | None, name: str) -> Iterator[Path]:
     if out is not None:
         yield Path(out)
         return
-    from rlsim.cli.reporting import new_path
+    from rlsim.cli.products import new_path
 
     folder = new_path(name)
     folder.mkdir(parents=True)

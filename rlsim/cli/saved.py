@@ -54,7 +54,7 @@ def plot(
     **options: Any,
 ) -> None:
     """Draw a saved experiment: its own figures, or the one described."""
-    from rlsim.cli import reporting
+    from rlsim.cli import products, reporting
     from rlsim.results import files
     from rlsim.results.folder import Manifest
     from rlsim.results.result import load
@@ -67,5 +67,5 @@ def plot(
     if not overwrite:
         files.refuse_existing(figures)
     for path, figure in figures.items():
-        reporting.save_figure(figure, path)
+        products.save_figure(figure, path)
         click.echo(path)

@@ -1,8 +1,8 @@
 """Digests of an experiment's code and data, so that a folder never mixes two versions of them."""
 
+import contextlib
 import functools
 import hashlib
-import inspect
 import sys
 import sysconfig
 import types
@@ -122,8 +122,10 @@ class _Digest:
 
     def _body(self, function: types.FunctionType) -> list[Any]:
         names = sorted(set(_names(function.__code__)))
-        scope = function.__globals__ | inspect.getclosurevars(function).nonlocals  # type: ignore[operator]
-        used = [scope[name] for name in (*names, *function.__code__.co_freevars) if name in scope]
+        used = [function.__globals__[name] for name in names if name in function.__globals__]
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # not assigned yet
+                used.append(cell.cell_contents)
         for module in [each for each in used if isinstance(each, types.ModuleType)]:
             if self._is_followed(module.__name__):
                 used += [vars(module)[name] for name in names if name in vars(module)]

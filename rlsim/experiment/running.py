@@ -82,10 +82,10 @@ def run(
 
 
 def open_folder(
-    experiment: Experiment, team_size: Any, path: Path, report: Mapping[str, Any] | None = None
+    experiment: Experiment, given_workers: Any, path: Path, report: Mapping[str, Any] | None = None
 ) -> contextlib.AbstractContextManager[Folder]:
     """Start or resume a results folder, once nothing else can refuse the experiment."""
-    workers.checked(team_size)
+    workers.checked(given_workers)
     memory.spare_copies(experiment)
     packages = dict.fromkeys(_RECORDED_PACKAGES)
     for spec in experiment.specs:
@@ -98,10 +98,10 @@ def open_folder(
 
 
 def perform(
-    experiment: Experiment, team_size: Any, folder: Folder | None, progress: bool | None
+    experiment: Experiment, given_workers: Any, folder: Folder | None, progress: bool | None
 ) -> Result:
     """Play the runs that the folder, if there is one, does not hold yet."""
-    crew = workers.Crew(experiment, workers.checked(team_size), memory.spare_copies(experiment))
+    crew = workers.Crew(experiment, workers.checked(given_workers), memory.spare_copies(experiment))
     n_sources, n_runs = len(experiment.plans), experiment.options.runs
     parts: list[Part] = [] if folder is None else folder.parts
     saved = {job for part in parts for job in part.jobs}

@@ -6,7 +6,6 @@ from typing import Any
 
 import attrs
 import numpy as np
-import pandas as pd
 
 from rlsim import registry
 from rlsim.arrays import Floats, Ints, Mask, aligned_zeros
@@ -171,9 +170,7 @@ def _seed_sequence(spec: Spec[Learner], run: Run) -> np.random.SeedSequence:
     return np.random.SeedSequence(run.seed, spawn_key=(run.index, 1, spec.key))
 
 
-def _initial_table(
-    initial: "Mapping[Any, float] | pd.Series[float]", states: States, *, strict: bool = False
-) -> Floats:
+def _initial_table(initial: Mapping[Any, float], states: States, *, strict: bool = False) -> Floats:
     """Labels that the table lacks are an error if `strict`: a run may just not have met them."""
     table = np.zeros(len(states))
     plain = states if states.actions is None else States(states.labels)

@@ -73,7 +73,7 @@ def _read(sheet: Sheet, position: int, ignored: Mask | None = None) -> Coded:
     elif found.inferred_type == "string":
         found = found.astype("str")
         if sheet.textual:
-            found = found.str.strip()
+            found = found.str.strip().str.normalize("NFC")
         if sheet.delimiter:  # undo the quote that keeps a spreadsheet from seeing a formula
             found = found.str.replace(r"^'('*[=@+-])", r"\1", regex=True)
         if (found == "").any():

@@ -1,8 +1,9 @@
 """A table's columns, with the names and row numbers that its owner sees."""
 
+import itertools
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -10,10 +11,38 @@ import pandas as pd
 
 import rlsim
 
+MOST_ROWS = 100_000_000
+HEADER_WITHIN = 100
+"""Rows from the top."""
+
+
+class Header(NamedTuple):
+    fit: tuple[int, int]
+    """How many expected names it has or, failing any, how many cells."""
+    position: int
+    names: list[str]
+
 
 def plain_name(name: object) -> str:
     """A column name without its case, padding or choice of separator."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def find_header(rows: Iterable[Sequence[str]], expected: set[str]) -> Header:
+    """The first of the rows that fit best."""
+    best = Header((0, 0), 0, [])
+    for position, row in enumerate(itertools.islice(rows, HEADER_WITHIN)):
+        names = [cell.strip() for cell in row]
+        matches = len(expected.intersection(map(plain_name, names)))
+        fit = matches, 0 if matches else sum(map(bool, names))
+        if fit > best.fit:
+            best = Header(fit, position, names)
+    return best
+
+
+def refuse_long(origin: object, rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise rlsim.InputError(f"{origin} has {rows:,} rows; the limit is {MOST_ROWS:,}")
 
 
 @attrs.define(eq=False)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import rlsim
-from rlsim_plugins.sheets import formats
+from rlsim_plugins.sheets import formats, sheet
 from tests.helpers import close, learned, random_mdp, refused
 
 CLEAN = """\
@@ -92,6 +92,10 @@ def test_a_source_goes_by_its_installed_name():
     assert (
         rlsim.run(rlsim.source("log", data=frame()), "mc").experiment["sources"][0]["name"] == "log"
     )
+
+
+def test_accents_are_one_label_however_encoded(read):
+    assert read("episode,state,reward\n1,caf\xe9,1\n2,cafe\u0301,3\n") == {"caf\xe9": 2}
 
 
 def test_compressed_and_other_encodings(read):
@@ -242,6 +246,7 @@ def test_a_state_with_no_data_is_missing():
             "episode,state,reward,probability\n1,A,1,0\n",
             "row 2, column 'probability': '0' must be above 0",
         ),
+        ('episode,state,reward,note\n1,A,1,"oops\n1,B,2,x\n', "row 2: a quote is never closed"),
         (HEADER, "has no rows"),
         ("", "is empty"),
     ],
@@ -270,7 +275,7 @@ def test_unreadable_files(read):
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(formats, "MOST_ROWS", 4)
+    monkeypatch.setattr(sheet, "MOST_ROWS", 4)
     with refused("5 rows; the limit is 4"):
         rlsim.source("log", data=frame())
     monkeypatch.setattr(formats, "MOST_BYTES", 10)

@@ -1,0 +1,64 @@
+"""The files that the commands write, and where. None replaces a file of the user's unasked."""
+
+import hashlib
+import itertools
+import json
+from pathlib import Path
+
+import click
+import pandas as pd
+from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
+
+from rlsim.errors import InputError
+from rlsim.results import files
+from rlsim.results.export import write_table
+
+
+class Products:
+    """The tables and figures in a folder. A rerun replaces only those that are as it left them."""
+
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder, self._overwrite = folder, overwrite
+        self._record = folder / ".products.json"
+        known = self._record.exists()
+        self._digests: dict[str, str] = json.loads(self._record.read_bytes()) if known else {}
+        self.written: list[str] = []
+        for name in self._digests:
+            self._refuse_foreign(folder / name)
+
+    def write(self, name: str, product: pd.DataFrame | Figure) -> None:
+        path = self.folder / name
+        self._refuse_foreign(path)
+        if isinstance(product, Figure):
+            save_figure(product, path)
+        else:
+            write_table(product, path, overwrite=True)
+        self._digests[name] = _digest(path)
+        with files.atomic(self._record) as draft:
+            draft.write_text(json.dumps(self._digests))
+        self.written.append(name)
+
+    def announce(self) -> None:
+        click.echo(f"\nSaved in {self.folder}: {', '.join(self.written)}")
+
+    def _refuse_foreign(self, path: Path) -> None:
+        if not self._overwrite and path.exists() and _digest(path) != self._digests.get(path.name):
+            raise InputError(f"{path} is not as rlsim run left it; move it, or add --overwrite")
+
+
+def new_path(name: str, suffix: str = "") -> Path:
+    """The first unused `results/NAME-1`, `results/NAME-2`, ..."""
+    paths = (Path("results", f"{name}-{number}{suffix}") for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with files.atomic(path) as draft:
+        figure.savefig(draft, dpi=120)
+    plt.close(figure)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
