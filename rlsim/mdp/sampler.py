@@ -15,7 +15,7 @@ from rlsim.kernels import kernel
 from rlsim.mdp.chain import MarkovChain
 from rlsim.transitions import ROW, Transitions
 
-_FIRST_BATCH, _LARGEST_BATCH = 1024, 16384
+_FIRST_BATCH, _LARGEST_BATCH = 2048, 16384
 
 # `entered` is the next state, or ~next_state where the outcome terminates.
 _SLOT = np.dtype([("keep", np.float64), ("alias", np.uint32), ("entered", np.int32)])

@@ -35,7 +35,7 @@ def _gather(buffer: Floats, places: Ints, rows: Ints, out: Floats) -> None:
     for block in range(places.shape[1]):
         offset, width = places[0, block], places[1, block]
         for column in range(width):
-            source, row = buffer[offset + column :], out[rows[done + column]]
-            for state in range(len(row)):
-                row[state] = source[np.uint64(state * width)]
+            row = np.uint64(rows[done + column])
+            for state in range(out.shape[1]):
+                out[row, state] = buffer[np.uint64(offset + column + state * width)]
         done += width

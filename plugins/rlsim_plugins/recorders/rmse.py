@@ -25,8 +25,8 @@ def root_mean_square(values: Floats, truth: Floats, weights: Floats | Mask) -> F
     for learner in range(len(values)):
         total = mass = 0.0
         for state in range(len(truth)):
-            weight = weights[learner, state]
-            total += weight * (values[learner, state] - truth[state]) ** 2 if weight else 0.0
+            weight, error = weights[learner, state], values[learner, state] - truth[state]
+            total += weight * error * error if weight else 0.0
             mass += weight
         errors[learner] = np.inf if np.isnan(total) else np.sqrt(total / mass)
     return errors
