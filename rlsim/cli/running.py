@@ -1,6 +1,7 @@
 """`rlsim run`."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,8 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
       rlsim run n-step-walk
       rlsim run -s random-walk -l mc -l "td0 alpha=0.1,0.3" --episodes 50 --runs 20
     """
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
     from rlsim.cli import reporting
     from rlsim.cli.products import Products
     from rlsim.experiment import files, running
@@ -62,10 +65,14 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
         report = reporting.settings_of(file)
         folder = stack.enter_context(running.open_folder(prepared, workers, out, report))
         products = Products(out, overwrite)
+        logging.basicConfig(format="%(message)s")
         try:
-            result = running.perform(prepared, workers, folder, progress=True)
-        except KeyboardInterrupt:
+            with logging_redirect_tqdm():  # or a warning would land in the middle of the bar
+                result = running.perform(prepared, workers, folder, progress=True)
+        except (KeyboardInterrupt, OSError) as error:
             click.echo(f"Stopped. To go on from the finished runs, add --out {out}", err=True)
+            if isinstance(error, OSError):
+                raise
             raise SystemExit(130) from None
         reporting.present(result, file, products)
 

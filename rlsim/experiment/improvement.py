@@ -28,11 +28,12 @@ def policy_iteration(
     *,
     gamma: float | None = None,
     policy: Any = None,
+    episodes: int | None = None,
+    steps: int | None = None,
     rounds: int = 10,
     explore: float = 0.2,
     predict: Literal["v", "q"] = "q",
     seed: int = 0,
-    **budget: Any,
 ) -> Iterator[Iterate]:
     """Yield each policy with its values; the next is greedy in those.
 
@@ -43,23 +44,20 @@ def policy_iteration(
     found, discount = modelled(source, gamma)
     first = None if policy is None else found.policy(policy, discount)
     if learner is None:
-        if budget:
-            raise InputError(f"{', '.join(budget)} applies only with a learner")
+        if episodes or steps:
+            raise InputError("episodes and steps apply only with a learner")
         exact = improvements(found.model, discount, first)
         return (Iterate(each, as_series(found.model, values)) for each, values in exact)
     if len(as_specs(learner, Learner)) != 1:
         raise InputError("policy iteration takes one learner, not a sweep")
     if not 0 <= explore <= 1:
         raise InputError(f"explore must be from 0 to 1, not {explore}")
+    if not (isinstance(rounds, int) and rounds >= 1):
+        raise InputError(f"rounds must be a whole number from 1 up, not {rounds!r}")
     start = found.policy(None, discount) if first is None else first
-    return _learned(
-        found,
-        learner,
-        start,
-        range(seed, seed + rounds),
-        explore,
-        budget | {"gamma": discount, "predict": predict},
-    )
+    budget = {"episodes": episodes, "steps": steps, "every": episodes or steps}
+    keywords = budget | {"gamma": discount, "predict": predict}
+    return _learned(found, learner, start, range(seed, seed + rounds), explore, keywords)
 
 
 def _learned(
@@ -71,10 +69,9 @@ def _learned(
     keywords: dict[str, Any],
 ) -> Iterator[Iterate]:
     model, by_action = source.model, keywords["predict"] == "q"
-    once: dict[str, Any] = {"every": keywords.get("episodes") or keywords.get("steps")}
     for seed in seeds:
         exploring = (1 - explore) * policy + explore * uniform(model.available)
-        rows = run(source, learner, policy=exploring, seed=seed, **once | keywords).values
+        rows = run(source, learner, policy=exploring, seed=seed, **keywords).values
         table = np.full(model.shape, np.nan) if by_action else np.zeros(len(model.states))
         states = [model.states.index(label) for label in rows["state"]]
         if by_action:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -78,6 +79,12 @@ def test_flags_override_a_file(cli, study):
 def test_each_run_gets_a_folder_of_its_own(cli):
     for number in (1, 2):
         assert f"Saved in {Path('results', f'random-walk-{number}')}: metrics.csv" in cli(*QUICK)
+
+
+@pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt, 130), (OSError("No space"), 1)])
+def test_a_stopped_run_says_how_to_go_on(cli, monkeypatch, fault, code):
+    monkeypatch.setattr("rlsim.results.folder.Folder.add", Mock(side_effect=fault))
+    assert f"add --out {Path('results', 'random-walk-1')}" in cli(*QUICK, code=code)
 
 
 def test_a_rerun_refreshes_its_tables_but_spares_edited_ones(cli):

@@ -99,3 +99,17 @@ def test_policy_iteration_with_a_learner_finds_the_optimum(learner, predict):
         "gridworld", learner, episodes=8000, rounds=4, predict=predict
     )
     close(rlsim.solve("gridworld", policy=last.policy), -np.array(DISTANCES))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"episodes": 5}, "only with a learner"),
+        ({"learner": "mc", "episodes": 5, "rounds": 0}, "rounds must be"),
+        ({"learner": "mc", "episodes": 5, "explore": 2}, "explore must be"),
+        ({"learner": ["mc", "td0"], "episodes": 5}, "one learner"),
+    ],
+)
+def test_policy_iteration_refuses_what_it_would_not_use(keywords, message):
+    with refused(message):
+        rlsim.policy_iteration("gridworld", **keywords)

@@ -5,6 +5,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 
 import rlsim
@@ -135,6 +136,14 @@ def test_curves_are_the_means_with_literal_labels(result):
     )
     assert [text.get_text().replace(r"\$", "$") for text in figure.legends[0].texts] == LABELS
     assert len(figure.axes[0].collections) == len(LABELS)
+
+
+@pytest.mark.parametrize(("backend", "still_open"), [("inline", False), ("agg", True)])
+def test_a_notebook_shows_a_returned_figure_once(result, monkeypatch, backend, still_open):
+    figure = result.plot()
+    monkeypatch.setattr("matplotlib.get_backend", lambda: backend)
+    figure._repr_html_()
+    assert bool(plt.get_fignums()) == still_open
 
 
 def test_a_hundred_settings_keep_a_short_legend():

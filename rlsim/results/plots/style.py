@@ -19,6 +19,15 @@ DASHES = ("-", "--", ":", "-.")
 LONGEST_LEGEND = 14
 
 
+class _Figure(Figure):
+    """A notebook shows a cell's value and then every open figure, which would make two of this."""
+
+    def _repr_html_(self) -> Any:
+        if "inline" in mpl.get_backend():
+            plt.close(self)
+        return super()._repr_html_()
+
+
 def literal(text: object) -> str:
     """Text that matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
@@ -79,6 +88,7 @@ def panels(
         figsize=(size[0] * columns + 0.6, size[1] * rows + 0.6),
         squeeze=False,
         layout="constrained",
+        FigureClass=_Figure,
         **sharing,
     )
     if title:
