@@ -74,6 +74,15 @@ def test_large_models_agree_with_a_dense_solve(source, gamma):
     close(rlsim.solve(source, gamma=gamma), expected[~model.terminal], 1e-8)
 
 
+@pytest.mark.parametrize("offsets", [[-2, 1], [-150, 1, 77]], ids=["banded", "wide"])
+def test_large_systems_need_no_general_elimination(offsets, monkeypatch):
+    monkeypatch.delattr(sparse.linalg, "spsolve")
+    n, rng = 400, np.random.default_rng(0)
+    moves = sparse.diags_array([0.3 * rng.random(n - abs(k)) for k in offsets], offsets=offsets)
+    values = rng.normal(size=n)
+    close(rlsim.fixed_point(moves, values - moves @ values), values)
+
+
 def test_a_shuffled_walk_is_solved_though_iteration_stalls():
     n = 5000
     order = np.random.default_rng(0).permutation(n)
@@ -178,6 +187,14 @@ def test_the_sampler_draws_each_outcome_at_its_rate():
     assert stats.chisquare(counts.ravel(), expected.ravel()).pvalue > 0.001
     starts = steps.groupby("episode")["state"].first().value_counts().sort_index()
     assert stats.chisquare(starts, 30_000 * np.array(start[:4])).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("limit", "shares"), [(None, [1, 2, 1]), (2, [1, 2, 1]), (3, [1, 3, 1])])
+def test_shares_of_visits(limit, shares):
+    # From the centre of three states: one visit, then half to each side, then half to the centre.
+    model = rlsim.source("random-walk", states=3).model
+    chain = rlsim.MarkovChain(model, np.full(model.available.shape, 0.5))
+    close(chain.visits(model.start, limit)[~model.terminal], np.divide(shares, sum(shares)))
 
 
 def test_starts_and_time_limits():

@@ -68,12 +68,21 @@ def test_a_rewritten_state_cannot_leave_the_table():
         rlsim.run("gridworld", Negates(shift=99), episodes=1)
 
 
-def test_a_childs_refusal_is_its_parents():
-    with refused("ensemble.*MyTD would learn the behaviour's values"):
-        rlsim.run(
-            "gridworld",
-            rlsim.learner("ensemble", members=[MyTD]),
-            episodes=1,
-            policy="optimal",
-            behaviour="uniform",
-        )
+@pytest.mark.parametrize(
+    ("name", "child"),
+    [
+        ("ensemble", {"members": [MyTD]}),
+        ("variance-td", {"value_learner": MyTD}),
+        ("variance-td", {"variance_learner": MyTD}),
+    ],
+)
+def test_a_childs_refusal_is_its_parents(name, child):
+    parent = rlsim.learner(name, **child)
+    with refused(f"{name}.*MyTD would learn the behaviour's values"):
+        rlsim.run("gridworld", parent, episodes=1, policy="optimal", behaviour="uniform")
+
+
+def test_the_variance_starts_at_zero_whatever_the_values_start_at():
+    # δ = 2 + 5 − 5, and the variance of B is still where it started.
+    values = rlsim.run(log_of("A 2 B"), rlsim.learner("variance-td", initial=5)).values
+    assert values.set_index("state").loc["A", ["value", "variance"]].tolist() == [7, 4]

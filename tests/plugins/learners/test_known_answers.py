@@ -97,6 +97,12 @@ def test_default_step_size_of_traces(learn, trace, step):
     assert values == {"A": 3 + step * 3}
 
 
+def test_a_kernel_may_leave_out_the_ratio_and_lambda():
+    schedule = rlsim.ScheduledLearner().new_schedule(2)
+    steps = [rlsim.step_scale(schedule, 0, 0.5, 1) for _ in range(2)]
+    assert steps == pytest.approx([1, 2 / 3])
+
+
 def test_horizon_sums_the_next_rewards_alone(learn):
     values = learn(log_of("A 1 B 2 C 4 end"), "mc", gamma=0.5, horizon=2, initial=100)
     assert values == {"A": 2, "B": 4, "C": 4}
@@ -222,3 +228,13 @@ def test_start_visits_are_scored_over_start_states():
     result = rlsim.run("random-walk", rlsim.learner("mc", visit="start"), episodes=7)
     centre = result.values.set_index("state")["value"][10]
     assert result.metrics["rmse"].iloc[-1] == pytest.approx(np.abs(centre))
+
+
+def test_start_visits_of_action_values_are_scored_over_the_pairs_that_start():
+    # Only (2, right) starts an episode, and it is worth γ; the table stays at 0.
+    walk, frozen = (
+        rlsim.source("random-walk", states=3),
+        rlsim.learner("mc", visit="start", alpha=0),
+    )
+    result = rlsim.run(walk, frozen, episodes=1, predict="q", policy="optimal", gamma=0.5)
+    assert result.metrics["rmse"].iloc[-1] == pytest.approx(0.5)
