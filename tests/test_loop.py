@@ -11,7 +11,6 @@ from tests.helpers import (
     close,
     log_of,
     random_mdp,
-    refused,
     settings_of_runs,
     table,
 )
@@ -260,6 +259,36 @@ def test_a_plugins_exception_keeps_its_traceback_and_says_where(hook):
     assert caught.traceback[-1].name == "fail"
 
 
+@pytest.mark.parametrize(
+    ("hook", "recorders", "place"),
+    [
+        ("on_run_start", [], "step 0"),
+        ("on_run_end", [], "step 2"),
+        ("on_transitions", [], "steps 1 to 2"),
+        ("on_episode_end", [], "step 2"),
+        ("on_episode_end", [PeeksEachStep], "step 2"),
+    ],
+)
+def test_an_exception_from_any_hook_says_where(hook, recorders, place):
+    def fail(self):
+        raise KeyError("mine")
+
+    faulty = type("Faulty", (rlsim.Learner,), {hook: rlsim.hookimpl(fail)})
+    with pytest.raises(KeyError) as caught:
+        rlsim.run(log_of("A 1 B 2 end"), faulty, recorders=recorders)
+    assert caught.value.__notes__ == [f"in the plugin Faulty, run 0, {place}"]
+
+
+def test_a_wrapper_of_checkpoints_loses_no_column():
+    class Adds(rlsim.Recorder):
+        @rlsim.hookimpl(wrapper=True)
+        def on_checkpoint(self):
+            return [*(yield), {"added": 7}]
+
+    metrics = rlsim.run(log_of("A 1 end"), "td0", recorders=["coverage", Adds]).metrics
+    close(metrics[["coverage", "added"]], [[1, 7]])
+
+
 def test_a_run_never_changes_the_callers_objects():
     @attrs.define
     class Hoards(MyTD):
@@ -273,51 +302,3 @@ def test_a_run_never_changes_the_callers_objects():
     mine = Hoards(seen=[0])
     rlsim.run("random-walk", mine, episodes=1, runs=2)
     assert (mine.seen, hasattr(mine, "values"), HEARD) == ([0], False, [2, 2])
-
-
-@pytest.mark.parametrize(
-    ("column", "message"),
-    [
-        ({"next_state": [1, 2]}, "step 2 of the stream: a state is outside"),
-        ({"state": [-1, 1]}, "step 1 of the stream: a state is outside"),
-        ({"reward": [0, np.nan]}, "must be finite"),
-        ({"reward": [np.inf, 0]}, "must be finite"),
-        ({"rho": [-1, 1]}, "must be finite"),
-        ({"state": [0, 0]}, "not the next_state of the step before"),
-        ({}, "stopped early, after 2 steps"),
-    ],
-)
-def test_a_faulty_stream_never_reaches_a_kernel(column, message):
-    class Faulty(rlsim.Source):
-        def problem(self, task):
-            steps = rlsim.Transitions.of(
-                **{"state": [0, 1], "reward": 0, "next_state": [1, 0]} | column
-            )
-            return rlsim.Problem(stream=lambda _: [steps], gamma=1.0, states=rlsim.States("ab"))
-
-    with refused(message):
-        rlsim.run(Faulty, "td0", steps=3)
-
-
-def test_an_endless_source_without_a_model_does_not_hang():
-    class Endless(rlsim.Source):
-        def problem(self, task):
-            steps = rlsim.Transitions.of(state=np.zeros(50_000), reward=1, next_state=0)
-            return rlsim.Problem(
-                stream=lambda _: iter(lambda: steps, None), gamma=0.5, states=rlsim.States("a")
-            )
-
-    with refused("step 1000001 .* may never end"):
-        rlsim.run(Endless, "td0", episodes=1)
-
-
-def test_pairs_are_the_same_stream_with_the_next_actions_ratio():
-    source = Rebatched(inner=random_mdp(0, time_limit=3), size=2)
-    keywords = {"policy": np.tile([0.9, 0.1], (5, 1)), "behaviour": "uniform", "episodes": 300}
-    v, q = (
-        rlsim.run(source, "td0", recorders="stream", predict=p, **keywords).tables["stream"]
-        for p in "vq"
-    )
-    assert q.drop(columns=["rho", "next_action"]).equals(v.drop(columns="rho"))
-    close(q["rho"], np.where(q["terminated"], 1, np.where(q["next_action"] == 0, 1.8, 0.2)))
-    assert q.loc[q["truncated"], "next_action"].mean() == pytest.approx(0.5, abs=0.15)

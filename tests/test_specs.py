@@ -84,6 +84,7 @@ class Undecorated(rlsim.Learner):
         ([], {}, "at least one source and one learner"),
         ({"name": "td0", "alpah": 1}, {}, "parameter 'alpah' of td0; did you mean 'alpha'"),
         ({"name": "td-lambda", "lam": 1.5}, {}, "td-lambda: 'lam' must be <= 1: 1.5"),
+        ({"name": "td0", "decay": 1.5}, {}, "'decay' must be <= 1"),
         ({"name": "td-lambda", "lam": -0.1}, {}, "'lam' must be >= 0"),
         ({"name": "td-lambda", "trace": "replace"}, {}, "did you mean 'replacing'"),
         ({"name": "td0", "alpha": [0.1, np.nan]}, {}, "alpha must be a finite number"),

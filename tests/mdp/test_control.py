@@ -78,6 +78,25 @@ def test_undiscounted_traps(outcomes, best):
     assert rlsim.solve(mdp(*outcomes), policy="optimal")["A"] == pytest.approx(best)
 
 
+def test_value_iteration_ignores_actions_that_a_state_lacks():
+    source = mdp(("A", "on", "B", -1), ("B", "go", "end", -2))
+    *_, last = rlsim.value_iteration(source)
+    assert last.to_dict() == {"A": -3, "B": -2}
+
+
+def test_an_endless_state_out_of_reach_does_not_bar_the_optimum():
+    source = mdp(("A", "go", "end", 1), ("A", "quit", "end", 0), ("B", "stay", "B", -1))
+    assert rlsim.solve(source, policy="optimal")["A"] == 1
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_the_optimum_does_not_depend_on_the_unit_of_reward(unit):
+    idling = mdp(("A", "stay", "A", 0), ("A", "go", "end", -unit))
+    first = np.array([[0.0, 1.0], [0.0, 0.0]])
+    *_, last = rlsim.policy_iteration(idling, policy=first)
+    assert last.values["A"] == 0
+
+
 @pytest.mark.parametrize(
     ("outcomes", "message"),
     [

@@ -74,13 +74,17 @@ def test_large_models_agree_with_a_dense_solve(source, gamma):
     close(rlsim.solve(source, gamma=gamma), expected[~model.terminal], 1e-8)
 
 
-@pytest.mark.parametrize("offsets", [[-2, 1], [-150, 1, 77]], ids=["banded", "wide"])
-def test_large_systems_need_no_general_elimination(offsets, monkeypatch):
-    monkeypatch.delattr(sparse.linalg, "spsolve")
+@pytest.mark.parametrize("scale", [1.0, 1e-30])
+@pytest.mark.parametrize(
+    ("offsets", "spared"), [([-2, 1], ["spsolve", "bicgstab"]), ([-150, 1, 77], ["spsolve"])]
+)
+def test_large_systems_need_only_the_solver_that_suits_them(offsets, spared, scale, monkeypatch):
+    for solver in spared:
+        monkeypatch.delattr(sparse.linalg, solver)
     n, rng = 400, np.random.default_rng(0)
     moves = sparse.diags_array([0.3 * rng.random(n - abs(k)) for k in offsets], offsets=offsets)
     values = rng.normal(size=n)
-    close(rlsim.fixed_point(moves, values - moves @ values), values)
+    close(rlsim.fixed_point(moves, scale * (values - moves @ values)) / scale, values)
 
 
 def test_a_shuffled_walk_is_solved_though_iteration_stalls():
@@ -112,6 +116,11 @@ def test_a_paying_loop_matters_only_where_it_can_be_reached():
         rlsim.run(rlsim.source("model", start=0, **arrays), "mc", episodes=1).metrics["rmse"][0]
         == 0
     )
+    close(rlsim.expected_return(rlsim.source("model", start=0, **arrays)), 1)
+    *_, last = rlsim.evaluate_policy(rlsim.source("model", start=0, **arrays))
+    close(last, [1, np.nan, np.nan])
+    with refused("state 2 has no finite value"):
+        rlsim.evaluate_policy(rlsim.source("model", start=[0.5, 0.5, 0, 0], **arrays))
     with refused("state 2 has no finite value"):
         rlsim.solve(rlsim.source("model", start=1, **arrays))
 
@@ -130,6 +139,41 @@ def test_the_lectures_sweeps():
     close(v[3][:3], [-2.4375, -2.9375, -3])
     close(v[10][:3].round(1), [-6.1, -8.4, -9.0])
     close(rlsim.bellman("gridworld", v[3], 7), v[10])
+
+
+def test_the_operator_takes_a_table_with_or_without_its_terminal_states():
+    for values in ([0, 4, 0], [9, 0, 4, 0, 9]):
+        walk = rlsim.source("random-walk", states=3)
+        close(rlsim.bellman(walk, values, 0), [0, 4, 0])
+        close(rlsim.bellman(walk, values), [1.5, 0, 2.5])
+        close(rlsim.target_moments(walk, values)["variance"], [6.25, 0, 2.25])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((0.0, -1), "whole number"),
+        ((0.0, 1.5), "whole number"),
+        (([1, 2],), "needs 16 values"),
+        (({3: np.nan},), "state 3 is nan"),
+    ],
+)
+def test_the_operator_refuses(arguments, message):
+    with refused(message):
+        rlsim.bellman("gridworld", *arguments)
+
+
+def test_the_tolerance_is_tight_by_default_and_never_zero():
+    *_, last = rlsim.evaluate_policy("gridworld")
+    assert np.abs(last - GRID).max() <= 1e-9
+    with refused("tolerance must be above 0"):
+        list(rlsim.evaluate_policy("gridworld", tolerance=0))
+
+
+def test_finding_closed_classes_leaves_the_matrix_as_it_was():
+    moves = sparse.csr_array(([1.0, 0.0, 1.0], [0, 1, 0], [0, 2, 3]))
+    assert (rlsim.closed_classes(moves, np.zeros(2, bool)) >= 0).tolist() == [True, False]
+    assert moves.data.tolist() == [1, 0, 1]
 
 
 def test_in_place_sweeps_use_new_values_at_once():
@@ -152,7 +196,7 @@ def test_an_impossible_tolerance_does_not_hang():
     def halve(values):
         return values // 2
 
-    with refused("may still be"):
+    with refused("after 3 sweeps the error may still be 1;"):
         list(rlsim.mdp.evaluation.until_within(0.1, np.array([4.0]), halve, lambda _: 1.0))
 
 

@@ -86,3 +86,15 @@ def test_the_variance_starts_at_zero_whatever_the_values_start_at():
     # δ = 2 + 5 − 5, and the variance of B is still where it started.
     values = rlsim.run(log_of("A 2 B"), rlsim.learner("variance-td", initial=5)).values
     assert values.set_index("state").loc["A", ["value", "variance"]].tolist() == [7, 4]
+
+
+def test_the_variances_learner_is_told_gamma_squared():
+    told = []
+
+    class Asks(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            told.append(run.gamma)
+
+    rlsim.run(log_of("A 1 end"), rlsim.learner("variance-td", variance_learner=Asks), gamma=0.5)
+    assert told == [0.25]

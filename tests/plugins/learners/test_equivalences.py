@@ -78,6 +78,14 @@ def test_every_kind_of_monte_carlo_has_an_equal_twin(visit, more, weighting):
     close(*(table(source, learner, compiled=compiled, **keywords) for compiled in (True, False)))
 
 
+@pytest.mark.parametrize("target", [[0.5, 0.5], [0.8, 0.2], [1.0, 0.0]])
+@pytest.mark.parametrize("schedule", [{}, {"alpha": 0.1}])
+def test_offline_traces_have_an_equal_twin(target, schedule):
+    learner = rlsim.learner("td-lambda", offline=True, **schedule)
+    keywords = {"episodes": 30, "policy": np.tile(target, (5, 1)), "behaviour": "uniform"}
+    close(*(table(random_mdp(1), learner, compiled=c, **keywords) for c in (True, False)))
+
+
 @pytest.mark.parametrize("learner", ["td-lambda", "true-online"])
 @pytest.mark.parametrize("lam", [0.5, 0.99])
 def test_lazy_traces_stay_exact_over_a_long_stream(learner, lam):
@@ -164,12 +172,14 @@ def test_default_monte_carlo_is_the_mean_return(compiled):
     close(table(random_mdp(3), "mc", episodes=50, compiled=compiled), expected)
 
 
-def test_monte_carlo_keeps_a_bounded_window_on_a_continuing_stream():
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(("gamma", "window"), [(0.5, 20), (0.0, 1)])  # 0.5^20 ≤ 1e-6 < 0.5^19
+def test_monte_carlo_keeps_a_bounded_window_on_a_continuing_stream(gamma, window, compiled):
     constant = rlsim.source("model", transitions=[[1.0]], rewards=[1.0])
-    errors = rlsim.run(constant, "mc", steps=50, gamma=0.5).metrics.set_index("step")["rmse"]
-    # W = 20, since 0.5^20 ≤ 1e-6 < 0.5^19; so the first returns are completed at step 40.
-    assert errors[39] == 2
-    assert errors[40] < 2e-6
+    metrics = rlsim.run(constant, "mc", steps=50, gamma=gamma, compiled=compiled).metrics
+    errors = metrics.set_index("step")["rmse"]
+    assert errors[2 * window - 1] == 1 / (1 - gamma)
+    assert errors[2 * window] < 2e-6
 
 
 def test_a_subclass_runs_its_own_code():

@@ -5,19 +5,19 @@ import pandas as pd
 import pytest
 
 import rlsim
-from tests.helpers import learned, log_of, refused
+from tests.helpers import close, learned, log_of, refused, table
 
 STEPPED = ["mc", "td0", "n-step", "td-lambda", "true-online", "lambda-return", "waiting-td"]
 EVERY = [*({"name": name, "alpha": 1} for name in STEPPED), {"name": "batch-td"}]
-every_learner = pytest.mark.parametrize("learner", EVERY, ids=lambda table: table["name"])
+every_learner = pytest.mark.parametrize("learner", EVERY, ids=lambda spec: spec["name"])
 
 
 @pytest.fixture(params=[True, False], ids=["twin", "textbook"])
 def learn(request):
     def call(source, learner, gamma=1.0, **parameters):
-        table = {"name": learner} if isinstance(learner, str) else learner
+        spec = {"name": learner} if isinstance(learner, str) else learner
         return pytest.approx(
-            learned(source, table | parameters, gamma=gamma, compiled=request.param)
+            learned(source, spec | parameters, gamma=gamma, compiled=request.param)
         )
 
     return call
@@ -97,15 +97,15 @@ def test_default_step_size_of_traces(learn, trace, step):
     assert values == {"A": 3 + step * 3}
 
 
-def test_a_kernel_may_leave_out_the_ratio_and_lambda():
-    schedule = rlsim.ScheduledLearner().new_schedule(2)
-    steps = [rlsim.step_scale(schedule, 0, 0.5, 1) for _ in range(2)]
-    assert steps == pytest.approx([1, 2 / 3])
-
-
 def test_horizon_sums_the_next_rewards_alone(learn):
     values = learn(log_of("A 1 B 2 C 4 end"), "mc", gamma=0.5, horizon=2, initial=100)
     assert values == {"A": 2, "B": 4, "C": 4}
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_window_that_the_budget_cuts_short_is_dropped(compiled):
+    grid, learner = rlsim.source("gridworld", start=6), rlsim.learner("mc", horizon=3)
+    assert not table(grid, learner, steps=1, compiled=compiled).any()
 
 
 def test_start_visits_update_the_first_state_alone(learn):
@@ -141,6 +141,41 @@ def test_batch_td_keeps_initial_in_a_closed_class(learn):
     log = log_of("A 1 B 1 C 1 B")
     assert learn(log, "batch-td", initial=7) == {"A": 8, "B": 7, "C": 7}
     assert learn(log, "batch-td", gamma=0.5) == {"A": 2, "B": 2, "C": 2}
+
+
+def test_batch_td_remembers_a_closed_class_after_other_episodes_end(learn):
+    assert learn(log_of("A 1 A", "B 1 end"), "batch-td", initial=7) == {"A": 7, "B": 1}
+
+
+def test_batch_td_has_a_closed_class_until_the_way_out_is_seen():
+    result = rlsim.run(log_of("A 1 A 1 end"), "batch-td", steps=2, recorders="snapshots")
+    assert result.tables["snapshots"]["value"].tolist() == [0, 2]
+
+
+def test_batch_td_counts_no_way_out_that_the_target_never_takes(learn):
+    data = {"episode": [0, 0], "state": ["A", "A"], "reward": [1, 1], "rho": [2, 0]}
+    assert learn(rlsim.source("log", data=data), "batch-td", initial=7) == {"A": 7}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "expected"),
+    [({}, [-1.75, -2]), ({"period": 2}, [-1, -1]), ({"period": 2, "in_place": True}, [-1, -1.25])],
+)
+def test_dp_sweeps_once_a_period(parameters, expected):
+    close(table("gridworld", rlsim.learner("dp", **parameters), steps=2)[:2], expected)
+
+
+def test_dp_waits_a_whole_period():
+    assert not table("gridworld", rlsim.learner("dp", period=2), steps=1).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "documented"),
+    [("n-step", {"n": 4}), ("waiting-td", {"period": 100}), ("td-lambda", {"lam": 0.8})],
+)
+def test_documented_defaults(name, documented):
+    learners = [name, rlsim.learner(name, **documented)]
+    close(*table("garnet", learners, steps=300).reshape(2, -1))
 
 
 def test_batch_td_on_many_states(learn):
@@ -205,6 +240,7 @@ WALK, GARNET = {"name": "random-walk"}, {"name": "garnet"}
             {"steps": 1, "behaviour": "optimal"},
             "'left', which the behaviour never",
         ),
+        (WALK, {"name": "dp", "in_place": True}, {"steps": 1, "predict": "q"}, "synchronous"),
         (log_of("A 1 end"), {"name": "dp"}, {}, "needs a source with a model"),
     ],
 )
@@ -238,3 +274,18 @@ def test_start_visits_of_action_values_are_scored_over_the_pairs_that_start():
     )
     result = rlsim.run(walk, frozen, episodes=1, predict="q", policy="optimal", gamma=0.5)
     assert result.metrics["rmse"].iloc[-1] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("learner", [{"name": "mc"}, {"name": "lambda-return", "lam": 1}])
+def test_undiscounted_returns_of_an_endless_stream_are_refused_before_it_is_drawn(learner):
+    class Endless(rlsim.Source):
+        def problem(self, task):
+            return rlsim.Problem(
+                stream=lambda _: pytest.fail("drawn"),
+                gamma=1.0,
+                states=rlsim.States("a"),
+                continuing=True,
+            )
+
+    with refused("no returns at gamma=1"):
+        rlsim.run(Endless, learner, steps=1)

@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlsim
+from tests.helpers import Rebatched, close, log_of, random_mdp, refused
+
+
+def test_pairs_are_the_same_stream_with_the_next_actions_ratio():
+    source = Rebatched(inner=random_mdp(0, time_limit=3), size=2)
+    keywords = {"policy": np.tile([0.9, 0.1], (5, 1)), "behaviour": "uniform", "episodes": 300}
+    v, q = (
+        rlsim.run(source, "td0", recorders="stream", predict=p, **keywords).tables["stream"]
+        for p in "vq"
+    )
+    assert q.drop(columns=["rho", "next_action"]).equals(v.drop(columns="rho"))
+    close(q["rho"], np.where(q["terminated"], 1, np.where(q["next_action"] == 0, 1.8, 0.2)))
+    assert q.loc[q["truncated"], "next_action"].mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_the_action_after_a_cut_is_drawn_from_the_behaviour():
+    chances = [0.1, 0.2, 0.3, 0.4]
+    grid, policy = rlsim.source("gridworld", time_limit=1), np.tile(chances, (16, 1))
+    result = rlsim.run(grid, "td0", episodes=5000, policy=policy, predict="q", recorders="stream")
+    drawn = result.tables["stream"].query("truncated")["next_action"].value_counts(normalize=True)
+    assert drawn[list(grid.model.actions)].tolist() == pytest.approx(chances, abs=0.025)
+
+
+def test_only_pairs_that_the_behaviour_reaches_are_scored():
+    # Going right from the centre takes two pairs, worth γ and 1; the table stays at 0.
+    walk, frozen = rlsim.source("random-walk", states=3), rlsim.learner("td0", alpha=0)
+    result = rlsim.run(walk, frozen, episodes=1, predict="q", policy="optimal", gamma=0.5)
+    close(result.metrics["rmse"], np.sqrt((0.5**2 + 1) / 2))
+
+
+def test_an_action_that_a_state_lacks_has_no_row():
+    rows = {"state": ["A", "B"], "action": ["on", "go"], "next_state": ["B", "end"]}
+    data = pd.DataFrame(rows).assign(probability=1, reward=1, terminated=[False, True])
+    values = rlsim.run(rlsim.source("model", data=data), "mc", episodes=9, predict="q").values
+    assert values[["state", "action"]].to_numpy().tolist() == [["A", "on"], ["B", "go"]]
+
+
+def test_a_source_without_actions_is_refused():
+    with refused('predict="q" needs'):
+        rlsim.run(log_of("A 1 end"), "td0", predict="q")
