@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlsim
+from rlsim import loop
+from rlsim.experiment.definition import Experiment
 from tests.helpers import (
     MyTD,
     Rebatched,
@@ -302,3 +304,9 @@ def test_a_run_never_changes_the_callers_objects():
     mine = Hoards(seen=[0])
     rlsim.run("random-walk", mine, episodes=1, runs=2)
     assert (mine.seen, hasattr(mine, "values"), HEARD) == ([0], False, [2, 2])
+
+
+def test_a_run_says_how_far_it_is_after_every_batch():
+    (plan,) = Experiment.prepare("garnet", "td0", None, steps=8, every=2).plans
+    loop.play(plan, 0, HEARD.append)
+    assert HEARD == [0.25, 0.5, 0.75, 1.0]

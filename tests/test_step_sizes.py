@@ -39,3 +39,8 @@ def test_an_action_that_the_target_never_takes_has_no_step():
 )
 def test_only_replacing_traces_have_a_floor_and_it_never_overshoots(keywords, expected):
     close(default_steps(0.0, 2, **keywords), expected)
+
+
+def test_a_decay_of_one_ignores_the_horizon():
+    schedule = rlsim.ScheduledLearner(decay=1).new_schedule(1)
+    close([rlsim.step_scale(schedule, 0, 0.5, 0) for _ in range(3)], [1, 1 / 2, 1 / 3])

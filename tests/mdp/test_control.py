@@ -92,9 +92,8 @@ def test_an_endless_state_out_of_reach_does_not_bar_the_optimum():
 @pytest.mark.parametrize("unit", [1e-20, 1e20])
 def test_the_optimum_does_not_depend_on_the_unit_of_reward(unit):
     idling = mdp(("A", "stay", "A", 0), ("A", "go", "end", -unit))
-    first = np.array([[0.0, 1.0], [0.0, 0.0]])
-    *_, last = rlsim.policy_iteration(idling, policy=first)
-    assert last.values["A"] == 0
+    first, *_, last = rlsim.policy_iteration(idling, policy="uniform")
+    assert (first.values["A"], last.values["A"]) == (-unit, 0)
 
 
 @pytest.mark.parametrize(

@@ -179,6 +179,8 @@ def test_finding_closed_classes_leaves_the_matrix_as_it_was():
 def test_in_place_sweeps_use_new_values_at_once():
     _, first = itertools.islice(rlsim.evaluate_policy("gridworld", in_place=True), 2)
     close(first[:3], [-1, -1.25, -1.3125])
+    chain = rlsim.MarkovChain(rlsim.source("gridworld").model, np.full((16, 4), 0.25))
+    close(chain.sweep(np.zeros(16), 1.0)[1:4], [-1, -1, -1])
 
 
 @pytest.mark.parametrize("in_place", [False, True])

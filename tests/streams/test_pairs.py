@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import rlsim
-from tests.helpers import Rebatched, close, log_of, random_mdp, refused
+from tests.helpers import Rebatched, close, random_mdp, refused, table
 
 
 def test_pairs_are_the_same_stream_with_the_next_actions_ratio():
@@ -20,7 +20,8 @@ def test_pairs_are_the_same_stream_with_the_next_actions_ratio():
 
 def test_the_action_after_a_cut_is_drawn_from_the_behaviour():
     chances = [0.1, 0.2, 0.3, 0.4]
-    grid, policy = rlsim.source("gridworld", time_limit=1), np.tile(chances, (16, 1))
+    grid, policy = rlsim.source("gridworld", start=6, time_limit=1), np.tile(chances, (16, 1))
+    policy[6] = 0.25  # so that the next episode's first action would not do
     result = rlsim.run(grid, "td0", episodes=5000, policy=policy, predict="q", recorders="stream")
     drawn = result.tables["stream"].query("truncated")["next_action"].value_counts(normalize=True)
     assert drawn[list(grid.model.actions)].tolist() == pytest.approx(chances, abs=0.025)
@@ -40,6 +41,16 @@ def test_an_action_that_a_state_lacks_has_no_row():
     assert values[["state", "action"]].to_numpy().tolist() == [["A", "on"], ["B", "go"]]
 
 
-def test_a_source_without_actions_is_refused():
+def test_with_one_action_q_is_v():
+    source = rlsim.source("model", transitions=[[0.5, 0.5], [0, 1]], rewards=[1, 0], terminal=[1])
+    close(*(table(source, "td0", episodes=9, predict=predict) for predict in "vq"))
+
+
+@pytest.mark.parametrize("known", [{}, {"actions": np.array(["go"])}])
+def test_a_source_without_a_policy_is_refused(known):
+    class Opaque(rlsim.Source):
+        def problem(self, task):
+            return rlsim.Problem(stream=lambda _: [], gamma=1.0, states=rlsim.States("a"), **known)
+
     with refused('predict="q" needs'):
-        rlsim.run(log_of("A 1 end"), "td0", predict="q")
+        rlsim.run(Opaque, "td0", steps=1, predict="q")
