@@ -100,10 +100,15 @@ def build(cls: type[_T], given: Mapping[str, Any], owner: str) -> _T:
 
 def _is_sweep(value: Any, options: tuple[Any, ...]) -> bool:
     kinds = [_origin(option) for option in options]
-    if isinstance(value, pd.Series) and collections.abc.Mapping in kinds:
+    if _is_mapping(value, kinds):
         return False
     several = isinstance(value, _SWEEPS) and getattr(value, "ndim", 1) > 0
     return several and not any(kind in _SEQUENCES for kind in kinds)
+
+
+def _is_mapping(value: Any, kinds: list[Any]) -> bool:
+    """Where a parameter takes a mapping, a Series is one, and so is not a sweep."""
+    return isinstance(value, Mapping | pd.Series) and collections.abc.Mapping in kinds
 
 
 def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any:
@@ -118,8 +123,8 @@ def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any
         if _origin(option) is typing.Literal
         for choice in typing.get_args(option)
     ]
-    if isinstance(value, pd.Series) and collections.abc.Mapping in kinds:
-        return value.to_dict()
+    if _is_mapping(value, kinds):
+        return value.to_dict() if isinstance(value, pd.Series) else value
     if type(value) is int and float in kinds and int not in kinds:
         return float(value)
     if type(value) is float and value.is_integer() and int in kinds and float not in kinds:
@@ -127,7 +132,6 @@ def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any
     if (
         any(kind not in _PLAIN and kind is not typing.Literal for kind in kinds)
         or type(value) in kinds
-        or (isinstance(value, Mapping) and collections.abc.Mapping in kinds)
         or (isinstance(value, str | int) and value in choices)
     ):
         return value
