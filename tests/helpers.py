@@ -42,6 +42,14 @@ class Rebatched(rlsim.Source):
         return attrs.evolve(problem, stream=stream)
 
 
+def source_of(problem):
+    class Given(rlsim.Source):
+        def problem(self, task):
+            return problem
+
+    return Given
+
+
 def log_of(*episodes):
     """A log from episodes such as "A 1 B 2 end". One that does not close with `end` is cut."""
     rows = []

@@ -6,19 +6,11 @@ import pytest
 import rlsim
 from rlsim.streams.budget import Budget
 from rlsim.streams.cursor import LONGEST_EPISODE, Cursor
-from tests.helpers import refused
+from tests.helpers import refused, source_of
 
 
-def problem_of(batches, states="ab", **more):
-    return rlsim.Problem(stream=lambda _: batches(), gamma=0.5, states=rlsim.States(states), **more)
-
-
-def source_of(problem):
-    class Given(rlsim.Source):
-        def problem(self, task):
-            return problem
-
-    return Given
+def problem_of(batches, states="ab"):
+    return rlsim.Problem(stream=lambda _: batches(), gamma=0.5, states=rlsim.States(states))
 
 
 def there_and_back(**columns):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import rlsim
-from tests.helpers import Rebatched, close, random_mdp, refused, table
+from tests.helpers import Rebatched, close, random_mdp, refused, source_of, table
 
 
 def test_pairs_are_the_same_stream_with_the_next_actions_ratio():
@@ -48,9 +48,6 @@ def test_with_one_action_q_is_v():
 
 @pytest.mark.parametrize("known", [{}, {"actions": np.array(["go"])}])
 def test_a_source_without_a_policy_is_refused(known):
-    class Opaque(rlsim.Source):
-        def problem(self, task):
-            return rlsim.Problem(stream=lambda _: [], gamma=1.0, states=rlsim.States("a"), **known)
-
+    opaque = rlsim.Problem(stream=lambda _: [], gamma=1.0, states=rlsim.States("a"), **known)
     with refused('predict="q" needs'):
-        rlsim.run(Opaque, "td0", steps=1, predict="q")
+        rlsim.run(source_of(opaque), "td0", steps=1, predict="q")

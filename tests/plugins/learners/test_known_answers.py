@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rlsim
-from tests.helpers import close, learned, log_of, refused, table
+from tests.helpers import close, learned, log_of, refused, source_of, table
 
 STEPPED = ["mc", "td0", "n-step", "td-lambda", "true-online", "lambda-return", "waiting-td"]
 EVERY = [*({"name": name, "alpha": 1} for name in STEPPED), {"name": "batch-td"}]
@@ -278,14 +278,8 @@ def test_start_visits_of_action_values_are_scored_over_the_pairs_that_start():
 
 @pytest.mark.parametrize("learner", [{"name": "mc"}, {"name": "lambda-return", "lam": 1}])
 def test_undiscounted_returns_of_an_endless_stream_are_refused_before_it_is_drawn(learner):
-    class Endless(rlsim.Source):
-        def problem(self, task):
-            return rlsim.Problem(
-                stream=lambda _: pytest.fail("drawn"),
-                gamma=1.0,
-                states=rlsim.States("a"),
-                continuing=True,
-            )
-
+    endless = rlsim.Problem(
+        stream=lambda _: pytest.fail("drawn"), gamma=1.0, states=rlsim.States("a"), continuing=True
+    )
     with refused("no returns at gamma=1"):
-        rlsim.run(Endless, learner, steps=1)
+        rlsim.run(source_of(endless), learner, steps=1)
