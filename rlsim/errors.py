@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import numbers
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -25,6 +26,13 @@ def unknown(kind: str, name: object, known: Iterable[object], *, where: str = ""
     else:
         advice = "there are none"
     return InputError(f"unknown {kind} {name!r}{where and ' ' + where}; {advice}")
+
+
+def checked_count(name: str, given: object, least: int = 0) -> int:
+    """A whole number from `least` up, of Python's type or of NumPy's."""
+    if isinstance(given, bool) or not isinstance(given, numbers.Integral) or int(given) < least:
+        raise InputError(f"{name} must be a whole number from {least} up, not {given!r}")
+    return int(given)
 
 
 def require(module: str, *, extra: str) -> ModuleType:

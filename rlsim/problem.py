@@ -61,6 +61,8 @@ class Problem:
 
     continuing: bool = False
     """An episode may never end."""
+    episode_length: Callable[[], float] | None = None
+    """Computes the mean number of steps in an episode, where a model can tell."""
     time_limit: int | None = None
     """Episodes are cut at this length."""
     irregular_cuts: bool = False

@@ -15,6 +15,8 @@ from rlsim.states import States
 from rlsim.transitions import Transitions
 
 _BATCH = 16384
+_GOLDEN = (5**0.5 - 1) / 2
+"""Its multiples, modulo 1, cover the unit interval evenly in any stretch."""
 
 
 @attrs.frozen(slots=False, kw_only=True, eq=False)
@@ -22,7 +24,10 @@ class Recording:
     """Episodes end to end. Each one's last step has `terminated` or `truncated` set."""
 
     columns: Table
-    """The arguments of `Transitions.of`, with both flags among them."""
+    """The arguments of `Transitions.of`, with both flags among them.
+
+    `next_state` is -1 where a cut episode's last step went on, but nobody saw where to.
+    """
     states: States
     groups: Ints
     """For each episode, the group, such as a game, that is resampled or held out as one."""
@@ -31,6 +36,10 @@ class Recording:
     actions: Array | None = None
     policy: Floats | None = None
     """The policy being evaluated, from which `predict="q"` draws the action after a cut."""
+    behaviour: Floats | None = None
+    """The policy that took the actions, where it is known and is not `policy`."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user on how the data was read, such as how its episodes end."""
 
     @functools.cached_property
     def bounds(self) -> Ints:
@@ -52,7 +61,17 @@ class Recording:
             self, columns=columns, groups=self.groups[episodes], ranks=self.ranks[episodes]
         )
 
+    @property
+    def off_policy(self) -> bool:
+        return "rho" in self.columns and bool((self.columns["rho"] != 1).any())
+
+    @property
+    def rho(self) -> Floats:
+        return np.ones(self.bounds[-1]) * self.columns.get("rho", 1.0)
+
     def problem(self, gamma: float, *, resample: bool = False) -> Problem:
+        if (self.columns["next_state"] < 0).any():
+            return self._with_destinations().problem(gamma, resample=resample)
         if resample and len(np.unique(self.groups)) < 2:
             raise InputError("resampling needs at least two episodes, or two groups")
         state, n = self.columns["state"], len(self.states)
@@ -64,11 +83,45 @@ class Recording:
             start=np.bincount(state[self.bounds[:-1]], minlength=n) > 0,
             actions=self.actions,
             policy=self.policy,
-            off_policy="rho" in self.columns and bool((self.columns["rho"] != 1).any()),
+            behaviour=self.behaviour if self.off_policy else self.policy,
+            off_policy=self.off_policy,
             irregular_cuts=bool(self.cut.any()),
             size=(len(self.groups), len(state)),
             resampled=resample,
             data=(self.columns, self.states, self.groups),
+        )
+
+    def _with_destinations(self) -> Self:
+        """A learner needs every `next_state`, so a missing one is borrowed from a like step.
+
+        Dropping those steps would keep only the last steps that terminate. One with no like
+        step is dropped all the same, and names the state at the cut.
+        """
+        columns, after = self.columns, self.columns["next_state"].copy()
+        action = columns.get("action", np.zeros(1, int))
+        kind = columns["state"] * (action.max() + 1) + action
+        lenders = np.flatnonzero((after >= 0) & ~columns["terminated"])
+        lenders = lenders[np.lexsort((after[lenders], kind[lenders]))]
+        mass = np.append(0.0, (self.rho[lenders] + 1e-6).cumsum())
+        last = self.bounds[1:] - 1
+        lacking = last[np.lexsort((self.ranks, kind[last]))]
+        lacking = lacking[after[lacking] < 0]
+        begin, end = (kind[lenders].searchsorted(kind[lacking], side) for side in ("left", "right"))
+        spread = (0.5 + _GOLDEN * np.arange(len(lacking))) % 1
+        drawn = mass.searchsorted(mass[begin] + spread * (mass[end] - mass[begin]), "right") - 1
+        after[lacking[begin < end]] = after[lenders[np.minimum(drawn, end - 1)[begin < end]]]
+
+        kept = after >= 0
+        if not kept.any():
+            raise InputError("no step says where it led, so there is nothing to replay")
+        truncated = columns["truncated"] | (np.append(~kept[1:], False) & ~columns["terminated"])
+        mended = columns | {"next_state": after, "truncated": truncated}
+        left = kept[self.bounds[:-1]]
+        return attrs.evolve(
+            self,
+            columns={name: column[kept] for name, column in mended.items()},
+            groups=self.groups[left],
+            ranks=self.ranks[left],
         )
 
     def _replayed(self, rng: np.random.Generator) -> Iterator[Transitions]:

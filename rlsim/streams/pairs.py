@@ -14,19 +14,21 @@ from rlsim.transitions import Transitions
 
 def over_pairs(problem: Problem) -> Problem:
     """The problem whose states are this one's pairs, so that any learner of V learns Q."""
-    if problem.actions is None or problem.policy is None or problem.behaviour is None:
+    if problem.actions is None or problem.policy is None:
         raise InputError('predict="q" needs a source whose states, actions and policy are known')
-    taken = problem.behaviour > 0
+    # A log may not know its behaviour. The policy itself then draws the actions after cuts.
+    acting = problem.policy if problem.behaviour is None else problem.behaviour
+    taken = acting > 0
     true_values = None
     if problem.model is not None and problem.true_values is not None:
         true_values = problem.model.action_values(problem.true_values, problem.gamma).ravel()
     terminal = np.repeat(problem.terminal, len(problem.actions))
     if problem.model is not None:
         terminal |= ~problem.model.available.ravel()
-    ratios = np.divide(problem.policy, problem.behaviour, out=np.zeros(taken.shape), where=taken)
+    ratios = np.divide(problem.policy, acting, out=np.zeros(taken.shape), where=taken)
     return attrs.evolve(
         problem,
-        stream=functools.partial(_pair_stream, problem, problem.behaviour.cumsum(axis=1), ratios),
+        stream=functools.partial(_pair_stream, problem, acting.cumsum(axis=1), ratios),
         states=attrs.evolve(problem.states, actions=problem.actions),
         terminal=terminal,
         reachable=(problem.reachable[:, None] & taken).ravel(),
