@@ -157,11 +157,14 @@ def test_states_and_episodes_of_several_columns(read):
     assert values[["bases", "outs"]].to_numpy().tolist() == [["000", 2], ["010", 0]]
 
 
-def test_a_cut_row_without_a_next_state_only_names_the_state(read, caplog):
+def test_a_cut_row_with_a_reward_is_a_step(read):
     text = "episode,state,reward,terminated\n1,B,3,1\n2,A,1,0\n2,B,,0\n3,C,9,0\n"
-    assert read(text) == {"A": 4, "B": 3}
-    assert "2 last rows of cut episodes" in caplog.text
     assert read(text, drop_unfinished=True) == {"B": 3}
+    assert read(text, cut_rows="state") == {"A": 4, "B": 3}
+    columns = rlsim.source("log", path="log.csv").logged.recording.columns
+    assert columns["reward"].tolist() == [3, 1, 9]
+    assert columns["next_state"][1:].tolist() == [1, -1]
+    assert columns["truncated"].tolist() == [False, True, True]
 
 
 def test_with_only_a_truncated_column_the_other_episodes_terminate(read):

@@ -1,6 +1,5 @@
 """Puts a log's rows in order, checks that they form episodes, and decides how each one ends."""
 
-import logging
 from typing import NamedTuple
 
 import attrs
@@ -48,7 +47,7 @@ class _Sorted:
             raise self.sheet.fault(near[1], position, problem.format(before=before, after=after))
 
 
-def read(sheet: Sheet, roles: Roles, drop_unfinished: bool) -> Logged:
+def read(sheet: Sheet, roles: Roles, drop_unfinished: bool, cut_rows: str | None) -> Logged:
     sheet.load([*roles.used, *roles.maybe_order])
     rank = labels.keys(sheet, roles.all("episode"))
     view = _in_order(sheet, roles, rank)
@@ -57,19 +56,11 @@ def read(sheet: Sheet, roles: Roles, drop_unfinished: bool) -> Logged:
     terminated = _terminated(view, roles, last)
     states, state, next_state = _states(view, roles, last, terminated)
 
-    # A cut row that does not say where it led is no step. It only names the state at the cut.
-    is_step = next_state >= 0
+    is_step = ~_only_name_the_state(view, roles, state, next_state, terminated, cut_rows)
     truncated = (last & ~terminated) | np.append(~is_step[1:] & ~last[:-1], False)
     cut = ~terminated[last]
     if drop_unfinished:
         is_step &= ~cut.repeat(np.diff(np.flatnonzero(last), prepend=-1))
-    elif unused := np.count_nonzero(~is_step):
-        logging.getLogger("rlsim").warning(
-            "rlsim: %s: %d last rows of cut episodes have no next_state, so they only name the "
-            "state at the cut and their rewards are not used",
-            sheet.origin,
-            unused,
-        )
     if not is_step.any():
         raise rlsim.InputError(f"{sheet.origin} has no complete step to learn from")
 
@@ -190,6 +181,31 @@ def _states(
         next_state[last] = stated[last]
     next_state[terminated] = state[terminated]
     return states, state, next_state
+
+
+def _only_name_the_state(
+    view: _Sorted, roles: Roles, state: Ints, next_state: Ints, terminated: Mask, asked: str | None
+) -> Mask:
+    """The last rows of cut episodes that hold no step, only the state at the cut."""
+    unled: Mask = next_state < 0
+    if asked == "state" or not unled.any():
+        return unled
+    position = roles.all("reward")[0]
+    reward = view(cells.numbers(view.sheet, position, needed=False))
+    bare: Mask = unled & np.isnan(reward)
+    if asked is None and not reward[unled & ~bare].any():
+        going = ~unled & ~terminated
+        steps = np.bincount(state[going], minlength=state.max() + 1)
+        paying = np.bincount(state[going], reward[going] != 0, len(steps)) / np.maximum(steps, 1)
+        if np.prod(1 - paying[state[unled & ~bare]]) < 0.05:
+            view.refuse(
+                unled & ~bare,
+                position,
+                "every cut episode ends on a reward of 0, in states that otherwise pay; give "
+                "cut_rows='state' if those rows only name the state at the cut, or "
+                "cut_rows='step' if they are steps",
+            )
+    return bare
 
 
 def _groups(view: _Sorted, roles: Roles, rank: Ints, last: Mask) -> Ints:

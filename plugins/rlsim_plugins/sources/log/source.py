@@ -40,6 +40,8 @@ class Log(rlsim.RecordedSource):
     target_probability: Optional = None
     rho: Optional = None
 
+    cut_rows: Literal["step", "state"] | None = None
+    """Whether a cut episode's last row, without a next state, is a step or only names a state."""
     drop_unfinished: bool = False
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
@@ -76,7 +78,7 @@ class Log(rlsim.RecordedSource):
         given = {role: getattr(self, role) for role in roles.ROLES}
         sheet = open_sheet(self.data, self.path, roles.names(given), self.encoding, self.sheet)
         sheet.decimal = self.decimal
-        return episodes.read(sheet, roles.Roles(sheet, given), self.drop_unfinished)
+        return episodes.read(sheet, roles.Roles(sheet, given), self.drop_unfinished, self.cut_rows)
 
     def recording(self, task: rlsim.Task) -> rlsim.Recording:
         return ratios.under_policy(self.logged, task)
