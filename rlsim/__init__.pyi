@@ -14,6 +14,8 @@ from .experiment.improvement import policy_iteration as policy_iteration
 from .experiment.running import run as run
 from .hookspecs import hookimpl as hookimpl
 from .kernels import kernel as kernel
+from .mdp.alignment import aligned as aligned
+from .mdp.alignment import has_labels as has_labels
 from .mdp.chain import MarkovChain as MarkovChain
 from .mdp.control import greedy as greedy
 from .mdp.control import value_iteration as value_iteration

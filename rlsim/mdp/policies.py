@@ -1,12 +1,14 @@
 """Policies are arrays shaped [state, action]. This file checks the ones that users give."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rlsim.arrays import Array, Floats, Mask
 from rlsim.errors import InputError, unknown
+from rlsim.mdp.alignment import aligned, has_labels, places
 from rlsim.mdp.model import SUM_TOLERANCE, uniform
 from rlsim.states import States
 
@@ -16,7 +18,8 @@ def checked_policy(
 ) -> Floats:
     """A user's policy as an array whose rows sum to 1. States with no action are ignored.
 
-    It is "uniform", an array, or a mapping from each state to an action or to {action: chance}.
+    It is "uniform", an array, a DataFrame, a Series of chances by state and action, or a mapping
+    or Series from each state to an action or to {action: chance}.
     """
     if available is None:
         available = np.ones((len(states), len(actions)), bool)
@@ -24,8 +27,8 @@ def checked_policy(
         if given != "uniform":
             raise unknown(role, given, ["uniform"])
         return uniform(available)
-    if isinstance(given, Mapping):
-        given = _tabulated(given, states, actions, role)
+    if has_labels(given):
+        given = _tabulated(given, states, States(actions), f"the {role}")
     try:
         policy = np.array(given, float)
     except (TypeError, ValueError):
@@ -40,6 +43,7 @@ def checked_policy(
     totals = policy.sum(axis=1)
     for faulty, fault in (
         (~(policy >= 0).all(axis=1), "has a negative or NaN probability"),
+        (acting & (totals == 0), "takes no action"),
         (acting & ~(abs(totals - 1) <= SUM_TOLERANCE), "sums to {total:.9g}, not 1"),
         (((policy > 0) & ~available).any(axis=1), "takes an action that the state does not have"),
     ):
@@ -61,11 +65,24 @@ def refuse_uncovered(
         )
 
 
-def _tabulated(given: Mapping[Any, Any], states: States, actions: Array, role: str) -> Array:
-    table, names = np.zeros((len(states), len(actions)), object), States(actions)
-    for state, choice in given.items():
-        for action, chance in choice.items() if isinstance(choice, Mapping) else [(choice, 1.0)]:
-            if action not in names:
-                raise unknown("action", action, names, where=f"in the {role}")
-            table[states.index(state), names.index(action)] = chance
-    return table
+def _tabulated(given: Any, states: States, actions: States, what: str) -> Floats:
+    if isinstance(given, pd.Series) and not _is_by_action(given.index, states):
+        labels = (states[at] for at in places(given.index, {"state": states}, what))
+        given = dict(zip(labels, given, strict=True))
+    if isinstance(given, Mapping):
+        given = {state: _as_chances(choice, actions) for state, choice in given.items()}
+    table = aligned(given, {"state": states, "action": actions}, what)
+    return np.where(np.isnan(table), 0.0, table)
+
+
+def _is_by_action(index: "pd.Index[Any]", states: States) -> bool:
+    levels_of_a_state = len(states[0]) if isinstance(states[0], tuple) else 1
+    whole_states = index.nlevels > 1 and any(key[0] in states for key in index[:1])
+    return whole_states or index.nlevels > levels_of_a_state
+
+
+def _as_chances(choice: Any, actions: States) -> Any:
+    """One state's choice, which is an action, a blank, or chances already."""
+    if not isinstance(choice, Hashable) or (isinstance(choice, tuple) and choice not in actions):
+        return choice
+    return {} if choice not in actions and pd.isna(choice) else {choice: 1.0}
