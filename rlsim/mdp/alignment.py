@@ -123,8 +123,13 @@ def _are_only_row_numbers(keys: list[Any], labels: States) -> bool:
 def _found(keys: list[Any], axis: str, labels: States, what: str) -> Ints:
     at = [_place(key, labels) for key in keys]
     if None in at:
-        kind = axis.replace("_", " ")
-        raise unknown(kind, keys[at.index(None)], labels.labels[:1000], where=f"in {what}")
+        kind, key = axis.replace("_", " "), keys[at.index(None)]
+        if isinstance(key, str) and np.array_equal(labels.labels, np.arange(len(labels))):
+            raise InputError(
+                f"{what} has the {kind} {key!r}, but the source's are numbered from 0 to "
+                f"{len(labels) - 1}; give both the same labels, or give an array in that order"
+            )
+        raise unknown(kind, key, labels.labels[:1000], where=f"in {what}")
     return np.array(at, np.int64)
 
 

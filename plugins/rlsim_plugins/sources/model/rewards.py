@@ -1,0 +1,153 @@
+"""Finds the reward of each outcome, from any of the shapes that rewards may have."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import rlsim
+from rlsim import Floats, Ints, Mask, States
+from rlsim_plugins.sources.model import matrices
+from rlsim_plugins.sources.model.terminal import never_paid
+
+_READINGS = (
+    (),
+    ("state",),
+    ("state", "action"),
+    ("state", "next_state"),
+    ("state", "action", "next_state"),
+)
+"""In order of preference."""
+
+
+def outcomes_with_rewards(
+    chances: Any, given: Any, states: States, actions: States, terminal: Mask, by_action: bool
+) -> tuple[Any, Floats]:
+    """The entries of `chances`, which is shaped [s·a, s′], and the reward of each."""
+    outcomes = chances.tocsr().tocoo()
+    if matrices.is_sparse(given):
+        given = matrices.by_pair(given, "rewards")
+        if given.tocsr().nnz < given.nnz:
+            outcomes = _same_entries(chances, given)
+        elif given.shape != chances.shape:
+            given = _as_dense(given, len(states), len(actions))
+    state, action = np.divmod(outcomes.row, len(actions))
+    if sparse.issparse(given):
+        _refuse_unpaid(_with_a_prize(given.row // len(actions), given.data, terminal), states)
+        entries = given.data if outcomes is chances else given.tocsr()[outcomes.row, outcomes.col]
+        return outcomes, np.asarray(entries, float)
+    table = _table(given, states, actions, by_action)
+    _refuse_unpaid(_paying_terminals(table, terminal), states)
+    whole = np.broadcast_to(table, (len(states), len(actions), len(states)))
+    reward = whole[state, action, outcomes.col]
+    if rlsim.has_labels(given):
+        for i in np.flatnonzero(np.isnan(reward) & ~terminal[state] & (outcomes.data != 0))[:1]:
+            raise rlsim.InputError(
+                f"rewards has no number for state {states[state[i]]!r}, action "
+                f"{actions[action[i]]!r}, next state {states[outcomes.col[i]]!r}; give one, or 0"
+            )
+    return outcomes, reward
+
+
+def _same_entries(chances: Any, rewards: Any) -> Any:
+    """SciPy adds entries that repeat. That suits probabilities, but not their rewards."""
+    if rewards.shape != chances.shape or not np.array_equal(rewards.coords, chances.coords):
+        raise rlsim.InputError(
+            "sparse rewards repeat an entry; give rewards.tocsr() if those add up, or else give "
+            "transitions and rewards as COO matrices of the same entries, one for each outcome"
+        )
+    return chances
+
+
+def _as_dense(rewards: Any, n_states: int, n_actions: int) -> Any:
+    if rewards.shape != (n_states, n_actions):
+        raise _misshapen(n_states, n_actions)
+    if n_states == n_actions and rewards.count_nonzero():
+        raise rlsim.InputError(
+            "square sparse rewards could be [s, a] or [s, s′]; give rewards.toarray() for the "
+            f"first, or [rewards] * {n_actions} for the second"
+        )
+    return rewards.toarray()
+
+
+def _table(given: Any, states: States, actions: States, by_action: bool) -> Floats:
+    """Shaped [state, action, next state], with a length of 1 where the reward does not vary."""
+    labels = {"state": states, "action": actions, "next_state": states}
+    if isinstance(given, pd.DataFrame) and given.shape[1] == len(actions) == 1:
+        given = given.iloc[:, 0] if given.columns[0] not in states else given
+    shape = matrices.shape_of(given)
+    if shape == (len(states) * len(actions), len(states)) and not isinstance(given, pd.DataFrame):
+        rows = {"row": States(range(shape[0])), "next_state": states}
+        return rlsim.aligned(given, rows, "rewards").reshape(len(states), len(actions), -1)
+    faults = []
+    for reading in _readings(given, states):
+        axes = {name: labels[name] for name in reading}
+        try:
+            if "action" in axes and _may_be_by_action(given, by_action):
+                table = matrices.either_way(given, "rewards", axes, {"action": actions} | axes)[0]
+            else:
+                table = rlsim.aligned(given, axes, "rewards")
+        except rlsim.InputError as fault:
+            faults.append(fault)
+        else:
+            return table.reshape([len(axes.get(name, [0])) for name in labels])
+    raise faults[0] if faults else _misshapen(len(states), len(actions))
+
+
+def _readings(given: Any, states: States) -> list[tuple[str, ...]]:
+    """Those with as many axes as `given` has. Only labels can say that it is [s, s′]."""
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        depth = len(matrices.shape_of(given))
+        return [reading for reading in _READINGS if len(reading) == depth][:1]
+    depth = given.index.nlevels + given.ndim - 1
+    if isinstance(states[0], tuple):  # which may fill several levels
+        return [reading for reading in _READINGS if given.ndim <= len(reading) <= depth]
+    return [reading for reading in _READINGS if len(reading) == depth]
+
+
+def _may_be_by_action(given: Any, transitions_are: bool) -> bool:
+    if isinstance(given, pd.Series | pd.DataFrame | dict):
+        return False
+    if len(matrices.shape_of(given)) == 3:
+        return transitions_are or matrices.is_list(given)
+    return transitions_are and matrices.is_list(given)
+
+
+def _paying_terminals(table: Floats, terminal: Mask) -> Ints:
+    """The terminal states whose rows hold a reward of their own, and not just a pattern's."""
+    if (table == table[0]).all() or not np.nan_to_num(table[terminal]).any():
+        return np.array([], np.int64)
+    paying = _with_a_prize(np.arange(table.size) // table[0].size, table.ravel(), terminal)
+    if (table[..., 1:] != table[..., :1]).any():
+        return paying
+    rows = np.nan_to_num(table[..., 0])
+    one_reward = (rows[:, 0] != 0) & (rows == rows[:, :1]).all(axis=1)
+    return np.union1d(paying, np.flatnonzero(terminal & one_reward))
+
+
+def _with_a_prize(state: Ints, rewards: Floats, terminal: Mask) -> Ints:
+    """The terminal states with one reward that no other state has, or with all that there are.
+
+    Many such rewards come from a formula that was applied to every row.
+    """
+    unpaid = never_paid(rewards, terminal[state])
+    counts = pd.Series(rewards[unpaid]).groupby(state[unpaid]).nunique()
+    others_pay = np.nan_to_num(rewards[~terminal[state]]).any()
+    return (counts[counts == 1] if others_pay else counts).index.to_numpy()
+
+
+def _refuse_unpaid(unpaid: Ints, states: States) -> None:
+    """A reward for being in a terminal state is a sign that rewards are meant on arrival."""
+    for state in unpaid[:1]:
+        raise rlsim.InputError(
+            f"the reward of state {states[state]!r} is never paid, since rewards come on leaving "
+            "a state and it is terminal; make it 0 or, to pay it on arrival, give rewards shaped "
+            "like transitions with it in that state's column"
+        )
+
+
+def _misshapen(n_states: int, n_actions: int) -> rlsim.InputError:
+    return rlsim.InputError(
+        f"rewards must be shaped like transitions, or [s, a] = {[n_states, n_actions]}, or [s]"
+    )
