@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from rlsim.arrays import Array, Floats, Mask
-from rlsim.errors import InputError
-from rlsim.states import States
+from rlsim.errors import InputError, checked_count
+from rlsim.states import States, as_labels
 from rlsim.transitions import Transitions
 
 if TYPE_CHECKING:
@@ -34,30 +36,94 @@ class Task:
             )
 
 
-@attrs.frozen(kw_only=True, eq=False)
+def checked_gamma(gamma: object) -> float:
+    if isinstance(gamma, bool) or not (isinstance(gamma, numbers.Real) and 0 <= float(gamma) <= 1):
+        raise InputError(f"gamma must be a number from 0 to 1, not {gamma!r}")
+    return float(gamma)
+
+
+def _as_states(given: Any) -> States:
+    return given if isinstance(given, States) else States(given)
+
+
+def _by_state(given: Any, states: States, absent: object) -> Array:
+    """An array in the order of `states`. A Series is read by its labels."""
+    if not isinstance(given, pd.Series):
+        return np.asarray(given)
+    table = np.full(len(states), absent, np.result_type(given.to_numpy(), absent))
+    table[[states.index(label) for label in given.index]] = given.to_numpy()
+    return table
+
+
+def _as_mask(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Mask:
+    mask = _by_state(given, problem.states, False)
+    if mask.dtype != bool or mask.shape != (len(problem.states),):
+        raise InputError(
+            f"a Problem's {field.name} must hold True or False for each of its "
+            f"{len(problem.states)} states"
+        )
+    return mask if field.name == "terminal" else mask & ~problem.terminal
+
+
+def _as_truth(given: Any, problem: Problem) -> Floats | None:
+    if given is None:
+        return None
+    truth = _by_state(given, problem.states, np.nan)
+    fits = truth.dtype.kind in "biuf" and truth.shape == problem.reachable.shape
+    if not (fits and (np.isfinite(truth) | ~problem.reachable).all()):
+        raise InputError(
+            f"a Problem's true_values must hold a number for each of its {len(problem.states)} "
+            "states, and a finite one where the state is reachable"
+        )
+    return truth.astype(float, copy=False)
+
+
+def _as_policy(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Floats | None:
+    if given is None:
+        return None
+    policy = np.asarray(given, float)
+    width = policy.shape[-1:] if problem.actions is None else problem.actions.shape
+    shape = len(problem.states.labels), *width
+    if isinstance(given, pd.DataFrame) or policy.ndim != 2 or policy.shape != shape:
+        raise InputError(
+            f"a Problem's {field.name} must be an array shaped [state, action], here {shape}; "
+            "rlsim.checked_policy makes one"
+        )
+    return policy
+
+
+_MASK = attrs.Converter(_as_mask, takes_self=True, takes_field=True)
+_POLICY = attrs.Converter(_as_policy, takes_self=True, takes_field=True)
+
+
+@attrs.frozen(slots=False, kw_only=True, eq=False)
 class Problem:
     """A source under fixed policies: how to draw its stream, and all that is known about it."""
 
     stream: Callable[[np.random.Generator], Iterable[Transitions]]
     """Draws one run's batches, for as long as they are asked for."""
-    gamma: float
-    states: States = attrs.field(factory=States)
+    gamma: float = attrs.field(converter=checked_gamma)
+    states: States = attrs.field(factory=States, converter=_as_states)
     """Empty where the labels are found only as each run unfolds."""
-    terminal: Mask = attrs.field()
-    reachable: Mask = attrs.field()
+    terminal: Mask = attrs.field(converter=_MASK)
+    reachable: Mask = attrs.field(converter=_MASK)
     """The non-terminal states that the stream can reach. Errors are measured over these."""
-    start: Mask = attrs.field()
+    start: Mask = attrs.field(converter=_MASK)
     """The states in which an episode can start."""
-    true_values: Floats | None = None
+    true_values: Floats | None = attrs.field(
+        default=None, converter=attrs.Converter(_as_truth, takes_self=True)
+    )
     model: Model | None = None
 
-    actions: Array | None = None
+    actions: Array | None = attrs.field(
+        default=None, converter=attrs.converters.optional(as_labels)
+    )
     """The actions' labels."""
-    policy: Floats | None = None
-    """The policy being evaluated, shaped [state, action]."""
-    behaviour: Floats | None = attrs.field()
-    """The policy that draws the actions."""
     off_policy: bool = False
+    policy: Floats | None = attrs.field(default=None, converter=_POLICY)
+    """The policy being evaluated, shaped [state, action]."""
+    behaviour: Floats | None = attrs.field(converter=_POLICY)
+    """The policy that draws the actions, where it is known."""
 
     continuing: bool = False
     """An episode may never end."""
@@ -91,10 +157,32 @@ class Problem:
 
     @behaviour.default
     def _on_policy(self) -> Floats | None:
-        return self.policy
+        return None if self.off_policy else self.policy
 
+    def __attrs_post_init__(self) -> None:
+        if not callable(self.stream):
+            raise InputError("a Problem's stream must be the function itself, which takes rng")
+        if self.time_limit is not None:
+            checked_count("a Problem's time_limit", self.time_limit, 1)
 
-def checked_gamma(gamma: object) -> float:
-    if isinstance(gamma, bool) or not (isinstance(gamma, numbers.Real) and 0 <= float(gamma) <= 1):
-        raise InputError(f"gamma must be a number from 0 to 1, not {gamma!r}")
-    return float(gamma)
+    @functools.cached_property
+    def ratios(self) -> Floats | None:
+        """Shaped [state, action]: each action's rho, where the problem says more than "any".
+
+        It is NaN for an action that cannot be taken, and infinite where any rho will do.
+        """
+        if self.actions is None or self.states.actions is not None:
+            return None
+        possible = np.ones((len(self.states), len(self.actions)), bool)
+        if self.model is not None and self.model.shape == possible.shape:
+            possible &= self.model.available
+        ratios = np.broadcast_to(np.inf, possible.shape)
+        if self.behaviour is not None:
+            possible &= self.behaviour != 0
+            if self.policy is not None and self.policy is not self.behaviour:
+                known = self.behaviour > 0
+                ratios = np.divide(self.policy, self.behaviour, out=ratios.copy(), where=known)
+        possible[self.terminal] = True
+        if possible.all() and np.isinf(ratios).all():
+            return None
+        return np.where(possible, ratios, np.nan)

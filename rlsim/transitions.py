@@ -1,6 +1,7 @@
 """Experience, one step at a time and as columns."""
 
 import itertools
+import reprlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self, cast
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlsim.arrays import Array, read_only
-from rlsim.errors import unknown
+from rlsim.errors import InputError, unknown
 
 
 class Transition(NamedTuple):
@@ -42,6 +43,7 @@ ROW = np.dtype(
     ],
     align=True,
 )
+_WANTED = {"i": "a whole number", "f": "a number", "b": "True or False"}
 
 
 class Column:
@@ -82,7 +84,10 @@ class Transitions:
     def of(
         cls, *, state: ArrayLike, reward: ArrayLike, next_state: ArrayLike, **others: ArrayLike
     ) -> Self:
-        """A batch from columns. `rho` defaults to 1 and the rest to 0; the loop sets `discount`."""
+        """A batch from columns. `rho` defaults to 1 and the rest to 0.
+
+        A source leaves `discount` out, for the loop to set.
+        """
         rows = np.zeros(np.size(state), ROW)
         columns = {"state": state, "reward": reward, "next_state": next_state, "rho": 1.0}
         return cls(_fill(rows, columns | others))
@@ -124,5 +129,18 @@ def _fill(rows: Array, columns: dict[str, Any]) -> Array:
     for name, column in columns.items():
         if name not in Transition._fields:
             raise unknown("column", name, Transition._fields)
-        rows[name] = column
+        given, field = np.asarray(column), rows[name]
+        try:
+            with np.errstate(invalid="ignore"):
+                field[:] = given
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{name} must be {_WANTED[field.dtype.kind]}, or one for each of the "
+                f"{len(rows)} steps, not {reprlib.repr(given.tolist())}"
+            ) from None
+        if field.dtype.kind != "f" and not np.can_cast(given.dtype, field.dtype):
+            for changed in np.broadcast_to(given, field.shape)[field != given][:1].tolist():
+                raise InputError(f"{name} must be {_WANTED[field.dtype.kind]}, not {changed!r:.60}")
+        if name == "discount":
+            field[field == 0.0] = -0.0  # the sign tells a 0 that was given from a column left out
     return rows

@@ -1,11 +1,12 @@
-"""Measures a stream out against a budget, checking each step before any kernel sees it."""
+"""Measures a stream out against a budget, checking each step before any learner sees it."""
 
 import sys
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numba.extending import register_jitable
 
-from rlsim.arrays import Array, Ints, read_only
+from rlsim.arrays import Array, Floats, Ints, read_only
 from rlsim.errors import InputError
 from rlsim.kernels import kernel
 from rlsim.problem import Problem
@@ -15,23 +16,37 @@ from rlsim.transitions import ROW, Transitions
 LONGEST_EPISODE = 1_000_000
 """Where no model shows that episodes end, a run counted in episodes gives up at this length."""
 
+_ROUNDING = 1e-5
+"""How far off, relatively, a source's own discount or rho may be: single precision passes."""
+
 _PLACE = np.dtype(
     [
         ("episode", np.int64),
         ("step", np.int64),
         ("age", np.int64),  # steps in the open episode
-        ("state", np.int64),  # where the open episode stands
+        ("state", np.int64),  # where the open episode stands, or -1
         ("gain", np.float64),  # the open episode's fading sum of rewards
         ("scale", np.float64),
     ]
 )
-_FINE, _DUE, _LAST, _BAD_STATE, _BAD_NUMBER, _JUMP, _ENDLESS = range(7)
+_FINE, _DUE, _LAST, _BAD_STATE, _BAD_ACTION, _BAD_NUMBER, _OWN_DISCOUNT = range(7)
+_JUMP, _ENDLESS, _PAST_TERMINAL, _IMPOSSIBLE, _ON_POLICY, _WRONG_RHO = range(7, 13)
 _FAULTS = {
     _BAD_STATE: "a state is outside 0..n_states-1",
+    _BAD_ACTION: "its action is not an index into the source's actions; number them from 0",
     _BAD_NUMBER: "the reward must be finite, and rho finite and not negative",
+    _OWN_DISCOUNT: "it has a discount other than gamma; leave discount out and give gamma, and "
+    "to discount a step by more, set terminated there with the chance 1 - discount / gamma",
     _JUMP: "its state is not the next_state of the step before, yet no episode ended there",
     _ENDLESS: f"an episode has lasted {LONGEST_EPISODE:,} steps and may never end; "
     "give steps in place of episodes, or give the source a time_limit",
+    _PAST_TERMINAL: "its episode goes on at a terminal state; set terminated on entering one, "
+    "or correct the source's terminal",
+    _IMPOSSIBLE: "its state lacks its action, or the behaviour never takes it there; "
+    "correct the action, or the source's policies",
+    _ON_POLICY: "its rho is not 1; give the source off_policy=True",
+    _WRONG_RHO: "its rho is not the policy's chance of its action over the behaviour's; "
+    "correct rho, or give the source off_policy=True and behaviour=None",
 }
 
 # Once glibc has seen a block this large freed, it stops returning batch-sized ones to the system
@@ -44,11 +59,17 @@ class Cursor:
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self._problem, self._budget = problem, budget
-        self._place = np.zeros(1, _PLACE)
-        self.visits = np.zeros(len(problem.states), np.int64)
+        self._place = np.array([(0, 0, 0, -1, 0.0, 0.0)], _PLACE)
+        self._visits = np.zeros(len(problem.states), np.int64)
+        self._visits[problem.terminal] = -1  # so that counting a step also checks it
         self.episode = self.step = 0
         self.scale = 0.0
         """The size of the returns seen so far."""
+
+    @property
+    def visits(self) -> Ints:
+        """How often each state has been left so far."""
+        return np.maximum(self._visits, 0)
 
     @property
     def progress(self) -> float:
@@ -62,6 +83,10 @@ class Cursor:
         has_truth = problem.true_values is not None
         sure_to_end = by_step or has_truth or problem.size or problem.time_limit
         rules = (
+            self._visits if len(self._visits) else None,  # not while states are being discovered
+            problem.ratios,
+            0 if problem.actions is None else len(problem.actions),
+            bool(problem.off_policy) or problem.states.actions is not None,
             problem.gamma,
             by_step,
             sys.maxsize if budget.whole_stream else budget.total,
@@ -70,11 +95,16 @@ class Cursor:
         )
         status, age = _FINE, 0
         for batch in stream:
+            if not isinstance(batch, Transitions):
+                raise InputError(
+                    f"a stream must yield rlsim.Transitions, not a {type(batch).__name__}; "
+                    "make them with Transitions.of, or with rlsim.LabelledStream"
+                )
             rows = np.empty(len(batch), ROW)
             admitted, begin = read_only(rows), 0
             while begin < len(rows):
                 end, status, self.episode, self.step, age, self.scale = _admit(
-                    batch.rows, rows, begin, self._place, self.visits, *rules
+                    batch.rows, rows, begin, self._place, *rules
                 )
                 if status in _FAULTS:
                     raise InputError(f"step {self.step + 1} of the stream: {_FAULTS[status]}")
@@ -88,13 +118,21 @@ class Cursor:
             yield Transitions.join([]), True
 
 
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+def _near(given: float, expected: float) -> bool:
+    return abs(given - expected) <= _ROUNDING * expected
+
+
 @kernel
 def _admit(
     source: Array,
     out: Array,
     begin: int,
     places: Array,
-    visits: Ints,
+    visits: Ints | None,
+    ratios: Floats | None,
+    n_actions: int,
+    off_policy: bool,
     gamma: float,
     by_step: bool,
     total: int,
@@ -103,42 +141,71 @@ def _admit(
 ) -> tuple[int, int, int, int, int, float]:
     """Copy checked steps to `out`, up to the next checkpoint, and count them."""
     place = places[0]
-    episode, step, age = place.episode, place.step, place.age
-    here, gain, scale = place.state, place.gain, place.scale
+    episode, step, here, gain, scale = (
+        place.episode,
+        place.step,
+        place.state,
+        place.gain,
+        place.scale,
+    )
     due = min(((step if by_step else episode) // every + 1) * every, total)
-    counting = len(visits) > 0  # not while the states are still being discovered
-    n_states = np.uint64(len(visits) if counting else 1 << 62)
-    stop = min(len(source), begin + due - step) if by_step else len(source)
-    end, status = begin, _FINE
-    for i in range(np.uint64(begin), np.uint64(stop)):  # unsigned indices need no wrapping
-        t = source[i]
-        state, next_state, reward, rho = t.state, t.next_state, t.reward, t.rho
+    n_states = np.uint64(1 << 62)
+    if visits is not None:
+        n_states = np.uint64(len(visits))
+    last_action = np.uint64(n_actions - 1) if n_actions else ~np.uint64(0)
+    least, most = (0.0, 1e308) if off_policy else (1.0 - _ROUNDING, 1.0 + _ROUNDING)
+    last_episode = -1 if by_step else due
+    stop = begin + min(len(source) - begin, due - step if by_step else longest - place.age)
+    end, opened, status = begin, begin - place.age, _FINE if stop > begin else _ENDLESS
+    while end < stop:
+        t = source[np.uint64(end)]  # unsigned indices need no wrapping
+        state, action, next_state, reward, rho = t.state, t.action, t.next_state, t.reward, t.rho
+        terminated, truncated = t.terminated, t.truncated
         if max(np.uint64(state), np.uint64(next_state)) >= n_states:
             status = _BAD_STATE
-        elif not (rho >= 0.0 and 0.0 * reward * rho == 0.0):  # 0 × inf is NaN
-            status = _BAD_NUMBER
-        elif state != here and age > 0:
-            status = _JUMP
-        elif age >= longest:
-            status = _ENDLESS
-        if status != _FINE:
             break
-        terminated, ends = t.terminated, t.terminated or t.truncated
-        row = out[i]  # filled by field, because numba copies a whole record byte by byte
-        row.state, row.action, row.reward, row.next_state = state, t.action, reward, next_state
+        if np.uint64(action) > last_action:
+            status = _BAD_ACTION
+            break
+        if not least <= rho + 0.0 * reward <= most:  # 0 × inf is NaN
+            status = _ON_POLICY if 0.0 <= rho + 0.0 * reward <= 1e308 else _BAD_NUMBER
+            break
+        # Only a discount that was left out has no bit set: `Transitions` signs a given 0.
+        if np.float64(t.discount).view(np.int64) and not (terminated or _near(t.discount, gamma)):
+            status = _OWN_DISCOUNT
+            break
+        if state != here and here >= 0:
+            status = _JUMP
+            break
+        if ratios is not None:
+            expected = ratios[np.uint64(state), np.uint64(action)]
+            if not _near(rho, expected):
+                status = _IMPOSSIBLE if np.isnan(expected) else _WRONG_RHO
+                break
+        if visits is not None:
+            if visits[np.uint64(state)] >= 0:
+                visits[np.uint64(state)] += 1
+            elif reward != 0.0 or not terminated:
+                status = _PAST_TERMINAL
+                break
+            if truncated and not terminated and visits[np.uint64(next_state)] < 0:
+                status = _PAST_TERMINAL
+                break
+        row = out[np.uint64(end)]  # filled by field: numba copies a whole record byte by byte
+        row.state, row.action, row.reward, row.next_state = state, action, reward, next_state
         row.discount, row.rho, row.terminated, row.truncated = gamma, rho, terminated, False
-        if counting:
-            visits[np.uint64(state)] += 1
-        here, end, age, gain = next_state, end + 1, age + 1, gamma * gain + reward
+        here, end, gain = next_state, end + 1, gamma * gain + reward
         scale = abs(gain) if abs(gain) > scale else scale
-        if ends or (by_step and step + end - begin == total):
+        if terminated or truncated:
             row.discount, row.truncated = 0.0 if terminated else gamma, not terminated
-            episode, age, gain = episode + 1, 0, 0.0
-            if episode == due and not by_step:
+            episode, opened, here, gain = episode + 1, end, -1, 0.0
+            if episode == last_episode:
                 break
     step += end - begin
     if status == _FINE and (step if by_step else episode) == due:
         status = _LAST if due == total else _DUE
-    place.episode, place.step, place.age = episode, step, age
+    if status == _LAST and end > opened:  # the end of a step budget cuts the open episode
+        out[end - 1].truncated, episode, opened = True, episode + 1, end
+    place.episode, place.step, place.age = episode, step, end - opened
     place.state, place.gain, place.scale = here, gain, scale
-    return end, status, episode, step, age, scale
+    return end, status, episode, step, end - opened, scale

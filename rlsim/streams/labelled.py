@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -12,7 +12,7 @@ from rlsim.problem import Problem
 from rlsim.states import States
 from rlsim.streams.budget import Budget
 from rlsim.streams.cursor import Cursor
-from rlsim.transitions import ROW, Transitions
+from rlsim.transitions import Transitions
 
 _LARGEST_BATCH = 1024
 
@@ -41,13 +41,13 @@ class LabelledStream:
         # Batches grow with the run, so that few slow steps are drawn past its end.
         while steps := list(itertools.islice(self._steps, min(drawn // 8 + 1, _LARGEST_BATCH))):
             drawn += len(steps)
-            yield Transitions(np.array([self._row(step) for step in steps], ROW))
+            columns = zip(*map(self._numbered, steps), strict=True)
+            yield Transitions.of(**dict(zip(Step._fields, columns, strict=True)))
 
-    def _row(self, step: Step) -> tuple[object, ...]:
+    def _numbered(self, step: Step) -> tuple[Any, ...]:
         state = self._index(step.state)
         after = state if step.terminated else self._index(step.next_state)
-        flags = step.terminated, step.truncated
-        return state, step.action, step.reward, after, 0.0, step.rho, *flags
+        return state, step.reward, after, step.terminated, step.truncated, step.action, step.rho
 
     def _index(self, label: Hashable) -> int:
         try:

@@ -9,7 +9,11 @@ import numpy as np
 from rlsim.arrays import Floats
 from rlsim.errors import InputError
 from rlsim.problem import Problem
+from rlsim.streams.budget import Budget
+from rlsim.streams.cursor import Cursor
 from rlsim.transitions import Transitions
+
+_UNLIMITED = Budget("step", 2**62, 2**62, whole_stream=True)
 
 
 def over_pairs(problem: Problem) -> Problem:
@@ -43,7 +47,8 @@ def _pair_stream(
     width = ratios.shape[1]
     (spare,) = rng.spawn(1)  # so that the draws at cuts leave the stream as it is for V
     waiting = Transitions.join([])
-    for batch in problem.stream(rng):
+    # Checked before pairing, which would turn a wrong action into another state's pair.
+    for batch, _ in Cursor(problem, _UNLIMITED).pieces(problem.stream(rng)):
         steps = Transitions.join([waiting, batch])
         if not len(steps):
             continue

@@ -47,7 +47,7 @@ class Ledger:
                 self._by_state[name] = column
         self._values = values = self._team.values()
         _mark_diverged(values, self._scales, cursor.scale, len(self._places), self._diverged_at)
-        visits = read_only(cursor.visits.copy())
+        visits = read_only(cursor.visits)
         event = Checkpoint(values, self._truth, cursor.episode, cursor.step, visits, self._scored)
         for position, measured in self._recorders.announce("on_checkpoint", event):
             owner = "a recorder" if position is None else self._recorders.labels[position]

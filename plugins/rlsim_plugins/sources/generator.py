@@ -59,6 +59,4 @@ class Generator(rlsim.Source):
                 "the generator must yield (state, reward, next_state, terminated), "
                 f"not {yielded!r:.80}"
             ) from None
-        if step.rho != 1 and not self.off_policy:
-            raise rlsim.InputError("the generator yields a rho; give the source off_policy=True")
         return step

@@ -115,6 +115,8 @@ def test_a_generator_that_just_stops_is_cut():
         ([(np.nan, 0, 1, True)], "NaN"),
         ([("A", 0, "B"), ("C", 0, "D")], "not the next_state"),
         ([rlsim.Step("A", 0, "B", rho=2)], "off_policy=True"),
+        ([rlsim.Step("A", 0, "B", action=0.5)], "action must be a whole number"),
+        ([("A", 0, "B", "no")], "terminated must be True or False"),
     ],
 )
 def test_faulty_generators(steps, message):
