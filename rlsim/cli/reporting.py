@@ -77,8 +77,10 @@ def _print_report(result: Result, report: Report) -> None:
     names, layout = result.metric_names, result.layout
     if not names:
         click.echo("\nThe true values are unknown, so there is no error. The learned values:")
-        values = result.values.groupby(["learner", "state"], sort=False)["value"].mean()
-        print_table(values.reset_index().head(_LONGEST_TABLE))
+        values = layout.with_problems(result.numbered("values"))
+        means = values.groupby(["_problem", "learner", "state"], sort=False)["value"].mean()
+        table = layout.widen(means.groupby("_problem").head(_LONGEST_TABLE).reset_index())
+        print_table(table.drop(columns=["algorithm", *layout.parameters]))
         return
     metric = names[0] if report.metric == "rmse" and "rmse" not in names else report.metric
     what = f"{metric} {'averaged over checkpoints' if report.over == 'mean' else 'at the end'}"
@@ -93,5 +95,10 @@ def _print_report(result: Result, report: Report) -> None:
         return
     intervals = ", with 95% intervals" * bool(table["runs"].max() > 1)
     click.echo(f"\n{what}{intervals}{', lowest first' * many}:")
-    table = table.nsmallest(_LONGEST_TABLE, metric) if many else table
+    if many:
+        apart = ["problem"] * layout.has_several_problems
+        table = table.sort_values([*apart, metric], kind="stable")
+        table = (table.groupby(apart) if apart else table).head(_LONGEST_TABLE)
+    if "source" in table:  # its label says the problem
+        table = table.drop(columns="problem", errors="ignore")
     print_table(table.loc[:, ~table.columns.str.startswith("source_")])

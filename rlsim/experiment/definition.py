@@ -13,7 +13,8 @@ from rlsim.events import Run
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, Recorder, Source
 from rlsim.problem import Problem, Task, checked_gamma
-from rlsim.results.layout import Layout
+from rlsim.results import problems
+from rlsim.results.layout import Layout, unique_labels
 from rlsim.specs import Spec, as_specs, describe, label_for, short_text
 from rlsim.streams.budget import Budget
 from rlsim.streams.pairs import over_pairs
@@ -68,11 +69,13 @@ class Experiment:
         hooks.subscriptions(spec.plugin for spec in watchers)
 
         learner_rows, source_rows = _learner_rows(specs), _source_rows(sources)
-        taken = _taken_columns(specs, source_rows)
         labels = tuple(row["learner"] for row in learner_rows)
+        taken = _taken_columns(specs, source_rows)
         plans = [_plan(spec.prototype, options, specs, watchers, labels, taken) for spec in sources]
-        resampled = any(plan.run.problem.resampled for plan in plans)
-        layout = Layout(learner_rows, source_rows, plans[0].run.budget.unit, resampled)
+        runs = [plan.run for plan in plans]
+        resampled = any(run.problem.resampled for run in runs)
+        sampled = problems.of_sources(sources, runs)
+        layout = Layout(learner_rows, source_rows, runs[0].budget.unit, resampled, sampled)
         return cls(sources, specs, watchers, options, layout, plans)
 
     @property
@@ -116,7 +119,7 @@ def _plan(
             "every run would replay the same data, and intervals would have no width; "
             "use runs=1, or give the source resample=True"
         )
-    own = {*taken, *VALUE_COLUMNS, *["action"] * (options.predict == "q")}
+    own = {*taken - {"problem"}, *VALUE_COLUMNS, *["action"] * (options.predict == "q")}
     for part in own.intersection(problem.states.parts):
         raise InputError(f"the states have a part {part!r}, and that column name is taken")
     budget = Budget.settle(problem, options.episodes, options.steps, options.every)
@@ -131,7 +134,7 @@ def _plan(
 
 
 def _learner_rows(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
-    labels = _unique(spec.label for spec in specs)
+    labels = unique_labels(spec.label for spec in specs)
     return [
         {"learner": label, "algorithm": spec.name, "group": spec.group}
         | {
@@ -154,7 +157,9 @@ def _source_rows(specs: Sequence[Spec[Source]]) -> list[dict[str, Any]]:
         {name: value for name, value in row.items() if len(seen[spec.name, name]) > 1}
         for spec, row in zip(specs, cells, strict=True)
     ]
-    labels = _unique(label_for(spec.group, row) for spec, row in zip(specs, varied, strict=True))
+    labels = unique_labels(
+        label_for(spec.group, row) for spec, row in zip(specs, varied, strict=True)
+    )
     return [
         {"source": label} | {f"source_{name}": value for name, value in row.items()}
         for label, row in zip(labels, varied, strict=True)
@@ -164,7 +169,11 @@ def _source_rows(specs: Sequence[Spec[Source]]) -> list[dict[str, Any]]:
 def _taken_columns(
     learners: Sequence[Spec[Learner]], sources: Sequence[dict[str, Any]]
 ) -> frozenset[str]:
-    taken = {*_OWN_COLUMNS, *(name for row in sources for name in row)}
+    taken = {
+        *_OWN_COLUMNS,
+        *(name for row in sources for name in row),
+        *["problem"] * (len(sources) > 1),
+    }
     reserved = {*taken, *METRIC_COLUMNS, *VALUE_COLUMNS, "action", DEFAULT_RECORDER}
     for spec in learners:
         for name in reserved.intersection(spec.parameters):
@@ -175,18 +184,6 @@ def _taken_columns(
 
 def _cell(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else short_text(value)
-
-
-def _unique(labels: Iterable[str]) -> list[str]:
-    used: dict[str, None] = {}
-    copies: collections.Counter[str] = collections.Counter()
-    for label in labels:
-        candidate = label
-        while candidate in used:
-            copies[label] += 1
-            candidate = f"{label} #{copies[label] + 1}"
-        used[candidate] = None
-    return list(used)
 
 
 def _one_or_each(values: Iterable[Any]) -> Any:

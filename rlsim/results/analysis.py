@@ -1,7 +1,7 @@
 """The frames of an experiment, and the tables computed from them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -57,19 +57,16 @@ class Analysis:
     def summary(
         self, over: Over = "mean", *, by_source: bool = False, confidence: float = 0.95
     ) -> pd.DataFrame:
-        """A row for each learner: each metric's mean and interval, and how many runs diverged.
+        """A row for each problem and learner: each metric's mean and interval, and the runs.
 
-        A run counts as its mean over checkpoints, or as its final one.
+        `diverged` counts the runs that did. A run counts as its mean over checkpoints, or as its
+        final one.
         """
         scores = statistics.run_scores(self.numbered("metrics"), over)
-        keys = ["source", "learner"] if by_source else ["learner"]
-        counts = scores.groupby(keys)["diverged"].agg(runs="size", diverged="sum")
-        columns = [
-            statistics.with_interval(
-                statistics.by_unit(scores, keys, name), name, confidence, self.layout.resampled
-            )
-            for name in self.metric_names
-        ]
+        keys = row_keys(by_source)
+        grouped = self.layout.with_problems(scores).groupby(keys)
+        counts = grouped["diverged"].agg(runs="size", diverged="sum")
+        columns = [self.means(scores, keys, name, confidence) for name in self.metric_names]
         return self.layout.widen(pd.concat([counts, *columns], axis=1).reset_index())
 
     def compare(
@@ -77,14 +74,18 @@ class Analysis:
     ) -> pd.DataFrame:
         """Each learner's paired difference from the baseline: negative where it scores lower.
 
-        The intervals hold all together at the given confidence.
+        Each problem has its own rows, whose intervals hold all together at the given confidence.
         """
-        row, units = self._row_of(baseline), self._units(metric, over)
-        if len(units) < 2:
+        row, layout = self._row_of(baseline), self.layout
+        if len(layout.learners) < 2:
             raise InputError("there is no other learner to compare with the baseline")
-        table = statistics.paired(units, row, confidence, self.layout.resampled)
-        table.insert(0, "baseline", self.layout.learners[row]["learner"])
-        return self.layout.widen(table.reset_index())
+        tables = {}
+        for problem, units in self._units(metric, over):
+            resampled = layout.resampled and not layout.pooled[problem]
+            tables[problem] = statistics.paired(units, row, confidence, resampled)
+        table = pd.concat(tables, names=["_problem"])
+        table.insert(0, "baseline", layout.learners[row]["learner"])
+        return layout.widen(table.reset_index())
 
     def best(
         self,
@@ -94,47 +95,57 @@ class Analysis:
         *,
         confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """The setting with the lowest metric for each value of `by`, scored fairly.
+        """The setting with the lowest metric for each problem and value of `by`, scored fairly.
 
-        It is picked on half of the runs (or sources) and reported on the other half. `settings`
-        counts those tried, and `at_edge` names the parameters whose range may be too narrow.
+        It is picked on half of the problem's runs (or seeds) and reported on the other half.
+        `settings` counts those tried, and `at_edge` names the parameters whose range may be too
+        narrow.
         """
         keys, of_sources = self.layout.split(by)
         if of_sources:
             raise InputError(f"best groups learners, and {of_sources[0]} describes sources")
         if self.layout.resampled:
             raise InputError("resampled runs share their data; choose with rlsim.cross_validate")
-        units, learners = self._units(metric, over), self.layout.learner_frame
-        if units.shape[1] < 2:
-            raise InputError(
-                "best picks on some runs and reports on others, so it needs runs=2 or more"
-            )
-        picking = units.iloc[:, ::2].mean(axis=1).fillna(np.inf)
+        learners = self.layout.learner_frame
         groups = learners.groupby(keys, dropna=False, sort=False) if keys else [(None, learners)]
-        rows = []
-        for _, group in groups:
-            winner = picking[group.index].idxmin()
-            rows.append((winner, len(group), _edges(group[self.layout.parameters], winner)))
-        picked = pd.DataFrame(rows, columns=["learner", "settings", "at_edge"]).set_index("learner")
-        scores = statistics.with_interval(
-            units.loc[picked.index].iloc[:, 1::2], metric, confidence, False
-        )
-        return self.layout.widen(scores.join(picked).reset_index(), groups="group" in keys)
+        settings = [group[self.layout.parameters] for _, group in groups]
+        tables = {
+            problem: _winners(units, settings, metric, confidence)
+            for problem, units in self._units(metric, over)
+        }
+        table = pd.concat(tables, names=["_problem"])
+        return self.layout.widen(table.reset_index(), groups="group" in keys)
 
     def bias_variance(self, *, by_source: bool = False) -> pd.DataFrame:
-        """A row for each learner: `bias2`, `variance` and `mse` of its final table across runs."""
-        keys = ["source", "learner"] if by_source else ["learner"]
-        table = statistics.bias_and_variance(self.numbered("values"), keys)
+        """A row for each problem and learner: `bias2`, `variance` and `mse` of its final tables."""
+        values = self.layout.with_problems(self.numbered("values"))
+        table = statistics.bias_and_variance(values, row_keys(by_source))
         return self.layout.widen(table.reset_index())
+
+    def means(
+        self, scores: pd.DataFrame, keys: Sequence[str], metric: str, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """A numbered table's mean and interval for each value of `keys`, from `row_keys`."""
+        pooled = self.layout.pooled & ("source" not in keys)
+        units = statistics.by_unit(self.layout.with_problems(scores), keys, metric, pooled)
+        resampled = self.layout.resampled & ~pooled[units.index.get_level_values("_problem")]
+        return statistics.with_interval(units, metric, confidence, resampled)
 
     @functools.cached_property
     def _frames(self) -> dict[str, pd.DataFrame]:
         return {name: pd.DataFrame(table, copy=False) for name, table in self._part.tables.items()}
 
-    def _units(self, metric: str, over: Over) -> pd.DataFrame:
+    def _units(self, metric: str, over: Over) -> Iterator[tuple[Any, pd.DataFrame]]:
+        """Each problem that has this metric, with its scores shaped [learner, unit]."""
         metrics = self.numbered("metrics")
         statistics.checked_metric(metrics, metric)
-        return statistics.by_unit(statistics.run_scores(metrics, over), ["learner"], metric)
+        scores = self.layout.with_problems(statistics.run_scores(metrics, over))
+        units = statistics.by_unit(scores, row_keys(False), metric, self.layout.pooled)
+        if units.isna().all(axis=None):
+            raise InputError(f"no run has a value of {metric}; choose another metric")
+        for problem, rows in units.groupby("_problem"):
+            if rows.notna().any(axis=None):
+                yield problem, rows.droplevel("_problem").dropna(axis=1, how="all")
 
     def _row_of(self, name: str) -> int:
         """The learner with this label, or the only one of this group or algorithm."""
@@ -147,6 +158,29 @@ class Analysis:
                 example = learners[rows[0]]["learner"]
                 raise InputError(f"{name} has {len(rows)} settings; name one, such as {example!r}")
         raise unknown("learner", name, [learner["learner"] for learner in learners])
+
+
+def row_keys(by_source: bool) -> list[str]:
+    """What tells the rows of a table of scores apart. Different problems never share a row."""
+    return [*["source"] * by_source, "_problem", "learner"]
+
+
+def _winners(
+    units: pd.DataFrame, groups: Sequence[pd.DataFrame], metric: str, confidence: float
+) -> pd.DataFrame:
+    """Each group's best setting on one problem. A group has a row of parameters a setting."""
+    if units.shape[1] < 2:
+        raise InputError(
+            "best picks on some runs and reports on others, so it needs runs=2 or more"
+        )
+    picking = units.iloc[:, ::2].mean(axis=1).fillna(np.inf)
+    rows = []
+    for group in groups:
+        winner = picking[group.index].idxmin()
+        rows.append((winner, len(group), _edges(group, winner)))
+    picked = pd.DataFrame(rows, columns=["learner", "settings", "at_edge"]).set_index("learner")
+    held_out = units.loc[picked.index].iloc[:, 1::2]
+    return statistics.with_interval(held_out, metric, confidence, False).join(picked)
 
 
 def _edges(parameters: pd.DataFrame, winner: Any) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import pandas as pd
 
 from rlsim import parameters
 from rlsim.errors import unknown
-from rlsim.results import export, files, folder, typeset
+from rlsim.results import export, files, folder, problems, typeset
 from rlsim.results.analysis import Analysis, Over
 from rlsim.results.plot_options import MetricsPlot, ValuesPlot
 
@@ -84,4 +85,7 @@ class Result(Analysis):
 def load(directory: str | os.PathLike[str]) -> Result:
     """The result saved in a folder by `rlsim.run(..., out=...)` or `rlsim run`."""
     manifest, part = folder.read(Path(directory))
-    return Result(manifest.layout, part, lambda: manifest.experiment)
+    layout = manifest.layout
+    if not layout.problems:  # saved by 0.1.0
+        layout = attrs.evolve(layout, problems=problems.of_saved(manifest.experiment))
+    return Result(layout, part, lambda: manifest.experiment)

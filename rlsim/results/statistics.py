@@ -1,36 +1,60 @@
-"""Means and intervals. Runs are the independent units, or sources where there are several."""
+"""Means and intervals, over independent units: a problem's runs, or its seeds."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from rlsim.arrays import Floats
+from rlsim.arrays import Floats, Ints, Mask
 from rlsim.errors import InputError, unknown
 
 NOT_METRICS = ("source", "run", "learner", "episode", "step", "diverged")
 
+_NEVER_NEGATIVE = ("rmse", "weighted_rmse", "mse")
+_ENOUGH_TO_TELL_THE_SIGN = 10
+
 
 def interval(
-    samples: Floats, confidence: float = 0.95, *, resampled: bool = False
+    samples: Floats, confidence: float = 0.95, *, resampled: bool | Mask = False
 ) -> tuple[Floats, Floats, Floats]:
     """The mean of each row with its interval. NaN is a missing sample; infinity is never skipped.
 
-    The interval is Student's t, or the percentiles of the row if that holds bootstrap samples.
+    The interval is Student's t, widened for skew. In the rows that are `resampled`, it is the
+    range of the bootstrap samples themselves.
     """
     present = ~np.isnan(samples)
     count, tail = present.sum(axis=1), _risk(confidence) / 2
     with np.errstate(all="ignore"):
         mean = np.where(present, samples, 0.0).sum(axis=1) / count
-        squares = np.where(present, (samples - mean[:, None]) ** 2, 0.0).sum(axis=1)
-        reach = special.stdtrit(count - 1, 1 - tail) * np.sqrt(squares / (count - 1) / count)
-        low, high = mean - reach, mean + reach
-        if resampled and (several := count > 1).any():
-            low[several], high[several] = np.nanquantile(samples[several], [tail, 1 - tail], axis=1)
+        offsets = np.where(present, samples - mean[:, None], 0.0)
+        spread = np.sqrt((offsets**2).sum(axis=1) / count)
+        scaled = offsets / spread[:, None]
+        skew = np.nan_to_num((scaled * scaled * scaled).sum(axis=1) / count)
+        t = -special.stdtrit(count - 1, tail)
+        # The mean has its standard error, and one more bootstrap sample has the whole spread too.
+        error = spread * np.sqrt(np.where(resampled, count + 1, 1) / (count - 1))
+        low = mean - error * _reach(t, -skew, count)
+        high = mean + error * _reach(t, skew, count)
+        # The k-th of n samples has k / (n + 1) below it, so no sample marks a smaller tail.
+        if (ranked := resampled & ((count + 1) * tail >= 1)).any():
+            tails = [tail, 1 - tail]
+            low[ranked], high[ranked] = np.nanquantile(samples[ranked], tails, 1, method="weibull")
     low, high = (np.where(np.isinf(mean), mean, bound) for bound in (low, high))
     return mean, np.where(count > 1, low, np.nan), np.where(count > 1, high, np.nan)
+
+
+def _reach(t: Floats, skew: Floats, count: Ints) -> Floats:
+    """How many standard errors the upper bound lies above the mean: from t to 2t.
+
+    This is Johnson's correction. A sample that lacks its long tail has a mean that is too low and
+    also hides its skew, so the skew is taken to be larger: docs/statistics.md has the measurements.
+    """
+    doubt = np.sqrt(6 * (count - 2) / ((count + 1) * (count + 3)))  # the skew's standard error
+    feared = (1 + 6 / np.sqrt(count)) * skew + 2 * doubt
+    extra = feared * (2 * t**2 + 1) / (6 * np.sqrt(count))
+    reach: Floats = t + extra.clip(0, t)
+    return reach
 
 
 def metric_names(metrics: pd.DataFrame) -> list[str]:
@@ -63,20 +87,25 @@ def run_scores(metrics: pd.DataFrame, over: str) -> pd.DataFrame:
     return scores.assign(diverged=grouped["diverged"].any()).reset_index()
 
 
-def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFrame:
-    """A row for each value of `keys`, and a column for each independent unit."""
-    pooled = "source" not in keys and scores["source"].nunique() > 1
-    grouped = scores.groupby([*keys, "source" if pooled else "run"], dropna=False)
-    return grouped[metric].mean().unstack()
+def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str, pooled: Mask) -> pd.DataFrame:
+    """A row for each value of `keys`, and a column for each independent unit.
+
+    The units are the sources of a problem that is `pooled`, and otherwise the runs.
+    """
+    sample = scores.groupby("_problem")["source"].rank(method="dense").astype(int) - 1
+    unit = sample.where(pooled[scores["_problem"]], scores["run"]).rename("unit")
+    return scores.groupby([*keys, unit], dropna=False)[metric].mean().unstack()
 
 
 def with_interval(
-    units: pd.DataFrame, name: str, confidence: float, resampled: bool
+    units: pd.DataFrame, name: str, confidence: float, resampled: bool | Mask
 ) -> pd.DataFrame:
     """The columns `name`, `name_low` and `name_high`, from a table made by `by_unit`."""
-    columns: Any = interval(units.to_numpy(float), confidence, resampled=resampled)
-    names = name, f"{name}_low", f"{name}_high"
-    return pd.DataFrame(dict(zip(names, columns, strict=True)), units.index)
+    mean, low, high = interval(units.to_numpy(float), confidence, resampled=resampled)
+    unsigned = ~units.lt(0).any(axis=1) & (units.count(axis=1) >= _ENOUGH_TO_TELL_THE_SIGN)
+    floored = (unsigned & (name != "difference")) | (name in _NEVER_NEGATIVE)
+    low = np.where(floored, np.maximum(low, 0.0), low)
+    return pd.DataFrame({name: mean, f"{name}_low": low, f"{name}_high": high}, units.index)
 
 
 def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: bool) -> pd.DataFrame:
@@ -96,20 +125,19 @@ def bias_and_variance(values: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame
     """
     if "true_value" not in values:
         raise InputError("bias needs a source whose true values are known")
-    scored = values[values["_scored"]]
-    errors = scored[["source", "learner"]].assign(
+    scored = values[values["_scored"] & values["true_value"].notna()]
+    each = ["_problem", "source", "learner"]
+    errors = scored[each].assign(
         error=(scored["value"] - scored["true_value"]).fillna(np.inf),
         place=scored.groupby(["source", "run", "learner"]).cumcount(),
     )
     with np.errstate(all="ignore"):
-        states = errors.groupby(["source", "learner", "place"])["error"].agg(
-            ["mean", "var", "size"]
-        )
+        states = errors.groupby([*each, "place"])["error"].agg(["mean", "var", "size"])
         if (states["size"] < 2).any():
             raise InputError("variance across runs needs runs=2 or more")
         bias2 = states["mean"] ** 2 - states["var"] / states["size"]
         table = pd.DataFrame({"bias2": bias2, "variance": states["var"]}).fillna(np.inf)
-        means = table.groupby(["source", "learner"]).mean().groupby(list(keys)).mean()
+        means = table.groupby(each).mean().groupby(list(keys)).mean()
     return means.assign(mse=means["bias2"] + means["variance"])
 
 

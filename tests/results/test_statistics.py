@@ -1,5 +1,6 @@
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -28,12 +29,27 @@ def scores(result, over="mean"):
     return (by_run.mean() if over == "mean" else by_run.last()).unstack()
 
 
+def expected_interval(sample, confidence=0.95):
+    """The formula in docs/statistics.md, from SciPy's statistics."""
+    n = len(sample)
+    t = stats.t.isf((1 - confidence) / 2, n - 1)
+    doubt = np.sqrt(6 * (n - 2) / (n + 1) / (n + 3))
+    skews = (1 + 6 / np.sqrt(n)) * stats.skew(sample) * np.array([-1, 1]) + 2 * doubt
+    reach = np.clip(t + skews * (2 * t * t + 1) / 6 / np.sqrt(n), t, 2 * t)
+    return np.mean(sample) + [-1, 1] * reach * stats.sem(sample)
+
+
+def coverage(samples, truth, **keywords):
+    _, low, high = statistics.interval(samples, **keywords)
+    return np.mean((low <= truth) & (truth <= high))
+
+
 @pytest.mark.parametrize("over", ["mean", "final"])
-def test_the_summary_is_scipys_t_interval(over):
-    result = rlsim.run("random-walk", ["mc", "td0"], episodes=5, runs=7)
-    tests = [stats.ttest_1samp(row, 0) for row in scores(result, over).to_numpy()]
+def test_the_summary_is_the_t_interval_widened_for_skew(over):
+    result = rlsim.run("random-walk", ["td0", "n-step"], episodes=5, runs=7)
+    expected = [expected_interval(row, 0.9) for row in scores(result, over).to_numpy()]
     summary = result.summary(over, confidence=0.9)
-    close(summary[["rmse_low", "rmse_high"]], [test.confidence_interval(0.9) for test in tests])
+    close(summary[["rmse_low", "rmse_high"]], expected)
     close(summary["rmse"], scores(result, over).mean(axis=1))
 
 
@@ -42,16 +58,42 @@ def test_one_run_has_no_interval():
     assert summary[["rmse", "rmse_low", "rmse_high"]].isna().iloc[0].tolist() == [False, True, True]
 
 
-def test_intervals_cover_95_percent_of_the_time():
-    summary = rlsim.run(TICK, rlsim.learner(Guess, tag=range(1500)), episodes=1, runs=4).summary()
-    covered = (summary["rmse_low"] < 10) & (summary["rmse_high"] > 10)
-    assert covered.mean() == pytest.approx(0.95, abs=0.015)
+@pytest.mark.parametrize(("runs", "widest"), [(2, 1.0001), (10, 1.4), (100, 1.1), (20_000, 1.001)])
+def test_intervals_of_normal_scores_cover_and_approach_students(runs, widest):
+    samples = np.random.default_rng(0).normal(size=(max(20_000 // runs, 20), runs))
+    _, low, high = statistics.interval(samples)
+    plain = stats.ttest_1samp(samples, 0, axis=1).confidence_interval()
+    assert (low <= plain.low + 1e-9).all()
+    assert (high >= plain.high - 1e-9).all()
+    assert np.mean(high - low) < widest * np.mean(plain.high - plain.low)
 
 
-def test_intervals_of_skewed_real_errors_cover_nearly_as_often():
-    runs = scores(rlsim.run("random-walk", "mc", episodes=5, every=5, runs=9000)).to_numpy()
-    _, low, high = statistics.interval(runs.reshape(300, 30))
-    assert np.mean((low < runs.mean()) & (runs.mean() < high)) == pytest.approx(0.95, abs=0.04)
+def test_intervals_over_ten_runs_of_skewed_real_errors_cover_94_percent():
+    learners = ["mc", "td0", rlsim.learner("n-step", n=4, alpha=0.4)]
+    result = rlsim.run("random-walk", learners, episodes=10, every=5, runs=1000, workers=1)
+    drawn = np.random.default_rng(0).integers(1000, size=(4000, 10))
+    for over in ("mean", "final"):
+        runs = scores(result, over).to_numpy()
+        for row in (*runs, *(runs[1:] - runs[0])):
+            assert 0.94 <= coverage(row[drawn], row.mean()) <= 0.99
+
+
+def test_an_interval_of_an_error_stops_at_0_and_one_of_a_difference_does_not():
+    result = rlsim.run(TICK, rlsim.learner(Guess, error=0, tag=range(20)), episodes=1, runs=2)
+    assert result.summary()["rmse_low"].min() == 0
+    lopsided = pd.DataFrame([[0.0] * 12, [0.01] * 11 + [9.0]])
+    assert statistics.with_interval(lopsided, "regret", 0.95, False)["regret_low"][1] == 0
+    assert statistics.paired(lopsided, 0, 0.95, False)["difference_low"][1] < 0
+
+
+@pytest.mark.parametrize("confidence", [0.95, 1 - 0.05 / 10])
+@pytest.mark.parametrize("runs", [2, 5, 20, 39, 100, 400])
+def test_few_resamples_claim_no_more_than_they_have(runs, confidence):
+    """The interval of a bootstrap distribution must hold that share of it."""
+    samples = np.random.default_rng(1).normal(size=(1000, runs))
+    _, low, high = statistics.interval(samples, confidence, resampled=True)
+    missed = np.mean(stats.norm.cdf(low) + stats.norm.sf(high))
+    assert 0.2 * (1 - confidence) < missed < 1.15 * (1 - confidence)
 
 
 def test_comparisons_are_paired_and_corrected():
@@ -59,7 +101,7 @@ def test_comparisons_are_paired_and_corrected():
         "random-walk", ["mc", rlsim.learner("td0", alpha=[0.1, 0.5])], episodes=5, runs=9
     )
     baseline, *others = scores(result).to_numpy()
-    expected = [stats.ttest_rel(row, baseline).confidence_interval(1 - 0.05 / 2) for row in others]
+    expected = [expected_interval(row - baseline, 1 - 0.05 / 2) for row in others]
     table = result.compare("mc")
     close(table[["difference_low", "difference_high"]], expected)
     assert table["significant"].tolist() == [not low < 0 < high for low, high in expected]
@@ -105,11 +147,11 @@ def test_many_sources_are_the_units():
     by_source = result.metrics.pivot_table("rmse", "learner", "source_seed").to_numpy()
     close(
         result.summary()[["rmse_low", "rmse_high"]],
-        np.transpose(stats.ttest_1samp(by_source, 0, axis=1).confidence_interval()),
+        [expected_interval(row) for row in by_source],
     )
     close(
         result.compare("mc")[["difference_low", "difference_high"]].iloc[0],
-        stats.ttest_rel(*by_source[::-1]).confidence_interval(),
+        expected_interval(by_source[1] - by_source[0]),
     )
     close(result.summary(by_source=True)["rmse"], by_source.T.ravel())
     close(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 
 from rlsim.errors import InputError
 from rlsim.results import statistics
-from rlsim.results.analysis import Analysis
+from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.plot_options import MetricsPlot
 from rlsim.results.plots import style
 from rlsim.specs import label_for
@@ -24,16 +25,23 @@ _NAMES = {"rmse": "RMS error", "bias2": "squared bias", "mse": "mean squared err
 def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     layout = result.layout
     _, of_sources = layout.split([name for name in (plot.x, plot.by, plot.panel) if name])
-    keys = ["source", "learner"] if of_sources else ["learner"]
+    keys = row_keys(bool(of_sources))
+    apart = ["problem"] if layout.has_several_problems and not of_sources else []
+    if apart and not (plot.panel or "problem" in (plot.x, plot.by)):
+        plot = attrs.evolve(plot, panel=style.panel_for_each_problem(layout))
     x, metrics = plot.x or layout.unit, [plot.y] if isinstance(plot.y, str) else list(plot.y)
     tables = [_points(result, plot, keys, metric) for metric in metrics]
     points = pd.concat(tables, keys=metrics, names=["_metric", None]).reset_index(level=0)
     points = style.only_groups(points, plot.groups).reset_index(drop=True)
     if points[x].isna().all():
         raise InputError(f"no learner was given {x}, so there is nothing to draw against it")
-    described = [*layout.parameters, *(layout.source_frame.columns[1:] if of_sources else ())]
+    described = [*layout.parameters, *(layout.source_frame.columns[1:] if of_sources else apart)]
     varied = [name for name in described if name not in (x, plot.panel)]
     points["_line"] = _line_names(points, varied) if plot.x else _curve_names(points, plot.panel)
+    if "source" in points:  # some sources differ in nothing that has a column
+        place = list({"_line", *filter(None, (plot.x, plot.by, plot.panel))})
+        shared = points.groupby(place, dropna=False)["source"].transform("nunique") > 1
+        points.loc[shared, "_line"] += " on " + points["source"].astype(str)[shared]
 
     if plot.ylim is not None:  # the band of a point far off the chart would flood it
         points["_y_low"] = points["_y_low"].where(
@@ -53,8 +61,9 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     ]
     across = min(len(cells), 4 if len(cells) != 4 else 2)
     size = (6.0, 4.2) if len(cells) == 1 else (4.0, 3.3)
+    one_scale = len(metrics) == 1 and plot.panel != "problem"
     figure, axes = style.panels(
-        math.ceil(len(cells) / across), across, size, plot.title, sharey=len(metrics) == 1
+        math.ceil(len(cells) / across), across, size, plot.title, sharey=one_scale
     )
     for panel in axes.flat[len(cells) :]:
         panel.remove()
@@ -71,7 +80,8 @@ def _points(result: Analysis, plot: MetricsPlot, keys: list[str], metric: str) -
     if metric in _ACROSS_RUNS and metric not in metrics:
         if plot.x is None:
             raise InputError(f"{metric} is of the final tables; give a parameter as x")
-        y = statistics.bias_and_variance(result.numbered("values"), keys)[metric]
+        values = layout.with_problems(result.numbered("values"))
+        y = statistics.bias_and_variance(values, keys)[metric]
         table = pd.DataFrame({"_y": y, "_y_low": np.nan, "_y_high": np.nan})
     else:
         statistics.checked_metric(metrics, metric)
@@ -79,8 +89,7 @@ def _points(result: Analysis, plot: MetricsPlot, keys: list[str], metric: str) -
             scores, keys = statistics.counting_divergence(metrics), [*keys, layout.unit]
         else:
             scores = statistics.run_scores(metrics, plot.over)
-        units = statistics.by_unit(scores, keys, metric)
-        table = statistics.with_interval(units, "_y", 0.95, layout.resampled)
+        table = result.means(scores, keys, metric).set_axis(["_y", "_y_low", "_y_high"], axis=1)
     table = table.reset_index()
     return layout.widen(table, groups=True).join(table.filter(regex="^_y"))
 
@@ -89,6 +98,8 @@ def _curve_names(points: pd.DataFrame, panel: str | None) -> Any:
     names = points["learner"].astype(str)
     if "source" in points and not (panel or "").startswith("source"):
         return names + " on " + points["source"].astype(str)
+    if "problem" in points and "source" not in points and panel != "problem":
+        return names + " on " + points["problem"].astype(str)
     return names
 
 

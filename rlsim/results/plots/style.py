@@ -11,12 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from rlsim.errors import unknown
+from rlsim.results.layout import Layout
 from rlsim.specs import short_text
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
 LONGEST_LEGEND = 14
+_MOST_PROBLEM_PANELS = 12
 
 
 class _Figure(Figure):
@@ -34,7 +36,7 @@ def literal(text: object) -> str:
 
 
 def caption(column: str, value: Any) -> str:
-    named = column in ("learner", "group", "algorithm", "source")
+    named = column in ("learner", "group", "algorithm", "source", "problem")
     text = str(value) if isinstance(value, str) else short_text(value)
     return literal(text if named else f"{column.removeprefix('source_')} = {text}")
 
@@ -47,6 +49,11 @@ def levels(frame: pd.DataFrame, column: str | None) -> list[tuple[str, pd.DataFr
         raise unknown("column", column, frame.columns)
     grouped = frame.groupby(column, dropna=False)
     return [(f"no {column}" if pd.isna(v) else caption(column, v), rows) for v, rows in grouped]
+
+
+def panel_for_each_problem(layout: Layout) -> str | None:
+    """The column that splits the panels by default. Many problems get lines of their own."""
+    return "problem" if 1 < len(layout.problem_frame) <= _MOST_PROBLEM_PANELS else None
 
 
 def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -20,13 +21,21 @@ _MOST_PANELS = 36
 
 
 def draw(result: Analysis, plot: ValuesPlot) -> Figure:
-    frame = result.layout.widen(result.numbered(plot.table), groups=True)
+    layout = result.layout
+    frame = layout.widen(layout.with_problems(result.numbered(plot.table)), groups=True)
     frame = style.only_groups(frame, plot.groups)
+    split = [name for name in (plot.x, plot.rows, plot.columns) if name]
+    if not any(name == "problem" or name in layout.source_frame for name in split):
+        each = style.panel_for_each_problem(layout)
+        plot = attrs.evolve(
+            plot, rows=plot.rows or each, columns=plot.columns or (plot.rows and each)
+        )
     used = [name for name in (plot.x, plot.y, plot.rows, plot.columns) if name]
     for name in used:
         if name not in frame:
             raise unknown("column", name, frame.columns)
-    moment = [result.layout.unit] if plot.table == "snapshots" else []
+    frame = frame[frame[plot.x].notna()]  # one problem's states may lack the parts of another's
+    moment = [layout.unit] if plot.table == "snapshots" else []
     apart = [n for n in ("source", "learner", *moment, "action") if n in frame and n not in used]
     if plot.y is None:
         return _lines(frame, plot, apart)
@@ -52,7 +61,11 @@ def _grid(frame: pd.DataFrame, plot: ValuesPlot) -> list[list[tuple[str, pd.Data
 
 
 def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
-    apart = [name for name in apart if frame[name].nunique() > 1] or ["learner"]
+    apart = [name for name in apart if frame[name].nunique() > 1]
+    by_problem = "problem" in (plot.rows, plot.columns)
+    if by_problem and "source" in apart and frame["source"].nunique() == frame["problem"].nunique():
+        apart.remove("source")
+    apart = apart or ["learner"]
     lines = frame[apart].drop_duplicates()
     names = {
         key: ", ".join(map(style.caption, apart, key)) for key in lines.itertuples(False, None)
@@ -63,17 +76,20 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
         for pen, marker in zip(pens.values(), itertools.cycle("oxs+^1")):
             pen.update(marker=marker, fillstyle="none", markersize=6)
     truth = {"color": "0.35", "linestyle": "--"}
-    if not pd.api.types.is_numeric_dtype(frame[plot.x]):
-        frame = frame.assign(**{plot.x: frame[plot.x].map(style.literal).astype(str)})
     grid = _grid(frame, plot)
-    figure, axes = style.panels(len(grid), max(map(len, grid)), (4.6, 3.6), plot.title, sharey=True)
+    figure, axes = style.panels(
+        len(grid), max(map(len, grid)), (4.6, 3.6), plot.title, sharey=not by_problem
+    )
     for row, cells in zip(axes, grid, strict=True):
         for panel, (title, cell) in zip(row, cells, strict=False):
+            xs = cell[plot.x].infer_objects()
+            numeric = pd.api.types.is_numeric_dtype(xs)
+            cell = cell.assign(**{plot.x: xs if numeric else xs.map(style.literal).astype(str)})
             for key, line in cell.groupby(apart):
                 means = line.groupby(plot.x)["value"].mean()
                 panel.plot(means, **pens[names[key]])
-            if "true_value" in cell:
-                panel.plot(cell.groupby(plot.x)["true_value"].mean(), **truth)
+            for each in _problems(cell, plot.x) if "true_value" in cell else ():
+                panel.plot(each.groupby(plot.x)["true_value"].mean(), **truth)
             panel.set(title=title, xlabel=style.literal(plot.x))
             panel.grid(alpha=0.25)
             if pd.api.types.is_integer_dtype(cell[plot.x]):
@@ -83,14 +99,27 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
     return figure
 
 
+def _problems(cell: pd.DataFrame, x: str) -> list[pd.DataFrame]:
+    """The rows of each problem, unless `x` already tells them apart."""
+    if "problem" not in cell or cell.groupby(x)["problem"].nunique().max() == 1:
+        return [cell]
+    return [rows for _, rows in cell.groupby("problem")]
+
+
 def _maps(frame: pd.DataFrame, plot: ValuesPlot, y: str) -> Figure:
     grid = _grid(frame, plot)
     if "true_value" in frame:
         for cells in grid:
-            last = cells[-1][1]
-            row = [style.caption(plot.rows, last[plot.rows].iloc[0])] if plot.rows else []
-            exact = last.assign(value=last["true_value"]).drop(columns="greedy", errors="ignore")
-            cells.append(("\n".join([*row, "exact"]), exact))
+            sources = {
+                cell["source"].iloc[0] if "source" in cell else "": cell for _, cell in cells
+            }
+            for source, cell in sources.items():
+                row = [style.caption(plot.rows, cell[plot.rows].iloc[0])] if plot.rows else []
+                whose = [style.literal(source)] * (len(sources) > 1)
+                exact = cell.assign(value=cell["true_value"]).drop(
+                    columns="greedy", errors="ignore"
+                )
+                cells.append(("\n".join([*row, *whose, "exact"]), exact))
     tables = [
         [cell.pivot_table("value", y, plot.x, dropna=False) for _, cell in cells] for cells in grid
     ]

@@ -1,0 +1,117 @@
+"""Which sources are samples of one problem: those that differ only in `seed`."""
+
+import collections
+import hashlib
+import pickle
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rlsim import parameters
+from rlsim.events import Run
+from rlsim.plugin import Source
+from rlsim.results.layout import unique_labels
+from rlsim.specs import Spec, describe, label_for, short_text
+
+_LONGEST_SHOWN = 30
+
+
+def of_sources(specs: Sequence[Spec[Source]], runs: Sequence[Run]) -> list[str]:
+    """The label of each source's problem."""
+    if len(specs) == 1:
+        return [specs[0].group]
+    sources = [
+        (dict(_settings(spec.prototype)), (run.gamma, run.budget))
+        for spec, run in zip(specs, runs, strict=True)
+    ]
+    shown = [dict(_flat(describe(spec))) | {("name",): spec.group} for spec in specs]
+    return _labels(_firsts(sources), shown)
+
+
+def of_saved(experiment: Mapping[str, Any]) -> list[str]:
+    """The same for a folder that did not record its problems, from its sources' descriptions."""
+    shown = [dict(_flat(source)) for source in experiment["sources"]]
+    sources = []
+    for row, each in enumerate(shown):
+        # What was too large to describe, such as "<ndarray>", may differ, so it equals nothing.
+        texts = {path: row if "'<" in repr(value) else repr(value) for path, value in each.items()}
+        terms = [experiment["gamma"], experiment["every"]]
+        sources.append((texts, tuple(t[row] if isinstance(t, list) else t for t in terms)))
+    return _labels(_firsts(sources), shown)
+
+
+def _firsts(sources: Sequence[tuple[Mapping[tuple[str, ...], Hashable], Hashable]]) -> list[int]:
+    """For each source's parameters and terms, the row of the first source of its problem.
+
+    A source that repeats another's seeds, or has none, is no new sample: it is either a copy, or
+    differs in a way that its parameters do not show. So it begins a problem of its own.
+    """
+    copies: collections.Counter[Hashable] = collections.Counter()
+    firsts: dict[Hashable, int] = {}
+    rows = []
+    for row, (settings, terms) in enumerate(sources):
+        whole = frozenset(settings.items()), terms
+        unseeded = frozenset(item for item in settings.items() if item[0][-1] != "seed"), terms
+        copies[whole] += 1
+        rows.append(firsts.setdefault((unseeded, copies[whole]), row))
+    return rows
+
+
+def _labels(firsts: Sequence[int], shown: Sequence[Mapping[tuple[str, ...], Any]]) -> list[str]:
+    """Each problem is named by the parameters in which it differs from the others of its kind."""
+    problems = {first: shown[first] for first in firsts}
+    seen = collections.defaultdict(set)
+    for each in problems.values():
+        for path, value in each.items():
+            seen[each["name",], path].add(repr(value))
+    labels = unique_labels(
+        label_for(
+            each["name",],
+            {
+                ".".join(path).removesuffix(".name"): value
+                for path, value in each.items()
+                if len(seen[each["name",], path]) > 1 and path[-1] != "seed" and _is_brief(value)
+            },
+        )
+        for each in problems.values()
+    )
+    by_first = dict(zip(problems, labels, strict=True))
+    return [by_first[first] for first in firsts]
+
+
+def _is_brief(value: Any) -> bool:
+    return isinstance(value, str) or len(short_text(value)) <= _LONGEST_SHOWN
+
+
+def _settings(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Hashable]]:
+    """A source's class and parameters, and those of any sources that it holds."""
+    value = value.prototype if isinstance(value, Spec) else value
+    if isinstance(value, Source):
+        yield (*path, "__class__"), type(value)
+        for name, item in parameters.values_of(value).items():
+            yield from _settings(item, (*path, name))
+    elif isinstance(value, list | tuple) and any(isinstance(item, Source | Spec) for item in value):
+        for place, item in enumerate(value):
+            yield from _settings(item, (*path, place))
+    else:
+        yield path, _comparable(value)
+
+
+def _flat(described: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(described, dict) and "name" in described:
+        for name, item in described.items():
+            yield from _flat(item, (*path, name))
+    else:
+        yield path, described
+
+
+def _comparable(value: Any) -> Hashable:
+    """Arrays, frames and the like stand for their contents, or failing that for themselves."""
+    try:
+        hash(value)
+    except TypeError:
+        try:
+            return hashlib.sha256(pickle.dumps(value)).digest()
+        except (pickle.PicklingError, TypeError, AttributeError):
+            return id(value)
+    hashable: Hashable = value
+    return hashable
