@@ -1,6 +1,7 @@
 """An MDP under a fixed policy: a Markov chain with rewards."""
 
 import functools
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -9,8 +10,8 @@ from scipy import sparse
 from rlsim.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.errors import InputError
 from rlsim.kernels import kernel
-from rlsim.mdp import linear
-from rlsim.mdp.linear import Matrix
+from rlsim.mdp import graphs, linear
+from rlsim.mdp.graphs import Matrix
 from rlsim.mdp.model import Model
 
 
@@ -36,10 +37,14 @@ class MarkovChain:
         return self.expected(self.model.reward)
 
     @functools.cached_property
+    def exits(self) -> Floats:
+        """Each state's chance of ending the episode: what its row of `moves` lacks of 1."""
+        return self.expected(self.model.terminated) + self.model.terminal
+
+    @functools.cached_property
     def classes(self) -> Ints:
         """Each state's closed class, or -1."""
-        exits = self.model.terminal | (self.expected(self.model.terminated) > 0)
-        return linear.closed_classes(self.moves, exits)
+        return graphs.closed_classes(self.moves, self.exits > 0)
 
     @functools.cached_property
     def absorbing(self) -> Mask:
@@ -72,7 +77,7 @@ class MarkovChain:
         return sparse.csr_array(entries, shape=(n, n))
 
     def reachable(self, start: Floats) -> Mask:
-        return linear.reachable(self.moves, start > 0)
+        return graphs.reachable(self.moves, start > 0)
 
     def sweep(self, values: Floats, gamma: float, *, in_place: bool = False) -> Floats:
         """T^π V. With `in_place`, each state already sees the new values of those before it."""
@@ -89,20 +94,34 @@ class MarkovChain:
             self.refuse_endless(needed)
         return self.total(self.rewards, gamma)
 
-    def total(self, rewards: Floats, gamma: float) -> Floats:
+    def total(
+        self, rewards: Floats, gamma: float, solve: Callable[..., Floats] = linear.fixed_point
+    ) -> Floats:
         """The expected discounted sum of `rewards`, one for each state left, until the end."""
         if gamma < 1:
-            return linear.fixed_point(gamma * self.moves, rewards)
+            return solve(gamma * self.moves, rewards, leaks=(1 - gamma) + gamma * self.exits)
         if (self.classes < 0).all():
-            return linear.fixed_point(self.moves, rewards)
-        undefined = linear.reachable(self.moves.T, self.endless)
-        live = np.flatnonzero(~undefined & ~self.absorbing)
-        totals = np.where(undefined, np.nan, 0.0)
-        totals[live] = linear.fixed_point(self.moves[live][:, live], rewards[live])
-        return totals
+            return solve(self.moves, rewards, leaks=self.exits)
+        undefined = graphs.reachable(self.moves.T, self.endless)
+        live = ~undefined & ~self.absorbing
+        moves, leaks = self._within(live)
+        return np.where(undefined, np.nan, solve(moves, np.where(live, rewards, 0.0), leaks=leaks))
+
+    def sizes(self, gamma: float) -> Floats:
+        """What each value would be if no state's mean reward were negative."""
+        return self.total(np.abs(self.rewards), gamma)
+
+    def episode_length(self, start: Floats) -> float:
+        """The mean number of steps in an episode, or infinity if it is too large to compute."""
+        live = self.reachable(start) & ~self.absorbing
+        moves, leaks = self._within(live)
+        try:
+            return float(start @ linear.fixed_point(moves, live * 1.0, leaks=leaks) / start.sum())
+        except InputError:
+            return np.inf
 
     def refuse_endless(self, origins: Mask) -> None:
-        for state in np.flatnonzero(linear.reachable(self.moves, origins) & self.endless)[:1]:
+        for state in np.flatnonzero(graphs.reachable(self.moves, origins) & self.endless)[:1]:
             raise InputError(
                 f"at gamma=1 state {self.model.states[state]!r} has no finite value: under this "
                 "policy its episode never ends and rewards keep coming; use a gamma below 1"
@@ -110,19 +129,44 @@ class MarkovChain:
 
     def visits(self, start: Floats, time_limit: int | None) -> Floats:
         """Each state's share of the steps of a long stream."""
-        live = ~self.absorbing
-        onward = sparse.diags_array(live * 1.0) @ self.moves.T
+        live = self.reachable(start) & ~self.absorbing
         if time_limit is None:
-            # A trace of discount turns endless visits into the stationary distribution.
-            visits = linear.fixed_point((1 - 1e-10 * self.endless.any()) * onward, start)
+            visits = self._count_visits(start, live & ~self.endless)
+            if self.endless[live].any():  # sooner or later an episode stays for ever
+                visits = self._settled_shares(visits, live & self.endless)
         else:
-            visits, now = np.zeros(len(start)), start
+            visits, now, onward = np.zeros(len(start)), start, self.moves.T
             for _ in range(time_limit):
-                visits, now = visits + now, onward @ now
+                visits, now = visits + now, live * (onward @ now)
                 if now.sum() < 1e-17:
                     break
-        shares: Floats = visits / visits.sum()
+        shares: Floats = live * visits / visits[live].sum()
         return shares
+
+    def _settled_shares(self, arrivals: Floats, closed: Mask) -> Floats:
+        """Each closed class's stationary distribution, times the chance of arriving in it.
+
+        That distribution is the share of the visits between two to any one state. A busy state
+        keeps those returns short.
+        """
+        roughly = self._count_visits(closed * 1.0, closed, leak=1e-6)
+        busiest = np.flatnonzero(closed)[np.argsort(-roughly[closed])]
+        _, first = np.unique(self.classes[busiest], return_index=True)
+        home = np.isin(np.arange(len(closed)), busiest[first])
+        visits = self._count_visits(home @ self.moves, closed & ~home)[closed]
+        members, shares = self.classes[closed], np.zeros(len(closed))
+        arrived, total = np.bincount(members, arrivals[closed]), np.bincount(members, visits)
+        shares[closed] = arrived[members] * visits / total[members]
+        return shares
+
+    def _count_visits(self, start: Floats, live: Mask, leak: float = 0.0) -> Floats:
+        """The mean number of visits to each state, up to the first that is not `live`."""
+        moves, leaks = self._within(live)
+        return linear.fixed_point(moves, start, leaks=leaks + leak, transposed=True)
+
+    def _within(self, live: Mask) -> tuple[Matrix, Floats]:
+        """The moves and leaks of this chain if it ended in every state that is not `live`."""
+        return sparse.diags_array(live * 1.0) @ self.moves, np.where(live, self.exits, 1.0)
 
 
 @kernel

@@ -1,126 +1,156 @@
-"""Solves v = r + W v, and checks the answer."""
+"""Solves v = r + W v to nine digits of each value's size, or refuses."""
 
-import warnings
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.sparse import linalg as sparse_linalg
 
-from rlsim.arrays import Floats, Ints, Mask
+from rlsim.arrays import Floats, Ints
 from rlsim.errors import InputError
+from rlsim.mdp import elimination, preconditioners
+from rlsim.mdp.graphs import Matrix, graph
+from rlsim.mdp.graphs import closed_classes as closed_classes
+from rlsim.mdp.iteration import Iteration
 
-Matrix: TypeAlias = Any
-"""A SciPy sparse array, or a dense one."""
-
+ACCURACY = 1e-9
 LARGEST_DENSE = 300
-_RESIDUAL = 1e-13
-"""The largest residual accepted, relative to the size of the values and the rewards."""
-_NARROW_BAND = 16
-_ITERATIONS = 300
+_ROUNDING = float(np.finfo(float).eps)
+_LONGEST = 1e280
+"""In episodes longer than this, chances too small for a float could matter."""
+_LARGE = 2_000_000
+
+_Method: TypeAlias = Callable[[Floats], Floats | None]
 
 
-def fixed_point(weights: Matrix, rewards: Floats) -> Floats:
-    """The v with v = rewards + weights @ v. No one method suits all chains, so each is checked."""
-    for values in _attempts(weights, rewards):
-        residual = np.abs(rewards + weights @ values - values).max(initial=0.0)
-        scale = np.abs(values).max(initial=0.0) + np.abs(rewards).max(initial=0.0)
-        if residual <= _RESIDUAL * scale < np.inf:
-            return values
-    raise InputError("the values cannot be computed accurately: episodes are too long; lower gamma")
+def fixed_point(
+    weights: Matrix, rewards: Floats, *, leaks: Floats | None = None, transposed: bool = False
+) -> Floats:
+    """The v with v = rewards + weights @ v, or with `transposed`, v = rewards + weights.T @ v.
 
-
-def closed_classes(moves: Matrix, exits: Mask) -> Ints:
-    """Each state's closed class, a set that is never left, or -1 if it is in none.
-
-    `exits` marks the states from which an episode can end.
+    Each value is right to 1e-9 of its size, which is what it would be if no reward were negative.
+    `leaks` is 1 minus the sum of each row of `weights`. Give it if you can find it without that
+    subtraction, which loses its digits where episodes are long.
     """
-    edges = graph(moves)
-    count, component = csgraph.connected_components(edges, connection="strong")
-    source = np.repeat(component, np.diff(edges.indptr))
-    is_open = np.zeros(count, bool)
-    is_open[source[source != component[edges.indices]]] = True
-    is_open[component[exits]] = True
-    return np.where(is_open[component], -1, component)
+    solve = _solver(weights, leaks, transposed)
+    rewards = np.asarray(rewards, float)
+    values = solve(rewards)
+    if rewards.min(initial=0.0) < 0 < rewards.max(initial=0.0):
+        paid = np.abs(rewards)
+        most = max(np.abs(values).max(), paid.max()) * (2 * ACCURACY / _ROUNDING)
+        brief = leaks is not None and not transposed and paid.max() <= most * leaks.min()
+        if not brief and solve(paid).max() > most:
+            raise _inaccurate("gains and losses cancel over very long episodes")
+    return values
 
 
-def reachable(moves: Matrix, origins: Mask) -> Mask:
-    """The states that can be reached from any of `origins`, these included."""
-    if origins.all() or not origins.any():
-        return origins.copy()
-    hops = csgraph.dijkstra(
-        graph(moves), indices=np.flatnonzero(origins), unweighted=True, min_only=True
-    )
-    found: Mask = np.isfinite(hops)
-    return found
+def correction(weights: Matrix, rewards: Floats, *, leaks: Floats) -> Floats:
+    """As `fixed_point`, for rewards that are rounding errors, and so are bound to cancel."""
+    return _solver(weights, leaks)(rewards)
 
 
-def graph(moves: Matrix) -> Matrix:
-    """The matrix as SciPy's graph routines need it: no repeated entries, and no stored zeros."""
-    edges = sparse.csr_array(moves, copy=True)
-    edges.sum_duplicates()
-    edges.eliminate_zeros()
-    return edges
-
-
-def _attempts(weights: Matrix, rewards: Floats) -> Iterator[Floats]:
-    n = len(rewards)
+def _solver(
+    weights: Matrix, leaks: Floats | None = None, transposed: bool = False
+) -> Callable[[Floats], Floats]:
+    """A function from rewards to values, which keeps to the first method that works."""
+    n = np.shape(weights)[0]
     if n <= LARGEST_DENSE:
-        system = np.eye(n) - (weights if isinstance(weights, np.ndarray) else weights.toarray())
-        try:
-            yield np.linalg.solve(system, rewards).astype(float, copy=False)
-        except np.linalg.LinAlgError:
-            return
-        return
-    weights = sparse.csr_array(weights)
-    width = _bandwidth(weights)
-    if width <= _NARROW_BAND:
-        yield from _banded(weights, rewards, width)
-    else:  # elimination fills a well-mixed chain in, while iteration converges on it at once
-        yield from _iterated(weights, rewards)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", sparse_linalg.MatrixRankWarning)
-        direct = sparse_linalg.spsolve((sparse.eye_array(n) - weights).tocsc(), rewards)
-    yield np.asarray(direct)
+        weights = np.asarray(weights.toarray() if sparse.issparse(weights) else weights, float)
+    else:
+        weights = sparse.csr_array(weights, dtype=float)
+    if (weights if n <= LARGEST_DENSE else weights.data).min(initial=0.0) < 0:
+        return _signed_solver(sparse.csr_array(weights.T if transposed else weights))
+    if leaks is None:
+        leaks = _leaks(weights)
+        if (leaks < 0).any() and ((by_column := _leaks(weights.T)) >= 0).all():
+            return _solver(weights.T, by_column, not transposed)
+    methods = _methods(weights, np.asarray(leaks, float), transposed)
+    method: _Method | None = next(methods)
 
-
-def _bandwidth(weights: Matrix) -> int:
-    """How far from the diagonal the entries lie, or any figure over the limit."""
-    for rows in (weights[:64], weights):  # a sample settles it for most wide matrices
-        entries = rows.tocoo()
-        width = int(np.abs(entries.row - entries.col).max(initial=0))
-        if width > _NARROW_BAND:
-            break
-    return width
-
-
-def _banded(weights: Matrix, rewards: Floats, width: int) -> Iterator[Floats]:
-    n = len(rewards)
-    bands = np.zeros((2 * width + 1, n))
-    for offset in range(-width, width + 1):
-        bands[width - offset, max(offset, 0) : n + min(offset, 0)] = -weights.diagonal(offset)
-    bands[width] += 1.0
-    try:
-        values = linalg.solve_banded((width, width), bands, rewards)
-    except linalg.LinAlgError:
-        return
-    yield values
-
-
-def _iterated(weights: Matrix, rewards: Floats) -> Iterator[Floats]:
-    system = sparse_linalg.LinearOperator(weights.shape, lambda v: v - weights @ v, dtype=float)
-    values = np.zeros(len(rewards))
-    residual = rewards
-    for _ in range(3):  # each round solves for what the last one left
-        size = np.abs(residual).max() or 1.0  # BiCGSTAB's test for breakdown is not relative
+    def solve(rewards: Floats) -> Floats:
+        nonlocal method
+        unit = np.abs(rewards).max(initial=0.0)
+        if not np.isfinite(unit):
+            return np.full(n, np.nan)
+        unit = np.ldexp(0.5, np.frexp(unit)[1])  # a power of 2, so that scaling is exact
         with np.errstate(all="ignore"):
-            change, status = sparse_linalg.bicgstab(
-                system, residual / size, rtol=1e-13, maxiter=_ITERATIONS
-            )
-        if status > 0 or not np.isfinite(change).all():
-            return
-        values = values + size * change
-        yield values
-        residual = rewards - system @ values
+            while method and (values := method(rewards / unit)) is None:
+                method = next(methods, None)
+            if method is None:
+                raise _inaccurate("the model is too large for how slowly it mixes")
+            if not np.isfinite(values := values * unit).all():
+                raise InputError("the values are too large for a float; scale the rewards down")
+        return values
+
+    return solve
+
+
+def _methods(weights: Matrix, leaks: Floats, transposed: bool) -> Iterator[_Method]:
+    """Ways to solve, the cheapest first. Each is abandoned once it has used its allowance.
+
+    Elimination suits chains with few paths between their parts, and fills a well-mixed one in.
+    Iteration converges at once on a well-mixed chain, and crawls on the others.
+    """
+
+    def iterated(steps: int, guess: Callable[[Floats], Floats] | None = None) -> _Method:
+        return Iteration(sparse.csr_array(weights), leaks, transposed, steps, guess).solve
+
+    def eliminated(found: elimination.Factors | elimination.DenseFactors) -> _Method:
+        solve = (found.transposed() if transposed else found).solve
+        if leaks.min(initial=1.0) * _LONGEST < 1:
+            steps = found.solve(np.ones(len(leaks)))
+            if not (steps.min() > 0 and steps.max() < _LONGEST):
+                raise _inaccurate("episodes never end, or last over 1e280 steps")
+        # Where rows sum to more than 1, elimination does subtract, so its answer needs checking.
+        return iterated(100, solve) if (leaks < 0).any() else solve
+
+    if isinstance(weights, np.ndarray):
+        yield eliminated(elimination.dense_factors(weights, leaks))
+        return
+    if found := elimination.factors(weights, leaks, np.arange(len(leaks))):
+        yield eliminated(found)
+    if large := weights.nnz > _LARGE:  # where sorting would take as long as iterating
+        yield iterated(200)
+    if found := elimination.factors(weights, leaks, _successors_first(weights)):
+        yield eliminated(found)
+    if not large:
+        yield iterated(200)
+    moving = graph(weights - sparse.diags_array(weights.diagonal()))
+    similar = [preconditioners.by_tree(moving, leaks, transposed)]
+    yield iterated(100, similar[0])
+    if clustered := preconditioners.by_clusters(moving, leaks, transposed):
+        similar.insert(0, clustered)
+        yield iterated(150, clustered)
+    allowed = 1e10 + 20 * weights.nnz**1.5  # which a flat grid of any size is within
+    if (order := elimination.affordable_order(moving, allowed)) is not None:
+        if rough := preconditioners.by_superlu(moving, leaks, transposed, order):
+            yield iterated(20, rough)
+        if found := elimination.factors(moving, leaks, order, 2 * allowed):
+            yield eliminated(found)
+    for guess in similar:
+        yield iterated(3000, guess)
+
+
+def _successors_first(weights: Matrix) -> Ints:
+    """An order in which a chain without cycles costs nothing to eliminate."""
+    _, component = csgraph.connected_components(graph(weights), connection="strong")
+    return np.argsort(component, kind="stable")
+
+
+def _leaks(weights: Matrix) -> Floats:
+    """What each row lacks of 1. A row that sums to 1 but for rounding lacks nothing."""
+    leaks = 1.0 - weights.sum(axis=1)
+    terms = (weights != 0).sum(axis=1)
+    return np.where(np.abs(leaks) <= _ROUNDING * np.sqrt(terms), 0.0, leaks)
+
+
+def _signed_solver(weights: Matrix) -> Callable[[Floats], Floats]:
+    """A negative weight on v is a positive one on −v, which gets states of its own."""
+    gains, losses = weights.maximum(0), (-weights).maximum(0)
+    solve = _solver(sparse.block_array([[gains, losses], [losses, gains]]))
+    return lambda rewards: solve(np.append(rewards, -rewards))[: len(rewards)]
+
+
+def _inaccurate(reason: str) -> InputError:
+    return InputError(f"the values cannot be computed accurately: {reason}; lower gamma")

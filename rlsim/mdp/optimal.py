@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from rlsim.arrays import Floats, Mask
 from rlsim.errors import InputError
-from rlsim.mdp import linear
+from rlsim.mdp import graphs
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import TIE, Model, uniform
 
@@ -56,7 +56,7 @@ def _resting_actions(model: Model) -> Mask:
     resting: Mask = model.available & (model.expected(model.terminated | (model.reward != 0)) == 0)
     while resting.any():
         moves = MarkovChain(model, uniform(resting)).moves
-        _, component = csgraph.connected_components(linear.graph(moves), connection="strong")
+        _, component = csgraph.connected_components(graphs.graph(moves), connection="strong")
         leaving = model.expected(component[model.state] != component[model.next_state]) > 0
         if not (resting & leaving).any():
             break
@@ -69,8 +69,8 @@ def _safe_policy(model: Model, resting: Mask) -> Floats:
     allowed = model.available
     while True:
         chain = MarkovChain(model, uniform(allowed))
-        can_end = linear.reachable(chain.moves.T, chain.expected(model.terminated) > 0)
-        can_stop = linear.reachable(chain.moves.T, can_end | resting.any(axis=1))
+        can_end = graphs.reachable(chain.moves.T, chain.expected(model.terminated) > 0)
+        can_stop = graphs.reachable(chain.moves.T, can_end | resting.any(axis=1))
         risky = model.expected(~model.terminated & ~can_stop[model.next_state]) > 0
         if not (allowed & risky).any():
             break

@@ -76,6 +76,6 @@ class BatchTD(rlsim.Learner):
             weights = np.bincount(self.moves, chances, n * n).reshape(n, n)
         else:
             weights = sparse.csr_array((chances, (state, next_state)), shape=(n, n))
-        return rlsim.fixed_point(
-            weights, np.where(keeps_prior, self.prior, self.rewards * per_visit)
-        )
+        rewards = np.where(keeps_prior, self.prior, self.rewards * per_visit)
+        leaks = np.where(keeps_prior, 1.0, self.leaks * per_visit)
+        return rlsim.fixed_point(weights, rewards, leaks=leaks)

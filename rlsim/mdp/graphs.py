@@ -1,0 +1,45 @@
+"""Which states of a chain lead to which."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from rlsim.arrays import Ints, Mask
+
+Matrix: TypeAlias = Any
+"""A SciPy sparse array, or a dense one."""
+
+
+def closed_classes(moves: Matrix, exits: Mask) -> Ints:
+    """Each state's closed class, a set that is never left, or -1 if it is in none.
+
+    `exits` marks the states from which an episode can end.
+    """
+    edges = graph(moves)
+    count, component = csgraph.connected_components(edges, connection="strong")
+    source = np.repeat(component, np.diff(edges.indptr))
+    is_open = np.zeros(count, bool)
+    is_open[source[source != component[edges.indices]]] = True
+    is_open[component[exits]] = True
+    return np.where(is_open[component], -1, component)
+
+
+def reachable(moves: Matrix, origins: Mask) -> Mask:
+    """The states that can be reached from any of `origins`, these included."""
+    if origins.all() or not origins.any():
+        return origins.copy()
+    hops = csgraph.dijkstra(
+        graph(moves), indices=np.flatnonzero(origins), unweighted=True, min_only=True
+    )
+    found: Mask = np.isfinite(hops)
+    return found
+
+
+def graph(moves: Matrix) -> Matrix:
+    """The matrix as SciPy's graph routines need it: no repeated entries, and no stored zeros."""
+    edges = sparse.csr_array(moves, copy=True)
+    edges.sum_duplicates()
+    edges.eliminate_zeros()
+    return edges
