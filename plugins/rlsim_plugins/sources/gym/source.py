@@ -1,5 +1,4 @@
-import copy
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import attrs
@@ -7,11 +6,14 @@ import numpy as np
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.sources.gym import spaces, table
+from rlsim_plugins.sources.gym import making, spaces, table
+from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
 from rlsim_plugins.sources.gym.stepping import Stepper, as_chances
 
 
 class _Facts(NamedTuple):
+    pickled: bytes | None
+    """A given `env`, as it was when these were found."""
     states: rlsim.States | None
     actions: range | None
     limit: int | None
@@ -53,6 +55,11 @@ class Gym(rlsim.ModelSource):
         return self.facts.model is not None
 
     @property
+    def model(self) -> rlsim.Model:
+        self.catch_up()
+        return super().model
+
+    @property
     def episode_limit(self) -> int | None:
         return self.facts.limit
 
@@ -69,33 +76,47 @@ class Gym(rlsim.ModelSource):
         return self.facts.model
 
     def make(self) -> Any:
-        """An environment of its own, for one run."""
-        gymnasium = rlsim.require("gymnasium", extra="gym")
-        if self.id is None:
-            if not isinstance(self.env, gymnasium.Env):
-                raise rlsim.InputError(f"env must be a Gymnasium environment, not {self.env!r:.40}")
-            return copy.deepcopy(self.env)
-        limit = {"max_episode_steps": self.time_limit} if self.time_limit else {}
+        """The one environment behind the truth and all the runs. It is never stepped."""
+        if self.id is not None:
+            return making.made(self.id, self.options or {}, self.time_limit)
+        if not isinstance(self.env, rlsim.require("gymnasium", extra="gym").Env):
+            raise rlsim.InputError(f"env must be a Gymnasium environment, not {self.env!r:.40}")
+        return self.env
+
+    def original(self, policies: Sequence[Any] = ()) -> Snapshot | making.Recipe:
+        """What each run's copy comes from."""
+        env = self.built(self.make)
         try:
-            return gymnasium.make(self.id, **{**(self.options or {}), **limit})
-        except (gymnasium.error.Error, TypeError, KeyError) as error:
-            raise rlsim.InputError(f"cannot make {self.id}: {error}") from None
+            return Snapshot.of(env, self.observe if self.id is None else None, policies)
+        except Uncopyable as error:
+            if self.id is not None:
+                return making.Recipe.of(env, self.options or {}, self.time_limit)
+            raise rlsim.InputError(
+                f"each run needs a copy of env and observe, and they cannot be copied ({error}); "
+                "give an id instead, after gymnasium.register(id, function) if it has none"
+            ) from None
 
     def inspect(self) -> _Facts:
-        with self.make() as env:
-            if self.observe is None and spaces.ranges(env.observation_space) is None:
-                raise rlsim.InputError(
-                    "the observations are not discrete; give observe, a function from an "
-                    "observation to its label"
-                )
-            limits = [getattr(layer, "_max_episode_steps", None) for layer in table.layers(env)]
-            choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
-            return _Facts(
-                None if self.observe else spaces.states_of(env.observation_space),
-                choices[0] if choices else None,
-                min(filter(None, [*limits, self.time_limit]), default=None),
-                None if self.observe else table.model_of(env),
+        env, original = self.built(self.make), self.original()
+        if self.observe is None and spaces.ranges(env.observation_space) is None:
+            raise rlsim.InputError(
+                "the observations are not discrete; give observe, a function from an "
+                "observation to its label"
             )
+        limit = min(filter(None, [*table.time_limits(env), self.time_limit]), default=None)
+        choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
+        return _Facts(
+            original.pickled if isinstance(original, Snapshot) and self.id is None else None,
+            None if self.observe else spaces.states_of(env.observation_space),
+            choices[0] if choices else None,
+            limit,
+            None if self.observe else table.model_of(env, original.copy, limit),
+        )
+
+    def catch_up(self) -> None:
+        """Find the facts again if the given `env` has been changed since."""
+        if self.id is None and Snapshot.of(self.env, self.observe).pickled != self.facts.pickled:
+            vars(self).update(vars(attrs.evolve(self)))
 
     def listed(self) -> tuple[rlsim.States, rlsim.Array]:
         if self.facts.states is None or self.facts.actions is None:
@@ -122,9 +143,11 @@ class Gym(rlsim.ModelSource):
         return tables[0] if (tables == tables[0]).all() else None
 
     def problem(self, task: rlsim.Task) -> rlsim.Problem:
+        original = self.original([task.policy, task.behaviour])
+        self.catch_up()
         facts = self.facts
         stepper = Stepper(
-            self.make,
+            original.copy,
             self.observe or spaces.label_of,
             facts.states,
             facts.actions,

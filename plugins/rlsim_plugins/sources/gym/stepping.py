@@ -1,5 +1,6 @@
 """Steps a real environment under a policy that is a table or a function."""
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
@@ -9,12 +10,15 @@ import numpy as np
 
 import rlsim
 from rlsim import Floats
+from rlsim_plugins.sources.gym.copies import Copy
 
 
 @attrs.frozen
 class Stepper:
-    make: Callable[[], Any]
+    copy: Callable[[int], Copy]
+    """Gives a run its environment, from a seed."""
     observe: Callable[[Any], Hashable]
+    """Used unless the copy has its own."""
     states: rlsim.States | None
     actions: range | None
     """None where they are not a `Discrete` space."""
@@ -28,27 +32,26 @@ class Stepper:
     """What a function that stands for the policy is assumed to do."""
 
     def __call__(self, rng: np.random.Generator) -> rlsim.LabelledStream:
-        return rlsim.LabelledStream(self._steps(rng), self.states)
+        seed = int(rng.integers(2**31))
+        copy = self.copy(seed)
+        return _Stream(self._steps(copy, seed, rng), self.states, copy)
 
-    def _steps(self, rng: np.random.Generator) -> Iterator[rlsim.Step]:
-        with self.make() as env:
-            seeds = itertools.chain([int(rng.integers(2**31))], itertools.repeat(None))
-            env.action_space.seed(int(rng.integers(2**31)))
-            for seed in seeds:
-                observation, _ = env.reset(seed=seed)
-                state = self.observe(observation)
-                for age in itertools.count(1):
-                    action, number, rho = self._choose(env, observation, state, rng)
-                    observation, reward, terminated, truncated, _ = env.step(action)
-                    after = self.observe(observation)
-                    terminated = bool(terminated or (self.terminal and after in self.terminal))
-                    truncated = bool(truncated or age == self.time_limit)
-                    yield rlsim.Step(
-                        state, float(reward), after, terminated, truncated, number, rho
-                    )
-                    if terminated or truncated:
-                        break
-                    state = after
+    def _steps(self, copy: Copy, first_seed: int, rng: np.random.Generator) -> Iterator[rlsim.Step]:
+        env, observe = copy.env, copy.observe or self.observe
+        env.action_space.seed(int(rng.integers(2**31)))
+        for seed in itertools.chain([first_seed], itertools.repeat(None)):
+            observation, _ = env.reset(seed=seed)
+            state = observe(observation)
+            for age in itertools.count(1):
+                action, number, rho = self._choose(env, observation, state, rng)
+                observation, reward, terminated, truncated, _ = env.step(action)
+                after = observe(observation)
+                terminated = bool(terminated or (self.terminal and after in self.terminal))
+                truncated = bool(truncated or age == self.time_limit)
+                yield rlsim.Step(state, float(reward), after, terminated, truncated, number, rho)
+                if terminated or truncated:
+                    break
+                state = after
 
     def _choose(
         self, env: Any, observation: Any, state: Hashable, rng: np.random.Generator
@@ -85,8 +88,31 @@ class Stepper:
         return row
 
 
+class _Stream(rlsim.LabelledStream):
+    """Swaps the run's copy in for each batch, so that learners never see it in place."""
+
+    def __init__(
+        self, steps: Iterator[rlsim.Step], states: rlsim.States | None, copy: Copy
+    ) -> None:
+        super().__init__(steps, states)
+        self._copy = copy
+
+    def __iter__(self) -> Iterator[rlsim.Transitions]:
+        batches = super().__iter__()
+        try:
+            while True:
+                with self._copy:
+                    batch = next(batches)
+                yield batch
+        finally:
+            with self._copy:
+                self._copy.env.close()
+
+
 def as_chances(choice: Any, actions: range) -> Floats:
     """What a policy function returned, an action or probabilities, as probabilities."""
+    if rlsim.has_labels(choice):
+        choice = np.nan_to_num(rlsim.aligned(choice, {"action": _labels(actions)}, "the policy"))
     chances = np.asarray(choice)
     if chances.ndim == 0 and chances.item() in actions:
         return np.array([action == chances.item() for action in actions], float)
@@ -97,3 +123,8 @@ def as_chances(choice: Any, actions: range) -> Floats:
         f"a policy must return an action from {actions[0]} to {actions[-1]}, or {len(actions)} "
         f"probabilities that sum to 1, not {choice!r:.60}"
     )
+
+
+@functools.cache
+def _labels(actions: range) -> rlsim.States:
+    return rlsim.States(actions)
