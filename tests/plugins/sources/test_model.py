@@ -282,6 +282,15 @@ def test_square_rewards_are_by_state_and_action_unless_they_say_otherwise():
     close(values(rewards=frame.rename_axis(columns="next_state"), **given), [2, 8])
 
 
+def test_rewards_where_actions_are_named_after_states():
+    given = {"transitions": np.stack([STAY, SWAP], axis=1), "states": "ab", "actions": "ab"} | FIRST
+    frame = pd.DataFrame([[1, 2], [3, 4]], list("ab"), list("ab"))
+    with refused("by action or by next state"):
+        values(rewards=frame, **given)
+    close(values(rewards=frame.rename_axis(columns="action"), **given), [2, 6])
+    close(values(rewards=frame.rename_axis(columns="next_state"), **given), [2, 8])
+
+
 FORK = np.array([[0, 0.5, 0.5], [0, 1, 0], [0, 0, 1]])
 TWO_FORKS = np.stack([FORK, FORK], axis=1)
 

@@ -84,10 +84,10 @@ class Copy:
 
     def _swap(self) -> None:
         contents = [(place, place.read()) for place, _ in self._contents]
-        generators = np.random.get_bit_generator(), random.getstate()
+        generators = np.random.get_bit_generator(), random.getstate()  # type: ignore[attr-defined]
         for place, value in self._contents:
             place.write(value)
-        np.random.set_bit_generator(self._numpy)
+        np.random.set_bit_generator(self._numpy)  # type: ignore[attr-defined]
         random.setstate(self._python)
         self._contents, (self._numpy, self._python) = contents, generators
 

@@ -93,16 +93,15 @@ def _steps_as_it_says(env: Any, model: rlsim.Model, limit: int | None) -> bool:
     """A G-test of some starts and random steps against the model."""
     starts = collections.Counter([int(env.reset(seed=0)[0])])
     starts.update(int(env.reset()[0]) for _ in range(_TRIAL_STARTS))
+    tests: list[tuple[collections.Counter[Any], dict[Any, float]]]
     tests = [(starts, dict(zip(model.states, model.start.tolist(), strict=True)))]
     for (state, action), counts in _random_steps(env, model.actions, limit).items():
         tests.append((counts, _chances(model, state, action)))
     surprise, freedom = 0.0, 1
-    for counts, chances in tests:
-        if not all(chances.get(outcome) for outcome in counts):
+    for seen, chances in tests:
+        if not all(chances.get(outcome) for outcome in seen):
             return False
-        surprise += sum(
-            2 * n * math.log(n / counts.total() / chances[o]) for o, n in counts.items()
-        )
+        surprise += sum(2 * n * math.log(n / seen.total() / chances[o]) for o, n in seen.items())
         freedom += sum(map(bool, chances.values())) - 1
     return bool(special.chdtrc(2 * freedom, max(surprise, 0.0)) > 1e-6)
 

@@ -28,13 +28,13 @@ def shape_of(given: Any) -> tuple[int, ...]:
         given = list(given.values())
     if isinstance(given, list | tuple) and given:
         return len(given), *shape_of(given[0])
-    return np.shape(given)
+    return tuple(np.shape(given))
 
 
 def by_pair(given: Any, name: str) -> Any:
     """Sparse input as one matrix shaped [s·a, s′], in which repeated entries stay apart."""
     shape = shape_of(given)
-    if sparse.issparse(given):
+    if not is_list(given):
         if len(shape) != 2 and (len(shape) != 3 or shape[0] != shape[2]):
             raise misshapen(name, shape)
         return sparse.coo_array(given).reshape((-1, shape[-1]))

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 import rlsim
 from rlsim import Floats, Ints, Mask, States
 from rlsim_plugins.sources.model import matrices
 from rlsim_plugins.sources.model.terminal import never_paid
 
-_READINGS = (
+_READINGS: tuple[tuple[str, ...], ...] = (
     (),
     ("state",),
     ("state", "action"),
@@ -33,7 +32,7 @@ def outcomes_with_rewards(
         elif given.shape != chances.shape:
             given = _as_dense(given, len(states), len(actions))
     state, action = np.divmod(outcomes.row, len(actions))
-    if sparse.issparse(given):
+    if matrices.is_sparse(given):
         _refuse_unpaid(_with_a_prize(given.row // len(actions), given.data, terminal), states)
         entries = given.data if outcomes is chances else given.tocsr()[outcomes.row, outcomes.col]
         return outcomes, np.asarray(entries, float)
@@ -76,6 +75,8 @@ def _table(given: Any, states: States, actions: States, by_action: bool) -> Floa
     labels = {"state": states, "action": actions, "next_state": states}
     if isinstance(given, pd.DataFrame) and given.shape[1] == len(actions) == 1:
         given = given.iloc[:, 0] if given.columns[0] not in states else given
+    if isinstance(given, pd.Series | pd.DataFrame):
+        _refuse_shared_names(given, states, actions)
     shape = matrices.shape_of(given)
     if shape == (len(states) * len(actions), len(states)) and not isinstance(given, pd.DataFrame):
         rows = {"row": States(range(shape[0])), "next_state": states}
@@ -93,6 +94,17 @@ def _table(given: Any, states: States, actions: States, by_action: bool) -> Floa
         else:
             return table.reshape([len(axes.get(name, [0])) for name in labels])
     raise faults[0] if faults else _misshapen(len(states), len(actions))
+
+
+def _refuse_shared_names(given: Any, states: States, actions: States) -> None:
+    """As where each action is named after the state that it aims for."""
+    names = [name for axis in given.axes for name in axis.names]
+    unnamed = len(names) == 2 and not {"action", "next_state"}.intersection(names)
+    if unnamed and isinstance(actions[0], str) and set(actions) == set(states):
+        raise rlsim.InputError(
+            "rewards could be by action or by next state, since those have the same labels; name "
+            "its last axis 'action' or 'next_state', with rename_axis"
+        )
 
 
 def _readings(given: Any, states: States) -> list[tuple[str, ...]]:
