@@ -49,7 +49,10 @@ def aligned(given: Any, axes: Axes, what: str) -> Floats:
         at = _found(list(given), *named[0], what)
         _refuse_repeats(at, list(given), what)
         for place, item in zip(at, given.values(), strict=True):
-            table[place] = aligned(item, inner, what)
+            plain = isinstance(item, float) and not inner  # for speed
+            table[place] = item if plain else aligned(item, inner, what)
+    elif _are_named_rows(given, named[0][1]):
+        return aligned({row.name: row for row in given}, axes, what)
     elif len(given) == shape[0]:
         table[:] = [aligned(item, inner, what) for item in given]
     else:
@@ -112,6 +115,11 @@ def _is_transposed(frame: pd.DataFrame, axes: Axes) -> bool:
     return all(
         _place(key, axes[first]) is None and key in axes[last] for key in frame.index
     ) and all(key in axes[first] for key in frame.columns)
+
+
+def _are_named_rows(rows: Any, labels: States) -> bool:
+    names = {row.name for row in rows if isinstance(row, pd.Series)}
+    return len(names) == len(rows) and all(name in labels for name in names)
 
 
 def _are_only_row_numbers(keys: list[Any], labels: States) -> bool:

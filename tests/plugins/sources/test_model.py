@@ -37,6 +37,7 @@ state,action,next_state,probability,reward,terminated
         ([P[:, 0], sparse.csc_array(P[:, 1])], [BY_PAIR[:, 0], BY_PAIR[:, 1]]),
         ([sparse.csr_array(P[:, a]) for a in (0, 1)], R),
         (P.reshape(10, 5), R.reshape(10, 5)),
+        (sparse.dok_array(P.reshape(10, 5)), [sparse.dok_array(R[:, a]) for a in (0, 1)]),
         ([pd.DataFrame(P[:, a]) for a in (0, 1)], pd.DataFrame(BY_PAIR)),
     ],
 )
@@ -115,7 +116,8 @@ def changed(array, at, value):
         ({"start": [0.5, 0, 0, 0, 0]}, "sum to 1"),
         ({"states": "aabcd"}, "5 different labels"),
         ({"states": "abcd"}, "5 different labels"),
-        ({"states": set("abcde")}, "a set has no order"),
+        ({"states": set("abcde")}, "a list of labels"),
+        ({"terminal": pd.DataFrame([False] * 4 + [True])}, "must be a Series"),
         ({"transitions": [sparse.csr_array(each) for each in P]}, "for each action"),
         ({"transitions": [[0.5, 0.5], [1]]}, "rectangular"),
         ({"terminal": [0, 0, 0, 0, 1]}, "flags or states"),
@@ -220,6 +222,17 @@ def test_everything_by_label(states, actions):
 def test_frames_bring_their_own_states():
     frames = [pd.DataFrame(P[:, a], list("edcba"), list("edcba")) for a in (0, 1)]
     close(values(transitions=frames, rewards=R, terminal="a")[list("edcb")], EXPECTED)
+
+
+def test_rows_that_have_names():
+    rows = [pd.Series({"gone": 1}, name="gone"), pd.Series(0.5, CHURN["states"], name="paying")]
+    close(values(rewards=[10, 0], **CHURN | {"transitions": rows}), [10 / 0.55, 0])
+
+
+def test_the_levels_of_states_are_matched_by_name():
+    states = pd.MultiIndex.from_tuples([(0, 1), (1, 0)], names=["x", "y"])
+    rewards = pd.Series([10, 0], states).swaplevel()
+    close(values(rewards=rewards, **CHURN | {"states": states}), [10 / 0.55, 0])
 
 
 def test_columns_of_one_frame_go_row_by_row():

@@ -1,6 +1,6 @@
 """A model from arrays of transitions and rewards."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def from_arrays(
     if transitions is None or rewards is None:
         raise rlsim.InputError("give transitions and rewards, or data, or a path")
     shape = matrices.shape_of(transitions)
-    if len(shape) not in (2, 3) or 0 in shape or isinstance(transitions, Mapping):
+    if len(shape) not in (2, 3) or 0 in shape or type(transitions) is dict:
         raise matrices.misshapen("transitions", shape)
     rewards, terminal = (_beside(states, column) for column in (rewards, terminal))
     if states is None:
@@ -72,8 +72,7 @@ def _chances(given: Any, states: States, actions: States | None) -> tuple[Any, b
     by_state = {"state": states, "action": actions or States(range(shape[1])), "next_state": states}
     by_action = False
     if len(shape) == 2:
-        rows = {"row": States(range(shape[0])), "next_state": states}
-        table = rlsim.aligned(given, rows, "transitions")
+        table = rlsim.aligned(given, matrices.flat_axes(shape[0], states), "transitions")
     elif matrices.is_list(given):
         first = {"action": actions or States(range(shape[0]))}
         flipped = first | {"state": states, "next_state": states}
@@ -88,14 +87,16 @@ def _chances(given: Any, states: States, actions: States | None) -> tuple[Any, b
 
 
 def _labels(given: Any, name: str) -> States:
-    if isinstance(given, set | frozenset):
-        raise rlsim.InputError(f"{name} must be in the order of the arrays, and a set has no order")
+    if isinstance(given, set | frozenset) or not isinstance(given, Iterable):
+        raise rlsim.InputError(f"{name} must be a list of labels, in the order of the arrays")
     if isinstance(given, range):
         return States(given)
     plain = given.tolist() if hasattr(given, "tolist") else given
     labels = [tuple(label) if isinstance(label, list) else label for label in plain]
     if not labels or len(set(labels)) < len(labels):
         raise rlsim.InputError(f"{name} must be {len(labels) or 'some'} different labels")
+    if isinstance(given, pd.MultiIndex) and all(isinstance(part, str) for part in given.names):
+        return States.from_parts(list(map(str, given.names)), labels)
     return States(labels)
 
 

@@ -24,11 +24,17 @@ def is_sparse(given: Any) -> bool:
 
 def shape_of(given: Any) -> tuple[int, ...]:
     """Going by the first item at each depth."""
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and not is_sparse(given):
         given = list(given.values())
     if isinstance(given, list | tuple) and given:
         return len(given), *shape_of(given[0])
     return tuple(np.shape(given))
+
+
+def flat_axes(n_rows: int, states: States) -> Axes:
+    """The axes of [s·a, s′]. With one action, its rows are the states."""
+    rows = {"state": states} if n_rows == len(states) else {"row": States(range(n_rows))}
+    return rows | {"next_state": states}
 
 
 def by_pair(given: Any, name: str) -> Any:
@@ -39,7 +45,9 @@ def by_pair(given: Any, name: str) -> Any:
             raise misshapen(name, shape)
         return sparse.coo_array(given).reshape((-1, shape[-1]))
     n_actions, n_states = shape[0], shape[-1]
-    if any(shape_of(each) != (n_states, n_states) or rlsim.has_labels(each) for each in given):
+    if any(
+        shape_of(each) != (n_states, n_states) or isinstance(each, pd.DataFrame) for each in given
+    ):
         raise rlsim.InputError(
             f"a list of sparse {name} needs a matrix [s, s′] for each action, all of one shape"
         )

@@ -79,8 +79,8 @@ def _table(given: Any, states: States, actions: States, by_action: bool) -> Floa
         _refuse_shared_names(given, states, actions)
     shape = matrices.shape_of(given)
     if shape == (len(states) * len(actions), len(states)) and not isinstance(given, pd.DataFrame):
-        rows = {"row": States(range(shape[0])), "next_state": states}
-        return rlsim.aligned(given, rows, "rewards").reshape(len(states), len(actions), -1)
+        table = rlsim.aligned(given, matrices.flat_axes(shape[0], states), "rewards")
+        return table.reshape(len(states), len(actions), -1)
     faults = []
     for reading in _readings(given, states):
         axes = {name: labels[name] for name in reading}

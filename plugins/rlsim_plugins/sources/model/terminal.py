@@ -12,6 +12,8 @@ from rlsim import Floats, Mask
 
 def terminal_states(given: Any, states: rlsim.States, *, ordered: bool) -> Mask:
     """`ordered` says that the user chose the states' order, so that positions mean something."""
+    if isinstance(given, pd.DataFrame):
+        raise rlsim.InputError("terminal must be a Series, not a DataFrame")
     if isinstance(given, Mapping):
         given = pd.Series(given)
     items = [] if given is None else _items(given)
