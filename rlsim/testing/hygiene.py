@@ -5,31 +5,22 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
-import pandas as pd
 
-from rlsim import registry
 from rlsim.errors import InputError
+from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
-from rlsim.experiment.running import run
-from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder, Source
-from rlsim.specs import Spec, sweep
+from rlsim.specs import Spec
 from rlsim.streams.budget import Budget
 from rlsim.streams.cursor import Cursor
-from rlsim.testing.scripts import Loop, sampled, teach
-from rlsim.testing.verdicts import Fault, NotApplicable, ambient_seed, same, shown
+from rlsim.testing import watching
+from rlsim.testing.samples import Sample
+from rlsim.testing.teaching import teach
+from rlsim.testing.verdicts import Fault, NotApplicable, Refused, ambient_seed, expect_same
 from rlsim.transitions import Transition, Transitions
 from rlsim.wiring import hooks as wiring
 
 _WRITING = re.compile(r"read-?only|can't set attribute|WRITEABLE|Frozen|item assignment")
-
-
-class _Averager(Learner):
-    """Something for a recorder to watch."""
-
-    @hookimpl
-    def on_transition(self, transition: Transition) -> None:
-        self.values[transition.state] += 0.1 * (transition.reward - self.values[transition.state])
 
 
 def hooks(spec: Spec[Any]) -> None:
@@ -45,12 +36,10 @@ def hooks(spec: Spec[Any]) -> None:
 def read_only(spec: Spec[Any]) -> None:
     """It leaves the events as they are."""
     try:
-        _output(spec)
         got = ""
-        if (
-            isinstance(spec.prototype, Learner)
-            and not teach(spec, sampled(Loop(), 60)).left_events_alone
-        ):
+        if isinstance(spec.prototype, Recorder):
+            watching.recorded(spec, 0, None)
+        elif not teach(spec, _short_run(spec)).left_events_alone:
             got = "a changed batch"
     except Exception as error:
         if not _WRITING.search(repr(error)):
@@ -68,7 +57,7 @@ def read_only(spec: Spec[Any]) -> None:
 def run_leak(spec: Spec[Any]) -> None:
     """No run depends on the runs before it."""
     first, _, again = (_output(spec, index=index) for index in (0, 1, 0))
-    _expect_same(
+    expect_same(
         first,
         again,
         "run 0, then run 1, then run 0 again",
@@ -80,7 +69,7 @@ def run_leak(spec: Spec[Any]) -> None:
 def randomness(spec: Spec[Any]) -> None:
     """It draws only from the generator that it is given."""
     own = {"learner": "self.rng", "source": "the rng that its stream is given"}
-    _expect_same(
+    expect_same(
         _output(spec, ambient=0),
         _output(spec, ambient=1),
         "the same run twice, with Python's and NumPy's global generators seeded differently",
@@ -94,13 +83,13 @@ def batch_size(spec: Spec[Any]) -> None:
     cause = "it depends on where batches end; an episode can span several, and one can hold many"
     whole = _output(spec)
     for size in (1, 7):
-        _expect_same(
+        expect_same(
             whole, _output(spec, batch=size), f"one stream whole, then in batches of {size}", cause
         )
     if isinstance(spec.prototype, Learner):
-        _expect_same(
-            teach(spec, sampled(Loop(), 60), every=1).final,
-            teach(spec, sampled(Loop(), 60), every=60).final,
+        expect_same(
+            teach(spec, _short_run(spec), every=1).final,
+            teach(spec, _short_run(spec), every=10**6).final,
             "one stream with a checkpoint after each episode, then only at the end",
             "it depends on where checkpoints or batches fall; on_checkpoint must only report",
         )
@@ -120,82 +109,29 @@ def worker(spec: Spec[Any]) -> None:
             "it holds a lock, file or connection in a parameter, class attribute or global; "
             "open that where the run starts",
         ) from None
-    _expect_same(
+    expect_same(
         _output(spec), _output(sent), "it, and then its pickled copy", "the copy loses state"
     )
-
-
-def twin(spec: Spec[Learner]) -> None:
-    """Its twin learns the same tables."""
-    stand_in = registry.twin_for(spec.plugin)
-    if stand_in is None:
-        raise NotApplicable("it has no twin")
-    specs = [spec]
-    if "alpha" in spec.parameters:
-        specs += sweep(spec.plugin, Learner, {**spec.given, "alpha": [0.02, 0.1, 0.25]})
-    streams = {
-        "whole episodes": sampled(Loop(), 60),
-        "episodes cut after 4 steps, in batches of 3": sampled(Loop(time_limit=4, batch=3), 60),
-        "a stream with no episodes": sampled(Loop(ends=False, batch=7), 400),
-        "off-policy episodes": sampled(Loop(time_limit=6), 60, off_policy=True),
-    }
-    for fed, stream in streams.items():
-        try:
-            plain, fast = (
-                teach(specs, stream, initial=np.arange(5) / 8, compiled=compiled).history
-                for compiled in (False, True)
-            )
-        except NotApplicable:
-            continue
-        _expect_same(
-            plain,
-            fast,
-            f"{fed}, to the class and to {stand_in.__name__}",
-            "the twin differs from its class; it must carry open episodes from one batch to the "
-            "next, and use alphas[j] for column j",
-        )
-
-
-def _expect_same(first: Any, second: Any, fed: str, cause: str) -> None:
-    if same(first, second):
-        return
-    got = "outputs of different sizes"
-    if np.shape(first) == np.shape(second):
-        differing = ~np.isclose(first, second, rtol=1e-9, atol=1e-9, equal_nan=True)
-        got = f"{shown(first[differing][:4])} and {shown(second[differing][:4])}"
-    raise Fault(fed, "the same output both times", got, cause)
 
 
 def _output(spec: Spec[Any], *, index: int = 0, ambient: int = 0, batch: int | None = None) -> Any:
     """All the numbers that a plugin of any kind produces in one short run."""
     if isinstance(spec.prototype, Learner):
-        return teach(spec, sampled(Loop(batch=batch), 60), index=index, ambient=ambient).history
+        return teach(spec, _short_run(spec, batch), index=index, ambient=ambient).history
     with ambient_seed(ambient):
         if isinstance(spec.prototype, Recorder):
-            return _recorded(spec, index, batch)
+            if not len(numbers := watching.recorded(spec, index, batch)):
+                raise NotApplicable("it returns nothing to compare, on any test stream")
+            return numbers
         steps = draw(spec, index, 300)
         return np.array([getattr(steps, name) for name in Transition._fields], float)
 
 
-def _recorded(spec: Spec[Recorder], index: int, batch: int | None) -> Any:
-    learners = [_Averager(), _Averager(initial=1.0)]
-    source = Loop(time_limit=6, batch=batch)
-    result = run(
-        source,
-        learners,
-        episodes=60,
-        every=10,
-        seed=index,
-        recorders=spec,
-        workers=1,
-        progress=False,
-    )
-    columns = [
-        column for frame in (result.metrics, *result.tables.values()) for _, column in frame.items()
-    ]
-    return np.concatenate(
-        [c.to_numpy(float) if c.dtype.kind in "biuf" else pd.factorize(c)[0] for c in columns]
-    )
+def _short_run(spec: Spec[Learner], batch: int | None = None) -> Run:
+    try:
+        return Sample(batch=batch).taken_by(spec)
+    except Refused as refusal:  # the checks of learning fail for this
+        raise NotApplicable(f"it refuses every test stream: {refusal.reason}") from None
 
 
 def draw(spec: Spec[Source], index: int, length: int) -> Transitions:

@@ -1,150 +1,100 @@
-"""Hand-made streams, and the rig that feeds one to a learner."""
+"""Hand-made streams, each in the first variant that a learner accepts."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from rlsim.arrays import Floats, Mask
-from rlsim.errors import InputError
+from rlsim.arrays import Floats
 from rlsim.events import Run
+from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import Model
-from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Learner
-from rlsim.problem import Problem, Task
+from rlsim.problem import Problem
 from rlsim.specs import Spec
 from rlsim.states import States
 from rlsim.streams.budget import Budget
-from rlsim.streams.cursor import Cursor
-from rlsim.testing.verdicts import NotApplicable, ambient_seed
+from rlsim.testing.variants import CUT, Variant, accepted
 from rlsim.transitions import Transitions
-from rlsim.wiring.team import Lineup, Team
 
-TARGET, BEHAVIOUR = np.tile([0.8, 0.2], (5, 1)), np.tile([0.35, 0.65], (5, 1))
-"""Two policies for `Loop`, whose values differ widely."""
-
-
-@attrs.define(slots=False, kw_only=True)
-class Loop(ModelSource):
-    """Four states in a row, with steps back. Action 0 pays well and action 1 does not."""
-
-    ends: bool = True
-    batch: int | None = None
-    """Hand the stream over in batches of this size."""
-
-    def build(self) -> Model:
-        state = np.arange(4)[:, None, None]
-        return Model.from_outcomes(
-            range(5),
-            range(2),
-            state=state,
-            action=[[0], [1]],
-            next_state=np.maximum(state + np.array([1, -1]), 0) % (5 if self.ends else 4),
-            probability=[0.85, 0.15],
-            reward=[[0.3], [0.05]],
-            terminal=[4],
-        )
-
-    def problem(self, task: Task) -> Problem:
-        problem = super().problem(task)
-
-        def in_pieces(rng: np.random.Generator) -> Iterator[Transitions]:
-            for batch in problem.stream(rng):
-                yield from _pieces(batch, self.batch)
-
-        return attrs.evolve(problem, stream=in_pieces, releases_gil=False)
+FAR_LIMIT = 100
+"""A time limit for learners that need one, which episodes seldom or never reach."""
 
 
-def episode(states: Sequence[int], rewards: Any, *, cut: bool = False) -> Transitions:
+def episode(
+    states: Sequence[int], rewards: Any, *, cut: bool = False, **columns: Any
+) -> Transitions:
     """The steps through `states`, the last of which is only entered."""
     last = np.arange(2, len(states) + 1) == len(states)
-    flag = {"truncated" if cut else "terminated": last}
-    return Transitions.of(state=states[:-1], next_state=states[1:], reward=rewards, **flag)
+    columns["truncated" if cut else "terminated"] = last
+    return Transitions.of(state=states[:-1], next_state=states[1:], reward=rewards, **columns)
 
 
 def scripted(
-    episodes: Sequence[Transitions], gamma: float = 1.0, time_limit: int | None = None
+    spec: Spec[Learner],
+    episodes: Sequence[Transitions],
+    *,
+    time_limit: int | None = None,
+    policies: tuple[Floats, Floats] | None = None,
+    **choices: Sequence[Any],
 ) -> Run:
-    """A run whose stream is exactly these episodes."""
+    """A run whose stream is exactly these episodes, which may be cut if there is a `time_limit`.
+
+    Without `policies`, the target and the behaviour, there is one action. A pair then has its
+    state's index and every rho is 1, so each variant's table can be read in the same way.
+    """
     steps = Transitions.join(episodes)
     n = int(max(steps.state.max(), steps.next_state.max())) + 1
-    problem = Problem(
-        stream=lambda _: [steps],
-        gamma=gamma,
-        states=States(range(n)),
-        reachable=np.isin(np.arange(n), steps.state),
-        start=np.isin(np.arange(n), [each.state[0] for each in episodes]),
-        actions=np.zeros(1, int),
-        policy=np.ones((n, 1)),
-        time_limit=time_limit,
+    policy, behaviour = policies or (np.ones((n, 1)),) * 2
+    reachable = np.isin(np.arange(n), steps.state)
+    model = functools.cache(lambda: _counted(steps, *policy.shape))
+
+    def build(variant: Variant) -> Run:
+        ending = variant.ending
+        problem = Problem(
+            stream=lambda _: [steps],
+            gamma=variant.gamma,
+            states=States(range(n)),
+            reachable=reachable,
+            start=np.isin(np.arange(n), steps.state[np.append(0, steps.ends[:-1])]),
+            actions=np.arange(policy.shape[1]),
+            policy=policy,
+            behaviour=behaviour,
+            off_policy=variant.off_policy,
+            time_limit=(time_limit or FAR_LIMIT) if ending == "limited" else None,
+            irregular_cuts=ending == "irregular" or (ending == "never" and bool(time_limit)),
+            continuing=ending == "never",
+        )
+        if variant.model:
+            truth = MarkovChain(model(), policy).values(variant.gamma, reachable)
+            problem = attrs.evolve(
+                problem, model=model(), terminal=model().terminal, true_values=truth
+            )
+        total = len(steps) if ending == "never" else len(episodes)
+        budget = Budget("step" if ending == "never" else "episode", total, total)
+        return Run(problem=problem, budget=budget)
+
+    return accepted(spec, build, **({"ending": CUT} if time_limit else {}) | choices)
+
+
+def _counted(steps: Transitions, n_states: int, n_actions: int) -> Model:
+    """The model that these steps bear out. Where they are silent, a state stays put, unpaid."""
+    terminal = np.setdiff1d(steps.next_state[steps.terminated], steps.state)
+    counts = np.zeros((n_states, n_actions))
+    np.add.at(counts, (steps.state, steps.action), 1)
+    counts[terminal] = 1
+    state, action = np.nonzero(counts == 0)
+    stays = Transitions.of(state=state, action=action, reward=0.0, next_state=state)
+    outcomes = Transitions.join([steps, stays])
+    return Model.from_outcomes(
+        range(n_states),
+        range(n_actions),
+        probability=1 / np.maximum(counts[outcomes.state, outcomes.action], 1),
+        terminal=terminal,
+        **{
+            name: getattr(outcomes, name)
+            for name in ("state", "action", "next_state", "reward", "terminated")
+        },
     )
-    return Run(problem=problem, budget=Budget("episode", len(episodes), len(episodes)))
-
-
-def sampled(source: Loop, length: int, *, off_policy: bool = False) -> Run:
-    """A run of `length` episodes, or steps if the source has no episodes, with 20 checkpoints."""
-    task = Task(gamma=0.8, policy=TARGET, behaviour=BEHAVIOUR if off_policy else None)
-    budget = Budget("episode" if source.ends else "step", length, max(length // 20, 1))
-    return Run(problem=source.problem(task), budget=budget)
-
-
-@attrs.frozen
-class Lesson:
-    """What a learner made of a run."""
-
-    history: Floats
-    """Shaped [checkpoint, learner, state]."""
-    scored: Mask
-    left_events_alone: bool
-
-    @property
-    def final(self) -> Floats:
-        table: Floats = self.history[-1, 0]
-        return table
-
-    @property
-    def settled(self) -> Floats:
-        """The mean table over the second half of the run."""
-        table: Floats = self.history[len(self.history) // 2 :, 0].mean(axis=0)
-        return table
-
-
-def teach(
-    specs: Spec[Learner] | Sequence[Spec[Learner]],
-    run: Run,
-    *,
-    initial: Any = None,
-    index: int = 0,
-    every: int | None = None,
-    compiled: bool = False,
-    ambient: int = 0,
-) -> Lesson:
-    """Play one run. `initial` goes straight into the table, so the learner's `rng` is unchanged."""
-    budget = attrs.evolve(run.budget, every=every or run.budget.every)
-    run = attrs.evolve(run, index=index, compiled=compiled, budget=budget)
-    try:
-        lineup = Lineup.of([specs] if isinstance(specs, Spec) else specs, run)
-    except InputError as refusal:
-        raise NotApplicable(f"it refuses the test stream: {refusal}") from None
-    history, untouched = [], True
-    stream = run.problem.stream(np.random.default_rng(index))
-    with ambient_seed(ambient), np.errstate(all="ignore"):
-        team = Team(lineup, run)
-        for member in team.members if initial is not None else ():
-            member.values.T[:] = initial
-        team.audience.announce("on_run_start", run)
-        for batch, due in Cursor(run.problem, budget).pieces(stream):
-            before = batch.rows.tobytes()
-            team.audience.feed(batch)
-            untouched &= batch.rows.tobytes() == before
-            if due:
-                team.reports()
-                history.append(team.values())
-        team.finish(run)
-    return Lesson(np.array(history), lineup.scored(run)[0], untouched)
-
-
-def _pieces(batch: Transitions, size: int | None) -> Iterator[Transitions]:
-    size = size or max(len(batch), 1)
-    return (batch[begin : begin + size] for begin in range(0, len(batch), size))

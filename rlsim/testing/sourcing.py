@@ -9,7 +9,7 @@ from rlsim.specs import Spec
 from rlsim.testing.hygiene import draw
 from rlsim.testing.verdicts import Fault, NotApplicable
 
-_RUNS, _STEPS = 16, 2000
+_RUNS, _STEPS, _BANDS = 16, 2000, 8
 
 
 def stream(spec: Spec[Source]) -> None:
@@ -73,15 +73,24 @@ def truth(spec: Spec[Source]) -> None:
             errors[index, t.state] += following - values[t.state]
             visits[index, t.state] += 1
             largest = max(largest, abs(following))
+    # Where states are too many to be judged one by one, those of like value are judged together.
+    band = values.argsort().argsort() * _BANDS // n
+    errors, visits = (
+        np.hstack([each, [np.bincount(band, row, _BANDS) for row in each]])
+        for each in (errors, visits)
+    )
     total = np.maximum(visits.sum(axis=0), 1)
     gap = errors.sum(axis=0) / total
     noise = (errors - gap * visits).std(axis=0, ddof=1) * np.sqrt(_RUNS) / total
     # The last term allows for outcomes too rare to have been seen.
-    wrong = ~(np.abs(gap) <= 6 * noise + largest * (0.01 + 10 / total)) & (visits > 0).all(axis=0)
-    for state in np.flatnonzero(wrong)[:1]:
+    wrong = ~(np.abs(gap) <= 6 * noise + largest * (0.01 + 10 / total))
+    for place in np.flatnonzero(wrong & (visits > 0).all(axis=0))[:1]:
+        among = np.flatnonzero((np.arange(n) == place) | (band == place - n))
+        claimed = np.average(values[among], weights=visits[:, among].sum(axis=0))
+        where = f"state {problem.states[among[0]]!r}{' and others of like value' * int(place >= n)}"
         raise Fault(
             f"{_RUNS} generators, for {_STEPS} steps each",
-            f"the returns from state {problem.states[state]!r} to average {values[state]:.4g}",
-            f"{values[state] + gap[state]:.4g}",
+            f"the returns from {where} to average {claimed:.4g}",
+            f"{claimed + gap[place]:.4g}",
             "true_values does not describe the stream; check gamma, the policy and the rewards",
         )

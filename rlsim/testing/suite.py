@@ -12,7 +12,7 @@ from rlsim import registry
 from rlsim.errors import InputError, unknown
 from rlsim.plugin import Plugin
 from rlsim.specs import Spec, as_specs
-from rlsim.testing import hygiene, learning, sourcing
+from rlsim.testing import hygiene, learning, sourcing, twins
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _Check = Callable[[Spec[Any]], None]
@@ -27,7 +27,7 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
     "learner": (
         *(hygiene.randomness, hygiene.batch_size, hygiene.worker),
         *(learning.terminal, learning.cut, learning.gamma, learning.tail, learning.episode_leak),
-        *(learning.convergence, learning.rho, hygiene.twin),
+        *(learning.convergence, learning.rho, twins.twin),
     ),
     "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.worker),
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),

@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -18,6 +18,21 @@ class Fault(AssertionError):
         )
 
 
+class Refused(Fault):
+    """A plugin refuses every variant of a check's stream, so it goes untested."""
+
+    def __init__(self, refusals: Sequence[str]) -> None:
+        self.reason = next(iter(refusals), "")
+        super().__init__(
+            "its test stream in each variant: for V and Q, on- and off-policy, discounted or "
+            "not, whole, cut or continuing, recorded or not, with and without a model",
+            "it to accept one",
+            "; ".join(list(dict.fromkeys(refusals))[:3]),
+            "this check cannot run; give parameters with which it accepts one of these streams, "
+            'or test it by other means and waive the check, with --waive "CHECK=REASON"',
+        )
+
+
 class NotApplicable(Exception):
     """A check has nothing to say about this plugin."""
 
@@ -29,6 +44,16 @@ def shown(values: Any) -> str:
 def same(a: Any, b: Any) -> bool:
     """Equal within the tolerance of the invariants."""
     return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-9, atol=1e-9, equal_nan=True)
+
+
+def expect_same(first: Any, second: Any, fed: str, cause: str) -> None:
+    if same(first, second):
+        return
+    got = "outputs of different sizes"
+    if np.shape(first) == np.shape(second):
+        differing = ~np.isclose(first, second, rtol=1e-9, atol=1e-9, equal_nan=True)
+        got = f"{shown(first[differing][:4])} and {shown(second[differing][:4])}"
+    raise Fault(fed, "the same output both times", got, cause)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,84 @@
+"""The rig that lets a recorder watch a short run."""
+
+import functools
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim import registry
+from rlsim.arrays import Floats
+from rlsim.errors import InputError
+from rlsim.experiment.definition import DEFAULT_RECORDER
+from rlsim.experiment.running import run
+from rlsim.hookspecs import hookimpl
+from rlsim.plugin import Learner, Recorder, Source
+from rlsim.problem import Problem, Task
+from rlsim.results.statistics import NOT_METRICS
+from rlsim.specs import Spec
+from rlsim.testing.samples import CHOICES, Sample
+from rlsim.testing.variants import CUT, Variant, dressed, variants
+from rlsim.testing.verdicts import Refused, ambient_seed
+from rlsim.transitions import Transition
+
+
+class _Averager(Learner):
+    """Something for a recorder to watch."""
+
+    uses_rho = True
+
+    @hookimpl
+    def on_transition(self, transition: Transition) -> None:
+        self.values[transition.state] += 0.1 * (transition.reward - self.values[transition.state])
+
+
+@attrs.define(slots=False, kw_only=True)
+class _Given(Source):
+    given: Problem
+
+    def problem(self, task: Task) -> Problem:
+        return self.given
+
+
+def recorded(spec: Spec[Recorder], index: int, batch: int | None) -> Floats:
+    """All that the recorder itself returns in one run, as numbers."""
+    return _numbers(spec, _variant_for(spec), index, batch)
+
+
+@functools.lru_cache(maxsize=1)
+def _variant_for(spec: Spec[Recorder]) -> Variant:
+    """The first variant in which it returns something, or else the first that it accepts."""
+    silent, refusals = [], []
+    for variant in variants(**CHOICES | {"gamma": (0.8, 1.0), "ending": (*CUT, "whole")}):
+        try:
+            with ambient_seed(0):
+                if len(_numbers(spec, variant, 0, None)):
+                    return variant
+            silent.append(variant)
+        except InputError as refusal:
+            refusals.append(str(refusal))
+    if not silent:
+        raise Refused(refusals)
+    return silent[0]
+
+
+def _numbers(spec: Spec[Recorder], variant: Variant, index: int, batch: int | None) -> Floats:
+    sample = dressed(Sample(time_limit=6, batch=batch).build(variant), variant)
+    length: dict[str, Any] = {f"{sample.budget.unit}s": sample.budget.total}
+    result = run(
+        _Given(given=sample.problem),
+        [_Averager(), _Averager(initial=1.0)],
+        every=10,
+        seed=index,
+        recorders=spec,
+        workers=1,
+        progress=False,
+        **length,
+    )
+    is_default = issubclass(spec.plugin, registry.find(DEFAULT_RECORDER, Recorder))
+    others = [*NOT_METRICS, *[DEFAULT_RECORDER] * (not is_default)]
+    frames = [result.numbered("metrics").drop(columns=others), *result.tables.values()]
+    columns = [column for frame in frames for _, column in frame.items() if column.notna().any()]
+    numbers = [c.to_numpy(float) if c.dtype.kind in "biuf" else pd.factorize(c)[0] for c in columns]
+    return np.concatenate([np.empty(0), *numbers])
