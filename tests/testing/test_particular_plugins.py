@@ -21,9 +21,7 @@ NEEDS = {
     "a long time limit": lambda run: (run.problem.time_limit or 0) >= 10,
     "a model": lambda run: run.problem.model is not None,
     "recorded data": lambda run: run.problem.size and run.problem.model is None,
-    "all at once": lambda run: all(
-        NEEDS[need](run) for need in ("action values", "off-policy", "no end", "a model")
-    ),
+    "off-policy pairs": lambda run: run.problem.off_policy and run.states.actions is not None,
     "the impossible": lambda run: run.n_states == 1234,
 }
 
@@ -91,9 +89,10 @@ def test_a_learner_that_never_looks_ahead_does_not_escape_cut():
 
 def test_a_learner_that_refuses_every_stream_fails_unless_waived():
     learner = td("the impossible")
-    assert having("failed", learner) == [*LEARNING, "rho"]
-    assert having("passed", learner) == ["hooks"]
-    detail = next(f.detail for f in testing.check(learner) if f.status == "failed")
+    findings = testing.check(learner)
+    assert [f.check for f in findings if f.status == "failed"] == [*LEARNING, "rho"]
+    assert [f.check for f in findings if f.status == "passed"] == ["hooks"]
+    detail = next(f.detail for f in findings if f.status == "failed")
     assert "it needs the impossible" in detail
     assert "--waive" in detail
     assert having("failed", learner, waive=dict.fromkeys([*LEARNING, "rho"], "tested apart")) == []
@@ -109,8 +108,8 @@ def sarsa(onward, **more):
 
 
 def test_expected_sarsa_passes():
-    assert having("skipped", right := sarsa(lambda q, policy, _: policy @ q)) == ["twin"]
-    assert having("failed", right) == []
+    findings = testing.check(sarsa(lambda q, policy, _: policy @ q))
+    assert [f.check for f in findings if f.status != "passed"] == ["twin"]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +165,7 @@ def test_a_twin_that_is_wrong_only_off_policy_fails(need, weight):
 
 
 def test_a_twin_passes_only_if_something_was_compared():
-    assert having("passed", with_twin("all at once", lambda rho, _: rho), "twin") == ["twin"]
+    assert having("passed", with_twin("off-policy pairs", lambda rho, _: rho), "twin") == ["twin"]
     assert having("failed", with_twin("the impossible", lambda rho, _: rho), "twin") == ["twin"]
 
 
