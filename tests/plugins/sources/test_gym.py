@@ -314,6 +314,9 @@ def test_the_truth_follows_a_change():
     env.P[0][2] = [(1, 1, 7, True)]
     close(rlsim.solve(source, policy="optimal"), 7)
     close(returns(source), 7)
+    env.lock = threading.Lock()
+    with refused("cannot be copied"):
+        rlsim.solve(source)
 
 
 @pytest.mark.parametrize("noise", ["own", "numpy", "python", "module"])

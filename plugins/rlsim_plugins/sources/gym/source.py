@@ -13,7 +13,7 @@ from rlsim_plugins.sources.gym.stepping import Stepper, as_chances
 
 class _Facts(NamedTuple):
     pickled: bytes | None
-    """A given `env`, as it was when these were found."""
+    """The environment as it was when these were found."""
     states: rlsim.States | None
     actions: range | None
     limit: int | None
@@ -106,7 +106,7 @@ class Gym(rlsim.ModelSource):
         limit = min(filter(None, [*table.time_limits(env), self.time_limit]), default=None)
         choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
         return _Facts(
-            original.pickled if isinstance(original, Snapshot) and self.id is None else None,
+            original.pickled if isinstance(original, Snapshot) else None,
             None if self.observe else spaces.states_of(env.observation_space),
             choices[0] if choices else None,
             limit,
@@ -115,7 +115,8 @@ class Gym(rlsim.ModelSource):
 
     def catch_up(self) -> None:
         """Find the facts again if the given `env` has been changed since."""
-        if self.id is None and Snapshot.of(self.env, self.observe).pickled != self.facts.pickled:
+        now = self.original() if self.id is None else None
+        if isinstance(now, Snapshot) and now.pickled != self.facts.pickled:
             vars(self).update(vars(attrs.evolve(self)))
 
     def listed(self) -> tuple[rlsim.States, rlsim.Array]:
