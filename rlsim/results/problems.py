@@ -86,7 +86,7 @@ def _settings(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Has
     """A source's class and parameters, and those of any sources that it holds."""
     value = value.prototype if isinstance(value, Spec) else value
     if isinstance(value, Source):
-        yield (*path, "__class__"), type(value)
+        yield (*path, "__class__"), id(type(value))
         for name, item in parameters.values_of(value).items():
             yield from _settings(item, (*path, name))
     elif isinstance(value, list | tuple) and any(isinstance(item, Source | Spec) for item in value):

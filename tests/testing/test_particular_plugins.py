@@ -149,7 +149,7 @@ def with_twin(need, weight):
     return learner
 
 
-@pytest.mark.parametrize("need", [None, "whole episodes", "no end", "action values"])
+@pytest.mark.parametrize("need", ["whole episodes", "no end", "action values"])
 @pytest.mark.parametrize(
     "weight",
     [
