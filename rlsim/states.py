@@ -18,10 +18,19 @@ def as_labels(labels: Iterable[Hashable]) -> Array:
         return np.arange(labels.start, labels.stop, labels.step)
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "biuf":
         return labels
-    plain = [label.item() if isinstance(label, np.generic) else label for label in labels]
-    if {type(label) for label in plain} in ({int}, {float}, {bool}):
-        return np.array(plain)
+    plain = [_plain(label) if isinstance(label, np.generic) else label for label in labels]
+    if (types := set(map(type, plain))) in ({int}, {float}, {bool}):
+        numeric = np.array(plain)
+        if types != {int} or numeric.dtype.kind != "f":  # NumPy rounds what no integer type spans
+            return numeric
     return np.fromiter(plain, dtype=object, count=len(plain))
+
+
+def _plain(label: np.generic) -> Any:
+    """`item` would turn a time in nanoseconds into a bare number."""
+    if isinstance(label, np.datetime64 | np.timedelta64) and isinstance(label.item(), int):
+        return pd.Index([label])[0]
+    return label.item()
 
 
 @attrs.frozen(slots=False, eq=False)

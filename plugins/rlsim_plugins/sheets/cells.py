@@ -1,7 +1,10 @@
 """Reads a sheet's columns as numbers, flags or an order, or says which cell cannot be."""
 
 import contextlib
+import re
 import warnings
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,12 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from rlsim import Array, Floats, Ints, Mask
+from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.sheet import Sheet
 
 _FLAGS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), 1),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), 0),
+    **dict.fromkeys(("true", "t", "yes", "y"), 1),
+    **dict.fromkeys(("false", "f", "no", "n"), 0),
 }
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 _CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
@@ -23,8 +27,19 @@ _CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 
 def distinct(column: "pd.Series[Any]") -> tuple[Ints, "pd.Series[str]"]:
     """Each cell's code, and each code's trimmed text, which is empty for a missing cell."""
-    codes, found = pd.factorize(column, use_na_sentinel=False)
-    return codes, pd.Series(np.asarray(found, object)).astype("str").fillna("").str.strip()
+    codes, found = typed.coded(column)
+    if (codes < 0).any():
+        codes, found = (
+            np.where(codes < 0, len(found), codes),
+            found.astype(object).insert(len(found), ""),
+        )
+    return codes, pd.Series(found).astype("str").str.strip()
+
+
+def levels(texts: "pd.Series[str]") -> Floats:
+    """Each text as a plain number, with true as 1 and false as 0. NaN for the rest, and blanks."""
+    number = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
+    return np.asarray(number.fillna(texts.str.casefold().map(_FLAGS)), float)
 
 
 def refuse_any(sheet: Sheet, position: int, faulty: Mask, problem: str) -> None:
@@ -48,20 +63,27 @@ def numbers(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
     return values
 
 
-def flags(sheet: Sheet, position: int, equal_to: str | None = None) -> Mask:
-    """True or false, with blank as false; or else whether each cell is `equal_to`."""
+def flags(sheet: Sheet, position: int) -> Mask:
+    """True or false, with blank as false."""
     column = sheet[position]
-    if column.dtype == bool and equal_to is None:
+    if column.dtype == bool:
         return column.to_numpy()
     codes, texts = distinct(column)
-    if equal_to is not None:
-        equal: Mask = (
-            texts.str.casefold().isin([equal_to.casefold(), f"{equal_to}.0"]).to_numpy()[codes]
-        )
-        return equal
-    read = texts.str.casefold().map(_FLAGS).to_numpy(float)[codes]
-    refuse_any(sheet, position, np.isnan(read), "{cell} is neither true nor false")
-    return read.astype(bool)
+    level = np.where(texts == "", 0, levels(texts))
+    refuse_any(sheet, position, ~np.isin(level, (0, 1))[codes], "{cell} is neither true nor false")
+    raised: Mask = (level == 1)[codes]
+    return raised
+
+
+def equal(column: "pd.Series[Any]", value: str) -> Mask:
+    """Whether each cell is this text, in any case, or this number or flag, however it is spelt."""
+    codes, texts = distinct(column)
+    same = (texts.str.casefold() == value.casefold()).to_numpy()
+    (level,) = levels(pd.Series([value]))
+    if abs(level) < typed.EXACT_BELOW and not re.match(r"0\d", value):  # 010 is a label
+        same = same | ((levels(texts) == level) & ~texts.str.match(r"0\d").to_numpy())
+    found: Mask = same[codes]
+    return found
 
 
 def orders(sheet: Sheet, position: int) -> list[Array]:
@@ -70,10 +92,13 @@ def orders(sheet: Sheet, position: int) -> list[Array]:
     refuse_any(sheet, position, column.isna().to_numpy(), "the order is missing")
     if column.dtype.kind in "iuf":
         return [column.to_numpy()]
-    if column.dtype.kind in "mM" or (
-        isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
-    ):
-        return [column.cat.codes.to_numpy() if column.dtype == "category" else column.array.asi8]
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return [column.cat.codes.to_numpy()]
+    if not isinstance(column.dtype, pd.StringDtype):
+        codes, found = typed.coded(column)
+        if not _is_text(found).any():
+            with contextlib.suppress(TypeError):  # such as dates beside numbers
+                return [found.argsort().argsort()[codes]]
     with contextlib.suppress(pa.ArrowException):  # whole numbers keep all their digits
         return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
     codes, texts = distinct(column)
@@ -85,7 +110,11 @@ def orders(sheet: Sheet, position: int) -> list[Array]:
     refuse_any(
         sheet, position, unread[codes], "{cell} is not a number, date or time like the others"
     )
-    return [reading.array.asi8[codes] for reading in readings if reading.notna().all()]
+    return [
+        reading.rank(method="dense").to_numpy(int)[codes]
+        for reading in readings
+        if reading.notna().all()
+    ]
 
 
 def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
@@ -120,10 +149,30 @@ def _numbers(sheet: Sheet, position: int) -> Floats:
     column = sheet[position]
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan, copy=True)
-    if sheet.decimal != "," and sheet.delimiter != ";":
+    if isinstance(column.dtype, pd.StringDtype) and sheet.decimal != "," and sheet.delimiter != ";":
         with contextlib.suppress(pa.ArrowException):
-            return np.asarray(pc.cast(pa.array(column.astype("str")), pa.float64()), float)
-    codes, texts = distinct(column)
+            return np.asarray(pc.cast(pa.array(column), pa.float64()), float)
+    codes, found = typed.coded(column)
+    text = _is_text(found)
+    values = np.full(len(found) + 1, np.nan)  # the last is for missing cells
+    values[:-1][~text] = [
+        float(cell) if isinstance(cell, Real | Decimal | np.bool) else np.nan
+        for cell in found[~text]
+    ]
+    if text.any():
+        texts = pd.Series([*found.where(text, ""), ""], dtype="str").str.strip()
+        values[:-1][text] = _parsed(sheet, position, codes, texts)[:-1][text]
+    read: Floats = values[codes]
+    return read
+
+
+def _is_text(found: "pd.Index[Any]") -> Mask:
+    if found.dtype != object:
+        return np.full(len(found), isinstance(found.dtype, pd.StringDtype))
+    return np.array([isinstance(cell, str) for cell in found], bool)
+
+
+def _parsed(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -> Floats:
     texts = texts.str.replace("−", "-").str.replace(
         r"(\d)[ \xa0\x{202f}'](\d{3})", r"\1\2", regex=True
     )
@@ -133,7 +182,7 @@ def _numbers(sheet: Sheet, position: int) -> Floats:
     texts = texts.mask(texts.str.contains(grouping, regex=False) & ~grouped, "")
     texts = texts.str.replace(grouping, "", regex=False).str.replace(decimal, ".", regex=False)
     numeric = texts.str.fullmatch(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
-    return np.asarray(texts.where(numeric).astype(float), float)[codes]
+    return np.asarray(texts.where(numeric).astype(float), float)
 
 
 def _decimal_mark(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -> str:

@@ -60,7 +60,7 @@ class _Body:
     lines_above: int
     width: int
 
-    def fetch(self, positions: list[int]) -> tuple[pd.DataFrame, Any]:
+    def fetch(self, positions: list[int], limit: int | None) -> tuple[pd.DataFrame, Any]:
         ragged: list[Any] = []
 
         def skip_blank(row: Any) -> str:
@@ -69,9 +69,9 @@ class _Body:
 
         try:
             try:
-                frame = self._read(positions, None)
+                frame = self._read(positions, limit, None)
             except pa.ArrowInvalid:  # again on one thread, which knows the rows' numbers
-                frame = self._read(positions, skip_blank)
+                frame = self._read(positions, limit, skip_blank)
         except (pa.ArrowInvalid, UnicodeError) as error:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise not_text(self.file, self.encoding) from None
@@ -85,7 +85,7 @@ class _Body:
         if ragged:
             numbers = np.setdiff1d(numbers, [row.number for row in ragged])
         # A quote left open in the last column takes the rest of the file for its cell.
-        if len(frame) and self._holds_rows(frame.iloc[-1, -1]):
+        if len(frame) and not limit and self._holds_rows(frame.iloc[-1, -1]):
             raise rlsim.InputError(f"{self.file}, row {numbers[-1]}: a quote is never closed")
         return frame.iloc[:, : len(positions)], numbers
 
@@ -93,10 +93,12 @@ class _Body:
         lines = str(cell).splitlines()[1:]
         return any(line.count(self.delimiter) >= self.width - 1 for line in lines)
 
-    def _read(self, positions: list[int], on_ragged: Callable[[Any], str] | None) -> pd.DataFrame:
+    def _read(
+        self, positions: list[int], limit: int | None, on_ragged: Callable[[Any], str] | None
+    ) -> pd.DataFrame:
         """The columns at these sorted positions, and the last one."""
         keys = [str(i) for i in range(self.width)]
-        table = pyarrow.csv.read_csv(
+        table = (pyarrow.csv.open_csv if limit else pyarrow.csv.read_csv)(
             self.file,
             pyarrow.csv.ReadOptions(
                 skip_rows=self.lines_above,
@@ -115,6 +117,7 @@ class _Body:
                 include_columns=[keys[i] for i in sorted({*positions, self.width - 1})],
             ),
         )
+        table = table.read_next_batch()[:limit] if limit else table
         refuse_long(self.file, len(table))
         frame: pd.DataFrame = table.to_pandas()
         return frame

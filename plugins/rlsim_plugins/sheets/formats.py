@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet
 
 import rlsim
+from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.delimited import not_text, open_delimited, without_bom
-from rlsim_plugins.sheets.sheet import Sheet, find_header, plain_name, refuse_long
+from rlsim_plugins.sheets.sheet import Sheet, plain_name, refuse_long
+from rlsim_plugins.sheets.workbook import open_workbook
 
 MOST_BYTES = 4_000_000_000
 MOST_WORKBOOK_BYTES = 500_000_000
@@ -40,7 +42,7 @@ def open_sheet(
         if kind in (".jsonl", ".ndjson"):
             return _json_lines(file, encoding)
         if kind in (".xlsx", ".xlsm"):
-            return _workbook(file, expected, tab)
+            return open_workbook(file, expected, tab)
         return open_delimited(file, expected, encoding)
     except UnicodeError:
         raise not_text(file, encoding) from None
@@ -55,13 +57,18 @@ def _frame(data: Any, origin: str = "the data", numbers: Any = None) -> Sheet:
         raise rlsim.InputError(
             f"data must be a DataFrame, not {data!r:.40}; a file is given as path"
         )
-    frame = pd.DataFrame(data)
+    try:
+        frame = data if isinstance(data, pd.DataFrame) else typed.from_python(data)
+    except ValueError as error:
+        raise rlsim.InputError(f"the data is no table: {error}") from None
     refuse_long(origin, len(frame))
     if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
     rows = frame.index if numbers is None else numbers
     return Sheet(
-        origin, [str(name) for name in frame.columns], lambda at: (frame.iloc[:, at], rows)
+        origin,
+        [str(name) for name in frame.columns],
+        lambda at, limit: (typed.without_arrow(frame.iloc[:limit, at]), rows),
     )
 
 
@@ -70,12 +77,20 @@ def _parquet(file: Path) -> Sheet:
     refuse_long(file, stored.num_rows)
     names = stored.schema.to_arrow_schema().names
 
-    def fetch(positions: list[int]) -> tuple[pd.DataFrame, Any]:
+    def fetch(positions: list[int], limit: int | None) -> tuple[pd.DataFrame, Any]:
+        chosen = [names[i] for i in positions]
         try:
-            table = pyarrow.parquet.read_table(file, columns=[names[i] for i in positions])
-        except (OSError, pa.ArrowException) as error:
+            with pyarrow.parquet.ParquetFile(file) as opened:
+                table = (
+                    next(opened.iter_batches(limit, columns=chosen))
+                    if limit
+                    else opened.read(chosen)
+                )
+            frame = pd.DataFrame(
+                {name: typed.from_arrow(table[name]) for name in chosen}, copy=False
+            )
+        except (OSError, KeyError, pa.ArrowException) as error:
             raise rlsim.InputError(f"cannot read {file}: {error}") from None
-        frame = table.to_pandas(ignore_metadata=True, split_blocks=True)
         return frame, range(1, len(frame) + 1)
 
     return Sheet(str(file), names, fetch)
@@ -95,36 +110,10 @@ def _json_lines(file: Path, encoding: str) -> Sheet:
             for name, cell in cells:
                 column = columns.setdefault(name, [])
                 column.extend([None] * (len(numbers) - len(column)))
-                column.append(tuple(cell) if isinstance(cell, list) else cell)
+                column.append(cell)
             numbers.append(number)
     if not numbers:
         raise rlsim.InputError(f"{file} is empty")
-    frame = pd.DataFrame({name: pd.Series(column) for name, column in columns.items()})
-    return _frame(frame, str(file), numbers)
-
-
-def _workbook(file: Path, expected: set[str], tab: str | None) -> Sheet:
-    book = rlsim.require("openpyxl", extra="excel").load_workbook(
-        file, read_only=True, data_only=True
-    )
-    try:
-        if tab is not None and tab not in book.sheetnames:
-            raise rlsim.unknown("sheet", tab, book.sheetnames, where=f"in {file}")
-        pages = {page.title: page for page in book.worksheets if tab in (None, page.title)}
-        for page in pages.values():
-            page.reset_dimensions()  # some programs write wrong ones, which would hide rows
-        fits = {name: find_header(_texts(page), expected).fit[0] for name, page in pages.items()}
-        best = [name for name, fit in fits.items() if fit == max(fits.values())]
-        if len(best) > 1 and fits[best[0]]:
-            raise rlsim.InputError(f"{file} has several such tables; give sheet as one of {best}")
-        rows = list(_texts(pages[best[0]]))
-    finally:
-        book.close()
-    _, at, names = find_header(rows, expected)
-    frame = pd.DataFrame(rows[at + 1 :], dtype="str").reindex(columns=range(len(names)))
-    numbers = range(at + 2, len(rows) + 1)
-    return Sheet(str(file), names, lambda chosen: (frame.iloc[:, chosen], numbers), textual=True)
-
-
-def _texts(page: Any) -> Iterable[list[str]]:
-    return (["" if cell is None else str(cell) for cell in row] for row in page.values)
+    for column in columns.values():
+        column.extend([None] * (len(numbers) - len(column)))
+    return _frame(columns, str(file), numbers)

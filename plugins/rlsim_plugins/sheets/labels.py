@@ -1,6 +1,7 @@
 """Reads a sheet's columns as labels, which stay as they were typed."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 import rlsim
 from rlsim import Ints, Mask
+from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.cells import refuse_any
 from rlsim_plugins.sheets.sheet import Sheet
 
@@ -20,7 +22,7 @@ Coded = tuple[Ints, "pd.Index[Any]"]
 
 def labels(sheet: Sheet, position: int, needed: Mask | bool = True) -> Coded:
     """A column with a label in every `needed` row. Codes follow the labels' sorted order."""
-    return _tidied(sheet, *_complete(sheet, position, needed))
+    return _tidied(sheet, position, *_complete(sheet, position, needed))
 
 
 def keys(sheet: Sheet, positions: Sequence[int]) -> Ints:
@@ -31,96 +33,190 @@ def keys(sheet: Sheet, positions: Sequence[int]) -> Ints:
 def states(
     sheet: Sheet, now: Sequence[int], after: Sequence[int], ignored: Mask
 ) -> tuple[rlsim.States, Ints, Ints]:
-    """The states, and each row's state and next state, which is -1 if blank or `ignored`."""
+    """The states, and each row's state and next state, which is -1 if blank.
+
+    The next state of an `ignored` row adds no state, so it is -1 unless it is one already.
+    """
     if after and len(after) != len(now):
         raise rlsim.InputError(f"state has {len(now)} columns, so next_state needs as many")
-    parts, n = [], len(sheet)
-    for i, position in enumerate(now):
-        codes, found = _complete(sheet, position)
-        if after:
-            next_codes, next_found = _read(sheet, after[i], ignored)
-            codes = np.append(codes, np.where(next_codes < 0, -1, next_codes + len(found)))
-            found = found.append(_spelt_like(found, next_found)) if len(next_found) else found
-        parts.append(_tidied(sheet, codes, found))
+    n = len(sheet)
+    parts = [
+        _with_next(sheet, position, after[i], ignored) if after else labels(sheet, position)
+        for i, position in enumerate(now)
+    ]
     if len(parts) == 1:
         codes, found = parts[0]
         return rlsim.States(found.to_numpy()), codes[:n], codes[n:]
     known = np.logical_and.reduce([part >= 0 for part, _ in parts])
     codes = np.full(len(known), -1)
     codes[known] = _combined([part[known] for part, _ in parts])
-    example = np.empty(codes.max() + 1, np.int64)
+    if after:
+        known[n:] &= ~ignored
+    example = np.full(codes.max() + 1, -1)
     example[codes[known]] = np.flatnonzero(known)
+    codes, example = _only(example >= 0, codes), example[example >= 0]
     tuples = zip(*(found[part[example]].tolist() for part, found in parts), strict=True)
     return rlsim.States.from_parts([sheet.names[i] for i in now], tuples), codes[:n], codes[n:]
+
+
+def _with_next(sheet: Sheet, now: int, after: int, ignored: Mask) -> Coded:
+    """The codes of the states and then of the next states, end to end."""
+    codes, found = _complete(sheet, now)
+    next_codes, next_found = _read(sheet, after, ~ignored)
+    _refuse_rounded(sheet, after, next_codes, next_found, found)
+    codes = np.append(codes, np.where(next_codes < 0, -1, next_codes + len(found)))
+    if len(next_found):
+        more = _spelt_like(found, next_found)
+        found = found.append(more) if more.dtype == found.dtype else typed.index_of([*found, *more])
+    codes, found = _tidied(sheet, now, codes, found)
+    if ignored.any():
+        last_codes, last_found = _read(sheet, after, ignored)
+        if sheet.case == "merge":
+            places = _folded(found).get_indexer(_folded(_spelt_like(found, last_found)))
+        else:
+            places = found.astype(object).get_indexer(_spelt_like(found, last_found).astype(object))
+        codes[len(sheet) :][ignored] = np.append(places, -1)[last_codes[ignored]]
+    return codes, found
 
 
 def _complete(sheet: Sheet, position: int, needed: Mask | bool = True) -> Coded:
     codes, found = _read(sheet, position)
     refuse_any(sheet, position, (codes < 0) & needed, "the label is missing")
+    _refuse_rounded(sheet, position, codes, found)
     return codes, found
 
 
-def _read(sheet: Sheet, position: int, ignored: Mask | None = None) -> Coded:
-    column = sheet[position] if ignored is None else sheet[position][~ignored]
-    try:
-        codes, found = pd.factorize(column)
-    except TypeError:  # lists, as Parquet stores tuples
-        codes, found = pd.factorize(column.map(tuple, na_action="ignore"))
-    if not isinstance(found.dtype, np.dtype | pd.StringDtype):
-        found = pd.Index(found.tolist(), tupleize_cols=False)
-    if found.dtype.kind == "f" and (found % 1 == 0).all():  # whole numbers, in a column with gaps
-        found = found.astype(np.int64)
-    elif found.inferred_type == "string":
-        found = found.astype("str")
-        if sheet.textual:
-            found = found.str.strip().str.normalize("NFC")
-        if sheet.delimiter:  # undo the quote that keeps a spreadsheet from seeing a formula
-            found = found.str.replace(r"^'('*[=@+-])", r"\1", regex=True)
-        if (found == "").any():
-            codes, found = (
-                np.append(np.where(found == "", -1, (found != "").cumsum() - 1), -1)[codes],
-                found[found != ""],
-            )
-    if ignored is None:
+def _read(sheet: Sheet, position: int, rows: Mask | None = None) -> Coded:
+    """Any other rows count as missing."""
+    codes, found = typed.coded(sheet[position] if rows is None else sheet[position][rows])
+    if found.dtype.kind == "f":
+        if ((found % 1 == 0) & (abs(found) < _exact_below(found))).all():  # a column with gaps
+            found = found.astype(np.int64)
+    elif isinstance(found.dtype, pd.StringDtype):
+        found = _trimmed(sheet, found.astype("str"))
+    elif found.dtype == object:
+        cells = found.to_numpy(copy=True)
+        text = np.array([isinstance(cell, str) for cell in cells], bool)
+        cells[text] = _trimmed(sheet, pd.Index(cells[text], dtype="str"))
+        found = pd.Index(cells, dtype=object, tupleize_cols=False)
+    if found.dtype.kind == "O" and (blank := found == "").any():
+        codes, found = _only(~blank, codes), found[~blank].infer_objects()
+    if rows is None:
         return codes, found
-    everywhere = np.full(len(ignored), -1)
-    everywhere[~ignored] = codes
+    everywhere = np.full(len(rows), -1)
+    everywhere[rows] = codes
     return everywhere, found
+
+
+def _only(kept: Mask, codes: Ints) -> Ints:
+    """The codes once some labels are gone, whose cells are then missing."""
+    renumbered: Ints = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[codes]
+    return renumbered
+
+
+def _trimmed(sheet: Sheet, texts: "pd.Index[str]") -> "pd.Index[str]":
+    if sheet.textual:
+        texts = texts.str.strip().str.normalize("NFC")
+    if sheet.delimiter:  # undo the quote that keeps a spreadsheet from seeing a formula
+        texts = texts.str.replace(r"^'('*[=@+-])", r"\1", regex=True)
+    return texts
+
+
+def _exact_below(floats: "pd.Index[Any]") -> float:
+    return float(2 / np.finfo(floats.to_numpy().dtype).eps)
+
+
+def _refuse_rounded(
+    sheet: Sheet, position: int, codes: Ints, found: "pd.Index[Any]", states: Any = None
+) -> None:
+    """Long whole numbers that have been through floats may have become one another."""
+    if found.dtype.kind == "f":
+        size, limit = np.abs(found.to_numpy(float)), _exact_below(found)
+    elif found.dtype == object:
+        size = np.array([abs(cell) if isinstance(cell, float) else 0 for cell in found])
+        limit = typed.EXACT_BELOW
+    elif found.dtype == "str" and states is not None:
+        written = found.str.fullmatch(r"-?(\d{16,}\.0|\d\.\d+[eE]\+\d\d)") & ~found.isin(states)
+        size, limit = np.abs(found.where(written, "0").astype(float)), typed.EXACT_BELOW
+    else:
+        return
+    refuse_any(
+        sheet,
+        position,
+        np.append((size >= limit) & (size < 2.0**64), False)[codes],
+        "{cell} is a float too long to be exact, so labels may have merged; store this column "
+        "as text or as integers, such as pandas' Int64",
+    )
 
 
 def _spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any]":
     """Next states, spelt as the states are. A column with gaps turns 3 into 3.0."""
-    if found.dtype == known.dtype != "str":
+    if found.dtype == known.dtype != "str" and found.dtype != object:
         return found
     by_text = {str(label): label for label in known.tolist()}
-    fractional = any(text.endswith(".0") for text in by_text)
+    fractional, own = any(text.endswith(".0") for text in by_text), set(known.tolist())
 
     def respelt(label: Any) -> Any:
         text = str(label)
+        if label in own:
+            return label
         if text not in by_text and not fractional and text.removesuffix(".0").lstrip("-").isdigit():
             text = text.removesuffix(".0")
             label = text if isinstance(label, str) else label
         return by_text.get(text, label)
 
-    spelt: pd.Index[Any] = pd.Index(list(map(respelt, found.tolist())), tupleize_cols=False)
-    return spelt
+    return typed.index_of(list(map(respelt, found.tolist())))
 
 
-def _tidied(sheet: Sheet, codes: Ints, found: "pd.Index[Any]") -> Coded:
-    """Merge and sort the labels. Text becomes numbers only where that changes no spelling."""
-    if sheet.textual and found.dtype == "str":
-        with contextlib.suppress(pa.ArrowException):
-            whole = pc.cast(pa.array(found), pa.int64())
-            if pc.all(pc.equal(pc.cast(whole, pa.string()), pa.array(found))).as_py():
-                found = pd.Index(whole.to_numpy())
-        if found.dtype == "str" and found.isin(["True", "False"]).all():
-            found = pd.Index(found == "True")
+def _tidied(sheet: Sheet, position: int, codes: Ints, found: "pd.Index[Any]") -> Coded:
+    """Merge and sort the labels."""
+    codes, found = _sorted(codes, _untyped(found) if sheet.textual else found)
+    if sheet.case == "keep" or not (sheet.case or sheet.textual) or found.dtype.kind != "O":
+        return codes, found
+    folded = _folded(found)
+    if folded.equals(found) or folded.is_unique:
+        return codes, found
+    if sheet.case is None:
+        one, other = found[folded == folded[folded.duplicated()][0]][:2]
+        raise rlsim.InputError(
+            f"{sheet.origin}, column {sheet.names[position]!r}: {one!r} and {other!r} differ only "
+            "in case; give case='merge' if they are one label, or case='keep' if they are two"
+        )
+    uses, kind = np.bincount(codes[codes >= 0], minlength=len(found)), folded.factorize()[0]
+    commonest = pd.Series(uses).groupby(kind).transform("idxmax")
+    return _sorted(codes, found[commonest.to_numpy()])
+
+
+def _folded(found: "pd.Index[Any]") -> "pd.Index[Any]":
+    if found.dtype == "str":
+        return found.str.lower()
+    return typed.index_of([cell.lower() if isinstance(cell, str) else cell for cell in found])
+
+
+def _untyped(found: "pd.Index[Any]") -> "pd.Index[Any]":
+    """Text becomes numbers or flags only where that changes no spelling."""
+    if found.dtype == object:  # a sheet shows the number 3 and the text 3 alike
+        shown = {str(cell): cell for cell in found if not isinstance(cell, str)}
+        whole = all(re.fullmatch(r"0|-?[1-9]\d*", str(cell)) for cell in found)
+        return typed.index_of([int(c) if whole else shown.get(str(c), c) for c in found])
+    if found.dtype != "str":
+        return found
+    with contextlib.suppress(pa.ArrowException):
+        numbers = pc.cast(pa.array(found), pa.int64())
+        if pc.all(pc.equal(pc.cast(numbers, pa.string()), pa.array(found))).as_py():
+            found = pd.Index(numbers.to_numpy())
+    return pd.Index(found == "True") if found.isin(["True", "False"]).all() else found
+
+
+def _sorted(codes: Ints, found: "pd.Index[Any]") -> Coded:
     if found.is_unique and found.is_monotonic_increasing:
         return codes, found
     try:
         places, merged = found.factorize(sort=True)
-    except TypeError:
-        places, merged = found.factorize()
+    except TypeError:  # labels that do not compare, such as tuples that hold None
+        by_text = found.map(repr).argsort()
+        places, merged = found[by_text].factorize()
+        places = places[by_text.argsort()]
     return np.append(places, -1)[codes], pd.Index(merged, tupleize_cols=False)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -50,13 +50,18 @@ class Sheet:
     origin: str
     """The file's name, for messages."""
     names: Sequence[str]
-    fetch: Callable[[list[int]], tuple[pd.DataFrame, Any]]
-    """Reads the columns at some positions, and gives each row's number."""
+    fetch: Callable[[list[int], int | None], tuple[pd.DataFrame, Any]]
+    """Reads the columns at some positions, up to a limit of rows, and gives each row's number."""
     delimiter: str | None = None
     textual: bool = False
-    """Its cells have no types of their own."""
+    """People may have typed its text, with stray spaces and capitals."""
+    uncalculated: Mapping[int, int] = attrs.field(factory=dict)
+    """For a column's position, the row number of a formula that has no result."""
     decimal: str | None = None
+    case: str | None = None
+    """Whether to "merge" or "keep" labels that differ only in case."""
     _columns: pd.DataFrame = attrs.field(init=False)
+    """Indexed by each row's place among those that `fetch` gives."""
     _row_numbers: Any = attrs.field(init=False)
 
     def find(self, name: object) -> int | None:
@@ -80,14 +85,32 @@ class Sheet:
 
     def load(self, positions: Sequence[int]) -> None:
         """Read these columns. Rows that are blank from end to end are not rows."""
-        frame, numbers = self.fetch(sorted(set(positions)))
-        frame.columns = pd.Index(sorted(set(positions)))
-        if (blank := _blank_rows(frame)).any():
-            blank &= _blank_rows(self.fetch(list(range(len(self.names))))[0])
-            frame, numbers = frame[~blank], np.asarray(numbers)[~blank]
-        if frame.empty:
+        for position in sorted(self.uncalculated.keys() & positions):
+            raise rlsim.InputError(
+                f"{self.origin}, row {self.uncalculated[position]}, column "
+                f"{self.names[position]!r}: the formula has no saved result; recalculate and "
+                "save the workbook in a spreadsheet program, or write values in place of formulas"
+            )
+        self._columns, self._row_numbers = self._fetched(positions)
+        if (blank := _blank_rows(self._columns)).any():
+            self.drop(blank & _blank_rows(self._fetched(range(len(self.names)))[0]))
+        if self._columns.empty:
             raise rlsim.InputError(f"{self.origin} has no rows")
-        self._columns, self._row_numbers = frame, numbers
+
+    def drop(self, rows: rlsim.Mask) -> None:
+        self._columns = self._columns[~rows]
+
+    def peek(self, positions: Sequence[int], limit: int | None = None) -> pd.DataFrame:
+        """More columns, by position, for the loaded rows or the first few of them."""
+        frame, places = self._fetched(positions, limit)[0], self._columns.index
+        return frame.loc[places[: places.searchsorted(len(frame))]]
+
+    def _fetched(
+        self, positions: Iterable[int], limit: int | None = None
+    ) -> tuple[pd.DataFrame, Any]:
+        chosen = sorted(set(positions))
+        frame, numbers = self.fetch(chosen, limit)
+        return frame.set_axis(chosen, axis="columns"), numbers
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -97,7 +120,7 @@ class Sheet:
         return column
 
     def row_number(self, row: int) -> object:
-        return self._row_numbers[int(row)]
+        return self._row_numbers[int(self._columns.index[row])]
 
     def fault(self, row: int, position: int, problem: str) -> rlsim.InputError:
         place = f"row {self.row_number(row)}, column {self.names[position]!r}"
@@ -111,6 +134,8 @@ def _blank_rows(frame: pd.DataFrame) -> rlsim.Mask:
         empty = cells.isna()
         if isinstance(cells.dtype, pd.StringDtype):
             empty |= (cells == "") | cells.str.isspace()
+        elif cells.dtype == object:
+            empty |= np.array([isinstance(cell, str) and not cell.strip() for cell in cells], bool)
         blank[blank] = empty.to_numpy()
         if not blank.any():
             break

@@ -216,7 +216,7 @@ def test_a_state_with_no_data_is_missing():
             "no column 'reward' for reward; its columns are 'episode', 'order', 'state', 'pay'",
         ),
         (
-            CLEAN.replace("terminated", "Done"),
+            CLEAN.replace("terminated", "Done").replace("0.75,True", "0.75,False"),
             "'Done' may say how episodes end; give terminated='Done'",
         ),
         (CLEAN.replace("terminated", "reward"), "2 columns named 'reward'"),

@@ -1,6 +1,6 @@
 """Which of a log's columns plays which role."""
 
-import logging
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,15 +9,16 @@ from rlsim_plugins.sheets.sheet import Sheet, plain_name
 
 ROLES = (
     *("episode", "state", "reward", "order", "action", "next_state", "terminated", "truncated"),
-    *("group", "probability", "target_probability", "rho"),
+    *("group", "probability", "target_probability", "rho", "weight"),
 )
 _SEVERAL = ("episode", "state", "next_state", "group")
-_LOOKALIKES = {
-    "terminated": "done dones terminal terminals termination terminations end ended finished over "
-    "last final episode_end end_of_episode episode_done game_over",
-    "truncated": "truncation truncations timeout timeouts timed_out cut censored",
-    "order": "step steps t time timestep time_step timestamp date datetime turn seq sequence",
-}
+_ONLY_IF_NAMED = ("group", "weight")
+"""Many logs have columns of these names that mean something else."""
+_ORDERS = "order|steps?|t|time|time_?step|timestamp|date|datetime|turn|seq|sequence"
+_WEIGHTS = (
+    "((sample|sampling|survey|case|row|episode|freq|frequency)_?)?(weight|wt|wgt|count)s?"
+    "|n|freq|frequency|multiplicity|copies|repeats|occurrences|(n|num)_(episodes|users|customers)"
+)
 
 
 def names(given: Mapping[str, Any]) -> Iterator[str]:
@@ -28,45 +29,31 @@ def names(given: Mapping[str, Any]) -> Iterator[str]:
 
 class Roles:
     def __init__(self, sheet: Sheet, given: Mapping[str, Any]) -> None:
+        self.given = given
+        self.tests: dict[str, tuple[str, bool]] = {}
+        """For a flag given as a test: the value, and whether a cell must equal it or differ."""
         self._positions: dict[str, list[int]] = {}
-        self.equal_to: dict[str, str] = {}
         for role, named in given.items():
-            if (
-                role in ("terminated", "truncated")
-                and "=" in str(named)
-                and sheet.find(named) is None
-            ):
-                named, _, value = named.rpartition("=")
-                self.equal_to[role] = value.strip()
-            # Many logs have a column "group" that means something else.
-            absent = named is None and (role == "group" or sheet.find(role) is None)
+            test = re.fullmatch(r"(.*?)(!=|==?)([^=]*)", str(named))
+            if role in ("terminated", "truncated") and test and sheet.find(named) is None:
+                named, self.tests[role] = test[1], (test[3].strip(), test[2] != "!=")
+            absent = named is None and (role in _ONLY_IF_NAMED or sheet.find(role) is None)
             self._positions[role] = (
                 [] if absent else [sheet.require(n, role) for n in _listed(role, named)]
             )
             if role in ROLES[:3] and not self._positions[role]:
                 raise rlsim.InputError(f"{role} must name a column")
         used = set(self.used)
-        spare = {
-            role: [
-                position
-                for position, name in enumerate(sheet.names)
-                if plain_name(name).removeprefix("is_") in (role, *lookalikes.split())
-                and position not in used
-                and given[role] is not False
-            ]
-            for role, lookalikes in _LOOKALIKES.items()
+        self.spare = {
+            position: plain_name(name)
+            for position, name in enumerate(sheet.names)
+            if name and position not in used
         }
-        self.maybe_order = [] if self.all("order") else spare.pop("order")
-        for role in ("terminated", "truncated"):
-            for name in (sheet.names[position] for position in spare[role]):
-                if not self.all("terminated") and not self.all(role):
-                    raise rlsim.InputError(
-                        f"{sheet.origin}: the column {name!r} may say how episodes end; "
-                        f"give {role}={name!r}, or {role}=False if it does not"
-                    )
-                logging.getLogger("rlsim").warning(
-                    "rlsim: %s: the column %r is not used to end episodes", sheet.origin, name
-                )
+        """The plain names of the columns that have no role, by position."""
+        self.says_terminated = "terminat" in str(given["terminated"] or "terminated").lower()
+        """A flag such as `done` may be set at cuts too. One called `terminated` is not."""
+        self.maybe_order = self._maybe("order", _ORDERS)
+        self.maybe_weight = self._maybe("weight", _WEIGHTS)
 
     @property
     def used(self) -> list[int]:
@@ -77,6 +64,12 @@ class Roles:
 
     def one(self, role: str) -> int | None:
         return next(iter(self._positions[role]), None)
+
+    def _maybe(self, role: str, pattern: str) -> list[int]:
+        """The spare columns named like a role that the user has said nothing of."""
+        if self.all(role) or self.given[role] is False:
+            return []
+        return [position for position, name in self.spare.items() if re.fullmatch(pattern, name)]
 
 
 def _listed(role: str, named: Any) -> list[Any]:

@@ -31,7 +31,7 @@ class Log(rlsim.RecordedSource):
     action: Optional = None
     next_state: Optional | Sequence[str] = None
     terminated: Optional = None
-    """A column of flags, or "column=value"."""
+    """A column of flags, or a test: "column=value" or "column!=value"."""
     truncated: Optional = None
     group: Optional | Sequence[str] = None
     """What is resampled and held out as one, such as a game. By default, the episode."""
@@ -39,10 +39,18 @@ class Log(rlsim.RecordedSource):
     """The logged action's probability under the policy that took it."""
     target_probability: Optional = None
     rho: Optional = None
+    weight: Optional = None
+    """How many identical episodes each one stands for. It is never taken by default."""
 
+    ends: Literal["terminated", "cut", "next_state"] | None = None
+    """How an episode ends where there is no `terminated` column, or where both flags are set."""
     cut_rows: Literal["step", "state"] | None = None
     """Whether a cut episode's last row, without a next state, is a step or only names a state."""
+    autoreset: bool | None = None
+    """Whether episodes open with a vector environment's false step from where another ended."""
     drop_unfinished: bool = False
+    case: Literal["merge", "keep"] | None = None
+    """What to do with labels that differ only in case."""
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
@@ -77,8 +85,9 @@ class Log(rlsim.RecordedSource):
     def read(self) -> episodes.Logged:
         given = {role: getattr(self, role) for role in roles.ROLES}
         sheet = open_sheet(self.data, self.path, roles.names(given), self.encoding, self.sheet)
-        sheet.decimal = self.decimal
-        return episodes.read(sheet, roles.Roles(sheet, given), self.drop_unfinished, self.cut_rows)
+        sheet.decimal, sheet.case = self.decimal, self.case
+        reading = episodes.Reading(self.ends, self.cut_rows, self.autoreset, self.drop_unfinished)
+        return episodes.read(sheet, roles.Roles(sheet, given), reading)
 
     def recording(self, task: rlsim.Task) -> rlsim.Recording:
         return ratios.under_policy(self.logged, task)

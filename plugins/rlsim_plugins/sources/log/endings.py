@@ -1,0 +1,157 @@
+"""Decides how each episode ends, and refuses a log whose endings could be read two ways."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import rlsim
+from rlsim import Ints, Mask
+from rlsim_plugins.sheets import cells, labels
+from rlsim_plugins.sources.log import unmapped
+from rlsim_plugins.sources.log.ordering import Episodes
+from rlsim_plugins.sources.log.roles import Roles
+
+_UNLIKELY = 0.05
+
+
+class Steps(NamedTuple):
+    states: rlsim.States
+    state: Ints
+    next_state: Ints
+    """-1 where the log does not say, or where a row terminates in what is no state."""
+    terminated: Mask
+    rule: str
+    """How the endings were read, for the user."""
+
+
+def steps_of(view: Episodes, roles: Roles, ends: str | None) -> Steps:
+    terminated, truncated = (_flags(view, roles, role) for role in ("terminated", "truncated"))
+    if ends is None:
+        unmapped.refuse_endings(view, roles, terminated, truncated)
+    rule = _rule(view, roles, ends)
+    if terminated is not None:
+        return _steps(view, roles, _unless_cut(view, roles, terminated, truncated, ends), rule)
+
+    unflagged = view.last if truncated is None else view.last & ~truncated
+    steps = _steps(view, roles, unflagged & (ends != "cut"), rule)
+    if not (after := roles.all("next_state")):
+        if ends == "next_state":
+            raise rlsim.InputError("ends='next_state' needs a next_state column")
+        return steps
+    left = np.append(np.bincount(steps.state, minlength=len(steps.states)) > 0, False)
+    could_go_on = unflagged & left[steps.next_state]
+    if ends == "next_state":
+        return _steps(view, roles, unflagged & ~could_go_on, rule)
+    if ends is None and truncated is None:
+        view.refuse(
+            could_go_on,
+            after[0],
+            "the episode stops in a state that other rows leave, and no flag says why; give "
+            "ends='terminated' or ends='cut' for every episode, or ends='next_state' if only "
+            "those that reach a state that is never left have terminated",
+        )
+    return steps
+
+
+def bare_rows(view: Episodes, roles: Roles, steps: Steps, asked: str | None) -> Mask:
+    """The last rows of cut episodes that hold no step, only the state at the cut."""
+    unled: Mask = (steps.next_state < 0) & ~steps.terminated
+    if asked == "state" or not unled.any():
+        return unled
+    sheet, position = view.sheet, roles.all("reward")[0]
+    reward = view(cells.numbers(sheet, position, needed=False))
+    bare = unled & np.isnan(reward)
+    if bare.any():  # a mistyped number is no blank, and is refused later
+        codes, texts = cells.distinct(sheet[position][view.unsorted(bare)])
+        mistyped = view.unsorted(bare)
+        mistyped[mistyped] = texts.str.contains(r"\d|(?i:inf)").to_numpy()[codes]
+        bare &= ~view(mistyped)
+    if (action := roles.one("action")) is not None:
+        bare |= unled & (reward == 0) & view(labels.labels(sheet, action, needed=False)[0] < 0)
+    paid = unled & ~bare
+    if asked is None and not reward[paid].any():
+        going, n = ~unled & ~steps.terminated, len(steps.states)
+        seen = np.maximum(np.bincount(steps.state[going], minlength=n), 1)
+        paying = np.bincount(steps.state[going], reward[going] != 0, n) / seen
+        if np.prod(1 - paying[steps.state[paid]]) < _UNLIKELY:
+            view.refuse(
+                paid,
+                position,
+                "every cut episode ends on a reward of 0, in states that otherwise pay; give "
+                "cut_rows='state' if those rows only name the state at the cut, or "
+                "cut_rows='step' if they are steps",
+            )
+    return bare
+
+
+def _flags(view: Episodes, roles: Roles, role: str) -> Mask | None:
+    if (position := roles.one(role)) is None:
+        return None
+    if role in roles.tests:
+        value, must_equal = roles.tests[role]
+        flags = view(cells.equal(view.sheet[position], value) == must_equal)
+    else:
+        flags = view(cells.flags(view.sheet, position))
+    if (early := flags & ~view.last).any():
+        if not flags.all() and not view.changes(flags).any():  # it describes whole episodes
+            return flags & view.last
+        problem = f"its episode was already {role} in row {{before}}"
+        view.refuse(np.roll(early, 1), position, problem)
+    return flags
+
+
+def _unless_cut(
+    view: Episodes, roles: Roles, terminated: Mask, truncated: Mask | None, ends: str | None
+) -> Mask:
+    """Where both flags are set, the episode terminated, unless `ends` says that it was cut."""
+    if ends is not None and (truncated is None or ends == "next_state"):
+        raise rlsim.InputError(
+            f"{view.sheet.origin} has a column for terminated; leave out ends={ends!r}, or "
+            "give terminated=False"
+        )
+    if "terminated" in roles.tests and not terminated.any():
+        raise rlsim.InputError(
+            f"{view.sheet.origin}: no row passes the test {roles.given['terminated']!r}; if "
+            "every episode was cut, give terminated=False and ends='cut'"
+        )
+    if truncated is None:
+        return terminated
+    if ends is None and not roles.says_terminated and terminated[truncated].all():
+        view.refuse(
+            truncated,
+            roles.all("terminated")[0],
+            "it is set on every truncated row too; give ends='cut' if those episodes were cut, "
+            "or ends='terminated' if they terminated",
+        )
+    return terminated & ~truncated if ends == "cut" else terminated
+
+
+def _steps(view: Episodes, roles: Roles, terminated: Mask, rule: str) -> Steps:
+    after, last = roles.all("next_state"), view.last
+    states, state, stated = labels.states(
+        view.sheet, roles.all("state"), after, view.unsorted(terminated)
+    )
+    state = view(state)
+    next_state = np.roll(state, -1)
+    next_state[last] = -1
+    if after:
+        stated = view(stated)
+        view.refuse(
+            ~last & (stated >= 0) & (stated != next_state),
+            after[0],
+            "it is not the state of row {after}, the next of its episode",
+        )
+        next_state[last] = stated[last]
+    return Steps(states, state, next_state, terminated, rule)
+
+
+def _rule(view: Episodes, roles: Roles, ends: str | None) -> str:
+    grounds = [
+        f"the test {roles.given[role]!r}" if role in roles.tests else f"the column {name!r}"
+        for role in ("terminated", "truncated")
+        for name in (view.sheet.names[position] for position in roles.all(role))
+    ]
+    grounds += [f"ends={ends!r}"] * (ends is not None)
+    if not grounds:
+        return "since no column says how they end (if they were cut, give ends='cut')"
+    return f"by {' and '.join(grounds)}"
