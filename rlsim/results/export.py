@@ -1,5 +1,7 @@
 """Writes a frame in the format that its file name ends in. Text stays text in each."""
 
+import datetime
+import itertools
 import json
 import math
 import os
@@ -14,8 +16,12 @@ import pyarrow.csv
 
 from rlsim.errors import InputError, require, unknown
 from rlsim.results import files, typeset
+from rlsim.results.flat import flattened, one_type, with_plain_cells
 
 _SHEET_ROWS = 1_048_575
+_SHEET_COLUMNS = 16_384
+_CELL_CHARACTERS = 32_767
+_CELL_DIGITS = 15
 _ALIASES = {"markdown": "md", "latex": "tex", "excel": "xlsx"}
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")
 
@@ -26,12 +32,12 @@ def write_table(
     """Write any frame as .csv, .parquet, .jsonl, .xlsx, .md or .tex."""
     path = Path(path)
     write = _WRITERS[suffix_of(path.suffix.lstrip("."))]
-    refuse_oversize(frame, path)
+    flat = flattened(frame)
+    refuse_oversize(flat, path)
     if not overwrite:
         files.refuse_existing([path])
-    flat = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
     with files.atomic(path) as draft:
-        write(flat.apply(_one_type), draft)
+        write(flat, draft)
     return path
 
 
@@ -43,23 +49,22 @@ def suffix_of(format: str) -> str:
 
 
 def refuse_oversize(frame: pd.DataFrame, path: Path) -> None:
-    if path.suffix.lower() == ".xlsx" and len(frame) > _SHEET_ROWS:
-        raise InputError(
-            f"{path.stem} has {len(frame):,} rows and a sheet holds {_SHEET_ROWS:,}; "
-            "use csv or parquet, or export fewer tables"
-        )
-
-
-def _one_type(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Labels such as tuples are written as their text."""
-    return column.map(str, na_action="ignore").astype("str") if column.dtype == object else column
+    if path.suffix.lower() != ".xlsx":
+        return
+    limits = {"rows": _SHEET_ROWS, "columns": _SHEET_COLUMNS}
+    for size, (unit, limit) in zip(frame.shape, limits.items(), strict=True):
+        if size > limit:
+            raise InputError(
+                f"{path.stem} has {size:,} {unit} and a sheet holds {limit:,}; "
+                "use csv or parquet, or export fewer tables"
+            )
 
 
 def _csv(frame: pd.DataFrame, path: Path) -> None:
     def guarded(text: str) -> str:
         return f"'{text}" if _FORMULA.match(text) else text
 
-    safe = frame.rename(columns=guarded)
+    safe = one_type(with_plain_cells(frame)).rename(columns=guarded)
     for name in safe.select_dtypes(["category", "string"]):
         safe[name] = (
             safe[name].astype("category").map(lambda v: guarded(str(v)), na_action="ignore")
@@ -69,7 +74,8 @@ def _csv(frame: pd.DataFrame, path: Path) -> None:
 
 def _records(frame: pd.DataFrame) -> Iterator[list[Any]]:
     """Rows of plain values: None where missing, and text for infinity, which these formats lack."""
-    for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None):
+    plain = with_plain_cells(frame)
+    for row in plain.astype(object).where(plain.notna(), None).itertuples(index=False, name=None):
         yield [str(cell) if isinstance(cell, float) and math.isinf(cell) else cell for cell in row]
 
 
@@ -84,16 +90,45 @@ def _jsonl(frame: pd.DataFrame, path: Path) -> None:
 def _xlsx(frame: pd.DataFrame, path: Path) -> None:
     with require("xlsxwriter", extra="excel").Workbook(path, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.freeze_panes(1, 0)
-        sheet.write_row(0, 0, list(frame.columns))
-        for number, row in enumerate(_records(frame), 1):
-            sheet.write_row(number, 0, row)
+        forms = {
+            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
+        }
+        for number, row in enumerate(itertools.chain([list(frame.columns)], _records(frame))):
+            for place, cell in enumerate(map(_sheet_cell, row)):
+                if not isinstance(cell, str):
+                    sheet.write(number, place, cell, forms.get(type(cell)))
+                elif len(cell) > _CELL_CHARACTERS:
+                    raise InputError(
+                        f"row {number} of the column {frame.columns[place]!r:.60} has "
+                        f"{len(cell):,} characters and a cell holds {_CELL_CHARACTERS:,}; "
+                        "use csv or parquet"
+                    )
+                elif cell.startswith("<r>"):  # write_string would take it for its own markup
+                    sheet.write_rich_string(number, place, *cell[:2], cell[2:])
+                else:
+                    sheet.write_string(number, place, cell)
+
+
+def _sheet_cell(cell: Any) -> Any:
+    """Text for what a sheet would change: long integers, and times that its dates cannot hold."""
+    if isinstance(cell, int) and abs(cell) >= 10**_CELL_DIGITS:
+        return str(cell)
+    if isinstance(cell, datetime.datetime):
+        moment = pd.Timestamp(cell)
+        fits = moment.tz is None and moment.microsecond % 1000 == moment.nanosecond == 0
+        return moment.to_pydatetime() if fits and cell.year > 1900 else cell.isoformat(" ")
+    return str(cell) if isinstance(cell, datetime.date) and cell.year <= 1900 else cell
+
+
+def _parquet(frame: pd.DataFrame, path: Path) -> None:
+    one_type(frame).to_parquet(path, index=False)
 
 
 _WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
     "csv": _csv,
-    "parquet": lambda frame, path: frame.to_parquet(path, index=False),
+    "parquet": _parquet,
     "jsonl": _jsonl,
     "xlsx": _xlsx,
     "md": lambda frame, path: path.write_text(typeset.markdown(frame), encoding="utf-8"),

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pandas as pd
-from pylatexenc.latexencode import unicode_to_latex
+
+from rlsim.results import tex
 
 _ERRORS = ("rmse", "weighted_rmse", "mse", "difference")
 """The columns in which lower is known to be better, so that the best can be set in bold."""
@@ -36,40 +37,39 @@ def markdown(frame: pd.DataFrame) -> str:
 def latex(frame: pd.DataFrame) -> str:
     """A tabular that needs only the booktabs package."""
 
-    def escaped(text: str) -> str:
-        flat = unicode_to_latex(" ".join(text.split()), unknown_char_warning=False)
-        flat = flat.replace("|", r"\textbar{}").replace("--", "-{}-")
-        return f"{{}}{flat}" if flat.startswith(("[", "*")) else flat  # or \\ would take it
-
     def number(text: str) -> str:
         text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", text).replace("inf", r"\infty")
         return f"${text}$"
 
-    cells = _cells(frame, _Style(escaped, number, r"{{\boldmath {}}}"))
+    cells = _cells(frame, _Style(tex.escaped, number, r"{{\boldmath {}}}"))
     header, *body = (f"{' & '.join(row)} \\\\" for row in [cells.columns, *cells.to_numpy()])
-    opening = rf"\begin{{tabular}}{{{_alignment(frame, cells, escaped)}}}"
+    opening = rf"\begin{{tabular}}{{{_alignment(frame, cells, tex.escaped)}}}"
     lines = [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    return tex.with_definitions("\n".join(lines) + "\n")
 
 
 def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
-    bounded = [n for n in frame.columns if f"{n}_low" in frame and f"{n}_high" in frame]
+    numeric = list(frame.select_dtypes("number", exclude=["complex", "timedelta"]))
+    bounded = [n for n in numeric if f"{n}_low" in numeric and f"{n}_high" in numeric]
     hidden = {f"{name}_{side}" for name in bounded for side in ("low", "high")}
     if bounded and "algorithm" in frame:  # the label already says the algorithm and parameters
         names = list(frame.columns)
         first_figure = min(names.index(n) for n in ("runs", "baseline", *bounded) if n in names)
         hidden.update(names[names.index("algorithm") : first_figure])
-    cells = {}
-    for name in (name for name in frame.columns if name not in hidden):
+    shown, columns = [name for name in frame.columns if name not in hidden], []
+    for name in shown:
         if name in bounded:
-            rows = zip(frame[name], frame[f"{name}_low"], frame[f"{name}_high"], strict=True)
-            best = frame[name].min() if name in _ERRORS and len(frame) > 1 else math.inf
+            rows = frame[[name, f"{name}_low", f"{name}_high"]].astype(float).to_numpy().tolist()
+            best = (
+                frame[name].astype(float).min() if name in _ERRORS and len(frame) > 1 else math.inf
+            )
             best = math.inf if name == "difference" and best >= 0 else best
-            column = [_estimate(*row, style, row[0] == best < math.inf) for row in rows]
+            column = [_estimate(m, low, high, style, m == best < math.inf) for m, low, high in rows]
         else:
             column = [_cell(value, style) for value in frame[name]]
-        cells[style.text(str(name))] = column
-    return pd.DataFrame(cells, dtype=object)
+        columns.append(column)
+    headings = [style.text(str(name)) for name in shown]
+    return pd.DataFrame(dict(enumerate(columns)), dtype=object).set_axis(headings, axis="columns")
 
 
 def _estimate(mean: float, low: float, high: float, style: _Style, best: bool) -> str:

@@ -1,9 +1,15 @@
+import datetime
 import json
 import re
+import shutil
+import subprocess
+from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
@@ -105,6 +111,100 @@ def test_json_has_no_bare_infinity():
         {"x": "inf", "s": "(1, 2)"},
         {"x": None, "s": None},
     ]
+
+
+READERS = {
+    "csv": pd.read_csv,
+    "parquet": pd.read_parquet,
+    "jsonl": lambda path: pd.DataFrame(
+        map(json.loads, path.read_text().splitlines()), dtype=object
+    ),
+    "xlsx": lambda path: pd.read_excel(path, dtype=object),
+}
+NOON = pd.Timestamp("2024-01-02 12:00")
+
+
+@pytest.mark.parametrize("suffix", [*READERS, "md", "tex"])
+@pytest.mark.parametrize(
+    ("column", "text"),
+    [
+        (pd.Series([NOON.tz_localize("Europe/Paris"), None]), "12:00:00"),
+        (pd.Series([NOON + pd.Timedelta(1), None]), "000000001"),
+        (pd.Series([datetime.date(1850, 1, 2), None]), "1850-01-02"),
+        (pd.Series([NOON, None]), "2024-01-02 12:00:00"),
+        (pd.Series(pd.cut([1, 9], [0, 2])), "(0, 2]"),
+        (pd.Series(pd.interval_range(0, 2)), "(0, 1]"),
+        (pd.Series(pd.period_range("2024-01", periods=2, freq="M")), "2024-01"),
+        (pd.Series(pd.to_timedelta(["2 days", None])), "2 days"),
+        (pd.Series([(0, 1), None], dtype="category"), "(0, 1)"),
+        (pd.Series([[0, 1], None], dtype=pd.ArrowDtype(pa.list_(pa.int64()))), "0, 1"),
+        (pd.Series([2**70, None]), str(2**70)),
+        (pd.Series([2**53 + 1, 0.5], dtype=object), str(2**53 + 1)),
+        (pd.Series([Decimal("1.125"), None]), "1.125"),
+        (pd.Series([1 + 2j, 0]), "1+2j"),
+        (pd.Series([1.5, np.nan], dtype="Sparse[float]"), "1.5"),
+        (pd.Series(["<r>kept</r>", None]), "kept"),
+    ],
+)
+def test_every_type_of_column_is_written(column, text, suffix):
+    path = rlsim.write_table(pd.DataFrame({"x": column, "y": [1, 2]}), f"t.{suffix}")
+    if suffix in READERS:
+        read = pd.read_csv(path, dtype=str) if suffix == "csv" else READERS[suffix](path)
+        assert text in str(read["x"][0])
+        assert read["y"].astype(int).tolist() == [1, 2]
+    else:
+        assert text in path.read_text().replace("\\", "")
+
+
+@pytest.mark.parametrize("suffix", READERS)
+@pytest.mark.parametrize(
+    ("frame", "expected"),
+    [
+        (pd.DataFrame({"x": [1, 2]}, ["a", "b"]), {"index": ["a", "b"], "x": [1, 2]}),
+        (pd.DataFrame({"x": [1, 2]}, [2023, 2024]), {"index": [2023, 2024], "x": [1, 2]}),
+        (pd.DataFrame({"x": [1, 2]}, [1, 0]), {"x": [1, 2]}),
+        (pd.DataFrame({"learner": ["a", "b"]}, [3, 7]), {"learner": ["a", "b"]}),
+        (pd.DataFrame({"x": [1, 2]}).set_index("x", drop=False), {"x": [1, 2]}),
+        (pd.DataFrame([[1, 2, 3]], columns=["x", "x", "x_2"]), {"x": [1], "x_3": [2], "x_2": [3]}),
+        (
+            pd.DataFrame({"k": ["a", "a"], "x": [1, 3]}).groupby("k").agg({"x": ["min", "max"]}),
+            {"k": ["a"], "x_min": [1], "x_max": [3]},
+        ),
+        (pd.Series([5], [["a"], ["b"]], name="v"), {"index": ["a"], "index_2": ["b"], "v": [5]}),
+    ],
+)
+def test_row_and_column_labels_are_kept(frame, expected, suffix):
+    assert READERS[suffix](rlsim.write_table(frame, f"t.{suffix}")).to_dict("list") == expected
+
+
+def test_text_too_long_for_a_sheet_is_refused(tmp_path):
+    frame = pd.DataFrame({"text": ["x" * 32_768], "after": 1})
+    with refused("row 1 of the column 'text' has 32,768 characters"):
+        rlsim.write_table(frame, "t.xlsx")
+    assert not list(tmp_path.iterdir())
+    assert pd.read_csv(rlsim.write_table(frame, "t.csv")).equals(frame)
+
+
+def test_latex_uses_no_command_from_another_package():
+    path = rlsim.write_table(pd.DataFrame({"x": ["\u2272", "\u211d", "ж", "ą"]}), "t.tex")
+    assert path.read_text(encoding="utf-8").splitlines()[5:-2] == [
+        "\\rlsimchar{\u2272}{[U+2272]} \\\\",
+        "\\rlsimchar{\u211d}{R} \\\\",
+        r"\rlsimchar{ж}{[U+0436]} \\",
+        r"{\fontencoding{T1}\selectfont\k{a}} \\",
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_with_booktabs_alone():
+    codes = [*range(0x500), *range(0x2000, 0x2300), 0x4E2D, 0x1F600]
+    rows = ["".join(map(chr, codes[i : i + 20])) for i in range(0, len(codes), 20)]
+    rlsim.write_table(pd.DataFrame({"(x)": [*rows, *LABELS]}), "t.tex")
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}"
+    )
+    command = ["pdflatex", "-draftmode", "-interaction=batchmode", "paper"]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 def test_nothing_is_overwritten_or_half_written_unasked(result, tmp_path, monkeypatch):

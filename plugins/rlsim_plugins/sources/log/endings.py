@@ -25,7 +25,7 @@ class Steps(NamedTuple):
 
 
 def steps_of(view: Episodes, roles: Roles, ends: str | None) -> Steps:
-    terminated, truncated = (_flags(view, roles, role) for role in ("terminated", "truncated"))
+    terminated, truncated = (flags_of(view, roles, role) for role in ("terminated", "truncated"))
     if ends is None:
         unmapped.refuse_endings(view, roles, terminated, truncated)
     rule = _rule(view, roles, ends)
@@ -84,7 +84,7 @@ def bare_rows(view: Episodes, roles: Roles, steps: Steps, asked: str | None) -> 
     return bare
 
 
-def _flags(view: Episodes, roles: Roles, role: str) -> Mask | None:
+def flags_of(view: Episodes, roles: Roles, role: str) -> Mask | None:
     if (position := roles.one(role)) is None:
         return None
     if role in roles.tests:

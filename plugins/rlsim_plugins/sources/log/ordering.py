@@ -24,10 +24,10 @@ class _Sorted:
     def __call__(self, column: Array) -> Array:
         return column if self.rows is None else column[self.rows]
 
-    def unsorted(self, mask: Mask) -> Mask:
-        restored = mask.copy()
+    def unsorted(self, column: Array) -> Array:
+        restored = column.copy()
         if self.rows is not None:
-            restored[self.rows] = mask
+            restored[self.rows] = column
         return restored
 
     def refuse(self, faulty: Mask, position: int, problem: str) -> None:

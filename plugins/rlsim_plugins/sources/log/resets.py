@@ -10,9 +10,11 @@ import pandas as pd
 import rlsim
 from rlsim import Ints, Mask
 from rlsim_plugins.sheets import cells
-from rlsim_plugins.sources.log.endings import Steps
+from rlsim_plugins.sources.log.endings import Steps, flags_of
 from rlsim_plugins.sources.log.ordering import Episodes
 from rlsim_plugins.sources.log.roles import Roles
+
+_MOSTLY = 0.9
 
 
 def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | None) -> Mask:
@@ -27,10 +29,16 @@ def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | No
         return none
     reward = view(cells.numbers(view.sheet, roles.all("reward")[0], needed=False))
     idle = (reward == 0) & ~steps.terminated & (steps.next_state >= 0)
-    linked = _linked(view, steps, idle)
+    if not (idle & view.first & ~view.last).any() and not autoreset:
+        return none
+    truncated = flags_of(view, roles, "truncated")
+    over = view.last if truncated is None else steps.terminated | truncated
+    ended_in = np.where(over, steps.next_state, -1)
+    on_cue = _on_cue(view, steps, ended_in)
+    linked = _linked(view, steps, idle, ended_in, on_cue)
     if autoreset:
         return linked
-    if _look_false(view, steps, idle, linked):
+    if _look_false(view, steps, idle, linked, on_cue):
         view.refuse(
             linked,
             roles.all("state")[0],
@@ -41,41 +49,65 @@ def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | No
     return none
 
 
-def _linked(view: Episodes, steps: Steps, idle: Mask) -> Mask:
+def _on_cue(view: Episodes, steps: Steps, ended_in: Ints) -> Mask:
+    """The first rows that start where their environment's previous episode seems to have ended.
+
+    That is one row above, or one row for each environment above, or in the episode whose label
+    comes just before: whichever holds most often.
+    """
+    opening, place = np.flatnonzero(view.first), view(np.arange(len(ended_in)))
+    by_place = view.unsorted(ended_in)
+    side_by_side = int(view.unsorted(view.first).argmin())
+    before = [
+        np.where(place[opening] >= lag, by_place[place[opening] - lag], -1)
+        for lag in (1, side_by_side)
+    ]
+    by_rank = np.full(view.rank.max() + 2, -1)
+    by_rank[view.rank[view.last] + 1] = ended_in[view.last]
+    before.append(by_rank[view.rank[opening]])
+    on_cue = np.zeros(len(place), bool)
+    on_cue[opening] = max((ended == steps.state[opening] for ended in before), key=np.sum)
+    return on_cue
+
+
+def _linked(view: Episodes, steps: Steps, idle: Mask, ended_in: Ints, on_cue: Mask) -> Mask:
     """The `idle` first rows that start where an episode ended, with one row to each ending."""
-    opening, ended = np.flatnonzero(view.first & idle), steps.next_state[view.last]
-    endings = np.bincount(ended[ended >= 0], minlength=len(steps.states))
-    opening = opening[endings[steps.state[opening]] > 0]
-    # One that opens before any has ended, and in a state that resets lead to, is a true start.
-    place = view(np.arange(len(idle)))
-    early = place[opening] <= place[view.last].min()
-    opening = opening[~(early & np.isin(steps.state[opening], steps.next_state[opening]))]
+    opening = np.flatnonzero(view.first & idle)
+    opening = opening[np.argsort(on_cue[opening], kind="stable")][::-1]
     state = pd.Series(steps.state[opening])
+    endings = np.bincount(ended_in[ended_in >= 0], minlength=len(steps.states))
     linked = np.zeros(len(idle), bool)
-    linked[opening] = state.groupby(state).cumcount(ascending=False) < endings[state]
-    return linked
+    linked[opening] = state.groupby(state).cumcount() < endings[state]
+    # Where the rows show the turns, those that miss their cue are the environments' true starts.
+    return linked & on_cue if on_cue[linked].sum() >= _MOSTLY * linked.sum() else linked
 
 
-def _look_false(view: Episodes, steps: Steps, idle: Mask, linked: Mask) -> bool:
-    """Whether half the episodes are linked, by steps that lead to starts and are unlike others."""
+def _look_false(view: Episodes, steps: Steps, idle: Mask, linked: Mask, on_cue: Mask) -> bool:
+    """Whether half the episodes are linked, and by steps that are unlike their states' others."""
     state, first, count = steps.state, view.first, np.count_nonzero(linked)
     true_start = first & ~linked
     if count < np.count_nonzero(true_start) or not (linked & ~view.last).any():
         return False
-    if not np.isin(state[true_start], steps.next_state[linked]).any() and (
-        count < 3 or np.isin(state[true_start], state[linked]).any()
-    ):
+    if count < 3 and not np.isin(state[true_start], steps.next_state[linked]).any():
+        return False
+    # Some logs give the next episode's true start as the last next state.
+    n = len(steps.states)
+    opened, later = (np.bincount(state[rows], minlength=n) for rows in (first, ~first))
+    only_starts = not later[opened > 0].any() and np.isin(state[true_start], state[linked]).any()
+    if only_starts or (idle[first].all() and np.count_nonzero(opened) == 1):
         return False
 
-    n = len(steps.states)
     move = np.where(idle, state * n + steps.next_state, -1)
     moves, observed = np.unique(move[linked], return_counts=True)
-    opened, later = (np.bincount(state[rows], minlength=n)[moves // n] for rows in (first, ~first))
-    ratio = opened / np.maximum(later, 1)
+    ratio = (opened / np.maximum(later, 1))[moves // n]
     expected = _occurrences(moves, move[~first]) * ratio
     surplus = np.maximum(observed - expected - 2 * np.sqrt(expected * (1 + ratio)), 0)
-    real = _occurrences(moves, move[true_start]) > 0
-    return bool(surplus[~real].sum() > count / 10)
+    surplus[_occurrences(moves, move[true_start]) > 0] = 0
+    if on_cue[linked].all():
+        return bool(surplus.sum() > count / 10)
+    # In rows of another order the links may be chance, and so may moves that are seen only once.
+    novel = np.count_nonzero(np.unique(move[idle & ~first], return_counts=True)[1] == 1)
+    return bool(surplus.sum() > count * (0.1 + novel / np.count_nonzero(~first)) + 5)
 
 
 def _occurrences(wanted: Ints, among: Ints) -> Ints:
