@@ -33,7 +33,8 @@ def distinct(column: "pd.Series[Any]") -> tuple[Ints, "pd.Series[str]"]:
             np.where(codes < 0, len(found), codes),
             found.astype(object).insert(len(found), ""),
         )
-    return codes, pd.Series(found).astype("str").str.strip()
+    texts = list(map(str, found)) if found.dtype == object else found
+    return codes, pd.Series(texts).astype("str").str.strip()
 
 
 def levels(texts: "pd.Series[str]") -> Floats:

@@ -71,10 +71,10 @@ def _with_next(sheet: Sheet, now: int, after: int, ignored: Mask) -> Coded:
     codes, found = _tidied(sheet, now, codes, found)
     if ignored.any():
         last_codes, last_found = _read(sheet, after, ignored)
-        if sheet.case == "merge":
-            places = _folded(found).get_indexer(_folded(_spelt_like(found, last_found)))
-        else:
-            places = found.astype(object).get_indexer(_spelt_like(found, last_found).astype(object))
+        own, last = found, _spelt_like(found, last_found)
+        if _ignores_case(sheet, found):
+            own, last = _folded(own), _folded(last)
+        places = own.astype(object).get_indexer(last.astype(object))
         codes[len(sheet) :][ignored] = np.append(places, -1)[last_codes[ignored]]
     return codes, found
 
@@ -171,7 +171,7 @@ def _spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any
 def _tidied(sheet: Sheet, position: int, codes: Ints, found: "pd.Index[Any]") -> Coded:
     """Merge and sort the labels."""
     codes, found = _sorted(codes, _untyped(found) if sheet.textual else found)
-    if sheet.case == "keep" or not (sheet.case or sheet.textual) or found.dtype.kind != "O":
+    if not _ignores_case(sheet, found):
         return codes, found
     folded = _folded(found)
     if folded.equals(found) or folded.is_unique:
@@ -185,6 +185,11 @@ def _tidied(sheet: Sheet, position: int, codes: Ints, found: "pd.Index[Any]") ->
     uses, kind = np.bincount(codes[codes >= 0], minlength=len(found)), folded.factorize()[0]
     commonest = pd.Series(uses).groupby(kind).transform("idxmax")
     return _sorted(codes, found[commonest.to_numpy()])
+
+
+def _ignores_case(sheet: Sheet, found: "pd.Index[Any]") -> bool:
+    """Labels that a program wrote are taken at their word, unless the user asks to merge them."""
+    return found.dtype.kind == "O" and (sheet.case == "merge" if sheet.case else sheet.textual)
 
 
 def _folded(found: "pd.Index[Any]") -> "pd.Index[Any]":

@@ -42,6 +42,9 @@ def rows(text):
         ("alive", [True, False, True], {"terminated": "alive=0"}),
         ("status", ["active", "left", "active"], {"terminated": "status!=active"}),
         ("left_on", pd.to_datetime([None, "2024-05-01", None]), {"terminated": "left_on!="}),
+        ("why", ["", "", "slow"], {"truncated": "why!="}),
+        ("done", [0, 2, 0], {"terminated": "done!=0"}),
+        ("exit_code", [0, 137, 0], {"terminated": "exit_code!=0"}),
         ("reason", ["", "goal", "time limit"], {"truncated": "reason=time limit"}),
     ],
 )
@@ -85,6 +88,11 @@ def test_an_ending_column_is_seen_far_down_a_file(suffix, monkeypatch):
 def test_ordinary_columns_are_let_be(more):
     data = {"episode": [0, 0, 1, 1], "state": list("abab"), "reward": [0, 1, 0, 0]}
     assert values(data | more) == {"a": 0.5, "b": 0.5}
+
+
+def test_done_in_the_middle_of_an_episode():
+    with refused("'done' may say how episodes end"):
+        values({"episode": 0, "state": list("abab"), "reward": 1, "done": [0, 1, 0, 1]})
 
 
 def test_in_episodes_of_one_row_only_a_name_can_tell():
@@ -197,6 +205,12 @@ def test_the_false_step_of_a_vector_environment(envs, walk):
 def test_real_first_steps_are_not_taken_for_resets(reset, walk):
     data = vector_log(4, reset, **walk)
     assert recording(data).bounds[-1] == len(data)
+
+
+def test_one_long_stream_in_pieces_has_no_resets():
+    state = np.random.default_rng(0).integers(60, size=3001)
+    data = {"episode": np.arange(3000) // 10, "state": state[:-1], "next_state": state[1:]}
+    assert recording(data | {"reward": 0}, ends="cut").bounds[-1] == 3000
 
 
 def test_a_weight_counts_identical_episodes():

@@ -15,6 +15,7 @@ from rlsim_plugins.sources.log.ordering import Episodes
 from rlsim_plugins.sources.log.roles import Roles
 
 _MOSTLY = 0.9
+_FEW = 30
 
 
 def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | None) -> Mask:
@@ -101,13 +102,17 @@ def _look_false(view: Episodes, steps: Steps, idle: Mask, linked: Mask, on_cue: 
     moves, observed = np.unique(move[linked], return_counts=True)
     ratio = (opened / np.maximum(later, 1))[moves // n]
     expected = _occurrences(moves, move[~first]) * ratio
-    surplus = np.maximum(observed - expected - 2 * np.sqrt(expected * (1 + ratio)), 0)
+    margin = 2 * np.sqrt(expected * (1 + ratio)) + (expected > 0)
+    surplus = np.maximum(observed - expected - margin, 0)
     surplus[_occurrences(moves, move[true_start]) > 0] = 0
-    if on_cue[linked].all():
-        return bool(surplus.sum() > count / 10)
-    # In rows of another order the links may be chance, and so may moves that are seen only once.
-    novel = np.count_nonzero(np.unique(move[idle & ~first], return_counts=True)[1] == 1)
-    return bool(surplus.sum() > count * (0.1 + novel / np.count_nonzero(~first)) + 5)
+    # Where many moves are seen only once, real first steps are as often new.
+    novel = np.count_nonzero(np.bincount(pd.factorize(move[idle & ~first])[0]) == 1) / later.sum()
+    chance = novel * np.count_nonzero(later[state[linked]])
+    if not on_cue[linked].all():  # the links themselves may be chance
+        chance = novel * count + 5
+    elif count < _FEW:
+        chance = 0
+    return bool(surplus.sum() > count / 10 + chance)
 
 
 def _occurrences(wanted: Ints, among: Ints) -> Ints:

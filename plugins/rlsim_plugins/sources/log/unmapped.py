@@ -24,6 +24,7 @@ _ENDED = (
 _CUT = r"truncated|truncation|timed?_?out|time_?limit(\.?_?truncated)?|cut|censored"
 _STILL_GOING = rf"{_CUT}|time_up|max_steps|unfinished|incomplete|ongoing|in_progress|active|running"
 _NAMES = {"terminated": f"(is_?)?({_ENDED})s?", "truncated": f"(is_?)?({_CUT})s?"}
+_CODES = "status|code|reason|event|flag"
 _REMARKS = "(note|comment|remark)s?"
 
 
@@ -58,7 +59,7 @@ def refuse_endings(
     ending, columns = view.unsorted(terminated), sheet.peek(suspects)
     for position in suspects:
         role, name, column = role_of.get(position), roles.spare[position], columns[position]
-        marks = (_flagged(column) if role else None) or _shape(view, column, name, last)
+        marks = _named(view, column, name, last) if role else _shape(view, column, name, last)
         if marks is None:
             continue
         marked = marks.rows[ending]
@@ -67,7 +68,7 @@ def refuse_endings(
         else:
             named_end = role is None and _mentions(name, _ENDED) and not _mentions(name, _CUT)
             agrees = not marked.any() or (marked.all() and (named_end or truncated is not None))
-        if not agrees:
+        if not agrees or marks.rows[~last].any():
             raise _refusal(view, roles, sheet.names[position], marks.test, role)
 
 
@@ -128,6 +129,17 @@ def _flagged(column: "pd.Series[Any]") -> _Marks | None:
     return _Marks((level == 1)[codes]) if np.isin(level, (0, 1)).all() else None
 
 
+def _named(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> _Marks | None:
+    """A column named like an ending is passed over only if it holds many values, such as times."""
+    if marks := _flagged(column) or _shape(view, column, name, last):
+        return marks
+    codes, texts = cells.distinct(column)
+    if len(texts) > 3:
+        return None
+    usual = min(texts, key=len) if last.all() else texts[codes[~last][0]]
+    return _Marks(~cells.equal(column, usual), f"!={usual}")
+
+
 def _shape(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> _Marks | None:
     """The last rows that stand out, if the other rows are all alike."""
     codes, texts = cells.distinct(column)
@@ -144,8 +156,9 @@ def _shape(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> _
     odd = ~going & (texts.str.casefold() != usual.casefold()).to_numpy()
     if np.isnan(level[going]).all() and np.isin(level[odd], (0, 1)).all():  # NA, then 0 or 1
         return _Marks((level == 1)[codes], "=1")
-    if not np.isnan(level[odd]).all() or not view.changes(view(odd[codes])).any():
-        return None  # an amount, or a trait of whole episodes
+    amount = not np.isnan(level[odd]).all() and not _mentions(name, _CODES)
+    if amount or (usual and not view.changes(view(odd[codes])).any()):
+        return None  # paid at the end, or a trait of whole episodes
     if not odd[codes][last].all():
         return _Marks(odd[codes], f"!={usual}")
     # Every episode has an outcome, such as win or loss, which matters only if one names a cut.
