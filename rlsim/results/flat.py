@@ -80,11 +80,11 @@ def _unwrapped(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def _plain(cell: Any) -> Any:
-    if type(cell) in (str, int):
-        return cell
+    if type(cell) in (str, int, tuple):  # the usual labels, quickly
+        return str(cell) if isinstance(cell, tuple) else cell
     if isinstance(cell, np.ndarray | np.number | np.bool) and cell.dtype.kind not in "mM":
         cell = cell.tolist()
-    if not isinstance(cell, tuple | list) and pd.isna(cell) is True:
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return None
     return cell if isinstance(cell, _PLAIN) else str(cell)
 

@@ -90,7 +90,7 @@ def _read(sheet: Sheet, position: int, rows: Mask | None = None) -> Coded:
     """Any other rows count as missing."""
     codes, found = typed.coded(sheet[position] if rows is None else sheet[position][rows])
     if found.dtype.kind == "f":
-        if ((found % 1 == 0) & (abs(found) < _exact_below(found))).all():  # a column with gaps
+        if ((found % 1 == 0) & (np.abs(found) < _exact_below(found))).all():  # a column with gaps
             found = found.astype(np.int64)
     elif isinstance(found.dtype, pd.StringDtype):
         found = _trimmed(sheet, found.astype("str"))

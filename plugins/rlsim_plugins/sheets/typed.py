@@ -48,8 +48,8 @@ def coded(column: "pd.Series[Any]") -> "tuple[Any, pd.Index[Any]]":
     try:
         codes, found = pd.factorize(column)
     except TypeError:
-        codes, found = pd.factorize(np.fromiter(map(_hashable, column), object, len(column)))
-        return codes, index_of(found.tolist())
+        codes, frozen = pd.factorize(np.fromiter(map(_hashable, column), object, len(column)))
+        return codes, index_of(frozen.tolist())
     plain = isinstance(found.dtype, np.dtype | pd.StringDtype) and found.dtype != object
     return codes, found if plain else index_of(found.tolist())
 

@@ -64,10 +64,12 @@ def refuse_endings(
             continue
         marked = marks.rows[ending]
         if role == "terminated":
-            agrees = marked.all()
+            agrees = bool(marked.all())
         else:
             named_end = role is None and _mentions(name, _ENDED) and not _mentions(name, _CUT)
-            agrees = not marked.any() or (marked.all() and (named_end or truncated is not None))
+            agrees = not marked.any() or (
+                bool(marked.all()) and (named_end or truncated is not None)
+            )
         if not agrees or marks.rows[~last].any():
             raise _refusal(view, roles, sheet.names[position], marks.test, role)
 
@@ -119,6 +121,8 @@ def _is_discount(name: str) -> bool:
 
 
 def _all_alike(texts: "pd.Series[str]") -> bool:
+    if len(texts) > 20:  # more than there are spellings of one value
+        return False
     level = np.where(texts == "", 0, cells.levels(texts))
     return texts.str.casefold().nunique() <= 1 or bool((level == level[0]).all())
 
@@ -156,9 +160,12 @@ def _shape(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> _
     odd = ~going & (texts.str.casefold() != usual.casefold()).to_numpy()
     if np.isnan(level[going]).all() and np.isin(level[odd], (0, 1)).all():  # NA, then 0 or 1
         return _Marks((level == 1)[codes], "=1")
-    amount = not np.isnan(level[odd]).all() and not _mentions(name, _CODES)
-    if amount or (usual and not view.changes(view(odd[codes])).any()):
-        return None  # paid at the end, or a trait of whole episodes
+    amount = not np.isnan(level[odd]).all()
+    by_chance = usual and np.count_nonzero(~last) < 3 and not _mentions(usual, _STILL_GOING)
+    if (amount or by_chance) and not _mentions(name, _CODES):
+        return None
+    if usual and not view.changes(view(odd[codes])).any():  # a trait of whole episodes
+        return None
     if not odd[codes][last].all():
         return _Marks(odd[codes], f"!={usual}")
     # Every episode has an outcome, such as win or loss, which matters only if one names a cut.
