@@ -1,44 +1,155 @@
+import ctypes
+import importlib
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-CALLER = """
+HEAD = "import enum, collections, numba, numpy as np, rlsim\nfrom numba.extending import *\n"
+KERNEL = "@rlsim.kernel\ndef read(): return "
+
+# What `settings.py` holds, with {} for a number, and a `read` that returns that number.
+READS = {
+    "imported": ("A = {}", f"from settings import A\n{KERNEL}A"),
+    "attribute": ("A = {}", f"import settings\n{KERNEL}settings.A"),
+    "alias": ("A = {}", "import settings\n@rlsim.kernel\ndef read(): s = settings; return s.A"),
+    "array": ("A = np.zeros(5000); A[2500] = {}", f"from settings import A\n{KERNEL}A[2500]"),
+    "tuple": ("A = (0, ({}, 2))", f"from settings import A\n{KERNEL}A[1][0]"),
+    "named": ("A = collections.namedtuple('A', 'a')({})", f"from settings import A\n{KERNEL}A.a"),
+    "enum": ("class A(enum.Enum): B = {}", f"from settings import A\n{KERNEL}A.B.value"),
+    "later": ("A = {}", f"{KERNEL}A\nfrom settings import A"),
+    "default": ("A = {}", "from settings import A\n@rlsim.kernel\ndef read(a=A): return a"),
+    "closure": (
+        "A = {}",
+        "import settings\nread = (lambda a: rlsim.kernel(lambda: a))(settings.A)",
+    ),
+    "nested": ("A = {}", f"from settings import A\n{KERNEL}(lambda: A)()"),
+    "kernel": ("@rlsim.kernel\ndef f(): return {}", f"from settings import f\n{KERNEL}f()"),
+    "njit": ("A = {}\n@numba.njit\ndef f(): return A", f"import settings\n{KERNEL}settings.f()"),
+    "jitable": (
+        "A = {}\n@register_jitable\ndef f(): return A",
+        f"from settings import f\n{KERNEL}f()",
+    ),
+    "overload": (
+        "def f(): pass\n@overload(f)\ndef g(): return lambda: {}",
+        f"from settings import f\n{KERNEL}f()",
+    ),
+    "recursive": (
+        "@numba.njit\ndef f(n): return {} if n == 0 else f(n - 1)",
+        f"from settings import f\n{KERNEL}f(2)",
+    ),
+}
+
+
+@pytest.fixture
+def fresh(tmp_path, monkeypatch):
+    """Imports a module of kernels anew, as another process would."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def forget():
+        for name in ("settings", "reader"):
+            sys.modules.pop(name, None)
+
+    def load(settings, reader):
+        forget()
+        Path("settings.py").write_text(HEAD + settings)
+        Path("reader.py").write_text(HEAD + reader)
+        importlib.invalidate_caches()
+        return importlib.import_module("reader")
+
+    yield load
+    forget()
+
+
+def called(module):
+    return module.read(), bool(module.read.stats.cache_hits)
+
+
+@pytest.mark.parametrize("kind", READS)
+def test_the_cache_follows_what_a_kernel_reads(fresh, kind):
+    settings, reader = READS[kind]
+    outcomes = [called(fresh(settings.format(value), reader)) for value in (1, 5, 1)]
+    assert outcomes == [(1, False), (5, False), (1, kind != "alias")]
+
+
+@pytest.mark.parametrize("kind", ["njit", "jitable"])
+def test_a_helper_compiled_from_older_values_does_not_reach_the_cache(fresh, kind):
+    settings, reader = READS[kind]
+    module = fresh(settings.format(1), f"{reader}\nearlier = numba.njit(read.py_func)")
+    assert module.earlier() == 1
+    sys.modules["settings"].A = 5
+    module.read()
+    assert fresh(settings.format(5), reader).read() == 5
+
+
+def test_a_kernel_that_reads_an_address_is_not_cached(fresh):
+    module = fresh("", f"{KERNEL}callback()")
+    module.callback = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 7)
+    assert module.read() == 7
+    assert not Path("cache").exists()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda data: data[:99], lambda data: data[:999] + data[:998:-1]]
+)
+def test_a_damaged_cache_is_mended(fresh, damage):
+    fresh("", f"{KERNEL}3").read()
+    (file,) = Path("cache/kernels").iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    assert [called(fresh("", f"{KERNEL}3")) for _ in range(2)] == [(3, False), (3, True)]
+
+
+def test_kernels_work_where_the_cache_cannot_be_written(fresh):
+    Path("cache").touch()  # a file, so that not even root can write below it
+    assert called(fresh("", f"{KERNEL}4")) == (4, False)
+
+
+def python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_a_second_process_compiles_nothing_and_keeps_like_named_kernels_apart(tmp_path):
+    def run(*values):
+        code = f"""import rlsim
+def times(n):
+    inner = rlsim.kernel(lambda: n)
+    return rlsim.kernel(lambda: inner())
+print([times(n)() for n in {values}])"""
+        done = python(code, NUMBA_CACHE_DIR=str(tmp_path))
+        return done.stdout.strip(), "compiling" in done.stderr
+
+    assert [run(1), run(2), run(1, 2)] == [("[1]", True), ("[2]", True), ("[1, 2]", False)]
+
+
+EVERYTHING = """
 import rlsim
-from callee import constant
-
-@rlsim.kernel
-def doubled():
-    return 2 * constant()
-
-print(doubled())
+online = ["td0", "n-step", "td-lambda", "true-online", "mc", "batch-td"]
+whole = [*online, "lambda-return", "waiting-td", "ensemble", "variance-td"]
+results = {
+    "walk": rlsim.run("random-walk", [*whole, "dp"], episodes=4),
+    "cards": rlsim.run("blackjack", online, episodes=9, predict="q"),
+    "garnet": rlsim.run("garnet", online, steps=60),
+}
 """
 
 
-def call(value, **environment):
-    Path("caller.py").exists() or Path("caller.py").write_text(CALLER)
-    Path("callee.py").write_text(f"import rlsim\n@rlsim.kernel\ndef constant(): return {value}")
-    done = subprocess.run(
-        [sys.executable, "-B", "caller.py"],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        check=True,
+def test_results_are_the_same_with_the_jit_disabled():
+    code = f"{EVERYTHING}\nimport pickle; pickle.dump(" + (
+        "{k: (r.metrics, r.values) for k, r in results.items()}, open('frames', 'wb'))"
     )
-    return int(done.stdout), "compiling" in done.stderr
-
-
-def test_the_cache_spares_later_processes_and_follows_a_callee_in_another_file(tmp_path):
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert [call(value, **cache) for value in (1, 1, 5)] == [(2, True), (2, False), (10, True)]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="blocks the Linux cache folders")
-def test_kernels_work_where_nothing_is_writable(tmp_path):
-    (tmp_path / "__pycache__").touch()  # a file, so that not even root can write below it
-    blocked = dict.fromkeys(
-        ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(tmp_path / "__pycache__")
-    )
-    assert call(4, **blocked) == (8, True)
+    python(code, NUMBA_DISABLE_JIT="1")
+    compiled = {}
+    exec(EVERYTHING, compiled)
+    for name, frames in pd.read_pickle("frames").items():
+        result = compiled["results"][name]
+        for frame, expected in zip(frames, (result.metrics, result.values), strict=True):
+            pd.testing.assert_frame_equal(frame, expected, rtol=1e-12)
