@@ -1,5 +1,11 @@
 """Refuses an experiment that cannot fit in memory, before any of it is allocated."""
 
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
 import attrs
 import psutil
 
@@ -10,10 +16,52 @@ _TABLE_COPIES = 6
 """A learner's table, its traces, and the copies that a checkpoint makes."""
 _FRAME_COPIES = 3
 """The runs' own tables, their join, and the frames."""
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
+    "memory": (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+}
+"""For versions 2 and 1: the limit, the use, and the entries of memory.stat that can be freed."""
 
 
 def available() -> int:
-    return int(psutil.virtual_memory().available)
+    """Bytes that this process can still take: of the machine, its container and its `ulimit`."""
+    return max(min([psutil.virtual_memory().available, *_left_by_limits()]), 0)
+
+
+def _left_by_limits() -> Iterator[int]:
+    if sys.platform != "linux":
+        return
+    process = psutil.Process()
+    for kind, taken in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            yield limit - getattr(process.memory_info(), taken)
+    for group, controller in _limiting_cgroups(_MEMBERSHIP, _CGROUPS):
+        limit_file, use_file, cached = _CGROUP_FILES[controller]
+        with contextlib.suppress(OSError, ValueError):
+            stats = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+            used = int((group / use_file).read_text()) - sum(int(stats.get(k, 0)) for k in cached)
+            yield int((group / limit_file).read_text()) - used
+
+
+@functools.cache
+def _limiting_cgroups(membership: Path, root: Path) -> list[tuple[Path, str]]:
+    """This process's groups and their ancestors, where they limit memory."""
+    groups = []
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controller, name = line.split(":", 2)
+        own = Path(name.lstrip("/"))
+        for place in (own, *own.parents) if controller in _CGROUP_FILES else ():
+            group = root / controller / place
+            with contextlib.suppress(OSError, ValueError):  # hidden in a container, or "max"
+                limit = int((group / _CGROUP_FILES[controller][0]).read_text())
+                if limit < psutil.virtual_memory().total:
+                    groups.append((group, controller))
+    return groups
 
 
 def spare_copies(experiment: Experiment) -> int:
