@@ -19,7 +19,7 @@ from rlsim.plugin import Learner, Plugin, Recorder, Source
 _P = TypeVar("_P", bound=Plugin)
 _SCALARS = (bool, int, float, str, type(None))
 _SET_BY_THE_LOOP = ("values", "gamma", "rng")
-_LARGEST_SPELT_OUT = 1000
+LARGEST_SPELT_OUT = 1000
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -47,8 +47,9 @@ class Spec(Generic[_P]):
 
     @functools.cached_property
     def key(self) -> int:
-        """A number made from the class and the parameters, the same in every process."""
-        text = json.dumps([self.plugin.__name__, describe(self.parameters)], sort_keys=True)
+        """A number made from the class and the parameters, the same in every process and folder."""
+        given = describe(_without_folders(self.parameters))
+        text = json.dumps([self.plugin.__name__, given], sort_keys=True)
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:16])
 
     def build(self) -> _P:
@@ -128,9 +129,9 @@ def describe(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, Mapping):
         return {str(key): describe(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray) and value.size <= _LARGEST_SPELT_OUT:
+    if isinstance(value, np.ndarray) and value.size <= LARGEST_SPELT_OUT:
         return describe(value.tolist())
-    if isinstance(value, list | tuple | range) and len(value) <= _LARGEST_SPELT_OUT:
+    if isinstance(value, list | tuple | range) and len(value) <= LARGEST_SPELT_OUT:
         return [describe(item) for item in value]
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
@@ -149,6 +150,22 @@ def short_text(value: Any) -> str:
         return f"[{', '.join(map(short_text, value))}]"
     text = str(describe(value))
     return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _without_folders(value: Any, key: object = None) -> Any:
+    """Parameters with no trace of where their files are kept."""
+    if isinstance(value, Spec):
+        value = value.prototype
+    if isinstance(value, Plugin):
+        value = {"name": registry.name_of(type(value)), **parameters.values_of(value)}
+    if isinstance(value, Mapping):
+        return {name: _without_folders(item, name) for name, item in value.items()}
+    if isinstance(value, list | tuple) and len(value) <= LARGEST_SPELT_OUT:
+        return [_without_folders(item, key) for item in value]
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and key == "path"):
+        return "<file>"
+    in_file = isinstance(value, str) and registry.split_file_name(value)
+    return in_file[1] if in_file else value
 
 
 def _usable(cls: type[_P]) -> type[_P]:

@@ -1,170 +1,180 @@
-"""Digests of an experiment's code and data, so that a folder never mixes two versions of them."""
+"""Digests of an experiment's parts, saved beside its runs.
+
+A digest of data is complete, so it settles whether the data changed. One of code never can be. It
+decides how many runs are replayed, and stands in for a replay only where nothing repeats.
+"""
 
 import contextlib
-import functools
 import hashlib
+import importlib.util
+import os
+import random
 import sys
-import sysconfig
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-import attrs
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from rlsim import parameters
+from rlsim import parameters, registry
+from rlsim.errors import InputError
+from rlsim.experiment import own_code
 from rlsim.experiment.definition import Experiment
-from rlsim.plugin import Plugin, Source
-from rlsim.specs import Spec
+from rlsim.kernels.digest import Digest, Opaque
+from rlsim.loop import Plan
+from rlsim.plugin import Plugin
+from rlsim.specs import LARGEST_SPELT_OUT, Spec
 
-_SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic, range)
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_DEEPEST_OBJECT = 3
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
-# A plugin may write to a global list or dict as it runs. That is no edit, so each such object
-# keeps the digest that it had when this process first saw it.
-_first_seen: dict[int, tuple[object, bytes]] = {}
+_LARGEST_FILE_READ = 1 << 24
 
 
-def fingerprint(experiment: Experiment) -> dict[str, str]:
-    """A digest for each thing that could change the results and is not plain in the settings."""
+def plugins(experiment: Experiment) -> dict[str, Spec[Any]]:
+    """Each plugin by its place in the experiment, such as "learner 0"."""
+    groups = experiment.sources, experiment.learners, experiment.recorders
+    return {f"{spec.plugin.kind} {i}": spec for group in groups for i, spec in enumerate(group)}
+
+
+def of_data(experiment: Experiment) -> dict[str, str]:
+    """For each plugin that has any, and for the policies: what the settings do not spell out."""
     options = experiment.options
-    data = [plan.run.problem.data for plan in experiment.plans]
-    specs: list[Spec[Any]] = [*experiment.learners, *experiment.recorders]
-    return {
-        **code_fingerprint(experiment),
-        "the input data": _Digest().of(data).hex(),
-        "the policies": _Digest().of([options.policy, options.behaviour]).hex(),
-        "the plugins' parameters": _Digest().of([spec.parameters for spec in specs]).hex(),
-    }
+    data = {place: list(_arrays(spec)) for place, spec in plugins(experiment).items()}
+    for i, plan in enumerate(experiment.plans):
+        if plan.run.problem.data:
+            data[f"source {i}"] = list(plan.run.problem.data)
+    data["policies"] = list(_arrays([options.policy, options.behaviour]))
+    digest = _Data()
+    return {f"data of {place}": digest.text(held) for place, held in data.items() if held}
 
 
-def code_fingerprint(experiment: Experiment) -> dict[str, str]:
-    code: dict[str, dict[type, None]] = {}
-    for spec in experiment.specs:
-        code.setdefault(spec.name, {})[spec.plugin] = None
-    for seat in experiment.plans[0].lineup.seats:
-        if seat.twin:
-            code[seat.spec.name][seat.twin] = None
-    digests = {f"the code of {name}": _Digest().of(list(each)).hex() for name, each in code.items()}
-    held = [_code_held_by(spec.prototype) for spec in experiment.sources]
-    digests["the code given to the source"] = _Digest().of(held).hex()
+def of_code(experiment: Experiment) -> dict[str, str]:
+    """For each plugin: its class, its parameters, and the user's code and values behind them."""
+    digest, options = _Code(experiment.specs), experiment.options
+    twins = {seat.spec.plugin: seat.twin for seat in experiment.plans[0].lineup.seats}
+    digests = {}
+    for place, spec in plugins(experiment).items():
+        given = {name: value for name, value in spec.parameters.items() if not _is_array(value)}
+        acting = (options.policy, options.behaviour) if spec.plugin.kind == "source" else ()
+        digests[f"code of {place}"] = digest.text(
+            [spec.plugin, twins.get(spec.plugin), given, acting]
+        )
     return digests
 
 
-def _code_held_by(source: Source) -> list[Any]:
-    values = parameters.values_of(source).values()
-    return [value for value in values if callable(value) or isinstance(value, Plugin)]
+def of_classes(experiment: Experiment) -> str:
+    classes = list(dict.fromkeys(spec.plugin for spec in experiment.specs))
+    return _Code(experiment.specs).text(classes)
 
 
-class _Digest:
-    """Follows functions into the user's own helpers. It reads bytecode, so comments are free."""
+def of_plan(plan: Plan) -> str:
+    """The code that a run calls, to compare with a worker's."""
+    problem, specs = plan.run.problem, [*plan.lineup.specs, *plan.recorders]
+    stream = None if problem.releases_gil or problem.size else problem.stream
+    return _Code(specs).text([stream, specs, [seat.twin for seat in plan.lineup.seats]])
 
-    def __init__(self) -> None:
-        self._seen: dict[int, object] = {}
-        self._packages: set[str] = set()
 
-    def of(self, value: Any, depth: int = 0) -> bytes:
-        digest = hashlib.sha256()
-        for piece in self._pieces(value, depth):
-            digest.update(piece if isinstance(piece, bytes | memoryview) else self.of(*piece))
-        return digest.digest()[:8]
+def _is_array(value: Any) -> bool:
+    if isinstance(value, list | tuple | range):
+        return len(value) > LARGEST_SPELT_OUT
+    return isinstance(value, np.ndarray | pd.DataFrame | pd.Series) or sparse.issparse(value)
 
-    def _pieces(self, value: Any, depth: int) -> Iterator[Any]:
-        """Bytes, and (value, depth) pairs to digest in turn."""
-        value = getattr(value, "py_func", value) if callable(value) else value
-        if isinstance(value, _SCALARS):
-            yield repr(value).encode()
-        elif isinstance(value, np.ndarray):
-            yield repr((value.shape, value.dtype.str)).encode()
-            if value.dtype.names:  # field by field, as the padding between them is arbitrary
-                yield from ((value[name], depth) for name in value.dtype.names)
-            elif value.dtype == object:
-                yield repr(value.tolist()).encode()
-            else:
-                yield np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
-        elif isinstance(value, pd.Series | pd.DataFrame):
-            yield pd.util.hash_pandas_object(value).to_numpy(), depth
-        elif isinstance(value, Mapping):
-            yield from ((item, depth) for item in value.items())
-        elif isinstance(value, list | tuple):
-            yield from ((item, depth) for item in value)
-        elif isinstance(value, set | frozenset):
-            yield from sorted(self.of(item, depth) for item in value)
-        elif isinstance(value, types.CodeType):
-            yield (value.co_code, value.co_consts, value.co_names), depth
-        elif id(value) not in self._seen:
-            self._seen[id(value)] = value
-            yield from ((part, depth + step) for part, step in self._parts(value, depth))
 
-    def _parts(self, value: Any, depth: int) -> Iterator[tuple[Any, int]]:
+def _arrays(value: Any) -> Iterator[Any]:
+    if isinstance(value, Spec):
+        value = value.prototype
+    if isinstance(value, Plugin):
+        value = parameters.values_of(value)
+    if _is_array(value):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _arrays(item)
+
+
+class _Contents(Digest):
+    """Takes tables by their cells, however they are stored, and passes over what is opaque."""
+
+    def text(self, value: Any) -> str:
+        return self.of(value).hex()[:16]
+
+    def of(self, value: Any) -> bytes:
+        try:
+            return super().of(value)
+        except Opaque:
+            return b"opaque"
+
+    def parts(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, pd.Series):
+            return [value.index.to_numpy(), value.to_numpy()]
+        if isinstance(value, pd.DataFrame):
+            return [value.index.to_numpy(), [(name, c.to_numpy()) for name, c in value.items()]]
+        if sparse.issparse(value):
+            matrix = sparse.coo_array(value, copy=True)
+            matrix.sum_duplicates()
+            return [matrix.shape, np.array(matrix.coords, np.int64), matrix.data]
+        return super().parts(value)
+
+
+class _Data(_Contents):
+    def parts(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, type | types.FunctionType):  # the replay judges code
+            return []
+        if isinstance(value, Path) and value.is_file():
+            return [_file_digest(value)]
+        return super().parts(value)
+
+
+class _Code(_Contents):
+    def __init__(self, specs: Iterable[Spec[Any]]) -> None:
+        super().__init__()
+        homes = {spec.plugin.__module__.partition(".")[0] for spec in specs}
+        self._packages = {home for home in homes if not own_code.is_built_in(home)}
+
+    def follows(self, module: str) -> bool:
+        return module.partition(".")[0] in self._packages or own_code.is_own(module)
+
+    def parts(self, value: Any) -> Iterable[Any]:
         if isinstance(value, Spec):
-            yield value.prototype, 0
-        elif isinstance(value, functools.partial):
-            yield (value.func, value.args, value.keywords), 0
-        elif isinstance(value, types.MethodType):
-            yield (value.__func__, value.__self__), 0
-        elif isinstance(value, type | types.FunctionType):
-            if isinstance(value, type) and issubclass(value, Plugin):
-                self._packages.add(value.__module__.partition(".")[0])
-            yield value.__name__, 0
-            if self._is_followed(value.__module__):
-                yield (_members(value) if isinstance(value, type) else self._body(value)), 0
-        elif hasattr(value, "__wrapped__"):
-            yield value.__wrapped__, 0
-        elif attrs.has(type(value)):
-            yield (type(value), parameters.values_of(value)), 0
-        else:
-            yield type(value), 0
-            if depth < _DEEPEST_OBJECT and self._is_followed(type(value).__module__):
-                yield getattr(value, "__dict__", None), 1
-
-    def _body(self, function: types.FunctionType) -> list[Any]:
-        names = sorted(set(_names(function.__code__)))
-        used = [function.__globals__[name] for name in names if name in function.__globals__]
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # not assigned yet
-                used.append(cell.cell_contents)
-        for module in [each for each in used if isinstance(each, types.ModuleType)]:
-            if self._is_followed(module.__name__):
-                used += [vars(module)[name] for name in names if name in vars(module)]
-        settled = [_settled(each) for each in used if not isinstance(each, types.ModuleType)]
-        return [function.__code__, function.__defaults__, function.__kwdefaults__, settled]
-
-    def _is_followed(self, module: str | None) -> bool:
-        """Plugins' packages and the user's files are; rlsim and other libraries are not."""
-        package = (module or "").partition(".")[0]
-        if package == "rlsim" or package in sys.stdlib_module_names - {"__main__"}:
-            return False
-        file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-        return package in self._packages or not file.startswith(_INSTALLED)
+            return [value.prototype]
+        if isinstance(value, GENERATORS):  # their state moves on with every draw
+            return [type(value)]
+        if isinstance(value, np.memmap):  # it may be far too large to read
+            return [value.shape, value.filename]
+        if isinstance(value, str | Path) and (named := _named_by(str(value))) is not None:
+            return [named]
+        if isinstance(value, types.ModuleType) and self.follows(value.__name__):
+            return [(name, each) for name, each in sorted(vars(value).items()) if name[:2] != "__"]
+        if isinstance(value, types.FunctionType) and self.follows(value.__module__ or ""):
+            return [*super().parts(value), *map(_imported, own_code.imported_inside(value))]
+        return super().parts(value)
 
 
-def _members(cls: type) -> list[Any]:
-    members: list[Any] = [cls.__bases__]
-    for name, member in sorted(vars(cls).items()):
-        code = getattr(member, "fget", None) or getattr(member, "func", member)
-        code = getattr(code, "__func__", code)
-        generated = isinstance(code, types.FunctionType) and (
-            code.__code__.co_filename.startswith(("<attrs", *_INSTALLED)) and name.startswith("__")
-        )
-        if not generated and (isinstance(code, types.FunctionType) or not name.startswith("__")):
-            members.append((name, _settled(code)))
-    return members
+def _named_by(text: str) -> Any:
+    """The file, plugin or environment variable that some text names, if any."""
+    with contextlib.suppress(OSError, ValueError, InputError):
+        if registry.split_file_name(text):
+            return registry.find(text, Plugin)
+        if (path := Path(text)).is_file():
+            size = path.stat().st_size
+            return size if size > _LARGEST_FILE_READ else _file_digest(path)
+        if len(text) > 1 and text in os.environ:
+            return f"{text}={os.environ[text]}".encode()
+    return None
 
 
-def _settled(value: Any) -> Any:
-    if not isinstance(value, list | dict | set):
-        return value
-    if id(value) not in _first_seen:
-        _first_seen[id(value)] = value, b""  # in case it leads back to itself
-        _first_seen[id(value)] = value, _Digest().of(value)
-    return _first_seen[id(value)][1]
+def _imported(package: str) -> Any:
+    if package in sys.modules:
+        return sys.modules[package] if own_code.is_own(package) else None
+    spec = importlib.util.find_spec(package)
+    if spec and spec.has_location and spec.origin and not own_code.is_installed(spec.origin):
+        return Path(spec.origin)
+    return None
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+def _file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

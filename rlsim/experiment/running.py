@@ -1,9 +1,10 @@
 """`rlsim.run`: prepare, share out the runs, and gather or save their tables."""
 
 import contextlib
+import functools
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -11,9 +12,8 @@ from typing import Any, Literal
 from tqdm import tqdm
 
 from rlsim import registry
-from rlsim.experiment import memory, workers
+from rlsim.experiment import fingerprint, memory, resuming, workers
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.fingerprint import fingerprint
 from rlsim.results.folder import Folder, Manifest
 from rlsim.results.parts import Part
 from rlsim.results.result import Result
@@ -81,9 +81,10 @@ def run(
         return perform(experiment, workers, folder, progress)
 
 
+@contextlib.contextmanager
 def open_folder(
     experiment: Experiment, given_workers: Any, path: Path, report: Mapping[str, Any] | None = None
-) -> contextlib.AbstractContextManager[Folder]:
+) -> Iterator[Folder]:
     """Start or resume a results folder, once nothing else can refuse the experiment."""
     workers.checked(given_workers)
     memory.spare_copies(experiment)
@@ -91,17 +92,21 @@ def open_folder(
     for spec in experiment.specs:
         packages.update(dict.fromkeys(registry.packages_providing(spec.name)))
     versions = {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}
-    manifest = Manifest(
-        experiment.resolved(), experiment.layout, fingerprint(experiment), versions, report
-    )
-    return Folder.locked(path, manifest)
+    digests = fingerprint.of_data(experiment) | fingerprint.of_code(experiment)
+    manifest = Manifest(experiment.resolved(), experiment.layout, digests, versions, report)
+    obstacles = functools.partial(resuming.obstacles, experiment, manifest)
+    with Folder.locked(path, manifest, obstacles) as folder:
+        try:
+            yield folder
+        finally:  # what a plugin writes to its own lists and files as it runs is no edit
+            folder.add_digests(fingerprint.of_code(experiment))
 
 
 def perform(
     experiment: Experiment, given_workers: Any, folder: Folder | None, progress: bool | None
 ) -> Result:
     """Play the runs that the folder, if there is one, does not hold yet."""
-    crew = workers.Crew(experiment, workers.checked(given_workers), memory.spare_copies(experiment))
+    chosen, room = workers.checked(given_workers), memory.spare_copies(experiment)
     n_sources, n_runs = len(experiment.plans), experiment.options.runs
     parts: list[Part] = [] if folder is None else folder.parts
     saved = {job for part in parts for job in part.jobs}
@@ -115,11 +120,14 @@ def perform(
         bar_format="{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]",
     ) as bar:
         first = bar.n
-        crew.work(
-            jobs,
+        workers.Crew(
+            experiment,
+            chosen,
+            room,
             keep=parts.append if folder is None else folder.add,
             show=lambda done: bar.update(first + done - bar.n),
-        )
+        ).work(jobs)
+        bar.update(bar.total - bar.n)
     if folder is not None:
         folder.close()
     return Result(experiment.layout, Part.join(parts).first_runs(n_runs), experiment.resolved)

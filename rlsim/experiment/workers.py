@@ -1,28 +1,29 @@
 """Decides where runs are played, and keeps the workers fed. No choice changes any result."""
 
-import collections
 import contextlib
+import logging
 import numbers
 from collections.abc import Callable, Sequence
-from concurrent import futures
 from typing import Any
 
 import loky
 
 from rlsim.errors import InputError
-from rlsim.experiment import pools
+from rlsim.experiment import comparison, pools
 from rlsim.experiment.definition import Experiment
+from rlsim.experiment.proof import Proof, Trial, Unfit
+from rlsim.experiment.sharing import Sharing
 from rlsim.kernels import working_clock
 from rlsim.loop import Plan
 from rlsim.results.parts import Job, Part
 from rlsim.wiring import hooks
 
-_TASK_SECONDS = 0.1
-"""Short runs travel together, in tasks of about this length."""
 _WORTH_THREADS, _WORTH_PROCESSES = 0.05, 5.0
 """Seconds of work left. Starting processes takes about two."""
 _LONG_BATCH = 8000
 """Steps between checkpoints. With fewer, threads would queue for the GIL."""
+_MOST_TRIALS, _RUNS_TO_A_TRIAL = 8, 16
+"""There is a trial for each kind of source, and more where each worker has that many runs."""
 
 
 def checked(workers: Any) -> Any:
@@ -33,73 +34,142 @@ def checked(workers: Any) -> Any:
 
 
 class Crew:
-    """Plays jobs here until it is told, or finds, that a pool would finish sooner."""
+    """Plays jobs here until it is told, or finds, that a pool would finish sooner.
 
-    def __init__(self, experiment: Experiment, workers: Any, room: int) -> None:
-        self._experiment, self._workers, self._room = experiment, workers, room
-        self._threaded = all(_suits_threads(plan) for plan in experiment.plans)
-        self._queue: collections.deque[Job] = collections.deque()
-        self._pool: pools.Pool | None = None
-        self._pending: set[futures.Future[pools.Outcome]] = set()
-        self._closing = contextlib.ExitStack()
-        self._seconds_a_run = _TASK_SECONDS
+    A pool that proves unfit gives way to the next kind, and the last of them to this process.
+    """
 
-    def work(
-        self, jobs: Sequence[Job], keep: Callable[[Part], None], show: Callable[[float], object]
+    def __init__(
+        self,
+        experiment: Experiment,
+        workers: Any,
+        room: int,
+        keep: Callable[[Part], None],
+        show: Callable[[float], object],
     ) -> None:
-        """Hand finished runs to `keep`, and the number done so far to `show`."""
-        self._queue.extend(jobs)
-        done, started = 0, working_clock()
+        """Finished runs go to `keep`, and the number done so far to `show`."""
+        self._experiment, self._workers, self._room = experiment, workers, room
+        self._hand_on, self._show = keep, show
+        self._local = workers is None or isinstance(workers, int)
+        self._threaded = self._local and all(_suits_threads(plan) for plan in experiment.plans)
+        self._size = workers
+        """None until it is clear that a pool would pay."""
+        self._left: set[Job] = set()
+        self._done = 0
+        self._proof = Proof(experiment, [])
+        self._sharing: Sharing | None = None
+        self._closing = contextlib.ExitStack()
+
+    def work(self, jobs: Sequence[Job]) -> None:
+        self._left.update(jobs)
+        if self._workers != 1:
+            reasons = [self._share(by_value=True)]
+            if reasons[0] and not self._threaded:
+                reasons.append(self._share(by_value=False))
+            if all(reasons) and self._left:
+                self._give_up(str(reasons[0]))
+        self._play_here(sorted(self._left))
+
+    def _share(self, by_value: bool) -> Unfit | None:
+        """Play what is left in a pool, or say why that could not be finished."""
+        self._sharing = None
+        try:
+            with self._closing:
+                if self._size is None:
+                    self._play_until_a_pool_pays()
+                if self._sharing is None and self._left:
+                    self._open_pool(by_value)
+                self._finish_sharing()
+        except Unfit as unfit:
+            reason = unfit
+        else:
+            return None
+        if self._sharing:  # if the fault is the experiment's own, it is raised here
+            self._play_here(self._sharing.failed_jobs)
+        return reason
+
+    def _play_until_a_pool_pays(self) -> None:
+        started = working_clock()
+        worth = _WORTH_THREADS if self._threaded else _WORTH_PROCESSES
+        cores = min(loky.cpu_count(), self._room)
 
         def tick(fraction: float) -> None:
-            show(done + fraction)
-            if self._workers is None and done + fraction:
-                self._consider_pool(working_clock() - started, done + fraction)
+            self._tick(fraction)
+            if self._size is None and cores > 1 and (done := self._done + fraction):
+                elapsed = working_clock() - started
+                if elapsed > worth / 10 and elapsed / done * (len(self._left) - 1) > worth:
+                    self._size = min(cores, len(self._left))
+                    with contextlib.suppress(Unfit):  # it is raised again once this run is over
+                        self._open_pool(by_value=True, under_way=trial)
 
-        with self._closing:
-            if jobs and self._workers not in (None, 1):
-                self._open_pool(self._workers)
-            while self._queue and self._pool is None:
-                source, run = self._queue.popleft()
-                keep(pools.play_runs(self._experiment.plans[source], source, [run], tick)[0])
-                done += 1
-            while self._pending:
-                ready, self._pending = futures.wait(self._pending, 0.2, futures.FIRST_COMPLETED)
-                for future in sorted(ready, key=lambda each: each.exception() is not None):
-                    part, seconds = future.result()
-                    self._seconds_a_run = seconds / len(part.jobs)
-                    keep(part)
-                    done += len(part.jobs)
-                self._feed()
-                show(done)
-            show(done)
+        for job in sorted(self._left):
+            trial = Trial.starting_now(job)
+            part = pools.play_runs(self._experiment.plans[job[0]], [job], tick)
+            self._keep(part)
+            if self._size is not None:
+                self._proof.played[job] = part
+                return
 
-    def _consider_pool(self, elapsed: float, done: float) -> None:
-        worth = _WORTH_THREADS if self._threaded else _WORTH_PROCESSES
-        if elapsed > worth / 10 and elapsed / done * len(self._queue) > worth:
-            self._workers = loky.cpu_count()
-            if min(self._workers, self._room) > 1:
-                with contextlib.suppress(InputError):  # what cannot be sent is played here
-                    self._open_pool(min(self._workers, len(self._queue)))
-
-    def _open_pool(self, workers: Any) -> None:
-        if isinstance(workers, int):
-            local = pools.threads if self._threaded else pools.processes
-            opened = local(self._experiment, min(workers, self._room))
+    def _open_pool(self, by_value: bool, under_way: Trial | None = None) -> None:
+        experiment, jobs = self._experiment, sorted(self._left)
+        if under_way:
+            jobs.remove(under_way.job)
+        if not (self._threaded or self._proof.trials):
+            self._proof.trials = self._trials(jobs, under_way)
+        if self._threaded:
+            pool = pools.threads(experiment, min(self._size, self._room))
+        elif self._local:
+            size = min(self._size, self._room)
+            pool = pools.processes(experiment, size, self._proof.trials, by_value)
         else:
-            opened = pools.cluster(self._experiment, workers)
-        self._pool = self._closing.enter_context(opened)
-        self._feed()
+            pool = pools.cluster(experiment, self._workers, self._proof.trials, by_value)
+        self._sharing = Sharing(self._closing.enter_context(pool), jobs, self._proof)
 
-    def _feed(self) -> None:
-        pool, queue = self._pool, self._queue
-        while pool and queue and len(self._pending) < 2 * pool.size:
-            size = min(_TASK_SECONDS / max(self._seconds_a_run, 1e-6), len(queue) / (2 * pool.size))
-            source, run = queue.popleft()
-            runs = [run]
-            while queue and queue[0][0] == source and len(runs) + 1 <= size:
-                runs.append(queue.popleft()[1])
-            self._pending.add(pool.submit(source, runs))
+    def _trials(self, jobs: Sequence[Job], under_way: Trial | None) -> list[Trial]:
+        """The run under way is one, since this process then has it for nothing."""
+        trials, sources = [under_way] if under_way else [], self._experiment.sources
+        kinds = {sources[trial.job[0]].plugin for trial in trials}
+        size = self._size if self._local else len(self._workers.nthreads())
+        wanted = min(len(jobs) // (_RUNS_TO_A_TRIAL * max(size, 1)), _MOST_TRIALS)
+        for job in comparison.most_telling_first(jobs, self._experiment):
+            if len(trials) < wanted or sources[job[0]].plugin not in kinds:
+                trials.append(Trial.fresh(job))
+                kinds.add(sources[job[0]].plugin)
+        return trials
+
+    def _finish_sharing(self) -> None:
+        if self._sharing is None:
+            return
+        played, plans = self._proof.played, self._experiment.plans
+        for trial in self._proof.trials:
+            if trial.job not in played:
+                played[trial.job] = trial.play(plans[trial.job[0]], self._tick)
+        self._sharing.finish(self._keep, lambda: self._show(self._done))
+
+    def _give_up(self, reason: str) -> None:
+        if not self._local:
+            raise InputError(
+                f"the cluster cannot be used: {reason}; give its workers the packages, files and "
+                "environment variables that this process has, or use workers=1"
+            )
+        if self._workers is not None:
+            logging.getLogger("rlsim").warning("rlsim: playing in this process, as %s", reason)
+
+    def _play_here(self, jobs: Sequence[Job]) -> None:
+        self._sharing = None
+        for job in jobs:
+            self._keep(pools.play_runs(self._experiment.plans[job[0]], [job], self._tick))
+
+    def _tick(self, fraction: float) -> None:
+        self._show(self._done + fraction)
+        if self._sharing:
+            self._sharing.advance()
+
+    def _keep(self, part: Part) -> None:
+        if part.jobs[0] in self._left:  # a trial is played more than once
+            self._left.difference_update(part.jobs)
+            self._done += len(part.jobs)
+            self._hand_on(part)
 
 
 def _suits_threads(plan: Plan) -> bool:

@@ -4,12 +4,13 @@ import collections
 import contextlib
 import json
 import logging
+import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import attrs
 import filelock
@@ -33,6 +34,7 @@ class Manifest:
     experiment: dict[str, Any]
     layout: Layout
     fingerprint: dict[str, str]
+    """For each part of the experiment, the digests that it is known by, with spaces between."""
     versions: dict[str, str]
     report: Mapping[str, Any] | None
     """What the experiment's file asked to have printed and drawn."""
@@ -50,24 +52,16 @@ class Manifest:
             raise InputError(f"{path} is damaged: {error!r}") from None
         raise InputError(f"{folder} has format {version}; this rlsim reads {FORMAT}, so upgrade it")
 
+    def knows(self, part: str, digest: str) -> bool:
+        return digest in self.fingerprint.get(part, "").split()
+
     def write(self, folder: Path) -> None:
         with files.atomic(folder / _MANIFEST) as draft:
             draft.write_text(json.dumps({"format": FORMAT, **attrs.asdict(self)}, indent=1))
 
-    def differences(self, saved: Self) -> list[str]:
-        """Why this experiment's runs cannot join those of `saved`."""
-        settings = self.experiment | {"runs": 0}, saved.experiment | {"runs": 0}
-        minor = [".".join(each.versions["python"].split(".")[:2]) for each in (self, saved)]
-        return (
-            list(_differences("", *settings))
-            or list(_differences("Python", *minor))
-            or list(_differences("rlsim", self.versions["rlsim"], saved.versions["rlsim"]))
-            or [
-                f"{what} changed"
-                for what, digest in self.fingerprint.items()
-                if saved.fingerprint.get(what) != digest
-            ]
-        )
+
+Obstacles: TypeAlias = Callable[[Manifest, Sequence[Part]], list[str]]
+"""Given what a folder holds, says why an experiment's runs cannot join it."""
 
 
 class Folder:
@@ -84,7 +78,7 @@ class Folder:
 
     @classmethod
     @contextlib.contextmanager
-    def locked(cls, path: Path, manifest: Manifest) -> Iterator[Self]:
+    def locked(cls, path: Path, manifest: Manifest, obstacles: Obstacles) -> Iterator[Self]:
         """Start the folder, or take up the same experiment's. Anything else is left untouched."""
         _refuse_foreign(path)
         path.mkdir(parents=True, exist_ok=True)
@@ -94,7 +88,7 @@ class Folder:
             except filelock.Timeout:
                 raise InputError(f"another process is writing to {path}") from None
             folder = cls(path)
-            folder._take_up(manifest)
+            folder._take_up(manifest, obstacles)
             held.callback(folder.close)  # after Ctrl-C or a failure too
             yield folder
 
@@ -103,6 +97,17 @@ class Folder:
         self._saves.append(self._writer.submit(self._save))
         while self._saves and self._saves[0].done():
             self._saves.popleft().result()
+
+    def add_digests(self, digests: Mapping[str, str]) -> None:
+        """Let parts of the experiment be known by these digests too."""
+        saved = Manifest.read(self.path)
+        more = {
+            part: f"{saved.fingerprint[part]} {digest}"
+            for part, digest in digests.items()
+            if not saved.knows(part, digest)
+        }
+        if more:
+            attrs.evolve(saved, fingerprint=saved.fingerprint | more).write(self.path)
 
     def close(self) -> None:
         """Wait until all that was added is on disk."""
@@ -118,26 +123,33 @@ class Folder:
         part = Part.join(waiting)
         place = self.path / _RUNS / "{:04}-{:06}".format(*part.jobs[0])
         with files.atomic(place) as draft:
-            draft.mkdir()
-            for name, table in part.tables.items():
-                parquet.write(table, draft / f"{name}.parquet")
-            contents = {"runs": part.jobs, "tables": list(part.tables)}
-            (draft / _CONTENTS).write_text(json.dumps(contents))
+            _write_part(part, draft)
         self.parts.append(_read_part(place))  # so that fresh and resumed runs look alike
         self._hurry.wait(_PAUSE_SECONDS)
 
-    def _take_up(self, manifest: Manifest) -> None:
-        if places := _places(self.path):
+    def _take_up(self, manifest: Manifest, obstacles: Obstacles) -> None:
+        damaged = []
+        for place in _places(self.path):
+            try:
+                self.parts.append(_read_part(place))
+            except InputError:
+                damaged.append(place)
+        if self.parts or damaged:
             saved = Manifest.read(self.path)
-            if differences := manifest.differences(saved):
+            if found := obstacles(saved, self.parts):
                 raise InputError(
-                    f"{self.path} holds a different experiment: {'; '.join(differences[:3])}. "
-                    "Choose another folder"
+                    f"{self.path} holds a different experiment: {'; '.join(found[:3])}. "
+                    "Undo the change, or choose another folder"
                 )
             runs = max(manifest.experiment["runs"], saved.experiment["runs"])
             manifest = attrs.evolve(
-                saved,
-                experiment=saved.experiment | {"runs": runs},
+                manifest,
+                experiment=manifest.experiment | {"runs": runs},
+                fingerprint={
+                    part: saved.fingerprint[part] if saved.knows(part, digest) else digest
+                    for part, digest in manifest.fingerprint.items()
+                },
+                versions=saved.versions,
                 report=manifest.report or saved.report,
             )
         manifest.write(self.path)
@@ -146,12 +158,9 @@ class Folder:
             *self.path.glob(f"{_RUNS}/{files.PARTIAL}*"),
         ):
             files.remove(draft)
-        for place in places:
-            try:
-                self.parts.append(_read_part(place))
-            except InputError:
-                aside = place.rename(place.with_name(f".damaged-{time.time_ns()}-{place.name}"))
-                logging.getLogger("rlsim").warning("rlsim: redoing the damaged runs in %s", aside)
+        for place in damaged:
+            aside = place.rename(place.with_name(f".damaged-{time.time_ns()}-{place.name}"))
+            logging.getLogger("rlsim").warning("rlsim: redoing the damaged runs in %s", aside)
 
 
 def read(path: Path) -> tuple[Manifest, Part]:
@@ -168,8 +177,24 @@ def read(path: Path) -> tuple[Manifest, Part]:
     return manifest, whole
 
 
+def as_saved(part: Part) -> Part:
+    """The part as it would come back from a folder, where some labels turn into text."""
+    if not any(column.dtype == object for t in part.tables.values() for column in t.values()):
+        return part
+    with tempfile.TemporaryDirectory(prefix="rlsim-") as folder:
+        _write_part(part, Path(folder, "part"))
+        return _read_part(Path(folder, "part"))
+
+
 def _places(folder: Path) -> list[Path]:
     return sorted((folder / _RUNS).glob("[0-9]*-[0-9]*[0-9]"))
+
+
+def _write_part(part: Part, place: Path) -> None:
+    place.mkdir()
+    for name, table in part.tables.items():
+        parquet.write(table, place / f"{name}.parquet")
+    (place / _CONTENTS).write_text(json.dumps({"runs": part.jobs, "tables": list(part.tables)}))
 
 
 def _read_part(place: Path) -> Part:
@@ -190,16 +215,3 @@ def _refuse_foreign(path: Path) -> None:
         Manifest.read(path)
     elif path.exists() and any(not each.name.startswith(".") for each in path.iterdir()):
         raise InputError(f"{path} holds other files; choose a new or empty folder")
-
-
-def _differences(where: str, now: Any, before: Any) -> Iterator[str]:
-    if isinstance(now, dict) and isinstance(before, dict):
-        for key in now | before:
-            yield from _differences(f"{where}.{key}".lstrip("."), now.get(key), before.get(key))
-    elif isinstance(now, list) and isinstance(before, list):
-        if len(now) != len(before):
-            yield f"the number of {where} was {len(before)}, now {len(now)}"
-        for i, pair in enumerate(zip(now, before, strict=False)):
-            yield from _differences(f"{where}[{i}]", *pair)
-    elif json.dumps(now) != json.dumps(before):
-        yield f"{where} was {before!r:.60}, now {now!r:.60}"

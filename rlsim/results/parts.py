@@ -40,6 +40,13 @@ class Part:
             tables = {n: _take(t, np.lexsort((t["run"], t["source"]))) for n, t in tables.items()}
         return cls(sorted(jobs), tables)
 
+    def only(self, job: Job) -> Self:
+        tables = {
+            name: _take(table, (table["source"] == job[0]) & (table["run"] == job[1]))
+            for name, table in self.tables.items()
+        }
+        return type(self)([job], tables)
+
     def first_runs(self, count: int) -> Self:
         if all(run < count for _, run in self.jobs):
             return self

@@ -1,0 +1,142 @@
+"""Compares two plays of one run, and tells a changed program from one that never repeats itself."""
+
+import collections
+import itertools
+import multiprocessing
+import os
+import platform
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rlsim.arrays import Array, Mask
+from rlsim.experiment.definition import Experiment
+from rlsim.results.parts import Job, Part, rows
+
+ROUNDING = 1e-12
+"""How far reordered arithmetic, or another processor, may move a number, relative to its size."""
+
+_FROM_THE_SOURCE = {("metrics", "episode"), ("metrics", "step")} | {
+    ("values", name) for name in ("state", "action", "visits", "true_value")
+}
+_MOST_REPEATS, _REPEAT_SECONDS = 8, 0.5
+
+
+class Difference(NamedTuple):
+    table: str
+    column: str
+    learner: int | None
+
+    @property
+    def in_stream(self) -> bool:
+        return self[:2] in _FROM_THE_SOURCE
+
+    @property
+    def in_values(self) -> bool:
+        return self[:2] == ("values", "value")
+
+
+def differences(first: Part, second: Part, tolerance: float = 0.0) -> set[Difference]:
+    found: set[Difference] = set()
+    for name in first.tables | second.tables:
+        one, other = first.tables.get(name, {}), second.tables.get(name, {})
+        length, other_length = (rows(table) if table else 0 for table in (one, other))
+        if length != other_length:
+            found.update(Difference(name, column, None) for column in one | other)
+            continue
+        missing = np.full(length, np.nan)  # as in a join with runs that have more columns
+        for column in one | other if length else ():
+            unlike = ~_alike(one.get(column, missing), other.get(column, missing), tolerance)
+            learners = one.get("learner", missing)[unlike]
+            if learners.dtype.kind == "i":
+                found.update(Difference(name, column, i) for i in np.unique(learners).tolist())
+            elif len(learners):
+                found.add(Difference(name, column, None))
+    return found
+
+
+def _alike(one: Array, other: Array, tolerance: float) -> Mask:
+    if tolerance and one.dtype.kind == other.dtype.kind == "f":
+        sizes = np.abs(one[np.isfinite(one)])
+        usual = np.quantile(sizes, 0.5, method="lower") if len(sizes) else 0.0
+        with np.errstate(all="ignore"):
+            return np.isclose(one, other, tolerance, tolerance * usual, equal_nan=True)
+    alike: Mask = (one == other) | (pd.isna(one) & pd.isna(other))
+    return alike
+
+
+class Noise:
+    """What differs between plays of the same program: clocks, and draws that have no seed."""
+
+    def __init__(self) -> None:
+        self.stream = False
+        self.learners: set[int | None] = set()
+        """Those whose tables differ."""
+        self.columns: set[tuple[str, str]] = set()
+        """Those that differ for other learners too."""
+
+    def __bool__(self) -> bool:
+        return bool(self.stream or self.learners or self.columns)
+
+    def measure(self, played: Part, replay: Callable[[], Part]) -> None:
+        varying = differences(played, replay())
+        self.stream |= any(each.in_stream for each in varying)
+        self.learners |= {each.learner for each in varying if each.in_values}
+        self.columns |= {each[:2] for each in varying if each.learner not in self.learners}
+
+    def unexplained(
+        self, found: set[Difference], played: Part, replay: Callable[[], Part]
+    ) -> set[Difference]:
+        """Those of `found` that playing the run again, several times if it is short, repeats."""
+        self.columns |= {each[:2] for each in found if _tells_the_place(played, each)}
+        deadline = time.perf_counter() + _REPEAT_SECONDS
+        for repeats in itertools.count():
+            found = {each for each in found if not self._explains(each)}
+            if not found or repeats == _MOST_REPEATS or time.perf_counter() > deadline:
+                break
+            self.measure(played, replay)
+        return found
+
+    def _explains(self, difference: Difference) -> bool:
+        if self.stream or difference.in_stream:
+            return self.stream
+        shared = difference.learner is None and bool(self.learners)
+        return shared or difference.learner in self.learners or difference[:2] in self.columns
+
+
+def _tells_the_place(played: Part, difference: Difference) -> bool:
+    """Whether a column just says where it was played, which playing again here cannot show."""
+    process, thread = multiprocessing.current_process(), threading.current_thread()
+    names = {os.getpid(), process.name, thread.ident, thread.name, platform.node()}
+    column = played.tables.get(difference.table, {}).get(difference.column)
+    if column is None or difference.in_values or difference.in_stream:
+        return False
+    given = column[~pd.isna(column)]
+    return len(given) > 0 and any((given.astype(object) == name).all() for name in names)
+
+
+def most_telling_first(jobs: Iterable[Job], experiment: Experiment) -> list[Job]:
+    """A run on each kind of source, then one on each source, and so on, spread far apart."""
+    runs = collections.defaultdict(list)
+    for source, run in sorted(jobs):
+        runs[source].append(run)
+    firsts = {experiment.sources[source].plugin: source for source in reversed(runs)}
+    sources = dict.fromkeys([*sorted(firsts.values()), *_spread(list(runs))])
+    rounds = itertools.zip_longest(*([(s, run) for run in _spread(runs[s])] for s in sources))
+    return [job for each in rounds for job in each if job is not None]
+
+
+def _spread(items: Sequence[int]) -> Iterator[int]:
+    """The first, the last, and then the middles of ever smaller gaps."""
+    yield from dict.fromkeys([*items[:1], *items[-1:]])
+    gaps = collections.deque([(0, len(items) - 1)])
+    while gaps:
+        low, high = gaps.popleft()
+        if high - low > 1:
+            middle = (low + high) // 2
+            yield items[middle]
+            gaps += [(low, middle), (middle, high)]

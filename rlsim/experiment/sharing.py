@@ -1,0 +1,84 @@
+"""Keeps one pool fed, and holds back its results until their worker has proved itself."""
+
+import collections
+import pickle
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from typing import Any
+
+from rlsim.experiment.pools import Outcome, Pool
+from rlsim.experiment.proof import Proof, Unfit
+from rlsim.results.parts import Job, Part
+
+_TASK_SECONDS = 0.1
+"""Short runs travel together, in tasks of about this length."""
+
+
+class Sharing:
+    def __init__(self, pool: Pool, jobs: Sequence[Job], proof: Proof) -> None:
+        self._pool, self._proof = pool, proof
+        tried = {trial.job for trial in proof.trials}
+        self._queue = collections.deque(job for job in jobs if job not in tried)
+        self._pending: dict[futures.Future[Any], Sequence[Job]] = {}
+        self._held: list[Outcome] = []
+        self._proved: set[str | None] = {None}
+        self._seconds_a_run = _TASK_SECONDS
+        self._failure: BaseException | None = None
+        self.failed_jobs: Sequence[Job] = ()
+        if proof.trials:
+            self._submit([])
+        self.advance()
+
+    def advance(self, patience: float = 0.0) -> None:
+        """Collect finished tasks and start others. A failure waits for `finish`."""
+        for future in futures.wait(self._pending, patience, futures.FIRST_COMPLETED).done:
+            self._collect(future, self._pending.pop(future))
+        queue, n_tasks = self._queue, 2 * self._pool.size
+        while queue and len(self._pending) < n_tasks and self._failure is None:
+            size = min(_TASK_SECONDS / max(self._seconds_a_run, 1e-6), len(queue) / n_tasks)
+            jobs = [queue.popleft()]
+            while queue and queue[0][0] == jobs[0][0] and len(jobs) + 1 <= size:
+                jobs.append(queue.popleft())
+            self._submit(jobs)
+
+    def finish(self, keep: Callable[[Part], None], waiting: Callable[[], None]) -> None:
+        """Hand on all that is proved. The caller must have played the trials."""
+        while True:
+            self._release(keep)
+            waiting()
+            if self._failure is not None:
+                reason = str(self._failure).strip().partition("\n")[0] or repr(self._failure)
+                raise Unfit(f"a worker fails where this process does not ({reason:.200})")
+            if not self._pending:
+                return
+            self.advance(0.2)
+
+    def _submit(self, jobs: Sequence[Job]) -> None:
+        try:
+            self._pending[self._pool.submit(jobs)] = jobs
+        except (OSError, RuntimeError) as error:  # no process can start, or one has died
+            self._failure = error
+
+    def _collect(self, future: futures.Future[Any], jobs: Sequence[Job]) -> None:
+        try:
+            reply = future.result()
+            outcome = pickle.loads(reply) if isinstance(reply, bytes) else reply
+        except (Exception, SystemExit) as error:
+            if self._failure is None:
+                self._failure, self.failed_jobs = error, jobs
+        else:
+            self._held.append(outcome)
+            if jobs:
+                self._seconds_a_run = outcome.seconds / len(jobs)
+
+    def _release(self, keep: Callable[[Part], None]) -> None:
+        for outcome in self._held:
+            if outcome.evidence and self._pool.sent:
+                self._proof.verify(outcome.evidence, self._pool.sent)
+                self._proved.add(outcome.worker)
+                for evidence in outcome.evidence:
+                    keep(evidence.part)
+        for outcome in self._held:
+            if outcome.part and outcome.worker in self._proved:
+                keep(outcome.part)
+        self._held = [outcome for outcome in self._held if outcome.worker not in self._proved]
