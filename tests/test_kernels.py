@@ -117,7 +117,7 @@ def python(code, **environment):
     return done
 
 
-def test_a_second_process_compiles_nothing_and_keeps_like_named_kernels_apart(tmp_path):
+def test_like_named_kernels_from_several_processes_are_kept_apart(tmp_path):
     def run(*values):
         code = f"""import rlsim
 def times(n):
@@ -134,22 +134,20 @@ EVERYTHING = """
 import rlsim
 online = ["td0", "n-step", "td-lambda", "true-online", "mc", "batch-td"]
 whole = [*online, "lambda-return", "waiting-td", "ensemble", "variance-td"]
-results = {
-    "walk": rlsim.run("random-walk", [*whole, "dp"], episodes=4),
-    "cards": rlsim.run("blackjack", online, episodes=9, predict="q"),
-    "garnet": rlsim.run("garnet", online, steps=60),
-}
+results = [
+    rlsim.run("random-walk", [*whole, "dp"], episodes=4),
+    rlsim.run("blackjack", online, episodes=9),
+    rlsim.run("garnet", online, steps=60, predict="q"),
+]
 """
 
 
-def test_results_are_the_same_with_the_jit_disabled():
-    code = f"{EVERYTHING}\nimport pickle; pickle.dump(" + (
-        "{k: (r.metrics, r.values) for k, r in results.items()}, open('frames', 'wb'))"
-    )
-    python(code, NUMBA_DISABLE_JIT="1")
-    compiled = {}
-    exec(EVERYTHING, compiled)
-    for name, frames in pd.read_pickle("frames").items():
-        result = compiled["results"][name]
+@pytest.mark.parametrize("disabled", ["0", "1"])
+def test_another_process_compiles_nothing_and_agrees_with_the_jit_on_or_off(disabled):
+    here = {}
+    exec(EVERYTHING, here)
+    save = "import pandas; pandas.to_pickle([(r.metrics, r.values) for r in results], 'frames')"
+    assert "compiling" not in python(EVERYTHING + save, NUMBA_DISABLE_JIT=disabled).stderr
+    for frames, result in zip(pd.read_pickle("frames"), here["results"], strict=True):
         for frame, expected in zip(frames, (result.metrics, result.values), strict=True):
             pd.testing.assert_frame_equal(frame, expected, rtol=1e-12)

@@ -120,13 +120,13 @@ class _Reads(Digest):
 
 def _numba_parts(value: Any) -> list[Any]:
     if isinstance(value, numba.types.Omitted):
-        return [type(value), value.value]
+        return [value.value]
     if isinstance(value, extending._Intrinsic):
         return [value.__wrapped__]
     holds_code = numba.types.Dispatcher, numba.types.ClassInstanceType
     if isinstance(value, numba.types.Type) and not isinstance(value, holds_code):
         held = getattr(value, "instance_class", None), getattr(value, "types", None)
-        return [type(value), value.name, *held]
+        return [value.name, *held]
     raise Opaque(f"it uses a {type(value).__name__}")
 
 
