@@ -36,10 +36,10 @@ from .plugin import Source as Source
 from .plugin import Twin as Twin
 from .problem import Problem as Problem
 from .problem import Task as Task
-from .recorded.estimation import cross_validate as cross_validate
 from .recorded.estimation import estimate as estimate
-from .recorded.recording import RecordedSource as RecordedSource
 from .recorded.recording import Recording as Recording
+from .recorded.source import RecordedSource as RecordedSource
+from .recorded.validation import cross_validate as cross_validate
 from .results.export import write_table as write_table
 from .results.result import Result as Result
 from .results.result import load as load

@@ -68,7 +68,7 @@ class Experiment:
             watchers.insert(0, default)
         hooks.subscriptions(spec.plugin for spec in watchers)
 
-        learner_rows, source_rows = _learner_rows(specs), _source_rows(sources)
+        learner_rows, source_rows = rows_of_learners(specs), _source_rows(sources)
         labels = tuple(row["learner"] for row in learner_rows)
         taken = _taken_columns(specs, source_rows)
         plans = [_plan(spec.prototype, options, specs, watchers, labels, taken) for spec in sources]
@@ -133,7 +133,7 @@ def _plan(
     return Plan(run, lineup, recorders, labels, taken)
 
 
-def _learner_rows(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
+def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
     labels = unique_labels(spec.label for spec in specs)
     return [
         {"learner": label, "algorithm": spec.name, "group": spec.group}

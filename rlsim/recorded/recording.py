@@ -1,4 +1,4 @@
-"""A fixed set of episodes, and the base class of sources that replay one."""
+"""A fixed set of episodes, and how it is replayed."""
 
 import functools
 from collections.abc import Iterator
@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from rlsim.arrays import Array, Floats, Ints, Table
 from rlsim.errors import InputError
-from rlsim.plugin import Source
-from rlsim.problem import Problem, Task
+from rlsim.problem import Problem
 from rlsim.states import States
 from rlsim.transitions import Transitions
 
@@ -60,6 +60,17 @@ class Recording:
         return attrs.evolve(
             self, columns=columns, groups=self.groups[episodes], ranks=self.ranks[episodes]
         )
+
+    def sorted_by_content(self) -> Self:
+        """The episodes in an order that their names and places do not affect, groups from 0 up."""
+        age = np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(np.diff(self.bounds))
+        steps = pd.DataFrame(self.columns | {"age": age}, copy=False)
+        digests = pd.util.hash_pandas_object(steps, index=False).to_numpy()
+        of_episodes = pd.util.hash_array(np.add.reduceat(digests, self.bounds[:-1]))
+        of_groups = pd.Series(of_episodes).groupby(self.groups).transform("sum")
+        ordered = self.select(np.lexsort((self.ranks, of_episodes, self.groups, of_groups)))
+        groups = pd.factorize(ordered.groups)[0]
+        return attrs.evolve(ordered, groups=groups, ranks=np.arange(len(groups)))
 
     @property
     def off_policy(self) -> bool:
@@ -143,20 +154,6 @@ class Recording:
         """The episodes sorted by group, and where each group's begin."""
         sizes = np.unique(self.groups, return_counts=True)[1]
         return np.argsort(self.groups, kind="stable"), np.append(0, sizes.cumsum())
-
-
-@attrs.define(slots=False, kw_only=True)
-class RecordedSource(Source):
-    """A source that only has to define `recording`."""
-
-    resample: bool = False
-    """Make each run a bootstrap sample of whole groups, so that runs give honest intervals."""
-
-    def recording(self, task: Task) -> Recording:
-        raise NotImplementedError(f"{type(self).__name__} must define recording(self, task)")
-
-    def problem(self, task: Task) -> Problem:
-        return self.recording(task).problem(task.gamma, resample=self.resample)
 
 
 def _spans(bounds: Ints, chosen: Ints) -> Ints:

@@ -24,7 +24,7 @@ def interval(
     range of the bootstrap samples themselves.
     """
     present = ~np.isnan(samples)
-    count, tail = present.sum(axis=1), _risk(confidence) / 2
+    count, tail = present.sum(axis=1), risk(confidence) / 2
     with np.errstate(all="ignore"):
         mean = np.where(present, samples, 0.0).sum(axis=1) / count
         offsets = np.where(present, samples - mean[:, None], 0.0)
@@ -113,7 +113,7 @@ def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: boo
     others = units.drop(index=baseline)
     differences = others - units.loc[baseline]
     undecided = (others.eq(np.inf) & units.loc[baseline].eq(np.inf)).any(axis=1)
-    level = 1 - _risk(confidence) / len(others)
+    level = 1 - risk(confidence) / len(others)
     table = with_interval(differences, "difference", level, resampled).mask(undecided, axis=0)
     return table.assign(significant=(table["difference_low"] > 0) | (table["difference_high"] < 0))
 
@@ -141,7 +141,7 @@ def bias_and_variance(values: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame
     return means.assign(mse=means["bias2"] + means["variance"])
 
 
-def _risk(confidence: float) -> float:
+def risk(confidence: float) -> float:
     if not (isinstance(confidence, float) and 0 < confidence < 1):
         raise InputError(f"confidence must be between 0 and 1, not {confidence!r}")
     return 1 - confidence

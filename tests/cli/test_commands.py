@@ -171,13 +171,15 @@ def test_solve(cli):
 
 
 def test_estimate(cli):
-    Path("log.csv").write_text("Game;At;Pay;Over\n1;A;1,5;no\n1;B;2;yes\n2;B;4;yes\n3;B;9;no\n")
+    Path("log.csv").write_text("Game;At;Pay;Over\n1;A;1,5;no\n1;B;2;yes\n2;B;4;yes\n3;B;;no\n")
     flags = "--episode", "game", "--state", "at", "--reward", "pay"
     assert "terminated='Over'" in cli("estimate", "log.csv", *flags, code=2)
     output = cli(
         "estimate", "log.csv", *flags, "--terminated", "over", "--out", "v.csv", "--folds", 2
     )
-    assert "3 episodes (1 cut)" in output
+    assert "3 episodes" in output
+    assert "1 cut" in output
+    assert "A, B (mc, batch-td): no interval: the log has fewer than 5" in output
     close(pd.read_csv("v.csv")[["visits", "value"]], [[1, 3.5], [2, 3], [1, 4.5], [2, 3]])
     assert "exists" in cli("estimate", "log.csv", *flags, "--out", "log.csv", "--overwrite", code=2)
 

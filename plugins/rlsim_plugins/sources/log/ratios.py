@@ -1,12 +1,10 @@
 """Importance ratios, for evaluating a policy other than the one that was logged."""
 
-import logging
-
 import attrs
 import numpy as np
 
 import rlsim
-from rlsim import Floats
+from rlsim import Floats, Ints
 from rlsim_plugins.sources.log.episodes import Logged
 
 
@@ -21,40 +19,32 @@ def under_policy(logged: Logged, task: rlsim.Task) -> rlsim.Recording:
         return recording
     shape = len(states), len(actions)
     pair = columns["state"] * len(actions) + columns["action"]
-    counts = np.bincount(pair, minlength=np.prod(shape)).reshape(shape)
     if task.policy is None:
-        weights = np.bincount(pair, columns.get("rho"), counts.size).reshape(shape) * 1.0
+        weights = np.bincount(pair, columns.get("rho"), shape[0] * shape[1]).reshape(shape) * 1.0
         weights[~weights.any(axis=1)] = 1.0
         return attrs.evolve(recording, policy=weights / weights.sum(axis=1, keepdims=True))
 
-    policy = rlsim.checked_policy(task.policy, states, actions)
+    policy, behaviour = rlsim.checked_policy(task.policy, states, actions), None
     if task.behaviour is not None:
-        taken = rlsim.checked_policy(task.behaviour, states, actions, role="behaviour").ravel()[
-            pair
-        ]
+        behaviour = rlsim.checked_policy(task.behaviour, states, actions, role="behaviour")
+        taken = behaviour.ravel()[pair]
         if not taken.all():
             raise rlsim.InputError("the log holds an action that the behaviour never takes")
     elif logged.probability is not None:
         taken = logged.probability
+        behaviour = _tabulated(taken, pair, policy)
     else:
         raise rlsim.InputError(
             "to evaluate another policy, give the log a probability column, or give behaviour"
         )
-    mean_taken = np.bincount(pair, taken, counts.size).reshape(shape) / np.maximum(counts, 1)
-    _check_coverage(recording, policy, mean_taken)
-    rho = policy.ravel()[pair] / taken
-    return attrs.evolve(recording, columns=columns | {"rho": rho}, policy=policy)
+    columns = columns | {"rho": policy.ravel()[pair] / taken}
+    return attrs.evolve(recording, columns=columns, policy=policy, behaviour=behaviour)
 
 
-def _check_coverage(recording: rlsim.Recording, policy: Floats, behaviour: Floats) -> None:
-    """An action may be absent by chance, unless the logged ones use up all the probability."""
-    assert recording.actions is not None
-    certain = behaviour.sum(axis=1) > 1 - 1e-6
-    rlsim.refuse_uncovered(policy, behaviour, certain, recording.states, recording.actions)
-    gaps = behaviour.any(axis=1) & ((policy > 0) & (behaviour == 0)).any(axis=1)
-    if gaps.any():
-        logging.getLogger("rlsim").warning(
-            "rlsim: in %d states, such as %r, the policy takes an action that was never logged",
-            gaps.sum(),
-            recording.states[int(gaps.argmax())],
-        )
+def _tabulated(taken: Floats, pair: Ints, policy: Floats) -> Floats | None:
+    """The behaviour, if the logged probabilities are all of it and depend on the state alone."""
+    table = np.zeros(policy.shape)
+    table.ravel()[pair] = taken
+    table = np.where(table.any(axis=1, keepdims=True), table, policy)
+    whole = np.allclose(table.sum(axis=1), 1) and np.allclose(table.ravel()[pair], taken)
+    return table if whole else None

@@ -1,0 +1,112 @@
+"""The learners that `estimate` and `cross_validate` are given, and the evidence they work from."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from rlsim.arrays import Floats, Ints
+from rlsim.errors import InputError, checked_count
+from rlsim.experiment.definition import rows_of_learners
+from rlsim.experiment.running import run
+from rlsim.plugin import Learner, Source
+from rlsim.problem import Problem, Task, checked_gamma
+from rlsim.recorded.evidence import Evidence, Form
+from rlsim.recorded.recording import Recording
+from rlsim.recorded.source import RecordedSource
+from rlsim.results.layout import Layout
+from rlsim.specs import Spec, as_source, as_specs, learner
+
+_ORDER_FREE: dict[tuple[str, str], Form] = {
+    ("batch-td", ""): "steps",
+    ("mc", "every"): "returns",
+    ("mc", "first"): "first returns",
+}
+
+
+@attrs.define(slots=False, kw_only=True)
+class _Replay(Source):
+    episodes: Recording
+    resample: bool
+
+    def problem(self, task: Task) -> Problem:
+        return self.episodes.problem(task.gamma, resample=self.resample)
+
+
+@attrs.frozen(slots=False, eq=False)
+class Study:
+    evidence: Evidence
+    learners: Sequence[Spec[Learner]]
+    seed: int
+
+    @classmethod
+    def of(cls, source: Any, learners: Any, gamma: float | None, policy: Any, seed: int) -> Self:
+        found = as_source(source)
+        if not isinstance(found, RecordedSource):
+            raise InputError("this is for recorded data, such as a log; use rlsim.run")
+        discount = checked_gamma(found.default_gamma if gamma is None else gamma)
+        recording = found.recording(Task(gamma=discount, policy=policy)).sorted_by_content()
+        if learners is None:
+            learners = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
+        if not (specs := as_specs(learners, Learner)):
+            raise InputError("at least one learner is needed")
+        return cls(Evidence(recording, discount), specs, checked_count("seed", seed))
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout(rows_of_learners(self.learners), [], "episode", False)
+
+    @functools.cached_property
+    def forms(self) -> list[Form | None]:
+        """For each learner, the equations that stand in for it, or None if it must be replayed."""
+        return [_order_free_form(spec) for spec in self.learners]
+
+    def on(self, episodes: Ints) -> Self:
+        return attrs.evolve(self, evidence=self.evidence.of(episodes))
+
+    def tables(self) -> Floats:
+        """Shaped [learner, state]. A replayed learner has NaN where it has learned nothing."""
+        n_states = len(self.evidence.recording.states)
+        replayed = iter(self.replayed()[0] if None in self.forms else ())
+        return np.array(
+            [
+                self.evidence.support(form).equations.values[:n_states] if form else next(replayed)
+                for form in self.forms
+            ]
+        )
+
+    def replayed(self, resamples: int = 0, block: int = 0, workers: Any = None) -> Floats:
+        """Shaped [run, learner, state], for the learners that have no order-free form.
+
+        They hear the episodes in a random order, since a log is often sorted by outcome.
+        """
+        recording = self.evidence.recording
+        rng = np.random.default_rng([self.seed, bool(resamples), block])
+        source = _Replay(
+            episodes=recording.select(rng.permutation(len(recording.groups))),
+            resample=resamples > 0,
+        )
+        specs = [spec for spec, form in zip(self.learners, self.forms, strict=True) if not form]
+        values = run(
+            source,
+            specs,
+            gamma=self.evidence.gamma,
+            every=2**62,  # no checkpoint but the last
+            runs=resamples or 1,
+            seed=int(rng.integers(2**31)),
+            workers=workers,
+            progress=False,
+        ).numbered("values")
+        # A learner that diverged to NaN must not pass for one that has no value.
+        learned = values["value"].fillna(np.inf).where(values["_scored"] & (values["visits"] > 0))
+        return learned.to_numpy().reshape(-1, len(specs), len(recording.states))
+
+
+def _order_free_form(spec: Spec[Learner]) -> Form | None:
+    """`batch-td`, and `mc` as a plain or weighted mean, are the solutions of equations."""
+    given = {name: value for name, value in spec.given.items() if value is not None}
+    if given.pop("weighting", "weighted") != "weighted" or set(given) - {"visit"}:
+        return None
+    return _ORDER_FREE.get((spec.name, spec.parameters.get("visit", "")))

@@ -1,0 +1,116 @@
+"""How much of each state's future the data does not show, and why."""
+
+import enum
+import functools
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from rlsim.arrays import Array, Floats, Mask
+from rlsim.mdp.linear import fixed_point
+from rlsim.recorded.equations import Equations, kish, ratio
+from rlsim.recorded.recording import Recording
+
+MOST_UNSEEN = 0.05
+"""A state with a larger share of its future unseen has no value."""
+_LEAST_EVEN = 0.5
+"""Products of ratios must keep this share of the effective sample that single ratios have."""
+
+
+class Cause(enum.Enum):
+    UNLEFT = "no value: the log does not show what follows it, or a state that it leads to"
+    ENDLESS = "no value: from here rewards were never seen to stop; use a gamma below 1"
+    UNLOGGED = "no value: here or later, the policy takes actions that the log lacks"
+    UNEVEN = "no value: too few episodes followed the policy to their end; see batch-td"
+
+
+@attrs.frozen(slots=False, eq=False)
+class Support:
+    equations: Equations
+    gaps: Mapping[Cause, Floats]
+    """For each node, the share of its own targets that is missing for this cause."""
+
+    @classmethod
+    def of_steps(cls, equations: Equations, recording: Recording) -> "Support":
+        t = equations.targets
+        unlogged = _missing_weight(equations) if recording.off_policy else np.zeros(t.n_nodes)
+        if recording.policy is not None and "action" in recording.columns:
+            absent = np.ones(recording.policy.shape, bool)
+            absent[recording.columns["state"], recording.columns["action"]] = False
+            known = (recording.policy * absent).sum(axis=1)
+            unlogged[: t.n_states] = np.maximum(unlogged[: t.n_states], known)
+        unleft = np.bincount(t.node, minlength=t.n_nodes) == 0
+        gaps = {
+            Cause.UNLEFT: unleft * 1.0,
+            Cause.UNLOGGED: np.where(equations.empty, 1.0, unlogged) * ~unleft,
+            Cause.ENDLESS: equations.endless * 1.0,
+        }
+        return cls(equations, gaps)
+
+    def of_returns(self, equations: Equations) -> "Support":
+        """The support of whole returns, where this is that of the same log's single steps."""
+        t, unleft = equations.targets, self.gaps[Cause.UNLEFT]
+        gaps = {Cause.UNLEFT: unleft, Cause.ENDLESS: equations.endless.astype(float)}
+        if (t.weight != 1).any() or self.gaps[Cause.UNLOGGED].any():
+            evenness = _evenness(equations)
+            uneven = (evenness < _LEAST_EVEN * _evenness(self.equations)) | equations.empty
+            gaps[Cause.UNLOGGED] = self.shares[Cause.UNLOGGED]
+            unexplained = (unleft == 0) & (gaps[Cause.UNLOGGED] <= MOST_UNSEEN)
+            gaps[Cause.UNEVEN] = np.where(uneven, 1.0, _missing_weight(equations)) * unexplained
+        return Support(equations, gaps)
+
+    @functools.cached_property
+    def shares(self) -> dict[Cause, Floats]:
+        """For each node, the discounted chance of meeting a gap, by the cause of the first."""
+        scale = np.maximum(sum(self.gaps.values()), 1.0)
+        return {cause: self._reach(gap / scale) for cause, gap in self.gaps.items()}
+
+    @property
+    def unseen(self) -> Floats:
+        total: Floats = np.sum(list(self.shares.values()), axis=0)
+        return total
+
+    @property
+    def holds(self) -> Mask:
+        """The nodes that have a value."""
+        return self.unseen <= MOST_UNSEEN
+
+    def doubt(self, extreme: float) -> Floats:
+        """How far each value would move if all that is unseen were worth `extreme`."""
+        return self._reach(self._gap * (extreme - self.equations.values))
+
+    def reasons(self) -> Array:
+        """For each node, why it has no value, or else empty text."""
+        texts = np.array([cause.value for cause in self.shares], object)
+        return np.where(self.holds, "", texts[np.argmax(list(self.shares.values()), axis=0)])
+
+    @functools.cached_property
+    def _gap(self) -> Floats:
+        gap: Floats = np.minimum(sum(self.gaps.values()), 1.0)
+        return gap
+
+    def _reach(self, amounts: Floats) -> Floats:
+        if not amounts.any():
+            return amounts
+        moves = sparse.diags_array(1 - self._gap) @ self.equations.moves
+        return fixed_point(moves, amounts, leaks=self._gap + (1 - self._gap) * self.equations.leaks)
+
+
+def _missing_weight(equations: Equations) -> Floats:
+    """Importance weights average 1. What they lack, beyond chance, belongs to unseen actions."""
+    t = equations.targets
+    counts = equations.total(np.ones(len(t.node)))
+    deviation = t.weight - ratio(equations.mass, counts)[t.node]
+    by_group = equations.by_group(deviation).power(2).sum(axis=1)
+    noise = np.sqrt(np.maximum(equations.total(deviation**2), by_group))
+    missing = ratio(np.maximum(counts - equations.mass - 3 * noise, 0.0), counts)
+    missing[t.n_states :] = 0.0  # the steps that go on are not a fair sample of the actions
+    return missing
+
+
+def _evenness(equations: Equations) -> Floats:
+    """The effective sample, as a share of what it would be with no weights."""
+    counts = equations.by_group(np.ones(len(equations.targets.node)))
+    return ratio(equations.effective_groups, kish(counts))
