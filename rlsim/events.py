@@ -63,6 +63,8 @@ class Run:
     seed: int = 0
     compiled: bool = True
     """Twins may stand in for their learners."""
+    nested: bool = False
+    """For learners: the steps come from a parent, which may have rewritten them."""
     learners: tuple[str, ...] = ()
     """For recorders: the learners' labels, in the order of the rows of `values`."""
     _read_values: Callable[[], Floats] | None = None

@@ -12,6 +12,7 @@ from rlsim.plugin import Recorder
 from rlsim.specs import Spec
 from rlsim.streams.cursor import Cursor
 from rlsim.streams.labelled import discover
+from rlsim.streams.view import View
 from rlsim.transitions import Transitions
 from rlsim.wiring.audience import Audience
 from rlsim.wiring.ledger import Ledger
@@ -36,39 +37,46 @@ def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Tab
     if not len(problem.states):
         problem, stream = discover(problem, stream, budget)
 
-    run = attrs.evolve(plan.run, index=index, problem=problem)
+    view = View(problem)
+    run = attrs.evolve(plan.run, index=index, problem=view.problem)
     team = Team(plan.lineup, run)
-    watched = attrs.evolve(run, learners=plan.labels, read_values=team.values)
+    watched = attrs.evolve(
+        run,
+        problem=problem,
+        learners=plan.labels,
+        read_values=lambda: view.by_real_state(team.values()),
+    )
     labels = [spec.label for spec in plan.recorders]
     recorders = Audience([spec.build() for spec in plan.recorders], labels, index)
-    cursor, ledger = Cursor(problem, budget), Ledger(watched, team, recorders, plan.taken_columns)
+    cursor = Cursor(problem, budget)
 
     with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported in the frames
         team.audience.announce("on_run_start", run)
         recorders.announce("on_run_start", watched)
+        ledger = Ledger(watched, view, team, recorders, plan.taken_columns)
         for batch, checkpoint_due in cursor.pieces(stream):
-            _deliver(batch, team.audience, recorders)
+            _deliver(view.steps(batch), team.audience, batch, recorders)
             if checkpoint_due:
                 ledger.checkpoint(cursor)
             tick(cursor.progress)
-        team.finish(run)
-        return ledger.close(cursor)
+        return ledger.close(cursor, team.finish(run))
 
 
 def stream_rng(seed: int, index: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))
 
 
-def _deliver(batch: Transitions, learners: Audience, recorders: Audience) -> None:
+def _deliver(seen: Transitions, learners: Audience, real: Transitions, recorders: Audience) -> None:
     """Shorten the batch as far as the recorders need, to see the tables at their events."""
     if recorders.on_transition:
-        for transition in batch:
-            learners.feed_one(transition)
-            recorders.feed_one(transition)
+        steps = list(real)
+        for seen_step, step in zip(steps if seen is real else seen, steps, strict=True):
+            learners.feed_one(seen_step)
+            recorders.feed_one(step)
     elif recorders.on_episode_end:
-        for begin, end in itertools.pairwise(sorted({0, *batch.ends.tolist(), len(batch)})):
-            learners.feed(batch[begin:end])
-            recorders.feed(batch[begin:end])
-    elif len(batch):
-        learners.feed(batch)
-        recorders.feed(batch)
+        for begin, end in itertools.pairwise(sorted({0, *real.ends.tolist(), len(real)})):
+            learners.feed(seen[begin:end])
+            recorders.feed(real[begin:end])
+    elif len(real):
+        learners.feed(seen)
+        recorders.feed(real)

@@ -1,11 +1,13 @@
 """The base classes of plugins. A plugin's parameters are its attrs fields."""
 
 import functools
+import numbers
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from rlsim.arrays import Floats, Mask
 from rlsim.events import Run
@@ -23,25 +25,39 @@ class Plugin:
     """Parameters for the conformance checks, if it cannot do without any."""
 
 
-class _Random:
-    """A generator that is made when first used, because few learners need one."""
+class _Learning:
+    """What a learner and its twin have in common."""
 
     seed_sequence: Callable[[], np.random.SeedSequence]
 
     @functools.cached_property
     def rng(self) -> np.random.Generator:
+        """Made when first used, because few learners need one."""
         return np.random.default_rng(self.seed_sequence())
+
+    def informed_states(self) -> Mask | bool:
+        """After an off-policy run with no truth: the states whose values rest on some data."""
+        return True
+
+
+def _check_initial(learner: object, field: object, initial: object) -> None:
+    if isinstance(initial, bool) or not isinstance(
+        initial, numbers.Real | Mapping | pd.Series | pd.DataFrame
+    ):
+        raise ValueError(f"initial must be a number or a mapping, not {initial!r:.60}")
 
 
 @attrs.define(slots=False, kw_only=True)
-class Learner(Plugin, _Random):
+class Learner(Plugin, _Learning):
     """Keeps a table of estimates, `self.values`, and improves it from the stream."""
 
     kind: ClassVar[str] = "learner"
     uses_rho: ClassVar[bool] = False
     """Whether it corrects for a behaviour policy. Without this, off-policy runs are refused."""
 
-    initial: float | Mapping[Any, float] = 0.0
+    initial: float | Mapping[Any, float] | pd.DataFrame = attrs.field(
+        default=0.0, validator=_check_initial
+    )
 
     if TYPE_CHECKING:  # set by the loop, so not parameters
         values: Floats = attrs.field(init=False)
@@ -55,7 +71,7 @@ class Learner(Plugin, _Random):
         return run.problem.reachable
 
 
-class Twin(_Random):
+class Twin(_Learning):
     """A fast stand-in for exactly one learner class, which takes all of a sweep's alphas at once.
 
     It subscribes to hooks as a learner does, and must learn what `twin_of` learns.

@@ -1,5 +1,7 @@
 """What a source is asked for, and what it answers."""
 
+# ruff: noqa: RUF009 (`_checked` makes attrs fields, not shared defaults)
+
 from __future__ import annotations
 
 import functools
@@ -46,7 +48,7 @@ def _as_states(given: Any) -> States:
     return given if isinstance(given, States) else States(given)
 
 
-def _by_state(given: Any, states: States, absent: object) -> Array:
+def _by_state(given: Any, states: States, absent: float) -> Array:
     """An array in the order of `states`. A Series is read by its labels."""
     if not isinstance(given, pd.Series):
         return np.asarray(given)
@@ -65,7 +67,7 @@ def _as_mask(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Mask:
     return mask if field.name == "terminal" else mask & ~problem.terminal
 
 
-def _as_truth(given: Any, problem: Problem) -> Floats | None:
+def _as_truth(given: Any, problem: Problem, _: object) -> Floats | None:
     if given is None:
         return None
     truth = _by_state(given, problem.states, np.nan)
@@ -92,8 +94,10 @@ def _as_policy(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Flo
     return policy
 
 
-_MASK = attrs.Converter(_as_mask, takes_self=True, takes_field=True)
-_POLICY = attrs.Converter(_as_policy, takes_self=True, takes_field=True)
+def _checked(convert: Any, default: Callable[[Problem], object]) -> Any:
+    """A field whose check and default both read the fields above it."""
+    converter: Any = attrs.Converter(convert, takes_self=True, takes_field=True)
+    return attrs.field(converter=converter, default=attrs.Factory(default, takes_self=True))
 
 
 @attrs.frozen(slots=False, kw_only=True, eq=False)
@@ -105,24 +109,28 @@ class Problem:
     gamma: float = attrs.field(converter=checked_gamma)
     states: States = attrs.field(factory=States, converter=_as_states)
     """Empty where the labels are found only as each run unfolds."""
-    terminal: Mask = attrs.field(converter=_MASK)
-    reachable: Mask = attrs.field(converter=_MASK)
+    terminal: Mask = _checked(_as_mask, lambda self: np.zeros(len(self.states), bool))
+    reachable: Mask = _checked(_as_mask, lambda self: ~self.terminal)
     """The non-terminal states that the stream can reach. Errors are measured over these."""
-    start: Mask = attrs.field(converter=_MASK)
+    start: Mask = _checked(_as_mask, lambda self: self.reachable)
     """The states in which an episode can start."""
-    true_values: Floats | None = attrs.field(
-        default=None, converter=attrs.Converter(_as_truth, takes_self=True)
-    )
+    true_values: Floats | None = _checked(_as_truth, lambda _: None)
     model: Model | None = None
+    seen_as: Array | None = attrs.field(
+        default=None, converter=attrs.converters.optional(as_labels)
+    )
+    """For each state, the label under which learners see it, if they cannot tell some apart."""
 
     actions: Array | None = attrs.field(
         default=None, converter=attrs.converters.optional(as_labels)
     )
     """The actions' labels."""
     off_policy: bool = False
-    policy: Floats | None = attrs.field(default=None, converter=_POLICY)
+    policy: Floats | None = _checked(_as_policy, lambda _: None)
     """The policy being evaluated, shaped [state, action]."""
-    behaviour: Floats | None = attrs.field(converter=_POLICY)
+    behaviour: Floats | None = _checked(
+        _as_policy, lambda self: None if self.off_policy else self.policy
+    )
     """The policy that draws the actions, where it is known."""
 
     continuing: bool = False
@@ -143,27 +151,13 @@ class Problem:
     releases_gil: bool = False
     """The stream is drawn by compiled code, so threads can share the work."""
 
-    @terminal.default
-    def _none_terminal(self) -> Mask:
-        return np.zeros(len(self.states), bool)
-
-    @reachable.default
-    def _all_reachable(self) -> Mask:
-        return ~self.terminal
-
-    @start.default
-    def _start_anywhere(self) -> Mask:
-        return self.reachable
-
-    @behaviour.default
-    def _on_policy(self) -> Floats | None:
-        return None if self.off_policy else self.policy
-
     def __attrs_post_init__(self) -> None:
         if not callable(self.stream):
             raise InputError("a Problem's stream must be the function itself, which takes rng")
         if self.time_limit is not None:
             checked_count("a Problem's time_limit", self.time_limit, 1)
+        if self.seen_as is not None and len(self.seen_as) != len(self.states.labels):
+            raise InputError("a Problem's seen_as must hold a label for each of its states")
 
     @functools.cached_property
     def ratios(self) -> Floats | None:

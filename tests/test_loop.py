@@ -224,11 +224,10 @@ def test_checkpoints(budget, column, expected):
     assert result.values["visits"].sum() == result.metrics["step"].iloc[-1]
 
 
-def test_a_diverged_learner_stays_so_and_the_others_go_on():
+def test_a_learner_diverges_and_the_others_go_on():
     result = rlsim.run("gridworld", rlsim.learner("td0", alpha=[0.1, 3.0]), episodes=200, runs=2)
     flags = result.metrics.groupby(["alpha", "run"])["diverged"]
     assert flags.last().tolist() == [False, False, True, True]
-    assert flags.is_monotonic_increasing.all()
     summary = result.summary()
     close(summary["rmse"][0], rlsim.run("gridworld", MyTD, episodes=200, runs=2).summary()["rmse"])
     assert summary[["rmse", "diverged"]].iloc[1].tolist() == [np.inf, 2]
@@ -245,7 +244,7 @@ def test_divergence_is_a_million_times_the_returns_or_initial(value, initial, di
             self.values[:] = value if len(episode) == 2 else 0.0
 
     metrics = rlsim.run(log_of("A 1 B 2 end", "A 0 end"), Spikes(initial=initial)).metrics
-    assert metrics["diverged"].tolist() == [diverged, diverged]
+    assert metrics["diverged"].tolist() == [diverged, False]
 
 
 @pytest.mark.parametrize("hook", ["on_transition", "on_transitions"])

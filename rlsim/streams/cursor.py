@@ -62,6 +62,8 @@ class Cursor:
         self._place = np.array([(0, 0, 0, -1, 0.0, 0.0)], _PLACE)
         self._visits = np.zeros(len(problem.states), np.int64)
         self._visits[problem.terminal] = -1  # so that counting a step also checks it
+        self.weighted = np.zeros(len(problem.states), bool)
+        """Off-policy with no truth: the states that have been left with a rho above 0."""
         self.episode = self.step = 0
         self.scale = 0.0
         """The size of the returns seen so far."""
@@ -108,7 +110,10 @@ class Cursor:
                 )
                 if status in _FAULTS:
                     raise InputError(f"step {self.step + 1} of the stream: {_FAULTS[status]}")
-                yield Transitions(admitted[begin:end]), status != _FINE
+                piece = Transitions(admitted[begin:end])
+                if problem.off_policy and not has_truth and len(self.weighted):
+                    self.weighted[piece.state[piece.rho > 0]] = True
+                yield piece, status != _FINE
                 if status == _LAST:
                     return
                 begin = end

@@ -1,14 +1,16 @@
 """Delivers events to a group of plugins, and says which one failed if any does."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Coroutine, Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from rlsim.errors import InputError
 from rlsim.events import Episode
 from rlsim.transitions import ROW, Transition, Transitions
-from rlsim.wiring import hooks
+from rlsim.wiring import hooks, marks
 
 
 class Audience:
@@ -35,6 +37,10 @@ class Audience:
                     results.extend((None, each) for each in result)
                 elif result is not None:
                     results.append((position, result))
+            if hook != "on_checkpoint":
+                marks.refuse_assigned(self.plugins)
+            if hook == "on_run_start":
+                _refuse_lost([result for _, result in results], hook)
         except Exception as error:
             self._blame(error, f"step {self._steps}")
             raise
@@ -44,7 +50,8 @@ class Audience:
         """Deliver consecutive steps by whichever hooks each plugin uses."""
         try:
             for call in self.on_transitions:
-                call(batch)
+                if (result := call(batch)) is not None:
+                    _refuse_lost(result, "on_transitions")
         except Exception as error:
             self._blame(error, f"steps {self._steps + 1} to {self._steps + len(batch)}")
             raise
@@ -61,10 +68,11 @@ class Audience:
         self._steps += 1
         try:
             for call in self.on_transition:
-                call(transition)
+                if (result := call(transition)) is not None:
+                    _refuse_lost(result, "on_transition")
             if transition.terminated or transition.truncated:
                 for call in self.on_episode_end:
-                    call(None)
+                    _refuse_lost(call(None), "on_episode_end")
         except Exception as error:
             self._blame(error, f"step {self._steps}")
             raise
@@ -75,12 +83,13 @@ class Audience:
         try:
             for end, transition in enumerate(batch, 1):
                 for call in on_transition:
-                    call(transition)
+                    if (result := call(transition)) is not None:
+                        _refuse_lost(result, "on_transition")
                 if on_episode_end and (transition.terminated or transition.truncated):
                     episode = self._close(batch[begin:end], transition)
                     begin = end
                     for call in on_episode_end:
-                        call(episode)
+                        _refuse_lost(call(episode), "on_episode_end")
         except Exception as error:
             self._blame(error, f"step {self._steps + end}")
             raise
@@ -102,3 +111,19 @@ class Audience:
         for frame, _ in traceback.walk_tb(error.__traceback__):
             culprit = labels.get(id(frame.f_locals.get("self")), culprit)
         error.add_note(f"in the plugin {culprit}, run {self._run_index}, {when}")
+
+
+def _refuse_lost(result: object, hook: str) -> None:
+    """A hook may return a number to a subclass that calls it, but nobody would get its columns."""
+    if result is None or isinstance(result, float):
+        return
+    if isinstance(result, list):  # pluggy's, of every plugin
+        for each in result:
+            _refuse_lost(each, hook)
+    elif isinstance(result, Mapping | pd.DataFrame):
+        raise InputError(
+            f"{hook} returns columns, which would be lost: keep them on self, "
+            "and return them from on_checkpoint or on_run_end"
+        )
+    elif isinstance(result, Generator | Coroutine):
+        raise InputError(f"the body of {hook} never runs: write it without yield or async")

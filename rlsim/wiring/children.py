@@ -5,8 +5,9 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 
-from rlsim.arrays import Floats
+from rlsim.arrays import Floats, Table
 from rlsim.errors import InputError
 from rlsim.events import Run
 from rlsim.plugin import Learner
@@ -40,14 +41,16 @@ class Children:
             run,
             problem=run.problem if gamma is None else attrs.evolve(run.problem, gamma=gamma),
             compiled=run.compiled and batched and self._takes_twins,  # single steps gain nothing
+            nested=True,
         )
-        self._team = Team(_lineup(learners, self._run), self._run)
+        # A parent's property `values` may not work yet, since its children are only being made.
+        inherited = vars(parent).get("values", vars(parent).get("_rlsim_initial"))
+        lineup = _lineup(learners, self._run)
+        self._team = Team(lineup, self._run, inherited=inherited if initial is None else initial)
         siblings = vars(parent).setdefault("_rlsim_children", [])
-        for seat, member in zip(self._team.lineup.seats, self._team.members, strict=True):
+        for seat, member in zip(lineup.seats, self._team.members, strict=True):
             place = len(siblings), int(seat.rows[0])
             member.seed_sequence = functools.partial(_child_seed, parent, place)
-            if "initial" not in seat.spec.given:
-                member.values.T[:] = parent.values if initial is None else initial
         siblings.append(self)
         self._team.audience.announce("on_run_start", self._run)
 
@@ -74,9 +77,18 @@ class Children:
                     raise IndexError(f"a child was fed a state outside 0..{n_states - 1}")
             self._team.audience.feed(steps)
 
-    def finish(self) -> None:
-        """Called by the loop when the run ends."""
-        self._team.finish(self._run)
+    def finish(self) -> dict[str, Table]:
+        """Called by the loop when the run ends. The children's tables gain the column `child`."""
+        labels = np.array([spec.label for spec in self._team.lineup.specs], object)
+        tables = self._team.finish(self._run)
+        for name, table in tables.items():
+            child = labels[table.pop("learner")]
+            if "child" in table:  # a grandchild's
+                child = np.where(
+                    pd.isna(inner := table.pop("child")), child, child + " / " + inner.astype(str)
+                )
+            tables[name] = {"child": child, **table}
+        return tables
 
 
 class Child(Children):

@@ -1,23 +1,17 @@
 """Has pluggy validate and order a group of plugins once, then binds each run's instances."""
 
-import difflib
 import functools
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pluggy
 
 from rlsim import hookspecs
-from rlsim.errors import InputError, unknown
-from rlsim.plugin import Recorder
+from rlsim.errors import InputError
+from rlsim.wiring.marks import ARGUMENTS, hook_methods
+from rlsim.wiring.marks import PLAIN_HOOKS as PLAIN_HOOKS
 
-PLAIN_HOOKS = ("on_transition", "on_episode_end")
-_ARGUMENTS = {
-    name: tuple(inspect.signature(spec).parameters)
-    for name, spec in vars(hookspecs).items()
-    if hasattr(spec, "rlsim_spec")
-}
+REPORTING_HOOKS = ("on_checkpoint", "on_run_end")
 
 
 class Subscription(NamedTuple):
@@ -41,8 +35,6 @@ def subscriptions(classes: Iterable[type]) -> dict[str, list[Subscription]]:
 
 @functools.lru_cache(maxsize=256)
 def _subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
-    for cls in set(classes):
-        _check(cls)
     manager = _manager([object.__new__(cls) for cls in classes])
     return {
         hook: [
@@ -54,7 +46,7 @@ def _subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
             )
             for impl in reversed(getattr(manager.hook, hook).get_hookimpls())
         ]
-        for hook in _ARGUMENTS
+        for hook in ARGUMENTS
     }
 
 
@@ -77,7 +69,7 @@ def _direct(plugins: Sequence[object], subscription: Subscription) -> Listener:
 
 
 def _through_pluggy(plugins: Sequence[object], hook: str) -> Callable[[Any], Any]:
-    caller, (argument,) = getattr(_manager(plugins).hook, hook), _ARGUMENTS[hook]
+    caller, (argument,) = getattr(_manager(plugins).hook, hook), ARGUMENTS[hook]
     return lambda event: caller(**{argument: event})
 
 
@@ -85,7 +77,8 @@ class _Methods:
     """A plugin's hook methods alone. pluggy compares plugins with ==, which attrs redefines."""
 
     def __init__(self, plugin: object) -> None:
-        for name, _ in _marked(type(plugin)):
+        cls: type = type(plugin)
+        for name in hook_methods(cls):
             setattr(self, name, getattr(plugin, name))
 
 
@@ -98,54 +91,3 @@ def _manager(plugins: Sequence[object]) -> pluggy.PluginManager:
         except pluggy.PluginValidationError as error:
             raise InputError(f"{type(plugin).__name__}: {' '.join(str(error).split())}") from None
     return manager
-
-
-@functools.lru_cache(maxsize=256)
-def _methods(cls: type) -> list[tuple[str, Any]]:
-    return inspect.getmembers_static(cls, inspect.isfunction)
-
-
-def _marked(cls: type) -> Iterator[tuple[str, Any]]:
-    return ((name, method) for name, method in _methods(cls) if hasattr(method, "rlsim_impl"))
-
-
-@functools.lru_cache(maxsize=256)
-def _check(cls: type) -> None:
-    """Refuse the slips that pluggy would pass in silence, or explain less well."""
-    for name, method in _methods(cls):
-        if hasattr(method, "rlsim_impl"):
-            continue
-        if name in _ARGUMENTS:
-            raise InputError(f"{cls.__name__}.{name} is never called: put @rlsim.hookimpl above it")
-        if name.startswith("on_") and (near := difflib.get_close_matches(name, _ARGUMENTS, 1, 0.8)):
-            raise InputError(
-                f"{cls.__name__}.{name} is never called: "
-                f"rename it {near[0]} and put @rlsim.hookimpl above it"
-            )
-    hooks = {_check_method(cls, name, method) for name, method in _marked(cls)}
-    if not issubclass(cls, Recorder) and "on_transitions" in hooks and hooks & set(PLAIN_HOOKS):
-        raise InputError(
-            f"{cls.__name__} would get each step twice: "
-            "use on_transitions, or on_transition and on_episode_end, but not both"
-        )
-
-
-def _check_method(cls: type, name: str, method: Any) -> str:
-    options = method.rlsim_impl
-    hook: str = options["specname"] or name
-    if hook not in _ARGUMENTS:
-        raise unknown("hook", hook, _ARGUMENTS, where=f"in {cls.__name__}")
-    reporting = hook == "on_checkpoint" and not issubclass(cls, Recorder)
-    allowed = () if reporting else _ARGUMENTS[hook]
-    for argument in list(inspect.signature(method).parameters.values())[1:]:
-        if argument.name not in allowed or argument.default is not argument.empty:
-            raise InputError(
-                f"{cls.__name__}.{name} cannot take the argument '{argument}': "
-                f"write def {name}({', '.join(('self', *allowed))})"
-            )
-    wrapper = options["wrapper"] or options["hookwrapper"]
-    if reporting and wrapper:
-        raise InputError(f"{cls.__name__}.{name} cannot be a wrapper in a learner")
-    if inspect.isgeneratorfunction(method) and not wrapper:
-        raise InputError(f"{cls.__name__}.{name} yields: mark it @rlsim.hookimpl(wrapper=True)")
-    return hook

@@ -5,37 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.arrays import Array, Floats, Table, read_only
+from rlsim.arrays import Table, read_only
 from rlsim.errors import InputError
 from rlsim.events import Checkpoint, Run
-from rlsim.kernels import kernel
 from rlsim.streams.cursor import Cursor
+from rlsim.streams.view import View
 from rlsim.wiring.audience import Audience
+from rlsim.wiring.divergence import Divergence
+from rlsim.wiring.returned import checked_tables
 from rlsim.wiring.team import Team
 
-DIVERGENCE = 1e6
-"""A value this many times the scale of the returns and of the initial table has diverged."""
-
 METRIC_COLUMNS = ("episode", "step", "diverged")
-VALUE_COLUMNS = ("state", "value", "visits", "true_value")
+VALUE_COLUMNS = ("state", "seen_as", "value", "visits", "true_value")
 
 
 class Ledger:
-    """One run's measurements. In its tables, `learner` is a row number."""
+    """One run's measurements, from just after `on_run_start`. `learner` is a row number."""
 
-    def __init__(self, run: Run, team: Team, recorders: Audience, taken: Collection[str]) -> None:
-        self._run, self._team, self._recorders, self._taken = run, team, recorders, taken
+    def __init__(
+        self, run: Run, view: View, team: Team, recorders: Audience, taken: Collection[str]
+    ) -> None:
+        self._run, self._view, self._team = run, view, team
+        self._recorders, self._taken = recorders, taken
         truth = run.problem.true_values
         self._truth = None if truth is None else read_only(truth)
-        self._scored = read_only(team.lineup.scored(run))
-        self._values = team.values()
-        self._scales = np.abs(self._values).max(axis=1)
-        if truth is not None:
-            largest = np.abs(truth[run.problem.reachable]).max(initial=0.0)
-            self._scales = np.fmax(self._scales, largest)
-        self._diverged_at = np.full(len(self._values), np.iinfo(np.int64).max)
+        scored = view.by_real_state(team.lineup.scored(team.run))
+        self._scored = read_only(
+            scored if team.run.problem is run.problem else scored & run.problem.reachable
+        )
+        self._values = run.values
+        self._divergence = Divergence(run.problem, self._values)
         self._places: list[tuple[int, int]] = []
         self._metrics: list[Table] = []
+        self._known: set[str] = set()
         self._by_state: Table = {}
 
     def checkpoint(self, cursor: Cursor) -> None:
@@ -45,12 +47,12 @@ class Ledger:
                 self._enter(row, name, column, "a learner")
             else:
                 self._by_state[name] = column
-        self._values = values = self._team.values()
-        _mark_diverged(values, self._scales, cursor.scale, len(self._places), self._diverged_at)
+        self._values = values = self._run.values
         visits = read_only(cursor.visits)
+        self._divergence.judge(values, visits, cursor)
         event = Checkpoint(values, self._truth, cursor.episode, cursor.step, visits, self._scored)
         for position, measured in self._recorders.announce("on_checkpoint", event):
-            owner = "a recorder" if position is None else self._recorders.labels[position]
+            owner = self._recorder(position)
             if not isinstance(measured, Mapping):
                 raise InputError(f"{owner}: on_checkpoint must return {{column: values}}")
             for name, column in measured.items():
@@ -58,27 +60,36 @@ class Ledger:
         self._places.append((cursor.episode, cursor.step))
         self._metrics.append(row)
 
-    def close(self, cursor: Cursor) -> dict[str, Table]:
+    def close(self, cursor: Cursor, of_learners: dict[str, Table]) -> dict[str, Table]:
         """End the run for the recorders, and return all its tables."""
-        tables = {"metrics": self._metrics_table(), "values": self._values_table(cursor.visits)}
-        for _, returned in self._recorders.announce("on_run_end", self._run):
-            for name, table in returned.items():
-                if name in (*tables, "summary") or not str(name).isidentifier():
-                    raise InputError(f"a recorder cannot name its table {name!r}")
-                tables[name] = self._own_table(name, table)
-        return tables
+        own = dict(of_learners)
+        for position, returned in self._recorders.announce("on_run_end", self._run):
+            owner = self._recorder(position)
+            for name, table in checked_tables(returned, owner).items():
+                if own.setdefault(name, table) is not table:
+                    raise InputError(f"{owner} cannot name its table {name!r}: another plugin does")
+        for name, table in own.items():
+            taken = self._taken if "learner" in table else ("run", "source")
+            for column in table:
+                if column != "learner":
+                    _refuse_taken(column, taken, f"the table {name!r} has")
+        return {"metrics": self._metrics_table(), "values": self._values_table(cursor), **own}
+
+    def _recorder(self, position: int | None) -> str:
+        return "a recorder" if position is None else self._recorders.labels[position]
 
     def _enter(self, row: Table, name: str, measured: Any, owner: str) -> None:
-        if name in row or name in self._taken or name in METRIC_COLUMNS:
-            raise InputError(f"{owner} returns the column {name!r}, and that name is taken")
+        if name in row or name not in self._known:
+            _refuse_taken(name, {*row, *self._taken, *METRIC_COLUMNS}, f"{owner} returns")
+            self._known.add(name)
         column = np.array(np.nan if measured is None else measured)
-        if column.shape != self._scales.shape:
+        if column.shape != self._values.shape[:1]:
             if column.ndim:
                 raise InputError(
                     f"{owner}: the column {name!r} must be a scalar or one value for each of the "
-                    f"{len(self._scales)} learners, not shaped {column.shape}"
+                    f"{len(self._values)} learners, not shaped {column.shape}"
                 )
-            column = column.repeat(len(self._scales))
+            column = column.repeat(len(self._values))
         row[name] = column if column.dtype.kind in "biuf" else column.astype(object)
 
     def _metrics_table(self) -> Table:
@@ -88,56 +99,46 @@ class Ledger:
             "learner": np.arange(n_learners).repeat(n_checkpoints),
             "episode": episode,
             "step": step,
-            "diverged": (self._diverged_at[:, None] <= np.arange(n_checkpoints)).ravel(),
+            "diverged": np.array(self._divergence.flags).T.ravel(),
         }
         missing = np.full(n_learners, np.nan)
         for name in dict.fromkeys(name for row in self._metrics for name in row):
             table[name] = np.array([row.get(name, missing) for row in self._metrics]).T.ravel()
         return table
 
-    def _values_table(self, visits: Array) -> Table:
-        shown = np.flatnonzero(~self._run.problem.terminal)
+    def _values_table(self, cursor: Cursor) -> Table:
+        problem = self._run.problem
+        shown = np.flatnonzero(~problem.terminal)
         states = np.tile(shown, len(self._values))
         table = {
             "learner": np.arange(len(self._values)).repeat(len(shown)),
-            **self._run.states.columns(states),
+            **problem.states.columns(states),
+        }
+        if problem.seen_as is not None:
+            table["seen_as"] = problem.seen_as[
+                states // (len(problem.states) // len(problem.seen_as))
+            ]
+        table |= {
             "value": self._values.take(shown, axis=1).ravel(),
-            "visits": visits[states],
+            "visits": cursor.visits[states],
             "_scored": self._scored.take(shown, axis=1).ravel(),
         }
         if self._truth is None:
             # With nothing to compare it with, an untouched initial value would pass for a result.
             table["value"][table["visits"] == 0] = np.nan
+            if problem.off_policy:
+                informed = self._view.by_real_state(self._team.informed()) & cursor.weighted
+                table["value"][~informed[:, shown].ravel()] = np.nan
         else:
             table["true_value"] = self._truth[states]
         for name, column in self._by_state.items():
-            if name in table or name in self._taken:
-                raise InputError(f"a learner returns the column {name!r}, and that name is taken")
-            table[name] = column[:, shown].ravel()
+            _refuse_taken(name, {*table, *self._taken}, "a learner returns")
+            table[name] = self._view.by_real_state(column)[:, shown].ravel()
         return table
 
-    def _own_table(self, name: str, table: Mapping[str, Any]) -> Table:
-        columns = {column: np.array(values) for column, values in table.items()}
-        shapes = {values.shape for values in columns.values()}
-        if len(shapes) != 1 or len(shapes.pop()) != 1:
-            raise InputError(f"the columns of the table {name!r} must be flat and of one length")
-        for column in columns:
-            if column in ("run", "source") or (
-                "learner" in columns and column != "learner" and column in self._taken
-            ):
-                raise InputError(f"the table {name!r} has a column {column!r}; that name is taken")
-        return {c: v if v.dtype.kind in "biuf" else v.astype(object) for c, v in columns.items()}
 
-
-@kernel
-def _mark_diverged(
-    values: Floats, scales: Floats, returns: float, now: int, diverged_at: Array
-) -> None:
-    for learner in range(len(values)):
-        scale = max(scales[learner], returns)
-        limit = DIVERGENCE * (scale if scale > 0.0 else 1.0)
-        wild = False
-        for state in range(values.shape[1]):
-            wild |= not abs(values[learner, state]) <= limit
-        if wild:
-            diverged_at[learner] = min(diverged_at[learner], now)
+def _refuse_taken(column: object, taken: Collection[str], whose: str) -> None:
+    if not isinstance(column, str) or column.startswith("_"):
+        raise InputError(f"{whose} the column {column!r}; a name must be text, with no _ in front")
+    if column in taken:
+        raise InputError(f"{whose} the column {column!r}, and that name is taken")

@@ -1,22 +1,27 @@
 """Turns learner specs into one run's instances, with twins where they may stand in."""
 
 import functools
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
 from rlsim import registry
-from rlsim.arrays import Floats, Ints, Mask, aligned_zeros
+from rlsim.arrays import Floats, Ints, Mask, Table, aligned_zeros
 from rlsim.errors import InputError
 from rlsim.events import Run
 from rlsim.plugin import Learner, Twin
 from rlsim.specs import Spec
-from rlsim.states import States
+from rlsim.streams.view import View
 from rlsim.wiring import hooks
 from rlsim.wiring.audience import Audience
+from rlsim.wiring.initial import initial_table
+from rlsim.wiring.returned import checked_tables, joined, tagged
 from rlsim.wiring.tables import Tables
+
+_Start: TypeAlias = float | Floats | None
 
 
 @attrs.frozen(eq=False)
@@ -41,10 +46,12 @@ class Lineup:
     @classmethod
     def of(cls, specs: Sequence[Spec[Learner]], run: Run) -> "Lineup":
         """Seat the learners, after each has accepted the run."""
+        if run.problem.seen_as is not None:
+            run = attrs.evolve(run, problem=View(run.problem).problem)
         classes = tuple(dict.fromkeys(spec.plugin for spec in specs))
         subscribed = hooks.subscriptions(classes)
         wrapped = any(each.wrapper for hook in hooks.PLAIN_HOOKS for each in subscribed[hook])
-        twins = {cls: registry.twin_for(cls) for cls in classes if run.compiled and not wrapped}
+        twins = {cls: _twin_for(cls) for cls in classes if run.compiled and not wrapped}
         groups: dict[object, list[int]] = {}
         for row, spec in enumerate(specs):
             _accept(spec, run)
@@ -68,17 +75,23 @@ class Lineup:
 
 
 class Team:
-    """One run's learners."""
+    """One run's learners.
 
-    def __init__(self, lineup: Lineup, run: Run) -> None:
-        self.lineup, self._shape = lineup, (len(lineup.specs), run.n_states)
+    All start from `initial` if it is given. Those with none of their own start from `inherited`.
+    """
+
+    def __init__(
+        self, lineup: Lineup, run: Run, initial: _Start = None, inherited: _Start = None
+    ) -> None:
+        self.lineup, self.run, self._shape = lineup, run, (len(lineup.specs), run.n_states)
         self._tables = Tables([len(seat.rows) for seat in lineup.seats], run.n_states)
         self._given = [
             block if seat.twin else block[:, 0]
             for seat, block in zip(lineup.seats, self._tables.blocks, strict=True)
         ]
         self.members = [
-            _build(seat, run, table) for seat, table in zip(lineup.seats, self._given, strict=True)
+            _build(seat, run, table, initial, inherited)
+            for seat, table in zip(lineup.seats, self._given, strict=True)
         ]
         self.audience = Audience(self.members, [_label(seat) for seat in lineup.seats], run.index)
 
@@ -93,12 +106,37 @@ class Team:
         tables.setflags(write=False)
         return tables
 
-    def finish(self, run: Run) -> None:
-        """End the run for each learner's children, then for the learners."""
-        for member in self.members:
-            for children in vars(member).get("_rlsim_children", ()):
-                children.finish()
-        self.audience.announce("on_run_end", run)
+    def informed(self) -> Mask:
+        """Shaped [learner, state]: where each learner says that the data has told it something."""
+        masks = np.empty(self._shape, bool)
+        for seat, member in zip(self.lineup.seats, self.members, strict=True):
+            masks[seat.rows] = member.informed_states()
+        return masks
+
+    def finish(self, run: Run) -> dict[str, Table]:
+        """End the run for each learner's children, then for the learners. Return their tables."""
+        seats = self.lineup.seats
+        returns = [
+            (seat, children.finish())
+            for seat, member in zip(seats, self.members, strict=True)
+            for children in vars(member).get("_rlsim_children", ())
+        ]
+        for position, returned in self.audience.announce("on_run_end", run):
+            if position is None:
+                raise InputError(
+                    "a learner's wrapper of on_run_end hides whose tables are whose; "
+                    "make it a plain hook"
+                )
+            seat = seats[position]
+            lanes = len(seat.rows) if seat.twin else None
+            returns.append((seat, checked_tables(returned, seat.spec.label, lanes)))
+        owned = [
+            (row, name, tagged(table, "learner", row, lane))
+            for seat, tables in returns
+            for name, table in tables.items()
+            for lane, row in enumerate(seat.rows)
+        ]
+        return joined(each[1:] for each in sorted(owned, key=operator.itemgetter(0)))
 
     def reports(self) -> dict[tuple[str, bool], Floats]:
         """The learners' own columns, by name and by whether they have a value for each state."""
@@ -125,10 +163,14 @@ def _accept(spec: Spec[Learner], run: Run) -> None:
             f"{spec.label} would learn the behaviour's values, not the policy's: "
             "off-policy runs need a learner with uses_rho = True"
         )
+    table = getattr(spec.plugin, "values", None)
+    if isinstance(table, property) and table.fset is None:
+        raise InputError(
+            f"{spec.label}: its property values needs a @values.setter, to take the initial table"
+        )
     try:
-        initial = spec.prototype.initial
-        if not isinstance(initial, int | float) and run.n_states:
-            _initial_table(initial, run.states, strict=True)
+        if run.n_states:
+            initial_table(spec.prototype.initial, run.states, strict=True)
         spec.prototype.accept(run)
     except InputError as error:
         raise InputError(f"{spec.label}: {error}") from None
@@ -150,38 +192,35 @@ def _identity(value: object) -> object:
     return id(value)
 
 
-def _build(seat: Seat, run: Run, values: Floats) -> Any:
+def _twin_for(learner: type[Learner]) -> type[Twin] | None:
+    """The learner's twin, unless that would leave out what the learner reports."""
+    twin = registry.twin_for(learner)
+    if twin is None:
+        return None
+    own, twins = hooks.subscriptions([learner]), hooks.subscriptions([twin])
+    return twin if all(twins[hook] or not own[hook] for hook in hooks.REPORTING_HOOKS) else None
+
+
+def _build(seat: Seat, run: Run, values: Floats, initial: _Start, inherited: _Start) -> Any:
     member: Any
     if seat.twin is None:
         member = seat.spec.build()
     else:
         member = seat.twin()
         member.learner, member.alphas = seat.spec.prototype, seat.alphas
-    initial = seat.spec.prototype.initial
+    if initial is None and "initial" not in seat.spec.given:
+        initial = inherited
     values.T[:] = (
-        initial if isinstance(initial, int | float) else _initial_table(initial, run.states)
+        initial_table(seat.spec.prototype.initial, run.states) if initial is None else initial
     )
-    member.values, member.gamma = values, run.gamma
+    member.gamma, member._rlsim_initial = run.gamma, values
     member.seed_sequence = functools.partial(_seed_sequence, seat.spec, run)
+    member.values = values
     return member
 
 
 def _seed_sequence(spec: Spec[Learner], run: Run) -> np.random.SeedSequence:
     return np.random.SeedSequence(run.seed, spawn_key=(run.index, 1, spec.key))
-
-
-def _initial_table(initial: Mapping[Any, float], states: States, *, strict: bool = False) -> Floats:
-    """Labels that the table lacks are an error if `strict`: a run may just not have met them."""
-    table = np.zeros(len(states))
-    plain = states if states.actions is None else States(states.labels)
-    for label, value in initial.items():
-        if not (isinstance(value, int | float | np.number) and np.isfinite(value)):
-            raise InputError(f"the initial value of {label!r} must be a finite number")
-        if label in states:
-            table[states.index(label)] = value
-        elif strict or label in plain:
-            table.reshape(len(plain), -1)[plain.index(label)] = value
-    return table
 
 
 def _label(seat: Seat) -> str:

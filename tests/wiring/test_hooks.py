@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,18 @@ def plugin(base, **methods):
 
 def yielding(self):
     yield
+
+
+async def awaited(self):
+    pass
+
+
+def passing_on(function):
+    return functools.wraps(function)(lambda *given: function(*given))
+
+
+def assigning(self):
+    self.on_episode_end = lambda: None
 
 
 @pytest.mark.parametrize(
@@ -39,6 +53,18 @@ def yielding(self):
         ),
         ({"on_transitions": rlsim.hookimpl(lambda self: None)}, "each step twice"),
         ({"on_run_end": rlsim.hookimpl(yielding)}, "wrapper=True"),
+        ({"on_run_start": rlsim.hookimpl(awaited)}, "never awaited"),
+        ({"on_transition": rlsim.hookimpl(passing_on(yielding))}, "never runs"),
+        ({"on_run_end": staticmethod(lambda: None)}, "put @rlsim.hookimpl"),
+        ({"on_run_ends": classmethod(lambda cls: None)}, "rename it on_run_end"),
+        ({"on_run_end": rlsim.hookimpl(staticmethod(lambda self: None))}, r"def on_run_end\(run\)"),
+        ({"on_run_end": rlsim.hookimpl(lambda self, *, run: None)}, "cannot take the argument"),
+        ({"on_run_end": functools.partialmethod(lambda self, x: None, 1)}, "not a method"),
+        ({"on_run_end": rlsim.hookimpl(functools.partial(print))}, "not a method"),
+        ({"on_run_end": functools.cache(rlsim.hookimpl(lambda self: None))}, "not a method"),
+        ({"x": property(rlsim.hookimpl(specname="on_run_end")(lambda self: 0))}, "not a method"),
+        ({"on_run_start": rlsim.hookimpl(assigning)}, "assigns self.on_episode_end"),
+        ({"values": property(lambda self: 0)}, "needs a @values.setter"),
         (
             {"on_checkpoint": rlsim.hookimpl(lambda self: {"x": [1, 2]})},
             "one number for each state",
@@ -107,3 +133,55 @@ def test_events_are_read_only():
             recorders=plugin(rlsim.Recorder, on_checkpoint=rlsim.hookimpl(meddle)),
             episodes=1,
         )
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("mark_above", [False, True])
+def test_static_class_and_decorated_methods_are_hooks(mark_above, wrapped):
+    def marked(kind, function):
+        return rlsim.hookimpl(kind(function)) if mark_above else kind(rlsim.hookimpl(function))
+
+    heard = []
+    mine = plugin(
+        rlsim.Learner,
+        on_run_start=marked(passing_on, lambda self, run: heard.append(run.gamma)),
+        on_transition=marked(staticmethod, lambda transition: heard.append(transition.reward)),
+        on_episode_end=marked(classmethod, lambda cls, episode: heard.append(cls.__name__)),
+    )
+    wrapper = rlsim.hookimpl(wrapper=True)(lambda self: (yield))
+    other = plugin(rlsim.Learner, on_transition=wrapper, on_episode_end=wrapper)
+    rlsim.run(log_of("A 7 end"), [mine, *[other] * wrapped])
+    assert heard == [1, 7, "Mine"]
+
+
+def test_an_override_needs_the_mark_whatever_its_name():
+    base = plugin(MyTD, other=rlsim.hookimpl(specname="on_run_end")(lambda self: None))
+    with refused("Mine.other is never called"):
+        rlsim.run(log_of("A 1 end"), plugin(base, other=lambda self: None))
+
+
+class Mean(rlsim.Learner):
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.sums, self.count = self.prior.copy(), 1
+        self.child = rlsim.Child(self, "td0", run)
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        self.sums[transition.state] += transition.reward
+        self.count += 1
+
+    @property
+    def values(self):
+        return self.sums / self.count
+
+    @values.setter
+    def values(self, initial):
+        self.prior = initial.copy()
+
+
+@pytest.mark.parametrize(
+    "learner", [Mean(initial=3), rlsim.learner("ensemble", members=[Mean], initial=3)]
+)
+def test_a_values_property_is_not_read_before_on_run_start(learner):
+    close(table(log_of("A 7 end"), learner), (3 + 7) / 2)

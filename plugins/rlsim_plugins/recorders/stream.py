@@ -24,6 +24,8 @@ class Stream(rlsim.Recorder):
             run.states,
             run.problem.actions,
         )
+        if run.problem.seen_as is not None:
+            states = attrs.evolve(states, labels=run.problem.seen_as)
         order = np.arange(len(steps))
         table = {
             "episode": np.searchsorted(steps.ends, order, side="right") + 1,

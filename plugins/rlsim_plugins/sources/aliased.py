@@ -1,9 +1,8 @@
-import functools
-from collections.abc import Hashable, Iterator, Mapping
+import itertools
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
 
 import attrs
-import numpy as np
 
 import rlsim
 
@@ -12,7 +11,7 @@ import rlsim
 class Aliased(rlsim.Source):
     """Another source, with some states made to look alike, so that the stream is not Markov.
 
-    The true value of a look is the mean of its states' values, weighted by their visits.
+    Learners keep one value for each look, and are scored on each real state that has that look.
     """
 
     example: ClassVar[Mapping[str, Any]] = {"source": "random-walk", "width": 3}
@@ -35,46 +34,12 @@ class Aliased(rlsim.Source):
 
     def problem(self, task: rlsim.Task) -> rlsim.Problem:
         inner: rlsim.Problem = self.source.problem(task)
-        if inner.model is None or inner.behaviour is None or inner.true_values is None:
-            raise rlsim.InputError("only a source with a model can be aliased")
-        labels, look = self.looks(inner)
-        chain = rlsim.MarkovChain(inner.model, inner.behaviour)
-        share = chain.visits(inner.model.start * inner.start, inner.time_limit) * inner.reachable
-
-        def summed(by_state: rlsim.Array) -> rlsim.Array:
-            return np.bincount(look, by_state, len(labels))
-
-        seen = summed(share) > 0
-        weighted = summed(share * np.where(inner.reachable, inner.true_values, 0.0))
-        return attrs.evolve(
-            inner,
-            stream=functools.partial(_relabelled, inner, look),
-            states=rlsim.States(labels),
-            terminal=summed(~inner.terminal) == 0,
-            reachable=seen,
-            start=summed(inner.start) > 0,
-            true_values=np.divide(weighted, summed(share), out=weighted * np.nan, where=seen),
-            model=None,
-            policy=None,
-            behaviour=None,
-        )
-
-    def looks(self, inner: rlsim.Problem) -> tuple[list[Hashable], rlsim.Ints]:
-        """The labels that are seen, and which of them each state shows."""
-        shown = list(inner.states)
-        for label, seen_as in (self.alias or {}).items():
-            shown[inner.states.index(label)] = seen_as
+        if not len(inner.states):
+            raise rlsim.InputError("only a source that lists its states can be aliased")
+        states = list(inner.states) if inner.seen_as is None else inner.seen_as.tolist()
+        looks = rlsim.States(dict.fromkeys(states))  # the source may itself be aliased
+        renamed = {looks[looks.index(label)]: new for label, new in (self.alias or {}).items()}
         if self.width:
-            acting = np.flatnonzero(~inner.terminal)
-            for rank, state in enumerate(acting):
-                shown[state] = shown[acting[rank - rank % self.width]]
-        numbers: dict[Hashable, int] = {}
-        look = np.array([numbers.setdefault(label, len(numbers)) for label in shown])
-        return list(numbers), look
-
-
-def _relabelled(
-    inner: rlsim.Problem, look: rlsim.Ints, rng: np.random.Generator
-) -> Iterator[rlsim.Transitions]:
-    for batch in inner.stream(rng):
-        yield batch.replace(state=look[batch.state], next_state=look[batch.next_state])
+            acting = list(dict.fromkeys(itertools.compress(states, ~inner.terminal)))
+            renamed = {label: acting[i - i % self.width] for i, label in enumerate(acting)}
+        return attrs.evolve(inner, seen_as=[renamed.get(label, label) for label in states])

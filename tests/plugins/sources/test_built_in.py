@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rlsim
-from tests.helpers import close, identical, learned, refused
+from tests.helpers import MyTD, close, identical, learned, refused
 
 
 def test_garnet_has_the_shape_asked_for():
@@ -50,25 +50,50 @@ def test_finite_decks_are_dealt_without_replacement():
         rlsim.solve(rlsim.source("blackjack", decks=1))
 
 
-def test_aliased_truth_is_weighted_by_visits():
+def test_one_value_for_the_whole_walk_is_scored_on_every_state():
+    class Worst(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_checkpoint(self, checkpoint):
+            errors = np.abs(checkpoint.values - checkpoint.true_values) * checkpoint.scored
+            return {"worst": errors.max(axis=1)}
+
+    one = rlsim.source("aliased", source="random-walk", width=19)
+    frozen = rlsim.learner("td0", alpha=0)
+    result = rlsim.run(one, frozen, episodes=500, runs=2, recorders=["weighted-rmse", Worst])
+    final, truth = result.metrics.iloc[-1], np.arange(-9, 10) / 10
+    close(final[["rmse", "worst"]].tolist(), [0.3**0.5, 0.9])  # 0.548
+    close(result.bias_variance()["mse"], 0.3)
+    visits = 1 - np.abs(truth)  # from the centre, they fall off in a straight line
+    close(final["weighted_rmse"], np.average(truth**2, weights=visits) ** 0.5, 0.02)
+
+
+def test_a_look_has_one_value_which_monte_carlo_weights_by_visits():
     # From the centre of 5 states the visits are 1, 2, 3, 2, 1, and the values 1/6 … 5/6.
     walk = rlsim.source("random-walk", states=5, left_reward=0)
-    result = rlsim.run(
-        rlsim.source("aliased", source=walk, alias={1: "x", 4: "x"}), "mc", episodes=20_000
-    )
-    values = result.values.set_index("state")
-    assert values.index.tolist() == ["x", 2, 3, 5]
-    close(values["true_value"], [(1 + 2 * 4) / 18, 2 / 6, 3 / 6, 5 / 6])
-    close(values["value"], values["true_value"], 0.015)
+    source = rlsim.source("aliased", source=walk, alias={1: "x", "4": "x"})
+    result = rlsim.run(source, "mc", episodes=20_000, recorders="stream")
+    assert result.values["seen_as"].tolist() == ["x", 2, 3, "x", 5]
+    close(result.values["true_value"], np.arange(1, 6) / 6)
+    close(result.values["value"], [0.5, 2 / 6, 3 / 6, 0.5, 5 / 6], 0.015)
+    assert set(result.tables["stream"]["state"]) == {"x", 2, 3, 5}
 
 
-@pytest.mark.parametrize(("limit", "share"), [(None, 1 / 3), (2, 0.75)])
-def test_aliased_truth_on_continuing_and_cut_streams(limit, share):
-    two = rlsim.source(
-        "model", transitions=[[0.5, 0.5], [0.25, 0.75]], rewards=[1, 0], start=0, time_limit=limit
-    )
-    values = rlsim.run(rlsim.source("aliased", source=two, width=2), "td0", steps=1, gamma=0).values
-    close(values["true_value"], [share], 1e-5)
+@pytest.mark.parametrize("hook", ["on_transition", "on_episode_end", "on_transitions"])
+@pytest.mark.parametrize("predict", ["v", "q"])
+def test_learners_see_looks_alone_however_the_run_is_watched(hook, predict):
+    class Counts(MyTD):
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            return {"size": len(self.values), "own": self.values}
+
+    watcher = type("Watcher", (rlsim.Recorder,), {hook: rlsim.hookimpl(lambda self: None)})
+    pairs = rlsim.source("aliased", source=rlsim.source("random-walk", states=4), width=2)
+    one, width = rlsim.source("aliased", source=pairs, width=2), 1 + (predict == "q")
+    result = rlsim.run(one, Counts(initial={1: 5}), episodes=3, recorders=watcher, predict=predict)
+    assert set(result.metrics["size"]) == {3 * width}  # with the two ends
+    assert result.values["value"].nunique() == width
+    assert result.values["value"].between(2, 5, inclusive="neither").all()
+    close(result.values["own"], result.values["value"])
 
 
 class Place(enum.Enum):
