@@ -1,6 +1,7 @@
 """Step sizes: constant, decaying, and a default that adapts to each state's horizon."""
 
 import functools
+import math
 
 import attrs
 import numpy as np
@@ -10,8 +11,9 @@ from numba.extending import register_jitable
 from rlsim.arrays import Floats
 from rlsim.plugin import Learner
 
-_DECAY, _COUNT, _HORIZON = range(3)
+_DECAY, _COUNT, _HORIZON, _UNIT = range(4)
 _ADAPTIVE = -1.0
+_LARGEST_LOG = 700.0  # exp overflows soon after
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
@@ -23,6 +25,7 @@ def step_scale(
     rho: float = 1.0,
     lam: float = 0.0,
     replacing: bool = False,
+    log_rho: float | None = None,
 ) -> float:
     """Count an update of `state`, and return the factor by which to multiply alpha.
 
@@ -34,16 +37,22 @@ def step_scale(
     where H, the number of updates that a target leans on, is itself learned by TD. Off-policy,
     an update counts `rho` times, which keeps rho times the default step within 1.
     Kernels and plain Python both call this.
+
+    A product of many ratios can leave the range of floats. Give its logarithm as `log_rho`, in
+    place of `rho`, and the factor comes back already multiplied by the product.
     """
+    gain = 1.0
+    if log_rho is not None:
+        rho, gain = _in_units(schedule, state, log_rho)
     if len(schedule) == 0:
-        return 1.0
-    if rho == 0.0:
+        return gain
+    if rho < 1e-300:  # 1 / rho would overflow
         return 0.0
     before = schedule[state, _COUNT]
     count = before + rho
     schedule[state, _COUNT] = count
     if schedule[state, _DECAY] != _ADAPTIVE:
-        return float(count ** -schedule[state, _DECAY])
+        return float(gain * count ** -schedule[state, _DECAY])
     horizon = schedule[state, _HORIZON]
     c = (2.0 * horizon - 1.0) * rho
     reached = 1.0 + weight * schedule[bootstrap, _HORIZON]
@@ -53,7 +62,27 @@ def step_scale(
     # Revisits shrink what a replacing trace learns, so its step must fall more slowly.
     if replacing and lam > 0.0:
         scale = max(scale, min(count**-0.6, 1.0 / rho))
-    return float(scale)
+    return float(gain * scale)
+
+
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+def _in_units(schedule: Floats, state: int, log_rho: float) -> tuple[float, float]:
+    """A state counts in units of its heaviest update, so that no count overflows or vanishes.
+
+    Returns the ratio in those units, and the ratio's share of the step.
+    """
+    if len(schedule) == 0:
+        return 1.0, math.exp(min(log_rho, _LARGEST_LOG)) if log_rho else 1.0
+    unit, count, decay = schedule[state, _UNIT], schedule[state, _COUNT], schedule[state, _DECAY]
+    if log_rho == 0.0 and unit == 0.0:
+        return 1.0, 1.0
+    if log_rho > (unit if count else -math.inf):
+        schedule[state, _COUNT] = count * math.exp(unit - log_rho) if count else 0.0
+        schedule[state, _UNIT] = unit = log_rho
+    rho = math.exp(log_rho - unit)
+    if decay == _ADAPTIVE:  # the default step is the same in any unit
+        return rho, rho
+    return rho, rho * math.exp(min(unit * (1.0 - decay), _LARGEST_LOG))
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -78,16 +107,19 @@ class ScheduledLearner(Learner):
         rho: float = 1.0,
         lam: float = 0.0,
         replacing: bool = False,
+        log_rho: float | None = None,
     ) -> float:
         """Count an update of `state`, and return its step size. See `step_scale`."""
-        scale: float = step_scale(self._schedule, state, weight, bootstrap, rho, lam, replacing)
+        scale: float = step_scale(
+            self._schedule, state, weight, bootstrap, rho, lam, replacing, log_rho
+        )
         return scale if self.alpha is None else self.alpha * scale
 
     def new_schedule(self, n_states: int) -> Floats:
         """The memory that `step_scale` works on, for a twin to hand to its kernel."""
         if not (self.adaptive or self.decay):
-            return np.empty((0, 3))
-        return np.full((n_states, 3), (self.decay or _ADAPTIVE, 0.0, 1.0))
+            return np.empty((0, 4))
+        return np.full((n_states, 4), (self.decay or _ADAPTIVE, 0.0, 1.0, 0.0))
 
     @functools.cached_property
     def _schedule(self) -> Floats:

@@ -6,6 +6,7 @@ from attrs import validators
 
 import rlsim
 from rlsim_plugins.learners.returns import discounted_sum, discounted_sums, window
+from rlsim_plugins.learners.weights import Evidence, log_weights
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -25,6 +26,7 @@ class MonteCarlo(rlsim.ScheduledLearner):
         self.waiting: list[rlsim.Transition] = []
         self.seen: set[int] = set()
         self.time = 0  # of the oldest waiting step, within its episode
+        self.evidence = Evidence(self, run.n_states, ordinary=self.weighting == "ordinary")
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
@@ -44,18 +46,27 @@ class MonteCarlo(rlsim.ScheduledLearner):
             self.complete_oldest(1)
         self.waiting, self.seen, self.time = [], set(), 0
 
+    @rlsim.hookimpl
+    def on_run_end(self) -> None:
+        self.evidence.refuse_if_none()
+
     def complete_oldest(self, count: int) -> None:
-        last_state = self.waiting[-1].next_state
-        estimate = self.values[last_state]
+        v, last_state = self.values, self.waiting[-1].next_state
+        estimate = v[last_state]
+        largest_step = max(self.alpha or 1.0, 1.0)  # no weight carries a value past its target
         sums = discounted_sums(self.waiting) if count > 1 else [discounted_sum(self.waiting)]
+        weighs = any(t.rho != 1 for t in self.waiting)
+        logs = iter(log_weights(self.waiting) if weighs else ())
         for t, (rewards, discount, rho) in zip(self.waiting[:count], sums, strict=False):
+            log_rho = next(logs, 0.0)
             if self.time <= self.last_start and (self.visit == "every" or t.state not in self.seen):
+                self.evidence.note(t.state, log_rho)
                 weight = 0.0 if self.horizon else discount
                 target = rewards + weight * estimate
                 if self.weighting == "ordinary":
-                    target, rho = rho * target, 1.0
-                alpha = self.step_size(t.state, weight, last_state, rho)
-                self.values[t.state] += alpha * rho * (target - self.values[t.state])
+                    target, log_rho = rho * target, 0.0
+                alpha = self.step_size(t.state, weight, last_state, log_rho=log_rho)
+                v[t.state] += min(alpha, largest_step) * (target - v[t.state])
             self.seen.add(t.state)
             self.time += 1
         del self.waiting[:count]
@@ -68,6 +79,9 @@ class MonteCarlo(rlsim.ScheduledLearner):
             # Of later windows only those that terminate early would be seen: a biased sample.
             return run.problem.time_limit - self.horizon
         return sys.maxsize
+
+    def informed_states(self) -> rlsim.Mask:
+        return self.evidence.informed
 
     def scored_states(self, run: rlsim.Run) -> rlsim.Mask:
         return run.problem.start if self.visit == "start" else run.problem.reachable

@@ -4,6 +4,7 @@ import attrs
 
 import rlsim
 from rlsim_plugins.learners.returns import discounted_sum
+from rlsim_plugins.learners.weights import Evidence, log_weights
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -17,6 +18,7 @@ class NStep(rlsim.ScheduledLearner):
     @rlsim.hookimpl
     def on_run_start(self) -> None:
         self.waiting: collections.deque[rlsim.Transition] = collections.deque()
+        self.evidence = Evidence(self, len(self.values))
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
@@ -28,9 +30,18 @@ class NStep(rlsim.ScheduledLearner):
         elif len(self.waiting) == self.n:
             self.update_oldest(estimate)
 
+    @rlsim.hookimpl
+    def on_run_end(self) -> None:
+        self.evidence.refuse_if_none()
+
     def update_oldest(self, estimate: float) -> None:
         rewards, discount, rho = discounted_sum(self.waiting)
+        log_rho = 0.0 if rho == 1 else log_weights(self.waiting)[0]
         last_state = self.waiting[-1].next_state
         state = self.waiting.popleft().state
-        alpha = self.step_size(state, discount, last_state, rho)
-        self.values[state] += alpha * rho * (rewards + discount * estimate - self.values[state])
+        self.evidence.note(state, log_rho)
+        alpha = self.step_size(state, discount, last_state, log_rho=log_rho)
+        self.values[state] += alpha * (rewards + discount * estimate - self.values[state])
+
+    def informed_states(self) -> rlsim.Mask:
+        return self.evidence.informed

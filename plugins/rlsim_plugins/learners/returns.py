@@ -25,7 +25,7 @@ def discounted_sums(steps: Sequence[rlsim.Transition]) -> Iterator[tuple[float, 
     sums = [(0.0, 1.0, 1.0)]
     for t in reversed(steps):
         rewards, discount, rho = sums[-1]
-        sums.append((t.reward + t.discount * rewards, t.discount * discount, t.rho * rho))
+        sums.append((t.reward + t.discount * rewards, t.discount * discount, t.rho and t.rho * rho))
     return reversed(sums[1:])
 
 

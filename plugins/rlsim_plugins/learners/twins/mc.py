@@ -18,5 +18,6 @@ class MonteCarloTwin(ReturnsTwin):
             bootstraps=mc.horizon is None,
             drop_cut=mc.drop_cut,
             ordinary=mc.weighting == "ordinary",
+            capped=True,
             first_visit=mc.visit == "first",
         )

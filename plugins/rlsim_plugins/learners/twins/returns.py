@@ -7,6 +7,7 @@ import numpy as np
 import rlsim
 from rlsim import Array, Floats
 from rlsim_plugins.learners.twins.backlog import Backlog
+from rlsim_plugins.learners.weights import Evidence, log_ratio
 
 _RULE = np.dtype(
     [
@@ -15,9 +16,12 @@ _RULE = np.dtype(
         ("last_start", np.int64),  # no return is used from later in an episode
         ("time", np.int64),  # of the oldest open step, within its episode
         ("episode", np.int64),
+        ("returns", np.int64),  # as in `Evidence`
+        ("least", np.float64),
         ("bootstraps", np.bool_),
         ("drop_cut", np.bool_),
         ("ordinary", np.bool_),
+        ("capped", np.bool_),  # no weight carries a value past its target
     ],
     align=True,
 )
@@ -36,10 +40,16 @@ class ReturnsTwin(rlsim.Twin):
         bootstraps: bool = True,
         drop_cut: bool = False,
         ordinary: bool = False,
+        capped: bool = False,
         first_visit: bool = False,
     ) -> None:
+        # A parent may add ratios of its own.
+        weighs = run.problem.off_policy or run.nested
+        self.evidence = Evidence(self.learner, run.n_states, ordinary=ordinary) if weighs else None
+        least = self.evidence.least if self.evidence else 0.0
         self.rule = np.array(
-            [(span, count, last_start, 0, 1, bootstraps, drop_cut, ordinary)], _RULE
+            [(span, count, last_start, 0, 1, 0, least, bootstraps, drop_cut, ordinary, capped)],
+            _RULE,
         )
         self.seen_in = np.zeros(run.n_states if first_visit else 0, np.int64)
         self.schedule = self.learner.new_schedule(run.n_states)
@@ -47,12 +57,28 @@ class ReturnsTwin(rlsim.Twin):
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
-        backlog = self.backlog
+        backlog, first = self.backlog, self.evidence.first if self.evidence else None
         steps = backlog.followed_by(batch.rows)
         done = _learn(
-            self.values, self.alphas, self.schedule, self.rule, self.seen_in, steps, backlog.size
+            self.values,
+            self.alphas,
+            self.schedule,
+            self.rule,
+            self.seen_in,
+            first,
+            steps,
+            backlog.size,
         )
         backlog.keep(steps, done)
+
+    @rlsim.hookimpl
+    def on_run_end(self) -> None:
+        if self.evidence:
+            self.evidence.returns = self.rule["returns"][0]
+            self.evidence.refuse_if_none()
+
+    def informed_states(self) -> rlsim.Mask | bool:
+        return self.evidence is None or self.evidence.informed
 
 
 @rlsim.kernel
@@ -62,6 +88,7 @@ def _learn(
     schedule: Floats,
     rules: Array,
     seen_in: Array,
+    first: Array | None,
     steps: Array,
     begin: int,
 ) -> int:
@@ -69,18 +96,20 @@ def _learn(
 
     A window's sum is kept in two parts, so that nothing is ever subtracted or divided: `folded`
     holds the sums from each step up to `split`, and the `tail` runs from there to the present.
+    `first` is that of `Evidence`. Where it is None, numba compiles the kernel without weights.
     """
     rule = rules[0]
     span, count, time = rule.span, rule.count, rule.time
     folded = np.empty((min(span, len(steps)), 3))
     estimate = np.empty(len(alphas))
     oldest = base = split = 0
-    tail_rewards, tail_discount, tail_rho = 0.0, 1.0, 1.0
+    tail_rewards, tail_discount, tail_log = 0.0, 1.0, 0.0
     for now in range(begin, len(steps)):
         t = steps[now]
         tail_rewards += tail_discount * t.reward
         tail_discount *= t.discount
-        tail_rho *= t.rho
+        if first is not None:
+            tail_log += log_ratio(t.rho)
         ends, full = t.terminated or t.truncated, now + 1 - oldest == span
         if not (ends or full):
             continue
@@ -90,16 +119,15 @@ def _learn(
 
         if oldest + due > split:
             base, split = oldest, now + 1
-            rewards, discount, rho = 0.0, 1.0, 1.0
+            rewards, discount, log_rho = 0.0, 1.0, 0.0
             for i in range(now, oldest - 1, -1):
                 rewards = steps[i].reward + steps[i].discount * rewards
-                discount, rho = steps[i].discount * discount, steps[i].rho * rho
-                folded[i - base, 0], folded[i - base, 1], folded[i - base, 2] = (
-                    rewards,
-                    discount,
-                    rho,
-                )
-            tail_rewards, tail_discount, tail_rho = 0.0, 1.0, 1.0
+                discount *= steps[i].discount
+                folded[i - base, 0], folded[i - base, 1] = rewards, discount
+                if first is not None:
+                    log_rho += log_ratio(steps[i].rho)
+                    folded[i - base, 2] = log_rho
+            tail_rewards, tail_discount, tail_log = 0.0, 1.0, 0.0
 
         last_state = t.next_state
         for j in range(len(alphas)):
@@ -114,13 +142,26 @@ def _learn(
                 seen_in[state] = rule.episode
             rewards = folded[i - base, 0] + folded[i - base, 1] * tail_rewards
             weight = folded[i - base, 1] * tail_discount if rule.bootstraps else 0.0
-            rho = folded[i - base, 2] * tail_rho
-            gain, rho = (rho, 1.0) if rule.ordinary else (1.0, rho)
-            scale = rho * rlsim.step_scale(schedule, state, weight, last_state, rho)
-            rewards, weight = gain * rewards, gain * weight
+            if first is None:
+                scale = rlsim.step_scale(schedule, state, weight, last_state)
+            else:
+                log_rho = folded[i - base, 2] + tail_log
+                rule.returns += 1
+                if not first[state] and log_rho > rule.least:
+                    first[state] = rule.returns
+                if rule.ordinary:
+                    scale, rho = (
+                        rlsim.step_scale(schedule, state, weight, last_state),
+                        np.exp(log_rho),
+                    )
+                    rewards, weight = rho * rewards, rho * weight
+                else:
+                    scale = rlsim.step_scale(schedule, state, weight, last_state, log_rho=log_rho)
             for j in range(len(alphas)):
-                error = rewards + weight * estimate[j] - values[state, j]
-                values[state, j] += alphas[j] * scale * error
+                alpha = alphas[j] * scale
+                if first is not None:
+                    alpha = min(alpha, max(alphas[j], 1.0) if rule.capped else np.inf)
+                values[state, j] += alpha * (rewards + weight * estimate[j] - values[state, j])
 
         oldest, time = (now + 1, 0) if ends else (oldest + due, time + due)
         rule.episode += ends
