@@ -60,16 +60,24 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
     for name in shown:
         if name in bounded:
             rows = frame[[name, f"{name}_low", f"{name}_high"]].astype(float).to_numpy().tolist()
-            best = (
-                frame[name].astype(float).min() if name in _ERRORS and len(frame) > 1 else math.inf
-            )
-            best = math.inf if name == "difference" and best >= 0 else best
-            column = [_estimate(m, low, high, style, m == best < math.inf) for m, low, high in rows]
+            bold = _lowest(frame, name)
+            column = [
+                _estimate(mean, low, high, style, best)
+                for (mean, low, high), best in zip(rows, bold, strict=True)
+            ]
         else:
             column = [_cell(value, style) for value in frame[name]]
         columns.append(column)
     headings = [style.text(str(name)) for name in shown]
     return pd.DataFrame(dict(enumerate(columns)), dtype=object).set_axis(headings, axis="columns")
+
+
+def _lowest(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
+    """The rows with the lowest error of their problem, where it has several."""
+    errors = frame[name].astype(float)
+    rivals = errors.groupby(frame["problem"].to_numpy() if "problem" in frame else lambda _: 0)
+    wins = (errors == rivals.transform("min")) & (rivals.transform("size") > 1)
+    return wins & (errors < (0 if name == "difference" else math.inf)) & (name in _ERRORS)
 
 
 def _estimate(mean: float, low: float, high: float, style: _Style, best: bool) -> str:

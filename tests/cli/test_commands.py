@@ -70,10 +70,11 @@ def test_flags_override_a_file(cli, study):
         "out",
     )
     summary = rlsim.load("out").summary()
-    assert summary["learner"].tolist() == [
-        f"7(n={n}, alpha={a})" for n in (1, 2) for a in (0.1, 0.5)
-    ]
-    assert (summary["runs"][0], rlsim.load("out").metrics["step"].max()) == (6, 4)
+    assert (
+        summary["learner"].tolist()
+        == [f"7(n={n}, alpha={a})" for n in (1, 2) for a in (0.1, 0.5)] * 2
+    )
+    assert (summary["runs"][0], rlsim.load("out").metrics["step"].max()) == (3, 4)
 
 
 def test_each_run_gets_a_folder_of_its_own(cli):
@@ -267,3 +268,14 @@ def test_help_imports_nothing_heavy(cli):
     code = "import sys, rlsim.cli.main; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
     assert importlib.metadata.version("rlsim") in cli("--version")
+
+
+def test_each_reading_of_a_log_has_a_flag(cli):
+    Path("log.csv").write_text("episode,state,reward,next_state,weight\n0,a,0,b,1\n1,b,3,a,9\n")
+    command = "estimate", "log.csv", "--gamma", 0.5, "--out", "v.csv", "--overwrite"
+    assert "weight" in cli(*command, "--ends", "cut", code=2)
+    assert "10 cut" in cli(*command, "--ends", "cut", "--weight", "weight")
+    close(pd.read_csv("v.csv")["value"], [2, 4, 2, 4])
+    others = "--autoreset", "false", "--case", "keep", "--cut-rows", "step"
+    assert "2 terminated" in cli(*command, "--ends", "terminated", "--weight", False, *others)
+    close(pd.read_csv("v.csv")["value"], [0, 3, 0, 3])

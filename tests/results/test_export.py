@@ -270,3 +270,10 @@ def test_maps_hold_the_values():
         result.plot_values(x="column", y="row")
     *_, exact, _ = result.plot_values(x="column", y="row", columns="learner").axes
     close(exact.images[0].get_array().filled(0)[0], [0, -14, -20, -22])
+
+
+def test_each_problem_has_its_own_lowest_error():
+    frame = pd.DataFrame({"problem": list("aabb"), "rmse": [1.0, 2.0, 40.0, 30.0]})
+    frame = frame.assign(rmse_low=frame["rmse"] - 1, rmse_high=frame["rmse"] + 1)
+    lines = rlsim.write_table(frame, "best.md").read_text().splitlines()[2:]
+    assert ["**" in line for line in lines] == [True, False, False, True]

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -416,3 +417,11 @@ def test_sparse_entries_that_repeat():
     with refused("sparse rewards repeat an entry"):
         values(rewards=matrix(-1, -1, 0), **given)
     close(values(rewards=matrix(-1, -1, 0).tocsr(), **given), [-2])
+
+
+def test_labels_that_differ_in_case_can_be_merged():
+    rows = ["state,next_state,probability,reward,terminated", "on,ON,0.5,1,no", "on,,0.5,1,yes"]
+    Path("model.csv").write_text("\n".join(rows))
+    with refused('case="merge"'):
+        rlsim.source("model", path="model.csv")
+    close(rlsim.solve(rlsim.source("model", path="model.csv", case="merge")), [2])

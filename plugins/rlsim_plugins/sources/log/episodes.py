@@ -18,8 +18,6 @@ class Logged(NamedTuple):
     recording: rlsim.Recording
     probability: Floats | None
     """Of each step's action, under the policy that took it."""
-    cut: Mask
-    """For each episode in the log, dropped ones too, whether it was cut."""
 
 
 class Reading(NamedTuple):
@@ -64,7 +62,7 @@ def read(sheet: Sheet, roles: Roles, reading: Reading) -> Logged:
     notes += [f"{aside}: {count:,}." for aside, count in asides.items() if count]
     columns = dict(recording.columns)
     probability = columns.pop("probability", None)
-    return Logged(attrs.evolve(recording, columns=columns, notes=tuple(notes)), probability, cut)
+    return Logged(attrs.evolve(recording, columns=columns, notes=tuple(notes)), probability)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -35,6 +35,7 @@ class UserModel(rlsim.ModelSource):
     actions: Sequence[Hashable] | None = None
     data: Sequence[Any] | Any = attrs.field(default=None, repr=False)
     path: str | os.PathLike[str] | None = None
+    case: Literal["merge", "keep"] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
 
@@ -52,7 +53,7 @@ class UserModel(rlsim.ModelSource):
         for name in set(given) - {"terminal"}:
             raise rlsim.InputError(f"a table of outcomes already says what {name} would")
         sheet = open_sheet(self.data, self.path, COLUMNS, self.encoding)
-        sheet.decimal = self.decimal
+        sheet.decimal, sheet.case = self.decimal, self.case
         return from_table(sheet, self.terminal)
 
 
