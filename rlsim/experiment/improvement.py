@@ -6,14 +6,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rlsim.arrays import Floats
-from rlsim.errors import InputError
+from rlsim.errors import InputError, checked_count
 from rlsim.experiment.running import run
 from rlsim.mdp.evaluation import Values, as_series, modelled
-from rlsim.mdp.model import uniform
+from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.optimal import improvements
 from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Learner
-from rlsim.specs import as_specs
+from rlsim.specs import Spec, as_specs, sweep
+
+_EXPLORE_OFF_POLICY, _EXPLORE_ON_POLICY = 0.5, 0.2
+"""The default shares. On-policy, exploration is part of what is evaluated, so there is less."""
 
 
 class Iterate(NamedTuple):
@@ -31,7 +34,7 @@ def policy_iteration(
     episodes: int | None = None,
     steps: int | None = None,
     rounds: int = 10,
-    explore: float = 0.2,
+    explore: float | None = None,
     predict: Literal["v", "q"] = "q",
     seed: int = 0,
 ) -> Iterator[Iterate]:
@@ -48,38 +51,73 @@ def policy_iteration(
             raise InputError("episodes and steps apply only with a learner")
         exact = improvements(found.model, discount, first)
         return (Iterate(each, as_series(found.model, values)) for each, values in exact)
-    if len(as_specs(learner, Learner)) != 1:
+    specs = as_specs(learner, Learner)
+    if len(specs) != 1:
         raise InputError("policy iteration takes one learner, not a sweep")
-    if not 0 <= explore <= 1:
+    if not (explore is None or 0 <= explore <= 1):
         raise InputError(f"explore must be from 0 to 1, not {explore}")
-    if not (isinstance(rounds, int) and rounds >= 1):
-        raise InputError(f"rounds must be a whole number from 1 up, not {rounds!r}")
+    seed = checked_count("seed", seed)
+    seeds = range(seed, seed + checked_count("rounds", rounds, 1))
     start = found.policy(None, discount) if first is None else first
     budget = {"episodes": episodes, "steps": steps, "every": episodes or steps}
     keywords = budget | {"gamma": discount, "predict": predict}
-    return _learned(found, learner, start, range(seed, seed + rounds), explore, keywords)
+    return _learned(found, specs[0], start, seeds, explore, keywords)
 
 
 def _learned(
     source: ModelSource,
-    learner: Any,
+    learner: Spec[Learner],
     policy: Floats,
     seeds: range,
-    explore: float,
+    explore: float | None,
     keywords: dict[str, Any],
 ) -> Iterator[Iterate]:
-    model, by_action = source.model, keywords["predict"] == "q"
+    model, gamma = source.model, keywords["gamma"]
     for seed in seeds:
-        exploring = (1 - explore) * policy + explore * uniform(model.available)
-        rows = run(source, learner, policy=exploring, seed=seed, **keywords).values
-        table = np.full(model.shape, np.nan) if by_action else np.zeros(len(model.states))
-        states = [model.states.index(label) for label in rows["state"]]
-        if by_action:
-            actions = [model.actions.tolist().index(label) for label in rows["action"]]
-            table[states, actions] = rows["value"].where(rows["visits"] > 0)
-        else:
-            table[states] = rows["value"]
+        try:
+            exploring = _exploring(model, policy, explore, _EXPLORE_OFF_POLICY)
+            settings = keywords | {"seed": seed, "policy": policy, "behaviour": exploring}
+            table = _learned_table(source, learner, settings)
+        except InputError:  # it cannot learn off-policy, or only exploration ends the episodes
+            exploring = _exploring(model, policy, explore, _EXPLORE_ON_POLICY)
+            settings = keywords | {"seed": seed, "policy": exploring}
+            table = _learned_table(source, learner, settings)
+        if np.isinf(table).any() or np.isnan(table).all():
+            raise InputError(f"{learner.label} diverged; give it a smaller step size")
         yield Iterate(policy, as_series(model, table))
-        action_values = table if by_action else model.action_values(table, keywords["gamma"])
-        tried = np.isfinite(action_values).any(axis=1, keepdims=True)
-        policy = np.where(tried, model.greedy(action_values), policy)
+        # The same experience again, from a start that flatters no action.
+        worst = 2 * np.nanmin(table) - np.nanmax(table)
+        gloomy = sweep(learner.plugin, Learner, {**learner.given, "initial": float(worst)})[0]
+        tables = [table, _learned_table(source, gloomy, settings)]
+        if table.ndim == 1:
+            tables = [model.action_values(each, gamma) for each in tables]
+        policy = _improved(model, policy, *tables, gamma)
+
+
+def _exploring(model: Model, policy: Floats, explore: float | None, default: float) -> Floats:
+    share = default if explore is None else explore
+    return (1 - share) * policy + share * uniform(model.available)
+
+
+def _learned_table(source: ModelSource, learner: Spec[Learner], settings: dict[str, Any]) -> Floats:
+    """V, or Q shaped [state, action] with NaN for what was never tried."""
+    model, rows = source.model, run(source, learner, **settings).values
+    states = [model.states.index(label) for label in rows["state"]]
+    if settings["predict"] == "v":
+        table = np.zeros(len(model.states))
+        table[states] = rows["value"]
+    else:
+        table = np.full(model.shape, np.nan)
+        actions = [model.actions.tolist().index(label) for label in rows["action"]]
+        table[states, actions] = rows["value"].where(rows["visits"] > 0)
+    return table
+
+
+def _improved(model: Model, policy: Floats, usual: Floats, gloomy: Floats, gamma: float) -> Floats:
+    """Greedy, among the actions that beat the policy whichever table was the start."""
+    candidates = np.isfinite(usual)
+    taken = candidates & (policy > 0)
+    for table in (usual, gloomy):
+        candidates &= table >= np.where(taken, table, np.inf).min(axis=1, keepdims=True)
+    better = model.greedy(np.where(candidates, gloomy, np.nan), gamma)
+    return np.where(candidates.any(axis=1, keepdims=True), better, policy)
