@@ -1,7 +1,7 @@
 """Policy evaluation from a model: the exact values, and the iteration that approaches them."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 import attrs
@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from rlsim.arrays import Array, Floats
-from rlsim.errors import InputError, unknown
+from rlsim.errors import InputError, checked_count, unknown
+from rlsim.mdp.alignment import places
 from rlsim.mdp.chain import MarkovChain
+from rlsim.mdp.linear import ACCURACY
 from rlsim.mdp.model import Model
 from rlsim.mdp.source import ModelSource
 from rlsim.problem import checked_gamma
@@ -56,8 +58,7 @@ def target_moments(
     By the law of total variance, with Gₙ = R + γ Gₙ₋₁(S′):
     Var Gₙ = E[(R + γ E Gₙ₋₁(S′) − E Gₙ)² + γ² Var Gₙ₋₁(S′)]
     """
-    if not (isinstance(n, int | np.integer) and n >= 0):
-        raise InputError(f"n must be a whole number from 0 up, not {n!r}")
+    n = checked_count("n", n)
     chain, gamma = chain_of(source, gamma, policy)
     model = chain.model
     mean = as_table(model, values) * ~chain.absorbing
@@ -78,44 +79,48 @@ def evaluate_policy(
     policy: Any = None,
     initial: Any = 0.0,
     in_place: bool = False,
-    tolerance: float = 1e-9,
+    tolerance: float | None = None,
 ) -> Iterator[Values]:
-    """Yield V₀, V₁, … of iterative policy evaluation, until no error can exceed `tolerance`.
+    """Yield V₀, V₁, … of iterative policy evaluation, until they reach the exact values.
 
-    The bound is |V − V^π| ≤ |T^π V − V| times the longest expected discounted episode.
+    By default each ends within 1e-9 of its size. A `tolerance` is in the units of the rewards.
     """
     chain, gamma = chain_of(source, gamma, policy)
-    defined = ~np.isnan(chain.values(gamma, chain.model.start > 0))
-    longest = np.nanmax(chain.total(np.ones(len(defined)), gamma))
+    exact = chain.values(gamma, chain.model.start > 0)
+    defined = ~np.isnan(exact)
     table = np.where(defined, as_table(chain.model, initial) * ~chain.absorbing, 0.0)
 
     def step(values: Floats) -> Floats:
         return chain.sweep(values, gamma, in_place=in_place) * defined
 
-    def error_bound(values: Floats) -> float:
-        return float(longest * np.abs(chain.sweep(values, gamma) - values)[defined].max())
-
-    tables = until_within(tolerance, table, step, error_bound)
+    tables = until_near(exact, chain.sizes(gamma), tolerance, table, step)
     return (as_series(chain.model, np.where(defined, values, np.nan)) for values in tables)
 
 
-def until_within(
-    tolerance: float,
+def until_near(
+    exact: Floats,
+    sizes: Floats,
+    tolerance: float | None,
     values: Floats,
     step: Callable[[Floats], Floats],
-    error_bound: Callable[[Floats], float],
 ) -> Iterator[Floats]:
-    """Yield a table and its successors, the last of which is within the tolerance."""
-    if not tolerance > 0:
+    """Yield a table and its successors, the last of which is near `exact` wherever that is known."""
+    if not (tolerance is None or tolerance > 0):
         raise InputError(f"tolerance must be above 0, not {tolerance}")
+    # Where nothing is ever paid, only the other values, or the first table, can give a scale.
+    sizes = np.where(sizes > 0, sizes, min(sizes[sizes > 0], default=np.abs(values).max()))
+    wanted = ACCURACY / 100 * sizes if tolerance is None else tolerance
     for count in itertools.count():
         yield values
-        if (bound := error_bound(values)) <= tolerance:
+        errors = np.abs(values - exact)
+        if not (errors > wanted).any():
             return
         before, values = values, step(values)
         if count == MOST_SWEEPS or np.array_equal(before, values):
+            if not (errors > np.maximum(wanted, ACCURACY * sizes)).any():
+                return  # only rounding is left
             raise InputError(
-                f"after {count:,} sweeps the error may still be {bound:.3g}; "
+                f"after {count:,} sweeps the error is still {np.nanmax(errors):.3g}; "
                 "raise the tolerance, or use rlsim.solve"
             )
 
@@ -143,9 +148,17 @@ def as_series(model: Model, table: Floats) -> Values:
 def as_table(model: Model, values: Any) -> Floats:
     """One value a state, from a number, an array, or a mapping or Series by label."""
     table: Array = np.zeros(len(model.states))
-    if hasattr(values, "items"):
-        for label, value in values.items():
-            table[model.states.index(label)] = value
+    if isinstance(values, pd.DataFrame):
+        if values.shape[1] != 1:
+            raise InputError("a table of state values must be a Series; give one of the columns")
+        values = values.iloc[:, 0]
+    if isinstance(values, Mapping):
+        values = pd.Series(
+            list(values.values()), pd.Index(list(values), object, tupleize_cols=False)
+        )
+    if isinstance(values, pd.Series):
+        at = places(values.index, {"state": model.states}, "the table")
+        table[at] = values.to_numpy(float, na_value=np.nan)
     elif np.shape(values) in ((), table.shape):
         table[:] = values
     elif np.shape(values) == ((~model.terminal).sum(),):

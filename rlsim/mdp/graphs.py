@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rlsim.arrays import Ints, Mask
+from rlsim.arrays import Floats, Ints, Mask
 
 Matrix: TypeAlias = Any
 """A SciPy sparse array, or a dense one."""
@@ -30,11 +30,15 @@ def reachable(moves: Matrix, origins: Mask) -> Mask:
     """The states that can be reached from any of `origins`, these included."""
     if origins.all() or not origins.any():
         return origins.copy()
-    hops = csgraph.dijkstra(
+    found: Mask = np.isfinite(hops(moves, origins))
+    return found
+
+
+def hops(moves: Matrix, origins: Mask) -> Floats:
+    """The fewest steps to each state from any of `origins`."""
+    return csgraph.dijkstra(
         graph(moves), indices=np.flatnonzero(origins), unweighted=True, min_only=True
     )
-    found: Mask = np.isfinite(hops)
-    return found
 
 
 def graph(moves: Matrix) -> Matrix:

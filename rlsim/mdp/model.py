@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Hashable, Iterable
-from typing import Self
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Self
 
 import attrs
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from rlsim.arrays import Array, Floats, Ints, Mask, sums
@@ -16,8 +17,10 @@ from rlsim.states import States, as_labels
 MOST_OUTCOMES = 100_000_000
 SUM_TOLERANCE = 1e-6
 """How far from 1 probabilities may sum; they are then scaled to sum to 1."""
-TIE = 1e-10
-"""Action values this close, relative to their size, are tied."""
+TIE = 1e-12
+"""An action value this close to the best, relative to the best, is tied with it."""
+ROUNDING = 1e-14
+"""So is one this close, relative to the terms that were added up to make either."""
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -51,21 +54,25 @@ class Model:
         reward: ArrayLike,
         terminated: ArrayLike = False,
         terminal: ArrayLike = (),
-        start: ArrayLike | None = None,
+        start: ArrayLike | Mapping[Any, float] | None = None,
     ) -> Self:
         """A checked model. The columns hold indices, broadcast together, and may repeat an outcome.
 
         An outcome terminates if it says so or enters one of the `terminal` indices. `start` is a
-        distribution over the states, by default uniform over the non-terminal ones.
+        distribution over the states, by default uniform over the non-terminal ones. Series are
+        read by their labels.
         """
         labels = states if isinstance(states, States) else States(states)
         names = as_labels(actions)
-        given = np.broadcast_arrays(state, action, next_state, probability, reward, terminated)
+        columns = _in_one_order(state, action, next_state, probability, reward, terminated)
+        given = np.broadcast_arrays(*columns)
         cls.refuse_oversize(max(given[0].size, len(labels) * len(names)))
         s, a, after = (np.asarray(column, np.int64).ravel() for column in given[:3])
         p, r = (np.asarray(column, float).ravel() for column in given[3:5])
         ends: Mask = np.asarray(given[5], bool).ravel()
         is_terminal = np.zeros(len(labels), bool)
+        if isinstance(terminal, pd.Series) and pd.api.types.is_bool_dtype(terminal):
+            terminal = _by_state(terminal, labels) > 0
         is_terminal[_indices("terminal", terminal, len(labels))] = True
         _indices("state", s, len(labels))
         _indices("action", a, len(names))
@@ -90,9 +97,9 @@ class Model:
                 f"the model has {n_outcomes:,} outcomes; the limit is {MOST_OUTCOMES:,}"
             )
 
-    def with_start(self, distribution: ArrayLike) -> Self:
+    def with_start(self, distribution: ArrayLike | Mapping[Any, float]) -> Self:
         """The same model with another distribution of start states."""
-        start = np.asarray(distribution, float)
+        start = _by_state(distribution, self.states)
         if start.shape != self.terminal.shape:
             raise InputError(f"start needs a probability for each of the {len(self.states)} states")
         if not ((start >= 0).all() and abs(start.sum() - 1) <= SUM_TOLERANCE):
@@ -125,14 +132,17 @@ class Model:
         future = np.where(self.terminated, 0.0, values[self.next_state])
         return self.expected(self.reward + gamma * future)
 
-    def greedy(self, action_values: Floats) -> Floats:
+    def greedy(self, action_values: Floats, gamma: float) -> Floats:
         """The policy of each state's best actions, with ties shared equally. NaN ranks last."""
-        known = self.available & np.isfinite(action_values)
-        ranked = np.where(known, action_values, -np.inf)
-        best = ranked.max(axis=1, keepdims=True)
-        size = np.abs(np.where(known, action_values, 0.0)).max(axis=1, keepdims=True)
-        rounding = 1e-14 * size.max()
-        return uniform(self.available & (ranked >= best - TIE * size - rounding))
+        ranked = np.where(self.available & ~np.isnan(action_values), action_values, -np.inf)
+        states, first = np.arange(len(ranked)), ranked.argmax(axis=1)
+        best = ranked[states, first]
+        sizes = np.abs(np.where(np.isfinite(best), best, 0.0))
+        terms = self.expected(
+            np.abs(self.reward) + gamma * ~self.terminated * sizes[self.next_state]
+        )
+        slack = TIE * sizes[:, None] + ROUNDING * np.maximum(terms, terms[states, first, None])
+        return uniform(self.available & (ranked >= best[:, None] - slack))
 
     def name(self, state: int, action: int) -> str:
         return f"state {self.states[state]!r}, action {self.actions.item(action)!r}"
@@ -158,6 +168,29 @@ def uniform(allowed: Mask) -> Floats:
     """Equal probabilities for the allowed actions of each state."""
     policy: Floats = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
     return policy
+
+
+def _by_state(given: Any, states: States) -> Floats:
+    """An array as it is; a Series or a mapping by its labels, with 0 for the states it lacks."""
+    if isinstance(given, pd.Series) and set(given.index.names) == set(states.parts) != set():
+        given = given.reorder_levels(list(states.parts)) if len(states.parts) > 1 else given
+    if not isinstance(given, pd.Series | Mapping):
+        return np.asarray(given, float)
+    at = np.array([states.index(label) for label, _ in given.items()], np.int64)
+    return sums(at, np.array([value for _, value in given.items()], float), len(states))
+
+
+def _in_one_order(*columns: Any) -> list[Any]:
+    """The columns, with any that are Series in the order of the first such."""
+    first, *others = [each.index for each in columns if isinstance(each, pd.Series)] or [None]
+    if all(index.equals(first) for index in others):
+        return list(columns)
+    if not all(index.is_unique and set(index) == set(first) for index in (first, *others)):
+        raise InputError(
+            "the outcomes' columns are Series with different labels; take them from one frame, "
+            "or give arrays to match them by position"
+        )
+    return [each.reindex(first) if isinstance(each, pd.Series) else each for each in columns]
 
 
 def _indices(what: str, given: ArrayLike, size: int) -> Ints:

@@ -1,6 +1,7 @@
 """Exact policy iteration, including the traps of γ=1."""
 
 import collections
+import contextlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,47 +9,119 @@ from scipy.sparse import csgraph
 
 from rlsim.arrays import Floats, Mask
 from rlsim.errors import InputError
-from rlsim.mdp import graphs
+from rlsim.mdp import graphs, linear
 from rlsim.mdp.chain import MarkovChain
-from rlsim.mdp.model import TIE, Model, uniform
+from rlsim.mdp.model import ROUNDING, Model, uniform
+
+_SAME = 1e-10
+"""Two policies whose values are this close, relative to their size, are as good as each other."""
 
 
 def improvements(
     model: Model, gamma: float, policy: Floats | None = None
 ) -> Iterator[tuple[Floats, Floats]]:
-    """Each policy of policy iteration, with its values. The last is optimal."""
+    """Each policy of policy iteration, with its values. The last is optimal.
+
+    Over long episodes a difference too small to tell from a tie can add up to a large one, so a
+    new policy is judged by its own values, and is passed over if it is worse.
+    """
     resting = _resting_actions(model) if gamma == 1 else np.zeros(model.shape, bool)
     if policy is None:
-        policy = _safe_policy(model, resting) if gamma == 1 else uniform(model.available)
-    before = None
+        chain, values = _first(model, gamma, resting)
+    else:
+        chain, values = _evaluated(model, policy, gamma)
+    if np.isnan(values[model.start > 0]).any():
+        chain.refuse_endless(model.start > 0)
+    record, gained = values, True
     while True:
-        chain = MarkovChain(model, policy)
-        values = chain.total(chain.rewards, gamma)
-        if before is None:
-            if np.isnan(values[model.start > 0]).any():
-                chain.refuse_endless(model.start > 0)
-        elif (lost := np.isnan(values) & ~np.isnan(before)).any():
-            raise InputError(
-                "at gamma=1 there is no optimal policy: rewards can be gathered for ever from "
-                f"state {model.states[lost.argmax()]!r}; use a gamma below 1"
-            )
-        yield policy, values
-        better = model.greedy(model.action_values(values, gamma))
-        size = np.nanmax(np.abs(values), initial=0.0)
-        stalled = before is not None and not (values > before + 1e-13 * size).any()
-        if stalled or np.array_equal(better, policy):
-            # Idling for ever is worth 0, which no one-step comparison can reveal.
-            idle = resting.any(axis=1) & (values < -TIE * size)
-            if not idle.any():
-                return
-            better = np.where(idle[:, None], uniform(resting), policy)
-        policy, before = better, values
+        yield chain.policy, values
+        for policy in _proposals(chain, values, gamma, resting):
+            if np.array_equal(policy, chain.policy):
+                continue
+            proposed, found = _evaluated(model, policy, gamma)
+            for state in np.flatnonzero(np.isnan(found) & ~np.isnan(values))[:1]:
+                raise InputError(
+                    "at gamma=1 there is no optimal policy: rewards can be gathered for ever from "
+                    f"state {model.states[state]!r}; use a gamma below 1"
+                )
+            shortfall = record - found
+            if (shortfall > _SAME * np.abs(found)).any() and (
+                shortfall > _SAME * np.maximum(proposed.sizes(gamma), chain.sizes(gamma))
+            ).any():
+                continue
+            gains = bool((-shortfall > ROUNDING * np.abs(found)).any())
+            if gains or gained:  # one step that gains nothing is taken, since it shares the ties
+                chain, values, record, gained = proposed, found, np.fmax(record, found), gains
+                break
+        else:
+            return
 
 
-def optimal_policy(model: Model, gamma: float) -> Floats:
-    """An optimal policy, with ties between actions shared equally."""
-    policy, _ = collections.deque(improvements(model, gamma), maxlen=1).pop()
-    return policy
+def optimum(model: Model, gamma: float) -> tuple[Floats, Floats]:
+    """An optimal policy, with ties between actions shared equally, and its values."""
+    return collections.deque(improvements(model, gamma), maxlen=1).pop()
+
+
+def _evaluated(model: Model, policy: Floats, gamma: float) -> tuple[MarkovChain, Floats]:
+    chain = MarkovChain(model, policy)
+    return chain, chain.total(chain.rewards, gamma)
+
+
+def _proposals(chain: MarkovChain, values: Floats, gamma: float, resting: Mask) -> Iterator[Floats]:
+    """Policies that may be better: the greedy one, and then those that it can overlook."""
+    model = chain.model
+    greedy = model.greedy(model.action_values(values, gamma), gamma)
+    yield greedy
+    if ((greedy > 0).sum(axis=1) > 1).any():
+        yield _ties_broken(chain, values, gamma)
+    # Idling for ever is worth 0, which no one-step comparison can reveal.
+    idle = resting.any(axis=1) & (values < 0)
+    if idle.any():
+        idle &= values < -ROUNDING * chain.sizes(gamma)
+        yield np.where(idle[:, None], uniform(resting), chain.policy)
+
+
+def _ties_broken(chain: MarkovChain, values: Floats, gamma: float) -> Floats:
+    """The policy, changed wherever an action is better by however little.
+
+    Q − V is summed from differences between values, and those are corrected for their rounding.
+    """
+    model, known = chain.model, np.nan_to_num(values)
+    going_on = gamma * ~model.terminated
+
+    def terms(table: Floats) -> tuple[Floats, Floats]:
+        here = table[model.state]
+        return going_on * (table[model.next_state] - here), -(1 - going_on) * here
+
+    moved, lost = terms(known)
+    gain = model.reward + moved + lost
+    rounding = np.nan_to_num(chain.total(chain.expected(gain), gamma, linear.correction))
+    gain = model.expected(gain + np.add(*terms(rounding)))
+    blur = ROUNDING * (ROUNDING * np.abs(known) + np.abs(rounding))
+    doubt = ROUNDING * model.expected(np.abs(model.reward) + np.abs(moved) + np.abs(lost))
+    doubt += blur[:, None]
+    comparable = model.available & ~np.isnan(model.action_values(values, gamma) + values[:, None])
+    undecided = (comparable & (np.abs(gain) <= doubt)).sum(axis=1) > 1
+    if (chain.total(blur * undecided, gamma) > linear.ACCURACY * chain.sizes(gamma)).any():
+        raise InputError("episodes are too long to tell which actions are best; lower gamma")
+    sure = comparable * (gain - doubt)
+    best = (sure > 0) & (sure == sure.max(axis=1, keepdims=True))
+    return np.where(best.any(axis=1, keepdims=True), uniform(best), chain.policy)
+
+
+def _first(model: Model, gamma: float, resting: Mask) -> tuple[MarkovChain, Floats]:
+    """A policy to start from: an even one, or if that wanders too long, one that heads for an end."""
+    policy = _safe_policy(model, resting) if gamma == 1 else uniform(model.available)
+    with contextlib.suppress(InputError):
+        return _evaluated(model, policy, gamma)
+    chain = MarkovChain(model, policy)
+    hops = np.minimum(graphs.hops(chain.moves.T, (chain.exits > 0) | chain.absorbing), len(policy))
+    ahead = np.where(
+        policy > 0, model.expected(~model.terminated * (1 + hops[model.next_state])), np.inf
+    )
+    return _evaluated(
+        model, uniform((policy > 0) & (ahead == ahead.min(axis=1, keepdims=True))), gamma
+    )
 
 
 def _resting_actions(model: Model) -> Mask:

@@ -1,5 +1,6 @@
 """The base class of sources that have a model, which gives them a sampler and the truth."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -10,9 +11,10 @@ from attrs import validators
 from rlsim.arrays import Array, Floats
 from rlsim.errors import InputError, unknown
 from rlsim.mdp import policies
+from rlsim.mdp.alignment import has_labels
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import Model
-from rlsim.mdp.optimal import optimal_policy
+from rlsim.mdp.optimal import optimum
 from rlsim.mdp.sampler import Sampler
 from rlsim.plugin import Source
 from rlsim.problem import Problem, Task
@@ -69,7 +71,7 @@ class ModelSource(Source):
         given = self.default_policy if given is None else given
         if isinstance(given, str):
             if given == "optimal":
-                return optimal_policy(model, gamma)
+                return optimum(model, gamma)[0]
             named = {"uniform": "uniform", **self.named_policies()}
             if given not in named:
                 raise unknown(role, given, ["optimal", *named])
@@ -108,6 +110,9 @@ class ModelSource(Source):
             behaviour=acting.policy,
             off_policy=not np.array_equal(target.policy[visited], acting.policy[visited]),
             continuing=self.episode_limit is None and acting.may_never_end(visited),
+            episode_length=None
+            if self.episode_limit
+            else functools.partial(_episode_length, model, acting.policy, start),
             time_limit=self.episode_limit,
             data=attrs.astuple(model, recurse=False),
             releases_gil=True,
@@ -118,13 +123,17 @@ class ModelSource(Source):
         return model if self.start is None else model.with_start(_start(self.start, model))
 
 
-def _start(given: Any, model: Model) -> Floats:
+def _episode_length(model: Model, policy: Floats, start: Floats) -> float:
+    return MarkovChain(model, policy).episode_length(start)
+
+
+def _start(given: Any, model: Model) -> Any:
     states = model.states
     start: Array = np.zeros(len(states))
     if isinstance(given, str) and given in ("uniform", "each"):
         start = ~model.terminal / (~model.terminal).sum()
-    elif isinstance(given, Mapping):
-        start[[states.index(label) for label in given]] = list(given.values())
+    elif has_labels(given):
+        return given
     elif np.ndim(given) == 0:
         start[states.index(given)] = 1.0
     elif isinstance(states[0], tuple) and tuple(given) in states:

@@ -9,6 +9,10 @@ from rlsim.errors import InputError
 from rlsim.problem import Problem
 
 MOST_CHECKPOINTS = 1000
+LONGEST_EPISODE = 1e10
+"""The most steps that an episode may last on average, in a run that is counted in episodes."""
+_LONG_EPISODE, _LONGEST_RUN = 1e4, 1e12
+_REMEDY = "give steps in place of episodes, or give the source a time_limit"
 
 
 @attrs.frozen
@@ -38,13 +42,22 @@ class Budget:
             raise InputError(f"{unit}s={total} is more than the {recorded} that were recorded")
         if asked is not None and problem.resampled:
             raise InputError(f"resampled data is replayed whole; leave out {unit}s")
-        if unit == "episode" and problem.continuing:
-            raise InputError(
-                "an episode of this source may never end under this policy; "
-                "give steps in place of episodes, or give the source a time_limit"
-            )
+        if unit == "episode":
+            _refuse_unending(problem, total)
         return cls(unit, total, every or math.ceil(total / MOST_CHECKPOINTS), asked is None)
 
     @property
     def n_checkpoints(self) -> int:
         return math.ceil(self.total / self.every)
+
+
+def _refuse_unending(problem: Problem, episodes: int) -> None:
+    if problem.continuing:
+        raise InputError(f"an episode of this source may never end under this policy; {_REMEDY}")
+    length = problem.episode_length() if problem.episode_length else 0.0
+    # A rare trap adds little to the mean, but enough episodes will fall into it.
+    if length > LONGEST_EPISODE or (length > _LONG_EPISODE and episodes * length > _LONGEST_RUN):
+        steps = f"about {episodes * length:.2g}" if math.isfinite(length) else "too many"
+        raise InputError(
+            f"episodes={episodes} would take {steps} steps under this policy; {_REMEDY}"
+        )

@@ -78,6 +78,70 @@ def test_undiscounted_traps(outcomes, best):
     assert rlsim.solve(mdp(*outcomes), policy="optimal")["A"] == pytest.approx(best)
 
 
+@pytest.mark.parametrize(
+    ("rewards", "gamma"),
+    [([1, 0, -1e10], 0.9), ([1, 0, -1e300], 0.9), ([1, 0], 1 - 2.0**-45), ([1, 1 - 1e-8], 0.99999)],
+)
+def test_the_best_action_is_not_tied_with_a_worse_one(rewards, gamma):
+    source = mdp(*[("A", action, "A", reward) for action, reward in enumerate(rewards)])
+    best = rlsim.solve(source, gamma=gamma, policy="optimal")
+    assert best["A"] == pytest.approx(1 / (1 - gamma), rel=1e-9)
+
+
+def test_ties_are_judged_within_each_state():
+    small = [("A", "more", "end", 2e-9), ("A", "less", "end", 1e-9), ("A", "fall", "B", 0)]
+    source = mdp(*small, ("B", "more", "end", -1e15))
+    for predict in ("v", "q"):
+        policy = rlsim.greedy(source, rlsim.solve(source, predict=predict))
+        assert rlsim.solve(source, policy=policy)["A"] == 2e-9
+
+
+def test_a_tie_survives_rounding():
+    sums = [("A", "left", "B", 0.1), ("B", "left", "end", 0.2), ("A", "right", "end", 0.3)]
+    *_, last = rlsim.policy_iteration(mdp(*sums))
+    close(last.policy[0], 0.5)
+
+
+def ladder(ups, reward):
+    """Each action climbs with its own chance, shaped [state, action], or else falls a rung."""
+    n, width = ups.shape
+    moves, rung = np.zeros((n + 1, width, n + 1)), np.arange(n)
+    moves[rung, :, rung + 1], moves[rung, :, np.maximum(rung - 1, 0)] = ups, 1 - ups
+    moves[n, :, n] = 1
+    return rlsim.source("model", transitions=moves, rewards=reward, terminal=[n], start=0)
+
+
+@pytest.mark.parametrize("reward", [1.0, -1.0])
+def test_the_optimum_where_values_dwarf_the_differences_between_actions(reward):
+    ups = np.random.default_rng(0).permuted(np.tile([0.1, 0.12], (20, 1)), axis=1)
+    up = 0.1 if reward > 0 else 0.12
+    times = list(itertools.accumulate(range(20), lambda t, _: (1 + (1 - up) * t) / up, initial=0))
+    close(rlsim.expected_return(ladder(ups, reward), policy="optimal"), reward * sum(times))
+
+
+def test_an_optimum_past_all_precision_is_refused():
+    source = ladder(np.tile([0.1, 0.12], (60, 1)), 1.0)
+    with refused("too long to tell which actions are best; lower gamma"):
+        rlsim.solve(source, policy="optimal")
+    close(rlsim.expected_return(source, policy="optimal", gamma=0.99), 100)
+
+
+def test_the_optimum_where_acting_at_random_would_take_for_ever():
+    source = ladder(np.tile([0.0] * 9 + [1.0], (320, 1)), -1.0)
+    close(rlsim.expected_return(source, policy="optimal"), -320)
+
+
+@pytest.mark.parametrize("name", ["gridworld", "blackjack"])
+def test_greedy_reads_labels(name):
+    v, q = (rlsim.solve(name, predict=predict) for predict in ("v", "q"))
+    expected = rlsim.greedy(name, v.to_numpy())
+    wide = q.unstack().iloc[::-1, ::-1]
+    unnamed = q.rename_axis([None] * q.index.nlevels)
+    for table in (v[::-1], v.to_frame(), q[::-1], q.swaplevel(), unnamed, wide, wide.T):
+        close(rlsim.greedy(name, table), expected)
+    close(rlsim.greedy(name, wide.to_dict("index")), expected)
+
+
 def test_value_iteration_ignores_actions_that_a_state_lacks():
     source = mdp(("A", "on", "B", -1), ("B", "go", "end", -2))
     *_, last = rlsim.value_iteration(source)
@@ -117,6 +181,22 @@ def test_policy_iteration_with_a_learner_finds_the_optimum(learner, predict):
         "gridworld", learner, episodes=8000, rounds=4, predict=predict
     )
     close(rlsim.solve("gridworld", policy=last.policy), -np.array(DISTANCES))
+
+
+def test_policy_iteration_with_a_learner_walks_along_the_cliff():
+    cliff = rlsim.source("gym", id="CliffWalking-v1", sample=True)
+    *_, last = rlsim.policy_iteration(cliff, "td0", episodes=500)
+    close(rlsim.expected_return(cliff, policy=last.policy), -(1 - 0.99**13) / 0.01)
+
+
+@pytest.mark.parametrize("predict", ["v", "q"])
+def test_an_action_is_not_chosen_for_its_initial_value(predict):
+    good = [("A", "good", "B", 0), ("B", "good", "end", -5)]
+    source = mdp(*good, ("A", "bad", "C", 0), ("C", "good", "end", -9))
+    policy, slow = dict.fromkeys("ABC", "good"), rlsim.learner("td0", alpha=0.05)
+    keywords = {"policy": policy, "episodes": 200, "explore": 0.05, "predict": predict}
+    for each in rlsim.policy_iteration(source, slow, rounds=3, **keywords):
+        assert rlsim.expected_return(source, policy=each.policy) == -5
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,12 +76,8 @@ def test_large_models_agree_with_a_dense_solve(source, gamma):
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e-30])
-@pytest.mark.parametrize(
-    ("offsets", "spared"), [([-2, 1], ["spsolve", "bicgstab"]), ([-150, 1, 77], ["spsolve"])]
-)
-def test_large_systems_need_only_the_solver_that_suits_them(offsets, spared, scale, monkeypatch):
-    for solver in spared:
-        monkeypatch.delattr(sparse.linalg, solver)
+@pytest.mark.parametrize("offsets", [[-2, 1], [-150, 1, 77]])
+def test_large_systems_in_any_unit(offsets, scale):
     n, rng = 400, np.random.default_rng(0)
     moves = sparse.diags_array([0.3 * rng.random(n - abs(k)) for k in offsets], offsets=offsets)
     values = rng.normal(size=n)
@@ -195,11 +192,55 @@ def test_the_stopping_rule_bounds_the_true_error(source, gamma, in_place):
 
 
 def test_an_impossible_tolerance_does_not_hang():
-    def halve(values):
-        return values // 2
+    sweeps = rlsim.mdp.evaluation.until_near(
+        np.ones(1), np.ones(1), 0.1, np.array([3.0]), lambda values: values // 3 * 2
+    )
+    with refused("after 2 sweeps the error is still 1;"):
+        list(sweeps)
 
-    with refused("after 3 sweeps the error may still be 1;"):
-        list(rlsim.mdp.evaluation.until_within(0.1, np.array([4.0]), halve, lambda _: 1.0))
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-11, 1.0, 1e15])
+@pytest.mark.parametrize("iterate", [rlsim.evaluate_policy, rlsim.value_iteration])
+def test_sweeps_reach_each_value_in_any_unit(iterate, unit):
+    source = rlsim.source("model", transitions=np.eye(3), rewards=[unit, 1e-12 * unit, 0])
+    *_, last = iterate(source, gamma=0.9, initial=[0, 0, unit])
+    close(last / [unit, 1e-12 * unit, 1e-12 * unit], [10, 10, 0])
+    *_, last = iterate(source, gamma=0.9, tolerance=1e-30 * unit)
+    close(last / unit, [10, 1e-11, 0])
+
+
+def test_tables_and_starts_are_read_by_their_labels():
+    moves = {"transitions": [[0.5, 0.5], [0, 1]], "rewards": [10, 1], "states": ["a", "b"]}
+    source = rlsim.source("model", **moves)
+    for table in (pd.Series({"b": 2, "a": 4}), pd.DataFrame({"value": {"b": 2, "a": 4}})):
+        close(rlsim.bellman(source, table, gamma=0.5), [11.5, 2])
+        close(next(rlsim.evaluate_policy(source, gamma=0.5, initial=table)), [4, 2])
+    start = pd.Series({"b": 0.25, "a": 0.75})
+    for model in (
+        source.model.with_start(start),
+        rlsim.source("model", start=start, **moves).model,
+        type(source)(start=start, **moves).model,
+    ):
+        close(model.start, [0.75, 0.25])
+    v = rlsim.solve("blackjack")
+    close(rlsim.bellman("blackjack", v.swaplevel(0, 1)[::-1]), v)
+
+
+def test_outcomes_are_read_by_their_labels():
+    columns = {
+        "state": pd.Series({"x": 0, "y": 1}),
+        "action": 0,
+        "next_state": pd.Series({"y": 2, "x": 1}),
+        "probability": 1.0,
+        "terminal": pd.Series({"end": True, "a": False, "b": False}),
+        "start": pd.Series({"b": 1.0, "end": 0.0, "a": 0.0}),
+    }
+    labels = ["a", "b", "end"], ["go"]
+    model = rlsim.Model.from_outcomes(*labels, reward=pd.Series({"y": 5, "x": 3}), **columns)
+    close([model.next_state, model.reward], [[1, 2], [3, 5]])
+    close([model.terminal, model.start], [[0, 0, 1], [0, 1, 0]])
+    with refused("Series with different labels"):
+        rlsim.Model.from_outcomes(*labels, reward=pd.Series([3, 5]), **columns)
 
 
 @pytest.mark.parametrize("n", [1, 3])
