@@ -121,9 +121,11 @@ def test_like_named_kernels_from_several_processes_are_kept_apart(tmp_path):
     def run(*values):
         code = f"""import rlsim
 def times(n):
-    inner = rlsim.kernel(lambda: n)
-    return rlsim.kernel(lambda: inner())
-print([times(n)() for n in {values}])"""
+    @rlsim.kernel
+    def inner(k):
+        return n if k < 2 else inner(k - 1) * inner(k - 2) // n  # too involved to be inlined
+    return rlsim.kernel(lambda k: inner(k))
+print([times(n)(3) for n in {values}])"""
         done = python(code, NUMBA_CACHE_DIR=str(tmp_path))
         return done.stdout.strip(), "compiling" in done.stderr
 

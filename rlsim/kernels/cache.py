@@ -6,8 +6,10 @@ public way to replace it, so this file holds all that rlsim knows of numba's ins
 
 import contextlib
 import hashlib
+import itertools
 import os
 import pickle
+import secrets
 import sys
 import types
 import uuid
@@ -19,7 +21,7 @@ from typing import Any
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, event, extending, serialize, sigutils
+from numba.core import bytecode, caching, compiler, event, extending, serialize, sigutils
 from numba.core.typing.templates import builtin_registry
 from numba.extending import is_jitted
 
@@ -184,4 +186,15 @@ class _CompileListener(event.Listener):  # type: ignore[misc]
         pass
 
 
+def _number_symbols_apart() -> None:
+    """numba tells functions of one name apart by a count, which starts at 1 in every process.
+
+    Two that were cached by different processes would then be linked as one.
+    """
+    bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(60))
+
+
 event.register("numba:compile", _CompileListener())
+_number_symbols_apart()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_number_symbols_apart)

@@ -50,8 +50,7 @@ class Digest:
             raise Opaque from error
         finally:
             self._entered.pop()
-        if type(value) not in _PLAIN:
-            self._known[id(value)] = value, digest.digest()
+        self._known[id(value)] = value, digest.digest()  # held, so that its id is not reused
         return digest.digest()
 
     def parts(self, value: Any) -> Iterable[Any]:
