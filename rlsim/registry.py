@@ -1,10 +1,12 @@
 """Finds plugins by name. Each is imported on first use, so a broken one harms no other."""
 
+import contextlib
 import functools
 import hashlib
 import sys
 import types
 from collections.abc import Iterator
+from contextvars import ContextVar
 from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +17,7 @@ from rlsim.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Twin
 
 _P = TypeVar("_P", bound=Plugin)
+_pinned: ContextVar[dict[Path, types.ModuleType]] = ContextVar("pinned")
 
 
 @functools.cache
@@ -81,10 +84,21 @@ def split_file_name(name: str) -> tuple[Path, str] | None:
     return (Path(file), attribute) if file.endswith(".py") else None
 
 
+@contextlib.contextmanager
+def pinned_files(modules: dict[Path, types.ModuleType] | None = None) -> Iterator[None]:
+    """Read each `file.py:Class` once, so that an edit cannot reach the later runs' children."""
+    token = _pinned.set(_pinned.get({}) if modules is None else modules)
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
+
+
 def _by_name(name: str, kind: type[Plugin]) -> object:
     if in_file := split_file_name(name):
         file, attribute = in_file
-        module = _import_file(file)
+        pinned = _pinned.get({})
+        module = pinned[file] = pinned.get(file) or _import_file(file)
         if not hasattr(module, attribute):
             classes = [key for key, value in vars(module).items() if isinstance(value, type)]
             raise unknown("class", attribute, classes, where=f"in {file}")

@@ -80,7 +80,12 @@ class Noise:
         """Those that differ for other learners too."""
 
     def __bool__(self) -> bool:
-        return bool(self.stream or self.learners or self.columns)
+        return self.is_random or bool(self.columns)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether what is learned varies, and not just some measurement of it."""
+        return self.stream or bool(self.learners)
 
     def measure(self, played: Part, replay: Callable[[], Part]) -> None:
         varying = differences(played, replay())

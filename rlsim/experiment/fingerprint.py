@@ -13,7 +13,7 @@ import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ _LARGEST_FILE_READ = 1 << 24
 
 def plugins(experiment: Experiment) -> dict[str, Spec[Any]]:
     """Each plugin by its place in the experiment, such as "learner 0"."""
-    groups = experiment.sources, experiment.learners, experiment.recorders
+    groups: list[Any] = [experiment.sources, experiment.learners, experiment.recorders]
     return {f"{spec.plugin.kind} {i}": spec for group in groups for i, spec in enumerate(group)}
 
 
@@ -72,7 +72,8 @@ def of_classes(experiment: Experiment) -> str:
 
 def of_plan(plan: Plan) -> str:
     """The code that a run calls, to compare with a worker's."""
-    problem, specs = plan.run.problem, [*plan.lineup.specs, *plan.recorders]
+    problem = plan.run.problem
+    specs: list[Spec[Any]] = [*plan.lineup.specs, *plan.recorders]
     stream = None if problem.releases_gil or problem.size else problem.stream
     return _Code(specs).text([stream, specs, [seat.twin for seat in plan.lineup.seats]])
 
@@ -113,7 +114,7 @@ class _Contents(Digest):
         if isinstance(value, pd.DataFrame):
             return [value.index.to_numpy(), [(name, c.to_numpy()) for name, c in value.items()]]
         if sparse.issparse(value):
-            matrix = sparse.coo_array(value, copy=True)
+            matrix = cast(Any, value).tocoo(copy=True)
             matrix.sum_duplicates()
             return [matrix.shape, np.array(matrix.coords, np.int64), matrix.data]
         return super().parts(value)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import loky
 
-from rlsim import loop
+from rlsim import loop, registry
 from rlsim.experiment import comparison, fingerprint, memory, own_code, shipping
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.proof import Evidence, Sent, Trial, Unfit
@@ -90,6 +90,9 @@ def processes(
     if multiprocessing.current_process().daemon:
         raise Unfit("this process is itself a worker, and may not start others")
     payloads, sent = _packed(experiment, trials, by_value, tolerance=0.0)
+    homes = {spec.plugin.__module__ for spec in experiment.specs}
+    if not all(own_code.is_own(home) or own_code.is_built_in(home) for home in homes):
+        sent = sent._replace(whole=False)  # the script may have patched an installed plugin
     with tempfile.TemporaryDirectory(prefix="rlsim-") as folder:
         files = {source: Path(folder, str(source)) for source in range(len(payloads))}
         for file in files.values():
@@ -212,15 +215,21 @@ def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Outcome | byt
         if task.shipment in _on_loan:
             return _timed(_on_loan[task.shipment].__getitem__, task.jobs)
         evidence = []
-        with _proving:
-            if task.trials and task.shipment not in _proved:
-                evidence = [evidence_from(trial) for trial in task.trials]
-                _proved[task.shipment] = uuid.uuid4().hex
-        outcome = _timed(lambda source: unpacked(source).plan, task.jobs)
+        with registry.pinned_files(_files_read(task.shipment)):
+            with _proving:
+                if task.trials and task.shipment not in _proved:
+                    evidence = [evidence_from(trial) for trial in task.trials]
+                    _proved[task.shipment] = uuid.uuid4().hex
+            outcome = _timed(lambda source: unpacked(source).plan, task.jobs)
         worker = task.worker or _proved[task.shipment]
         return shipping.pack_reply(outcome._replace(worker=worker, evidence=evidence), classes)
     except Exception as error:  # as text, since the user's own exceptions may not pickle
         raise RuntimeError(f"{type(error).__name__}: {error}") from None
+
+
+@functools.lru_cache(maxsize=1)
+def _files_read(shipment: str) -> dict[Path, Any]:
+    return {}
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,5 +1,6 @@
 """Workers prove themselves by playing trial runs, which the caller plays too."""
 
+import functools
 import pickle
 import random
 from collections.abc import Callable, Sequence
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rlsim import loop
-from rlsim.experiment import comparison
+from rlsim.experiment import comparison, fingerprint
 from rlsim.experiment.definition import Experiment
 from rlsim.loop import Plan
 from rlsim.results.parts import Job, Part
@@ -59,7 +60,8 @@ class Sent(NamedTuple):
 
     code: dict[int, str]
     """The digest of each trial's plan, by source."""
-    by_value: bool
+    whole: bool
+    """No plugin's code was left for the workers to import."""
     generators: list[tuple[Any, bytes]]
     """The random generators in the plans, each with its pickle at the time."""
     tolerance: float
@@ -72,32 +74,28 @@ class Proof:
         self._plans, self.trials = experiment.plans, trials
         self.played: dict[Job, Part] = {}
         self._noise = comparison.Noise()
+        self._independent: set[Job] = set()
 
     def verify(self, evidence: Sequence[Evidence], sent: Sent) -> None:
         for trial, (part, code) in zip(self.trials, evidence, strict=True):
-            self._verify_results(trial, part, sent)
+            ours, plan = self.played[trial.job], self._plans[trial.job[0]]
+            found = comparison.differences(ours, part, sent.tolerance)
+            if found := self._noise.unexplained(found, ours, functools.partial(trial.play, plan)):
+                table, column = min(each[:2] for each in found)
+                run = trial.job[1]
+                raise Unfit(f"a worker gets another {column!r} in the {table} of run {run}")
+            self._verify_independent(trial, plan, sent)
             # What does not repeat proves nothing, and a module imported anew may differ anywhere.
-            if (self._is_random or not sent.by_value) and code != sent.code[trial.job[0]]:
+            if (self._noise.is_random or not sent.whole) and code != sent.code[trial.job[0]]:
                 raise Unfit("a worker has other code or values than this process")
 
-    @property
-    def _is_random(self) -> bool:
-        return self._noise.stream or bool(self._noise.learners)
-
-    def _verify_results(self, trial: Trial, theirs: Part, sent: Sent) -> None:
-        ours = self.played[trial.job]
-
-        def replay() -> Part:
-            return trial.play(self._plans[trial.job[0]])
-
-        found = comparison.differences(ours, theirs, sent.tolerance)
-        if found := self._noise.unexplained(found, ours, replay):
-            table, column = min(each[:2] for each in found)
-            raise Unfit(f"a worker gets another {column!r} in the {table} of run {trial.job[1]}")
-        if any(pickle.dumps(generator) != state for generator, state in sent.generators):
-            self._noise.measure(ours, replay)
-            if self._is_random:
-                raise Unfit(
-                    "all runs share a random generator, whose draws each worker would repeat"
-                )
-            sent.generators.clear()  # each run seeds them
+    def _verify_independent(self, trial: Trial, plan: Plan, sent: Sent) -> None:
+        """If one run leaves something behind for the next, every worker would start it anew."""
+        if trial.job in self._independent:
+            return
+        drawn = any(pickle.dumps(generator) != state for generator, state in sent.generators)
+        if drawn or fingerprint.of_plan(plan) != sent.code[trial.job[0]]:
+            self._noise.measure(self.played[trial.job], functools.partial(trial.play, plan))
+            if self._noise.is_random:
+                raise Unfit("the runs share a random generator or other state that changes")
+        self._independent.add(trial.job)

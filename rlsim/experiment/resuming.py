@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -98,6 +99,7 @@ class _Replay:
             if not saved.knows(f"code of {place}", manifest.fingerprint[f"code of {place}"])
         ]
         self._thorough = bool(self._edited) or manifest.versions != saved.versions
+        self._upgraded = manifest.versions["rlsim"] != saved.versions["rlsim"]
         self._noise = Noise()
 
     def changes(self, parts: Sequence[Part]) -> list[str]:
@@ -111,10 +113,15 @@ class _Replay:
                 return [self._blame(job, found)]
             if self._noise and first_noisy is None:
                 first_noisy = job
+        if first_noisy is None:
+            return []
+        unproved = [
+            f"{_title(self._experiment, p)} was edited" for p in self._unproved(first_noisy)
+        ]
+        if self._upgraded and self._noise.is_random:
+            unproved.append("rlsim has another version")
         return [
-            f"{_title(self._experiment, place)} was edited, and no replay can show that it "
-            "behaves as before, since what a run gives differs each time"
-            for place in (self._unproved(first_noisy) if first_noisy else ())
+            f"{each}, and a run that never repeats cannot show it harmless" for each in unproved
         ]
 
     def _sample(self, saved: Sequence[Job]) -> Iterator[Job]:
@@ -122,7 +129,8 @@ class _Replay:
         n_sources, edited = len({source for source, _ in saved}), set(self._edited)
         jobs[:n_sources] = sorted(jobs[:n_sources], key=lambda j: f"source {j[0]}" not in edited)
         if self._thorough:
-            least, seconds = min(n_sources, _LEAST_THOROUGH_SOURCES), _THOROUGH_SECONDS
+            least = max(min(n_sources, _LEAST_THOROUGH_SOURCES), math.sqrt(len(jobs)))
+            seconds = _THOROUGH_SECONDS
         else:
             least, seconds, jobs = 1, _USUAL_SECONDS, jobs[: max(n_sources, 2)]
         deadline = working_clock() + seconds

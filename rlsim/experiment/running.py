@@ -92,16 +92,18 @@ def open_folder(
     for spec in experiment.specs:
         packages.update(dict.fromkeys(registry.packages_providing(spec.name)))
     versions = {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}
-    digests = fingerprint.of_data(experiment) | fingerprint.of_code(experiment)
-    manifest = Manifest(experiment.resolved(), experiment.layout, digests, versions, report)
-    obstacles = functools.partial(resuming.obstacles, experiment, manifest)
-    with Folder.locked(path, manifest, obstacles) as folder:
-        try:
-            yield folder
-        finally:  # what a plugin writes to its own lists and files as it runs is no edit
-            folder.add_digests(fingerprint.of_code(experiment))
+    with registry.pinned_files():
+        digests = fingerprint.of_data(experiment) | fingerprint.of_code(experiment)
+        manifest = Manifest(experiment.resolved(), experiment.layout, digests, versions, report)
+        obstacles = functools.partial(resuming.obstacles, experiment, manifest)
+        with Folder.locked(path, manifest, obstacles) as folder:
+            try:
+                yield folder
+            finally:  # what a plugin writes to its own lists and files as it runs is no edit
+                folder.add_digests(fingerprint.of_code(experiment))
 
 
+@registry.pinned_files()
 def perform(
     experiment: Experiment, given_workers: Any, folder: Folder | None, progress: bool | None
 ) -> Result:
@@ -127,7 +129,7 @@ def perform(
             keep=parts.append if folder is None else folder.add,
             show=lambda done: bar.update(first + done - bar.n),
         ).work(jobs)
-        bar.update(bar.total - bar.n)
+        bar.update(first + len(jobs) - bar.n)
     if folder is not None:
         folder.close()
     return Result(experiment.layout, Part.join(parts).first_runs(n_runs), experiment.resolved)

@@ -41,7 +41,7 @@ class Sharing:
                 jobs.append(queue.popleft())
             self._submit(jobs)
 
-    def finish(self, keep: Callable[[Part], None], waiting: Callable[[], None]) -> None:
+    def finish(self, keep: Callable[[Part], None], waiting: Callable[[], object]) -> None:
         """Hand on all that is proved. The caller must have played the trials."""
         while True:
             self._release(keep)

@@ -17,7 +17,7 @@ from rlsim.kernels import is_kernel, kernel
 from rlsim.loop import Plan
 
 _LRU_CACHE = type(functools.cache(print))
-_PLACE = ("__file__", "__package__", "__path__")
+_LOCATION = ("__file__", "__package__", "__path__")
 
 # A class that came back by value would overwrite the caller's, so it comes back as a number.
 _sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
@@ -53,7 +53,8 @@ def pack(plan: Plan, by_value: Mapping[str, types.ModuleType]) -> Packed:
 
 def unpack(payload: bytes) -> Unpacked:
     unpickler = pickle.Unpickler(io.BytesIO(payload))
-    plan, modules = unpickler.load(), {}
+    plan = unpickler.load()
+    modules: dict[str, types.ModuleType] = {}
     while isinstance(item := unpickler.load(), dict):
         modules |= item
     return Unpacked(plan, modules, dict(item))
@@ -81,7 +82,7 @@ class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
         self._shells: dict[int, _Call] = {}
         for name, module in by_value.items():
             # Left alone, cloudpickle would give a module's functions globals that are not its own.
-            place = {key: vars(module)[key] for key in _PLACE if key in vars(module)}
+            place = {key: vars(module)[key] for key in _LOCATION if key in vars(module)}
             shell = self._shells[id(module)] = _Call(_empty_module, name, place)
             self.globals_ref[id(vars(module))] = _Call(vars, shell)
 

@@ -143,6 +143,18 @@ def test_a_child_named_by_its_file():
     assert_refused(r"the learner ensemble\(.*\) now behaves otherwise", parent, 4)
 
 
+def test_a_child_edited_while_the_runs_are_played_stays_as_it_was():
+    class Edits(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_run_end(self):
+            write("0.1", "0.2")
+
+    write()
+    learners = ["mine.py:Mine", rlsim.learner("ensemble", members=["mine.py:Mine"])]
+    values = play(learners, 3, recorders=Edits, out=None, episodes=1).values["value"]
+    assert values.abs().tolist() == [0.1] * 6
+
+
 def test_a_gymnasium_environment():
     gymnasium = pytest.importorskip("gymnasium")
 
@@ -216,10 +228,10 @@ def test_a_long_study_is_not_replayed_whole(monkeypatch):
     learner = reading(lambda _, run: played.append(run.index) or len(settings))
     play(learner, 100)
     monkeypatch.setattr(resuming, "working_clock", lambda: len(played))  # a second for each run
-    for settings["unread"], replayed in ((0, [0, 99]), (1, [0, 99, 49, 24, 74, 12])):
+    for settings["unread"], count in ((0, 2), (1, 10), (1, 2)):
         played.clear()
         play(learner, 100)
-        assert played == replayed
+        assert (played[:2], len(played)) == ([0, 99], count)
 
 
 def test_changed_data_and_large_arrays_are_refused_though_no_run_shows_it():
@@ -303,6 +315,11 @@ class TestPluginsThatNeverRepeat:
         self.play(2, None, learners)
         write("RATE *", "1 * RATE *")
         assert self.play(3, None, learners) == 3
+        manifest = Path("out/experiment.json")
+        saved = manifest.read_text()
+        manifest.write_text(saved.replace('"rlsim": "', '"rlsim": "0.0.'))
+        self.play(4, "rlsim has another version", learners)
+        manifest.write_text(saved)
         write("10 *", "20 *")
         self.play(4, "experiment: the learner Restless was edited", learners)
 

@@ -36,6 +36,7 @@ import enum, functools, os, threading, time
 import numpy as np, rlsim
 
 REWARD = 1
+CALLS = []
 SHARED = np.random.default_rng()
 if "LOCK" in '''PAID''':
     LOCK = threading.Lock()
@@ -294,6 +295,7 @@ class TestCluster:
             ("float(os.environ['PAID'])", "a worker fails .*KeyError"),
             ("float(os.environ.get('PAID', 1)) + np.random.default_rng().random()", "other code"),
             ("5 + SHARED.random()", "share a random generator"),
+            ("CALLS.append(0) or 5 + len(CALLS) / 100", "other state that changes"),
             ("REWARD + LOCK.locked()", "cannot be sent"),
         ],
     )
