@@ -84,9 +84,8 @@ class Children:
         for name, table in tables.items():
             child = labels[table.pop("learner")]
             if "child" in table:  # a grandchild's
-                child = np.where(
-                    pd.isna(inner := table.pop("child")), child, child + " / " + inner.astype(str)
-                )
+                inner = table.pop("child")
+                child = np.where(pd.isna(inner), child, child + " / " + inner.astype(str))
             tables[name] = {"child": child, **table}
         return tables
 

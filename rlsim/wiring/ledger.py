@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 
 from rlsim.arrays import Table, read_only
@@ -30,9 +31,9 @@ class Ledger:
         truth = run.problem.true_values
         self._truth = None if truth is None else read_only(truth)
         scored = view.by_real_state(team.lineup.scored(team.run))
-        self._scored = read_only(
-            scored if team.run.problem is run.problem else scored & run.problem.reachable
-        )
+        if run.problem.seen_as is not None:  # a look may hold states that are never reached
+            scored = scored & run.problem.reachable
+        self._scored = read_only(scored)
         self._values = run.values
         self._divergence = Divergence(run.problem, self._values)
         self._places: list[tuple[int, int]] = []
@@ -115,9 +116,8 @@ class Ledger:
             **problem.states.columns(states),
         }
         if problem.seen_as is not None:
-            table["seen_as"] = problem.seen_as[
-                states // (len(problem.states) // len(problem.seen_as))
-            ]
+            looks = attrs.evolve(problem.states, labels=problem.seen_as)
+            table["seen_as"] = looks.columns(states)["state"]
         table |= {
             "value": self._values.take(shown, axis=1).ravel(),
             "visits": cursor.visits[states],

@@ -66,5 +66,5 @@ class Snapshots(rlsim.Recorder):
 def _greedy_actions(run: rlsim.Run, values: Floats) -> list[str]:
     model = run.problem.model
     assert model is not None
-    policy = model.greedy(model.action_values(values, run.gamma))
+    policy = model.greedy(model.action_values(values, run.gamma), run.gamma)
     return [" ".join(map(str, model.actions[row > 0])) for row in policy]
