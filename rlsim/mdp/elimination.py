@@ -9,7 +9,6 @@ import heapq
 
 import attrs
 import numpy as np
-from numba.extending import register_jitable
 from scipy import sparse
 from scipy.sparse import linalg as sparse_linalg
 
@@ -156,27 +155,38 @@ def _eliminate(
         rank[order[i]] = i
     row, leaks = np.zeros(n), np.empty(n)
     middle, later = np.empty(n, np.int32), np.empty(n, np.int32)
-    earlier = [np.int32(0)][:0]
+    earlier, most_saved = [np.int32(0)][:0], allowed + 4 * n
+
+    def add(i: int, j: int, amount: float, n_later: int) -> int:
+        """Add to entry j of row i, and list it if it is new. A step that stays is left out."""
+        if row[j] != 0.0:
+            row[j] += amount
+        elif j != i and amount >= _NEGLIGIBLE:
+            row[j] = amount
+            if j < i:
+                heapq.heappush(earlier, j)
+            else:
+                later[n_later] = j
+                n_later += 1
+        return n_later
+
     for i, state in enumerate(order):
         begin, end = given_first[state], given_first[state + 1]
-        allowed += _PER_ENTRY * (end - begin)
+        allowed = min(allowed, most_saved) + _PER_ENTRY * (end - begin)
         count, n_later, leak = first[i], 0, given_leaks[state]
         for e in range(begin, end):
-            n_later = _add(row, i, rank[given_to[e]], given[e], earlier, later, n_later)
-        while earlier:
-            k = heapq.heappop(earlier)
+            n_later = add(i, rank[given_to[e]], given[e], n_later)
+        while len(earlier) > 0:
+            k = heapq.heappop(earlier) if len(earlier) > 1 else earlier.pop()
             weight[count], to[count], count = row[k], k, count + 1
             share, row[k] = row[k] / pivots[k], 0.0
             leak += share * leaks[k]
             allowed -= 1 + first[k + 1] - middle[k]
-            for e in range(np.uint32(middle[k]), np.uint32(first[k + 1])):
-                j = np.uint32(to[e])
-                if row[j] != 0.0:
-                    row[j] += share * weight[e]
-                else:
-                    n_later = _add(row, i, to[e], share * weight[e], earlier, later, n_later)
+            for e in range(middle[k], first[k + 1]):
+                n_later = add(i, to[e], share * weight[e], n_later)
         middle[i], leaks[i], pivots[i] = count, leak, leak
-        for j in later[:n_later]:
+        for e in range(n_later):
+            j = later[e]
             weight[count], to[count], count = row[j], j, count + 1
             pivots[i] += row[j]
             row[j] = 0.0
@@ -184,22 +194,6 @@ def _eliminate(
         if allowed < 0 or count + n > len(to):
             return False
     return True
-
-
-@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
-def _add(
-    row: Floats, i: int, j: int, weight: float, earlier: list[int], later: Ints, n_later: int
-) -> int:
-    """Add to entry j of row i, and list it if it is new. A step that stays is left out."""
-    if j == i or weight < _NEGLIGIBLE:
-        return n_later
-    if row[j] == 0.0:
-        if j < i:
-            heapq.heappush(earlier, j)
-        else:
-            later[n_later], n_later = j, n_later + 1
-    row[j] += weight
-    return n_later
 
 
 @kernel

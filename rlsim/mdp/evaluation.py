@@ -104,7 +104,7 @@ def until_near(
     values: Floats,
     step: Callable[[Floats], Floats],
 ) -> Iterator[Floats]:
-    """Yield a table and its successors, the last of which is near `exact` wherever that is known."""
+    """Yield a table and its successors, the last of which is near `exact` where that is known."""
     if not (tolerance is None or tolerance > 0):
         raise InputError(f"tolerance must be above 0, not {tolerance}")
     # Where nothing is ever paid, only the other values, or the first table, can give a scale.

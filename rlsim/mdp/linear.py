@@ -33,8 +33,19 @@ def fixed_point(
     `leaks` is 1 minus the sum of each row of `weights`. Give it if you can find it without that
     subtraction, which loses its digits where episodes are long.
     """
-    solve = _solver(weights, leaks, transposed)
+    labels = [axis for given in (weights, rewards, leaks) for axis in getattr(given, "axes", ())]
+    if not all(axis.equals(labels[0]) for axis in labels):
+        raise InputError("the weights and rewards must have the same labels in the same order")
     rewards = np.asarray(rewards, float)
+    leaks = None if leaks is None else np.asarray(leaks, float)
+    n = rewards.size
+    if np.shape(weights) != (n, n) or any(
+        x.shape != (n,) for x in (rewards, leaks) if x is not None
+    ):
+        raise InputError("the weights must be square, with one reward and one leak for each row")
+    if not np.isfinite(rewards).all():
+        raise InputError("the rewards must be finite")
+    solve = _solver(weights, leaks, transposed)
     values = solve(rewards)
     if rewards.min(initial=0.0) < 0 < rewards.max(initial=0.0):
         paid = np.abs(rewards)
@@ -65,15 +76,13 @@ def _solver(
         leaks = _leaks(weights)
         if (leaks < 0).any() and ((by_column := _leaks(weights.T)) >= 0).all():
             return _solver(weights.T, by_column, not transposed)
-    methods = _methods(weights, np.asarray(leaks, float), transposed)
+    methods = _methods(weights, leaks, transposed)
     method: _Method | None = next(methods)
 
     def solve(rewards: Floats) -> Floats:
         nonlocal method
-        unit = np.abs(rewards).max(initial=0.0)
-        if not np.isfinite(unit):
-            return np.full(n, np.nan)
-        unit = np.ldexp(0.5, np.frexp(unit)[1])  # a power of 2, so that scaling is exact
+        # Small rewards are scaled up, by a power of 2, to keep them clear of underflow.
+        unit = min(np.ldexp(1.0, np.frexp(np.abs(rewards).max(initial=0.0))[1] - 1), 1.0)
         with np.errstate(all="ignore"):
             while method and (values := method(rewards / unit)) is None:
                 method = next(methods, None)
@@ -118,7 +127,7 @@ def _methods(weights: Matrix, leaks: Floats, transposed: bool) -> Iterator[_Meth
         yield iterated(200)
     moving = graph(weights - sparse.diags_array(weights.diagonal()))
     similar = [preconditioners.by_tree(moving, leaks, transposed)]
-    yield iterated(100, similar[0])
+    yield iterated(60, similar[0])
     if clustered := preconditioners.by_clusters(moving, leaks, transposed):
         similar.insert(0, clustered)
         yield iterated(150, clustered)
@@ -128,8 +137,8 @@ def _methods(weights: Matrix, leaks: Floats, transposed: bool) -> Iterator[_Meth
             yield iterated(20, rough)
         if found := elimination.factors(moving, leaks, order, 2 * allowed):
             yield eliminated(found)
-    for guess in similar:
-        yield iterated(3000, guess)
+    for guess in (*similar, None):
+        yield iterated(2000, guess)
 
 
 def _successors_first(weights: Matrix) -> Ints:
@@ -140,7 +149,8 @@ def _successors_first(weights: Matrix) -> Ints:
 
 def _leaks(weights: Matrix) -> Floats:
     """What each row lacks of 1. A row that sums to 1 but for rounding lacks nothing."""
-    leaks = 1.0 - weights.sum(axis=1)
+    coarse = np.rint(weights * 2.0**40) / 2.0**40  # whose sums are exact
+    leaks = (1.0 - coarse.sum(axis=1)) - (weights - coarse).sum(axis=1)
     terms = (weights != 0).sum(axis=1)
     return np.where(np.abs(leaks) <= _ROUNDING * np.sqrt(terms), 0.0, leaks)
 

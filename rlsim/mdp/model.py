@@ -132,7 +132,7 @@ class Model:
         future = np.where(self.terminated, 0.0, values[self.next_state])
         return self.expected(self.reward + gamma * future)
 
-    def greedy(self, action_values: Floats, gamma: float) -> Floats:
+    def greedy(self, action_values: Floats, gamma: float = 1.0) -> Floats:
         """The policy of each state's best actions, with ties shared equally. NaN ranks last."""
         ranked = np.where(self.available & ~np.isnan(action_values), action_values, -np.inf)
         states, first = np.arange(len(ranked)), ranked.argmax(axis=1)

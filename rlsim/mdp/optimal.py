@@ -110,7 +110,7 @@ def _ties_broken(chain: MarkovChain, values: Floats, gamma: float) -> Floats:
 
 
 def _first(model: Model, gamma: float, resting: Mask) -> tuple[MarkovChain, Floats]:
-    """A policy to start from: an even one, or if that wanders too long, one that heads for an end."""
+    """The uniform policy, or if that wanders too long to evaluate, one that heads for an end."""
     policy = _safe_policy(model, resting) if gamma == 1 else uniform(model.available)
     with contextlib.suppress(InputError):
         return _evaluated(model, policy, gamma)

@@ -38,6 +38,8 @@ def by_clusters(moving: Matrix, leaks: Floats, transposed: bool) -> Guess | None
         likely.T, indices=np.flatnonzero(classes >= 0), return_predecessors=True, min_only=True
     )
     _, cluster = np.unique(classes[nearest], return_inverse=True)
+    if not cluster.any():
+        return None
     members = sparse.csr_array((np.ones(n), (np.arange(n), cluster)))
     visits = np.ones(n)
     for _ in range(100):

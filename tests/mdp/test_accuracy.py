@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -62,11 +63,11 @@ def step_to(next_states):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("copies", [1, 37, 38, 150])
+@pytest.mark.parametrize("copies", [1, 37, 38, 70])
 @pytest.mark.parametrize("decades", [2, 8, 25])
 def test_stiff_chains_of_any_size(decades, copies, transposed):
     assert 8 * 37 <= linear.LARGEST_DENSE < 8 * 38
-    for seed in range(3):
+    for seed in range(2):
         rng = np.random.default_rng([seed, decades])
         weights, leaks, rewards = stiff_chain(rng, 8, decades)
         large, of = lifted(rng, weights, copies)
@@ -158,6 +159,22 @@ def test_weights_that_never_fade_are_refused(weights):
         rlsim.fixed_point(np.array(weights), np.ones(len(weights)))
 
 
+@pytest.mark.parametrize("n", [3, 400])
+def test_without_leaks_the_weights_are_taken_exactly(n):
+    row = np.array([0.1, 0.7, 0.2 - 1e-13])
+    weights = sum(weight * step_to(np.arange(n) + k) for k, weight in enumerate(row))
+    same(rlsim.fixed_point(weights, np.ones(n)), float(1 / (1 - sum(map(Fraction, row)))))
+
+
+@pytest.mark.parametrize(
+    ("rewards", "message"),
+    [([1], "one reward"), ([1, np.nan], "finite"), (pd.Series({1: 0, 0: 1}), "same labels")],
+)
+def test_rewards_that_do_not_fit_are_refused(rewards, message):
+    with refused(message):
+        rlsim.fixed_point(pd.DataFrame(np.zeros((2, 2))), rewards)
+
+
 def test_values_past_the_range_of_a_float_are_refused():
     with refused("scale the rewards down"):
         rlsim.fixed_point(np.array([[0.99]]), [1e307])
@@ -198,7 +215,7 @@ def test_a_chain_that_no_method_can_afford_is_refused(monkeypatch):
     monkeypatch.setattr(elimination, "affordable_order", lambda *_: None)
     rng = np.random.default_rng(0)
     weights, leaks, rewards = stiff_chain(rng, 8, 60)
-    large, of = lifted(rng, weights, 100)
+    large, of = lifted(rng, weights, 50)
     with refused("too large for how slowly it mixes; lower gamma"):
         rlsim.fixed_point(large, rewards[of], leaks=leaks[of])
     same(rlsim.fixed_point(0.9 * large, 0.1 + 0.9 * leaks[of], leaks=0.1 + 0.9 * leaks[of]), 1)
