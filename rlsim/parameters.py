@@ -124,6 +124,8 @@ def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any
         for choice in typing.get_args(option)
     ]
     if _is_mapping(value, kinds):
+        if isinstance(value, pd.Series) and not value.index.is_unique:
+            raise InputError(f"{owner}: {name} repeats a label; keep one value for each")
         return value.to_dict() if isinstance(value, pd.Series) else value
     if type(value) is int and float in kinds and int not in kinds:
         return float(value)

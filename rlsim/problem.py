@@ -146,6 +146,10 @@ class Problem:
     """For recorded data, its number of episodes and of steps."""
     resampled: bool = False
     """Each run is a bootstrap sample of the recorded data, not a replay of it."""
+    unsupported: Mask | None = None
+    """The states whose values lean on actions that the recorded data lacks. They get no value."""
+    unsupported_actions: Mask | None = None
+    """The same for action values, shaped [state, action]."""
     data: tuple[Any, ...] = ()
     """What the stream is made from. A saved experiment resumes only if this is unchanged."""
     releases_gil: bool = False

@@ -1,9 +1,10 @@
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 
 import rlsim
-from tests.helpers import MyTD, learned, refused, table
+from tests.helpers import MyTD, learned, refused, source_of, table
 
 
 def test_sweeps_make_a_grid_with_readable_unique_labels():
@@ -118,3 +119,15 @@ def test_bad_input_is_refused_in_one_line_before_any_work(learner, keywords, mes
         rlsim.run("random-walk", learner, **{"episodes": 1, "out": "out"} | keywords)
     assert "\n" not in str(caught.value)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_series_that_repeats_a_label_is_refused():
+    with refused("initial repeats a label"):
+        rlsim.learner("td0", initial=pd.Series([1.0, 2.0], [3, 3]))
+
+
+def test_a_source_that_ignores_the_gamma_given_is_refused():
+    source = source_of(rlsim.source("random-walk").problem(rlsim.Task(gamma=0.5)))
+    assert rlsim.run(source, "td0", episodes=1).experiment["gamma"] == 0.5
+    with refused("ignores gamma"):
+        rlsim.run(source, "td0", episodes=1, gamma=0.9)

@@ -100,6 +100,11 @@ def problem_of(source: Source, gamma: float | None, policy: Any, behaviour: Any)
     problem = source.problem(Task(gamma=discount, policy=policy, behaviour=behaviour))
     if not isinstance(problem, Problem):
         raise InputError(f"{type(source).__name__}.problem must return an rlsim.Problem")
+    if gamma is not None and problem.gamma != discount:
+        raise InputError(
+            f"{type(source).__name__} ignores gamma; pass task.gamma to its Problem, "
+            "or leave gamma out"
+        )
     return problem
 
 

@@ -2,10 +2,13 @@
 
 import attrs
 
+from rlsim.arrays import sums
 from rlsim.mdp.policies import refuse_uncovered
 from rlsim.plugin import Source
 from rlsim.problem import Problem, Task
+from rlsim.recorded.evidence import Evidence
 from rlsim.recorded.recording import Recording
+from rlsim.recorded.support import MOST_UNSEEN, Cause
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -24,4 +27,19 @@ class RecordedSource(Source):
         policy, behaviour, actions = recording.policy, recording.behaviour, recording.actions
         if not (policy is None or behaviour is None or actions is None):
             refuse_uncovered(policy, behaviour, problem.reachable, recording.states, actions)
-        return problem
+        return _with_gaps(problem, recording) if "rho" in recording.columns else problem
+
+
+def _with_gaps(problem: Problem, recording: Recording) -> Problem:
+    """The problem, knowing which values lean on actions that were never logged."""
+    evidence, n_states = Evidence(recording, problem.gamma), len(recording.states)
+    unseen = evidence.support("steps").shares[Cause.UNLOGGED]
+    by_action = None
+    if recording.actions is not None:
+        columns, shape = recording.columns, (n_states, len(recording.actions))
+        pair = columns["state"] * shape[1] + columns.get("action", 0)
+        ahead = (evidence.steps.discount * unseen[evidence.steps.after])[: len(pair)]
+        by_action = (sums(pair, ahead - MOST_UNSEEN, shape[0] * shape[1]) > 0).reshape(shape)
+    return attrs.evolve(
+        problem, unsupported=unseen[:n_states] > MOST_UNSEEN, unsupported_actions=by_action
+    )

@@ -89,7 +89,7 @@ class Study:
             resample=resamples > 0,
         )
         specs = [spec for spec, form in zip(self.learners, self.forms, strict=True) if not form]
-        values = run(
+        result = run(
             source,
             specs,
             gamma=self.evidence.gamma,
@@ -98,10 +98,12 @@ class Study:
             seed=int(rng.integers(2**31)),
             workers=workers,
             progress=False,
-        ).numbered("values")
+        )
+        values, shape = result.numbered("values"), (-1, len(specs), len(recording.states))
         # A learner that diverged to NaN must not pass for one that has no value.
-        learned = values["value"].fillna(np.inf).where(values["_scored"] & (values["visits"] > 0))
-        return learned.to_numpy().reshape(-1, len(specs), len(recording.states))
+        diverged = result.numbered("metrics")["diverged"].to_numpy().repeat(shape[2])
+        learned = values["value"].mask(diverged, np.inf)
+        return learned.where(values["_scored"] & (values["visits"] > 0)).to_numpy().reshape(shape)
 
 
 def _order_free_form(spec: Spec[Learner]) -> Form | None:

@@ -105,7 +105,8 @@ def _missing_weight(equations: Equations) -> Floats:
     deviation = t.weight - ratio(equations.mass, counts)[t.node]
     by_group = equations.by_group(deviation).power(2).sum(axis=1)
     noise = np.sqrt(np.maximum(equations.total(deviation**2), by_group))
-    missing = ratio(np.maximum(counts - equations.mass - 3 * noise, 0.0), counts)
+    by_chance = np.maximum(3 * noise, 1.0)  # a few like ratios show no noise at all
+    missing = ratio(np.maximum(counts - equations.mass - by_chance, 0.0), counts)
     missing[t.n_states :] = 0.0  # the steps that go on are not a fair sample of the actions
     return missing
 

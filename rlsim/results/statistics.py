@@ -84,7 +84,8 @@ def run_scores(metrics: pd.DataFrame, over: str) -> pd.DataFrame:
     grouped = counting_divergence(metrics).groupby(["source", "run", "learner"])
     names = metric_names(metrics)
     scores = grouped[names].mean() if over == "mean" else grouped[names].last(skipna=False)
-    return scores.assign(diverged=grouped["diverged"].any()).reset_index()
+    diverged = grouped["diverged"].any() if over == "mean" else grouped["diverged"].last()
+    return scores.assign(diverged=diverged).reset_index()
 
 
 def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str, pooled: Mask) -> pd.DataFrame:

@@ -30,6 +30,7 @@ def over_pairs(problem: Problem) -> Problem:
     if problem.model is not None:
         terminal |= ~problem.model.available.ravel()
     ratios = np.divide(problem.policy, acting, out=np.zeros(taken.shape), where=taken)
+    unsupported = problem.unsupported_actions
     return attrs.evolve(
         problem,
         stream=functools.partial(_pair_stream, problem, acting.cumsum(axis=1), ratios),
@@ -38,6 +39,7 @@ def over_pairs(problem: Problem) -> Problem:
         reachable=(problem.reachable[:, None] & taken).ravel(),
         start=(problem.start[:, None] & taken).ravel(),
         true_values=true_values,
+        unsupported=None if unsupported is None else unsupported.ravel(),
     )
 
 

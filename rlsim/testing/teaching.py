@@ -1,5 +1,6 @@
 """The rig that feeds a test stream to a learner."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import attrs
 import numpy as np
 
 from rlsim.arrays import Floats, Mask
+from rlsim.errors import InputError
 from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs import Spec
@@ -53,9 +55,7 @@ def teach(
     history, untouched = [], True
     stream = run.problem.stream(np.random.default_rng(index))
     with ambient_seed(ambient), np.errstate(all="ignore"):
-        team = Team(lineup, run)
-        for member in team.members if initial is not None else ():
-            member.values.T[:] = initial
+        team = Team(lineup, run, initial)
         team.audience.announce("on_run_start", run)
         for batch, due in Cursor(run.problem, budget).pieces(stream):
             before = batch.rows.tobytes()
@@ -64,5 +64,6 @@ def teach(
             if due:
                 team.reports()
                 history.append(team.values())
-        team.finish(run)
+        with contextlib.suppress(InputError):  # so short a stream may have taught it nothing
+            team.finish(run)
     return Lesson(np.array(history), lineup.scored(run)[0], untouched)

@@ -70,8 +70,9 @@ def twin(spec: Spec[Learner]) -> None:
             f"every test stream that it accepts, to the class and to {stand_in.__name__}",
             "tables to compare",
             "none",
-            "it refuses the streams, learns nothing from them, or has a hook wrapper that turns "
-            "its twin off; check it with other parameters, or waive this check",
+            "it refuses the streams, learns nothing from them, or has a hook that turns its "
+            "twin off: a wrapper, or an on_checkpoint or on_run_end that the twin lacks; "
+            "check it with other parameters, or waive this check",
         )
 
 

@@ -129,6 +129,8 @@ class Ledger:
             if problem.off_policy:
                 informed = self._view.by_real_state(self._team.informed()) & cursor.weighted
                 table["value"][~informed[:, shown].ravel()] = np.nan
+            if problem.unsupported is not None:
+                table["value"][problem.unsupported[states]] = np.nan
         else:
             table["true_value"] = self._truth[states]
         for name, column in self._by_state.items():

@@ -146,7 +146,7 @@ def long_trajectory(result):
 @claim
 def aliasing(result):
     final = errors(result, "final")
-    assert final["mc"] < 0.03
+    assert (0.35 / 19) ** 0.5 < final["mc"] < 0.15  # no staircase of these steps errs less
     assert min(final["td0"], final["batch-td"]) > 0.3
 
 

@@ -120,6 +120,14 @@ def test_an_action_that_was_never_logged_has_no_value(probability):
     assert table["note"][table["state"] != "t"].str.contains("actions that the log lacks").all()
 
 
+def test_a_replay_too_has_no_value_where_an_action_was_never_logged():
+    rows = [(0, "r", "a", 1), (0, "s", "a", 2), (1, "r", "b", 4)]
+    log, learners = acted(rows), ["td0", "batch-td"]
+    assert rlsim.run(log, learners, policy="uniform").values["value"].isna().all()
+    q = rlsim.run(log, learners, policy="uniform", predict="q").values["value"]
+    close(q, [np.nan, 4, 2, np.nan] * 2)
+
+
 @pytest.mark.parametrize("rho", [0, 0.5])
 def test_ratios_that_fall_short_of_1_show_a_missing_action(rho):
     data = {"episode": np.arange(200).repeat(2), "state": ["r", "s"] * 200, "reward": 1}

@@ -165,3 +165,13 @@ def test_bias_and_variance():
     row = result.bias_variance().iloc[0]
     assert [row["bias2"], row["variance"]] == pytest.approx([4, 1], abs=0.25)
     close(row["mse"], (result.metrics["rmse"] ** 2).mean())
+
+
+def test_a_run_that_recovers_has_not_diverged_at_the_end():
+    class Spike(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_episode_end(self):
+            self.values[:] = 0 if self.values.any() else 1e30
+
+    result = rlsim.run("random-walk", Spike, episodes=2, runs=3)
+    assert [result.summary(over)["diverged"][0] for over in ("mean", "final")] == [3, 0]

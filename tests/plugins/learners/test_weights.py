@@ -32,7 +32,8 @@ def on_garnet(chances, **keywords):
 @pytest.mark.parametrize("rho", [1e-9, 1e9, 10**-3.15])  # the last makes a subnormal product
 def test_weights_beyond_floats_still_average(learner, rho, compiled):
     tail = [("B", 0, rho)] * 100
-    log = log_with([("A", 2, 1), *tail], [("A", 10, 3), *tail], [("A", 99, 0), *tail])
+    rare = [("B", 0, 300)]  # without which B's ratios would show an action missing from the log
+    log = log_with([("A", 2, 1), *tail], [("A", 10, 3), *tail], [("A", 99, 0), *tail], rare)
     close(learned(log, learner, compiled=compiled)["A"], (2 + 3 * 10) / 4)
 
 
@@ -97,10 +98,10 @@ def test_the_learners_that_the_refusal_names_do_learn():
 
 @both
 @pytest.mark.parametrize(
-    ("learner", "known"), [(WEIGHTED, "C"), ({"name": "n-step"}, "C"), ({"name": "td0"}, "AC")]
+    ("learner", "known"), [(WEIGHTED, "BC"), ({"name": "n-step"}, "BC"), ({"name": "td0"}, "ABC")]
 )
 def test_with_no_truth_a_state_with_no_usable_return_has_no_value(learner, known, compiled):
-    log = log_with([("A", 1, 2), ("B", 1, 0), ("C", 0, 2)])
+    log = log_with([("A", 1, 2), ("B", 1, 0), ("C", 0, 2)], [("B", 1, 2)])
     assert list(learned(log, learner, compiled=compiled)) == list(known)
 
 

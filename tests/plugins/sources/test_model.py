@@ -422,6 +422,6 @@ def test_sparse_entries_that_repeat():
 def test_labels_that_differ_in_case_can_be_merged():
     rows = ["state,next_state,probability,reward,terminated", "on,ON,0.5,1,no", "on,,0.5,1,yes"]
     Path("model.csv").write_text("\n".join(rows))
-    with refused('case="merge"'):
+    with refused("case='merge'"):
         rlsim.source("model", path="model.csv")
     close(rlsim.solve(rlsim.source("model", path="model.csv", case="merge")), [2])
