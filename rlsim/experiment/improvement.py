@@ -85,13 +85,14 @@ def _learned(
         if np.isinf(table).any() or np.isnan(table).all():
             raise InputError(f"{learner.label} diverged; give it a smaller step size")
         yield Iterate(policy, as_series(model, table))
-        # The same experience again, from a start that flatters no action.
+        # The same experience again, from a start so low that it favours no rarely tried action.
         worst = 2 * np.nanmin(table) - np.nanmax(table)
-        gloomy = sweep(learner.plugin, Learner, {**learner.given, "initial": float(worst)})[0]
-        tables = [table, _learned_table(source, gloomy, settings)]
-        if table.ndim == 1:
-            tables = [model.action_values(each, gamma) for each in tables]
-        policy = _improved(model, policy, *tables, gamma)
+        pessimist = sweep(learner.plugin, Learner, {**learner.given, "initial": float(worst)})[0]
+        tables = table, _learned_table(source, pessimist, settings)
+        usual, low = (
+            each if each.ndim == 2 else model.action_values(each, gamma) for each in tables
+        )
+        policy = _improved(model, policy, usual, low, gamma)
 
 
 def _exploring(model: Model, policy: Floats, explore: float | None, default: float) -> Floats:
@@ -113,11 +114,11 @@ def _learned_table(source: ModelSource, learner: Spec[Learner], settings: dict[s
     return table
 
 
-def _improved(model: Model, policy: Floats, usual: Floats, gloomy: Floats, gamma: float) -> Floats:
-    """Greedy, among the actions that beat the policy whichever table was the start."""
+def _improved(model: Model, policy: Floats, usual: Floats, low: Floats, gamma: float) -> Floats:
+    """Greedy, among the actions that match the policy's from the usual start and from a low one."""
     candidates = np.isfinite(usual)
     taken = candidates & (policy > 0)
-    for table in (usual, gloomy):
+    for table in (usual, low):
         candidates &= table >= np.where(taken, table, np.inf).min(axis=1, keepdims=True)
-    better = model.greedy(np.where(candidates, gloomy, np.nan), gamma)
+    better = model.greedy(np.where(candidates, low, np.nan), gamma)
     return np.where(candidates.any(axis=1, keepdims=True), better, policy)

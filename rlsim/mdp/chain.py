@@ -116,9 +116,10 @@ class MarkovChain:
         live = self.reachable(start) & ~self.absorbing
         moves, leaks = self._within(live)
         try:
-            return float(start @ linear.fixed_point(moves, live * 1.0, leaks=leaks) / start.sum())
+            lengths = linear.fixed_point(moves, live.astype(float), leaks=leaks)
         except InputError:
             return np.inf
+        return float(np.average(lengths, weights=start))
 
     def refuse_endless(self, origins: Mask) -> None:
         for state in np.flatnonzero(graphs.reachable(self.moves, origins) & self.endless)[:1]:
@@ -149,7 +150,7 @@ class MarkovChain:
         That distribution is the share of the visits between two to any one state. A busy state
         keeps those returns short.
         """
-        roughly = self._count_visits(closed * 1.0, closed, leak=1e-6)
+        roughly = self._count_visits(closed.astype(float), closed, leak=1e-6)
         busiest = np.flatnonzero(closed)[np.argsort(-roughly[closed])]
         _, first = np.unique(self.classes[busiest], return_index=True)
         home = np.isin(np.arange(len(closed)), busiest[first])

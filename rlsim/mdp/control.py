@@ -58,4 +58,4 @@ def _is_by_action(values: Any, model: Model) -> bool:
         return index.nlevels > 1 and not (by_parts or all(key in model.states for key in index[:1]))
     if isinstance(values, Mapping):
         return not all(map(np.isscalar, values.values()))
-    return np.shape(values) == model.shape
+    return bool(np.shape(values) == model.shape)

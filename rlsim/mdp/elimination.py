@@ -6,6 +6,7 @@ however long the episodes are.
 """
 
 import heapq
+from typing import Any
 
 import attrs
 import numpy as np
@@ -157,7 +158,7 @@ def _eliminate(
     middle, later = np.empty(n, np.int32), np.empty(n, np.int32)
     earlier, most_saved = [np.int32(0)][:0], allowed + 4 * n
 
-    def add(i: int, j: int, amount: float, n_later: int) -> int:
+    def add(i: int, j: Any, amount: float, n_later: int) -> int:
         """Add to entry j of row i, and list it if it is new. A step that stays is left out."""
         if row[j] != 0.0:
             row[j] += amount

@@ -17,6 +17,7 @@ from rlsim.mdp.model import Model
 from rlsim.mdp.source import ModelSource
 from rlsim.problem import checked_gamma
 from rlsim.specs import as_source
+from rlsim.states import as_labels
 
 Values: TypeAlias = "pd.Series[float]"
 
@@ -153,9 +154,7 @@ def as_table(model: Model, values: Any) -> Floats:
             raise InputError("a table of state values must be a Series; give one of the columns")
         values = values.iloc[:, 0]
     if isinstance(values, Mapping):
-        values = pd.Series(
-            list(values.values()), pd.Index(list(values), object, tupleize_cols=False)
-        )
+        values = pd.Series(list(values.values()), pd.Index(as_labels(values), tupleize_cols=False))
     if isinstance(values, pd.Series):
         at = places(values.index, {"state": model.states}, "the table")
         table[at] = values.to_numpy(float, na_value=np.nan)

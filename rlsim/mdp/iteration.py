@@ -64,14 +64,22 @@ class Iteration:
         n = len(rewards)
         values, bound = (_Estimate(np.zeros(n), np.zeros(n)) for _ in range(2))
         residual, flow, tolerance = rewards, np.abs(rewards), 1e-12
+        gross, may_cancel = np.zeros(n), rewards.min() < 0 < rewards.max()
         while True:
             if _within(residual, tolerance * flow):
                 tolerance = self._tolerance(flow, bound)
                 if _within(residual, tolerance * flow):
                     return values.high + values.low
-            values.add(self._correction(residual, tolerance * flow), flow / self._leaving)
+                if may_cancel and tolerance < 1e-16:
+                    # What is left of long gains and losses is known only to their last digit.
+                    self._steps_left += self.most_steps
+                    gross = self._flow(rewards, self._proved(np.abs(rewards)))
+                    flow, may_cancel = np.maximum(flow, 1e-4 * gross), False
+                    continue
+            sizes = np.maximum(flow, gross) / self._leaving
+            values.add(self._correction(residual, tolerance * flow), sizes)
             residual = self._residual(rewards, values)
-            flow = np.abs(rewards) + self._inflow(np.abs(values.high))
+            flow = np.maximum(self._flow(rewards, values.high), 1e-4 * gross)
 
     def _tolerance(self, flow: Floats, bound: _Estimate) -> float:
         """How small the residual must be, as a share of the flow, for the error to be small."""
@@ -126,8 +134,9 @@ class Iteration:
         net = _net_by_column if self.transposed else _net_by_row
         return net(self.weights.indptr, self.weights.indices, self.weights.data, self.leaks, values)
 
-    def _inflow(self, values: Floats) -> Floats:
-        return np.asarray((self._moving.T if self.transposed else self._moving) @ values)
+    def _flow(self, rewards: Floats, values: Floats) -> Floats:
+        moving = self._moving.T if self.transposed else self._moving
+        return np.asarray(np.abs(rewards) + moving @ np.abs(values))
 
     @functools.cached_property
     def _moving(self) -> Matrix:

@@ -1,5 +1,6 @@
 """Solves v = r + W v to nine digits of each value's size, or refuses."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -67,7 +68,7 @@ def _solver(
     """A function from rewards to values, which keeps to the first method that works."""
     n = np.shape(weights)[0]
     if n <= LARGEST_DENSE:
-        weights = np.asarray(weights.toarray() if sparse.issparse(weights) else weights, float)
+        weights = np.asarray(weights.toarray() if hasattr(weights, "toarray") else weights, float)
     else:
         weights = sparse.csr_array(weights, dtype=float)
     if (weights if n <= LARGEST_DENSE else weights.data).min(initial=0.0) < 0:
@@ -82,15 +83,16 @@ def _solver(
     def solve(rewards: Floats) -> Floats:
         nonlocal method
         # Small rewards are scaled up, by a power of 2, to keep them clear of underflow.
-        unit = min(np.ldexp(1.0, np.frexp(np.abs(rewards).max(initial=0.0))[1] - 1), 1.0)
-        with np.errstate(all="ignore"):
-            while method and (values := method(rewards / unit)) is None:
-                method = next(methods, None)
-            if method is None:
-                raise _inaccurate("the model is too large for how slowly it mixes")
-            if not np.isfinite(values := values * unit).all():
-                raise InputError("the values are too large for a float; scale the rewards down")
-        return values
+        unit = min(math.ldexp(0.5, math.frexp(np.abs(rewards).max(initial=0.0))[1]), 1.0)
+        while method:
+            with np.errstate(all="ignore"):
+                values = method(rewards / unit)
+            if values is not None:
+                if not np.isfinite(values).all():
+                    raise InputError("the values are too large for a float; scale the rewards down")
+                return unit * values
+            method = next(methods, None)
+        raise _inaccurate("the model is too large for how slowly it mixes")
 
     return solve
 

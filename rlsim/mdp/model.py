@@ -172,8 +172,9 @@ def uniform(allowed: Mask) -> Floats:
 
 def _by_state(given: Any, states: States) -> Floats:
     """An array as it is; a Series or a mapping by its labels, with 0 for the states it lacks."""
-    if isinstance(given, pd.Series) and set(given.index.names) == set(states.parts) != set():
-        given = given.reorder_levels(list(states.parts)) if len(states.parts) > 1 else given
+    parts: list[Any] = list(states.parts)
+    if isinstance(given, pd.Series) and len(parts) > 1 and set(given.index.names) == set(parts):
+        given = given.reorder_levels(parts)
     if not isinstance(given, pd.Series | Mapping):
         return np.asarray(given, float)
     at = np.array([states.index(label) for label, _ in given.items()], np.int64)
@@ -182,10 +183,11 @@ def _by_state(given: Any, states: States) -> Floats:
 
 def _in_one_order(*columns: Any) -> list[Any]:
     """The columns, with any that are Series in the order of the first such."""
-    first, *others = [each.index for each in columns if isinstance(each, pd.Series)] or [None]
-    if all(index.equals(first) for index in others):
+    indexes = [each.index for each in columns if isinstance(each, pd.Series)]
+    if all(index.equals(indexes[0]) for index in indexes):
         return list(columns)
-    if not all(index.is_unique and set(index) == set(first) for index in (first, *others)):
+    first = indexes[0]
+    if not all(index.is_unique and set(index) == set(first) for index in indexes):
         raise InputError(
             "the outcomes' columns are Series with different labels; take them from one frame, "
             "or give arrays to match them by position"

@@ -4,7 +4,7 @@ Each takes the weights of the steps between different states, and the leaks.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -20,8 +20,8 @@ Guess: TypeAlias = Callable[[Floats], Floats]
 
 def by_tree(moving: Matrix, leaks: Floats, transposed: bool) -> Guess:
     """For rings and corridors: keep the likeliest steps that form no loop, and leak the rest."""
-    tree = csgraph.minimum_spanning_tree(-(moving + moving.T)) != 0
-    tree = sparse.csr_array(tree + tree.T)
+    one_way: Matrix = csgraph.minimum_spanning_tree(-(moving + moving.T))
+    tree = sparse.csr_array(one_way + one_way.T != 0)
     kept = moving * tree
     order = csgraph.reverse_cuthill_mckee(tree, symmetric_mode=True)
     found = elimination.factors(kept, leaks + (moving - kept).sum(axis=1), order)
@@ -40,11 +40,11 @@ def by_clusters(moving: Matrix, leaks: Floats, transposed: bool) -> Guess | None
     _, cluster = np.unique(classes[nearest], return_inverse=True)
     if not cluster.any():
         return None
-    members = sparse.csr_array((np.ones(n), (np.arange(n), cluster)))
+    members: Matrix = sparse.csr_array((np.ones(n), (np.arange(n), cluster)))
     visits = np.ones(n)
     for _ in range(100):
         visits = (visits + visits / leaving @ moving) / 2 + 1e-6
-    weighted = sparse.csr_array(members.T * (visits / leaving))
+    weighted: Matrix = sparse.csr_array(members.T * (visits / leaving))
     order = np.arange(members.shape[1])
     found = elimination.factors(weighted @ moving @ members, weighted @ leaks, order, 1e9)
     if found is None:
@@ -64,4 +64,5 @@ def by_superlu(moving: Matrix, leaks: Floats, transposed: bool, order: Ints) -> 
     except RuntimeError:  # singular, as far as it can tell
         return None
     rank = np.argsort(order)
-    return lambda rewards: found.solve(rewards[order], "T" if transposed else "N")[rank]
+    side: Literal["N", "T"] = "T" if transposed else "N"
+    return lambda rewards: found.solve(rewards[order], trans=side)[rank]

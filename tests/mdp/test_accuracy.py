@@ -221,6 +221,14 @@ def test_a_chain_that_no_method_can_afford_is_refused(monkeypatch):
     same(rlsim.fixed_point(0.9 * large, 0.1 + 0.9 * leaks[of], leaks=0.1 + 0.9 * leaks[of]), 1)
 
 
+def test_the_optimum_of_a_well_mixed_model_at_gamma_near_1(monkeypatch):
+    """Near 1 the best policy no longer depends on gamma."""
+    monkeypatch.setattr(elimination, "affordable_order", lambda *_: None)
+    garnet, gamma = rlsim.source("garnet", states=600), 1 - 1e-12
+    best = rlsim.solve(garnet, gamma=gamma, policy=garnet.policy("optimal", 1 - 1e-6))
+    same(rlsim.solve(garnet, gamma=gamma, policy="optimal"), best)
+
+
 def test_batch_td_keeps_its_digits():
     gamma = 1 - 2.0**-45
     source = rlsim.source("model", transitions=[[0.3, 0.7], [0.9, 0.1]], rewards=1.0)
