@@ -61,6 +61,7 @@ class Iteration:
             return None
 
     def _proved(self, rewards: Floats) -> Floats:
+        """Correct the values until the residual is within a share of the flow that proves them."""
         n = len(rewards)
         values, bound = (_Estimate(np.zeros(n), np.zeros(n)) for _ in range(2))
         residual, flow, tolerance = rewards, np.abs(rewards), 1e-12

@@ -4,7 +4,7 @@ Each takes the weights of the steps between different states, and the leaks.
 """
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -58,11 +58,10 @@ def by_superlu(moving: Matrix, leaks: Floats, transposed: bool, order: Ints) -> 
     """For grids: ordinary elimination, which is fast but loses digits to long episodes."""
     system = sparse.csr_array(sparse.diags_array(leaks + moving.sum(axis=1)) - moving)
     try:
-        found = sparse_linalg.splu(
+        found: Any = sparse_linalg.splu(
             system[order][:, order].tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0
         )
     except RuntimeError:  # singular, as far as it can tell
         return None
     rank = np.argsort(order)
-    side: Literal["N", "T"] = "T" if transposed else "N"
-    return lambda rewards: found.solve(rewards[order], trans=side)[rank]
+    return lambda rewards: found.solve(rewards[order], "T" if transposed else "N")[rank]
