@@ -1,4 +1,6 @@
 from . import testing as testing
+from .alignment import aligned as aligned
+from .alignment import has_labels as has_labels
 from .arrays import Array as Array
 from .arrays import Floats as Floats
 from .arrays import Ints as Ints
@@ -14,8 +16,6 @@ from .experiment.improvement import policy_iteration as policy_iteration
 from .experiment.running import run as run
 from .hookspecs import hookimpl as hookimpl
 from .kernels import kernel as kernel
-from .mdp.alignment import aligned as aligned
-from .mdp.alignment import has_labels as has_labels
 from .mdp.chain import MarkovChain as MarkovChain
 from .mdp.control import greedy as greedy
 from .mdp.control import value_iteration as value_iteration
@@ -24,7 +24,7 @@ from .mdp.evaluation import evaluate_policy as evaluate_policy
 from .mdp.evaluation import expected_return as expected_return
 from .mdp.evaluation import solve as solve
 from .mdp.evaluation import target_moments as target_moments
-from .mdp.linear import closed_classes as closed_classes
+from .mdp.graphs import closed_classes as closed_classes
 from .mdp.linear import fixed_point as fixed_point
 from .mdp.model import Model as Model
 from .mdp.policies import checked_policy as checked_policy

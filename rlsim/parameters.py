@@ -124,9 +124,12 @@ def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any
         for choice in typing.get_args(option)
     ]
     if _is_mapping(value, kinds):
-        if isinstance(value, pd.Series) and not value.index.is_unique:
+        if not isinstance(value, pd.Series):
+            return value
+        if not value.index.is_unique:
             raise InputError(f"{owner}: {name} repeats a label; keep one value for each")
-        return value.to_dict() if isinstance(value, pd.Series) else value
+        # A mapping would lose the names of the levels, which say in what order they stand.
+        return value if pd.Series in kinds and value.index.nlevels > 1 else value.to_dict()
     if type(value) is int and float in kinds and int not in kinds:
         return float(value)
     if type(value) is float and value.is_integer() and int in kinds and float not in kinds:

@@ -55,7 +55,7 @@ class Learner(Plugin, _Learning):
     uses_rho: ClassVar[bool] = False
     """Whether it corrects for a behaviour policy. Without this, off-policy runs are refused."""
 
-    initial: float | Mapping[Any, float] | pd.DataFrame = attrs.field(
+    initial: float | Mapping[Any, float] | pd.Series | pd.DataFrame = attrs.field(
         default=0.0, validator=_check_initial
     )
 

@@ -13,6 +13,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.alignment import by_state
 from rlsim.arrays import Array, Floats, Mask
 from rlsim.errors import InputError, checked_count
 from rlsim.states import States, as_labels
@@ -48,17 +49,8 @@ def _as_states(given: Any) -> States:
     return given if isinstance(given, States) else States(given)
 
 
-def _by_state(given: Any, states: States, absent: float) -> Array:
-    """An array in the order of `states`. A Series is read by its labels."""
-    if not isinstance(given, pd.Series):
-        return np.asarray(given)
-    table = np.full(len(states), absent, np.result_type(given.to_numpy(), absent))
-    table[[states.index(label) for label in given.index]] = given.to_numpy()
-    return table
-
-
 def _as_mask(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Mask:
-    mask = _by_state(given, problem.states, False)
+    mask = by_state(given, problem.states, f"a Problem's {field.name}", False)
     if mask.dtype != bool or mask.shape != (len(problem.states),):
         raise InputError(
             f"a Problem's {field.name} must hold True or False for each of its "
@@ -70,7 +62,7 @@ def _as_mask(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Mask:
 def _as_truth(given: Any, problem: Problem, _: object) -> Floats | None:
     if given is None:
         return None
-    truth = _by_state(given, problem.states, np.nan)
+    truth = by_state(given, problem.states, "a Problem's true_values", np.nan)
     fits = truth.dtype.kind in "biuf" and truth.shape == problem.reachable.shape
     if not (fits and (np.isfinite(truth) | ~problem.reachable).all()):
         raise InputError(

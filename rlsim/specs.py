@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from rlsim import parameters, registry
 from rlsim.errors import InputError
@@ -127,7 +128,9 @@ def describe(value: Any) -> Any:
         return {"name": registry.name_of(type(value)), **describe(parameters.values_of(value))}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) or (
+        isinstance(value, pd.Series) and len(value) <= LARGEST_SPELT_OUT
+    ):
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, np.ndarray) and value.size <= LARGEST_SPELT_OUT:
         return describe(value.tolist())

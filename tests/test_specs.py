@@ -131,3 +131,11 @@ def test_a_source_that_ignores_the_gamma_given_is_refused():
     assert rlsim.run(source, "td0", episodes=1).experiment["gamma"] == 0.5
     with refused("ignores gamma"):
         rlsim.run(source, "td0", episodes=1, gamma=0.9)
+
+
+def test_the_levels_of_a_series_are_read_by_their_names():
+    index = pd.MultiIndex.from_tuples([(5, False, 13)], names=["dealer", "usable_ace", "player"])
+    hand = pd.Series([1.0], index)
+    source = rlsim.source("blackjack", start=hand, time_limit=1)
+    values = rlsim.run(source, rlsim.learner("td0", alpha=0, initial=hand), episodes=3).values
+    assert values.query("visits > 0 or value > 0")["state"].tolist() == [(13, 5, False)]

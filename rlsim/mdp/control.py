@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsim.alignment import aligned
 from rlsim.arrays import Floats
-from rlsim.mdp.alignment import aligned
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.evaluation import Values, as_series, as_table, modelled, until_near
 from rlsim.mdp.model import Model

@@ -1,23 +1,22 @@
 """Policy evaluation from a model: the exact values, and the iteration that approaches them."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.alignment import by_state
 from rlsim.arrays import Array, Floats
 from rlsim.errors import InputError, checked_count, unknown
-from rlsim.mdp.alignment import places
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.linear import ACCURACY
 from rlsim.mdp.model import Model
 from rlsim.mdp.source import ModelSource
 from rlsim.problem import checked_gamma
 from rlsim.specs import as_source
-from rlsim.states import as_labels
 
 Values: TypeAlias = "pd.Series[float]"
 
@@ -153,12 +152,8 @@ def as_table(model: Model, values: Any) -> Floats:
         if values.shape[1] != 1:
             raise InputError("a table of state values must be a Series; give one of the columns")
         values = values.iloc[:, 0]
-    if isinstance(values, Mapping):
-        values = pd.Series(list(values.values()), pd.Index(as_labels(values), tupleize_cols=False))
-    if isinstance(values, pd.Series):
-        at = places(values.index, {"state": model.states}, "the table")
-        table[at] = values.to_numpy(float, na_value=np.nan)
-    elif np.shape(values) in ((), table.shape):
+    values = by_state(values, model.states, "the table")
+    if values.shape in ((), table.shape):
         table[:] = values
     elif np.shape(values) == ((~model.terminal).sum(),):
         table[~model.terminal] = values

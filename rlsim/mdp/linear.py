@@ -12,7 +12,6 @@ from rlsim.arrays import Floats, Ints
 from rlsim.errors import InputError
 from rlsim.mdp import elimination, preconditioners
 from rlsim.mdp.graphs import Matrix, graph
-from rlsim.mdp.graphs import closed_classes as closed_classes
 from rlsim.mdp.iteration import Iteration
 
 ACCURACY = 1e-9

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from rlsim.alignment import by_state
 from rlsim.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.errors import InputError
 from rlsim.states import States, as_labels
@@ -72,7 +73,7 @@ class Model:
         ends: Mask = np.asarray(given[5], bool).ravel()
         is_terminal = np.zeros(len(labels), bool)
         if isinstance(terminal, pd.Series) and pd.api.types.is_bool_dtype(terminal):
-            terminal = _by_state(terminal, labels) > 0
+            terminal = by_state(terminal, labels, "terminal") > 0
         is_terminal[_indices("terminal", terminal, len(labels))] = True
         _indices("state", s, len(labels))
         _indices("action", a, len(names))
@@ -99,7 +100,7 @@ class Model:
 
     def with_start(self, distribution: ArrayLike | Mapping[Any, float]) -> Self:
         """The same model with another distribution of start states."""
-        start = _by_state(distribution, self.states)
+        start = by_state(distribution, self.states, "start").astype(float)
         if start.shape != self.terminal.shape:
             raise InputError(f"start needs a probability for each of the {len(self.states)} states")
         if not ((start >= 0).all() and abs(start.sum() - 1) <= SUM_TOLERANCE):
@@ -168,17 +169,6 @@ def uniform(allowed: Mask) -> Floats:
     """Equal probabilities for the allowed actions of each state."""
     policy: Floats = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
     return policy
-
-
-def _by_state(given: Any, states: States) -> Floats:
-    """An array as it is; a Series or a mapping by its labels, with 0 for the states it lacks."""
-    parts: list[Any] = list(states.parts)
-    if isinstance(given, pd.Series) and len(parts) > 1 and set(given.index.names) == set(parts):
-        given = given.reorder_levels(parts)
-    if not isinstance(given, pd.Series | Mapping):
-        return np.asarray(given, float)
-    at = np.array([states.index(label) for label, _ in given.items()], np.int64)
-    return sums(at, np.array([value for _, value in given.items()], float), len(states))
 
 
 def _in_one_order(*columns: Any) -> list[Any]:

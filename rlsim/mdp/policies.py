@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsim.alignment import aligned, has_labels, places
 from rlsim.arrays import Array, Floats, Mask
 from rlsim.errors import InputError, unknown
-from rlsim.mdp.alignment import aligned, has_labels, places
 from rlsim.mdp.model import SUM_TOLERANCE, uniform
 from rlsim.states import States
 

@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 import attrs
 import numpy as np
+import pandas as pd
 from attrs import validators
 
+from rlsim.alignment import has_labels
 from rlsim.arrays import Array, Floats
 from rlsim.errors import InputError, unknown
 from rlsim.mdp import policies
-from rlsim.mdp.alignment import has_labels
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import Model
 from rlsim.mdp.optimal import optimum
@@ -29,7 +30,7 @@ class ModelSource(Source):
     time_limit: int | None = attrs.field(
         default=None, validator=validators.optional(validators.ge(1))
     )
-    start: int | str | Sequence[Any] | Mapping[Any, float] | None = None
+    start: int | str | Sequence[Any] | Mapping[Any, float] | pd.Series | None = None
     """A label, "uniform", "each" in turn, or a distribution. By default, the model's own."""
 
     def build(self) -> Model:

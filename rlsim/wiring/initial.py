@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsim.alignment import ordered_levels
 from rlsim.arrays import Floats
 from rlsim.errors import InputError
 from rlsim.states import States
@@ -34,6 +35,9 @@ def initial_table(initial: Any, states: States, *, strict: bool = False) -> floa
 
 
 def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:
+    if isinstance(initial, pd.Series | pd.DataFrame) and initial.index.nlevels > 1:
+        axes = {"state": states} | ({"action": States()} if "action" in initial.index.names else {})
+        initial = initial.set_axis(pd.MultiIndex.from_arrays(ordered_levels(initial.index, axes)))
     if not isinstance(initial, pd.DataFrame):
         entries: Mapping[Hashable, Any] = initial
         return entries.items()

@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from rlsim.arrays import Floats, Ints
+from rlsim.arrays import Array, Floats, Ints
 from rlsim.errors import InputError, unknown
-from rlsim.mdp.model import Model
-from rlsim.states import States
+from rlsim.states import States, as_labels
 
 Axes: TypeAlias = Mapping[str, States]
 """The labels along each axis, under its name: `state`, `action` or `next_state`."""
 
+_MOST_CELLS = 100_000_000
 _AXES = ("state", "action", "next_state")
 
 
@@ -32,7 +32,8 @@ def aligned(given: Any, axes: Axes, what: str) -> Floats:
                 f"not {list(table.shape)}"
             )
         return table
-    Model.refuse_oversize(math.prod(shape))
+    if math.prod(shape) > _MOST_CELLS:
+        raise InputError(f"{what} spans {math.prod(shape):,} cells; the limit is {_MOST_CELLS:,}")
     table = np.full(shape, np.nan)
     named = list(axes.items())
     inner = dict(named[1:])
@@ -60,6 +61,19 @@ def aligned(given: Any, axes: Axes, what: str) -> Floats:
     return table
 
 
+def by_state(given: Any, states: States, what: str, absent: float = 0.0) -> Array:
+    """An array as it is, or a Series or mapping by its labels, with `absent` where it has none."""
+    if isinstance(given, Mapping):
+        given = pd.Series(list(given.values()), pd.Index(as_labels(given), tupleize_cols=False))
+    if not isinstance(given, pd.Series):
+        return np.asarray(given)
+    flags = given.dtype.kind == "b" and not given.hasnans
+    cells = given.to_numpy(bool) if flags else _numbers(given, what)
+    table = np.full(len(states), absent, np.result_type(cells, absent))
+    table[places(given.index, {"state": states}, what)] = cells
+    return table
+
+
 def has_labels(given: Any) -> bool:
     """Whether it is a pandas object or a mapping, or a list that holds one."""
     if isinstance(given, list | tuple):
@@ -72,7 +86,7 @@ def places(index: "pd.Index[Any]", axes: Axes, what: str) -> Ints:
 
     A state that is a tuple may fill one level, or a level for each of its parts.
     """
-    levels = _levels(index, axes)
+    levels = ordered_levels(index, axes)
     at = np.zeros(len(index), np.int64)
     misfit = InputError(f"{what} must be labelled by {' and '.join(axes)}")
     for name, labels in axes.items():
@@ -91,7 +105,7 @@ def places(index: "pd.Index[Any]", axes: Axes, what: str) -> Ints:
     return at
 
 
-def _levels(index: "pd.Index[Any]", axes: Axes) -> list["pd.Index[Any]"]:
+def ordered_levels(index: "pd.Index[Any]", axes: Axes) -> list["pd.Index[Any]"]:
     """The index's levels, put in order by their names if it has the expected ones."""
     by_part = [part for name, labels in axes.items() for part in labels.parts or [name]]
     for names in (list(axes), by_part):
