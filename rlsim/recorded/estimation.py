@@ -21,6 +21,7 @@ def estimate(
     *,
     gamma: float | None = None,
     policy: Any = None,
+    behaviour: Any = None,
     resamples: int | None = None,
     confidence: float = 0.95,
     seed: int = 0,
@@ -35,7 +36,7 @@ def estimate(
     """
     resamples = None if resamples is None else checked_count("resamples", resamples)
     tail = risk(confidence) / 2
-    study = Study.of(source, learners, gamma, policy, seed)
+    study = Study.of(source, learners, gamma, policy, behaviour, seed)
     recording = study.evidence.recording
     n_states = len(recording.states)
     for part in {"learner", "visits", "note", *_FIGURES}.intersection(recording.states.parts):

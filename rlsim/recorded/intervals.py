@@ -45,7 +45,7 @@ class Intervals:
     def lacking(self, form: Form) -> Array:
         """For each state, why it can have no interval, or else empty text."""
         equations = self.study.evidence.support(form).equations
-        least, most = self.surprise.least, self.surprise.most
+        least, most = self.surprise.least.min(), self.surprise.most.max()
         groups = (equations.masses > 0).sum(axis=1)[: equations.targets.n_states]
         reasons = {
             f"the log has fewer than {FEWEST_GROUPS} episodes or groups": (

@@ -38,6 +38,8 @@ class Recording:
     """The policy being evaluated, from which `predict="q"` draws the action after a cut."""
     behaviour: Floats | None = None
     """The policy that took the actions, where it is known and is not `policy`."""
+    unlogged: Floats | None = None
+    """For each state, the policy's chance of an action that was never logged there, if known."""
     notes: tuple[str, ...] = ()
     """Sentences for the user on how the data was read, such as how its episodes end."""
 

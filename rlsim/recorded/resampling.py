@@ -61,14 +61,15 @@ def _student(count: Floats, tail: float) -> Floats:
 def _influence(equations: Equations) -> Floats:
     """The largest share of each value that one more observation could decide.
 
-    That is an episode through the node, or a target at any node that it leans on. Those nodes
+    That is an episode through the node, or an outcome at any node that it leans on. Those nodes
     share a few solves, with random signs so that many small shares do not add up.
     """
     t, n = equations.targets, equations.targets.n_nodes
     episodes = kish(sparse.csr_array((t.weight, (t.node, t.episode)), (n, len(t.groups))))
     largest = ratio(np.ones(n), episodes)
     of_one_target = ratio(equations.total(t.weight**2), equations.mass**2)
-    signed = of_one_target * np.random.default_rng(0).choice([-1.0, 1.0], n)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], n)
+    signed = signs * (largest if t.overlap else of_one_target)
     for probe in range(min(n, _PROBES)):
         reach = _solve_roughly(equations.moves, signed * (np.arange(n) % _PROBES == probe))
         largest = np.maximum(largest, np.abs(reach))

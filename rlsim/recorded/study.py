@@ -16,6 +16,7 @@ from rlsim.problem import Problem, Task, checked_gamma
 from rlsim.recorded.evidence import Evidence, Form
 from rlsim.recorded.recording import Recording
 from rlsim.recorded.source import RecordedSource
+from rlsim.recorded.support import refuse_impossible_ratios
 from rlsim.results.layout import Layout
 from rlsim.specs import Spec, as_source, as_specs, learner
 
@@ -42,12 +43,16 @@ class Study:
     seed: int
 
     @classmethod
-    def of(cls, source: Any, learners: Any, gamma: float | None, policy: Any, seed: int) -> Self:
+    def of(
+        cls, source: Any, learners: Any, gamma: float | None, policy: Any, behaviour: Any, seed: int
+    ) -> Self:
         found = as_source(source)
         if not isinstance(found, RecordedSource):
             raise InputError("this is for recorded data, such as a log; use rlsim.run")
         discount = checked_gamma(found.default_gamma if gamma is None else gamma)
-        recording = found.recording(Task(gamma=discount, policy=policy)).sorted_by_content()
+        task = Task(gamma=discount, policy=policy, behaviour=behaviour)
+        recording = found.recording(task).sorted_by_content()
+        refuse_impossible_ratios(recording)
         if learners is None:
             learners = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
         if not (specs := as_specs(learners, Learner)):

@@ -9,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from rlsim.arrays import Array, Floats, Mask
+from rlsim.errors import InputError
 from rlsim.mdp.linear import fixed_point
 from rlsim.recorded.equations import Equations, kish, ratio
 from rlsim.recorded.recording import Recording
 
 MOST_UNSEEN = 0.05
 """A state with a larger share of its future unseen has no value."""
+_LUCKIEST = 1e9
 _LEAST_EVEN = 0.5
 """Products of ratios must keep this share of the effective sample that single ratios have."""
 
@@ -36,11 +38,8 @@ class Support:
     def of_steps(cls, equations: Equations, recording: Recording) -> "Support":
         t = equations.targets
         unlogged = _missing_weight(equations) if recording.off_policy else np.zeros(t.n_nodes)
-        if recording.policy is not None and "action" in recording.columns:
-            absent = np.ones(recording.policy.shape, bool)
-            absent[recording.columns["state"], recording.columns["action"]] = False
-            known = (recording.policy * absent).sum(axis=1)
-            unlogged[: t.n_states] = np.maximum(unlogged[: t.n_states], known)
+        if recording.unlogged is not None:
+            unlogged[: t.n_states] = np.maximum(unlogged[: t.n_states], recording.unlogged)
         unleft = np.bincount(t.node, minlength=t.n_nodes) == 0
         gaps = {
             Cause.UNLEFT: unleft * 1.0,
@@ -77,7 +76,7 @@ class Support:
         """The nodes that have a value."""
         return self.unseen <= MOST_UNSEEN
 
-    def doubt(self, extreme: float) -> Floats:
+    def doubt(self, extreme: Floats) -> Floats:
         """How far each value would move if all that is unseen were worth `extreme`."""
         return self._reach(self._gap * (extreme - self.equations.values))
 
@@ -96,6 +95,17 @@ class Support:
             return amounts
         moves = sparse.diags_array(1 - self._gap) @ self.equations.moves
         return fixed_point(moves, amounts, leaks=self._gap + (1 - self._gap) * self.equations.leaks)
+
+
+def refuse_impossible_ratios(recording: Recording) -> None:
+    """True ratios average at most 1, so bets on more than that multiply a stake only by luck."""
+    rho = recording.rho
+    stakes = (0.01, 0.1, 0.5) if recording.off_policy else ()
+    if any(np.log1p(stake * (rho - 1)).sum() > np.log(_LUCKIEST) for stake in stakes):
+        raise InputError(
+            f"the importance ratios average {rho.mean():.3g}, and true ones cannot exceed 1 by so "
+            "much; give on each row the probability of the action that was taken on that row"
+        )
 
 
 def _missing_weight(equations: Equations) -> Floats:

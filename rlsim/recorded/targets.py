@@ -32,6 +32,8 @@ class Targets:
     reward: Floats
     discount: Floats
     after: Ints
+    overlap: bool = False
+    """An episode's targets share its rewards, so one surprise would move them all."""
 
     @classmethod
     def of_steps(cls, recording: Recording, gamma: float) -> Self:
@@ -59,7 +61,7 @@ class Targets:
         """Monte Carlo's, from batch TD's: all the rewards left, and then the value at any cut."""
         folded = {n: getattr(self, n).copy() for n in ("weight", "reward", "discount", "after")}
         _fold(bounds, *folded.values())
-        return attrs.evolve(self, **folded)
+        return attrs.evolve(self, **folded, overlap=True)
 
     def first_visits(self) -> Self:
         """Without the later visits to a state within an episode."""

@@ -35,6 +35,7 @@ def cross_validate(
     *,
     gamma: float | None = None,
     policy: Any = None,
+    behaviour: Any = None,
     folds: int = 5,
     confidence: float = 0.95,
     seed: int = 0,
@@ -45,7 +46,7 @@ def cross_validate(
     return is completed from the held-out episodes themselves, so that it favours no learner.
     `unscored` counts the steps from states that were not learned, or whose returns are unknown.
     """
-    study = Study.of(source, learners, gamma, policy, seed)
+    study = Study.of(source, learners, gamma, policy, behaviour, seed)
     groups = study.evidence.recording.groups
     n_groups = groups.max() + 1
     if checked_count("folds", folds, 2) > n_groups:
@@ -75,7 +76,7 @@ def cross_validate(
     table = statistics.with_interval(by_group, "mse", confidence, False)
     if len(by_group) > 1:
         table = table.join(statistics.paired(by_group, 0, confidence, False))
-    if np.count_nonzero(counts) < FEWEST_GROUPS:
+    if np.count_nonzero(counts) < FEWEST_GROUPS or not totals.any():
         table[table.filter(regex="_low|_high|significant").columns] = np.nan
     scored_steps = int(counts.sum())
     unscored = study.evidence.recording.bounds[-1] - scored_steps

@@ -12,6 +12,8 @@ from rlsim.errors import InputError, unknown
 NOT_METRICS = ("source", "run", "learner", "episode", "step", "diverged")
 
 _NEVER_NEGATIVE = ("rmse", "weighted_rmse", "mse")
+_ROUNDING = 1e-11
+"""Scores this close are equal. Rounding errors can lean one way, and would then be significant."""
 _ENOUGH_TO_TELL_THE_SIGN = 10
 
 
@@ -113,6 +115,9 @@ def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: boo
     """Each row's difference from the baseline's, with Bonferroni's correction."""
     others = units.drop(index=baseline)
     differences = others - units.loc[baseline]
+    sizes = units.loc[baseline].abs().replace(np.inf, 0.0)
+    rounding = _ROUNDING * sizes.clip(lower=sizes.median())
+    differences = differences.mask(differences.abs() <= rounding, 0.0)
     undecided = (others.eq(np.inf) & units.loc[baseline].eq(np.inf)).any(axis=1)
     level = 1 - risk(confidence) / len(others)
     table = with_interval(differences, "difference", level, resampled).mask(undecided, axis=0)

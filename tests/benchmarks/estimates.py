@@ -27,12 +27,14 @@ SETTINGS = {
     "censoring": [
         *grid(simulated.panel, customers=(5, 20, 100, 1000), gamma=(1, 0.95), next_state=BOTH),
         *grid(simulated.panel, customers=(50, 200, 1000), months=[1]),
+        *grid(simulated.panel, customers=(30, 150), churn=(0.01, 0.002), gamma=[0.99]),
         *grid(simulated.tiers, customers=(20, 100, 1000), next_state=BOTH),
         *grid(simulated.walk, episodes=(20, 200), time_limit=[4]),
     ],
     "visits": [
         *grid(simulated.visits, rewards=simulated.REWARDS, count=(5, 20, 50, 200), states=(1, 20)),
         *grid(simulated.walk, episodes=(5, 20, 200)),
+        *grid(simulated.funnel, visitors=(400, 1000, 4000)),
         *grid(simulated.grouped, groups=(5, 20), alike=(0, 0.5, 1), chance=(0.05, 0.5)),
         *grid(simulated.panel, customers=(5, 20, 200), months=[10**6]),
     ],

@@ -51,6 +51,7 @@ REWARDS = {
     "normal": (lambda rng, n: rng.normal(size=n), 0.0),
     "exponential": (lambda rng, n: rng.exponential(size=n), 1.0),
     "lognormal": (lambda rng, n: rng.lognormal(size=n), np.exp(0.5)),
+    "very skewed": (lambda rng, n: rng.lognormal(0, 2, n), np.exp(2)),
     "purchases": (lambda rng, n: (rng.random(n) < 0.1) * rng.lognormal(size=n), np.exp(0.5) / 10),
 }
 
@@ -61,6 +62,16 @@ def visits(rng, count, rewards="rare", states=1):
     state = np.arange(states).repeat(count)
     data = {"episode": np.arange(len(state)), "state": state, "reward": draw(rng, len(state))}
     return rlsim.source("log", data=data), {}, dict.fromkeys(range(states), mean)
+
+
+def funnel(rng, visitors=1000, chance=0.015):
+    """A few visitors go on to a purchase, whose size is very skewed."""
+    episode, last = _rows(1 + (rng.random(visitors) < chance))
+    buying = np.append(False, ~last[:-1])
+    data = {"episode": episode, "state": np.where(buying, "buying", "visiting")}
+    log = rlsim.source("log", data=data | {"reward": buying * rng.lognormal(0, 1.5, len(buying))})
+    mean = np.exp(1.5**2 / 2)
+    return log, {}, {"buying": mean, "visiting": chance * mean}
 
 
 def grouped(rng, groups, alike, chance, states=4, size=10):

@@ -151,8 +151,33 @@ def test_far_from_the_behaviour_only_batch_td_answers():
 
 
 def test_long_episodes_do_not_overflow_the_weights():
-    data = {"episode": np.arange(6000) // 3000, "state": "s", "reward": 1, "rho": 2.0}
+    rho = np.tile([2.0, 0.0], 3000)
+    data = {"episode": np.arange(6000) % 2, "state": "s", "reward": 1, "rho": rho}
     close(by_learner(rlsim.source("log", data=data), gamma=0.5)[1], [2], 0.01)
+
+
+def test_target_probabilities_that_fall_short_of_1_show_a_missing_action():
+    data = pd.DataFrame({"episode": range(20), "state": "s", "action": list("a" * 18 + "bb")})
+    data = data.assign(reward=1, probability=[0.9] * 18 + [0.1] * 2)
+    for of_b, value in ((0.6, np.nan), (0.8, 1)):
+        log = rlsim.source("log", data=data.assign(target_probability=[0.2] * 18 + [of_b] * 2))
+        close(by_learner(log), [[value]] * 2)
+        close(rlsim.run(log, "batch-td").values["value"], [value])
+
+
+def test_probabilities_that_cannot_be_the_logged_actions_are_refused():
+    rows = [(i, "s", action, 1 * (action == "a")) for i, action in enumerate("aaabbbbbbb" * 20)]
+    with refused("ratios average 1.67"):
+        rlsim.estimate(acted(rows, 0.3), policy="uniform")
+    close(by_learner(acted(rows, 0.3), policy="uniform", behaviour=[[0.3, 0.7]]), [[0.5]] * 2)
+
+
+def test_a_well_seen_state_does_not_borrow_the_scale_of_an_unconnected_one():
+    small = np.random.default_rng(0).normal(1, 0.1, 500)
+    data = {"episode": range(1000), "state": ["a", "b"] * 500}
+    log = rlsim.source("log", data=data | {"reward": np.c_[small, 1e6 * small].ravel()})
+    widths = np.diff(rlsim.estimate(log, "mc")[["value_low", "value_high"]]).ravel()
+    np.testing.assert_allclose(widths, 2 * 1.96 * stats.sem(small) * np.array([1, 1e6]), rtol=0.2)
 
 
 @pytest.mark.parametrize(("count", "paid"), [(5, 0), (20, 1), (50, 0), (50, 3)])
@@ -173,6 +198,7 @@ def test_a_rare_state_widens_the_states_that_lean_on_it():
     ("simulate", "settings"),
     [
         (simulated.panel, {"customers": 100, "next_state": False}),
+        (simulated.panel, {"customers": 150, "churn": 0.002, "gamma": 0.99}),
         (simulated.tiers, {"customers": 100}),
         (simulated.visits, {"count": 5, "states": 40}),
         (simulated.visits, {"count": 20, "rewards": "exponential"}),

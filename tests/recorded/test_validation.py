@@ -75,3 +75,14 @@ def test_held_out_scores_tell_a_poor_learner_but_not_an_equal_one():
     assert table["significant"].tolist()[1:] == [False, True]
     sem = (games(3)["reward"] - 2).pow(2).groupby(games(3)["game"]).mean().sem()
     assert table["mse"][2] - table["mse_low"][2] == pytest.approx(2.001 * sem, rel=1e-3)
+
+
+def test_rounding_is_not_a_significant_difference():
+    for seed in range(5):
+        log, _, _ = simulated.funnel(np.random.default_rng(seed), chance=0.3)
+        row = rlsim.cross_validate(log).iloc[1]
+        assert (row["difference"], row["significant"]) == (0, False)
+
+
+def test_a_log_in_which_nothing_happened_has_no_intervals():
+    assert rlsim.cross_validate(log_of(*["A 0 end"] * 20))["mse_high"].isna().all()

@@ -340,5 +340,6 @@ def test_a_target_that_the_log_cannot_speak_for():
         rlsim.run(rlsim.source("log", data=data), "td0", policy="uniform")
     with refused("in state 'A' the policy takes action 'y', which the behaviour never takes"):
         rlsim.run(rlsim.source("log", data=data | {"probability": 1}), "td0", policy="uniform")
-    log = rlsim.source("log", data=data | {"probability": 0.5, "target_probability": [1, 0.25]})
+    chances = {"probability": 0.5, "target_probability": [1, 0.25]}
+    log = rlsim.source("log", data=data | chances, action=False)
     assert learned(log, rlsim.learner("td0", alpha=0.1)) == pytest.approx({"A": 0.2, "B": 0.05})

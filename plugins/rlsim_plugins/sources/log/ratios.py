@@ -4,8 +4,11 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim import Floats, Ints
+from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sources.log.episodes import Logged
+
+_ROUNDING = 0.011
+"""What probabilities written to two places, such as three of 0.33, may lack of 1."""
 
 
 def under_policy(logged: Logged, task: rlsim.Task) -> rlsim.Recording:
@@ -22,7 +25,13 @@ def under_policy(logged: Logged, task: rlsim.Task) -> rlsim.Recording:
     if task.policy is None:
         weights = np.bincount(pair, columns.get("rho"), shape[0] * shape[1]).reshape(shape) * 1.0
         weights[~weights.any(axis=1)] = 1.0
-        return attrs.evolve(recording, policy=weights / weights.sum(axis=1, keepdims=True))
+        unlogged = None
+        if logged.probability is not None and "rho" in columns:
+            target, is_fixed = _by_pair(columns["rho"] * logged.probability, pair, shape)
+            lacking = 1 - target.sum(axis=1)
+            unlogged = np.where(is_fixed & (lacking > _ROUNDING), lacking, 0.0)
+        policy = weights / weights.sum(axis=1, keepdims=True)
+        return attrs.evolve(recording, policy=policy, unlogged=unlogged)
 
     policy, behaviour = rlsim.checked_policy(task.policy, states, actions), None
     if task.behaviour is not None:
@@ -32,19 +41,27 @@ def under_policy(logged: Logged, task: rlsim.Task) -> rlsim.Recording:
             raise rlsim.InputError("the log holds an action that the behaviour never takes")
     elif logged.probability is not None:
         taken = logged.probability
-        behaviour = _tabulated(taken, pair, policy)
+        table, is_fixed = _by_pair(taken, pair, shape)
+        table = np.where(table.any(axis=1, keepdims=True), table, policy)
+        if is_fixed.all() and np.allclose(table.sum(axis=1), 1):
+            behaviour = table
     else:
         raise rlsim.InputError(
             "to evaluate another policy, give the log a probability column, or give behaviour"
         )
-    columns = columns | {"rho": policy.ravel()[pair] / taken}
-    return attrs.evolve(recording, columns=columns, policy=policy, behaviour=behaviour)
+    absent = np.bincount(pair, minlength=policy.size).reshape(shape) == 0
+    return attrs.evolve(
+        recording,
+        columns=columns | {"rho": policy.ravel()[pair] / taken},
+        policy=policy,
+        behaviour=behaviour,
+        unlogged=(policy * absent).sum(axis=1),
+    )
 
 
-def _tabulated(taken: Floats, pair: Ints, policy: Floats) -> Floats | None:
-    """The behaviour, if the logged probabilities are all of it and depend on the state alone."""
-    table = np.zeros(policy.shape)
-    table.ravel()[pair] = taken
-    table = np.where(table.any(axis=1, keepdims=True), table, policy)
-    whole = np.allclose(table.sum(axis=1), 1) and np.allclose(table.ravel()[pair], taken)
-    return table if whole else None
+def _by_pair(chances: Floats, pair: Ints, shape: tuple[int, int]) -> tuple[Floats, Mask]:
+    """Each step's chance as a table, and the states in which it depends on the action alone."""
+    table = np.zeros(shape)
+    table.ravel()[pair] = chances
+    differs = ~np.isclose(table.ravel()[pair], chances, rtol=1e-9, atol=0)
+    return table, np.bincount(pair[differs] // shape[1], minlength=shape[0]) == 0
