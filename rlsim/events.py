@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import attrs
+import numpy as np
 
 from rlsim.arrays import Array, Floats, Ints, Mask
 from rlsim.problem import Problem
@@ -61,6 +62,8 @@ class Run:
     budget: Budget
     index: int = 0
     seed: int = 0
+    sample: int = 0
+    """A number made from the source's own seeds, or 0 if they are."""
     compiled: bool = True
     """Twins may stand in for their learners."""
     nested: bool = False
@@ -68,6 +71,11 @@ class Run:
     learners: tuple[str, ...] = ()
     """For recorders: the learners' labels, in the order of the rows of `values`."""
     _read_values: Callable[[], Floats] | None = None
+
+    def seed_sequence(self, *purpose: int) -> np.random.SeedSequence:
+        """Seeds that no other run shares, nor the same run on a source with another seed."""
+        entropy = [self.seed, self.sample] if self.sample else self.seed
+        return np.random.SeedSequence(entropy, spawn_key=(self.index, *purpose))
 
     @property
     def values(self) -> Floats:

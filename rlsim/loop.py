@@ -33,12 +33,13 @@ class Plan:
 def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Table]:
     """Play run number `index` and return its tables. `tick` hears how much of it is done."""
     problem, budget = plan.run.problem, plan.run.budget
-    stream = problem.stream(stream_rng(plan.run.seed, index))
+    run = attrs.evolve(plan.run, index=index)
+    stream = problem.stream(np.random.default_rng(run.seed_sequence(0)))
     if not len(problem.states):
         problem, stream = discover(problem, stream, budget)
 
     view = View(problem)
-    run = attrs.evolve(plan.run, index=index, problem=view.problem)
+    run = attrs.evolve(run, problem=view.problem)
     team = Team(plan.lineup, run)
     watched = attrs.evolve(
         run,
@@ -60,10 +61,6 @@ def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Tab
                 ledger.checkpoint(cursor)
             tick(cursor.progress)
         return ledger.close(cursor, team.finish(run))
-
-
-def stream_rng(seed: int, index: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, 0)))
 
 
 def _deliver(seen: Transitions, learners: Audience, real: Transitions, recorders: Audience) -> None:

@@ -128,7 +128,13 @@ def _plan(
     for part in own.intersection(problem.states.parts):
         raise InputError(f"the states have a part {part!r}, and that column name is taken")
     budget = Budget.settle(problem, options.episodes, options.steps, options.every)
-    run = Run(problem=problem, budget=budget, seed=options.seed, compiled=options.compiled)
+    run = Run(
+        problem=problem,
+        budget=budget,
+        seed=options.seed,
+        sample=problems.sample_number(source),
+        compiled=options.compiled,
+    )
     lineup = Lineup.of(learners, run)
     for spec in recorders:
         try:

@@ -79,6 +79,8 @@ class Analysis:
         row, layout = self._row_of(baseline), self.layout
         if len(layout.learners) < 2:
             raise InputError("there is no other learner to compare with the baseline")
+        if metric in statistics.ERRORS:
+            self._refuse_other_states(row)
         tables = {}
         for problem, units in self._units(metric, over):
             resampled = layout.resampled and not layout.pooled[problem]
@@ -118,9 +120,17 @@ class Analysis:
 
     def bias_variance(self, *, by_source: bool = False) -> pd.DataFrame:
         """A row for each problem and learner: `bias2`, `variance` and `mse` of its final tables."""
-        values = self.layout.with_problems(self.numbered("values"))
-        table = statistics.bias_and_variance(values, row_keys(by_source))
+        table = statistics.bias_and_variance(self.final_tables(), row_keys(by_source))
         return self.layout.widen(table.reset_index())
+
+    def final_tables(self) -> pd.DataFrame:
+        """The numbered values with their problems, infinite where the learner ended diverged."""
+        values, keys = self.numbered("values"), ["source", "run", "learner"]
+        ended = self.numbered("metrics").groupby(keys)["diverged"].last()
+        diverged = ended.reindex(pd.MultiIndex.from_frame(values[keys])).to_numpy()
+        return self.layout.with_problems(
+            values.assign(value=values["value"].mask(diverged, np.inf))
+        )
 
     def means(
         self, scores: pd.DataFrame, keys: Sequence[str], metric: str, confidence: float = 0.95
@@ -146,6 +156,19 @@ class Analysis:
         for problem, rows in units.groupby("_problem"):
             if rows.notna().any(axis=None):
                 yield problem, rows.droplevel("_problem").dropna(axis=1, how="all")
+
+    def _refuse_other_states(self, baseline: int) -> None:
+        scored = (
+            self.numbered("values")
+            .groupby("learner")["_scored"]
+            .agg(lambda s: hash(s.to_numpy().tobytes()))
+        )
+        for row in scored.index[scored != scored[baseline]][:1]:
+            one, other = (self.layout.learners[each]["learner"] for each in (row, baseline))
+            raise InputError(
+                f"{one} and {other} are scored on different states, so their errors cannot be "
+                'compared; run them apart, or give the source start="uniform"'
+            )
 
     def _row_of(self, name: str) -> int:
         """The learner with this label, or the only one of this group or algorithm."""

@@ -27,6 +27,12 @@ def of_sources(specs: Sequence[Spec[Source]], runs: Sequence[Run]) -> list[str]:
     return _labels(_firsts(sources), shown)
 
 
+def sample_number(source: Source) -> int:
+    """Tells apart the samples of a problem, which must not share their random numbers."""
+    seeds = _seeds(describe(source))
+    return int.from_bytes(hashlib.sha256(repr(seeds).encode()).digest()[:16]) if any(seeds) else 0
+
+
 def of_saved(experiment: Mapping[str, Any]) -> list[str]:
     """The same for a folder that did not record its problems, from its sources' descriptions."""
     shown = [dict(_flat(source)) for source in experiment["sources"]]
@@ -102,6 +108,15 @@ def _flat(described: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
             yield from _flat(item, (*path, name))
     else:
         yield path, described
+
+
+def _seeds(described: Any) -> list[Any]:
+    if isinstance(described, list):
+        return [seed for item in described for seed in _seeds(item)]
+    if not (isinstance(described, dict) and "name" in described):
+        return []
+    own = [described["seed"]] if "seed" in described else []
+    return own + _seeds(list(described.values()))
 
 
 def _comparable(value: Any) -> Hashable:

@@ -11,7 +11,8 @@ from rlsim.errors import InputError, unknown
 
 NOT_METRICS = ("source", "run", "learner", "episode", "step", "diverged")
 
-_NEVER_NEGATIVE = ("rmse", "weighted_rmse", "mse")
+ERRORS = ("rmse", "weighted_rmse", "mse")
+_OF_THE_STREAM = ("episode_return", "episode_length", "coverage", "min_visits")
 _ROUNDING = 1e-11
 """Scores this close are equal. Rounding errors can lean one way, and would then be significant."""
 _ENOUGH_TO_TELL_THE_SIGN = 10
@@ -73,9 +74,9 @@ def checked_metric(metrics: pd.DataFrame, metric: str) -> str:
 
 
 def counting_divergence(metrics: pd.DataFrame) -> pd.DataFrame:
-    """The metrics, infinite wherever the learner has diverged."""
+    """The metrics, infinite wherever the learner has diverged, unless they describe the stream."""
     diverged = metrics["diverged"]
-    names = metric_names(metrics)
+    names = [name for name in metric_names(metrics) if name not in _OF_THE_STREAM]
     return metrics.assign(**{n: metrics[n].astype(float).mask(diverged, np.inf) for n in names})
 
 
@@ -106,7 +107,7 @@ def with_interval(
     """The columns `name`, `name_low` and `name_high`, from a table made by `by_unit`."""
     mean, low, high = interval(units.to_numpy(float), confidence, resampled=resampled)
     unsigned = ~units.lt(0).any(axis=1) & (units.count(axis=1) >= _ENOUGH_TO_TELL_THE_SIGN)
-    floored = (unsigned & (name != "difference")) | (name in _NEVER_NEGATIVE)
+    floored = (unsigned & (name != "difference")) | (name in ERRORS)
     low = np.where(floored, np.maximum(low, 0.0), low)
     return pd.DataFrame({name: mean, f"{name}_low": low, f"{name}_high": high}, units.index)
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from rlsim.results import tex
+from rlsim.results.statistics import ERRORS
 
-_ERRORS = ("rmse", "weighted_rmse", "mse", "difference")
+_ERRORS = (*ERRORS, "difference")
 """The columns in which lower is known to be better, so that the best can be set in bold."""
 
 

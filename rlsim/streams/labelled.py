@@ -53,13 +53,14 @@ class LabelledStream:
         try:
             if self._states is not None:
                 return self._states.index(label)
-            if label != label:
-                raise InputError("a state is NaN, which cannot be a label")
-            return self.found.setdefault(label, len(self.found))
+            index = self.found.setdefault(label, len(self.found))
         except TypeError:
             raise InputError(
                 f"a state must be hashable, like a tuple; this one is a {type(label).__name__}"
             ) from None
+        if label != label:
+            raise InputError("a state is NaN, which cannot be a label")
+        return index
 
 
 def discover(

@@ -220,7 +220,7 @@ def _build(seat: Seat, run: Run, values: Floats, initial: _Start, inherited: _St
 
 
 def _seed_sequence(spec: Spec[Learner], run: Run) -> np.random.SeedSequence:
-    return np.random.SeedSequence(run.seed, spawn_key=(run.index, 1, spec.key))
+    return run.seed_sequence(1, spec.key)
 
 
 def _label(seat: Seat) -> str:

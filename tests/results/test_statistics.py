@@ -175,3 +175,42 @@ def test_a_run_that_recovers_has_not_diverged_at_the_end():
 
     result = rlsim.run("random-walk", Spike, episodes=2, runs=3)
     assert [result.summary(over)["diverged"][0] for over in ("mean", "final")] == [3, 0]
+
+
+def test_the_seeds_of_a_problem_share_no_random_numbers():
+    class Draw(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.values[:] = self.rng.random()
+
+    def first_steps(seeds):
+        garnets = rlsim.source("garnet", states=1000, seed=seeds)
+        sources = [rlsim.source("aliased", source=each, width=1) for each in garnets]
+        result = rlsim.run(sources, Draw, steps=1, recorders="stream")
+        return result.tables["stream"]["state"].tolist(), result.values["value"].unique().tolist()
+
+    states, draws = first_steps([0, 1, 2])
+    assert len(set(states)) == len(draws) == 3
+    assert first_steps([1, 2]) == (states[1:], draws[1:])
+
+
+def test_divergence_is_infinite_in_bias_and_variance_but_not_in_the_streams_metrics():
+    learners = rlsim.learner("td0", alpha=[0.1, 3])
+    result = rlsim.run("gridworld", learners, episodes=60, runs=3, recorders="episodes")
+    assert np.isinf(result.bias_variance()[["bias2", "mse"]]).all(axis=1).tolist() == [False, True]
+    assert result.summary()["episode_return"].nunique() == 1
+
+
+def test_errors_over_different_states_are_not_compared():
+    learners = [rlsim.learner("mc", visit="start"), "td0"]
+    with refused("scored on different states"):
+        rlsim.run("random-walk", learners, episodes=5, runs=3).compare("td0")
+    anywhere = rlsim.source("random-walk", start="uniform")
+    assert len(rlsim.run(anywhere, learners, episodes=5, runs=3).compare("td0")) == 1
+
+
+def test_each_seed_is_drawn_beside_its_own_truth():
+    garnets = rlsim.source("garnet", states=5, seed=range(3))
+    lines = rlsim.run(garnets, "td0", steps=5).plot_values().axes[0].lines
+    drawn = [line.get_ydata() for line in lines if line.get_color() == "0.35"]
+    close(drawn, [rlsim.solve(each) for each in garnets])

@@ -52,7 +52,7 @@ class Generator(rlsim.Source):
 
     def as_step(self, yielded: Any) -> rlsim.Step:
         try:
-            step = rlsim.Step(*yielded)
+            step = _step(yielded)
             float(step.reward)
         except (TypeError, ValueError):
             raise rlsim.InputError(
@@ -60,3 +60,20 @@ class Generator(rlsim.Source):
                 f"not {yielded!r:.80}"
             ) from None
         return step
+
+
+def _step(yielded: Any) -> rlsim.Step:
+    """What has a step's own names, as a mapping or a named tuple may, is read by them."""
+    if isinstance(yielded, Mapping):
+        return rlsim.Step(**yielded)
+    names = getattr(yielded, "_fields", None)
+    if names is None or names == rlsim.Step._fields:
+        return rlsim.Step(*yielded)
+    known = {name: getattr(yielded, name) for name in names if name in rlsim.Step._fields}
+    # A field of another name, such as `done`, stands for the one in its place.
+    others = {
+        own: cell
+        for own, name, cell in zip(rlsim.Step._fields, names, yielded, strict=False)
+        if name not in known
+    }
+    return rlsim.Step(**known, **others)

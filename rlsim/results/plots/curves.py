@@ -80,8 +80,7 @@ def _points(result: Analysis, plot: MetricsPlot, keys: list[str], metric: str) -
     if metric in _ACROSS_RUNS and metric not in metrics:
         if plot.x is None:
             raise InputError(f"{metric} is of the final tables; give a parameter as x")
-        values = layout.with_problems(result.numbered("values"))
-        y = statistics.bias_and_variance(values, keys)[metric]
+        y = statistics.bias_and_variance(result.final_tables(), keys)[metric]
         table = pd.DataFrame({"_y": y, "_y_low": np.nan, "_y_high": np.nan})
     else:
         statistics.checked_metric(metrics, metric)

@@ -88,7 +88,7 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
             for key, line in cell.groupby(apart):
                 means = line.groupby(plot.x)["value"].mean()
                 panel.plot(means, **pens[names[key]])
-            for each in _problems(cell, plot.x) if "true_value" in cell else ():
+            for each in _sources(cell, plot.x) if "true_value" in cell else ():
                 panel.plot(each.groupby(plot.x)["true_value"].mean(), **truth)
             panel.set(title=title, xlabel=style.literal(plot.x))
             panel.grid(alpha=0.25)
@@ -99,11 +99,11 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
     return figure
 
 
-def _problems(cell: pd.DataFrame, x: str) -> list[pd.DataFrame]:
-    """The rows of each problem, unless `x` already tells them apart."""
-    if "problem" not in cell or cell.groupby(x)["problem"].nunique().max() == 1:
+def _sources(cell: pd.DataFrame, x: str) -> list[pd.DataFrame]:
+    """The rows of each source, unless `x` already tells them apart."""
+    if "source" not in cell or cell.groupby(x)["source"].nunique().max() == 1:
         return [cell]
-    return [rows for _, rows in cell.groupby("problem")]
+    return [rows for _, rows in cell.groupby("source")]
 
 
 def _maps(frame: pd.DataFrame, plot: ValuesPlot, y: str) -> Figure:

@@ -1,3 +1,4 @@
+import collections
 import enum
 
 import numpy as np
@@ -163,3 +164,28 @@ def test_faulty_generators(steps, message):
 def test_bad_parameters(source, message):
     with refused(message):
         rlsim.run(source, "td0", steps=1)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        collections.namedtuple("Step", "state next_state reward terminated")(0, 1, 5, True),
+        collections.namedtuple("Step", "s r s2 done")(0, 5, 1, True),
+        {"reward": 5, "state": 0, "next_state": 1, "terminated": True},
+    ],
+)
+def test_a_generators_named_fields_are_read_by_name(step):
+    source = rlsim.source("generator", function=lambda rng: [step])
+    assert rlsim.run(source, "mc", episodes=2).values["value"].tolist() == [5]
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (collections.namedtuple("Step", "state action reward s2")(0, 1, 5, 1), "must yield"),
+        ((np.zeros(2), 1, np.ones(2), True), "must be hashable"),
+    ],
+)
+def test_a_generators_step_that_cannot_be_read_is_refused(step, message):
+    with refused(message):
+        rlsim.run(rlsim.source("generator", function=lambda rng: [step]), "mc", episodes=2)
