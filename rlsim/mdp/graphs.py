@@ -42,8 +42,9 @@ def hops(moves: Matrix, origins: Mask) -> Floats:
 
 
 def graph(moves: Matrix) -> Matrix:
-    """The matrix as SciPy's graph routines need it: no repeated entries, and no stored zeros."""
+    """The matrix as SciPy's graph routines need it: no repeats, no stored zeros, 32-bit indices."""
     edges = sparse.csr_array(moves, copy=True)
     edges.sum_duplicates()
     edges.eliminate_zeros()
+    edges.indices, edges.indptr = sparse.safely_cast_index_arrays(edges)
     return edges

@@ -116,8 +116,8 @@ def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: boo
     """Each row's difference from the baseline's, with Bonferroni's correction."""
     others = units.drop(index=baseline)
     differences = others - units.loc[baseline]
-    sizes = units.loc[baseline].abs().replace(np.inf, 0.0)
-    rounding = _ROUNDING * sizes.clip(lower=sizes.median())
+    sizes = np.nan_to_num(np.abs(units.loc[baseline].to_numpy(float)), posinf=0.0)
+    rounding = _ROUNDING * np.maximum(sizes, np.median(sizes))
     differences = differences.mask(differences.abs() <= rounding, 0.0)
     undecided = (others.eq(np.inf) & units.loc[baseline].eq(np.inf)).any(axis=1)
     level = 1 - risk(confidence) / len(others)

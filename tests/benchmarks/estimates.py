@@ -14,7 +14,7 @@ import pandas as pd
 import rlsim
 from tests.recorded import simulated
 
-TRIALS = 150
+TRIALS = 200
 
 
 def grid(simulate, **sweeps):

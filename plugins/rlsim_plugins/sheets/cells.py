@@ -175,7 +175,7 @@ def _is_text(found: "pd.Index[Any]") -> Mask:
 
 def _parsed(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -> Floats:
     texts = texts.str.replace("−", "-").str.replace(
-        r"(\d)[ \xa0\x{202f}'](\d{3})", r"\1\2", regex=True
+        "(\\d)[ \xa0\u202f'](\\d{3})", r"\1\2", regex=True
     )
     decimal = sheet.decimal or _decimal_mark(sheet, position, codes, texts)
     grouping = "," if decimal == "." else "."
