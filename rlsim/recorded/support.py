@@ -51,7 +51,9 @@ class Support:
     def of_returns(self, equations: Equations) -> "Support":
         """The support of whole returns, where this is that of the same log's single steps."""
         t, unleft = equations.targets, self.gaps[Cause.UNLEFT]
-        gaps = {Cause.UNLEFT: unleft, Cause.ENDLESS: equations.endless.astype(float)}
+        # Returns that go round unpaid are no end, if single steps show a way out.
+        circular = self.equations.solved & ~(equations.solved | equations.empty | equations.endless)
+        gaps = {Cause.UNLEFT: unleft + circular, Cause.ENDLESS: equations.endless.astype(float)}
         if (t.weight != 1).any() or self.gaps[Cause.UNLOGGED].any():
             evenness = _evenness(equations)
             uneven = (evenness < _LEAST_EVEN * _evenness(self.equations)) | equations.empty

@@ -92,6 +92,10 @@ def test_what_the_log_does_not_show_is_blank(episodes, values, reason):
     assert all(reason in note for note in table["note"][table["value"].isna()])
 
 
+def test_returns_that_only_go_round_are_not_taken_for_an_end():
+    close(by_learner(log_of("A 0 B 0 A", "B 1 end")), [[np.nan, np.nan], [1, 1]])
+
+
 def test_a_lower_gamma_is_a_remedy_for_rewards_that_never_stop():
     close(by_learner(log_of("A 1 B 1 B"), gamma=0.5), [[2, 2]] * 2)
 
