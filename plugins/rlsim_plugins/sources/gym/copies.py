@@ -161,7 +161,10 @@ class _Pickler(pickle.Pickler):
         return self._numbers.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
-        """A view of an array stays a view."""
+        """A view of an array stays a view, and a method that was replaced stays the old one."""
+        if isinstance(value, types.MethodType):
+            replaced = getattr(value.__self__, getattr(value, "__name__", ""), None) != value
+            return (type(value), (value.__func__, value.__self__)) if replaced else NotImplemented
         base = value.base if type(value) is np.ndarray else None
         if type(base) is not np.ndarray or not base.flags.forc or base.dtype.hasobject:
             return NotImplemented

@@ -1,3 +1,4 @@
+import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -6,9 +7,9 @@ import numpy as np
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.sources.gym import making, spaces, table
+from rlsim_plugins.sources.gym import making, policies, spaces, table
 from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
-from rlsim_plugins.sources.gym.stepping import Stepper, as_chances
+from rlsim_plugins.sources.gym.stepping import Stepper
 
 
 class _Facts(NamedTuple):
@@ -35,6 +36,8 @@ class Gym(rlsim.ModelSource):
     """From an observation to its label. Continuous observations need one."""
     sample: bool = False
     """Draw from `P` in compiled code, in place of stepping."""
+    regular_cuts: bool = False
+    """Nothing but the time limit truncates an episode. It is checked at each step."""
 
     def __attrs_post_init__(self) -> None:
         if (self.id is None) == (self.env is None) or (self.options and self.id is None):
@@ -83,11 +86,11 @@ class Gym(rlsim.ModelSource):
             raise rlsim.InputError(f"env must be a Gymnasium environment, not {self.env!r:.40}")
         return self.env
 
-    def original(self, policies: Sequence[Any] = ()) -> Snapshot | making.Recipe:
+    def original(self, functions: Sequence[Any] = ()) -> Snapshot | making.Recipe:
         """What each run's copy comes from."""
         env = self.built(self.make)
         try:
-            return Snapshot.of(env, self.observe if self.id is None else None, policies)
+            return Snapshot.of(env, self.observe if self.id is None else None, functions)
         except Uncopyable as error:
             if self.id is not None:
                 return making.Recipe.of(env, self.options or {}, self.time_limit)
@@ -127,21 +130,25 @@ class Gym(rlsim.ModelSource):
         return self.facts.states, np.array(self.facts.actions)
 
     def policy(self, given: Any, gamma: float, role: str = "policy") -> Floats:
-        if callable(given) and (given := self.tabulate(given)) is None:
-            raise rlsim.InputError(
-                f"the {role} draws its own actions; have it return probabilities"
-            )
+        if callable(given):
+            model = self.model
+            spare = self.original([given]).copy(1) if self.id is None else None
+            given = policies.tabulated(given, role, model, spare, self.facts.limit)
         return super().policy(given, gamma, role)
 
-    def tabulate(self, policy: Callable[[Any], Any]) -> Floats | None:
-        """The function as an array, unless it answers differently when asked again."""
-        model, actions = self.model, self.facts.actions
-        assert actions is not None
-        tables = np.zeros((3, *model.shape))
-        for attempt in tables:
-            for state in np.flatnonzero(~model.terminal):
-                attempt[state] = as_chances(policy(model.states[state]), actions)
-        return tables[0] if (tables == tables[0]).all() else None
+    def exact_problem(self, task: rlsim.Task) -> rlsim.Problem | None:
+        """The problem under `P`, unless there is no `P` or a policy cannot be made an array."""
+        if not self.has_model:
+            return None
+        try:
+            return super().problem(task)
+        except (policies.DrawsActions, policies.ReadsEnvironment):
+            if self.sample:
+                raise
+        if callable(task.behaviour):  # one that draws gives no ratios, and so stays refused
+            with contextlib.suppress(policies.ReadsEnvironment):
+                self.policy(task.behaviour, task.gamma, "behaviour")
+        return None
 
     def problem(self, task: rlsim.Task) -> rlsim.Problem:
         original = self.original([task.policy, task.behaviour])
@@ -155,10 +162,10 @@ class Gym(rlsim.ModelSource):
             None,
             None,
             facts.limit,
+            self.regular_cuts,
         )
-        random = self.has_model and callable(task.policy) and self.tabulate(task.policy) is None
-        if self.has_model and (self.sample or not random):
-            exact = super().problem(task)
+        irregular = not self.regular_cuts and table.may_truncate(self.built(self.make))
+        if exact := self.exact_problem(task):
             if self.sample:
                 return exact
             stepper = attrs.evolve(
@@ -168,12 +175,14 @@ class Gym(rlsim.ModelSource):
                 behaviour=exact.behaviour if exact.off_policy else None,
                 terminal=frozenset(exact.states.labels[exact.terminal].tolist()),
             )
-            return attrs.evolve(exact, stream=stepper, releases_gil=False)
+            return attrs.evolve(exact, stream=stepper, irregular_cuts=irregular, releases_gil=False)
 
         if task.behaviour is not None and facts.actions is None:
             raise rlsim.InputError("behaviour needs discrete actions")
-        policy = self.steppable(task.policy, "policy")
-        behaviour = None if task.behaviour is None else self.steppable(task.behaviour, "behaviour")
+        policy = self.steppable(task.policy, task.gamma, "policy")
+        behaviour = task.behaviour
+        if behaviour is not None:
+            behaviour = self.steppable(behaviour, task.gamma, "behaviour")
         arrays = [each if isinstance(each, np.ndarray) else None for each in (policy, behaviour)]
         return rlsim.Problem(
             stream=attrs.evolve(stepper, policy=policy, behaviour=behaviour),
@@ -184,10 +193,10 @@ class Gym(rlsim.ModelSource):
             behaviour=arrays[0 if behaviour is None else 1],
             off_policy=behaviour is not None,
             time_limit=facts.limit,
-            irregular_cuts=facts.limit is None,
+            irregular_cuts=irregular or (facts.limit is None and not self.regular_cuts),
         )
 
-    def steppable(self, given: Any, role: str) -> Any:
+    def steppable(self, given: Any, gamma: float, role: str) -> Any:
         """A function or an array; or None, where the actions are to be sampled from their space."""
         facts = self.facts
         if callable(given):
@@ -197,4 +206,7 @@ class Gym(rlsim.ModelSource):
                 return None
             chances = np.full(len(facts.actions), 1 / len(facts.actions))
             return np.tile(chances, (len(facts.states), 1)) if facts.states else lambda _: chances
+        if self.has_model:
+            given = self.policy(given, gamma, role)
+            given[self.model.terminal] = 1 / self.n_actions
         return rlsim.checked_policy(given, *self.listed(), role=role)

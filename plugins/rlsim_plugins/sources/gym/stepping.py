@@ -27,6 +27,8 @@ class Stepper:
     behaviour: Any
     """The same, or None where the policy itself acts."""
     time_limit: int | None
+    regular_cuts: bool
+    """The user says that only the time limit truncates."""
     terminal: frozenset[Hashable] = frozenset()
     tabulated: Floats | None = None
     """What a function that stands for the policy is assumed to do."""
@@ -47,6 +49,11 @@ class Stepper:
                 observation, reward, terminated, truncated, _ = env.step(action)
                 after = observe(observation)
                 terminated = bool(terminated or (self.terminal and after in self.terminal))
+                if truncated and self.regular_cuts and not terminated and age != self.time_limit:
+                    raise rlsim.InputError(
+                        f"the environment truncated an episode at step {age}, which is not its "
+                        "time limit; leave out regular_cuts"
+                    )
                 truncated = bool(truncated or age == self.time_limit)
                 yield rlsim.Step(state, float(reward), after, terminated, truncated, number, rho)
                 if terminated or truncated:
@@ -68,7 +75,10 @@ class Stepper:
             self.tabulated is not None
             and (target != self._chances(self.tabulated, None, state)).any()
         ):
-            raise rlsim.InputError("the policy draws its own actions; have it return probabilities")
+            raise rlsim.InputError(
+                f"the policy changed its answer in state {state!r}; have it return probabilities "
+                "that depend on the observation alone"
+            )
         if self.behaviour is not None:
             acting = self._chances(self.behaviour, observation, state)
             if ((target > 0) & (acting == 0)).any():
@@ -116,9 +126,10 @@ def as_chances(choice: Any, actions: range) -> Floats:
     chances = np.asarray(choice)
     if chances.ndim == 0 and chances.item() in actions:
         return np.array([action == chances.item() for action in actions], float)
-    numeric = chances.dtype.kind in "biuf" and chances.shape == (len(actions),)
-    if numeric and (chances >= 0).all() and abs(chances.sum() - 1) <= 1e-6:
-        return chances.astype(float)
+    numeric = chances.dtype.kind in "biuf" and not np.ma.is_masked(choice)
+    fits = numeric and chances.shape == (len(actions),)
+    if fits and chances.min() >= -1e-12 and abs(chances.sum() - 1) <= 1e-6:
+        return np.maximum(chances, 0).astype(float)
     raise rlsim.InputError(
         f"a policy must return an action from {actions[0]} to {actions[-1]}, or {len(actions)} "
         f"probabilities that sum to 1, not {choice!r:.60}"

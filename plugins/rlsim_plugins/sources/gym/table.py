@@ -1,10 +1,11 @@
 """The model in an environment's `P`, where that describes what `step()` does."""
 
 import collections
+import contextlib
 import copy
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -16,10 +17,18 @@ _HARMLESS_WRAPPERS = (
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
     *("RecordVideo", "RenderCollection", "HumanRendering"),
 )
+_WITHOUT_CUTS = "gymnasium.envs.toy_text.", "gymnasium.envs.classic_control."
 _TRIAL_STEPS, _TRIAL_STARTS = 5000, 500
 
 _Outcome = tuple[int | None, float]
 """The next state, which is None on termination, and the reward."""
+
+
+class TrialStep(NamedTuple):
+    state: int
+    action: int
+    outcome: _Outcome
+    age: int
 
 
 def layers(env: Any) -> list[Any]:
@@ -41,17 +50,33 @@ def time_limits(env: Any) -> list[int]:
     return limits
 
 
+def may_truncate(env: Any) -> bool:
+    """Whether anything but a `TimeLimit` might cut an episode. Unknown code might."""
+    for layer in [*layers(env), env.unwrapped]:
+        module = type(layer).step.__module__
+        known = module == "gymnasium.core" or module.startswith(_WITHOUT_CUTS)
+        if "step" in vars(layer) or not (known or _is_harmless(layer)):
+            return True
+    return False
+
+
+def _is_harmless(layer: Any) -> bool:
+    wrappers = rlsim.require("gymnasium", extra="gym").wrappers
+    known = [getattr(wrappers, name) for name in _HARMLESS_WRAPPERS]
+    return type(layer) in known and "step" not in vars(layer)
+
+
 def model_of(env: Any, copy_of: Callable[[int], Copy], limit: int | None) -> rlsim.Model | None:
     """Only copies of `env` are read and stepped."""
     gymnasium, inner = rlsim.require("gymnasium", extra="gym"), env.unwrapped
-    harmless = [getattr(gymnasium.wrappers, name) for name in _HARMLESS_WRAPPERS]
     spaces = env.observation_space, env.action_space
     stepping = [cls.__module__ for cls in type(inner).__mro__ if "step" in vars(cls)]
     built_in = [module.startswith("gymnasium.envs.") for module in stepping]
     if (
         not all(isinstance(space, gymnasium.spaces.Discrete) for space in spaces)
         or getattr(inner, "fickle_passenger", False)
-        or any(type(layer) not in harmless for layer in layers(env))
+        or not all(map(_is_harmless, layers(env)))
+        or "step" in vars(inner)
         or (any(built_in) and not built_in[0])  # a subclass has changed step()
     ):
         return None
@@ -61,10 +86,29 @@ def model_of(env: Any, copy_of: Callable[[int], Copy], limit: int | None) -> rls
             model = _read(spare.env.unwrapped, states, actions)
         except (AttributeError, LookupError, TypeError, ValueError):  # no P, or one of another kind
             return None
-    with copy_of(1) as spare, spare.env:
-        unseen = spare.env.unwrapped
-        vars(unseen).update(render_mode=None, render=lambda *_, **__: None)
-        return model if _steps_as_it_says(unseen, model, limit) else None
+    with unrendered(copy_of(1)) as spare:
+        return model if _steps_as_it_says(spare.unwrapped, model, limit) else None
+
+
+@contextlib.contextmanager
+def unrendered(spare: Copy) -> Iterator[Any]:
+    """A copy's environment, in place and ready for a trial."""
+    with spare, spare.env:
+        vars(spare.env.unwrapped).update(render_mode=None, render=lambda *_, **__: None)
+        yield spare.env
+
+
+def random_steps(
+    env: Any, actions: rlsim.Array, limit: int | None, count: int
+) -> Iterator[TrialStep]:
+    """Each is yielded while the environment is in the state that it led to."""
+    state, age = env.reset()[0], 1
+    for action in np.random.default_rng(0).choice(actions, count).tolist():
+        after, reward, terminated, truncated, _ = env.step(action)
+        yield TrialStep(int(state), action, _outcome(after, reward, terminated), age)
+        state, age = after, age + 1
+        if terminated or truncated or age - 1 == limit:
+            state, age = env.reset()[0], 1
 
 
 def _read(env: Any, states: range, actions: range) -> rlsim.Model:
@@ -78,7 +122,7 @@ def _read(env: Any, states: range, actions: range) -> rlsim.Model:
                 known = not ends or (after is not None and int(after) in states)
                 onward = states.index(int(after)) if known else state
                 outcomes.append((state, action, onward, float(chance), float(reward), bool(ends)))
-                if chance and not ends and terminal[onward]:
+                if chance > 0 and not ends and terminal[onward]:
                     terminal[onward] = False
                     acted_in.append(onward)
     names = "state", "action", "next_state", "probability", "reward", "terminated"
@@ -95,30 +139,31 @@ def _steps_as_it_says(env: Any, model: rlsim.Model, limit: int | None) -> bool:
     starts.update(int(env.reset()[0]) for _ in range(_TRIAL_STARTS))
     tests: list[tuple[collections.Counter[Any], dict[Any, float]]]
     tests = [(starts, dict(zip(model.states, model.start.tolist(), strict=True)))]
-    for (state, action), counts in _random_steps(env, model.actions, limit).items():
-        tests.append((counts, _chances(model, state, action)))
+    steps = list(random_steps(env, model.actions, limit, _TRIAL_STEPS))
+    by_pair: dict[tuple[int, int], list[_Outcome]] = collections.defaultdict(list)
+    for step in steps:
+        by_pair[step.state, step.action].append(step.outcome)
+    for pair, outcomes in by_pair.items():
+        tests.append((collections.Counter(outcomes), _chances(model, *pair)))
     surprise, freedom = 0.0, 1
     for seen, chances in tests:
         if not all(chances.get(outcome) for outcome in seen):
             return False
         surprise += sum(2 * n * math.log(n / seen.total() / chances[o]) for o, n in seen.items())
         freedom += sum(map(bool, chances.values())) - 1
-    return bool(special.chdtrc(2 * freedom, max(surprise, 0.0)) > 1e-6)
+    likely = special.chdtrc(2 * freedom, max(surprise, 0.0)) > 1e-6
+    return bool(likely) and not _ends_by_the_clock(steps, model)
 
 
-def _random_steps(
-    env: Any, actions: rlsim.Array, limit: int | None
-) -> dict[tuple[int, int], collections.Counter[_Outcome]]:
-    seen: dict[tuple[int, int], collections.Counter[_Outcome]]
-    seen = collections.defaultdict(collections.Counter)
-    state, age = env.reset()[0], 0
-    for action in np.random.default_rng(0).choice(actions, _TRIAL_STEPS).tolist():
-        after, reward, terminated, truncated, _ = env.step(action)
-        seen[int(state), action][_outcome(after, reward, terminated)] += 1
-        state, age = after, age + 1
-        if terminated or truncated or age == limit:
-            state, age = env.reset()[0], 0
-    return seen
+def _ends_by_the_clock(steps: list[TrialStep], model: rlsim.Model) -> bool:
+    """Whether the longest episodes all terminated at once, where the model makes that a fluke."""
+    oldest, chance = max(step.age for step in steps), 1.0
+    for state, action, (after, _), age in steps:
+        if age == oldest:
+            if after is not None:
+                return False
+            chance *= sum(p for (to, _), p in _chances(model, state, action).items() if to is None)
+    return chance < 1e-9
 
 
 def _chances(model: rlsim.Model, state: int, action: int) -> dict[Any, float]:
