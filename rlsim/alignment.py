@@ -25,7 +25,7 @@ def aligned(given: Any, axes: Axes, what: str) -> Floats:
     """
     shape = tuple(map(len, axes.values()))
     if not (axes and has_labels(given)):
-        table = _numbers(given, what)
+        table = as_numbers(given, what)
         if table.shape != shape:
             raise InputError(
                 f"{what} must be shaped [{', '.join(axes)}] = {list(shape)}, "
@@ -38,14 +38,14 @@ def aligned(given: Any, axes: Axes, what: str) -> Floats:
     named = list(axes.items())
     inner = dict(named[1:])
     if isinstance(given, pd.Series):
-        table.flat[places(given.index, axes, what)] = _numbers(given, what)
+        table.flat[places(given.index, axes, what)] = as_numbers(given, what)
     elif isinstance(given, pd.DataFrame):
         if not inner:
             raise InputError(f"{what} must be a Series, not a DataFrame")
         frame = given.T if _is_transposed(given, axes) else given
         rows = places(frame.index, dict(named[:-1]), what)
         columns = places(frame.columns, dict(named[-1:]), what)
-        table.reshape(-1, shape[-1])[np.ix_(rows, columns)] = _numbers(frame, what)
+        table.reshape(-1, shape[-1])[np.ix_(rows, columns)] = as_numbers(frame, what)
     elif isinstance(given, Mapping):
         at = _found(list(given), *named[0], what)
         _refuse_repeats(at, list(given), what)
@@ -66,9 +66,10 @@ def by_state(given: Any, states: States, what: str, absent: float = 0.0) -> Arra
     if isinstance(given, Mapping):
         given = pd.Series(list(given.values()), pd.Index(as_labels(given), tupleize_cols=False))
     if not isinstance(given, pd.Series):
-        return np.asarray(given)
+        table = np.asarray(given)
+        return as_numbers(given, what) if table.dtype.kind in "mMc" or _is_masked(given) else table
     flags = given.dtype.kind == "b" and not given.hasnans
-    cells = given.to_numpy(bool) if flags else _numbers(given, what)
+    cells = given.to_numpy(bool) if flags else as_numbers(given, what)
     table = np.full(len(states), absent, np.result_type(cells, absent))
     table[places(given.index, {"state": states}, what)] = cells
     return table
@@ -118,8 +119,8 @@ def _width(levels: list["pd.Index[Any]"], labels: States) -> int:
     """How many of the levels one label fills."""
     if len(levels) < 2 or not isinstance(labels[0], tuple):
         return 1
-    whole = any(key in labels for key in levels[0][:1])
-    return 1 if whole else len(labels[0])
+    whole = any(_place(key, labels) is not None for key in levels[0][:1])
+    return 1 if whole else labels.depth
 
 
 def _is_transposed(frame: pd.DataFrame, axes: Axes) -> bool:
@@ -160,7 +161,14 @@ def _place(key: Hashable, labels: States) -> int | None:
     for spelling in (key, str(key)):
         if spelling in labels:
             return labels.index(spelling)
-    return None
+    # pandas turns None into NaN, and pads a short tuple with it.
+    if isinstance(key, tuple):
+        return _place(key[:-1], labels) if key and _is_blank(key[-1]) else None
+    return labels.index(None) if None in labels and _is_blank(key) else None
+
+
+def _is_blank(key: Any) -> bool:
+    return pd.isna(key) is True
 
 
 def _refuse_repeats(at: Ints, keys: Any, what: str) -> None:
@@ -169,10 +177,25 @@ def _refuse_repeats(at: Ints, keys: Any, what: str) -> None:
         raise InputError(f"{repeat!r} appears twice in {what}; keep one")
 
 
-def _numbers(given: Any, what: str) -> Floats:
+def as_numbers(given: Any, what: str) -> Floats:
+    """An array of floats, unless making one would lose a mask, a unit or an imaginary part."""
+    if _is_masked(given):
+        raise InputError(f"{what} has masked entries; give a number for each, as .filled(0) does")
     try:
-        if isinstance(given, pd.Series | pd.DataFrame):
-            given = given.to_numpy(na_value=np.nan) if given.isna().to_numpy().any() else given
-        return np.asarray(given, float)
+        cells = np.asarray(given)
+        if cells.dtype.kind == "O" and isinstance(given, pd.Series | pd.DataFrame):
+            cells = np.where(pd.isna(cells), np.nan, cells)
+        if cells.dtype.kind not in "mMc":
+            return cells.astype(float, copy=False)
     except (TypeError, ValueError):
         raise InputError(f"{what} must be a rectangular array of numbers") from None
+    raise InputError(
+        f"{what} must hold real numbers, not {cells.dtype}"
+        + "; divide times by a unit, such as np.timedelta64(1, 'h')" * (cells.dtype.kind != "c")
+    )
+
+
+def _is_masked(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return bool(given) and not np.isscalar(given[0]) and any(map(_is_masked, given))
+    return isinstance(given, np.ma.MaskedArray) and bool(np.ma.is_masked(given))

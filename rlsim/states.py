@@ -1,5 +1,6 @@
 """The labels behind the indices that learners see."""
 
+import datetime
 import functools
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, SupportsInt
@@ -70,6 +71,12 @@ class States:
             raise unknown("state", label, self.labels[:1000].tolist())
         return index
 
+    @functools.cached_property
+    def depth(self) -> int:
+        """The most parts in a label that is a tuple, or else 1."""
+        labels = self.labels if self.labels.dtype == object else ()
+        return max((len(label) for label in labels if isinstance(label, tuple)), default=0) or 1
+
     def columns(self, indices: Ints) -> Table:
         """The frame columns that name these states: `state`, each part, and `action` if any."""
         state, action = np.divmod(indices, self._width)
@@ -96,11 +103,19 @@ class States:
 
     def _find(self, label: Hashable) -> int | None:
         found = self._by_label.get(label)
+        if found is None and isinstance(label, datetime.date | np.datetime64):
+            return self._by_time.get(pd.Timestamp(label))
         return self._by_text.get(label) if found is None and isinstance(label, str) else found
 
     @functools.cached_property
     def _by_label(self) -> dict[Hashable, int]:
         return {label: index for index, label in enumerate(self)}
+
+    @functools.cached_property
+    def _by_time(self) -> dict[Hashable, int]:
+        """NumPy and pandas turn a day into a date or into its midnight, which are unequal."""
+        labels = self._by_label.items()
+        return {pd.Timestamp(day): index for day, index in labels if isinstance(day, datetime.date)}
 
     @functools.cached_property
     def _by_text(self) -> dict[str, int]:

@@ -1,11 +1,15 @@
 """Plugins and their parameters as command-line text: `n-step n=1,4,16 alpha=0.1`."""
 
+import contextlib
 import shlex
 import tomllib
 from collections.abc import Sequence
 from typing import Any
 
 from rlsim.errors import InputError
+
+_LABELS = ("terminal", "start", "states", "actions", "ignore")
+"""The parameters of the source `model` that hold labels."""
 
 
 def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
@@ -21,7 +25,8 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
         key, equals, given = setting.partition("=")
         if not (key and equals):
             raise InputError(f"cannot read {setting!r} after {name}: expected key=value")
-        table[key] = given if key in ("path", "label") else value(given)
+        read = _labels if name == "model" and key in _LABELS else value
+        table[key] = given if key in ("path", "label") else read(given)
     return table
 
 
@@ -30,6 +35,20 @@ def _split(text: str) -> list[str]:
     words = shlex.shlex(text, posix=True)
     words.whitespace_split, words.escape, words.commenters = True, "", ""
     return list(words)
+
+
+def _labels(text: str) -> Any:
+    """As `value`, but a label stays as it was typed: 1.10 is not 1.1, nor 1_0 ten."""
+    if text.startswith(("[", "{", '"', "'")):
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(f"value = {text}", parse_float=str)["value"]
+    found = value(text)
+    if "," in text:
+        flags = all(isinstance(item, bool) for item in found)
+        return found if flags else [_labels(item) for item in text.split(",")]
+    if isinstance(found, list) and found and text == f"{found[0]}:{found[-1] + 1}":
+        return found
+    return found if isinstance(found, int) and str(found) == text else text
 
 
 def value(text: str) -> Any:

@@ -57,11 +57,13 @@ def solve(
         _print_grid("Values", cells.assign(text=cells["value"].map("{:.4g}".format)))
         _print_grid("Policy", cells.assign(text=cells["policy"].map(_arrows)))
     else:
-        print_table(table.head(_LONGEST_TABLE))
+        digits = table["value"].head(_LONGEST_TABLE).map("{:.9g}".format)
+        width = max(len("value"), *digits.str.len())
+        print_table(table.head(_LONGEST_TABLE).assign(value=digits.str.rjust(width)))
         if len(table) > _LONGEST_TABLE:
             click.echo(f"... and {len(table) - _LONGEST_TABLE:,} more; --out FILE writes them all")
     value = evaluation.expected_return(found, gamma=gamma, policy=chances)
-    click.echo(f"Expected return from the start, at gamma={gamma:g}: {value:.6g}")
+    click.echo(f"Expected return from the start, at gamma={gamma:.15g}: {value:.9g}")
 
 
 def _actions(names: Any, chances: Any) -> str:

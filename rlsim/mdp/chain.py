@@ -12,7 +12,7 @@ from rlsim.errors import InputError
 from rlsim.kernels import kernel
 from rlsim.mdp import graphs, linear
 from rlsim.mdp.graphs import Matrix
-from rlsim.mdp.model import Model
+from rlsim.mdp.model import Model, net_sums
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -34,7 +34,7 @@ class MarkovChain:
 
     @functools.cached_property
     def rewards(self) -> Floats:
-        return self.expected(self.model.reward)
+        return net_sums(self.model.state, self.chances * self.model.reward, len(self.policy))
 
     @functools.cached_property
     def exits(self) -> Floats:

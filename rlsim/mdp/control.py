@@ -10,8 +10,8 @@ from rlsim.alignment import aligned
 from rlsim.arrays import Floats
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.evaluation import Values, as_series, as_table, modelled, until_near
-from rlsim.mdp.model import Model
-from rlsim.mdp.optimal import optimum
+from rlsim.mdp.model import Model, uniform
+from rlsim.mdp.optimal import optimum, resting_actions
 from rlsim.states import States
 
 
@@ -35,15 +35,24 @@ def value_iteration(
     """Yield V₀, V₁, … with Vₖ₊₁(s) = maxₐ E[R + γ Vₖ(S′)], until they reach the optimal values.
 
     By default each ends within 1e-9 of its size. A `tolerance` is in the units of the rewards.
+    At γ=1, the states of a loop without reward are held between 0 and its best way out.
     """
     found, discount = modelled(source, gamma)
     model = found.model
     policy, exact = optimum(model, discount)
     sizes = MarkovChain(model, policy).sizes(discount)
+    resting = resting_actions(model) if discount == 1 else np.zeros(model.shape, bool)
+    idle = resting.any(axis=1)
+    loop = MarkovChain(model, uniform(resting)).classes[idle]
 
     def step(values: Floats) -> Floats:
         backed_up = np.where(model.available, model.action_values(values, discount), -np.inf)
-        return np.where(model.terminal, 0.0, backed_up.max(axis=1))
+        best = np.where(model.terminal, 0.0, backed_up.max(axis=1))
+        # A loop without reward would keep any value. It is worth 0, or its best way out.
+        way_out = np.zeros(len(best))
+        np.maximum.at(way_out, loop, np.where(resting[idle], 0.0, backed_up[idle]).max(axis=1))
+        best[idle] = best[idle].clip(0.0, way_out[loop])
+        return best
 
     tables = until_near(exact, sizes, tolerance, as_table(model, initial), step)
     return (as_series(model, values) for values in tables)

@@ -13,7 +13,7 @@ from rlsim.arrays import Array, Floats
 from rlsim.errors import InputError, checked_count, unknown
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.linear import ACCURACY
-from rlsim.mdp.model import Model
+from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.source import ModelSource
 from rlsim.problem import checked_gamma
 from rlsim.specs import as_source
@@ -37,10 +37,18 @@ def solve(
 
 
 def expected_return(source: Any, *, gamma: float | None = None, policy: Any = None) -> float:
-    """J(π) = E[V(S₁)], over the source's start states."""
+    """J(π) = E[V(S₁)], over the source's start states.
+
+    A start that is anywhere leaves out the states that are absorbing under every policy. One in
+    which only this policy idles counts as 0, or else giving up there would raise J.
+    """
     chain, gamma = chain_of(source, gamma, policy)
-    starts = chain.model.start > 0
-    return float(chain.model.start[starts] @ chain.values(gamma, starts)[starts])
+    model, start = chain.model, chain.model.start
+    if model.starts_anywhere and chain.absorbing.any():
+        start = start * ~MarkovChain(model, uniform(model.available)).absorbing
+    if not (starts := start > 0).any():
+        return 0.0
+    return float(start[starts] @ chain.values(gamma, starts)[starts] / start.sum())
 
 
 def bellman(
@@ -66,7 +74,7 @@ def target_moments(
     discount = gamma * ~model.terminated
     for _ in range(n):
         targets = model.reward + discount * mean[model.next_state]
-        mean = chain.expected(targets)
+        mean = chain.rewards + chain.expected(discount * mean[model.next_state])
         spread = (targets - mean[model.state]) ** 2 + discount**2 * variance[model.next_state]
         variance = chain.expected(spread)
     return pd.DataFrame({"mean": as_series(model, mean), "variance": as_series(model, variance)})
@@ -110,18 +118,23 @@ def until_near(
     # Where nothing is ever paid, only the other values, or the first table, can give a scale.
     sizes = np.where(sizes > 0, sizes, min(sizes[sizes > 0], default=np.abs(values).max()))
     wanted = ACCURACY / 100 * sizes if tolerance is None else tolerance
+    earlier = values
     for count in itertools.count():
         yield values
         errors = np.abs(values - exact)
         if not (errors > wanted).any():
             return
+        if count.bit_count() == 1:  # Brent's way to notice a cycle of any length
+            earlier = values
         before, values = values, step(values)
-        if count == MOST_SWEEPS or np.array_equal(before, values):
+        stuck = np.array_equal(before, values) or np.array_equal(earlier, values)
+        if stuck or count == MOST_SWEEPS:
             if not (errors > np.maximum(wanted, ACCURACY * sizes)).any():
                 return  # only rounding is left
             raise InputError(
                 f"after {count:,} sweeps the error is still {np.nanmax(errors):.3g}; "
-                "raise the tolerance, or use rlsim.solve"
+                + ("they come no nearer, so" if stuck else "raise the tolerance, or")
+                + " use rlsim.solve"
             )
 
 

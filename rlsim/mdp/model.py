@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from rlsim.alignment import by_state
+from rlsim.alignment import as_numbers, by_state
 from rlsim.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.errors import InputError
 from rlsim.states import States, as_labels
@@ -41,6 +41,8 @@ class Model:
     probability: Floats
     reward: Floats
     terminated: Mask
+    starts_anywhere: bool = True
+    """No start was chosen, so `start` is uniform over the states that are not terminal."""
 
     @classmethod
     def from_outcomes(
@@ -66,10 +68,11 @@ class Model:
         labels = states if isinstance(states, States) else States(states)
         names = as_labels(actions)
         columns = _in_one_order(state, action, next_state, probability, reward, terminated)
+        columns[3:5] = as_probabilities(columns[3], "probability"), as_numbers(columns[4], "reward")
         given = np.broadcast_arrays(*columns)
         cls.refuse_oversize(max(given[0].size, len(labels) * len(names)))
         s, a, after = (np.asarray(column, np.int64).ravel() for column in given[:3])
-        p, r = (np.asarray(column, float).ravel() for column in given[3:5])
+        p, r = (column.ravel() for column in given[3:5])
         ends: Mask = np.asarray(given[5], bool).ravel()
         is_terminal = np.zeros(len(labels), bool)
         if isinstance(terminal, pd.Series) and pd.api.types.is_bool_dtype(terminal):
@@ -89,7 +92,8 @@ class Model:
         anywhere = ~is_terminal / max((~is_terminal).sum(), 1)
         model = cls(labels, names, anywhere, is_terminal, s, a, after, p, r, ends)
         model = attrs.evolve(model, probability=model._checked_probabilities())
-        return model.with_start(anywhere if start is None else start)
+        model = model.with_start(anywhere if start is None else start)
+        return attrs.evolve(model, starts_anywhere=start is None)
 
     @staticmethod
     def refuse_oversize(n_outcomes: int) -> None:
@@ -100,14 +104,14 @@ class Model:
 
     def with_start(self, distribution: ArrayLike | Mapping[Any, float]) -> Self:
         """The same model with another distribution of start states."""
-        start = by_state(distribution, self.states, "start").astype(float)
+        start = as_probabilities(by_state(distribution, self.states, "start"), "start")
         if start.shape != self.terminal.shape:
             raise InputError(f"start needs a probability for each of the {len(self.states)} states")
         if not ((start >= 0).all() and abs(start.sum() - 1) <= SUM_TOLERANCE):
             raise InputError(f"start must be probabilities that sum to 1, not to {start.sum():.9g}")
         for s in np.flatnonzero(self.terminal & (start > 0))[:1]:
             raise InputError(f"an episode cannot start in the terminal state {self.states[s]!r}")
-        return attrs.evolve(self, start=start / start.sum())
+        return attrs.evolve(self, start=start / start.sum(), starts_anywhere=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -128,10 +132,16 @@ class Model:
         weights = self.probability * by_outcome
         return sums(self.pair, weights, math.prod(self.shape)).reshape(self.shape)
 
+    @functools.cached_property
+    def rewards(self) -> Floats:
+        """Shaped [state, action]: each action's mean reward."""
+        paid = self.probability * self.reward
+        return net_sums(self.pair, paid, math.prod(self.shape)).reshape(self.shape)
+
     def action_values(self, values: Floats, gamma: float) -> Floats:
         """Q(s, a) = E[R + γ V(S′) | s, a], shaped [state, action]."""
         future = np.where(self.terminated, 0.0, values[self.next_state])
-        return self.expected(self.reward + gamma * future)
+        return self.rewards + gamma * self.expected(future)
 
     def greedy(self, action_values: Floats, gamma: float = 1.0) -> Floats:
         """The policy of each state's best actions, with ties shared equally. NaN ranks last."""
@@ -163,6 +173,27 @@ class Model:
         for s in np.flatnonzero(~totals.any(axis=1) & ~self.terminal)[:1]:
             raise InputError(f"state {self.states[s]!r} has no outcomes, yet is not terminal")
         return self.probability / totals.ravel()[self.pair]
+
+
+def as_probabilities(given: Any, what: str) -> Floats:
+    """As floats, with 0 for what is negative only by rounding, as 1 − 0.9 − 0.1 is."""
+    chances = as_numbers(given, what)
+    if chances.min(initial=0.0) < 0:
+        return np.where(chances < -1e-12, chances, np.maximum(chances, 0.0))
+    return chances
+
+
+def net_sums(bins: Ints, terms: Floats, size: int) -> Floats:
+    """The total in each bin, keeping small terms beside large ones that cancel."""
+    totals = sums(bins, terms, size)
+    if terms.min(initial=0.0) < 0 < terms.max(initial=0.0):
+        gross = sums(bins, np.abs(terms), size)
+        cancels = (np.abs(totals) < 1e-4 * gross) & (gross < 1e307)
+        chosen = cancels[bins]
+        bins, terms = bins[chosen], terms[chosen]
+        coarse = (terms + 4 * gross[bins]) - 4 * gross[bins]  # whose sums are exact
+        totals[cancels] = (sums(bins, coarse, size) + sums(bins, terms - coarse, size))[cancels]
+    return totals
 
 
 def uniform(allowed: Mask) -> Floats:

@@ -25,7 +25,7 @@ def improvements(
     Over long episodes a difference too small to tell from a tie can add up to a large one, so a
     new policy is judged by its own values, and is passed over if it is worse.
     """
-    resting = _resting_actions(model) if gamma == 1 else np.zeros(model.shape, bool)
+    resting = resting_actions(model) if gamma == 1 else np.zeros(model.shape, bool)
     if policy is None:
         chain, values = _first(model, gamma, resting)
     else:
@@ -124,7 +124,7 @@ def _first(model: Model, gamma: float, resting: Mask) -> tuple[MarkovChain, Floa
     )
 
 
-def _resting_actions(model: Model) -> Mask:
+def resting_actions(model: Model) -> Mask:
     """The actions by which a state can go round for ever with no reward."""
     resting: Mask = model.available & (model.expected(model.terminated | (model.reward != 0)) == 0)
     while resting.any():

@@ -9,7 +9,7 @@ import pandas as pd
 from rlsim.alignment import aligned, has_labels, places
 from rlsim.arrays import Array, Floats, Mask
 from rlsim.errors import InputError, unknown
-from rlsim.mdp.model import SUM_TOLERANCE, uniform
+from rlsim.mdp.model import SUM_TOLERANCE, as_probabilities, uniform
 from rlsim.states import States
 
 
@@ -29,10 +29,9 @@ def checked_policy(
         return uniform(available)
     if has_labels(given):
         given = _tabulated(given, states, States(actions), f"the {role}")
-    try:
-        policy = np.array(given, float)
-    except (TypeError, ValueError):
-        raise InputError(f"{role} must be a name or an array of probabilities") from None
+    if callable(given):
+        raise InputError(f"{role} must be a name or an array of probabilities")
+    policy = as_probabilities(given, role).copy()
     if policy.shape != available.shape:
         raise InputError(
             f"{role} must be shaped [n_states, n_actions] = {list(available.shape)}, "
@@ -76,7 +75,7 @@ def _tabulated(given: Any, states: States, actions: States, what: str) -> Floats
 
 
 def _is_by_action(index: "pd.Index[Any]", states: States) -> bool:
-    levels_of_a_state = len(states[0]) if isinstance(states[0], tuple) else 1
+    levels_of_a_state = states.depth if isinstance(states[0], tuple) else 1
     whole_states = index.nlevels > 1 and any(key[0] in states for key in index[:1])
     return whole_states or index.nlevels > levels_of_a_state
 

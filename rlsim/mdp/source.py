@@ -1,7 +1,8 @@
 """The base class of sources that have a model, which gives them a sampler and the truth."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
 from typing import Any, ClassVar
 
 import attrs
@@ -10,15 +11,16 @@ import pandas as pd
 from attrs import validators
 
 from rlsim.alignment import has_labels
-from rlsim.arrays import Array, Floats
+from rlsim.arrays import Floats
 from rlsim.errors import InputError, unknown
 from rlsim.mdp import policies
 from rlsim.mdp.chain import MarkovChain
-from rlsim.mdp.model import Model
+from rlsim.mdp.model import SUM_TOLERANCE, Model
 from rlsim.mdp.optimal import optimum
 from rlsim.mdp.sampler import Sampler
 from rlsim.plugin import Source
 from rlsim.problem import Problem, Task
+from rlsim.states import States
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -115,35 +117,55 @@ class ModelSource(Source):
             if self.episode_limit
             else functools.partial(_episode_length, model, acting.policy, start),
             time_limit=self.episode_limit,
-            data=attrs.astuple(model, recurse=False),
+            data=attrs.astuple(
+                model, recurse=False, filter=attrs.filters.exclude("starts_anywhere")
+            ),
             releases_gil=True,
         )
 
     def _build_with_start(self) -> Model:
         model = self.build()
-        return model if self.start is None else model.with_start(_start(self.start, model))
+        return model if self.start is None else _with_start(model, self.start)
 
 
 def _episode_length(model: Model, policy: Floats, start: Floats) -> float:
     return MarkovChain(model, policy).episode_length(start)
 
 
-def _start(given: Any, model: Model) -> Any:
-    states = model.states
-    start: Array = np.zeros(len(states))
-    if isinstance(given, str) and given in ("uniform", "each"):
-        start = ~model.terminal / (~model.terminal).sum()
-    elif has_labels(given):
-        return given
-    elif np.ndim(given) == 0:
-        start[states.index(given)] = 1.0
-    elif isinstance(states[0], tuple) and tuple(given) in states:
-        start[states.index(tuple(given))] = 1.0
-    elif np.shape(given) == start.shape:
-        start = np.array(given, float)
-    else:
+def _with_start(model: Model, given: Any) -> Model:
+    if not (isinstance(given, str) and given in ("uniform", "each")):
+        return model.with_start(given if has_labels(given) else _distribution(given, model.states))
+    if given in model.states:
+        raise InputError(
+            f"start={given!r} is also the name of a state; give {{{given!r}: 1}} to start there, "
+            "or else a probability for each state"
+        )
+    anywhere = model.with_start(~model.terminal / (~model.terminal).sum())
+    return attrs.evolve(anywhere, starts_anywhere=True)
+
+
+def _distribution(given: Any, states: States) -> Any:
+    """From a label, which may be a list that stands for a tuple, or from probabilities."""
+    if isinstance(given, str | bytes) or not isinstance(given, Sequence | np.ndarray | pd.Index):
+        as_text = isinstance(given, int) and given not in states and str(given) in states
+        return np.arange(len(states)) == states.index(str(given) if as_text else given)
+    label = tuple(given)
+    named = all(isinstance(part, Hashable) for part in label) and label in states
+    if not named:
+        if len(given) == len(states):
+            return given
         raise InputError(
             f'start must be a state, "uniform", "each" or {len(states)} probabilities, '
             f"not {given!r:.60}"
         )
-    return start
+    there = np.arange(len(states)) == states.index(label)
+    label = states[there.argmax()]
+    chances = len(label) == len(states) and all(isinstance(p, Real) and p >= 0 for p in label)  # type: ignore[operator]
+    if isinstance(given, tuple) or not (chances and abs(sum(label) - 1) <= SUM_TOLERANCE):
+        return there
+    if np.asarray(given).dtype.kind == "f" and np.asarray(label).dtype.kind != "f":
+        return given
+    raise InputError(
+        f"start could be a state or probabilities; give {str(label)!r} for that state, or else a "
+        "mapping from states to probabilities"
+    )

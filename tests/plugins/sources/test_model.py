@@ -82,7 +82,7 @@ def test_a_table_of_outcomes(tmp_path):
         ("NA,1,2,yes", "NA,1,2,no", "state 'NA' has no outcomes"),
         ("0.25,3", "0.25,", "m.csv, row 3, column 'reward': the number is missing"),
         ("probability", "p", "no column 'probability'"),
-        ("terminated", "done", "name the column 'done'"),
+        ("terminated", "done", "column 'done' could hold the ends"),
     ],
 )
 def test_faults_in_a_table(old, new, message, tmp_path):

@@ -24,6 +24,8 @@ def from_arrays(
 ) -> rlsim.Model:
     if transitions is None or rewards is None:
         raise rlsim.InputError("give transitions and rewards, or data, or a path")
+    if isinstance(transitions, pd.DataFrame):
+        transitions = [transitions]
     shape = matrices.shape_of(transitions)
     if len(shape) not in (2, 3) or 0 in shape or type(transitions) is dict:
         raise matrices.misshapen("transitions", shape)
@@ -91,7 +93,8 @@ def _labels(given: Any, name: str) -> States:
         raise rlsim.InputError(f"{name} must be a list of labels, in the order of the arrays")
     if isinstance(given, range):
         return States(given)
-    plain = given.tolist() if hasattr(given, "tolist") else given
+    times = isinstance(given, np.ndarray) and given.dtype.kind in "mM"  # tolist may give ticks
+    plain = given.tolist() if hasattr(given, "tolist") and not times else given
     labels = [tuple(label) if isinstance(label, list) else label for label in plain]
     if not labels or len(set(labels)) < len(labels):
         raise rlsim.InputError(f"{name} must be {len(labels) or 'some'} different labels")

@@ -35,13 +35,13 @@ def outcomes_with_rewards(
     if matrices.is_sparse(given):
         _refuse_unpaid(_with_a_prize(given.row // len(actions), given.data, terminal), states)
         entries = given.data if outcomes is chances else given.tocsr()[outcomes.row, outcomes.col]
-        return outcomes, np.asarray(entries, float)
+        return outcomes, np.asarray(entries)
     table = _table(given, states, actions, by_action)
     _refuse_unpaid(_paying_terminals(table, terminal), states)
     whole = np.broadcast_to(table, (len(states), len(actions), len(states)))
     reward = whole[state, action, outcomes.col]
     if rlsim.has_labels(given):
-        for i in np.flatnonzero(np.isnan(reward) & ~terminal[state] & (outcomes.data != 0))[:1]:
+        for i in np.flatnonzero(np.isnan(reward) & ~terminal[state] & (outcomes.data > 0))[:1]:
             raise rlsim.InputError(
                 f"rewards has no number for state {states[state[i]]!r}, action "
                 f"{actions[action[i]]!r}, next state {states[outcomes.col[i]]!r}; give one, or 0"

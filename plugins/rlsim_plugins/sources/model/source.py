@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 import rlsim
 from rlsim_plugins.sheets.formats import open_sheet
+from rlsim_plugins.sheets.sheet import plain_name
 from rlsim_plugins.sources.model.arrays import from_arrays
 from rlsim_plugins.sources.model.table import COLUMNS, from_table
 
@@ -35,6 +35,8 @@ class UserModel(rlsim.ModelSource):
     actions: Sequence[Hashable] | None = None
     data: Sequence[Any] | Any = attrs.field(default=None, repr=False)
     path: str | os.PathLike[str] | None = None
+    ignore: str | Sequence[str] = ()
+    """Columns of the table that mean nothing to the model, though they look as if they might."""
     case: Literal["merge", "keep"] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
@@ -46,7 +48,7 @@ class UserModel(rlsim.ModelSource):
         given = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
         if self.path is not None and Path(self.path).suffix.lower() == ".npz":
             return from_arrays(**_npz(Path(self.path)) | given)
-        if isinstance(self.transitions, pd.DataFrame):
+        if "probability" in map(plain_name, getattr(self.transitions, "columns", ())):
             raise rlsim.InputError("a table of outcomes is given as data, not as transitions")
         if self.data is None and self.path is None:
             return from_arrays(**given)
@@ -54,7 +56,7 @@ class UserModel(rlsim.ModelSource):
             raise rlsim.InputError(f"a table of outcomes already says what {name} would")
         sheet = open_sheet(self.data, self.path, COLUMNS, self.encoding)
         sheet.decimal, sheet.case = self.decimal, self.case
-        return from_table(sheet, self.terminal)
+        return from_table(sheet, self.terminal, self.ignore)
 
 
 def _npz(file: Path) -> dict[str, Any]:

@@ -11,24 +11,26 @@ from rlsim_plugins.sheets.sheet import Sheet
 from rlsim_plugins.sources.model.terminal import never_paid, terminal_states
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward", "terminated")
+_FIRST_ROWS = 1000
 
 
-def from_table(sheet: Sheet, named_terminal: Any) -> rlsim.Model:
+def from_table(sheet: Sheet, named_terminal: Any, ignore: Any) -> rlsim.Model:
     required = ("state", "next_state", "probability", "reward")
     now, after, chance, reward = (sheet.require(name, "the outcomes") for name in required)
     acting, ending = sheet.find("action"), sheet.find("terminated")
-    for name in ("done", "terminal") if ending is None else ():
-        if sheet.find(name) is not None:
-            raise rlsim.InputError(f"{sheet.origin}: name the column {name!r} 'terminated'")
-    sheet.load([at for at in (now, after, chance, reward, acting, ending) if at is not None])
+    used = [at for at in (now, after, chance, reward, acting, ending) if at is not None]
+    sheet.load(used)
     no_rows = np.zeros(len(sheet), bool)
     terminated = no_rows if ending is None else cells.flags(sheet, ending)
     states, state, next_state = labels.states(sheet, [now], [after], no_rows)
-    cells.refuse_any(sheet, after, (next_state < 0) & ~terminated, "the label is missing")
     action, actions = (0, pd.Index([0])) if acting is None else labels.labels(sheet, acting)
     terminal = np.ones(len(states), bool)  # a state that is only ever entered as the end
-    terminal[state] = terminal[next_state[~terminated]] = False
+    terminal[state] = terminal[next_state[~terminated & (next_state >= 0)]] = False
     terminal |= terminal_states(named_terminal, states, ordered=False)
+    used += [sheet.require(name, "ignore") for name in np.ravel(ignore).tolist()]
+    ends = terminal[state] | (terminal[next_state] & (next_state >= 0))
+    _refuse_meaningful(sheet, used, ends if ending is None else None)
+    cells.refuse_any(sheet, after, (next_state < 0) & ~terminated, "the label is missing")
     probability, rewards = cells.numbers(sheet, chance), cells.numbers(sheet, reward)
     cells.refuse_any(
         sheet,
@@ -51,3 +53,40 @@ def from_table(sheet: Sheet, named_terminal: Any) -> rlsim.Model:
         )
     except rlsim.InputError as error:
         raise rlsim.InputError(f"{sheet.origin}: {error}") from None
+
+
+def _refuse_meaningful(sheet: Sheet, used: list[int], ends: rlsim.Mask | None) -> None:
+    """Refuse another column that has the shape of an ending or of a discount.
+
+    `ends` marks the rows that end anyway, unless a `terminated` column settles which do.
+    """
+    others = [at for at, name in enumerate(sheet.names) if name and at not in used]
+    for limit in (_FIRST_ROWS, None):  # so that most columns are never read in full
+        found = sheet.peek(others, limit) if others else pd.DataFrame()
+        shapes = {at: _shape(found[at]) for at in others}
+        others = [at for at, shape in shapes.items() if shape is not None]
+    for at in others:
+        name, levels = sheet.names[at], shapes[at]
+        assert levels is not None
+        if ((levels > 0) & (levels < 1)).any():
+            meaning = "discounts, which a model does not take; give gamma in their place, and"
+        elif ends is not None and (
+            (levels == 1)[~ends].any() or (np.isnan(levels).any() and not ends.any())
+        ):
+            meaning = "the ends of episodes; make it a column 'terminated' of true and false, or"
+        else:
+            continue
+        raise rlsim.InputError(
+            f"{sheet.origin}: the column {name!r} could hold {meaning} give ignore={name!r}"
+        )
+
+
+def _shape(column: "pd.Series[Any]") -> rlsim.Floats | None:
+    """Flags or numbers from 0 to 1, with 0 for blanks; NaN for a status of two words; or None."""
+    codes, texts = cells.distinct(column if column.dtype != object else column.map(str, "ignore"))
+    levels = np.where(texts == "", 0, cells.levels(texts))
+    if ((levels >= 0) & (levels <= 1)).all():
+        return levels[codes]
+    if len(texts) <= 2 and texts.str.fullmatch(r"[^\d\s]*").all():
+        return np.where(codes == codes[0], 0, np.nan)
+    return None

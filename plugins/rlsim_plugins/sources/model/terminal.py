@@ -81,11 +81,11 @@ def _could_be_flags(given: Any, items: list[Any], n_states: int) -> bool:
 def _items(given: Any) -> list[Any]:
     """Plain Python values, with any inner list as a tuple."""
     if isinstance(given, np.ndarray | np.generic):
-        given = given.tolist()
+        given = list(np.ravel(given)) if given.dtype.kind in "mM" else given.tolist()
     if isinstance(given, str) or not isinstance(given, Iterable):
         return [given]
-    plain = (item.tolist() if isinstance(item, np.ndarray | np.generic) else item for item in given)
-    return [tuple(item) if isinstance(item, list) else item for item in plain]
+    plain = rlsim.States(item.tolist() if isinstance(item, np.ndarray) else item for item in given)
+    return [tuple(item) if isinstance(item, list) else item for item in plain.labels.tolist()]
 
 
 def _flat(items: list[Any]) -> list[Any]:
