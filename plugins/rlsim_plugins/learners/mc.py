@@ -108,7 +108,8 @@ class MonteCarlo(rlsim.ScheduledLearner):
             (
                 self.horizon and problem.irregular_cuts,
                 "episodes are cut at unknown lengths, so the complete windows are a biased "
-                "sample; leave out horizon",
+                "sample; leave out horizon, or give a gym source regular_cuts=True if only its "
+                "time limit cuts",
             ),
             (
                 self.horizon and limit and self.horizon > limit,
