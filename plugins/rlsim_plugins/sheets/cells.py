@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import reprlib
 import warnings
 from decimal import Decimal
 from numbers import Real
@@ -21,6 +22,7 @@ _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y"), 1),
     **dict.fromkeys(("false", "f", "no", "n"), 0),
 }
+_BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 _CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 
@@ -28,13 +30,11 @@ _CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 def distinct(column: "pd.Series[Any]") -> tuple[Ints, "pd.Series[str]"]:
     """Each cell's code, and each code's trimmed text, which is empty for a missing cell."""
     codes, found = typed.coded(column)
+    texts = pd.Series(list(map(str, found)) if found.dtype == object else found).astype("str")
     if (codes < 0).any():
-        codes, found = (
-            np.where(codes < 0, len(found), codes),
-            found.astype(object).insert(len(found), ""),
-        )
-    texts = list(map(str, found)) if found.dtype == object else found
-    return codes, pd.Series(texts).astype("str").str.strip()
+        codes = np.where(codes < 0, len(texts), codes)
+        texts = pd.concat([texts, pd.Series([""])], ignore_index=True)
+    return codes, texts.str.strip()
 
 
 def levels(texts: "pd.Series[str]") -> Floats:
@@ -43,12 +43,18 @@ def levels(texts: "pd.Series[str]") -> Floats:
     return np.asarray(number.fillna(texts.str.casefold().map(_FLAGS)), float)
 
 
+def blank(texts: "pd.Series[str]") -> Mask:
+    """The texts that are empty, or that programs write for a missing value."""
+    return texts.str.casefold().isin(_BLANKS).to_numpy()
+
+
 def refuse_any(sheet: Sheet, position: int, faulty: Mask, problem: str) -> None:
     """`problem` may hold `{cell}`."""
     if faulty.any():
         row = int(faulty.argmax())
         cell = sheet[position].iloc[row : row + 1].tolist()[0]
-        raise sheet.fault(row, position, problem.format(cell=repr(cell)))
+        shown = reprlib.repr(cell) if isinstance(cell, int) else repr(cell)
+        raise sheet.fault(row, position, problem.format(cell=shown))
 
 
 def numbers(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
@@ -76,15 +82,25 @@ def flags(sheet: Sheet, position: int) -> Mask:
     return raised
 
 
-def equal(column: "pd.Series[Any]", value: str) -> Mask:
-    """Whether each cell is this text, in any case, or this number or flag, however it is spelt."""
+def passing(column: "pd.Series[Any]", value: str, must_equal: bool = True) -> Mask:
+    """The cells that equal the value, or one of those in `a|b`, or else that hold another."""
     codes, texts = distinct(column)
+    same = np.logical_or.reduce(
+        [_equal(texts, each.strip()) for each in {value, *value.split("|")}]
+    )
+    passed: Mask = (same if must_equal else ~same & ~blank(texts))[codes]
+    return passed
+
+
+def _equal(texts: "pd.Series[str]", value: str) -> Mask:
+    """Whether each is this text, in any case, or this number or flag, however it is spelt."""
+    if not value:
+        return blank(texts)
     same = (texts.str.casefold() == value.casefold()).to_numpy()
     (level,) = levels(pd.Series([value]))
     if abs(level) < typed.EXACT_BELOW and not re.match(r"0\d", value):  # 010 is a label
         same = same | ((levels(texts) == level) & ~texts.str.match(r"0\d").to_numpy())
-    found: Mask = same[codes]
-    return found
+    return same
 
 
 def orders(sheet: Sheet, position: int) -> list[Array]:
@@ -156,15 +172,19 @@ def _numbers(sheet: Sheet, position: int) -> Floats:
     codes, found = typed.coded(column)
     text = _is_text(found)
     values = np.full(len(found) + 1, np.nan)  # the last is for missing cells
-    values[:-1][~text] = [
-        float(cell) if isinstance(cell, Real | Decimal | np.bool) else np.nan
-        for cell in found[~text]
-    ]
+    values[:-1][~text] = list(map(_number, found[~text]))
     if text.any():
         texts = pd.Series([*found.where(text, ""), ""], dtype="str").str.strip()
         values[:-1][text] = _parsed(sheet, position, codes, texts)[:-1][text]
     read: Floats = values[codes]
     return read
+
+
+def _number(cell: object) -> float:
+    try:
+        return float(cell) if isinstance(cell, Real | Decimal | np.bool) else np.nan
+    except OverflowError:
+        return np.inf
 
 
 def _is_text(found: "pd.Index[Any]") -> Mask:

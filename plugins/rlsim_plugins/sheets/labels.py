@@ -27,7 +27,7 @@ def labels(sheet: Sheet, position: int, needed: Mask | bool = True) -> Coded:
 
 def keys(sheet: Sheet, positions: Sequence[int]) -> Ints:
     """One code for each combination of the columns' labels, in their sorted order."""
-    return _combined([labels(sheet, position)[0] for position in positions])
+    return combined([labels(sheet, position)[0] for position in positions])
 
 
 def states(
@@ -49,7 +49,7 @@ def states(
         return rlsim.States(found.to_numpy()), codes[:n], codes[n:]
     known = np.logical_and.reduce([part >= 0 for part, _ in parts])
     codes = np.full(len(known), -1)
-    codes[known] = _combined([part[known] for part, _ in parts])
+    codes[known] = combined([part[known] for part, _ in parts])
     if after:
         known[n:] &= ~ignored
     example = np.full(codes.max() + 1, -1)
@@ -100,7 +100,7 @@ def _read(sheet: Sheet, position: int, rows: Mask | None = None) -> Coded:
         cells[text] = _trimmed(sheet, pd.Index(cells[text], dtype="str"))
         found = pd.Index(cells, dtype=object, tupleize_cols=False)
     if found.dtype.kind == "O" and (blank := found == "").any():
-        codes, found = _only(~blank, codes), found[~blank].infer_objects()
+        codes, found = _only(~blank, codes), typed.inferred(found[~blank])
     if rows is None:
         return codes, found
     everywhere = np.full(len(rows), -1)
@@ -225,7 +225,8 @@ def _sorted(codes: Ints, found: "pd.Index[Any]") -> Coded:
     return np.append(places, -1)[codes], pd.Index(merged, tupleize_cols=False)
 
 
-def _combined(parts: Sequence[Ints]) -> Ints:
+def combined(parts: Sequence[Ints]) -> Ints:
+    """One code for each combination of the parts' codes, in their sorted order."""
     codes = parts[0]
     for part in parts[1:]:
         codes = pd.factorize(codes * (part.max() + 1) + part, sort=True)[0]

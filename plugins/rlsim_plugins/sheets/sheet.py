@@ -1,5 +1,6 @@
 """A table's columns, with the names and row numbers that its owner sees."""
 
+import copy
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,6 +15,8 @@ import rlsim
 MOST_ROWS = 100_000_000
 HEADER_WITHIN = 100
 """Rows from the top."""
+SCREENED_ROWS = 2000
+"""How many show what an unused column is like, so that a long file is seldom read again."""
 
 
 class Header(NamedTuple):
@@ -60,6 +63,8 @@ class Sheet:
     decimal: str | None = None
     case: str | None = None
     """Whether to "merge" or "keep" labels that differ only in case."""
+    hints: dict[int, str] = attrs.field(factory=dict)
+    """For a column's position, the remedy for a fault that names none of its own."""
     _columns: pd.DataFrame = attrs.field(init=False)
     """Indexed by each row's place among those that `fetch` gives."""
     _row_numbers: Any = attrs.field(init=False)
@@ -105,6 +110,12 @@ class Sheet:
         frame, places = self._fetched(positions, limit)[0], self._columns.index
         return frame.loc[places[: places.searchsorted(len(frame))]]
 
+    def holding(self, columns: pd.DataFrame) -> "Sheet":
+        """A sheet of some rows that `peek` gave, under the same names and row numbers."""
+        part = copy.copy(self)
+        part._columns = columns
+        return part
+
     def _fetched(
         self, positions: Iterable[int], limit: int | None = None
     ) -> tuple[pd.DataFrame, Any]:
@@ -124,6 +135,8 @@ class Sheet:
 
     def fault(self, row: int, position: int, problem: str) -> rlsim.InputError:
         place = f"row {self.row_number(row)}, column {self.names[position]!r}"
+        if position in self.hints and "; " not in problem:
+            problem += f"; {self.hints[position]}"
         return rlsim.InputError(f"{self.origin}, {place}: {problem}")
 
 

@@ -13,7 +13,10 @@ EXACT_BELOW = 2**53
 
 def from_python(data: Any) -> pd.DataFrame:
     """A frame of lists or records. pandas alone would round long integers beside a gap."""
-    frame = pd.DataFrame(data)
+    try:
+        frame = pd.DataFrame(data)
+    except OverflowError:  # an integer past the range of floats
+        return pd.DataFrame(data, dtype=object)
     floats = frame.select_dtypes("float")
     if rounded := floats.columns[(floats.abs() >= EXACT_BELOW).any()].tolist():
         frame[rounded] = pd.DataFrame(data, dtype=object)[rounded]
@@ -59,7 +62,14 @@ def index_of(values: list[Any]) -> "pd.Index[Any]":
     index: pd.Index[Any] = pd.Index(values, dtype=object, tupleize_cols=False)
     if index.inferred_type == "mixed-integer-float" and max(map(abs, values)) >= EXACT_BELOW:
         return index
-    return index.infer_objects()
+    return inferred(index)
+
+
+def inferred(index: "pd.Index[Any]") -> "pd.Index[Any]":
+    try:
+        return index.infer_objects()
+    except OverflowError:  # an integer past the range of floats
+        return index
 
 
 def _hashable(cell: Any) -> Hashable:

@@ -59,7 +59,7 @@ def test_a_column_shaped_like_an_ending_must_be_mapped(name, column, remedy):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "xlsx"])
 def test_an_ending_column_is_seen_far_down_a_file(suffix, monkeypatch):
-    monkeypatch.setattr("rlsim_plugins.sources.log.unmapped._SCREENED_ROWS", 10)
+    monkeypatch.setattr("rlsim_plugins.sources.log.unmapped.SCREENED_ROWS", 10)
     data = pd.DataFrame({"episode": np.arange(60) // 2, "state": "a", "reward": 1.0, "flag": 0})
     data.loc[59, "flag"] = 1
     data.loc[2.5] = None
@@ -82,7 +82,8 @@ def test_an_ending_column_is_seen_far_down_a_file(suffix, monkeypatch):
         {"end": ["9:00", "9:05", "9:10", "9:15"], "count": [1, 2, 3, 4], "weight": 1},
         {"comment": ["", "", "", "checked"], "info": [{"k": [1]}, {}, {"k": [2]}, {}]},
         {"won": [0, 1, 0, 0], "terminated": [0, 1, 0, 1]},
-        {"next_state": ["b", "won", "b", None]},
+        {"next_state": ["b", "won", "b", "lost"]},
+        {"next_state": ["b", None, "b", None]},
     ],
 )
 def test_ordinary_columns_are_let_be(more):

@@ -33,24 +33,47 @@ def steps_of(view: Episodes, roles: Roles, ends: str | None) -> Steps:
         return _steps(view, roles, _unless_cut(view, roles, terminated, truncated, ends), rule)
 
     unflagged = view.last if truncated is None else view.last & ~truncated
+    if ends == "next_state" and not roles.all("next_state"):
+        raise rlsim.InputError("ends='next_state' needs a next_state column")
     steps = _steps(view, roles, unflagged & (ends != "cut"), rule)
-    if not (after := roles.all("next_state")):
-        if ends == "next_state":
-            raise rlsim.InputError("ends='next_state' needs a next_state column")
-        return steps
-    left = np.append(np.bincount(steps.state, minlength=len(steps.states)) > 0, False)
-    could_go_on = unflagged & left[steps.next_state]
-    if ends == "next_state":
-        return _steps(view, roles, unflagged & ~could_go_on, rule)
-    if ends is None and truncated is None:
-        view.refuse(
-            could_go_on,
-            after[0],
-            "the episode stops in a state that other rows leave, and no flag says why; give "
-            "ends='terminated' or ends='cut' for every episode, or ends='next_state' if only "
-            "those that reach a state that is never left have terminated",
-        )
+    if ends == "next_state" or (ends is None and truncated is None and roles.all("next_state")):
+        return _by_next_state(view, roles, steps, asked=ends is not None)
     return steps
+
+
+def _by_next_state(view: Episodes, roles: Roles, steps: Steps, *, asked: bool) -> Steps:
+    """`steps` take every episode to terminate. Their last next states may say otherwise."""
+    stops, position = steps.terminated, roles.all("next_state")[0]
+    left = np.append(np.bincount(steps.state, minlength=len(steps.states)) > 0, False)
+    could_go_on = stops & left[steps.next_state]
+    blank = _unstated(view, position, stops & ~could_go_on)
+    final = stops & ~could_go_on & ~blank
+    test = f"terminated={view.sheet.names[position] + '='!r} if only the blanks have"
+    if asked:
+        if not final.any():
+            problem = (
+                "it is blank, and no episode reaches a state that is never left; in place of "
+                f"ends='next_state', give ends='cut' if none has terminated, or {test}"
+            )
+            view.refuse(blank, position, problem)
+        return _steps(view, roles, final, steps.rule)
+    remedy = (
+        "and no flag says why; give ends='terminated' or ends='cut' for every episode, or "
+        "ends='next_state' if only those that reach a state that is never left have terminated"
+    ) + f", or {test}" * bool(blank.any())
+    problem = f"the episode stops in a state that other rows leave, {remedy}"
+    view.refuse(could_go_on, position, problem)
+    if final.any():
+        view.refuse(blank, position, f"it is blank though other episodes name their end, {remedy}")
+    return steps
+
+
+def _unstated(view: Episodes, position: int, rows: Mask) -> Mask:
+    """Those of the rows that are blank in this column."""
+    blank = view.unsorted(rows)
+    codes, texts = cells.distinct(view.sheet[position][blank])
+    blank[blank] = cells.blank(texts)[codes]
+    return view(blank)
 
 
 def bare_rows(view: Episodes, roles: Roles, steps: Steps, asked: str | None) -> Mask:
@@ -88,8 +111,7 @@ def flags_of(view: Episodes, roles: Roles, role: str) -> Mask | None:
     if (position := roles.one(role)) is None:
         return None
     if role in roles.tests:
-        value, must_equal = roles.tests[role]
-        flags = view(cells.equal(view.sheet[position], value) == must_equal)
+        flags = view(cells.passing(view.sheet[position], *roles.tests[role]))
     else:
         flags = view(cells.flags(view.sheet, position))
     if (early := flags & ~view.last).any():
@@ -128,8 +150,9 @@ def _unless_cut(
 
 def _steps(view: Episodes, roles: Roles, terminated: Mask, rule: str) -> Steps:
     after, last = roles.all("next_state"), view.last
+    ignored = terminated | _unstated(view, after[0], last & ~terminated) if after else terminated
     states, state, stated = labels.states(
-        view.sheet, roles.all("state"), after, view.unsorted(terminated)
+        view.sheet, roles.all("state"), after, view.unsorted(ignored)
     )
     state = view(state)
     next_state = np.roll(state, -1)

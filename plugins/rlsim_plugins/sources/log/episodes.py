@@ -122,6 +122,9 @@ def _ratios(sheet: Sheet, roles: Roles, needed: Mask) -> dict[str, Floats]:
             cells.refuse_any(sheet, position, ~allowed(read[role]), f"{{cell}} must be {problem}")  # type: ignore[no-untyped-call]
     if "target_probability" in read:
         if "probability" not in read or "rho" in read:
-            raise rlsim.InputError("target_probability needs a probability column, and no rho")
+            raise rlsim.InputError(
+                "target_probability needs a probability column, and no rho; give "
+                "target_probability=False or rho=False if that column means something else"
+            )
         read["rho"] = read.pop("target_probability") / read["probability"]
     return read

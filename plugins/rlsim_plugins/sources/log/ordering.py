@@ -10,6 +10,7 @@ import rlsim
 from rlsim import Array, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sheets.sheet import Sheet
+from rlsim_plugins.sources.log import disorder
 from rlsim_plugins.sources.log.roles import Roles
 
 
@@ -77,22 +78,12 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> _Sorted:
     def falls(key: Array) -> Mask:
         return np.append(False, same[1:] & (key[1:] < key[:-1]))
 
-    position = roles.one("order")
-    if position is None:
-        for spare in roles.maybe_order:
-            try:
-                readings = cells.orders(sheet, spare)
-            except rlsim.InputError:
-                continue
-            grouped.refuse(
-                min((falls(grouped(key)) for key in readings), key=np.sum),
-                spare,
-                "it is lower than in row {before} of the same episode; give this column as order, "
-                "or order=False if the rows stand in order",
-            )
+    if not (positions := roles.all("order")):
+        if roles.given["order"] is not False:
+            disorder.refuse(sheet, roles, grouped(np.arange(len(rank))), same)
         return grouped
 
-    keys = cells.orders(sheet, position)
+    keys, position = _keys(sheet, positions), positions[-1]
     views = [
         _Sorted(sheet, _sorted_within(grouped(np.arange(len(key))), same, key))
         if falls(grouped(key)).any()
@@ -107,6 +98,16 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> _Sorted:
     repeated = same & np.append(False, key[1:] == key[:-1])
     view.refuse(repeated, position, "row {before} of the same episode has the same order")
     return view
+
+
+def _keys(sheet: Sheet, positions: list[int]) -> list[Array]:
+    """A sort key for each reading of the columns, of which the first counts most."""
+    readings = [cells.orders(sheet, position) for position in positions]
+    if len(readings) == 1:
+        return readings[0]
+    ranks = [[pd.factorize(key, sort=True)[0] for key in keys] for keys in readings]
+    ways = (0, -1)[: max(map(len, ranks))]
+    return [labels.combined([each[way] for each in ranks]) for way in ways]
 
 
 @rlsim.kernel

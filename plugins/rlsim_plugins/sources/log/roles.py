@@ -11,13 +11,15 @@ ROLES = (
     *("episode", "state", "reward", "order", "action", "next_state", "terminated", "truncated"),
     *("group", "probability", "target_probability", "rho", "weight"),
 )
-_SEVERAL = ("episode", "state", "next_state", "group")
+_SEVERAL = ("episode", "state", "order", "next_state", "group")
 _ONLY_IF_NAMED = ("group", "weight")
 """Many logs have columns of these names that mean something else."""
-_ORDERS = "order|steps?|t|time|time_?step|timestamp|date|datetime|turn|seq|sequence"
+_ORDERS = "order|steps?|t|time|time_?step|time_?stamp|date|date_?time|turn|seq|sequence"
+_UNITS = "(episode|session|user|customer|visitor)"
 _WEIGHTS = (
-    "((sample|sampling|survey|case|row|episode|freq|frequency)_?)?(weight|wt|wgt|count)s?"
-    "|n|freq|frequency|multiplicity|copies|repeats|occurrences|(n|num)_(episodes|users|customers)"
+    "((sample|sampling|survey|case|row|episode|freq|frequency)_?)?(weight|wt|wgt|count|cnt)s?"
+    "|n|freq|frequency|multiplicity|copies|repeats|occurrences"
+    f"|((n|num|number_of)_)?{_UNITS}s|{_UNITS}_(count|cnt)"
 )
 
 
@@ -43,9 +45,12 @@ class Roles:
             )
             if role in ROLES[:3] and not self._positions[role]:
                 raise rlsim.InputError(f"{role} must name a column")
+            if named is None and not absent:
+                hint = f"if this column means something else, give {role}=False"
+                sheet.hints[self._positions[role][0]] = hint
         used = set(self.used)
         self.spare = {
-            position: plain_name(name)
+            position: plain_name(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))
             for position, name in enumerate(sheet.names)
             if name and position not in used
         }

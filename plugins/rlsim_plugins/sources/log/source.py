@@ -27,7 +27,7 @@ class Log(rlsim.RecordedSource):
     episode: str | Sequence[str] = "episode"
     state: str | Sequence[str] = "state"
     reward: str = "reward"
-    order: Optional = None
+    order: Optional | Sequence[str] = None
     action: Optional = None
     next_state: Optional | Sequence[str] = None
     terminated: Optional = None

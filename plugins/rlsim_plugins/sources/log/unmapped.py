@@ -1,37 +1,17 @@
-"""Finds a column that may say how episodes end, though it was given no role.
-
-The sign is its shape: one value on the rows that go on, and another on some last rows. A name
-counts only where the shape cannot tell, as when every episode has one row.
-"""
+"""Refuses a log with a column that may say how episodes end, though it was given no role."""
 
 import re
-from typing import Any, NamedTuple
-
-import numpy as np
-import pandas as pd
 
 import rlsim
 from rlsim import Mask
-from rlsim_plugins.sheets import cells
+from rlsim_plugins.sheets.sheet import SCREENED_ROWS
+from rlsim_plugins.sources.log import shapes
 from rlsim_plugins.sources.log.ordering import Episodes
 from rlsim_plugins.sources.log.roles import Roles
+from rlsim_plugins.sources.log.words import CUT, ENDED, mentions
 
-_SCREENED_ROWS = 2000
-_ENDED = (
-    "done|terminal|terminated|termination|end|ended|finished|over|last|final|churn|churned"
-    "|episode_end|end_of_episode|episode_done|game_over"
-)
-_CUT = r"truncated|truncation|timed?_?out|time_?limit(\.?_?truncated)?|cut|censored"
-_STILL_GOING = rf"{_CUT}|time_up|max_steps|unfinished|incomplete|ongoing|in_progress|active|running"
-_NAMES = {"terminated": f"(is_?)?({_ENDED})s?", "truncated": f"(is_?)?({_CUT})s?"}
-_CODES = "status|code|reason|event|flag"
+_NAMES = {"terminated": f"(is_?)?({ENDED})s?", "truncated": f"(is_?)?({CUT})s?"}
 _REMARKS = "(note|comment|remark)s?"
-
-
-class _Marks(NamedTuple):
-    rows: Mask
-    test: str = ""
-    """What follows the column's name in `terminated=` or `truncated=`."""
 
 
 def refuse_endings(
@@ -50,23 +30,26 @@ def refuse_endings(
     suspects = [
         p for p, role in role_of.items() if not roles.all(role) and not _waived(roles, role)
     ]
+    unsaid = terminated is None and (truncated is None or not truncated.any())
     if terminated is None:
         terminated = view.last if truncated is None else view.last & ~truncated
-        if not last.all() and not _waived(roles, None):
+        if not _waived(roles, None):
             suspects += _screened(view, roles, [p for p in roles.spare if p not in role_of], last)
     if not suspects:
         return
     ending, columns = view.unsorted(terminated), sheet.peek(suspects)
     for position in suspects:
         role, name, column = role_of.get(position), roles.spare[position], columns[position]
-        marks = _named(view, column, name, last) if role else _shape(view, column, name, last)
+        marks = (shapes.by_name if role else shapes.by_last_rows)(view, column, name, last)
+        if marks is None and unsaid:
+            marks = shapes.by_whole_episodes(view, roles, column, name)
         if marks is None:
             continue
         marked = marks.rows[ending]
         if role == "terminated":
             agrees = bool(marked.all())
         else:
-            named_end = role is None and _mentions(name, _ENDED) and not _mentions(name, _CUT)
+            named_end = role is None and mentions(name, ENDED) and not mentions(name, CUT)
             agrees = not marked.any() or (
                 bool(marked.all()) and (named_end or truncated is not None)
             )
@@ -98,76 +81,11 @@ def _refusal(
     )
 
 
-def _mentions(text: str, words: str) -> bool:
-    return bool(re.search(rf"(?<![a-z])({words})s?(?![a-z])", text.lower().replace(" ", "_")))
-
-
 def _screened(view: Episodes, roles: Roles, positions: list[int], last: Mask) -> list[int]:
     """Those that the first rows do not rule out, so that a long file is seldom read again."""
     positions = [p for p in positions if not re.fullmatch(_REMARKS, roles.spare[p])]
     if not positions:
         return []
-    top = view.sheet.peek(positions, _SCREENED_ROWS)
-    going = top[~last[: len(top)]]
-    return [
-        position
-        for position in positions
-        if _is_discount(roles.spare[position]) or _all_alike(cells.distinct(going[position])[1])
-    ]
-
-
-def _is_discount(name: str) -> bool:
-    return _mentions(name, "discount|gamma")
-
-
-def _all_alike(texts: "pd.Series[str]") -> bool:
-    if len(texts) > 20:  # more than there are spellings of one value
-        return False
-    level = np.where(texts == "", 0, cells.levels(texts))
-    return texts.str.casefold().nunique() <= 1 or bool((level == level[0]).all())
-
-
-def _flagged(column: "pd.Series[Any]") -> _Marks | None:
-    codes, texts = cells.distinct(column)
-    level = np.where(texts == "", 0, cells.levels(texts))
-    return _Marks((level == 1)[codes]) if np.isin(level, (0, 1)).all() else None
-
-
-def _named(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> _Marks | None:
-    """A column named like an ending is passed over only if it holds many values, such as times."""
-    if marks := _flagged(column) or _shape(view, column, name, last):
-        return marks
-    codes, texts = cells.distinct(column)
-    if len(texts) > 3:
-        return None
-    usual = min(texts, key=len) if last.all() else texts[codes[~last][0]]
-    return _Marks(~cells.equal(column, usual), f"!={usual}")
-
-
-def _shape(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> _Marks | None:
-    """The last rows that stand out, if the other rows are all alike."""
-    codes, texts = cells.distinct(column)
-    going, level = np.bincount(codes[~last], minlength=len(texts)) > 0, cells.levels(texts)
-    if not going.any():
-        return None
-    alike, usual = _all_alike(texts[going]), texts[going].iloc[0]
-    if ((level[going] > 0) & (level[going] <= 1)).all() and (alike or _is_discount(name)):
-        return _Marks((level == 0)[codes], "=0")
-    if not alike:
-        return None
-    if flagged := _flagged(column):
-        return flagged
-    odd = ~going & (texts.str.casefold() != usual.casefold()).to_numpy()
-    if np.isnan(level[going]).all() and np.isin(level[odd], (0, 1)).all():  # NA, then 0 or 1
-        return _Marks((level == 1)[codes], "=1")
-    amount = not np.isnan(level[odd]).all()
-    by_chance = usual and np.count_nonzero(~last) < 3 and not _mentions(usual, _STILL_GOING)
-    if (amount or by_chance) and not _mentions(name, _CODES):
-        return None
-    if usual and not view.changes(view(odd[codes])).any():  # a trait of whole episodes
-        return None
-    if not odd[codes][last].all():
-        return _Marks(odd[codes], f"!={usual}")
-    # Every episode has an outcome, such as win or loss, which matters only if one names a cut.
-    cut = next((text for text in texts[odd][:100] if _mentions(text, _STILL_GOING)), None)
-    return None if cut is None else _Marks(cells.equal(column, cut), f"={cut}")
+    top = view.sheet.peek(positions, SCREENED_ROWS)
+    last, episode = last[: len(top)], view.unsorted(view.rank)[: len(top)]
+    return [p for p in positions if shapes.may_end(roles.spare[p], top[p], last, episode)]
