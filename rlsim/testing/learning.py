@@ -6,23 +6,20 @@ numbers, and asks whether the table depends on what it should. Bias and noise ca
 
 from typing import Any
 
+import attrs
 import numpy as np
 
-from rlsim.arrays import Floats
-from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs import Spec
-from rlsim.testing.samples import BEHAVIOUR, Sample
+from rlsim.testing.drifts import Chain, undue_drift
 from rlsim.testing.scripts import FAR_LIMIT, episode, scripted
-from rlsim.testing.teaching import teach
+from rlsim.testing.teaching import PATIENCE, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, same, shown
 
 A, B, C, D, E, F = range(6)
 _REPEATS = 300
-_PATIENCE = 10
-"""A learner that seems deaf may only be slow, so it gets a stream this many times as long."""
-_NEAR = 0.3
-"""An estimate is near the truth when this share of the distance to it is left."""
+_DISCOUNTS = (0.5, 0.9, 0.8, 0.95, 0.99)
+_SLACK = 0.01
 
 
 def terminal(spec: Spec[Learner]) -> None:
@@ -59,7 +56,7 @@ def cut(spec: Spec[Learner]) -> None:
     else:
         raise NotApplicable(f"it accepts only episodes that are not cut: {reason}")
     if same(truncated, terminated):
-        truncated, terminated = learned(length, _PATIENCE * repeats)
+        truncated, terminated = learned(length, PATIENCE * repeats)
     if same([truncated, terminated], [0, 0]):
         raise NotApplicable("it learns nothing from the last step before a time limit")
     if same(truncated, terminated):
@@ -69,12 +66,30 @@ def cut(spec: Spec[Learner]) -> None:
             f"{truncated:.4g} both times",
             "it treats a cut as the end; complete the return with the estimate of next_state",
         )
+    _completes_short_returns(spec)
+
+
+def _completes_short_returns(spec: Spec[Learner]) -> None:
+    try:
+        run = scripted(spec, [episode([A, B], 0.0)], time_limit=5, gamma=[*_DISCOUNTS, 1.0])
+        whole = Chain.plain(run.gamma)
+        drift = undue_drift(spec, attrs.evolve(whole, cut=True).drift, whole.drift, _SLACK)
+    except Refused:  # it never meets such a cut
+        return
+    if drift:
+        raise Fault(
+            f"a fixed chain at gamma={run.gamma}, cut after 5 steps, starting from its true values",
+            "the table to stay there, as it does without the cut",
+            f"a drift of {drift:.0%} of the largest value",
+            "it completes a cut return wrongly; after the k rewards that there are, add "
+            "gamma**k times the estimate of the last next_state",
+        )
 
 
 def gamma(spec: Spec[Learner]) -> None:
     """Each later reward is discounted once more."""
     scripted(spec, [episode([A, B], 0.0)])
-    discounts = [each for each in (0.5, 0.9, 0.8, 0.95, 0.99) if _accepts(spec, each)][:2]
+    discounts = [each for each in _DISCOUNTS if _accepts(spec, each)][:2]
     # Its own bias shows where the discount can do least harm.
     mild = [each for each in (1.0, 0.999) if _accepts(spec, each)][:1]
     if _accepts(spec, 0.0):
@@ -90,17 +105,13 @@ def gamma(spec: Spec[Learner]) -> None:
                 f"{first:.4g} both times",
                 "it ignores gamma; weight what follows a step by transition.discount",
             )
-    own_bias = np.abs(_drift(spec, mild[0], 0)).max() if mild else 0.02
+    usual = Chain.plain(mild[0]).drift if mild else None
     for discount in discounts:
-        allowed = 0.01 + 2 * own_bias
-        if np.abs(_drift(spec, discount, 0)).max() <= allowed:
-            continue
-        drifts = np.array([_drift(spec, discount, index) for index in range(6)])
-        if not (np.abs(drifts.mean(axis=0)) - 2 * drifts.std(axis=0) <= allowed).all():
+        if drift := undue_drift(spec, Chain.plain(discount).drift, usual, _SLACK):
             raise Fault(
                 f"a fixed chain of 10 steps at gamma={discount}, starting from its true values",
                 "the table to stay there, as it does at gamma=1",
-                f"a drift of {np.abs(drifts.mean(axis=0)).max():.0%} of the largest value",
+                f"a drift of {drift:.0%} of the largest value",
                 "it misapplies gamma; the k-th reward has the weight gamma**(k-1), and the "
                 "estimate after n rewards gamma**n",
             )
@@ -141,22 +152,54 @@ def _looks_one_step_ahead(spec: Spec[Learner]) -> None:
         )
 
 
-def _drift(spec: Spec[Learner], discount: float, index: int) -> Floats:
-    """How far the table leaves the truth, beyond what it does when everything is 0."""
-    rewards = np.array([1, 2, 1, 3, 1, 2, 1, 1, 3, 2]) / 20
-    truth = np.array([np.polyval(rewards[t:][::-1], discount) for t in range(len(rewards) + 1)])
-    paid, unpaid = (
-        teach(
-            spec,
-            scripted(spec, [episode(range(11), scale * rewards)] * _REPEATS, gamma=[discount]),
-            initial=scale * truth,
-            index=index,
-            every=_REPEATS // 30,
+def sign(spec: Spec[Learner]) -> None:
+    """Losses count as gains do."""
+    gains = Chain.plain(scripted(spec, [episode([A, B], 0.0)]).gamma)
+    losses = attrs.evolve(gains, values=-gains.values)
+    if drift := undue_drift(spec, losses.drift, gains.drift, _SLACK):
+        raise Fault(
+            "a fixed chain of 10 negative rewards, starting from its true values",
+            "the table to stay there, as it does when they are positive",
+            f"a drift of {drift:.0%} of the largest value",
+            "it mishandles rewards or values below 0; look for an abs, a max or a clip",
         )
-        for scale in (1.0, 0.0)
-    )
-    drift: Floats = (paid.settled - unpaid.settled - truth)[paid.scored] / truth.max()
-    return drift
+
+
+def next_state(spec: Spec[Learner]) -> None:
+    """A step leads to its `next_state`, whichever state that is."""
+    plain = Chain.plain(scripted(spec, [episode([A, B], 0.0)]).gamma)
+    renumbered = attrs.evolve(plain, states=[5, 4, 3, 2, 1, 0, 10, 9, 8, 7, 6])
+    if drift := undue_drift(spec, renumbered.drift, plain.drift, _SLACK):
+        raise Fault(
+            f"a fixed chain through the states {renumbered.states}, starting from its true values",
+            "the table to stay there, as it does when they are in order",
+            f"a drift of {drift:.0%} of the largest value",
+            "it reads a meaning into a state's number; 0 and the last are states like any other, "
+            "and only transition.terminated marks an end",
+        )
+    level, falling = (Chain(plain.gamma, np.array([0.5] * 9 + [last])) for last in (0.5, 0.25))
+    if drift := undue_drift(spec, falling.drift, level.drift, slack=0.15):
+        raise Fault(
+            "a fixed chain whose values halve at its last state, starting from its true values",
+            "the table to stay there, as it does when all are worth the same",
+            f"a drift of {drift:.0%} of the largest value",
+            "it bootstraps from the wrong state; use the next_state of the return's last step",
+        )
+    # A step size of 1 forgets what a state's earlier visit taught, with or without a detour.
+    if not _heeds_second_reward(spec, [A, B, B, C]) and _heeds_second_reward(spec, [A, B, D, B, C]):
+        raise Fault(
+            "A -> B -> B -> C, where the step from B to B pays 0 and then 0.25",
+            "V(A) and V(B) to follow that reward",
+            "the same values both times",
+            "it skips a step whose next_state is its state; that is a step like any other",
+        )
+
+
+def _heeds_second_reward(spec: Spec[Learner], states: list[int]) -> bool:
+    second = np.arange(len(states) - 1) == 1
+    scripts = [[episode(states, reward * second)] * _REPEATS for reward in (0.0, 0.25)]
+    runs = [scripted(spec, script, gamma=[*_DISCOUNTS, 1.0]) for script in scripts]
+    return not same(*(teach(spec, run).final[:C] for run in runs))
 
 
 def tail(spec: Spec[Learner]) -> None:
@@ -197,94 +240,3 @@ def episode_leak(spec: Spec[Learner]) -> None:
                 f"{shown(unpaid)} and {shown(paid)}",
                 f"a trace or buffer leaks into the next episode; clear it when one is {ending}",
             )
-
-
-def convergence(spec: Spec[Learner]) -> None:
-    """It approaches the true values."""
-    run = Sample(3000).taken_by(spec)
-    truth, lesson = run.problem.true_values, teach(spec, run)
-    assert truth is not None
-    if not _distance(lesson.settled - truth, lesson.scored) <= _NEAR * _distance(
-        truth, lesson.scored
-    ):
-        raise Fault(
-            f"{run.budget.total:,} {run.budget.unit}s of a four-state problem at gamma={run.gamma}",
-            f"values near {shown(truth[lesson.scored])}",
-            shown(lesson.settled[lesson.scored]),
-            "it does not approach the truth; check the sign of the error, the target and the "
-            "step size",
-        )
-    _follows_the_policy(spec, run, off_policy=False)
-
-
-def rho(spec: Spec[Learner]) -> None:
-    """With `uses_rho`, it learns the target policy's values."""
-    if not spec.prototype.uses_rho:
-        raise NotApplicable("it does not claim uses_rho")
-    Sample().taken_by(spec)
-    try:
-        run = Sample(6000).taken_by(spec, off_policy=[True])
-    except Refused as refusal:
-        raise NotApplicable(f"it accepts only on-policy streams: {refusal.reason}") from None
-    target, lesson = run.problem.true_values, teach(spec, run)
-    acted = Sample(policy=BEHAVIOUR).true_values(run)
-    assert target is not None
-    if not _distance(lesson.settled - target, lesson.scored) < _distance(
-        lesson.settled - acted, lesson.scored
-    ):
-        raise Fault(
-            f"{run.budget.total:,} {run.budget.unit}s drawn by another policy",
-            f"the policy's values, {shown(target[lesson.scored])}",
-            f"{shown(lesson.settled[lesson.scored])}; "
-            f"the behaviour's are {shown(acted[lesson.scored])}",
-            "it claims uses_rho but does not correct for the behaviour; weight each update by "
-            "transition.rho",
-        )
-    _follows_the_policy(spec, run, off_policy=True)
-
-
-def _follows_the_policy(spec: Spec[Learner], usual: Run, *, off_policy: bool) -> None:
-    """If it learns action values, they weight the next state's actions as the policy does."""
-    for episodes in (1000, 1000 * _PATIENCE):
-        try:
-            seldom, often = (_worth(spec, chance, episodes, off_policy) for chance in (0.2, 0.8))
-        except Exception as error:
-            # A learner of V may refuse pairs, or fail on them. Neither gives a wrong number.
-            if isinstance(error, Refused) or usual.states.actions is None:
-                return
-            raise
-        if abs(often - seldom - 0.6) <= _NEAR:
-            return
-    raise Fault(
-        f'A -> B -> C under predict="q"{", off-policy" * off_policy}, where only one of B\'s '
-        "actions pays, and the policy takes it 20% and then 80% of the time",
-        "Q(A) to be 20% and then 80% of the discounted reward",
-        f"{seldom:.0%} and {often:.0%}",
-        "its action values do not follow the policy; bootstrap from values[next_state], or "
-        "weight the actions of the next state by run.policy",
-    )
-
-
-def _worth(spec: Spec[Learner], chance: float, episodes: int, off_policy: bool) -> float:
-    """The learned Q(A), as a share of the discounted reward that B pays with this chance."""
-    policy = np.array([[0.5, 0.5], [chance, 1 - chance], [0.5, 0.5]])
-    behaviour = np.full((3, 2), 0.5) if off_policy else policy
-    ratios = policy[B] / behaviour[B]
-    kinds = [
-        episode([A, B, C], [0.0, 0.5 * (b == 0)], action=[a, b], rho=[1.0, ratios[b]])
-        for a in range(2)
-        for b in range(2)
-    ]
-    drawn = np.random.default_rng(0).choice(4, episodes, p=np.outer(*behaviour[:C]).ravel())
-    run = scripted(
-        spec,
-        [kinds[kind] for kind in drawn],
-        policies=(policy, behaviour),
-        pairs=[True],
-        off_policy=[off_policy],
-    )
-    return float(teach(spec, run, every=episodes // 100).settled[:2].mean() / (0.5 * run.gamma))
-
-
-def _distance(error: Floats, scored: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(error[scored] ** 2)))

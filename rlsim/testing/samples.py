@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -33,10 +33,20 @@ CHOICES: dict[str, Sequence[Any]] = {
 _STEPS_AN_EPISODE = 6
 
 
+class Moves(NamedTuple):
+    """By default a step mostly goes forward, and action 0 pays well and action 1 does not."""
+
+    offsets: tuple[int, ...] = (1, -1)
+    chances: tuple[float, ...] = (0.85, 0.15)
+    rewards: tuple[tuple[float, ...], ...] = ((0.3,), (0.05,))
+    """For each action: one reward, or one for each offset."""
+
+
 @attrs.define(slots=False, kw_only=True)
 class _Row(ModelSource):
-    """Four states in a row, with steps back. Action 0 pays well and action 1 does not."""
+    """Four states in a row."""
 
+    moves: Moves
     ends: bool
 
     def build(self) -> Model:
@@ -46,16 +56,16 @@ class _Row(ModelSource):
             range(2),
             state=state,
             action=[[0], [1]],
-            next_state=np.maximum(state + np.array([1, -1]), 0) % n,
-            probability=[0.85, 0.15],
-            reward=[[0.3], [0.05]],
+            next_state=np.maximum(state + np.array(self.moves.offsets), 0) % n,
+            probability=self.moves.chances,
+            reward=self.moves.rewards,
             terminal=[4] * self.ends,
         )
 
 
 @attrs.frozen
 class Sample:
-    """A run of about this many episodes, with 20 checkpoints."""
+    """A run of about this many episodes, with up to 20 checkpoints."""
 
     episodes: int = 60
     time_limit: int = FAR_LIMIT
@@ -65,6 +75,7 @@ class Sample:
     policy: Chances = TARGET
     behaviour: Chances = BEHAVIOUR
     """For the variants that are off-policy."""
+    moves: Moves = attrs.Factory(Moves)
 
     def taken_by(self, spec: Spec[Learner], **choices: Sequence[Any]) -> Run:
         return accepted(spec, self.build, **CHOICES | choices)
@@ -80,7 +91,8 @@ class Sample:
     def build(self, variant: Variant) -> Run:
         ends, cut = variant.ending != "never", variant.ending in ("limited", "irregular")
         acting = self.behaviour if variant.off_policy else self.policy
-        whole = _problem(ends, self.time_limit if cut else None, variant.gamma, self.policy, acting)
+        limit = self.time_limit if cut else None
+        whole = _problem(self.moves, ends, limit, variant.gamma, self.policy, acting)
 
         def in_pieces(rng: np.random.Generator) -> Iterator[Transitions]:
             for batch in whole.stream(rng):
@@ -92,17 +104,23 @@ class Sample:
             problem = attrs.evolve(problem, time_limit=None, irregular_cuts=True)
         total = self.episodes * (1 if ends else _STEPS_AN_EPISODE)
         return Run(
-            problem=problem, budget=Budget("episode" if ends else "step", total, total // 20)
+            problem=problem,
+            budget=Budget("episode" if ends else "step", total, max(total // 20, 1)),
         )
 
 
 @functools.cache
 def _problem(
-    ends: bool, time_limit: int | None, gamma: float, policy: Chances, behaviour: Chances
+    moves: Moves,
+    ends: bool,
+    time_limit: int | None,
+    gamma: float,
+    policy: Chances,
+    behaviour: Chances,
 ) -> Problem:
     target, acting = (
         np.array([[chance, 1 - chance] for chance in chances + (0.5,) * ends])
         for chances in (policy, behaviour)
     )
     task = Task(gamma=gamma, policy=target, behaviour=None if behaviour == policy else acting)
-    return _Row(ends=ends, time_limit=time_limit).problem(task)
+    return _Row(moves=moves, ends=ends, time_limit=time_limit).problem(task)

@@ -49,7 +49,9 @@ def scripted(
     n = int(max(steps.state.max(), steps.next_state.max())) + 1
     policy, behaviour = policies or (np.ones((n, 1)),) * 2
     reachable = np.isin(np.arange(n), steps.state)
+    start = np.isin(np.arange(n), steps.state[np.append(0, steps.ends[:-1])])
     model = functools.cache(lambda: _counted(steps, *policy.shape))
+    truth = functools.cache(lambda gamma: MarkovChain(model(), policy).values(gamma, reachable))
 
     def build(variant: Variant) -> Run:
         ending = variant.ending
@@ -58,7 +60,7 @@ def scripted(
             gamma=variant.gamma,
             states=States(range(n)),
             reachable=reachable,
-            start=np.isin(np.arange(n), steps.state[np.append(0, steps.ends[:-1])]),
+            start=start,
             actions=np.arange(policy.shape[1]),
             policy=policy,
             behaviour=behaviour,
@@ -68,9 +70,8 @@ def scripted(
             continuing=ending == "never",
         )
         if variant.model:
-            truth = MarkovChain(model(), policy).values(variant.gamma, reachable)
             problem = attrs.evolve(
-                problem, model=model(), terminal=model().terminal, true_values=truth
+                problem, model=model(), terminal=model().terminal, true_values=truth(variant.gamma)
             )
         total = len(steps) if ending == "never" else len(episodes)
         budget = Budget("step" if ending == "never" else "episode", total, total)

@@ -12,7 +12,7 @@ from rlsim import registry
 from rlsim.errors import InputError, unknown
 from rlsim.plugin import Plugin
 from rlsim.specs import Spec, as_specs
-from rlsim.testing import hygiene, learning, sourcing, twins
+from rlsim.testing import converging, hygiene, learning, sourcing, twins
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _Check = Callable[[Spec[Any]], None]
@@ -26,8 +26,8 @@ _FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
 _OTHERS: dict[str, tuple[_Check, ...]] = {
     "learner": (
         *(hygiene.randomness, hygiene.batch_size, hygiene.worker),
-        *(learning.terminal, learning.cut, learning.gamma, learning.tail, learning.episode_leak),
-        *(learning.convergence, learning.rho, twins.twin),
+        *(learning.terminal, learning.cut, learning.gamma, learning.sign, learning.next_state),
+        *(learning.tail, learning.episode_leak, converging.convergence, converging.rho, twins.twin),
     ),
     "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.worker),
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),

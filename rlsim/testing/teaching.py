@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.arrays import Floats, Mask
+from rlsim.arrays import Array, Floats, Mask
 from rlsim.errors import InputError
 from rlsim.events import Run
 from rlsim.plugin import Learner
@@ -15,6 +15,9 @@ from rlsim.specs import Spec
 from rlsim.streams.cursor import Cursor
 from rlsim.testing.verdicts import ambient_seed
 from rlsim.wiring.team import Lineup, Team
+
+PATIENCE = 10
+"""A learner that seems deaf may only be slow, so it gets a stream this many times as long."""
 
 
 @attrs.frozen
@@ -25,6 +28,8 @@ class Lesson:
     """Shaped [checkpoint, learner, state]."""
     scored: Mask
     left_events_alone: bool
+    returned: dict[str, list[Array]]
+    """Each column that its hooks returned, under a description, with an array for each time."""
 
     @property
     def final(self) -> Floats:
@@ -53,6 +58,7 @@ def teach(
     run = attrs.evolve(run, index=index, compiled=compiled, budget=budget)
     lineup = Lineup.of([specs] if isinstance(specs, Spec) else specs, run)
     history, untouched = [], True
+    returned: dict[str, list[Array]] = {}
     stream = run.problem.stream(np.random.default_rng(index))
     with ambient_seed(ambient), np.errstate(all="ignore"):
         team = Team(lineup, run, initial)
@@ -62,8 +68,11 @@ def teach(
             team.audience.feed(batch)
             untouched &= batch.rows.tobytes() == before
             if due:
-                team.reports()
+                for (name, _), column in team.reports().items():
+                    returned.setdefault(f"on_checkpoint's column {name!r}", []).append(column)
                 history.append(team.values())
         with contextlib.suppress(InputError):  # so short a stream may have taught it nothing
-            team.finish(run)
-    return Lesson(np.array(history), lineup.scored(run)[0], untouched)
+            for title, table in team.finish(run).items():
+                for name, cells in table.items():
+                    returned[f"the column {name!r} of on_run_end's table {title!r}"] = [cells]
+    return Lesson(np.array(history), lineup.scored(run)[0], untouched, returned)

@@ -6,19 +6,24 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from rlsim import registry
+from rlsim.arrays import Array
 from rlsim.errors import InputError
 from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs import Spec, sweep
-from rlsim.testing.samples import Sample
-from rlsim.testing.teaching import teach
-from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same
+from rlsim.testing.samples import Moves, Sample
+from rlsim.testing.teaching import Lesson, teach
+from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
 from rlsim.wiring.team import Lineup
 
+# Steps go forward, stay put or go back, and pay amounts of both signs and many sizes.
+_BRISK = Moves((1, 0, -1), (0.75, 0.15, 0.1), ((0.3, -2.7, 0.0), (-0.05, 1e-5, 13.1)))
+_SLOW = Moves((1, 0, -1), (0.1, 0.7, 0.2), ((-1234.5, 0.7, 1.0), (2100.3, -1.0, -0.01)))
 # Off-policy, rho differs from state to state, and is 0, below 1, 1 and above 1.
-_VARIED = Sample(policy=(0.8, 1.0, 0.5, 0.1), behaviour=(0.35, 0.6, 0.5, 0.7))
+_VARIED = Sample(policy=(0.8, 1.0, 0.5, 0.1), behaviour=(0.35, 0.6, 0.5, 0.7), moves=_BRISK)
 _STREAMS: dict[str, tuple[Sample, dict[str, Sequence[Any]]]] = {
     "whole episodes": (_VARIED, {"gamma": (1.0, 0.8, 0.9, 0.5, 0.95, 0.99)}),
     "episodes cut after 4 steps, in batches of 3": (
@@ -27,12 +32,13 @@ _STREAMS: dict[str, tuple[Sample, dict[str, Sequence[Any]]]] = {
     ),
     "a stream with no episodes": (attrs.evolve(_VARIED, batch=7), {"ending": ("never",)}),
     "discounted episodes": (attrs.evolve(_VARIED, episodes=20), {}),
+    "long episodes with large rewards": (attrs.evolve(_VARIED, episodes=3, moves=_SLOW), {}),
 }
 _LONG_RUN = 3000
 
 
 def twin(spec: Spec[Learner]) -> None:
-    """Its twin learns the same tables."""
+    """Its twin learns the same tables, and returns the same columns."""
     stand_in = registry.twin_for(spec.plugin)
     if stand_in is None:
         raise NotApplicable("it has no twin")
@@ -47,24 +53,28 @@ def twin(spec: Spec[Learner]) -> None:
             continue
         if not Lineup.of(specs, run).seats[0].twin:
             break
-        initial = np.arange(run.n_states) / 8
+        initial = np.resize([-0.7, 0.2, 1.9, -3.1, 0.4], run.n_states)
         try:
-            plain = teach(specs, run, initial=initial).history
+            plain = teach(specs, run, initial=initial)
         except Exception:
             if pairs and compared:  # it is a learner of V, and says so by failing
                 continue
             raise
-        if same(plain[-1, 0], initial):  # it may wait long for its first update
+        # It may wait long for its first update.
+        if same(plain.final, initial) and sample.moves is _BRISK:
             run = attrs.evolve(sample, episodes=_LONG_RUN).taken_by(spec, **choices)
-            plain = teach(specs, run, initial=initial).history
+            plain = teach(specs, run, initial=initial)
+        fast = teach(specs, run, initial=initial, compiled=True)
+        fed += f", to the class and to {stand_in.__name__}"
         expect_same(
-            plain,
-            teach(specs, run, initial=initial, compiled=True).history,
-            f"{fed}, to the class and to {stand_in.__name__}",
+            plain.history,
+            fast.history,
+            fed,
             "the twin differs from its class; it must carry open episodes from one batch to the "
-            "next, weight steps by rho as the class does, and use alphas[j] for column j",
+            "next, treat rewards and rho as the class does, and use alphas[j] for column j",
         )
-        compared |= bool((np.isfinite(plain) & (plain != initial)).any())
+        _expect_same_columns(plain, fast, fed)
+        compared |= bool((np.isfinite(plain.history) & (plain.history != initial)).any())
     if not compared:
         raise Fault(
             f"every test stream that it accepts, to the class and to {stand_in.__name__}",
@@ -74,6 +84,23 @@ def twin(spec: Spec[Learner]) -> None:
             "twin off: a wrapper, or an on_checkpoint or on_run_end that the twin lacks; "
             "check it with other parameters, or waive this check",
         )
+
+
+def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str) -> None:
+    for name in plain.returned | fast.returned:
+        own, twins = (np.concatenate(each.returned.get(name, [[]]), None) for each in (plain, fast))
+        if not _same_cells(own, twins):
+            raise Fault(
+                fed,
+                f"{name} to be the same from both",
+                f"{shown(own)} and {shown(twins)}",
+                "the twin reports something else; it must return the columns of its class, "
+                "with a last axis for the alphas where they differ",
+            )
+
+
+def _same_cells(a: Array, b: Array) -> bool:
+    return same(a, b) if object not in (a.dtype, b.dtype) else pd.Series(a).equals(pd.Series(b))
 
 
 def _with_other_alphas(

@@ -7,7 +7,7 @@ import pytest
 import rlsim
 from rlsim import hookimpl, testing
 
-LEARNING = ["terminal", "cut", "gamma", "tail", "episode-leak", "convergence"]
+LEARNING = ["terminal", "cut", "gamma", "sign", "next-state", "tail", "episode-leak", "convergence"]
 
 NEEDS = {
     "action values": lambda run: run.states.actions is not None,
@@ -81,6 +81,14 @@ def test_a_wrong_learner_fails_on_the_streams_that_it_accepts(need):
     inapplicable = {"no discount": "gamma", "whole episodes": "cut"}.get(need)
     for check in FAULTS.keys() - {inapplicable}:
         assert having("failed", td(need, FAULTS[check]), check) == [check]
+
+
+def test_action_values_that_are_half_corrected_fail():
+    def target(self, t):
+        value = self.values[t.state]
+        return value + (TD.target(self, t) - value) / (t.rho**0.5 or 1)
+
+    assert having("failed", td("action values", target), "rho") == ["rho"]
 
 
 def test_a_learner_that_never_looks_ahead_does_not_escape_cut():
