@@ -10,7 +10,7 @@ from rlsim.cli import flags
 _LONGEST_TABLE = 100
 _MOST_NAMED = 3
 _AGAINST = {"returns": "returns", "steps": "one-step targets"}
-_SEVERAL = ("episode", "state", "next_state", "group")
+_SEVERAL = ("episode", "state", "order", "next_state", "group")
 
 
 @click.command()
@@ -18,7 +18,7 @@ _SEVERAL = ("episode", "state", "next_state", "group")
 @click.option("--episode", multiple=True, help="The column(s) naming the episode.")
 @click.option("--state", multiple=True, help="The column(s) naming the state.")
 @click.option("--reward", help="The reward for leaving that state.")
-@click.option("--order", help="Numbers, dates or times that order an episode's rows.")
+@click.option("--order", multiple=True, help="The column(s) of numbers or times that order rows.")
 @click.option("--action", help="The action taken.")
 @click.option("--next-state", multiple=True, help="The column(s) naming the next state.")
 @click.option("--terminated", help='Flags that an episode finished, or "column=value".')

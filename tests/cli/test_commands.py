@@ -279,3 +279,9 @@ def test_each_reading_of_a_log_has_a_flag(cli):
     others = "--autoreset", "false", "--case", "keep", "--cut-rows", "step"
     assert "2 terminated" in cli(*command, "--ends", "terminated", "--weight", False, *others)
     close(pd.read_csv("v.csv")["value"], [0, 3, 0, 3])
+
+
+def test_a_log_may_be_ordered_by_several_columns(cli):
+    Path("log.csv").write_text("episode,y,m,state,reward\n0,2025,1,b,2\n0,2024,12,a,1\n")
+    cli("estimate", "log.csv", "--order", "y,m", "-l", "mc", "--out", "v.csv")
+    close(pd.read_csv("v.csv")["value"], [3, 2])
