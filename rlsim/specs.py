@@ -1,13 +1,15 @@
 """Specs: a plugin class and its parameters, from which each run builds a new instance."""
 
+import contextlib
 import copy
 import functools
 import hashlib
 import inspect
 import json
 import os
+import types
 from collections.abc import Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -32,6 +34,8 @@ class Spec(Generic[_P]):
     given: Mapping[str, Any]
     label: str
     group: str
+    copied: bool = False
+    """Whether it was given as an instance, whose converters and set-up have run already."""
 
     @property
     def plugin(self) -> type[_P]:
@@ -46,6 +50,13 @@ class Spec(Generic[_P]):
         """Every parameter, defaults included."""
         return parameters.values_of(self.prototype)
 
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """What an instance that was given holds beside its parameters."""
+        fields = {field.name for field in attrs.fields(self.plugin) if field.init}
+        state = state_of(self.prototype) if self.copied else {}
+        return {name: value for name, value in state.items() if name not in fields}
+
     @functools.cached_property
     def key(self) -> int:
         """A number made from the class and the parameters, the same in every process and folder."""
@@ -55,6 +66,8 @@ class Spec(Generic[_P]):
 
     def build(self) -> _P:
         """A new instance that shares nothing mutable with the caller or with another run."""
+        if self.copied:
+            return cast(_P, _own(self.prototype))
         return self.plugin(**{name: _own(value) for name, value in self.given.items()})
 
     def __deepcopy__(self, memo: object) -> "Spec[_P]":
@@ -139,6 +152,23 @@ def describe(value: Any) -> Any:
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
+def state_of(instance: Plugin) -> dict[str, Any]:
+    """Every attribute. A class that attrs gave slots would copy and pickle only its fields."""
+    state = dict(vars(instance))
+    for base in type(instance).__mro__:
+        for name, member in vars(base).items():
+            if isinstance(member, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):  # not set yet
+                    state[name] = object.__getattribute__(instance, name)
+    return state
+
+
+def set_state(instance: Plugin, state: Mapping[str, Any]) -> None:
+    """Set attributes without running their converters."""
+    for name, value in state.items():
+        object.__setattr__(instance, name, value)
+
+
 def label_for(name: str, shown: Mapping[str, Any]) -> str:
     settings = ", ".join(f"{parameter}={short_text(value)}" for parameter, value in shown.items())
     return f"{name}({settings})" if settings else name
@@ -210,18 +240,48 @@ def _spec_of_instance(instance: Any, cls: type[_P]) -> Spec[_P]:
             value is defaults[name] or (isinstance(value, _SCALARS) and value == defaults[name])
         )
     }
-    if not isinstance(instance, Source):
-        return _spec(cls, changed, None, list(changed))
     name = registry.name_of(cls)
-    parameters.checked(cls, given, name)
-    same: Any = instance  # sources are only read, and may hold a model that was slow to build
-    return Spec(same, given, label_for(name, changed), name)
+    clean = parameters.checked(cls, given, name)
+    if isinstance(instance, Source):  # it is only read, and may hold a model that was slow to build
+        return Spec(cast(_P, instance), given, label_for(name, changed), name)
+    prototype = _own(instance)
+    plain = {field.name: field.alias for field in attrs.fields(cls) if field.alias in changed}
+    set_state(prototype, {k: _own(clean[v]) for k, v in plain.items() if clean[v] is not given[v]})
+    shown = {key: value for key, value in parameters.values_of(prototype).items() if key in changed}
+    return Spec(prototype, shown, label_for(name, shown), name, copied=True)
 
 
 def _own(value: Any) -> Any:
     if isinstance(value, _SCALARS):
         return value
     try:
-        return copy.deepcopy(value)
+        copies: dict[int, Any] = {}
+        _copy_plugins(value, copies)
+        return copy.deepcopy(value, copies)
     except TypeError as error:
-        raise InputError(f"each run copies the parameters, and one cannot be: {error}") from None
+        raise InputError(
+            f"each run copies a plugin's parameters and attributes, and one cannot be: {error}; "
+            "make it in on_run_start"
+        ) from None
+
+
+def _copy_plugins(value: Any, copies: dict[int, Any]) -> None:
+    """Put a whole copy of each plugin instance among the `copies`, for `deepcopy` to use."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            if isinstance(item, Plugin | dict | list | tuple):
+                _copy_plugins(item, copies)
+    elif isinstance(value, Plugin) and id(value) not in copies:
+        state = state_of(value)
+        for name, held in state.items():
+            if _closes_over(held, value):
+                raise TypeError(f"the function {name} would still act on the original")
+        copies[id(value)] = object.__new__(type(value))
+        _copy_plugins(state, copies)
+        set_state(copies[id(value)], copy.deepcopy(state, copies))
+
+
+def _closes_over(function: Any, instance: Plugin) -> bool:
+    if not isinstance(function, types.FunctionType):
+        return False
+    return any(cell.cell_contents is instance for cell in function.__closure__ or ())

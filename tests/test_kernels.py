@@ -5,8 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pandas as pd
 import pytest
+
+import rlsim
+from rlsim.kernels import cache
 
 HEAD = "import enum, collections, numba, numpy as np, rlsim\nfrom numba.extending import *\n"
 KERNEL = "@rlsim.kernel\ndef read(): return "
@@ -87,6 +91,57 @@ def test_a_helper_compiled_from_older_values_does_not_reach_the_cache(fresh, kin
     assert fresh(settings.format(5), reader).read() == 5
 
 
+def in_an_experiment(module):
+    class Reads(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.values[:] = module.read()
+
+    return rlsim.run(rlsim.source("random-walk", states=1), Reads, episodes=1).values["value"][0]
+
+
+LIVE = READS | {
+    "chain": (
+        "A = {}\n@rlsim.kernel\ndef g(): return A\n@numba.njit\ndef f(): return g()",
+        f"from settings import f\n{KERNEL}f()",
+    ),
+    "declared": ("A = {}\n@numba.njit('i8()')\ndef f(): return A", READS["njit"][1]),
+    "cached": ("A = {}\n@numba.njit(cache=True)\ndef f(): return A", READS["njit"][1]),
+    "typed": (
+        "A = {}\ndef f(): pass\n@overload(f)\ndef g():\n a = A\n return lambda: a",
+        READS["njit"][1],
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "kind", ["attribute", "alias", "njit", "jitable", "chain", "declared", "cached", "typed"]
+)
+def test_an_experiment_sees_a_value_changed_in_this_process(fresh, kind):
+    settings, reader = LIVE[kind]
+    module = fresh(settings.format(1), reader)
+    for sys.modules["settings"].A in (1, 5, 1):
+        assert in_an_experiment(module) == sys.modules["settings"].A
+
+
+def test_an_unchanged_kernel_is_not_compiled_again(fresh):
+    settings, reader = LIVE["chain"]
+    module = fresh(settings.format(1), reader)
+    assert [in_an_experiment(module) for _ in range(2)] == [1, 1]
+    assert (module.read.stats.cache_misses.total(), module.read.stats.cache_hits.total()) == (1, 0)
+
+
+@pytest.mark.parametrize("name", ["_reduce", "_rebuild", "_unique_ids"])
+def test_without_one_of_numbas_private_names_nothing_is_cached(fresh, monkeypatch, name):
+    if name == "_unique_ids":
+        with monkeypatch.context() as without:
+            without.delattr(numba.core.bytecode.FunctionIdentity, name)
+            monkeypatch.setattr(cache, "_symbols_are_apart", cache._number_symbols_apart())
+    else:
+        monkeypatch.delattr(numba.core.compiler.CompileResult, name)
+    assert [called(fresh("", f"{KERNEL}3")) for _ in range(2)] == [(3, False)] * 2
+
+
 def test_a_kernel_that_reads_an_address_is_not_cached(fresh):
     module = fresh("", f"{KERNEL}callback()")
     module.callback = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 7)
@@ -117,19 +172,24 @@ def python(code, **environment):
     return done
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks, which is quicker than starting")
 def test_like_named_kernels_from_several_processes_are_kept_apart(tmp_path):
-    def run(*values):
-        code = f"""import rlsim
+    code = """from rlsim import kernel
+import os
 def times(n):
-    @rlsim.kernel
+    @kernel
     def inner(k):
         return n if k < 2 else inner(k - 1) * inner(k - 2) // n  # too involved to be inlined
-    return rlsim.kernel(lambda k: inner(k))
-print([times(n)(3) for n in {values}])"""
-        done = python(code, NUMBA_CACHE_DIR=str(tmp_path))
-        return done.stdout.strip(), "compiling" in done.stderr
-
-    assert [run(1), run(2), run(1, 2)] == [("[1]", True), ("[2]", True), ("[1, 2]", False)]
+    return kernel(lambda k: inner(k))
+kernel(lambda: 0)()  # numba sets itself up once for all
+for values in ([1], [2], [1, 2]):
+    if not os.fork():
+        kernels = [times(n) for n in values]
+        print([(each(3), len(each.stats.cache_hits)) for each in kernels], flush=True)
+        os._exit(0)
+    os.wait()"""
+    printed = python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout.splitlines()
+    assert printed == ["[(1, 0)]", "[(2, 0)]", "[(1, 1), (2, 1)]"]
 
 
 EVERYTHING = """

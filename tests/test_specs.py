@@ -1,3 +1,5 @@
+import threading
+
 import attrs
 import numpy as np
 import pandas as pd
@@ -60,6 +62,58 @@ def test_a_source_follows_a_change_of_its_parameters():
     assert walk.n_states == 21
     walk.states = 5
     assert walk.n_states == 7
+
+
+@attrs.define
+class Shows(rlsim.Learner):
+    percent: float = attrs.field(default=50, converter=lambda percent: percent / 100)
+    halved: float = 8.0
+    hidden: float = attrs.field(default=0.0, init=False)
+    unset: float = attrs.field(init=False)
+    seen: list = attrs.field(factory=list, init=False)
+    plain = 0.0
+
+    def __attrs_post_init__(self):
+        self.halved /= 2
+
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.seen.append(run.index)
+        self.values[:] = self.percent + self.halved + self.hidden + self.plain + len(self.seen)
+
+
+def test_each_run_gets_a_copy_of_an_instance_as_it_was_given():
+    walk, given = rlsim.source("random-walk", states=1), Shows(percent=25, halved=4)
+    given.hidden, given.plain = 10, 100
+    for learner in (given, rlsim.learner("ensemble", members=[given])):
+        assert table(walk, learner, episodes=1, runs=2).tolist() == [0.25 + 2 + 110 + 1] * 2
+    assert given.seen == []
+    assert table(walk, rlsim.learner(Shows, percent=25, halved=4), episodes=1).tolist() == [3.25]
+
+
+def test_so_does_a_recorder():
+    @attrs.define
+    class Level(rlsim.Recorder):
+        percent: float = attrs.field(converter=lambda percent: percent / 100)
+        plain = 0
+
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            self.plain += 1
+            return {"level": self.percent + self.plain}
+
+    given = Level(50)
+    given.plain = 10
+    result = rlsim.run("random-walk", "mc", episodes=1, runs=2, recorders=given)
+    assert result.metrics["level"].tolist() == [11.5] * 2
+
+
+def test_an_instance_that_cannot_be_copied_is_refused():
+    given = MyTD()
+    for held in (threading.Lock(), lambda: given.alpha):
+        given.held = held
+        with refused("one cannot be: .* make it in on_run_start"):
+            rlsim.run("random-walk", given, episodes=1)
 
 
 @attrs.define

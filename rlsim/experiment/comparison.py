@@ -69,48 +69,42 @@ def _alike(one: Array, other: Array, tolerance: float) -> Mask:
     return alike
 
 
-class Noise:
-    """What differs between plays of the same program: clocks, and draws that have no seed."""
+class Unrepeatable(Exception):
+    """The stream or what is learned differs between two plays of a run in this process."""
+
+    def __init__(self, found: set[Difference]) -> None:
+        super().__init__(
+            "draw only from self.rng or the stream's rng, and carry nothing from run to run"
+        )
+        self.found = found
+
+
+class Judge:
+    """Compares plays of a run, leaving out the columns that never repeat, such as a clock."""
 
     def __init__(self) -> None:
-        self.stream = False
-        self.learners: set[int | None] = set()
-        """Those whose tables differ."""
-        self.columns: set[tuple[str, str]] = set()
-        """Those that differ for other learners too."""
+        self._unsteady: set[tuple[str, str]] = set()
 
-    def __bool__(self) -> bool:
-        return self.is_random or bool(self.columns)
-
-    @property
-    def is_random(self) -> bool:
-        """Whether what is learned varies, and not just some measurement of it."""
-        return self.stream or bool(self.learners)
-
-    def measure(self, played: Part, replay: Callable[[], Part]) -> None:
+    def repeat(self, played: Part, replay: Callable[[], Part]) -> None:
+        """Play a run once more, to learn what does not repeat."""
         varying = differences(played, replay())
-        self.stream |= any(each.in_stream for each in varying)
-        self.learners |= {each.learner for each in varying if each.in_values}
-        self.columns |= {each[:2] for each in varying if each.learner not in self.learners}
+        if any(each.in_stream or each.in_values for each in varying):
+            raise Unrepeatable(varying)
+        self._unsteady |= {each[:2] for each in varying}
 
-    def unexplained(
-        self, found: set[Difference], played: Part, replay: Callable[[], Part]
+    def changes(
+        self, other: Part, played: Part, replay: Callable[[], Part], tolerance: float
     ) -> set[Difference]:
-        """Those of `found` that playing the run again, several times if it is short, repeats."""
-        self.columns |= {each[:2] for each in found if _tells_the_place(played, each)}
+        """Where `other` differs from what this process played, and plays again and again."""
+        found = differences(other, played, tolerance)
+        self._unsteady |= {each[:2] for each in found if _tells_the_place(played, each)}
         deadline = time.perf_counter() + _REPEAT_SECONDS
         for repeats in itertools.count():
-            found = {each for each in found if not self._explains(each)}
+            found = {each for each in found if each[:2] not in self._unsteady}
             if not found or repeats == _MOST_REPEATS or time.perf_counter() > deadline:
                 break
-            self.measure(played, replay)
+            self.repeat(played, replay)
         return found
-
-    def _explains(self, difference: Difference) -> bool:
-        if self.stream or difference.in_stream:
-            return self.stream
-        shared = difference.learner is None and bool(self.learners)
-        return shared or difference.learner in self.learners or difference[:2] in self.columns
 
 
 def _tells_the_place(played: Part, difference: Difference) -> bool:

@@ -4,14 +4,13 @@ import contextlib
 import functools
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,9 +18,9 @@ from typing import Any, NamedTuple
 import loky
 
 from rlsim import loop, registry
-from rlsim.experiment import comparison, fingerprint, memory, own_code, shipping
+from rlsim.experiment import comparison, memory, own_code, shipping
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.proof import Evidence, Sent, Trial, Unfit
+from rlsim.experiment.proof import Unfit
 from rlsim.loop import Plan
 from rlsim.results.parts import Job, Part
 
@@ -29,25 +28,35 @@ _IDLE_SECONDS = 60
 
 
 class Outcome(NamedTuple):
-    part: Part | None
+    part: Part
     seconds: float
     worker: str | None = None
     """Whose proof covers it. None for a thread of the caller's own process, which needs none."""
-    evidence: Sequence[Evidence] = ()
+    evidence: Sequence[Part] = ()
+    """The worker's plays of the trials."""
+
+
+class Unsent(Unfit):
+    """The runs import some of the user's modules, so they must be sent along."""
+
+    def __init__(self, modules: Collection[str]) -> None:
+        super().__init__(f"a worker would have to import {min(modules)} from its file")
+        self.modules = modules
 
 
 class Pool(NamedTuple):
     size: int
     submit: Callable[[Sequence[Job]], "Future[Outcome | bytes]"]
-    """Starts some runs on one source. Given none, it has a worker play the trials."""
-    sent: Sent | None = None
+    """Starts some runs on one source."""
+    tolerance: float = 0.0
 
 
 class _Task(NamedTuple):
     shipment: str
+    own_modules: frozenset[str]
     jobs: Sequence[Job]
-    trials: Sequence[Trial]
-    """To be played first, unless this process has done so."""
+    trials: Sequence[Job]
+    """To be played too, unless this process has done so."""
     worker: str | None
     """The name shared by workers that are all alike."""
 
@@ -76,42 +85,40 @@ def threads(experiment: Experiment, size: int) -> Iterator[Pool]:
 
     with ThreadPoolExecutor(size) as executor:
         try:
-            plan_for = experiment.plans.__getitem__
-            yield Pool(size, lambda jobs: executor.submit(_timed, plan_for, jobs, tick))
+            plans = experiment.plans
+            yield Pool(size, lambda jobs: executor.submit(_timed, plans[jobs[0][0]], jobs, tick))
         finally:
             stop.set()
 
 
 @contextlib.contextmanager
 def processes(
-    experiment: Experiment, size: int, trials: Sequence[Trial], by_value: bool
+    experiment: Experiment, size: int, trials: Sequence[Job], imported: Collection[str]
 ) -> Iterator[Pool]:
     """For plain Python. They start alike and get the same plans, so one proves them all."""
     if multiprocessing.current_process().daemon:
         raise Unfit("this process is itself a worker, and may not start others")
-    payloads, sent = _packed(experiment, trials, by_value, tolerance=0.0)
-    homes = {spec.plugin.__module__ for spec in experiment.specs}
-    if not all(own_code.is_own(home) or own_code.is_built_in(home) for home in homes):
-        sent = sent._replace(whole=False)  # the script may have patched an installed plugin
+    payloads, own = _packed(experiment, imported)
+    unplayed = [trials]
     with tempfile.TemporaryDirectory(prefix="rlsim-") as folder:
         files = {source: Path(folder, str(source)) for source in range(len(payloads))}
         for file in files.values():
             file.write_bytes(payloads.pop(0))
 
         def submit(jobs: Sequence[Job]) -> Any:
-            task = _Task(folder, jobs, () if jobs else trials, "local")
+            task = _Task(folder, own, jobs, unplayed.pop() if unplayed else (), "local")
             return executor.submit(_perform, task, _needed(task, files))
 
-        with _executor(experiment, size) as executor:
-            yield Pool(size, submit, sent)
+        with _executor(size) as executor:
+            yield Pool(size, submit)
 
 
 @contextlib.contextmanager
 def cluster(
-    experiment: Experiment, client: Any, trials: Sequence[Trial], by_value: bool
+    experiment: Experiment, client: Any, trials: Sequence[Job], imported: Collection[str]
 ) -> Iterator[Pool]:
     """Dask schedules the tasks, and reruns those of a worker that dies. Each proves itself."""
-    payloads, sent = _packed(experiment, trials, by_value, comparison.ROUNDING)
+    payloads, own = _packed(experiment, imported)
     shipment = uuid.uuid4().hex
     # As tasks rather than scattered data, which would be lost with its worker.
     held = {
@@ -121,62 +128,52 @@ def cluster(
     executor = client.get_executor(pure=False)
 
     def submit(jobs: Sequence[Job]) -> Any:
-        task = _Task(shipment, jobs, trials, None)
+        task = _Task(shipment, own, jobs, trials, None)
         return executor.submit(functools.partial(_perform, task), _needed(task, held))
 
     _on_loan[shipment] = experiment.plans
     try:
-        yield Pool(max(sum(client.nthreads().values()), 2), submit, sent)
+        yield Pool(max(sum(client.nthreads().values()), 2), submit, comparison.ROUNDING)
     finally:
         del _on_loan[shipment]
         executor.shutdown(wait=False)
 
 
 def _packed(
-    experiment: Experiment, trials: Sequence[Trial], by_value: bool, tolerance: float
-) -> tuple[list[bytes], Sent]:
-    modules = own_code.own_modules() if by_value else {}
-    packed, room = [], memory.available() // 4
+    experiment: Experiment, imported: Collection[str]
+) -> tuple[list[bytes], frozenset[str]]:
+    """A payload for each source, and the names of the modules that a worker may not import."""
+    own = own_code.own_modules(spec.plugin for spec in experiment.specs)
+    payloads, room = [], memory.available() // 4
     for plan in experiment.plans:
         try:
-            packed.append(shipping.pack(plan, modules))
+            payloads.append(shipping.pack(plan, own, imported))
         except Exception as error:
             raise Unfit(f"the experiment cannot be sent to a worker ({error})") from error
-        if (room := room - len(packed[-1].payload)) < 0 and modules:
-            raise Unfit("the modules' data is too large to send")
-    code = {source: fingerprint.of_plan(experiment.plans[source]) for (source, _), *_ in trials}
-    generators = [(each, pickle.dumps(each)) for one in packed for each in one.generators]
-    return [one.payload for one in packed], Sent(code, by_value, generators, tolerance)
+        if (room := room - len(payloads[-1])) < 0:
+            raise Unfit("the experiment's data is too large to send")
+    return payloads, frozenset(own)
 
 
 def _needed(task: _Task, payloads: Mapping[int, Any]) -> dict[int, Any]:
-    jobs = [*task.jobs, *(trial.job for trial in task.trials)]
-    return {source: payloads[source] for source, _ in jobs}
+    return {source: payloads[source] for source, _ in (*task.jobs, *task.trials)}
 
 
 @contextlib.contextmanager
-def _executor(experiment: Experiment, size: int) -> Iterator[Any]:
+def _executor(size: int) -> Iterator[Any]:
     """The processes are kept for the next experiment, if it would start them in the same way."""
     kept = multiprocessing.parent_process() is None  # or they would hold up this one's exit
     start = loky.get_reusable_executor if kept else loky.ProcessPoolExecutor
-    edits = {name: _edited_at(module) for name, module in own_code.own_modules().items()}
-    setting = fingerprint.of_classes(experiment), edits, [*sys.path], {**os.environ}, Path.cwd()
+    setting = [*sys.path], {**os.environ}, Path.cwd()
     executor = start(size, timeout=_IDLE_SECONDS, initializer=_start_process, initargs=(setting,))
     try:
         yield executor
-    except BaseException:
+    except BaseException:  # Ctrl-C, or unfit workers, which the next experiment should not inherit
         kept = False
         raise
     finally:
         if not kept:
             executor.shutdown(kill_workers=True)
-
-
-def _edited_at(module: Any) -> int | None:
-    try:
-        return Path(module.__file__).stat().st_mtime_ns
-    except (AttributeError, OSError, TypeError):
-        return None
 
 
 def _start_process(setting: object) -> None:
@@ -185,51 +182,47 @@ def _start_process(setting: object) -> None:
 
 
 def _timed(
-    plan_for: Callable[[int], Plan],
-    jobs: Sequence[Job],
-    tick: Callable[[float], None] = lambda _: None,
+    plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None
 ) -> Outcome:
-    if not jobs:
-        return Outcome(None, 0.0)
-    plan, started = plan_for(jobs[0][0]), time.perf_counter()
+    started = time.perf_counter()
     return Outcome(play_runs(plan, jobs, tick), time.perf_counter() - started)
 
 
 def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Outcome | bytes:
-    """A worker's side of a task."""
+    """A worker's side of a task. Its reply is an outcome, or the modules that it lacks."""
+    if task.shipment in _on_loan:
+        return _timed(_on_loan[task.shipment][task.jobs[0][0]], task.jobs)
+    with _proving:
+        guard, files = _set_up(task.shipment, task.own_modules)
     classes: dict[type, int] = {}
 
-    def unpacked(source: int) -> shipping.Unpacked:
-        arrived = _unpacked(task.shipment, payloads[source])
+    def play(jobs: Sequence[Job]) -> Outcome:
+        arrived = _unpacked(task.shipment, payloads[jobs[0][0]])
         sys.modules.update(arrived.modules)
         classes.update(arrived.classes)
-        return arrived
-
-    def evidence_from(trial: Trial) -> Evidence:
-        _unpacked.cache_clear()  # the digest is of the plan as it was sent
-        plan = unpacked(trial.job[0]).plan
-        code = fingerprint.of_plan(plan)
-        return Evidence(trial.play(plan), code)
+        return _timed(arrived.plan, jobs)
 
     try:
-        if task.shipment in _on_loan:
-            return _timed(_on_loan[task.shipment].__getitem__, task.jobs)
-        evidence = []
-        with registry.pinned_files(_files_read(task.shipment)):
+        with guard, registry.pinned_files(files):
+            # The trials come second, so that they show what a worker's first run leaves behind.
+            outcome, evidence = play(task.jobs), []
             with _proving:
                 if task.trials and task.shipment not in _proved:
-                    evidence = [evidence_from(trial) for trial in task.trials]
+                    evidence = [play([job]).part for job in task.trials]
                     _proved[task.shipment] = uuid.uuid4().hex
-            outcome = _timed(lambda source: unpacked(source).plan, task.jobs)
-        worker = task.worker or _proved[task.shipment]
-        return shipping.pack_reply(outcome._replace(worker=worker, evidence=evidence), classes)
+        if not guard.wanted:
+            worker = task.worker or _proved[task.shipment]
+            return shipping.pack_reply(outcome._replace(worker=worker, evidence=evidence), classes)
     except Exception as error:  # as text, since the user's own exceptions may not pickle
-        raise RuntimeError(f"{type(error).__name__}: {error}") from None
+        if not guard.wanted:
+            raise RuntimeError(f"{type(error).__name__}: {error}") from None
+    return shipping.pack_reply(set(guard.wanted), {})
 
 
 @functools.lru_cache(maxsize=1)
-def _files_read(shipment: str) -> dict[Path, Any]:
-    return {}
+def _set_up(shipment: str, own: frozenset[str]) -> tuple[shipping.ImportGuard, dict[Path, Any]]:
+    """Once for each experiment: its guard, and a place for the files that its plugins name."""
+    return shipping.ImportGuard(own), {}
 
 
 @functools.lru_cache(maxsize=1)

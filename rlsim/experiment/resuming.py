@@ -7,20 +7,19 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import attrs
-
 from rlsim import registry
+from rlsim.errors import InputError
 from rlsim.experiment import comparison, fingerprint, own_code
-from rlsim.experiment.comparison import Difference, Noise
+from rlsim.experiment.comparison import Difference, Judge, Unrepeatable
 from rlsim.experiment.definition import Experiment
 from rlsim.kernels import working_clock
 from rlsim.loop import Plan, play
 from rlsim.results.folder import Manifest, as_saved
 from rlsim.results.parts import Job, Part
 
-_USUAL_SECONDS, _THOROUGH_SECONDS = 2.0, 5.0
-"""After this long no more runs are replayed. It is thorough where code or versions have changed."""
-_LEAST_THOROUGH_SOURCES = 8
+_REPLAY_SECONDS = 10.0
+"""Past this, the replay stops once it has covered √n of the n runs, and some sources."""
+_LEAST_SOURCES = 8
 
 
 def obstacles(
@@ -31,7 +30,7 @@ def obstacles(
     return (
         list(_changed_settings("", *settings))
         or list(_changed_data(experiment, manifest, saved))
-        or _Replay(experiment, manifest, saved).changes(parts)
+        or _changed_behaviour(experiment, parts)
     )
 
 
@@ -88,102 +87,52 @@ def _title(experiment: Experiment, place: str) -> str:
     return f"the {kind} {labels[int(number)][kind]}"
 
 
-class _Replay:
-    """Plays some saved runs again. Plugins go by their places, such as "learner 0"."""
+def _changed_behaviour(experiment: Experiment, parts: Sequence[Part]) -> list[str]:
+    holders, judge = {job: part for part in parts for job in part.jobs}, Judge()
+    for job in _sample(experiment, list(holders)):
+        replay = functools.partial(_played, experiment.plans[job[0]], job)
+        try:
+            found = judge.changes(holders[job].only(job), replay(), replay, comparison.ROUNDING)
+        except Unrepeatable as error:
+            raise InputError(
+                "the saved runs cannot be shown to be this experiment's, as "
+                f"{_blame(experiment, job, error.found, 'never repeats a run')}; {error}, and "
+                "choose another folder. rlsim.load still reads this one"
+            ) from None
+        if found:
+            return [_blame(experiment, job, found, "now behaves otherwise")]
+    return []
 
-    def __init__(self, experiment: Experiment, manifest: Manifest, saved: Manifest) -> None:
-        self._experiment, self._plugins = experiment, fingerprint.plugins(experiment)
-        self._edited = [
-            place
-            for place in self._plugins
-            if not saved.knows(f"code of {place}", manifest.fingerprint[f"code of {place}"])
-        ]
-        self._thorough = bool(self._edited) or manifest.versions != saved.versions
-        self._upgraded = manifest.versions["rlsim"] != saved.versions["rlsim"]
-        self._noise = Noise()
 
-    def changes(self, parts: Sequence[Part]) -> list[str]:
-        holders = {job: part for part in parts for job in part.jobs}
-        first_noisy = None
-        for job in self._sample(list(holders)):
-            replay = functools.partial(_played, self._experiment.plans[job[0]], job)
-            played = replay()
-            found = comparison.differences(holders[job].only(job), played, comparison.ROUNDING)
-            if found := self._noise.unexplained(found, played, replay):
-                return [self._blame(job, found)]
-            if self._noise and first_noisy is None:
-                first_noisy = job
-        if first_noisy is None:
-            return []
-        unproved = [
-            f"{_title(self._experiment, p)} was edited" for p in self._unproved(first_noisy)
-        ]
-        if self._upgraded and self._noise.is_random:
-            unproved.append("rlsim has another version")
-        return [
-            f"{each}, and a run that never repeats cannot show it harmless" for each in unproved
-        ]
+def _sample(experiment: Experiment, saved: Sequence[Job]) -> Iterator[Job]:
+    n_sources = len({source for source, _ in saved})
+    least = max(min(n_sources, _LEAST_SOURCES), math.isqrt(len(saved)))
+    deadline = working_clock() + _REPLAY_SECONDS
+    for count, job in enumerate(comparison.most_telling_first(saved, experiment)):
+        if count >= least and working_clock() > deadline:
+            return
+        yield job
 
-    def _sample(self, saved: Sequence[Job]) -> Iterator[Job]:
-        jobs = comparison.most_telling_first(saved, self._experiment)
-        n_sources, edited = len({source for source, _ in saved}), set(self._edited)
-        jobs[:n_sources] = sorted(jobs[:n_sources], key=lambda j: f"source {j[0]}" not in edited)
-        if self._thorough:
-            least = max(min(n_sources, _LEAST_THOROUGH_SOURCES), math.sqrt(len(jobs)))
-            seconds = _THOROUGH_SECONDS
-        else:
-            least, seconds, jobs = 1, _USUAL_SECONDS, jobs[: max(n_sources, 2)]
-        deadline = working_clock() + seconds
-        for count, job in enumerate(jobs):
-            if count >= least and working_clock() > deadline:
-                return
-            yield job
 
-    def _blame(self, job: Job, found: set[Difference]) -> str:
-        source, recorders = f"source {job[0]}", [p for p in self._plugins if "recorder" in p]
-        if shown := [each for each in found if each.in_stream]:
-            suspects = [source]
-        elif shown := [each for each in found if each.in_values]:
-            suspects = [*_learners(shown), source]
-        else:
-            shown = list(found)
-            suspects = [*recorders, *_learners(shown), source]
-        suspects = (
-            [place for place in suspects if place in self._edited]
-            or [place for place in suspects if self._may_hold_own_code(place)]
-            or suspects
-        )
-        names = " or ".join(_title(self._experiment, place) for place in suspects[:3])
-        table, column = min(each[:2] for each in shown)
-        return f"{names} now behaves otherwise (see {column!r} in the {table} of run {job[1]})"
-
-    def _may_hold_own_code(self, place: str) -> bool:
-        kind, number = place.split()
-        if kind == "source" and not self._experiment.plans[int(number)].run.problem.data:
-            return True
-        return not own_code.is_built_in(self._plugins[place].plugin.__module__)
-
-    def _unproved(self, job: Job) -> list[str]:
-        """The edited plugins that have a hand in what does not repeat."""
-        noise, plan = self._noise, self._experiment.plans[job[0]]
-        if noise.stream:
-            return self._edited
-        if noise.learners:
-            noisy = {f"learner {i}" for i in noise.learners}
-            return [p for p in self._edited if p in noisy or not p.startswith("learner")]
-
-        @functools.cache
-        def noisy_columns(*recorders: str) -> set[tuple[str, str]]:
-            watched = attrs.evolve(plan, recorders=[self._plugins[each] for each in recorders])
-            tables = _played(watched, job).tables
-            return noise.columns & {(name, column) for name in tables for column in tables[name]}
-
-        return [
-            place
-            for place in self._edited
-            if (place.startswith("learner") and noisy_columns())
-            or (place.startswith("recorder") and noisy_columns(place) - noisy_columns())
-        ]
+def _blame(experiment: Experiment, job: Job, found: set[Difference], fault: str) -> str:
+    """Name the plugins that could make these differences: the user's own, if any of them are."""
+    plugins, source = fingerprint.plugins(experiment), f"source {job[0]}"
+    if shown := [each for each in found if each.in_stream]:
+        suspects = [source]
+    elif shown := [each for each in found if each.in_values]:
+        suspects = [*_learners(shown), source]
+    else:
+        shown = list(found)
+        suspects = [*(place for place in plugins if "recorder" in place), *_learners(shown), source]
+    own = [
+        place for place in suspects if not own_code.is_built_in(plugins[place].plugin.__module__)
+    ]
+    problem = experiment.plans[job[0]].run.problem
+    if not (source in own or problem.data or problem.releases_gil):
+        own.append(source)  # it draws from code that it was given
+    names = " or ".join(_title(experiment, place) for place in (own or suspects)[:3])
+    table, column = min(each[:2] for each in shown)
+    return f"{names} {fault} (see {column!r} in the {table} of run {job[1]})"
 
 
 def _learners(found: Sequence[Difference]) -> list[str]:

@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 from tqdm import tqdm
 
-from rlsim import registry
-from rlsim.experiment import fingerprint, memory, resuming, workers
+from rlsim import kernels, registry
+from rlsim.experiment import fingerprint, memory, own_code, resuming, workers
 from rlsim.experiment.definition import Experiment
 from rlsim.results.folder import Folder, Manifest
 from rlsim.results.parts import Part
@@ -60,6 +60,7 @@ def run(
         out: A folder in which runs are saved as they finish, and from which they resume.
         progress: Whether to show a bar. By default, on a terminal once a run proves slow.
     """
+    kernels.refresh(is_fixed=own_code.is_built_in)
     experiment = Experiment.prepare(
         source,
         learners,
@@ -93,14 +94,11 @@ def open_folder(
         packages.update(dict.fromkeys(registry.packages_providing(spec.name)))
     versions = {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}
     with registry.pinned_files():
-        digests = fingerprint.of_data(experiment) | fingerprint.of_code(experiment)
+        digests = fingerprint.of_data(experiment)
         manifest = Manifest(experiment.resolved(), experiment.layout, digests, versions, report)
         obstacles = functools.partial(resuming.obstacles, experiment, manifest)
         with Folder.locked(path, manifest, obstacles) as folder:
-            try:
-                yield folder
-            finally:  # what a plugin writes to its own lists and files as it runs is no edit
-                folder.add_digests(fingerprint.of_code(experiment))
+            yield folder
 
 
 @registry.pinned_files()

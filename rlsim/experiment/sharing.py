@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any
 
-from rlsim.experiment.pools import Outcome, Pool
+from rlsim.experiment.pools import Outcome, Pool, Unsent
 from rlsim.experiment.proof import Proof, Unfit
 from rlsim.results.parts import Job, Part
 
@@ -17,16 +17,13 @@ _TASK_SECONDS = 0.1
 class Sharing:
     def __init__(self, pool: Pool, jobs: Sequence[Job], proof: Proof) -> None:
         self._pool, self._proof = pool, proof
-        tried = {trial.job for trial in proof.trials}
-        self._queue = collections.deque(job for job in jobs if job not in tried)
+        self._queue = collections.deque(job for job in jobs if job not in proof.trials)
         self._pending: dict[futures.Future[Any], Sequence[Job]] = {}
         self._held: list[Outcome] = []
         self._proved: set[str | None] = {None}
         self._seconds_a_run = _TASK_SECONDS
         self._failure: BaseException | None = None
         self.failed_jobs: Sequence[Job] = ()
-        if proof.trials:
-            self._submit([])
         self.advance()
 
     def advance(self, patience: float = 0.0) -> None:
@@ -46,6 +43,8 @@ class Sharing:
         while True:
             self._release(keep)
             waiting()
+            if isinstance(self._failure, Unsent):
+                raise self._failure
             if self._failure is not None:
                 reason = str(self._failure).strip().partition("\n")[0] or repr(self._failure)
                 raise Unfit(f"a worker fails where this process does not ({reason:.200})")
@@ -67,18 +66,20 @@ class Sharing:
             if self._failure is None:
                 self._failure, self.failed_jobs = error, jobs
         else:
-            self._held.append(outcome)
-            if jobs:
+            if isinstance(outcome, set):
+                self._failure = self._failure or Unsent(outcome)
+            else:
+                self._held.append(outcome)
                 self._seconds_a_run = outcome.seconds / len(jobs)
 
     def _release(self, keep: Callable[[Part], None]) -> None:
         for outcome in self._held:
-            if outcome.evidence and self._pool.sent:
-                self._proof.verify(outcome.evidence, self._pool.sent)
+            if outcome.evidence:
+                self._proof.verify(outcome.evidence, self._pool.tolerance)
                 self._proved.add(outcome.worker)
-                for evidence in outcome.evidence:
-                    keep(evidence.part)
+                for part in outcome.evidence:
+                    keep(part)
         for outcome in self._held:
-            if outcome.part and outcome.worker in self._proved:
+            if outcome.worker in self._proved:
                 keep(outcome.part)
         self._held = [outcome for outcome in self._held if outcome.worker not in self._proved]

@@ -4,60 +4,72 @@ import contextlib
 import functools
 import io
 import pickle
+import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+from numba.extending import is_jitted
 
-from rlsim.experiment import fingerprint, own_code
-from rlsim.kernels import is_kernel, kernel
+from rlsim import kernels, specs
+from rlsim.experiment import own_code
 from rlsim.loop import Plan
+from rlsim.plugin import Plugin
 
 _LRU_CACHE = type(functools.cache(print))
 _LOCATION = ("__file__", "__package__", "__path__")
+_KEPT = ("__all__", "__getattr__")
+_LARGEST_MAPPED_BYTES = 1 << 28
 
 # A class that came back by value would overwrite the caller's, so it comes back as a number.
 _sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 
 
-class Packed(NamedTuple):
-    payload: bytes
-    generators: list[Any]
-    """The random generators in it, of which each worker gets an identical copy."""
-
-
 class Unpacked(NamedTuple):
     plan: Plan
     modules: dict[str, types.ModuleType]
-    """Those that the plan's functions import when they are called."""
     classes: dict[type, int]
 
 
-def pack(plan: Plan, by_value: Mapping[str, types.ModuleType]) -> Packed:
-    """A worker imports for itself whatever modules are not in `by_value`."""
+def pack(plan: Plan, own: Mapping[str, types.ModuleType], imported: Collection[str]) -> bytes:
+    """With what the plan uses of the `own` modules, and the whole of those `imported` in runs."""
     file = io.BytesIO()
-    pickler = _Outbound(file, by_value)
-    with _registered(by_value):
-        pickler.dump(plan)
-        sent: dict[str, types.ModuleType] = {}
-        while wanted := {name: by_value[name] for name in pickler.imported - sent.keys()}:
-            pickler.dump(wanted)
-            sent |= wanted
+    pickler = _Outbound(file, own)
+    with _registered(own):
+        pickler.dump((plan, {name: own[name] for name in imported}))
         pickler.dump([(cls, id(cls)) for cls in pickler.classes])
     _sent_classes.update({id(cls): cls for cls in pickler.classes})
-    return Packed(file.getvalue(), pickler.generators)
+    return file.getvalue()
 
 
 def unpack(payload: bytes) -> Unpacked:
     unpickler = pickle.Unpickler(io.BytesIO(payload))
-    plan = unpickler.load()
-    modules: dict[str, types.ModuleType] = {}
-    while isinstance(item := unpickler.load(), dict):
-        modules |= item
-    return Unpacked(plan, modules, dict(item))
+    plan, modules = unpickler.load()
+    return Unpacked(plan, modules, dict(unpickler.load()))
+
+
+class ImportGuard:
+    """Keeps a worker from importing the caller's modules, whose files may say something else."""
+
+    def __init__(self, own: Collection[str]) -> None:
+        self.wanted: set[str] = set()
+        self._own = own
+        for name in (*own, *own_code.own_modules()):  # left by earlier work
+            sys.modules.pop(name, None)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in self._own:
+            self.wanted.add(name)
+            raise ImportError(f"{name} was not sent")
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *_: object) -> None:
+        sys.meta_path.remove(self)
 
 
 def pack_reply(reply: object, classes: Mapping[type, int]) -> bytes:
@@ -75,9 +87,7 @@ def pack_reply(reply: object, classes: Mapping[type, int]) -> bytes:
 class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, by_value: Mapping[str, types.ModuleType]) -> None:
         super().__init__(file)
-        self.imported: set[str] = set()
         self.classes: list[type] = []
-        self.generators: list[Any] = []
         self._by_value = by_value
         self._shells: dict[int, _Call] = {}
         for name, module in by_value.items():
@@ -88,24 +98,24 @@ class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self._shells:
-            contents = {k: v for k, v in vars(value).items() if k[:2] != "__" or k == "__all__"}
+            contents = {k: v for k, v in vars(value).items() if k[:2] != "__" or k in _KEPT}
             return _same, (self._shells[id(value)],), contents
-        if isinstance(value, np.memmap) and self._by_value:
-            raise pickle.PicklingError("a mapped file is better opened by the worker")
-        if is_kernel(value):  # numba's own copy would have no disk cache
-            return kernel, (value.py_func,)
+        if isinstance(value, np.memmap) and value.nbytes > _LARGEST_MAPPED_BYTES:
+            raise pickle.PicklingError("a mapped file is too large; open it in on_run_start")
+        if isinstance(value, Plugin) and hasattr(value, "__slots__"):
+            state = specs.state_of(value)
+            return object.__new__, (type(value),), state, None, None, specs.set_state
+        if is_jitted(value):
+            return kernels.reduced(value)
         if isinstance(value, functools.cached_property):  # it holds a lock
             return type(value), (value.func,), {"attrname": value.attrname}
         if isinstance(value, _LRU_CACHE) and value.__module__ in ("__main__", *self._by_value):
+            if value.cache_info().currsize:
+                raise pickle.PicklingError(f"what {value.__name__} has cached cannot be copied")
             return _lru_cached, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
-        if isinstance(value, fingerprint.GENERATORS):
-            self.generators.append(value)
-        elif isinstance(value, type) and reduced is not NotImplemented:
+        if isinstance(value, type) and reduced is not NotImplemented:
             self.classes.append(value)
-        elif isinstance(value, types.FunctionType) and reduced is not NotImplemented:
-            packages = own_code.imported_inside(value)
-            self.imported.update(n for n in self._by_value if n.partition(".")[0] in packages)
         return reduced
 
 

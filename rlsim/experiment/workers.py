@@ -11,7 +11,7 @@ import loky
 from rlsim.errors import InputError
 from rlsim.experiment import comparison, pools
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.proof import Proof, Trial, Unfit
+from rlsim.experiment.proof import Proof, Unfit
 from rlsim.experiment.sharing import Sharing
 from rlsim.kernels import working_clock
 from rlsim.loop import Plan
@@ -36,7 +36,7 @@ def checked(workers: Any) -> Any:
 class Crew:
     """Plays jobs here until it is told, or finds, that a pool would finish sooner.
 
-    A pool that proves unfit gives way to the next kind, and the last of them to this process.
+    A pool that proves unfit gives way to this process.
     """
 
     def __init__(
@@ -56,37 +56,41 @@ class Crew:
         """None until it is clear that a pool would pay."""
         self._left: set[Job] = set()
         self._done = 0
-        self._proof = Proof(experiment, [])
+        self._proof = Proof(self._play)
+        self._imported: set[str] = set()
+        """The user's modules that runs have been seen to import."""
         self._sharing: Sharing | None = None
         self._closing = contextlib.ExitStack()
 
     def work(self, jobs: Sequence[Job]) -> None:
         self._left.update(jobs)
         if self._workers != 1:
-            reasons = [self._share(by_value=True)]
-            if reasons[0] and not self._threaded:
-                reasons.append(self._share(by_value=False))
-            if all(reasons) and self._left:
-                self._give_up(str(reasons[0]))
+            try:
+                self._share()
+            except Unfit as unfit:
+                if self._sharing:  # if the fault is the experiment's own, it is raised here
+                    self._play_here(self._sharing.failed_jobs)
+                self._give_up(str(unfit))
         self._play_here(sorted(self._left))
 
-    def _share(self, by_value: bool) -> Unfit | None:
-        """Play what is left in a pool, or say why that could not be finished."""
+    def _share(self) -> None:
+        """Play what is left in a pool, starting again whenever it turns out to lack a module."""
         self._sharing = None
-        try:
-            with self._closing:
-                if self._size is None:
-                    self._play_until_a_pool_pays()
-                if self._sharing is None and self._left:
-                    self._open_pool(by_value)
-                self._finish_sharing()
-        except Unfit as unfit:
-            reason = unfit
-        else:
-            return None
-        if self._sharing:  # if the fault is the experiment's own, it is raised here
-            self._play_here(self._sharing.failed_jobs)
-        return reason
+        with self._closing:
+            if self._size is None:
+                self._play_until_a_pool_pays()
+            if self._sharing is None and self._left:
+                self._open_pool()
+            try:
+                if self._sharing:
+                    self._proof.play_trials()
+                    self._sharing.finish(self._keep, lambda: self._show(self._done))
+                return
+            except pools.Unsent as unsent:
+                if self._imported.issuperset(unsent.modules):
+                    raise
+                self._imported.update(unsent.modules)
+        self._share()
 
     def _play_until_a_pool_pays(self) -> None:
         started = working_clock()
@@ -100,51 +104,41 @@ class Crew:
                 if elapsed > worth / 10 and elapsed / done * (len(self._left) - 1) > worth:
                     self._size = min(cores, len(self._left))
                     with contextlib.suppress(Unfit):  # it is raised again once this run is over
-                        self._open_pool(by_value=True, under_way=trial)
+                        self._open_pool(under_way=job)
 
         for job in sorted(self._left):
-            trial = Trial.starting_now(job)
             part = pools.play_runs(self._experiment.plans[job[0]], [job], tick)
             self._keep(part)
             if self._size is not None:
                 self._proof.played[job] = part
                 return
 
-    def _open_pool(self, by_value: bool, under_way: Trial | None = None) -> None:
-        experiment, jobs = self._experiment, sorted(self._left)
-        if under_way:
-            jobs.remove(under_way.job)
+    def _open_pool(self, under_way: Job | None = None) -> None:
+        experiment, jobs = self._experiment, sorted(self._left - {under_way})
         if not (self._threaded or self._proof.trials):
             self._proof.trials = self._trials(jobs, under_way)
+        trials = self._proof.trials
+        if set(trials).issuperset(jobs):  # this process has to play them all anyway
+            return
         if self._threaded:
             pool = pools.threads(experiment, min(self._size, self._room))
         elif self._local:
-            size = min(self._size, self._room)
-            pool = pools.processes(experiment, size, self._proof.trials, by_value)
+            pool = pools.processes(experiment, min(self._size, self._room), trials, self._imported)
         else:
-            pool = pools.cluster(experiment, self._workers, self._proof.trials, by_value)
+            pool = pools.cluster(experiment, self._workers, trials, self._imported)
         self._sharing = Sharing(self._closing.enter_context(pool), jobs, self._proof)
 
-    def _trials(self, jobs: Sequence[Job], under_way: Trial | None) -> list[Trial]:
+    def _trials(self, jobs: Sequence[Job], under_way: Job | None) -> list[Job]:
         """The run under way is one, since this process then has it for nothing."""
         trials, sources = [under_way] if under_way else [], self._experiment.sources
-        kinds = {sources[trial.job[0]].plugin for trial in trials}
+        kinds = {sources[source].plugin for source, _ in trials}
         size = self._size if self._local else len(self._workers.nthreads())
         wanted = min(len(jobs) // (_RUNS_TO_A_TRIAL * max(size, 1)), _MOST_TRIALS)
         for job in comparison.most_telling_first(jobs, self._experiment):
             if len(trials) < wanted or sources[job[0]].plugin not in kinds:
-                trials.append(Trial.fresh(job))
+                trials.append(job)
                 kinds.add(sources[job[0]].plugin)
         return trials
-
-    def _finish_sharing(self) -> None:
-        if self._sharing is None:
-            return
-        played, plans = self._proof.played, self._experiment.plans
-        for trial in self._proof.trials:
-            if trial.job not in played:
-                played[trial.job] = trial.play(plans[trial.job[0]], self._tick)
-        self._sharing.finish(self._keep, lambda: self._show(self._done))
 
     def _give_up(self, reason: str) -> None:
         if not self._local:
@@ -158,7 +152,10 @@ class Crew:
     def _play_here(self, jobs: Sequence[Job]) -> None:
         self._sharing = None
         for job in jobs:
-            self._keep(pools.play_runs(self._experiment.plans[job[0]], [job], self._tick))
+            self._keep(self._play(job))
+
+    def _play(self, job: Job) -> Part:
+        return pools.play_runs(self._experiment.plans[job[0]], [job], self._tick)
 
     def _tick(self, fraction: float) -> None:
         self._show(self._done + fraction)

@@ -3,7 +3,9 @@
 import functools
 import logging
 import multiprocessing
+import pickle
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -11,9 +13,10 @@ import numba
 import numpy as np
 from numba.core import event
 
-from rlsim.kernels.cache import KernelCache
+from rlsim.kernels import cache, reads
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_kernels: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def kernel(function: _F) -> _F:
@@ -21,12 +24,28 @@ def kernel(function: _F) -> _F:
     if numba.config.DISABLE_JIT:
         return cast(_F, _interpreted(function))
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    KernelCache.attach(compiled)
+    cache.attach(compiled)
+    _kernels.add(compiled)
     return cast(_F, compiled)
 
 
-def is_kernel(value: object) -> bool:
-    return KernelCache.serves(value)
+def refresh(is_fixed: Callable[[str], bool]) -> None:
+    """Let kernels follow what has changed since they were compiled, except in fixed modules."""
+    reads.discard_stale([each for each in _kernels if not is_fixed(each.__module__ or "")])
+
+
+def reduced(jitted: Any) -> tuple[Any, ...]:
+    """For pickle. numba's own copy has no disk cache, and is mistaken for an earlier copy."""
+    if jitted in _kernels:
+        return kernel, (jitted.py_func,)
+    if reads.has_changed(jitted):
+        raise pickle.PicklingError(f"{jitted.__name__} may have been compiled from older values")
+    options = {"locals": jitted.locals, **jitted.targetoptions}
+    return _jitted, (jitted.py_func, reads.declared(jitted) or None, options)
+
+
+def _jitted(function: Callable[..., Any], signatures: Any, options: dict[str, Any]) -> Any:
+    return numba.jit(signatures, **options)(function)
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,13 +65,15 @@ def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once, when a kernel is not in the cache."""
+class _Listener(event.Listener):  # type: ignore[misc]
+    """Notes what each function is compiled from, and explains the first pause for a kernel."""
 
     said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and is_kernel(started.data["dispatcher"]):
+        dispatcher = started.data["dispatcher"]
+        reads.note_compiled(dispatcher)
+        if not self.said and dispatcher in _kernels:
             self.said = True
             if multiprocessing.parent_process() is None:
                 logging.getLogger("rlsim").warning("rlsim: compiling kernels for their first use")
@@ -62,7 +83,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 
 _compiling = event.TimingListener()
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Listener())
 event.register("numba:compiler_lock", _compiling)
 
 

@@ -34,7 +34,7 @@ class Manifest:
     experiment: dict[str, Any]
     layout: Layout
     fingerprint: dict[str, str]
-    """For each part of the experiment, the digests that it is known by, with spaces between."""
+    """Digests of the data that the settings do not spell out."""
     versions: dict[str, str]
     report: Mapping[str, Any] | None
     """What the experiment's file asked to have printed and drawn."""
@@ -51,9 +51,6 @@ class Manifest:
         except (*_UNREADABLE, AttributeError) as error:
             raise InputError(f"{path} is damaged: {error!r}") from None
         raise InputError(f"{folder} has format {version}; this rlsim reads {FORMAT}, so upgrade it")
-
-    def knows(self, part: str, digest: str) -> bool:
-        return digest in self.fingerprint.get(part, "").split()
 
     def write(self, folder: Path) -> None:
         with files.atomic(folder / _MANIFEST) as draft:
@@ -98,17 +95,6 @@ class Folder:
         while self._saves and self._saves[0].done():
             self._saves.popleft().result()
 
-    def add_digests(self, digests: Mapping[str, str]) -> None:
-        """Let parts of the experiment be known by these digests too."""
-        saved = Manifest.read(self.path)
-        more = {
-            part: f"{saved.fingerprint[part]} {digest}"
-            for part, digest in digests.items()
-            if not saved.knows(part, digest)
-        }
-        if more:
-            attrs.evolve(saved, fingerprint=saved.fingerprint | more).write(self.path)
-
     def close(self) -> None:
         """Wait until all that was added is on disk."""
         self._hurry.set()
@@ -145,10 +131,6 @@ class Folder:
             manifest = attrs.evolve(
                 manifest,
                 experiment=manifest.experiment | {"runs": runs},
-                fingerprint={
-                    part: saved.fingerprint[part] if saved.knows(part, digest) else digest
-                    for part, digest in manifest.fingerprint.items()
-                },
                 versions=saved.versions,
                 report=manifest.report or saved.report,
             )

@@ -1,9 +1,10 @@
 import argparse
+import contextvars
+import functools
 import importlib
 import json
 import shutil
 import sys
-import time
 from pathlib import Path
 
 import attrs
@@ -119,6 +120,26 @@ def test_a_dict_changed_in_place_counts_only_where_it_is_read():
     assert_refused("experiment: the learner Reads now behaves otherwise", ["mc", learner], 4)
 
 
+def test_a_setting_that_matters_in_one_run_is_caught_wherever_it_is_kept():
+    variable, dispatched = contextvars.ContextVar("paid"), functools.singledispatch(lambda _: 0)
+
+    def function():
+        return function.paid
+
+    for keep, read in (
+        (variable.set, variable.get),
+        (lambda n: setattr(function, "paid", n), function),
+        (lambda n: dispatched.register(int, lambda _: n), lambda: dispatched(0)),
+        (in_a_file, lambda: float(Path("".join(["set", "ting"])).read_text())),
+    ):
+        learner = reading(lambda _, run, read=read: read() * (run.index == 7))
+        keep(1)
+        play(learner, 12)
+        keep(2)
+        assert_refused("the learner Reads now behaves otherwise .* run 7", learner, 13)
+        shutil.rmtree("out")
+
+
 def test_a_helper_imported_inside_a_function(monkeypatch, tmp_path):
     def read(_, run):
         import lazy_helper
@@ -174,7 +195,7 @@ def test_a_gymnasium_environment():
         (("0.1", "0.1000001"), "learner Mine"),
         (("t.reward", "2 * t.reward"), "learner Mine"),
         (("values.mean", "values.max"), "recorder Mean"),
-        (("RATE * error", "np.random.random() * error"), "learner Mine was edited"),
+        (("RATE * error", "np.random.random() * error"), "learner Mine never repeats"),
     ],
 )
 def test_an_edit_that_changes_results_is_refused_by_name(edit, culprit):
@@ -182,7 +203,7 @@ def test_an_edit_that_changes_results_is_refused_by_name(edit, culprit):
     write()
     play(**experiment)
     write(*edit)
-    assert_refused(f"experiment: the {culprit}", **experiment)
+    assert_refused(f"(experiment:|as) the {culprit}", **experiment)
 
 
 @pytest.mark.parametrize(
@@ -223,15 +244,19 @@ def test_a_change_in_one_run_of_one_source_at_its_last_step():
     assert_refused("Late now behaves otherwise .* run 7", Late, 11, episodes=None, **keywords)
 
 
-def test_a_long_study_is_not_replayed_whole(monkeypatch):
-    played, settings = [], {"unread": 0}
-    learner = reading(lambda _, run: played.append(run.index) or len(settings))
+@pytest.mark.parametrize(("seconds_a_run", "replayed"), [(0.05, 100), (60, 10)])
+def test_a_short_study_is_replayed_whole_and_a_long_one_in_part(
+    monkeypatch, seconds_a_run, replayed
+):
+    played = []
+    learner = reading(lambda _, run: played.append(run.index) or 0)
     play(learner, 100)
-    monkeypatch.setattr(resuming, "working_clock", lambda: len(played))  # a second for each run
-    for settings["unread"], count in ((0, 2), (1, 10), (1, 2)):
-        played.clear()
-        play(learner, 100)
-        assert (played[:2], len(played)) == ([0, 99], count)
+    played.clear()
+    monkeypatch.setattr(resuming, "working_clock", lambda: seconds_a_run * len(played))
+    play(learner, 100)
+    assert len(played) == len(set(played)) == replayed
+    assert (min(played), max(played)) == (0, 99)
+    assert np.diff(sorted(played)).max() <= 13
 
 
 def test_changed_data_and_large_arrays_are_refused_though_no_run_shows_it():
@@ -291,43 +316,32 @@ def test_files_may_be_named_otherwise_or_moved(cli, monkeypatch):
     identical(rlsim.load("study/out"), rlsim.load("fresh"))
 
 
-class TestPluginsThatNeverRepeat:
-    def play(self, runs, message=None, learners=("mine.py:Mine",)):
-        arguments, keywords = (learners, runs), {"recorders": ["mine.py:Clock", "mine.py:Mean"]}
-        if message:
-            return assert_refused(message, *arguments, **keywords)
-        return play(*arguments, **keywords).metrics["run"].nunique()
+def test_a_clock_is_left_out_of_the_comparison():
+    write()
+    for runs in (2, 3):
+        assert (
+            play("mine.py:Mine", runs, recorders="mine.py:Clock").metrics["run"].nunique() == runs
+        )
+    write("0.1", "0.2")
+    assert_refused("Mine now behaves otherwise", "mine.py:Mine", 4, recorders="mine.py:Clock")
 
-    def test_a_clock_resumes_until_it_is_edited(self):
-        write()
-        assert [self.play(runs) for runs in (2, 3)] == [2, 3]
-        for runs, harmless in enumerate([("RATE *", "1 * RATE *"), ("axis=1", "1")], 4):
-            write(*harmless)
-            assert self.play(runs) == runs
-        write("1 * time", "1000 * time")
-        self.play(9, "experiment: the recorder Clock was edited")
-        write("0.1", "0.2")
-        self.play(9, "experiment: the learner Mine now behaves otherwise")
 
-    def test_unseeded_draws_resume_until_they_are_edited(self):
-        learners = ["mine.py:Mine", "mine.py:Restless"]
-        write()
-        self.play(2, None, learners)
-        write("RATE *", "1 * RATE *")
-        assert self.play(3, None, learners) == 3
-        manifest = Path("out/experiment.json")
-        saved = manifest.read_text()
-        manifest.write_text(saved.replace('"rlsim": "', '"rlsim": "0.0.'))
-        self.play(4, "rlsim has another version", learners)
-        manifest.write_text(saved)
-        write("10 *", "20 *")
-        self.play(4, "experiment: the learner Restless was edited", learners)
+def test_a_learner_that_never_repeats_resumes_once_it_draws_from_its_own_rng():
+    learners = ["mine.py:Mine", "mine.py:Restless"]
+    write()
+    saved = play(learners)
+    assert_refused(r"as the learner Restless never repeats a run .* self\.rng", learners, 3)
+    identical(rlsim.load("out"), saved)
+    write("np.random.random", "self.rng.random")
+    play(learners, out="new")
+    identical(play(learners, 3, out="new"), play(learners, 3, out=None))
 
-    def test_an_unseeded_learner_that_reads_a_changed_file(self):
-        learner = reading(lambda self, _: float(self.held.read_text()) + time.perf_counter())
-        for runs in (2, 3):
-            play(learner(held=in_a_file(1)), runs)
-        assert_refused("was edited", learner(held=in_a_file(2)), 4)
+
+def test_a_source_that_never_repeats_is_refused():
+    unseeded = np.random.default_rng(0)
+    source = rlsim.source("generator", function=lambda _: [("A", unseeded.random(), None, True)])
+    play("mc", 2, source)
+    assert_refused("as the source generator never repeats a run .* stream's rng", "mc", 3, source)
 
 
 def test_a_folder_of_the_first_release_is_judged_by_its_runs():

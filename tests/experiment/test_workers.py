@@ -1,6 +1,7 @@
 import importlib
 import multiprocessing
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 
 import distributed
+import numpy as np
 import psutil
 import pytest
 
@@ -26,14 +28,16 @@ class Stalls(rlsim.Learner):
         while run.index >= 3 and pathlib.Path("stall").exists():
             time.sleep(0.05)
 
+def play(workers, out):
+    return rlsim.run("gridworld", Stalls, episodes=5, runs=8, workers=workers, out=out)
+
 if __name__ == "__main__":
-    _, workers, out = sys.argv
-    rlsim.run("gridworld", [Stalls, "mc"], episodes=5, runs=8, workers=int(workers), out=out)
+    play(int(sys.argv[1]), "stopped")
 """
 
 MODULE = """
 import enum, functools, os, threading, time
-import numpy as np, rlsim
+import numba, numpy as np, rlsim
 
 REWARD = 1
 CALLS = []
@@ -44,6 +48,18 @@ if "LOCK" in '''PAID''':
 def itself():
     import mymodule
     return mymodule
+
+@functools.cache
+def cached():
+    return REWARD
+
+@numba.njit
+def jitted():
+    return REWARD
+
+def first(value):
+    CALLS.append(value)
+    return CALLS[0]
 
 class Place(enum.Enum):
     HOME = 0
@@ -69,7 +85,7 @@ class Clock(rlsim.Recorder):
     def on_checkpoint(self):
         return {"seconds": time.perf_counter(), "process": os.getpid()}
 """
-READINGS = ["REWARD", "itself().REWARD", "self.lazily"]
+READINGS = ["REWARD", "itself().REWARD", "__import__('my' + __name__[2:]).REWARD", "self.lazily"]
 
 
 def experiment(**keywords):
@@ -89,43 +105,20 @@ class Where(rlsim.Recorder):
         return {"process": os.getpid()}
 
 
-def test_processes_change_no_bit():
-    identical(experiment(workers=2), experiment(workers=1))
-    assert os.getpid() not in set(
-        rlsim.run("gridworld", MyTD, episodes=1, runs=4, workers=2, recorders=Where).metrics[
-            "process"
-        ]
-    )
-
-
 def test_compiled_work_shares_threads_and_changes_no_bit():
     keywords = {"steps": 20_000, "every": 10_000, "runs": 6, "recorders": Where}
     identical(*(rlsim.run("garnet", ["mc", "td-lambda"], workers=n, **keywords) for n in (1, 2)))
 
 
-def test_by_default_work_moves_to_a_pool_only_where_it_pays(monkeypatch):
-    def processes():
-        return set(
-            rlsim.run("gridworld", MyTD, episodes=2, runs=4, recorders=Where).metrics["process"]
-        )
+def processes(**keywords):
+    result = rlsim.run("gridworld", MyTD, episodes=2, runs=4, recorders=Where, **keywords)
+    return set(result.metrics["process"])
 
+
+def test_by_default_quick_work_stays_in_this_process(monkeypatch):
     monkeypatch.setattr(workers.loky, "cpu_count", lambda: 2)
     monkeypatch.setattr(workers, "working_clock", lambda: 0.0)
     assert processes() == {os.getpid()}
-    monkeypatch.setattr(workers, "working_clock", iter(range(0, 10**6, 10)).__next__)
-    assert os.getpid() in processes()
-    assert len(processes()) > 1
-    identical(experiment(), experiment(workers=1))
-
-
-def test_a_workers_exception_says_where():
-    class Fails(rlsim.Learner):
-        @rlsim.hookimpl
-        def on_run_end(self, run):
-            return 1 / (run.index - 2) and None
-
-    with pytest.raises(ZeroDivisionError, match="in the plugin Fails, run 2"):
-        rlsim.run("gridworld", Fails, episodes=1, runs=4, workers=2)
 
 
 @pytest.fixture
@@ -154,9 +147,9 @@ def learned_from(module, **keywords):
     return rlsim.run(source, module.Mine, episodes=2, runs=6, **keywords).values
 
 
-def test_default_workers_have_the_scripts_values_folder_and_variables(
-    mymodule, hurried, monkeypatch
-):
+def test_local_processes(mymodule, hurried, monkeypatch):
+    """One test, since each would have to start its own processes."""
+    here = os.getpid()
     module = mymodule("REWARD + float(os.environ['MORE']) + np.loadtxt('most')")
     module.REWARD = 5
     Path("mymodule.py").write_text("edited since, and no longer Python")
@@ -169,19 +162,35 @@ def test_default_workers_have_the_scripts_values_folder_and_variables(
         assert values["value"].tolist() == [5 + 110 * number] * 6
         assert rlsim.load("out").metrics["process"].nunique() > 1
 
+    assert here not in processes(workers=2)
+    alone = experiment(workers=1)
+    identical(experiment(workers=2), alone)
+    identical(experiment(), alone)
 
-def test_workers_import_a_module_that_cannot_be_sent_if_it_is_unchanged(mymodule, caplog):
-    module = mymodule("(REWARD if self.index == 4 else 0) + LOCK.locked()")
-    for module.REWARD, here in ((1, False), (5, True)):
-        values = learned_from(module, workers=2, recorders=Where, out=f"out{here}")
-        assert values["value"].tolist() == [0, 0, 0, 0, module.REWARD, 0]
-        assert (os.getpid() in set(rlsim.load(f"out{here}").metrics["process"])) == here
-        assert ("playing in this process" in caplog.text) == here
+    class Dies(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            self.values[:] = 5 if os.getpid() == here or run.index < 3 else os._exit(1)
 
-
-def test_a_worker_that_dies_gives_way_to_this_process(mymodule, hurried):
-    module = mymodule(f"5 if os.getpid() == {os.getpid()} or self.index < 3 else os._exit(1)")
+    module.Mine = Dies
     assert learned_from(module)["value"].tolist() == [5] * 6
+
+
+@pytest.mark.parametrize(
+    ("paid", "reason", "expected"),
+    [
+        ("REWARD + LOCK.locked()", "cannot pickle", 5),
+        ("cached()", "what cached has cached cannot be copied", 1),
+        ("jitted()", "jitted may have been compiled from older values", 1),
+    ],
+)
+def test_what_cannot_be_copied_is_played_here(mymodule, caplog, paid, reason, expected):
+    module = mymodule(f"{paid} if self.index == 4 else 0")
+    learned_from(module, workers=1)
+    module.REWARD = 5
+    assert learned_from(module, workers=2)["value"].tolist() == [0, 0, 0, 0, expected, 0]
+    assert "playing in this process" in caplog.text
+    assert reason in caplog.text
 
 
 @pytest.mark.parametrize("given", [None, 2])
@@ -205,28 +214,24 @@ def saved_runs(folder):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
-@pytest.mark.parametrize(("stop", "n_workers"), [("SIGKILL", 2), ("SIGINT", 2), ("SIGINT", 1)])
+@pytest.mark.parametrize(("stop", "n_workers"), [("SIGKILL", 1), ("SIGINT", 2)])
 def test_a_stopped_experiment_resumes_to_the_same_bits(stop, n_workers):
     Path("script.py").write_text(SCRIPT)
     Path("stall").touch()
     process = psutil.Popen(
-        [sys.executable, "script.py", str(n_workers), "stopped"],
+        [sys.executable, "script.py", str(n_workers)],
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         wait_for(lambda: len(saved_runs("stopped")) == 3)
         process.send_signal(getattr(signal, stop))
-        children = process.children(recursive=True) if stop == "SIGKILL" else []
         process.wait(60)
-        for child in children:
-            child.kill()
     finally:
         Path("stall").unlink()
     assert saved_runs("stopped") == [0, 1, 2]
-    for out in ("stopped", "whole"):
-        subprocess.run([sys.executable, "script.py", "1", out], check=True)
-    identical(rlsim.load("stopped"), rlsim.load("whole"))
+    play = runpy.run_path("script.py")["play"]
+    identical(play(1, "stopped"), play(1, "whole"))
 
 
 @pytest.fixture(scope="module")
@@ -252,21 +257,45 @@ class TestCluster:
     def test_it_changes_no_bit(self, client):
         identical(experiment(workers=client), experiment(workers=1))
 
+    def test_a_workers_exception_says_where(self, client):
+        class Fails(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_run_end(self, run):
+                return 1 / (run.index - 2) and None
+
+        with pytest.raises(ZeroDivisionError, match="in the plugin Fails, run 2"):
+            rlsim.run("gridworld", Fails, episodes=1, runs=4, workers=client)
+
     def test_the_command_line(self, client, cli):
         cli("run", "mc-vs-td", "--runs", 4, "--scheduler", client.scheduler.address, "--out", "far")
         cli("run", "mc-vs-td", "--runs", 4, "--out", "near")
         identical(rlsim.load("far"), rlsim.load("near"))
 
-    @pytest.mark.parametrize("paid", READINGS)
-    def test_workers_see_a_module_as_the_script_left_it(self, client, mymodule, paid):
-        module = mymodule(paid)
+    def test_workers_see_a_module_as_the_script_left_it(self, client, mymodule):
+        module = mymodule("REWARD + itself().REWARD - self.lazily")
         for module.REWARD in (5, 7):
             assert learned_from(module, workers=client)["value"].tolist() == [module.REWARD] * 6
 
-    def test_a_change_that_the_trial_does_not_show(self, client, mymodule):
-        module = mymodule("(REWARD if self.index == 4 else 0)")
-        module.REWARD = 5
-        assert learned_from(module, workers=client)["value"].tolist() == [0, 0, 0, 0, 5, 0]
+    @pytest.mark.parametrize("paid", [*READINGS, "cached()", "jitted()"])
+    def test_a_change_that_the_trial_does_not_show(self, client, mymodule, paid):
+        module = mymodule(f"{paid} if self.index == 4 else 0")
+        for module.REWARD in (5, 7):
+            values = learned_from(module, workers=client)["value"]
+            assert values.tolist() == [0, 0, 0, 0, module.REWARD, 0]
+
+    def test_an_attribute_set_on_an_instance_arrives(self, client):
+        class Scaled(MyTD):
+            __slots__ = ()
+            scale = 1
+
+            @rlsim.hookimpl
+            def on_checkpoint(self):
+                return {"used": self.scale}
+
+        learner = Scaled()
+        learner.scale = 5
+        result = rlsim.run("gridworld", learner, episodes=1, runs=3, workers=client)
+        assert result.metrics["used"].tolist() == [5] * 3
 
     def test_a_module_and_its_functions_share_their_globals(self, client, mymodule):
         module = mymodule("setattr(itself(), 'REWARD', self.index) or REWARD")
@@ -280,22 +309,21 @@ class TestCluster:
             assert values["value"].tolist() == [module.REWARD] * 3
             assert values["state"].tolist() == [module.Place.HOME] * 3
 
-    @pytest.mark.parametrize("noise", ["np.random.random()", "np.random.default_rng().random()"])
-    def test_plugins_that_never_repeat_are_shared_out(self, client, mymodule, noise):
-        module = mymodule(f"REWARD + {noise}")
-        module.REWARD = 5
-        values = learned_from(module, workers=client, recorders=module.Clock)["value"]
-        assert values.between(5, 6).all()
-        assert values.nunique() == 6
+    def test_a_refused_trial_leaves_the_scripts_own_seed_alone(self, client, mymodule):
+        np.random.seed(3)  # noqa: NPY002
+        with refused(r"never repeats .*self\.rng"):
+            learned_from(mymodule("np.random.random()"), workers=client)
+        assert np.random.random() == np.random.RandomState(3).random()  # noqa: NPY002
 
     @pytest.mark.parametrize(
         ("paid", "reason"),
         [
             ("float(os.environ.get('PAID', 1))", "a worker gets another 'rmse'"),
             ("float(os.environ['PAID'])", "a worker fails .*KeyError"),
-            ("float(os.environ.get('PAID', 1)) + np.random.default_rng().random()", "other code"),
-            ("5 + SHARED.random()", "share a random generator"),
-            ("CALLS.append(0) or 5 + len(CALLS) / 100", "other state that changes"),
+            ("5 + np.random.default_rng().random()", "never repeats"),
+            ("5 + SHARED.random()", "never repeats"),
+            ("CALLS.append(0) or 5 + len(CALLS) / 100", "never repeats"),
+            ("5 + first(self.index) / 100", "a worker gets another"),
             ("REWARD + LOCK.locked()", "cannot be sent"),
         ],
     )

@@ -1,8 +1,6 @@
 import errno
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -45,13 +43,13 @@ def test_a_saved_result_loads_as_it_was_without_pickles():
     assert rlsim.load("out").experiment["gamma"] == 1
 
 
-def test_only_new_runs_and_two_saved_ones_are_played():
+def test_saved_runs_are_replayed_once_and_the_missing_ones_added():
     play(runs=2)
     more = play(runs=5)
     assert PLAYED == [0, 1, 2, 3, 4]
     identical(more, play(None, 5))
     fewer = play(runs=3)
-    assert PLAYED == [0, 4]
+    assert sorted(PLAYED) == [0, 1, 2, 3, 4]
     identical(fewer, play(None, 3))
     identical(rlsim.load("out"), more)
 
@@ -90,17 +88,16 @@ def test_a_folder_of_other_files_is_left_alone():
     assert list(Path("out").iterdir()) == [Path("out/thesis.tex")]
 
 
-def test_two_processes_cannot_write_one_folder():
+def test_a_folder_is_locked_while_it_is_written():
     class Intrudes(MyTD):
         @rlsim.hookimpl
         def on_run_end(self):
-            code = "import rlsim; rlsim.run('gridworld', 'mc', episodes=1, out='out')"
-            PLAYED.append(
-                subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-            )
+            with refused("another process is writing to out"):
+                rlsim.run("gridworld", "mc", episodes=1, out="out")
+            PLAYED.append("refused")
 
     play(runs=1, learners=Intrudes)
-    assert "another process is writing to out" in PLAYED[-1]
+    assert "refused" in PLAYED
 
 
 def test_a_full_disk_loses_nothing_that_was_saved(monkeypatch):
