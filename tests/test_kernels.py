@@ -3,6 +3,7 @@ import importlib
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numba
@@ -48,8 +49,14 @@ READS = {
 }
 
 
+@pytest.fixture(scope="module")
+def warm():
+    """Loads the built-in kernels before the cache is pointed at an empty folder."""
+    in_an_experiment(types.SimpleNamespace(read=lambda: 0))
+
+
 @pytest.fixture
-def fresh(tmp_path, monkeypatch):
+def fresh(warm, tmp_path, monkeypatch):
     """Imports a module of kernels anew, as another process would."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)

@@ -124,13 +124,11 @@ def _blame(experiment: Experiment, job: Job, found: set[Difference], fault: str)
     else:
         shown = list(found)
         suspects = [*(place for place in plugins if "recorder" in place), *_learners(shown), source]
-    own = [
-        place for place in suspects if not own_code.is_built_in(plugins[place].plugin.__module__)
-    ]
-    problem = experiment.plans[job[0]].run.problem
-    if not (source in own or problem.data or problem.releases_gil):
-        own.append(source)  # it draws from code that it was given
-    names = " or ".join(_title(experiment, place) for place in (own or suspects)[:3])
+    own = [p for p in suspects if not own_code.is_built_in(plugins[p].plugin.__module__)]
+    if source not in own and not experiment.plans[job[0]].run.problem.data:
+        own.append(source)  # it may draw from code that it was given
+    suspects = own or [place for place in suspects if place != source] or suspects
+    names = " or ".join(_title(experiment, place) for place in suspects[:3])
     table, column = min(each[:2] for each in shown)
     return f"{names} {fault} (see {column!r} in the {table} of run {job[1]})"
 

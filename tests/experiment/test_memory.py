@@ -1,6 +1,6 @@
-import subprocess
 import sys
 
+import psutil
 import pytest
 
 import rlsim
@@ -37,14 +37,12 @@ def test_a_cgroups_limit_counts_and_its_file_cache_does_not(files, tmp_path, mon
     assert len(rlsim.run("random-walk", "td0", episodes=1000, runs=50, every=1000).metrics) == 50
 
 
-def test_ulimit_counts():
-    code = """
-import psutil, resource
-from rlsim.experiment import memory
-for kind, taken in ((resource.RLIMIT_DATA, "data"), (resource.RLIMIT_AS, "vms")):
-    room = 10**8 if taken == "data" else 10**7
-    limit = getattr(psutil.Process().memory_info(), taken) + room
-    resource.setrlimit(kind, (limit, resource.getrlimit(kind)[1]))
-    assert 0.5 * room < memory.available() <= 1.1 * room
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)
+@pytest.mark.parametrize(("name", "taken"), [("RLIMIT_DATA", "data"), ("RLIMIT_AS", "vms")])
+def test_ulimit_counts(name, taken):
+    process, kind, room = psutil.Process(), getattr(psutil, name), 2 * 10**8
+    limits = process.rlimit(kind)
+    process.rlimit(kind, (getattr(process.memory_info(), taken) + room, limits[1]))
+    try:
+        assert 0.5 * room < memory.available() <= 1.1 * room
+    finally:
+        process.rlimit(kind, limits)
