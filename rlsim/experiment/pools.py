@@ -164,7 +164,7 @@ def _executor(size: int) -> Iterator[Any]:
     """The processes are kept for the next experiment, if it would start them in the same way."""
     kept = multiprocessing.parent_process() is None  # or they would hold up this one's exit
     start = loky.get_reusable_executor if kept else loky.ProcessPoolExecutor
-    setting = [*sys.path], {**os.environ}, Path.cwd()
+    setting = [*sys.path], [*sys.argv], {**os.environ}, Path.cwd()
     executor = start(size, timeout=_IDLE_SECONDS, initializer=_start_process, initargs=(setting,))
     try:
         yield executor

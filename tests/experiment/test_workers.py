@@ -36,7 +36,7 @@ if __name__ == "__main__":
 """
 
 MODULE = """
-import enum, functools, os, threading, time
+import enum, functools, os, sys, threading, time
 import numba, numpy as np, rlsim
 
 REWARD = 1
@@ -150,14 +150,15 @@ def learned_from(module, **keywords):
 def test_local_processes(mymodule, hurried, monkeypatch):
     """One test, since each would have to start its own processes."""
     here = os.getpid()
-    module = mymodule("REWARD + float(os.environ['MORE']) + np.loadtxt('most')")
+    module = mymodule("REWARD + float(os.environ['MORE']) + np.loadtxt(sys.argv[-1])")
     module.REWARD = 5
     Path("mymodule.py").write_text("edited since, and no longer Python")
     for number in (1, 2):
         Path(str(number)).mkdir()
         monkeypatch.chdir(str(number))
         monkeypatch.setenv("MORE", str(10 * number))
-        Path("most").write_text(str(100 * number))
+        monkeypatch.setattr(sys, "argv", ["script", f"most{number}"])
+        Path(f"most{number}").write_text(str(100 * number))
         values = learned_from(module, recorders=module.Clock, out="out")
         assert values["value"].tolist() == [5 + 110 * number] * 6
         assert rlsim.load("out").metrics["process"].nunique() > 1
