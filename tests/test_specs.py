@@ -193,3 +193,20 @@ def test_the_levels_of_a_series_are_read_by_their_names():
     source = rlsim.source("blackjack", start=hand, time_limit=1)
     values = rlsim.run(source, rlsim.learner("td0", alpha=0, initial=hand), episodes=3).values
     assert values.query("visits > 0 or value > 0")["state"].tolist() == [(13, 5, False)]
+
+
+def test_instances_that_differ_in_an_attribute_do_not_share_a_twin():
+    class Constant(rlsim.Learner):
+        level = 1.0
+
+    class ConstantTwin(rlsim.Twin):
+        twin_of = Constant
+
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.values[:] = self.learner.level
+
+    raised = Constant()
+    raised.level = 5.0
+    walk = rlsim.source("random-walk", states=1)
+    assert table(walk, [Constant(), raised], episodes=1).tolist() == [1, 5]

@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from rlsim import registry
+from rlsim import kernels, registry
 from rlsim.errors import InputError, unknown
+from rlsim.experiment import own_code
 from rlsim.plugin import Plugin
 from rlsim.specs import Spec, as_specs
 from rlsim.testing import converging, hygiene, learning, sourcing, twins
@@ -81,6 +82,7 @@ class Case:
 
 def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
     """The checks of a name, class, instance or sweep. `waive` adds to the class's `waivers`."""
+    kernels.refresh(is_fixed=own_code.is_built_in)
     if isinstance(plugin, str | type):
         plugin = {"name": plugin, **registry.find(plugin, Plugin).example}
     made: list[Case] = []

@@ -179,8 +179,8 @@ def _accept(spec: Spec[Learner], run: Run) -> None:
 def _but_alpha(spec: Spec[Learner]) -> object:
     """Equal for the settings that one twin can take together."""
     others = [
-        repr(value) if isinstance(value, (str, int, float, type(None))) else _identity(value)
-        for name, value in spec.parameters.items()
+        (name, repr(value) if isinstance(value, str | int | float | None) else _identity(value))
+        for name, value in (spec.parameters | spec.attributes).items()
         if name != "alpha"
     ]
     return spec.plugin, spec.parameters.get("alpha") is None, "initial" in spec.given, *others
