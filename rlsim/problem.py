@@ -139,7 +139,7 @@ class Problem:
     resampled: bool = False
     """Each run is a bootstrap sample of the recorded data, not a replay of it."""
     unsupported: Mask | None = None
-    """The states whose values lean on actions that the recorded data lacks. They get no value."""
+    """The states whose values lean on steps that the recorded data lacks. They get no value."""
     unsupported_actions: Mask | None = None
     """The same for action values, shaped [state, action]."""
     data: tuple[Any, ...] = ()

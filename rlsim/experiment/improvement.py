@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+import attrs
 import numpy as np
 
 from rlsim.arrays import Floats
@@ -23,6 +24,16 @@ class Iterate(NamedTuple):
     policy: Floats
     values: Values
     """The policy's values, as the evaluation step found them."""
+
+
+@attrs.define(slots=False, kw_only=True)
+class _Drawn(ModelSource):
+    """A source's model, from which steps are drawn far faster than an environment takes them."""
+
+    source: ModelSource
+
+    def build(self) -> Model:
+        return self.source.model
 
 
 def policy_iteration(
@@ -61,7 +72,8 @@ def policy_iteration(
     start = found.policy(None, discount) if first is None else first
     budget = {"episodes": episodes, "steps": steps, "every": episodes or steps}
     keywords = budget | {"gamma": discount, "predict": predict}
-    return _learned(found, specs[0], start, seeds, explore, keywords)
+    drawn = _Drawn(source=found, start=found.start, time_limit=found.episode_limit)
+    return _learned(drawn, specs[0], start, seeds, explore, keywords)
 
 
 def _learned(

@@ -75,6 +75,16 @@ class Recording:
         return attrs.evolve(ordered, groups=groups, ranks=np.arange(len(groups)))
 
     @property
+    def has_dead_ends(self) -> bool:
+        """Whether some state goes on unseen, and no other step shows where it can go."""
+        state, after = self.columns["state"], self.columns["next_state"]
+        if after.min() >= 0:
+            return False
+        return not np.isin(
+            state[after < 0], state[(after >= 0) & ~self.columns["terminated"]]
+        ).all()
+
+    @property
     def off_policy(self) -> bool:
         return "rho" in self.columns and bool((self.columns["rho"] != 1).any())
 
@@ -108,12 +118,19 @@ class Recording:
         """A learner needs every `next_state`, so a missing one is borrowed from a like step.
 
         Dropping those steps would keep only the last steps that terminate. One with no like
-        step is dropped all the same, and names the state at the cut.
+        step stays where it is.
         """
-        columns, after = self.columns, self.columns["next_state"].copy()
-        action = columns.get("action", np.zeros(1, int))
-        kind = columns["state"] * (action.max() + 1) + action
-        lenders = np.flatnonzero((after >= 0) & ~columns["terminated"])
+        state, after = self.columns["state"], self.columns["next_state"]
+        action = self.columns.get("action", np.zeros(1, int))
+        for kind in (state * (action.max() + 1) + action, state):
+            after = np.where(after < 0, self._borrowed(kind), after) if after.min() < 0 else after
+        mended = self.columns | {"next_state": np.where(after < 0, state, after)}
+        return attrs.evolve(self, columns=mended)
+
+    def _borrowed(self, kind: Ints) -> Ints:
+        """Each missing `next_state`, spread evenly over those of the steps of the same kind."""
+        after = self.columns["next_state"].copy()
+        lenders = np.flatnonzero((after >= 0) & ~self.columns["terminated"])
         lenders = lenders[np.lexsort((after[lenders], kind[lenders]))]
         mass = np.append(0.0, (self.rho[lenders] + 1e-6).cumsum())
         last = self.bounds[1:] - 1
@@ -123,19 +140,7 @@ class Recording:
         spread = (0.5 + _GOLDEN * np.arange(len(lacking))) % 1
         drawn = mass.searchsorted(mass[begin] + spread * (mass[end] - mass[begin]), "right") - 1
         after[lacking[begin < end]] = after[lenders[np.minimum(drawn, end - 1)[begin < end]]]
-
-        kept = after >= 0
-        if not kept.any():
-            raise InputError("no step says where it led, so there is nothing to replay")
-        truncated = columns["truncated"] | (np.append(~kept[1:], False) & ~columns["terminated"])
-        mended = columns | {"next_state": after, "truncated": truncated}
-        left = kept[self.bounds[:-1]]
-        return attrs.evolve(
-            self,
-            columns={name: column[kept] for name, column in mended.items()},
-            groups=self.groups[left],
-            ranks=self.ranks[left],
-        )
+        return after
 
     def _replayed(self, rng: np.random.Generator) -> Iterator[Transitions]:
         for begin in range(0, self.bounds[-1], _BATCH):

@@ -27,13 +27,15 @@ class RecordedSource(Source):
         policy, behaviour, actions = recording.policy, recording.behaviour, recording.actions
         if not (policy is None or behaviour is None or actions is None):
             refuse_uncovered(policy, behaviour, problem.reachable, recording.states, actions)
-        return _with_gaps(problem, recording) if "rho" in recording.columns else problem
+        has_gaps = "rho" in recording.columns or recording.has_dead_ends
+        return _with_gaps(problem, recording) if has_gaps else problem
 
 
 def _with_gaps(problem: Problem, recording: Recording) -> Problem:
-    """The problem, knowing which values lean on actions that were never logged."""
+    """The problem, knowing which values lean on actions or destinations that were never logged."""
     evidence, n_states = Evidence(recording, problem.gamma), len(recording.states)
-    unseen = evidence.support("steps").shares[Cause.UNLOGGED]
+    shares = evidence.support("steps").shares
+    unseen = shares[Cause.UNLOGGED] + shares[Cause.DEAD_END]
     by_action = None
     if recording.actions is not None:
         columns, shape = recording.columns, (n_states, len(recording.actions))

@@ -23,6 +23,7 @@ _LEAST_EVEN = 0.5
 
 class Cause(enum.Enum):
     UNLEFT = "no value: the log does not show what follows it, or a state that it leads to"
+    DEAD_END = "no value: here or later, no step that went on says where to; give next_state"
     ENDLESS = "no value: from here rewards were never seen to stop; use a gamma below 1"
     UNLOGGED = "no value: here or later, the policy takes actions that the log lacks"
     UNEVEN = "no value: too few episodes followed the policy to their end; see batch-td"
@@ -41,8 +42,10 @@ class Support:
         if recording.unlogged is not None:
             unlogged[: t.n_states] = np.maximum(unlogged[: t.n_states], recording.unlogged)
         unleft = np.bincount(t.node, minlength=t.n_nodes) == 0
+        is_state = 1.0 * (np.arange(t.n_nodes) < t.n_states)
         gaps = {
-            Cause.UNLEFT: unleft * 1.0,
+            Cause.UNLEFT: unleft * is_state,
+            Cause.DEAD_END: unleft * (1 - is_state),
             Cause.UNLOGGED: np.where(equations.empty, 1.0, unlogged) * ~unleft,
             Cause.ENDLESS: equations.endless * 1.0,
         }
@@ -50,15 +53,19 @@ class Support:
 
     def of_returns(self, equations: Equations) -> "Support":
         """The support of whole returns, where this is that of the same log's single steps."""
-        t, unleft = equations.targets, self.gaps[Cause.UNLEFT]
+        t, unleft, dead = equations.targets, self.gaps[Cause.UNLEFT], self.gaps[Cause.DEAD_END]
         # Returns that go round unpaid are no end, if single steps show a way out.
         circular = self.equations.solved & ~(equations.solved | equations.empty | equations.endless)
-        gaps = {Cause.UNLEFT: unleft + circular, Cause.ENDLESS: equations.endless.astype(float)}
+        gaps = {
+            Cause.UNLEFT: unleft + circular,
+            Cause.DEAD_END: dead,
+            Cause.ENDLESS: equations.endless.astype(float),
+        }
         if (t.weight != 1).any() or self.gaps[Cause.UNLOGGED].any():
             evenness = _evenness(equations)
             uneven = (evenness < _LEAST_EVEN * _evenness(self.equations)) | equations.empty
             gaps[Cause.UNLOGGED] = self.shares[Cause.UNLOGGED]
-            unexplained = (unleft == 0) & (gaps[Cause.UNLOGGED] <= MOST_UNSEEN)
+            unexplained = (unleft + dead == 0) & (gaps[Cause.UNLOGGED] <= MOST_UNSEEN)
             gaps[Cause.UNEVEN] = np.where(uneven, 1.0, _missing_weight(equations)) * unexplained
         return Support(equations, gaps)
 

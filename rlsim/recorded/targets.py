@@ -42,6 +42,7 @@ class Targets:
         state, after, going_on = columns["state"], columns["next_state"], ~columns["terminated"]
         episode = np.arange(len(recording.groups)).repeat(np.diff(recording.bounds))
         rho = recording.rho
+        after = after if n_states > 1 else state  # a lone state has nowhere else to go
         has_sequel = np.bincount(state[after < 0], minlength=n_states) > 0
         sequel = n_states + has_sequel.cumsum() - 1
         like = np.flatnonzero(has_sequel[state] & going_on & (after >= 0))

@@ -105,7 +105,7 @@ def _scorable(parts: list[_Fold]) -> tuple[Form, Mask]:
             return form, scorable
     raise InputError(
         "the held-out episodes do not show what most states are worth, because they are cut "
-        "or stray from the policy; use fewer folds or a lower gamma"
+        "or stray from the policy; use fewer folds, coarser states or a lower gamma"
     )
 
 

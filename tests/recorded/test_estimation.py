@@ -92,6 +92,25 @@ def test_what_the_log_does_not_show_is_blank(episodes, values, reason):
     assert all(reason in note for note in table["note"][table["value"].isna()])
 
 
+def test_steps_that_never_say_where_they_went():
+    data = pd.DataFrame({"episode": range(1000), "state": "a", "reward": 1})
+    data["terminated"] = data["episode"] % 10 == 0
+    lone = rlsim.source("log", data=data)
+    close(by_learner(lone), [[10], [10]])
+    close(rlsim.run(lone, "batch-td").values["value"], [10])
+    data.loc[1000] = 1000, "b", 5, True
+    log = rlsim.source("log", data=data.assign(reward=np.where(data["terminated"], 10, 1)))
+    for gamma, value in ((1, np.nan), (0, 1.9)):
+        close(by_learner(log, gamma=gamma), [[value, 10]] * 2)
+        close(rlsim.run(log, "batch-td", gamma=gamma).values["value"], [value, 10])
+    assert "give next_state" in rlsim.estimate(log)["note"][0]
+
+
+def test_an_action_that_is_nowhere_in_the_log_has_no_value():
+    log = acted([(0, "s", "a", 1), (1, "t", "a", 2)])
+    close(by_learner(log, policy={"s": "b", "t": {"a": 1, "b": 0}}), [[np.nan, 2]] * 2)
+
+
 def test_returns_that_only_go_round_are_not_taken_for_an_end():
     close(by_learner(log_of("A 0 B 0 A", "B 1 end")), [[np.nan, np.nan], [1, 1]])
 

@@ -1,10 +1,13 @@
 """Importance ratios, for evaluating a policy other than the one that was logged."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import attrs
 import numpy as np
 
 import rlsim
-from rlsim import Floats, Ints, Mask
+from rlsim import Array, Floats, Ints, Mask
 from rlsim_plugins.sources.log.episodes import Logged
 
 _ROUNDING = 0.011
@@ -20,6 +23,8 @@ def under_policy(logged: Logged, task: rlsim.Task) -> rlsim.Recording:
         if task.policy is not None:
             raise rlsim.InputError("to evaluate another policy, the log needs an action column")
         return recording
+    actions = _with_unlogged(actions, task.policy, task.behaviour)
+    recording = attrs.evolve(recording, actions=actions)
     shape = len(states), len(actions)
     pair = columns["state"] * len(actions) + columns["action"]
     if task.policy is None:
@@ -57,6 +62,20 @@ def under_policy(logged: Logged, task: rlsim.Task) -> rlsim.Recording:
         behaviour=behaviour,
         unlogged=(policy * absent).sum(axis=1),
     )
+
+
+def _with_unlogged(actions: Array, *policies: Any) -> Array:
+    """The logged actions, and then any others that a policy given as a mapping names."""
+    known = rlsim.States(actions)
+    named = [
+        action
+        for policy in policies
+        if isinstance(policy, Mapping)
+        for choice in policy.values()
+        for action in (choice if isinstance(choice, Mapping) else [choice])
+        if isinstance(action, str | int) and action not in known and str(action) not in known
+    ]
+    return rlsim.States([*actions.tolist(), *dict.fromkeys(named)]).labels if named else actions
 
 
 def _by_pair(chances: Floats, pair: Ints, shape: tuple[int, int]) -> tuple[Floats, Mask]:

@@ -20,8 +20,8 @@ def copies(view: Episodes, roles: Roles) -> Ints:
         return np.ones(np.count_nonzero(view.last), np.int64)
     weight = cells.numbers(sheet, position)
     problem = (
-        "{cell} is not a whole number of episodes; weight counts identical episodes, and the "
-        "intervals take each as observed"
+        "{cell} is not a whole number of episodes; multiply shares by the number of episodes "
+        "that were observed and round them, since the intervals take each as observed"
     )
     cells.refuse_any(sheet, position, (weight < 0) | (weight % 1 != 0), problem)
     problem = "row {before} of the same episode has another weight"
