@@ -9,11 +9,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
-from tqdm import tqdm
-
 from rlsim import kernels, registry
 from rlsim.experiment import fingerprint, memory, own_code, resuming, workers
 from rlsim.experiment.definition import Experiment
+from rlsim.experiment.progress import progress_bar
 from rlsim.results.folder import Folder, Manifest
 from rlsim.results.parts import Part
 from rlsim.results.result import Result
@@ -111,14 +110,8 @@ def perform(
     parts: list[Part] = [] if folder is None else folder.parts
     saved = {job for part in parts for job in part.jobs}
     jobs = [(s, r) for s in range(n_sources) for r in range(n_runs) if (s, r) not in saved]
-    with tqdm(
-        total=n_sources * n_runs,
-        initial=n_sources * n_runs - len(jobs),
-        disable=None if progress is None else not progress,
-        delay=0 if progress else 2,
-        mininterval=0.1 if sys.stderr.isatty() else 10,
-        bar_format="{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]",
-    ) as bar:
+    total = n_sources * n_runs
+    with progress_bar(total, "runs", progress, total - len(jobs)) as bar:
         first = bar.n
         workers.Crew(
             experiment,

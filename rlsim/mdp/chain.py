@@ -52,7 +52,7 @@ class MarkovChain:
         paying = self.expected(self.model.reward != 0) > 0
         if (paying | self.model.terminal).all():
             return np.zeros(len(paying), bool)
-        return (self.classes >= 0) & ~np.isin(self.classes, self.classes[paying])
+        return (self.classes >= 0) & ~graphs.paying_for_ever(self.classes, paying)
 
     @property
     def endless(self) -> Mask:

@@ -26,6 +26,12 @@ def closed_classes(moves: Matrix, exits: Mask) -> Ints:
     return np.where(is_open[component], -1, component)
 
 
+def paying_for_ever(classes: Ints, paying: Mask) -> Mask:
+    """The states of the closed classes in which some state pays. The other classes are ends."""
+    endless: Mask = (classes >= 0) & np.isin(classes, classes[paying])
+    return endless
+
+
 def reachable(moves: Matrix, origins: Mask) -> Mask:
     """The states that can be reached from any of `origins`, these included."""
     if origins.all() or not origins.any():

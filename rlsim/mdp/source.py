@@ -115,7 +115,7 @@ class ModelSource(Source):
             continuing=self.episode_limit is None and acting.may_never_end(visited),
             episode_length=None
             if self.episode_limit
-            else functools.partial(_episode_length, model, acting.policy, start),
+            else _EpisodeLength(model, acting.policy, start),
             time_limit=self.episode_limit,
             data=attrs.astuple(
                 model, recurse=False, filter=attrs.filters.exclude("starts_anywhere")
@@ -128,8 +128,20 @@ class ModelSource(Source):
         return model if self.start is None else _with_start(model, self.start)
 
 
-def _episode_length(model: Model, policy: Floats, start: Floats) -> float:
-    return MarkovChain(model, policy).episode_length(start)
+@attrs.frozen(slots=False, eq=False)
+class _EpisodeLength:
+    """Solved when first asked for, since every learner of every run may ask."""
+
+    model: Model
+    policy: Floats
+    start: Floats
+
+    @functools.cached_property
+    def _steps(self) -> float:
+        return MarkovChain(self.model, self.policy).episode_length(self.start)
+
+    def __call__(self) -> float:
+        return self._steps
 
 
 def _with_start(model: Model, given: Any) -> Model:

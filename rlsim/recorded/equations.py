@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from rlsim.arrays import Floats, Mask, sums
-from rlsim.mdp.graphs import Matrix, closed_classes, graph
+from rlsim.mdp.graphs import Matrix, closed_classes, graph, paying_for_ever
 from rlsim.mdp.linear import fixed_point
 from rlsim.recorded.targets import Targets
 
@@ -24,7 +24,7 @@ class Equations:
         links = sparse.csr_array((onward, (t.node, t.after)), shape=(t.n_nodes, t.n_nodes))
         classes = closed_classes(links, self.empty | (self.total(t.weight - onward) > 0))
         paying = self.total(t.weight * (t.reward != 0)) > 0
-        self.endless: Mask = (classes >= 0) & np.isin(classes, classes[paying])
+        self.endless = paying_for_ever(classes, paying)
         """The nodes of sets that pay, and were never seen to be left. The rest are worth 0."""
         self.solved: Mask = (classes < 0) & ~self.empty
 

@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from rlsim.arrays import Array, Floats
+from rlsim.experiment.progress import progress_bar
 from rlsim.recorded import resampling
 from rlsim.recorded.evidence import Form
 from rlsim.recorded.quantiles import Lowest, block_sizes
@@ -71,12 +72,8 @@ class Intervals:
         biased = replayed | self.study.evidence.recording.off_policy
         needed: list[Form] = ["steps"] if biased.any() else []
         needed += filter(None, forms)
-        with tqdm(
-            total=self.count * (len(set(needed)) + (None in forms)),
-            disable=None if self.progress is None else not self.progress,
-            delay=0 if self.progress else 2,
-            bar_format="{l_bar}{bar}| {n}/{total} resamples [{elapsed}<{remaining}]",
-        ) as bar:
+        total = self.count * (len(set(needed)) + (None in forms))
+        with progress_bar(total, "resamples", self.progress) as bar:
             by_form = {form: self._of_equations(form, bar) for form in dict.fromkeys(needed)}
             found = np.stack([by_form[form or "steps"] for form in forms], axis=1)
             if replayed.any():

@@ -301,3 +301,13 @@ def test_mc_does_not_try_to_hold_an_episode_that_outlasts_memory():
     slow = rlsim.source("model", transitions=[[1, 1e-19], [0, 1]], rewards=[1, 0], terminal=[1])
     with refused("lower gamma"):
         rlsim.run(slow, "mc", steps=10**10)
+
+
+def test_the_length_of_episodes_is_solved_once(monkeypatch):
+    solved, usual = [], rlsim.MarkovChain.episode_length
+    monkeypatch.setattr(
+        rlsim.MarkovChain, "episode_length", lambda *given: solved.append(1) or usual(*given)
+    )
+    problem = rlsim.source("random-walk", states=5).problem(rlsim.Task(gamma=1))
+    close([problem.episode_length(), problem.episode_length()], [3 * 3] * 2)
+    assert len(solved) == 1

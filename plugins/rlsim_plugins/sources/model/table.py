@@ -7,11 +7,10 @@ import pandas as pd
 
 import rlsim
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.sheet import Sheet
+from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
 from rlsim_plugins.sources.model.terminal import never_paid, terminal_states
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward", "terminated")
-_FIRST_ROWS = 1000
 
 
 def from_table(sheet: Sheet, named_terminal: Any, ignore: Any) -> rlsim.Model:
@@ -61,7 +60,7 @@ def _refuse_meaningful(sheet: Sheet, used: list[int], ends: rlsim.Mask | None) -
     `ends` marks the rows that end anyway, unless a `terminated` column settles which do.
     """
     others = [at for at, name in enumerate(sheet.names) if name and at not in used]
-    for limit in (_FIRST_ROWS, None):  # so that most columns are never read in full
+    for limit in (SCREENED_ROWS, None):  # so that most columns are never read in full
         found = sheet.peek(others, limit) if others else pd.DataFrame()
         shapes = {at: _shape(found[at]) for at in others}
         others = [at for at, shape in shapes.items() if shape is not None]
