@@ -6,11 +6,11 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from rlsim.arrays import Array, Floats, Ints, Mask
-from rlsim.problem import Problem
-from rlsim.states import States
+from rlsim.core.arrays import Array, Floats, Ints, Mask
+from rlsim.core.problem import Problem
+from rlsim.core.states import States
+from rlsim.core.transitions import Column, Transition, Transitions
 from rlsim.streams.budget import Budget
-from rlsim.transitions import Column, Transition, Transitions
 
 
 @attrs.frozen

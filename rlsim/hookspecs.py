@@ -9,8 +9,8 @@ from typing import Any
 
 import pluggy
 
+from rlsim.core.transitions import Transition, Transitions
 from rlsim.events import Checkpoint, Episode, Run
-from rlsim.transitions import Transition, Transitions
 
 hookspec = pluggy.HookspecMarker("rlsim")
 hookimpl = pluggy.HookimplMarker("rlsim")

@@ -6,17 +6,17 @@ from collections.abc import Callable, Collection, Sequence
 import attrs
 import numpy as np
 
-from rlsim.arrays import Table
+from rlsim.core.arrays import Table
+from rlsim.core.transitions import Transitions
+from rlsim.engine.audience import Audience
+from rlsim.engine.ledger import Ledger
+from rlsim.engine.team import Lineup, Team
 from rlsim.events import Run
 from rlsim.plugin import Recorder
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.streams.cursor import Cursor
 from rlsim.streams.labelled import discover
 from rlsim.streams.view import View
-from rlsim.transitions import Transitions
-from rlsim.wiring.audience import Audience
-from rlsim.wiring.ledger import Ledger
-from rlsim.wiring.team import Lineup, Team
 
 
 @attrs.frozen(eq=False)

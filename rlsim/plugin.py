@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.arrays import Floats, Mask
+from rlsim.core.arrays import Floats, Mask
+from rlsim.core.problem import Problem, Task
 from rlsim.events import Run
-from rlsim.problem import Problem, Task
 
 
 @attrs.define(slots=False, kw_only=True)

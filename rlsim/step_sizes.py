@@ -8,7 +8,7 @@ import numpy as np
 from attrs import validators
 from numba.extending import register_jitable
 
-from rlsim.arrays import Floats
+from rlsim.core.arrays import Floats
 from rlsim.plugin import Learner
 
 _DECAY, _COUNT, _HORIZON, _UNIT = range(4)

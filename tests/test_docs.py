@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rlsim import registry
+from rlsim.specs import registry
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

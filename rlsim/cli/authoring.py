@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from rlsim.cli import flags
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yellow"}
@@ -21,7 +21,7 @@ _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yell
 @click.argument("name")
 def new(kind: str, name: str) -> None:
     """Start an installable plugin package in the folder NAME."""
-    from rlsim import registry
+    from rlsim.specs import registry
 
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
         raise InputError(f"{name!r} cannot name a plugin; use lower-case words, as in my-td")

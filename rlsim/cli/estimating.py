@@ -74,7 +74,8 @@ def estimate(
     import rlsim
     from rlsim.cli.products import new_path
     from rlsim.cli.reporting import print_table
-    from rlsim.results import export, files
+    from rlsim.results import export
+    from rlsim.storage import files
 
     if out:
         export.suffix_of(out.suffix.lstrip("."))

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Sequence
 from typing import Any
 
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
 
 _LABELS = ("terminal", "start", "states", "actions", "ignore")
 """The parameters of the source `model` that hold labels."""

@@ -14,9 +14,9 @@ _KINDS = ["learner", "recorder", "source", "experiment"]
 @click.argument("kind", type=click.Choice([f"{kind}s" for kind in _KINDS]), required=False)
 def list_plugins(kind: str | None) -> None:
     """Show the installed learners, recorders, sources and experiments."""
-    from rlsim import registry
-    from rlsim.errors import InputError
+    from rlsim.core.errors import InputError
     from rlsim.experiment import files
+    from rlsim.specs import registry
 
     entries = collections.defaultdict(list)
     for entry in sorted(registry.entry_points(), key=lambda entry: entry.name):
@@ -55,7 +55,7 @@ def _parameters(plugin: Any) -> list[str]:
 def _title(path: Path) -> str:
     import ast
 
-    from rlsim.errors import InputError
+    from rlsim.core.errors import InputError
     from rlsim.experiment import files
 
     if path.suffix == ".py":

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from rlsim.cli import authoring, estimating, listing, running, saved, solving
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
 
 
 class _Commands(click.Group):

@@ -10,12 +10,12 @@ import click
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rlsim import parameters
 from rlsim.cli.products import Products
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
 from rlsim.results import typeset
 from rlsim.results.plot_options import MetricsPlot
 from rlsim.results.result import Result
+from rlsim.specs import parameters
 
 _LONGEST_TABLE = 20
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from rlsim.cli import flags
-from rlsim.errors import InputError, require
+from rlsim.core.errors import InputError, require
 
 
 @click.command()

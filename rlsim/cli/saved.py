@@ -55,9 +55,9 @@ def plot(
 ) -> None:
     """Draw a saved experiment: its own figures, or the one described."""
     from rlsim.cli import products, reporting
-    from rlsim.results import files
-    from rlsim.results.folder import Manifest
     from rlsim.results.result import load
+    from rlsim.storage import files
+    from rlsim.storage.folder import Manifest
 
     result, saved = load(folder), Manifest.read(folder).report or {}
     asked = {key: value for key, value in options.items() if value}

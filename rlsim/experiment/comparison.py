@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rlsim.arrays import Array, Mask
+from rlsim.core.arrays import Array, Mask
 from rlsim.experiment.definition import Experiment
-from rlsim.results.parts import Job, Part, rows
+from rlsim.storage.parts import Job, Part, rows
 
 ROUNDING = 1e-12
 """How far reordered arithmetic, or another processor, may move a number, relative to its size."""

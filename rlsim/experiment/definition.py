@@ -7,20 +7,20 @@ from typing import Any, Literal, Self
 import attrs
 from attrs import validators
 
-from rlsim import parameters
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem, Task, checked_gamma
+from rlsim.engine import hooks
+from rlsim.engine.ledger import METRIC_COLUMNS, VALUE_COLUMNS
+from rlsim.engine.team import Lineup
 from rlsim.events import Run
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, Recorder, Source
-from rlsim.problem import Problem, Task, checked_gamma
 from rlsim.results import problems
-from rlsim.results.layout import Layout, unique_labels
-from rlsim.specs import Spec, as_specs, describe, label_for, short_text
+from rlsim.specs import parameters
+from rlsim.specs.spec import Spec, as_specs, describe, label_for, short_text
+from rlsim.storage.layout import Layout, unique_labels
 from rlsim.streams.budget import Budget
 from rlsim.streams.pairs import over_pairs
-from rlsim.wiring import hooks
-from rlsim.wiring.ledger import METRIC_COLUMNS, VALUE_COLUMNS
-from rlsim.wiring.team import Lineup
 
 DEFAULT_RECORDER = "rmse"
 

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import attrs
 import cattrs
 
-from rlsim import parameters, registry
-from rlsim.errors import InputError, unknown
+from rlsim.core.errors import InputError, unknown
 from rlsim.experiment.definition import Experiment, Options
 from rlsim.results.plot_options import MetricsPlot, PlotOptions, ValuesPlot
+from rlsim.specs import parameters, registry
 
 PLOT_KINDS: dict[str, type[PlotOptions]] = {"metrics": MetricsPlot, "values": ValuesPlot}
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rlsim import parameters
+from rlsim.compiler.digest import Digest
 from rlsim.experiment.definition import Experiment
-from rlsim.kernels.digest import Digest
 from rlsim.plugin import Plugin
-from rlsim.specs import LARGEST_SPELT_OUT, Spec
+from rlsim.specs import parameters
+from rlsim.specs.spec import LARGEST_SPELT_OUT, Spec
 
 
 def plugins(experiment: Experiment) -> dict[str, Spec[Any]]:

@@ -6,15 +6,15 @@ from typing import Any, Literal, NamedTuple
 import attrs
 import numpy as np
 
-from rlsim.arrays import Floats
-from rlsim.errors import InputError, checked_count
+from rlsim.core.arrays import Floats
+from rlsim.core.errors import InputError, checked_count
 from rlsim.experiment.running import run
 from rlsim.mdp.evaluation import Values, as_series, modelled
 from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.optimal import improvements
 from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Learner
-from rlsim.specs import Spec, as_specs, sweep
+from rlsim.specs.spec import Spec, as_specs, sweep
 
 _EXPLORE_OFF_POLICY, _EXPLORE_ON_POLICY = 0.5, 0.2
 """The default shares. On-policy, exploration is part of what is evaluated, so there is less."""

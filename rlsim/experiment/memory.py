@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 import psutil
 
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
 from rlsim.experiment.definition import Experiment
 
 _TABLE_COPIES = 6

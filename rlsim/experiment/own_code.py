@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterable
 from pathlib import Path
 
-from rlsim import registry
+from rlsim.specs import registry
 
 
 def is_built_in(module: str) -> bool:

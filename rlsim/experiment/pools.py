@@ -17,12 +17,13 @@ from typing import Any, NamedTuple
 
 import loky
 
-from rlsim import loop, registry
+from rlsim import loop
 from rlsim.experiment import comparison, memory, own_code, shipping
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.proof import Unfit
 from rlsim.loop import Plan
-from rlsim.results.parts import Job, Part
+from rlsim.specs import registry
+from rlsim.storage.parts import Job, Part
 
 _IDLE_SECONDS = 60
 

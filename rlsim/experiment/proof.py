@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from rlsim.experiment import comparison
-from rlsim.results.parts import Job, Part
+from rlsim.storage.parts import Job, Part
 
 
 class Unfit(Exception):

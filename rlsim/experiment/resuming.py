@@ -7,15 +7,15 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rlsim import registry
-from rlsim.errors import InputError
+from rlsim.compiler.kernels import working_clock
+from rlsim.core.errors import InputError
 from rlsim.experiment import comparison, fingerprint, own_code
 from rlsim.experiment.comparison import Difference, Judge, Unrepeatable
 from rlsim.experiment.definition import Experiment
-from rlsim.kernels import working_clock
 from rlsim.loop import Plan, play
-from rlsim.results.folder import Manifest, as_saved
-from rlsim.results.parts import Job, Part
+from rlsim.specs import registry
+from rlsim.storage.folder import Manifest, as_saved
+from rlsim.storage.parts import Job, Part
 
 _REPLAY_SECONDS = 10.0
 """Past this, the replay stops once it has covered √n of the n runs, and some sources."""

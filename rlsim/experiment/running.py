@@ -9,13 +9,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
-from rlsim import kernels, registry
+from rlsim.compiler import kernels
 from rlsim.experiment import fingerprint, memory, own_code, resuming, workers
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
-from rlsim.results.folder import Folder, Manifest
-from rlsim.results.parts import Part
 from rlsim.results.result import Result
+from rlsim.specs import registry
+from rlsim.storage.folder import Folder, Manifest
+from rlsim.storage.parts import Part
 
 _RECORDED_PACKAGES = ("rlsim", "numpy", "numba", "scipy", "pandas", "pyarrow", "pluggy", "attrs")
 

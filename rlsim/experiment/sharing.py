@@ -8,7 +8,7 @@ from typing import Any
 
 from rlsim.experiment.pools import Outcome, Pool, Unsent
 from rlsim.experiment.proof import Proof, Unfit
-from rlsim.results.parts import Job, Part
+from rlsim.storage.parts import Job, Part
 
 _TASK_SECONDS = 0.1
 """Short runs travel together, in tasks of about this length."""

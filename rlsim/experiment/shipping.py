@@ -14,10 +14,11 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
-from rlsim import kernels, specs
+from rlsim.compiler import kernels
 from rlsim.experiment import own_code
 from rlsim.loop import Plan
 from rlsim.plugin import Plugin
+from rlsim.specs.spec import set_state, state_of
 
 _LRU_CACHE = type(functools.cache(print))
 _LOCATION = ("__file__", "__package__", "__path__")
@@ -103,8 +104,8 @@ class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, np.memmap) and value.nbytes > _LARGEST_MAPPED_BYTES:
             raise pickle.PicklingError("a mapped file is too large; open it in on_run_start")
         if isinstance(value, Plugin) and hasattr(value, "__slots__"):
-            state = specs.state_of(value)
-            return object.__new__, (type(value),), state, None, None, specs.set_state
+            state = state_of(value)
+            return object.__new__, (type(value),), state, None, None, set_state
         if is_jitted(value):
             return kernels.reduced(value)
         if isinstance(value, functools.cached_property):  # it holds a lock

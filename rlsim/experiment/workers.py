@@ -8,15 +8,15 @@ from typing import Any
 
 import loky
 
-from rlsim.errors import InputError
+from rlsim.compiler.kernels import working_clock
+from rlsim.core.errors import InputError
+from rlsim.engine import hooks
 from rlsim.experiment import comparison, pools
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.proof import Proof, Unfit
 from rlsim.experiment.sharing import Sharing
-from rlsim.kernels import working_clock
 from rlsim.loop import Plan
-from rlsim.results.parts import Job, Part
-from rlsim.wiring import hooks
+from rlsim.storage.parts import Job, Part
 
 _WORTH_THREADS, _WORTH_PROCESSES = 0.05, 5.0
 """Seconds of work left. Starting processes takes about two."""

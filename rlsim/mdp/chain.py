@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from rlsim.arrays import Array, Floats, Ints, Mask, sums
-from rlsim.errors import InputError
-from rlsim.kernels import kernel
+from rlsim.compiler.kernels import kernel
+from rlsim.core.arrays import Array, Floats, Ints, Mask, sums
+from rlsim.core.errors import InputError
 from rlsim.mdp import graphs, linear
 from rlsim.mdp.graphs import Matrix
 from rlsim.mdp.model import Model, net_sums

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.alignment import aligned
-from rlsim.arrays import Floats
+from rlsim.core.alignment import aligned
+from rlsim.core.arrays import Floats
+from rlsim.core.states import States
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.evaluation import Values, as_series, as_table, modelled, until_near
 from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.optimal import optimum, resting_actions
-from rlsim.states import States
 
 
 def greedy(source: Any, values: Any, *, gamma: float | None = None) -> Floats:

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg as sparse_linalg
 
-from rlsim.arrays import Floats, Ints
-from rlsim.kernels import kernel
+from rlsim.compiler.kernels import kernel
+from rlsim.core.arrays import Floats, Ints
 from rlsim.mdp.graphs import Matrix
 
 _MOST_ENTRIES = 300_000_000

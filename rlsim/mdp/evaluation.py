@@ -8,15 +8,15 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.alignment import by_state
-from rlsim.arrays import Array, Floats
-from rlsim.errors import InputError, checked_count, unknown
+from rlsim.core.alignment import by_state
+from rlsim.core.arrays import Array, Floats
+from rlsim.core.errors import InputError, checked_count, unknown
+from rlsim.core.problem import checked_gamma
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.linear import ACCURACY
 from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.source import ModelSource
-from rlsim.problem import checked_gamma
-from rlsim.specs import as_source
+from rlsim.specs.spec import as_source
 
 Values: TypeAlias = "pd.Series[float]"
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rlsim.arrays import Floats, Ints, Mask
+from rlsim.core.arrays import Floats, Ints, Mask
 
 Matrix: TypeAlias = Any
 """A SciPy sparse array, or a dense one."""

@@ -13,8 +13,8 @@ import numpy as np
 from numba.extending import register_jitable
 from scipy.sparse import linalg as sparse_linalg
 
-from rlsim.arrays import Floats, Ints
-from rlsim.kernels import kernel
+from rlsim.compiler.kernels import kernel
+from rlsim.core.arrays import Floats, Ints
 from rlsim.mdp.graphs import Matrix
 
 _ERROR = 1e-11

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rlsim.arrays import Floats, Ints
-from rlsim.errors import InputError
+from rlsim.core.arrays import Floats, Ints
+from rlsim.core.errors import InputError
 from rlsim.mdp import elimination, preconditioners
 from rlsim.mdp.graphs import Matrix, graph
 from rlsim.mdp.iteration import Iteration

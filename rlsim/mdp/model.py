@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from rlsim.alignment import as_numbers, by_state
-from rlsim.arrays import Array, Floats, Ints, Mask, sums
-from rlsim.errors import InputError
-from rlsim.states import States, as_labels
+from rlsim.core.alignment import as_numbers, by_state
+from rlsim.core.arrays import Array, Floats, Ints, Mask, sums
+from rlsim.core.errors import InputError
+from rlsim.core.states import States, as_labels
 
 MOST_OUTCOMES = 100_000_000
 SUM_TOLERANCE = 1e-6

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csgraph
 
-from rlsim.arrays import Floats, Mask
-from rlsim.errors import InputError
+from rlsim.core.arrays import Floats, Mask
+from rlsim.core.errors import InputError
 from rlsim.mdp import graphs, linear
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import ROUNDING, Model, uniform

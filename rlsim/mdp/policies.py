@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.alignment import aligned, has_labels, places
-from rlsim.arrays import Array, Floats, Mask
-from rlsim.errors import InputError, unknown
+from rlsim.core.alignment import aligned, has_labels, places
+from rlsim.core.arrays import Array, Floats, Mask
+from rlsim.core.errors import InputError, unknown
+from rlsim.core.states import States
 from rlsim.mdp.model import SUM_TOLERANCE, as_probabilities, uniform
-from rlsim.states import States
 
 
 def checked_policy(

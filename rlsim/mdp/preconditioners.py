@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse import linalg as sparse_linalg
 
-from rlsim.arrays import Floats, Ints
+from rlsim.core.arrays import Floats, Ints
 from rlsim.mdp import elimination
 from rlsim.mdp.graphs import Matrix, closed_classes
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 from numba.extending import register_jitable
 
-from rlsim.arrays import Array, Floats, Ints
-from rlsim.kernels import kernel
+from rlsim.compiler.kernels import kernel
+from rlsim.core.arrays import Array, Floats, Ints
+from rlsim.core.transitions import ROW, Transitions
 from rlsim.mdp.chain import MarkovChain
-from rlsim.transitions import ROW, Transitions
 
 _FIRST_BATCH, _LARGEST_BATCH = 2048, 16384
 

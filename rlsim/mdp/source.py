@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from attrs import validators
 
-from rlsim.alignment import has_labels
-from rlsim.arrays import Floats
-from rlsim.errors import InputError, unknown
+from rlsim.core.alignment import has_labels
+from rlsim.core.arrays import Floats
+from rlsim.core.errors import InputError, unknown
+from rlsim.core.problem import Problem, Task
+from rlsim.core.states import States
 from rlsim.mdp import policies
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import SUM_TOLERANCE, Model
 from rlsim.mdp.optimal import optimum
 from rlsim.mdp.sampler import Sampler
 from rlsim.plugin import Source
-from rlsim.problem import Problem, Task
-from rlsim.states import States
 
 
 @attrs.define(slots=False, kw_only=True)

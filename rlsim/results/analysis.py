@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from rlsim.errors import InputError, unknown
+from rlsim.core.errors import InputError, unknown
 from rlsim.results import statistics
-from rlsim.results.layout import Layout
-from rlsim.results.parts import Part
+from rlsim.storage.layout import Layout
+from rlsim.storage.parts import Part
 
 Over = Literal["mean", "final"]
 

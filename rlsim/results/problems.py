@@ -6,11 +6,11 @@ import pickle
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rlsim import parameters
 from rlsim.events import Run
 from rlsim.plugin import Source
-from rlsim.results.layout import unique_labels
-from rlsim.specs import Spec, describe, label_for, short_text
+from rlsim.specs import parameters
+from rlsim.specs.spec import Spec, describe, label_for, short_text
+from rlsim.storage.layout import unique_labels
 
 _LONGEST_SHOWN = 30
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import pandas as pd
 
-from rlsim import parameters
-from rlsim.errors import unknown
-from rlsim.results import export, files, folder, problems, typeset
+from rlsim.core.errors import unknown
+from rlsim.results import export, problems, typeset
 from rlsim.results.analysis import Analysis, Over
 from rlsim.results.plot_options import MetricsPlot, ValuesPlot
+from rlsim.specs import parameters
+from rlsim.storage import files, folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from rlsim.arrays import Floats, Ints, Mask
-from rlsim.errors import InputError, unknown
+from rlsim.core.arrays import Floats, Ints, Mask
+from rlsim.core.errors import InputError, unknown
 
 NOT_METRICS = ("source", "run", "learner", "episode", "step", "diverged")
 

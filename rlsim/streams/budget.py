@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 import attrs
 
-from rlsim.errors import InputError
-from rlsim.problem import Problem
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
 
 MOST_CHECKPOINTS = 1000
 LONGEST_EPISODE = 1e10

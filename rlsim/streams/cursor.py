@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numba.extending import register_jitable
 
-from rlsim.arrays import Array, Floats, Ints, read_only
-from rlsim.errors import InputError
-from rlsim.kernels import kernel
-from rlsim.problem import Problem
+from rlsim.compiler.kernels import kernel
+from rlsim.core.arrays import Array, Floats, Ints, read_only
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
+from rlsim.core.transitions import ROW, Transitions
 from rlsim.streams.budget import Budget
-from rlsim.transitions import ROW, Transitions
 
 LONGEST_EPISODE = 1_000_000
 """Where no model shows that episodes end, a run counted in episodes gives up at this length."""

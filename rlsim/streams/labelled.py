@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from rlsim.errors import InputError
-from rlsim.problem import Problem
-from rlsim.states import States
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
+from rlsim.core.states import States
+from rlsim.core.transitions import Transitions
 from rlsim.streams.budget import Budget
 from rlsim.streams.cursor import Cursor
-from rlsim.transitions import Transitions
 
 _LARGEST_BATCH = 1024
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from rlsim.arrays import Floats
-from rlsim.errors import InputError
-from rlsim.problem import Problem
+from rlsim.core.arrays import Floats
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
+from rlsim.core.transitions import Transitions
 from rlsim.streams.budget import Budget
 from rlsim.streams.cursor import Cursor
-from rlsim.transitions import Transitions
 
 _UNLIMITED = Budget("step", 2**62, 2**62, whole_stream=True)
 

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterator
 import attrs
 import numpy as np
 
-from rlsim.arrays import Array, Mask, read_only
-from rlsim.problem import Problem
-from rlsim.states import States
-from rlsim.transitions import Transitions
+from rlsim.core.arrays import Array, Mask, read_only
+from rlsim.core.problem import Problem
+from rlsim.core.states import States
+from rlsim.core.transitions import Transitions
 
 
 class View:

@@ -5,10 +5,10 @@ import itertools
 
 import numpy as np
 
-from rlsim.arrays import Floats
+from rlsim.core.arrays import Floats
 from rlsim.events import Run
 from rlsim.plugin import Learner
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.testing.drifts import undue_drift
 from rlsim.testing.samples import BEHAVIOUR, Sample
 from rlsim.testing.scripts import episode, scripted

@@ -6,9 +6,9 @@ from typing import TypeAlias
 import attrs
 import numpy as np
 
-from rlsim.arrays import Floats
+from rlsim.core.arrays import Floats
 from rlsim.plugin import Learner
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.testing.scripts import episode, scripted
 from rlsim.testing.teaching import teach
 

@@ -6,19 +6,19 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transition, Transitions
+from rlsim.engine import hooks as wiring
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
 from rlsim.plugin import Learner, Recorder, Source
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
 from rlsim.streams.cursor import Cursor
 from rlsim.testing import watching
 from rlsim.testing.samples import Sample
 from rlsim.testing.teaching import teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, ambient_seed, expect_same
-from rlsim.transitions import Transition, Transitions
-from rlsim.wiring import hooks as wiring
 
 _WRITING = re.compile(r"read-?only|can't set attribute|WRITEABLE|Frozen|item assignment")
 

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from rlsim.plugin import Learner
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.testing.drifts import Chain, undue_drift
 from rlsim.testing.scripts import FAR_LIMIT, episode, scripted
 from rlsim.testing.teaching import PATIENCE, teach

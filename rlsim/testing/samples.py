@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from rlsim.arrays import Floats
+from rlsim.core.arrays import Floats
+from rlsim.core.problem import Problem, Task
+from rlsim.core.transitions import Transitions
 from rlsim.events import Run
 from rlsim.mdp.model import Model
 from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Learner
-from rlsim.problem import Problem, Task
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
 from rlsim.testing.scripts import FAR_LIMIT
 from rlsim.testing.variants import Ending, Variant, accepted, dressed
-from rlsim.transitions import Transitions
 
 Chances = tuple[float, ...]
 """A policy for the problem: the chance of action 0 in each state."""

@@ -7,17 +7,17 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.arrays import Floats
+from rlsim.core.arrays import Floats
+from rlsim.core.problem import Problem
+from rlsim.core.states import States
+from rlsim.core.transitions import Transitions
 from rlsim.events import Run
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import Model
 from rlsim.plugin import Learner
-from rlsim.problem import Problem
-from rlsim.specs import Spec
-from rlsim.states import States
+from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
 from rlsim.testing.variants import CUT, Variant, accepted
-from rlsim.transitions import Transitions
 
 FAR_LIMIT = 100
 """A time limit for learners that need one, which episodes seldom or never reach."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
 from rlsim.experiment.definition import problem_of
 from rlsim.plugin import Source
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.testing.hygiene import draw
 from rlsim.testing.verdicts import Fault, NotApplicable
 

@@ -8,11 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from rlsim import kernels, registry
-from rlsim.errors import InputError, unknown
+from rlsim.compiler import kernels
+from rlsim.core.errors import InputError, unknown
 from rlsim.experiment import own_code
 from rlsim.plugin import Plugin
-from rlsim.specs import Spec, as_specs
+from rlsim.specs import registry
+from rlsim.specs.spec import Spec, as_specs
 from rlsim.testing import converging, hygiene, learning, sourcing, twins
 from rlsim.testing.verdicts import Fault, NotApplicable
 

@@ -7,14 +7,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.arrays import Array, Floats, Mask
-from rlsim.errors import InputError
+from rlsim.core.arrays import Array, Floats, Mask
+from rlsim.core.errors import InputError
+from rlsim.engine.team import Lineup, Team
 from rlsim.events import Run
 from rlsim.plugin import Learner
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.streams.cursor import Cursor
 from rlsim.testing.verdicts import ambient_seed
-from rlsim.wiring.team import Lineup, Team
 
 PATIENCE = 10
 """A learner that seems deaf may only be slow, so it gets a stream this many times as long."""

@@ -8,16 +8,16 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim import registry
-from rlsim.arrays import Array
-from rlsim.errors import InputError
+from rlsim.core.arrays import Array
+from rlsim.core.errors import InputError
+from rlsim.engine.team import Lineup
 from rlsim.events import Run
 from rlsim.plugin import Learner
-from rlsim.specs import Spec, sweep
+from rlsim.specs import registry
+from rlsim.specs.spec import Spec, sweep
 from rlsim.testing.samples import Moves, Sample
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
-from rlsim.wiring.team import Lineup
 
 # Steps go forward, stay put or go back, and pay amounts of both signs and many sizes.
 _BRISK = Moves((1, 0, -1), (0.75, 0.15, 0.1), ((0.3, -2.7, 0.0), (-0.05, 1e-5, 13.1)))

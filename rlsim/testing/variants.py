@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 import attrs
 import numpy as np
 
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
+from rlsim.engine.team import Lineup
 from rlsim.events import Run
 from rlsim.plugin import Learner
-from rlsim.specs import Spec
+from rlsim.specs.spec import Spec
 from rlsim.streams.cursor import Cursor
 from rlsim.streams.pairs import over_pairs
 from rlsim.testing.verdicts import Refused
-from rlsim.wiring.team import Lineup
 
 Ending = Literal["whole", "limited", "irregular", "never"]
 """Episodes terminate, are cut at a time limit, are cut without notice, or may never end."""

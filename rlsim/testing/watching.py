@@ -7,20 +7,20 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim import registry
-from rlsim.arrays import Floats
-from rlsim.errors import InputError
+from rlsim.core.arrays import Floats
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem, Task
+from rlsim.core.transitions import Transition
 from rlsim.experiment.definition import DEFAULT_RECORDER
 from rlsim.experiment.running import run
 from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder, Source
-from rlsim.problem import Problem, Task
 from rlsim.results.statistics import NOT_METRICS
-from rlsim.specs import Spec
+from rlsim.specs import registry
+from rlsim.specs.spec import Spec
 from rlsim.testing.samples import CHOICES, Sample
 from rlsim.testing.variants import CUT, Variant, dressed, variants
 from rlsim.testing.verdicts import Refused, ambient_seed
-from rlsim.transitions import Transition
 
 
 class _Averager(Learner):

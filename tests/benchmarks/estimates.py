@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import rlsim
-from tests.recorded import simulated
+from tests.offline import simulated
 
 TRIALS = 200
 

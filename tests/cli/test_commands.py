@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import rlsim
-from rlsim import registry
+from rlsim.specs import registry
 from tests.helpers import MyTD, close, identical
 
 EXPERIMENT = """
@@ -84,7 +84,7 @@ def test_each_run_gets_a_folder_of_its_own(cli):
 
 @pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt, 130), (OSError("No space"), 1)])
 def test_a_stopped_run_says_how_to_go_on(cli, monkeypatch, fault, code):
-    monkeypatch.setattr("rlsim.results.folder.Folder.add", Mock(side_effect=fault))
+    monkeypatch.setattr("rlsim.storage.folder.Folder.add", Mock(side_effect=fault))
     assert f"add --out {Path('results', 'random-walk-1')}" in cli(*QUICK, code=code)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import rlsim
-from rlsim import hookimpl, registry, testing
+from rlsim import hookimpl, testing
+from rlsim.specs import registry
 from tests.helpers import MyTD, refused
 
 

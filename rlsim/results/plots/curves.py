@@ -11,12 +11,12 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlsim.errors import InputError
+from rlsim.core.errors import InputError
 from rlsim.results import statistics
 from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.plot_options import MetricsPlot
 from rlsim.results.plots import style
-from rlsim.specs import label_for
+from rlsim.specs.spec import label_for
 
 _ACROSS_RUNS = ("bias2", "variance", "mse")
 _NAMES = {"rmse": "RMS error", "bias2": "squared bias", "mse": "mean squared error"}

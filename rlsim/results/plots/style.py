@@ -10,9 +10,9 @@ from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from rlsim.errors import unknown
-from rlsim.results.layout import Layout
-from rlsim.specs import short_text
+from rlsim.core.errors import unknown
+from rlsim.specs.spec import short_text
+from rlsim.storage.layout import Layout
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from rlsim.errors import InputError, unknown
+from rlsim.core.errors import InputError, unknown
 from rlsim.results.analysis import Analysis
 from rlsim.results.plot_options import ValuesPlot
 from rlsim.results.plots import style

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlsim
-from rlsim import registry
+from rlsim.specs import registry
 from tests.helpers import (
     Rebatched,
     close,

@@ -1,0 +1,1 @@
+"""Turns Python into machine code: kernels, and the classes marked `@rlsim.compiled`."""

@@ -1,0 +1,92 @@
+"""Compiles numba kernels, with a disk cache that does not go stale."""
+
+import functools
+import logging
+import multiprocessing
+import pickle
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+
+from rlsim.compiler import cache, reads
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_kernels: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def kernel(function: _F) -> _F:
+    """Compile a function with numba on first use. It releases the GIL and is cached on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(_F, _interpreted(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    cache.attach(compiled)
+    _kernels.add(compiled)
+    return cast(_F, compiled)
+
+
+def refresh(is_fixed: Callable[[str], bool]) -> None:
+    """Let kernels follow what has changed since they were compiled, except in fixed modules."""
+    reads.discard_stale([each for each in _kernels if not is_fixed(each.__module__ or "")])
+
+
+def reduced(jitted: Any) -> tuple[Any, ...]:
+    """For pickle. numba's own copy has no disk cache, and is mistaken for an earlier copy."""
+    if jitted in _kernels:
+        return kernel, (jitted.py_func,)
+    if reads.has_changed(jitted):
+        raise pickle.PicklingError(f"{jitted.__name__} may have been compiled from older values")
+    options = {"locals": jitted.locals, **jitted.targetoptions}
+    return _jitted, (jitted.py_func, reads.declared(jitted) or None, options)
+
+
+def _jitted(function: Callable[..., Any], signatures: Any, options: dict[str, Any]) -> Any:
+    return numba.jit(signatures, **options)(function)
+
+
+def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As in compiled code, a record's fields are attributes, and arithmetic raises no warning."""
+
+    def adapted(value: Any) -> Any:
+        has_fields = isinstance(value, np.ndarray) and value.dtype.names
+        return value.view(np.recarray) if has_fields else value
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(
+                *map(adapted, arguments), **{name: adapted(v) for name, v in keywords.items()}
+            )
+
+    return call
+
+
+class _Listener(event.Listener):  # type: ignore[misc]
+    """Notes what each function is compiled from, and explains the first pause for a kernel."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        dispatcher = started.data["dispatcher"]
+        reads.note_compiled(dispatcher)
+        if not self.said and dispatcher in _kernels:
+            self.said = True
+            if multiprocessing.parent_process() is None:
+                logging.getLogger("rlsim").warning("rlsim: compiling kernels for their first use")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+_compiling = event.TimingListener()
+event.register("numba:compile", _Listener())
+event.register("numba:compiler_lock", _compiling)
+
+
+def working_clock() -> float:
+    """Seconds on a clock that stands still while kernels are compiled or loaded."""
+    return time.perf_counter() - (float(_compiling.duration) if _compiling.done else 0.0)

@@ -1,0 +1,1 @@
+"""The vocabulary: states, transitions, problems and errors."""

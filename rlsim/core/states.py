@@ -1,0 +1,122 @@
+"""The labels behind the indices that learners see."""
+
+import datetime
+import functools
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, SupportsInt
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Array, Ints, Table
+from rlsim.core.errors import unknown
+
+
+def as_labels(labels: Iterable[Hashable]) -> Array:
+    """Labels as a flat array: numeric where all are numbers of one type, else of objects."""
+    if isinstance(labels, range):
+        return np.arange(labels.start, labels.stop, labels.step)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "biuf":
+        return labels
+    plain = [_plain(label) if isinstance(label, np.generic) else label for label in labels]
+    if (types := set(map(type, plain))) in ({int}, {float}, {bool}):
+        numeric = np.array(plain)
+        if types != {int} or numeric.dtype.kind != "f":  # NumPy rounds what no integer type spans
+            return numeric
+    return np.fromiter(plain, dtype=object, count=len(plain))
+
+
+def _plain(label: np.generic) -> Any:
+    """`item` would turn a time in nanoseconds into a bare number."""
+    if isinstance(label, np.datetime64 | np.timedelta64) and isinstance(label.item(), int):
+        return pd.Index([label])[0]
+    return label.item()
+
+
+@attrs.frozen(slots=False, eq=False)
+class States:
+    """A sequence of state labels. Under `predict="q"` each is a (state, action) pair."""
+
+    labels: Array = attrs.field(default=range(0), converter=as_labels)
+    parts: Mapping[str, Array] = attrs.field(factory=dict)
+    """More columns that describe each state, such as its row in a grid."""
+    actions: Array | None = None
+
+    @classmethod
+    def from_parts(cls, names: Sequence[str], labels: Iterable[tuple[Hashable, ...]]) -> Self:
+        """States whose labels are tuples, with a column for each named part."""
+        tuples = list(labels)
+        parts = {name: as_labels(label[i] for label in tuples) for i, name in enumerate(names)}
+        return cls(tuples, parts)
+
+    def __len__(self) -> int:
+        return len(self.labels) * self._width
+
+    def __getitem__(self, index: SupportsInt) -> Any:
+        state, action = divmod(int(index), self._width)
+        label = self.labels.item(state)
+        return label if self.actions is None else (label, self.actions.item(action))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __contains__(self, label: Hashable) -> bool:
+        return self._find(label) is not None
+
+    def index(self, label: Hashable) -> int:
+        """The index of a label, or of its text, since TOML keys and flags are always text."""
+        index = self._find(label)
+        if index is None:
+            raise unknown("state", label, self.labels[:1000].tolist())
+        return index
+
+    @functools.cached_property
+    def depth(self) -> int:
+        """The most parts in a label that is a tuple, or else 1."""
+        labels = self.labels if self.labels.dtype == object else ()
+        return max((len(label) for label in labels if isinstance(label, tuple)), default=0) or 1
+
+    def columns(self, indices: Ints) -> Table:
+        """The frame columns that name these states: `state`, each part, and `action` if any."""
+        state, action = np.divmod(indices, self._width)
+        columns = {"state": self.labels[state]}
+        columns.update((name, part[state]) for name, part in self.parts.items())
+        if self.actions is not None:
+            columns["action"] = self.actions[action]
+        return columns
+
+    def pandas_index(self, indices: Ints) -> "pd.Index[Any]":
+        """These states as an index, with a level for each part of a tuple and for the action."""
+        columns = self.columns(indices)
+        made_of_parts = self.parts and isinstance(self.labels[0], tuple)
+        names = list(self.parts) if made_of_parts else ["state"]
+        if self.actions is not None:
+            names.append("action")
+        if names == ["state"]:
+            return pd.Index(columns["state"], name="state", tupleize_cols=False)
+        return pd.MultiIndex.from_arrays([columns[name] for name in names], names=names)
+
+    @property
+    def _width(self) -> int:
+        return 1 if self.actions is None else len(self.actions)
+
+    def _find(self, label: Hashable) -> int | None:
+        found = self._by_label.get(label)
+        if found is None and isinstance(label, datetime.date | np.datetime64):
+            return self._by_time.get(pd.Timestamp(label))
+        return self._by_text.get(label) if found is None and isinstance(label, str) else found
+
+    @functools.cached_property
+    def _by_label(self) -> dict[Hashable, int]:
+        return {label: index for index, label in enumerate(self)}
+
+    @functools.cached_property
+    def _by_time(self) -> dict[Hashable, int]:
+        """NumPy and pandas turn a day into a date or into its midnight, which are unequal."""
+        labels = self._by_label.items()
+        return {pd.Timestamp(day): index for day, index in labels if isinstance(day, datetime.date)}
+
+    @functools.cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {str(label): index for label, index in self._by_label.items()}

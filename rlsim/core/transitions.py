@@ -1,0 +1,146 @@
+"""Experience, one step at a time and as columns."""
+
+import itertools
+import reprlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlsim.core.arrays import Array, read_only
+from rlsim.core.errors import InputError, unknown
+
+
+class Transition(NamedTuple):
+    """One step: `reward` is received on leaving `state`."""
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    discount: float
+    """Gamma, or 0 where the step terminated."""
+    terminated: bool
+    """Nothing follows."""
+    truncated: bool
+    """The episode was cut: a future exists, but is unseen. Never set with `terminated`."""
+    rho: float
+    """The action's probability under the target policy, over that under the behaviour."""
+
+
+# One record a step, so that a batch is sliced, and handed to a kernel, as a single array.
+ROW = np.dtype(
+    [
+        ("state", np.int64),
+        ("action", np.int64),
+        ("reward", np.float64),
+        ("next_state", np.int64),
+        ("discount", np.float64),
+        ("rho", np.float64),
+        ("terminated", np.bool_),
+        ("truncated", np.bool_),
+    ],
+    align=True,
+)
+_WANTED = {"i": "a whole number", "f": "a number", "b": "True or False"}
+
+
+class Column:
+    """Shows one field of its owner's `rows` as an array."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, batch: Any, owner: type) -> Array:
+        column: Array = cast(Array, self) if batch is None else batch.rows[self.name]
+        return column
+
+    def __set__(self, batch: Any, value: Any) -> None:
+        raise AttributeError(f"{self.name} is read-only; use batch.replace({self.name}=...)")
+
+
+class Transitions:
+    """Consecutive steps, with each field of `Transition` as a read-only column.
+
+    `rows` holds the same steps as one record array, for kernels: `rows[i].reward`.
+    """
+
+    __slots__ = ("_rows",)
+
+    state = Column()
+    action = Column()
+    reward = Column()
+    next_state = Column()
+    discount = Column()
+    terminated = Column()
+    truncated = Column()
+    rho = Column()
+
+    def __init__(self, rows: Array) -> None:
+        self._rows = read_only(rows) if rows.flags.writeable else rows
+
+    @classmethod
+    def of(
+        cls, *, state: ArrayLike, reward: ArrayLike, next_state: ArrayLike, **others: ArrayLike
+    ) -> Self:
+        """A batch from columns. `rho` defaults to 1 and the rest to 0.
+
+        A source leaves `discount` out, for the loop to set.
+        """
+        rows = np.zeros(np.size(state), ROW)
+        columns = {"state": state, "reward": reward, "next_state": next_state, "rho": 1.0}
+        return cls(_fill(rows, columns | others))
+
+    @classmethod
+    def join(cls, batches: Iterable["Transitions"]) -> Self:
+        """The batches end to end."""
+        parts = [batch.rows.view(np.uint8) for batch in batches]  # bytes copy faster than records
+        return cls(np.concatenate(parts).view(ROW) if parts else np.empty(0, ROW))
+
+    @property
+    def rows(self) -> Array:
+        return self._rows
+
+    @property
+    def ends(self) -> Array:
+        """The position just past each episode's last step."""
+        return np.flatnonzero(self.terminated | self.truncated) + 1
+
+    def replace(self, **columns: ArrayLike) -> Self:
+        """A copy with some columns changed."""
+        return type(self)(_fill(self._rows.view(np.uint8).copy().view(ROW), columns))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, steps: slice | Array) -> Self:
+        if isinstance(steps, slice):
+            return type(self)(np.ascontiguousarray(self._rows[steps]))
+        return type(self)(self._rows.take(np.flatnonzero(steps) if steps.dtype == bool else steps))
+
+    def __iter__(self) -> Iterator[Transition]:
+        columns = [self._rows[name].tolist() for name in Transition._fields]
+        # Several times quicker than calling Transition(...) for each step.
+        return map(tuple.__new__, itertools.repeat(Transition), zip(*columns, strict=True))
+
+
+def _fill(rows: Array, columns: dict[str, Any]) -> Array:
+    for name, column in columns.items():
+        if name not in Transition._fields:
+            raise unknown("column", name, Transition._fields)
+        given, field = np.asarray(column), rows[name]
+        try:
+            with np.errstate(invalid="ignore"):
+                field[:] = given
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{name} must be {_WANTED[field.dtype.kind]}, or one for each of the "
+                f"{len(rows)} steps, not {reprlib.repr(given.tolist())}"
+            ) from None
+        if field.dtype.kind != "f" and not np.can_cast(given.dtype, field.dtype):
+            for changed in np.broadcast_to(given, field.shape)[field != given][:1].tolist():
+                raise InputError(f"{name} must be {_WANTED[field.dtype.kind]}, not {changed!r:.60}")
+        if name == "discount":
+            field[field == 0.0] = -0.0  # the sign tells a 0 that was given from a column left out
+    return rows

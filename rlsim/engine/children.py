@@ -1,0 +1,120 @@
+"""Composition: learners that own other learners and decide what those hear."""
+
+import functools
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Floats, Table
+from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transition, Transitions
+from rlsim.engine import hooks
+from rlsim.engine.team import Lineup, Team
+from rlsim.events import Run
+from rlsim.plugin import Learner
+from rlsim.specs.spec import as_specs
+
+
+class Children:
+    """Learners that belong to `parent` for one run. Make them in its `on_run_start`.
+
+    `learners` is anything that `rlsim.run` accepts. A child with no `initial` of its own takes
+    the one given here, or else its parent's. Give `gamma` if the transitions that you will feed
+    them carry another discount.
+    """
+
+    _takes_twins = True
+
+    def __init__(
+        self,
+        parent: Learner,
+        learners: Any,
+        run: Run,
+        *,
+        gamma: float | None = None,
+        initial: float | None = None,
+    ) -> None:
+        batched = bool(hooks.subscriptions((type(parent),))["on_transitions"])
+        self._run = attrs.evolve(
+            run,
+            problem=run.problem if gamma is None else attrs.evolve(run.problem, gamma=gamma),
+            compiled=run.compiled and batched and self._takes_twins,  # single steps gain nothing
+            nested=True,
+        )
+        # A parent's property `values` may not work yet, since its children are only being made.
+        inherited = vars(parent).get("values", vars(parent).get("_rlsim_initial"))
+        lineup = _lineup(learners, self._run)
+        self._team = Team(lineup, self._run, inherited=inherited if initial is None else initial)
+        siblings = vars(parent).setdefault("_rlsim_children", [])
+        for seat, member in zip(lineup.seats, self._team.members, strict=True):
+            place = len(siblings), int(seat.rows[0])
+            member.seed_sequence = functools.partial(_child_seed, parent, place)
+        siblings.append(self)
+        self._team.audience.announce("on_run_start", self._run)
+
+    @staticmethod
+    def accept(learners: Any, run: Run) -> None:
+        """For a parent's own `accept`: refuse the run if any of these learners would."""
+        _lineup(learners, attrs.evolve(run, compiled=False))
+
+    @property
+    def values(self) -> Floats:
+        """A copy of the children's tables, shaped [child, state]."""
+        return self._team.values()
+
+    def feed(self, steps: Transition | Transitions) -> None:
+        """Pass on a transition or a batch. Its flags end the children's episodes."""
+        n_states = self._run.n_states
+        if isinstance(steps, Transition):
+            if not (0 <= steps.state < n_states and 0 <= steps.next_state < n_states):
+                raise IndexError(f"a child was fed a state outside 0..{n_states - 1}")
+            self._team.audience.feed_one(steps)
+        elif len(steps):
+            for column in (steps.state, steps.next_state):
+                if column.min() < 0 or column.max() >= n_states:
+                    raise IndexError(f"a child was fed a state outside 0..{n_states - 1}")
+            self._team.audience.feed(steps)
+
+    def finish(self) -> dict[str, Table]:
+        """Called by the loop when the run ends. The children's tables gain the column `child`."""
+        labels = np.array([spec.label for spec in self._team.lineup.specs], object)
+        tables = self._team.finish(self._run)
+        for name, table in tables.items():
+            child = labels[table.pop("learner")]
+            if "child" in table:  # a grandchild's
+                inner = table.pop("child")
+                child = np.where(pd.isna(inner), child, child + " / " + inner.astype(str))
+            tables[name] = {"child": child, **table}
+        return tables
+
+
+class Child(Children):
+    """A single child, whose `values` is its own flat table rather than a copy."""
+
+    _takes_twins = False
+
+    @property
+    def learner(self) -> Any:
+        """The instance, for whatever else it keeps."""
+        if len(self._team.members) != 1:
+            raise InputError("a Child is one learner; for a sweep use rlsim.Children")
+        return self._team.members[0]
+
+    @property
+    def values(self) -> Floats:
+        table: Floats = self.learner.values
+        return table
+
+
+def _lineup(learners: Any, run: Run) -> Lineup:
+    specs = as_specs(learners, Learner)
+    if not specs:
+        raise InputError("at least one child learner is needed")
+    return Lineup.of(specs, run)
+
+
+def _child_seed(parent: Learner, place: tuple[int, int]) -> np.random.SeedSequence:
+    seeds = parent.seed_sequence()
+    return np.random.SeedSequence(seeds.entropy, spawn_key=(*seeds.spawn_key, 2, *place))

@@ -1,0 +1,62 @@
+"""A learner's `initial`, read by its labels into a table."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlsim.core.alignment import ordered_levels
+from rlsim.core.arrays import Floats
+from rlsim.core.errors import InputError
+from rlsim.core.states import States
+
+
+def initial_table(initial: Any, states: States, *, strict: bool = False) -> float | Floats:
+    """Labels that the table lacks are an error if `strict`: a run may just not have met them."""
+    if isinstance(initial, int | float):
+        return initial
+    plain = states if states.actions is None else States(states.labels)
+    of_states, of_pairs = np.full(len(plain), np.nan), np.full(len(states), np.nan)
+    for label, value in _entries(initial, states):
+        if not (isinstance(value, int | float | np.number) and np.isfinite(value)):
+            raise InputError(f"the initial value of {label!r} must be a finite number")
+        if plain is not states and (pair := _as_pair(label)) in states:
+            table, index = of_pairs, states.index(pair)
+        elif strict or label in plain:
+            table, index = of_states, plain.index(label)
+        else:
+            continue
+        if not np.isnan(table[index]):
+            raise InputError(f"initial gives {label!r} more than once; keep one value for it")
+        table[index] = value
+    by_state = np.nan_to_num(of_states).repeat(len(states) // len(plain))
+    return np.where(np.isnan(of_pairs), by_state, of_pairs)
+
+
+def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:
+    if isinstance(initial, pd.Series | pd.DataFrame) and initial.index.nlevels > 1:
+        axes = {"state": states} | ({"action": States()} if "action" in initial.index.names else {})
+        initial = initial.set_axis(pd.MultiIndex.from_arrays(ordered_levels(initial.index, axes)))
+    if not isinstance(initial, pd.DataFrame):
+        entries: Mapping[Hashable, Any] = initial
+        return entries.items()
+    actions = [] if states.actions is None else states.actions.tolist()
+    if {"state", "value"} <= set(initial):
+        keys = ["state", "action"] if "action" in initial else ["state"]
+        return initial.set_index(keys)["value"].items()
+    if all(column in actions for column in initial):
+        return [((s, a), value) for a, column in initial.items() for s, value in column.items()]
+    if initial.shape[1] == 1:
+        return initial.iloc[:, 0].items()
+    raise InputError(
+        "a frame given as initial needs the columns state and value, or states as its index with "
+        'one column or, under predict="q", a column for each action'
+    )
+
+
+def _as_pair(label: Hashable) -> Hashable:
+    """An index spreads a state's parts over several levels, before the action's."""
+    if isinstance(label, tuple) and len(label) > 2:
+        return label[:-1], label[-1]
+    return label

@@ -1,0 +1,123 @@
+"""Finds a plugin's hook methods, and refuses any that would never be called."""
+
+import difflib
+import functools
+import inspect
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import pluggy
+
+from rlsim import hookspecs
+from rlsim.core.errors import InputError, unknown
+from rlsim.plugin import Recorder
+
+PLAIN_HOOKS = ("on_transition", "on_episode_end")
+_READER = pluggy.PluginManager("rlsim")
+ARGUMENTS = {
+    name: tuple(inspect.signature(spec).parameters)
+    for name, spec in vars(hookspecs).items()
+    if inspect.isfunction(spec) and _READER.parse_hookspec_opts(hookspecs, name) is not None
+}
+_HOLDERS = (
+    ((staticmethod, classmethod), "__func__"),
+    ((functools.partial, functools.partialmethod), "func"),
+    (property, "fget"),
+)
+
+
+def refuse_assigned(plugins: Iterable[object]) -> None:
+    """Hooks are bound once for a class, so one that is put on an instance would be ignored."""
+    for plugin in plugins:
+        for name in ARGUMENTS.keys() & vars(plugin).keys():
+            raise InputError(
+                f"{type(plugin).__name__} assigns self.{name}, which is never called: "
+                f"define {name} as a method, and put @rlsim.hookimpl above it"
+            )
+
+
+@functools.lru_cache(maxsize=256)
+def hook_methods(cls: type) -> list[str]:
+    """Their names. Refuses the slips that pluggy would pass in silence, or explain less well."""
+    hooks = {}
+    for name, member in inspect.getmembers_static(cls):
+        if (options := _mark(member)) is not None:
+            hooks[name] = _checked_hook(cls, name, member, options)
+        elif member is not None:  # None turns off an inherited hook
+            _refuse_unmarked(cls, name, member)
+    used = set(hooks.values())
+    if not issubclass(cls, Recorder) and "on_transitions" in used and used & set(PLAIN_HOOKS):
+        raise InputError(
+            f"{cls.__name__} would get each step twice: "
+            "use on_transitions, or on_transition and on_episode_end, but not both"
+        )
+    return list(hooks)
+
+
+def _mark(member: Any) -> pluggy.HookimplOpts | None:
+    """The options of a `@hookimpl` on this member, or on the function that it holds."""
+
+    def stand_in() -> None:
+        """Carries the member's attributes, since pluggy reads marks from functions only."""
+
+    held = [getattr(member, name) for kind, name in _HOLDERS if isinstance(member, kind)]
+    for layer in (*held, member):
+        vars(stand_in).update(getattr(layer, "__dict__", {}))
+    return _READER.parse_hookimpl_opts(types.SimpleNamespace(hook=stand_in), "hook")
+
+
+def _refuse_unmarked(cls: type, name: str, member: Any) -> None:
+    overrides = any(_mark(vars(base)[name]) for base in cls.__mro__ if name in vars(base))
+    if name in ARGUMENTS and _function(member) is None:
+        raise _not_a_method(cls, name)
+    if name in ARGUMENTS or overrides:
+        raise InputError(f"{cls.__name__}.{name} is never called: put @rlsim.hookimpl above it")
+    misspelt = name.startswith("on_") and _function(member) is not None
+    if misspelt and (near := difflib.get_close_matches(name, ARGUMENTS, 1, 0.8)):
+        raise InputError(
+            f"{cls.__name__}.{name} is never called: "
+            f"rename it {near[0]} and put @rlsim.hookimpl above it"
+        )
+
+
+def _checked_hook(cls: type, name: str, member: Any, options: pluggy.HookimplOpts) -> str:
+    """The hook to which a marked member subscribes."""
+    hook, where = options["specname"] or name, f"{cls.__name__}.{name}"
+    if hook not in ARGUMENTS:
+        raise unknown("hook", hook, ARGUMENTS, where=f"in {cls.__name__}")
+    if (function := _function(member)) is None:
+        raise _not_a_method(cls, name)
+    if function is not member:  # binding would shed a mark that is above @staticmethod
+        hookspecs.hookimpl(**options)(function)
+    own = [] if isinstance(member, staticmethod) else ["self" if function is member else "cls"]
+    reporting = hook == "on_checkpoint" and not issubclass(cls, Recorder)
+    allowed = () if reporting else ARGUMENTS[hook]
+    for argument in list(inspect.signature(function).parameters.values())[len(own) :]:
+        plain = argument.kind < argument.VAR_POSITIONAL and argument.default is argument.empty
+        if not (plain and argument.name in allowed):
+            raise InputError(
+                f"{where} cannot take the argument '{argument}': "
+                f"write def {name}({', '.join((*own, *allowed))})"
+            )
+    wrapper = options["wrapper"] or options["hookwrapper"]
+    if reporting and wrapper:
+        raise InputError(f"{where} cannot be a wrapper in a learner")
+    if inspect.isgeneratorfunction(function) and not wrapper:
+        raise InputError(f"{where} yields: mark it @rlsim.hookimpl(wrapper=True)")
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise InputError(f"{where} is never awaited: write def in place of async def")
+    return hook
+
+
+def _function(member: Any) -> Any:
+    """The function behind a plain, static or class method; None for anything else."""
+    function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+    return function if inspect.isfunction(function) else None
+
+
+def _not_a_method(cls: type, name: str) -> InputError:
+    return InputError(
+        f"{cls.__name__}.{name} is not a method, so it is never called: "
+        f"write a plain def {name}(self, ...) that calls it, and put @rlsim.hookimpl above that"
+    )

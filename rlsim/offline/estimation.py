@@ -1,0 +1,71 @@
+"""Values with intervals, where there is data but no truth."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlsim.core.errors import InputError, checked_count
+from rlsim.experiment import workers as crews
+from rlsim.offline.evidence import Form
+from rlsim.offline.intervals import Intervals
+from rlsim.offline.study import Study
+from rlsim.results.statistics import risk
+
+_FIGURES = ("value", "value_low", "value_high")
+
+
+def estimate(
+    source: Any,
+    learners: Any = None,
+    *,
+    gamma: float | None = None,
+    policy: Any = None,
+    behaviour: Any = None,
+    resamples: int | None = None,
+    confidence: float = 0.95,
+    seed: int = 0,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """A row for each learner and state: `visits`, `value`, `value_low`, `value_high` and `note`.
+
+    The learners are `mc` and `batch-td` by default. The value is learned from all the data, and
+    the interval from `resamples` resamples of whole episodes or groups: by default 2,000, or down
+    to 100 in a large log. What the data cannot support is left blank, and `note` says why.
+    """
+    resamples = None if resamples is None else checked_count("resamples", resamples)
+    tail = risk(confidence) / 2
+    study = Study.of(source, learners, gamma, policy, behaviour, seed)
+    recording = study.evidence.recording
+    n_states = len(recording.states)
+    for part in {"learner", "visits", "note", *_FIGURES}.intersection(recording.states.parts):
+        raise InputError(f"the states have a part {part!r}, and that column name is taken")
+
+    values = study.tables()
+    low, high = np.full((2, *values.shape), np.nan)
+    # A replayed learner is believed no further than batch TD, which has no bias from its start.
+    forms: list[Form] = [form or "steps" for form in study.forms]
+    notes = np.array([study.evidence.support(form).reasons()[:n_states] for form in forms])
+    notes[(notes == "") & np.isnan(values)] = "no value: this learner does not learn it"
+    notes[(notes == "") & np.isinf(values)] = "no value: this learner diverged"
+    values[notes != ""] = np.nan
+
+    if resamples != 0:
+        intervals = Intervals(study, resamples, tail, crews.checked(workers), progress)
+        lacking = np.array([intervals.lacking(form) for form in forms])
+        notes = np.where(notes == "", lacking, notes)
+        if (notes == "").any():
+            low, high = np.where(notes == "", intervals.bounds(values), np.nan)
+
+    states = np.tile(np.arange(n_states), len(values))
+    labels = study.layout.learner_frame["learner"].array
+    return pd.DataFrame(
+        {
+            "learner": labels.take(np.arange(len(values)).repeat(n_states)),
+            **recording.states.columns(states),
+            "visits": np.bincount(recording.columns["state"], minlength=n_states)[states],
+            **dict(zip(_FIGURES, map(np.ravel, (values, low, high)), strict=True)),
+            "note": pd.array(notes.ravel(), "str"),
+        }
+    )

@@ -1,0 +1,105 @@
+"""Which of a study's values get an interval, and what each interval has to span."""
+
+import functools
+from typing import Any
+
+import attrs
+import numpy as np
+from tqdm import tqdm
+
+from rlsim.core.arrays import Array, Floats
+from rlsim.experiment.progress import progress_bar
+from rlsim.offline import resampling
+from rlsim.offline.evidence import Form
+from rlsim.offline.quantiles import Lowest, block_sizes
+from rlsim.offline.study import Study
+from rlsim.offline.surprises import Surprise
+
+_FEWEST_RESAMPLES, _MOST_REPLAYS, _MOST_RESAMPLES = 100, 400, 2000
+_WORK = 400_000_000
+"""Rows times resamples. A state costs as much as 20 rows."""
+FEWEST_GROUPS = 5
+"""For an interval. The range of fewer is too likely to miss their mean."""
+
+
+@attrs.frozen(slots=False, eq=False)
+class Intervals:
+    study: Study
+    resamples: int | None
+    tail: float
+    workers: Any
+    progress: bool | None
+
+    @property
+    def count(self) -> int:
+        """The resamples asked for, or by default as many as take a few seconds."""
+        if self.resamples is not None:
+            return self.resamples
+        steps = self.study.evidence.steps
+        most = _MOST_REPLAYS if None in self.study.forms else _MOST_RESAMPLES
+        return min(max(_WORK // (len(steps.node) + 20 * steps.n_states), _FEWEST_RESAMPLES), most)
+
+    @functools.cached_property
+    def surprise(self) -> Surprise:
+        return Surprise.of(self.study.evidence)
+
+    def lacking(self, form: Form) -> Array:
+        """For each state, why it can have no interval, or else empty text."""
+        equations = self.study.evidence.support(form).equations
+        least, most = self.surprise.least.min(), self.surprise.most.max()
+        groups = (equations.masses > 0).sum(axis=1)[: equations.targets.n_states]
+        reasons = {
+            f"the log has fewer than {FEWEST_GROUPS} episodes or groups": (
+                equations.targets.n_groups < FEWEST_GROUPS
+            ),
+            "it was seen in only one episode or group": groups < 2,
+            "every return in the log is the same": most - least <= 1e-9 * max(-least, most),
+            "one resample shows no spread": self.count == 1,
+        }
+        texts = np.full(len(groups), "", object)
+        for reason, applies in reasons.items():
+            texts[(texts == "") & applies] = f"no interval: {reason}"
+        return texts
+
+    def bounds(self, values: Floats) -> Floats:
+        """The low bounds and the high, each shaped [learner, state].
+
+        Resamples cannot show a bias: a replayed learner's toward its start, or that of returns
+        whose heaviest weights were never drawn. Those intervals take in batch TD's as well.
+        """
+        forms = self.study.forms
+        replayed = np.array([form is None for form in forms])
+        biased = replayed | self.study.evidence.recording.off_policy
+        needed: list[Form] = ["steps"] if biased.any() else []
+        needed += filter(None, forms)
+        total = self.count * (len(set(needed)) + (None in forms))
+        with progress_bar(total, "resamples", self.progress) as bar:
+            by_form = {form: self._of_equations(form, bar) for form in dict.fromkeys(needed)}
+            found = np.stack([by_form[form or "steps"] for form in forms], axis=1)
+            if replayed.any():
+                found[:, replayed] = self._of_replays(values[replayed], bar)
+        low, high = np.fmin(found[0], values), np.fmax(found[1], values)
+        if biased.any():
+            low[biased] = np.fmin(low[biased], by_form["steps"][0])
+            high[biased] = np.fmax(high[biased], by_form["steps"][1])
+        return np.array([low, high])
+
+    def _of_equations(self, form: Form, bar: "tqdm[Any]") -> Floats:
+        support, surprise = self.study.evidence.support(form), self.surprise
+        low, high = resampling.bounds(
+            support.equations, surprise, self.count, self.tail, self.study.seed, bar.update
+        )
+        widened = np.array(
+            [low + support.doubt(surprise.least), high + support.doubt(surprise.most)]
+        )
+        return widened[:, : support.equations.targets.n_states]
+
+    def _of_replays(self, values: Floats, bar: "tqdm[Any]") -> Floats:
+        lows, highs = (Lowest(values.size, self.count, self.tail) for _ in range(2))
+        for block, size in enumerate(block_sizes(self.count, 8 * values.size)):
+            samples = self.study.replayed(size, block, self.workers).reshape(size, -1)
+            lows.add(samples)
+            highs.add(-samples)
+            bar.update(size)
+        found = np.array([lows.bound(values.ravel()), -highs.bound(-values.ravel())])
+        return found.reshape(2, *values.shape)

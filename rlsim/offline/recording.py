@@ -1,0 +1,171 @@
+"""A fixed set of episodes, and how it is replayed."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Array, Floats, Ints, Table
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
+from rlsim.core.states import States
+from rlsim.core.transitions import Transitions
+
+_BATCH = 16384
+_GOLDEN = (5**0.5 - 1) / 2
+"""Its multiples, modulo 1, cover the unit interval evenly in any stretch."""
+
+
+@attrs.frozen(slots=False, kw_only=True, eq=False)
+class Recording:
+    """Episodes end to end. Each one's last step has `terminated` or `truncated` set."""
+
+    columns: Table
+    """The arguments of `Transitions.of`, with both flags among them.
+
+    `next_state` is -1 where a cut episode's last step went on, but nobody saw where to.
+    """
+    states: States
+    groups: Ints
+    """For each episode, the group, such as a game, that is resampled or held out as one."""
+    ranks: Ints
+    """For each episode, its place in an order that does not depend on the order of the rows."""
+    actions: Array | None = None
+    policy: Floats | None = None
+    """The policy being evaluated, from which `predict="q"` draws the action after a cut."""
+    behaviour: Floats | None = None
+    """The policy that took the actions, where it is known and is not `policy`."""
+    unlogged: Floats | None = None
+    """For each state, the policy's chance of an action that was never logged there, if known."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user on how the data was read, such as how its episodes end."""
+
+    @functools.cached_property
+    def bounds(self) -> Ints:
+        """Episode i is the steps from `bounds[i]` up to `bounds[i + 1]`."""
+        return np.append(
+            0, np.flatnonzero(self.columns["terminated"] | self.columns["truncated"]) + 1
+        )
+
+    @property
+    def cut(self) -> Array:
+        """For each episode, whether it was cut."""
+        return ~self.columns["terminated"][self.bounds[1:] - 1]
+
+    def select(self, episodes: Ints) -> Self:
+        """These episodes, in this order."""
+        steps = _spans(self.bounds, episodes)
+        columns = {name: column[steps] for name, column in self.columns.items()}
+        return attrs.evolve(
+            self, columns=columns, groups=self.groups[episodes], ranks=self.ranks[episodes]
+        )
+
+    def sorted_by_content(self) -> Self:
+        """The episodes in an order that their names and places do not affect, groups from 0 up."""
+        age = np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(np.diff(self.bounds))
+        steps = pd.DataFrame(self.columns | {"age": age}, copy=False)
+        digests = pd.util.hash_pandas_object(steps, index=False).to_numpy()
+        of_episodes = pd.util.hash_array(np.add.reduceat(digests, self.bounds[:-1]))
+        of_groups = pd.Series(of_episodes).groupby(self.groups).transform("sum")
+        ordered = self.select(np.lexsort((self.ranks, of_episodes, self.groups, of_groups)))
+        groups = pd.factorize(ordered.groups)[0]
+        return attrs.evolve(ordered, groups=groups, ranks=np.arange(len(groups)))
+
+    @property
+    def has_dead_ends(self) -> bool:
+        """Whether some state goes on unseen, and no other step shows where it can go."""
+        state, after = self.columns["state"], self.columns["next_state"]
+        if after.min() >= 0:
+            return False
+        return not np.isin(
+            state[after < 0], state[(after >= 0) & ~self.columns["terminated"]]
+        ).all()
+
+    @property
+    def off_policy(self) -> bool:
+        return "rho" in self.columns and bool((self.columns["rho"] != 1).any())
+
+    @property
+    def rho(self) -> Floats:
+        return np.ones(self.bounds[-1]) * self.columns.get("rho", 1.0)
+
+    def problem(self, gamma: float, *, resample: bool = False) -> Problem:
+        if (self.columns["next_state"] < 0).any():
+            return self._with_destinations().problem(gamma, resample=resample)
+        if resample and len(np.unique(self.groups)) < 2:
+            raise InputError("resampling needs at least two episodes, or two groups")
+        state, n = self.columns["state"], len(self.states)
+        return Problem(
+            stream=self._resampled if resample else self._replayed,
+            gamma=gamma,
+            states=self.states,
+            reachable=np.bincount(state, minlength=n) > 0,
+            start=np.bincount(state[self.bounds[:-1]], minlength=n) > 0,
+            actions=self.actions,
+            policy=self.policy,
+            behaviour=self.behaviour if self.off_policy else self.policy,
+            off_policy=self.off_policy,
+            irregular_cuts=bool(self.cut.any()),
+            size=(len(self.groups), len(state)),
+            resampled=resample,
+            data=(self.columns, self.states, self.groups),
+        )
+
+    def _with_destinations(self) -> Self:
+        """A learner needs every `next_state`, so a missing one is borrowed from a like step.
+
+        Dropping those steps would keep only the last steps that terminate. One with no like
+        step stays where it is.
+        """
+        state, after = self.columns["state"], self.columns["next_state"]
+        action = self.columns.get("action", np.zeros(1, int))
+        for kind in (state * (action.max() + 1) + action, state):
+            after = np.where(after < 0, self._borrowed(kind), after) if after.min() < 0 else after
+        mended = self.columns | {"next_state": np.where(after < 0, state, after)}
+        return attrs.evolve(self, columns=mended)
+
+    def _borrowed(self, kind: Ints) -> Ints:
+        """Each missing `next_state`, spread evenly over those of the steps of the same kind."""
+        after = self.columns["next_state"].copy()
+        lenders = np.flatnonzero((after >= 0) & ~self.columns["terminated"])
+        lenders = lenders[np.lexsort((after[lenders], kind[lenders]))]
+        mass = np.append(0.0, (self.rho[lenders] + 1e-6).cumsum())
+        last = self.bounds[1:] - 1
+        lacking = last[np.lexsort((self.ranks, kind[last]))]
+        lacking = lacking[after[lacking] < 0]
+        begin, end = (kind[lenders].searchsorted(kind[lacking], side) for side in ("left", "right"))
+        spread = (0.5 + _GOLDEN * np.arange(len(lacking))) % 1
+        drawn = mass.searchsorted(mass[begin] + spread * (mass[end] - mass[begin]), "right") - 1
+        after[lacking[begin < end]] = after[lenders[np.minimum(drawn, end - 1)[begin < end]]]
+        return after
+
+    def _replayed(self, rng: np.random.Generator) -> Iterator[Transitions]:
+        for begin in range(0, self.bounds[-1], _BATCH):
+            yield self._batch(slice(begin, begin + _BATCH))
+
+    def _resampled(self, rng: np.random.Generator) -> Iterator[Transitions]:
+        members, bounds = self._by_group
+        drawn = rng.integers(len(bounds) - 1, size=len(bounds) - 1)
+        steps = _spans(self.bounds, members[_spans(bounds, drawn)])
+        for begin in range(0, len(steps), _BATCH):
+            yield self._batch(steps[begin : begin + _BATCH])
+
+    def _batch(self, steps: Any) -> Transitions:
+        return Transitions.of(**{name: column[steps] for name, column in self.columns.items()})
+
+    @functools.cached_property
+    def _by_group(self) -> tuple[Ints, Ints]:
+        """The episodes sorted by group, and where each group's begin."""
+        sizes = np.unique(self.groups, return_counts=True)[1]
+        return np.argsort(self.groups, kind="stable"), np.append(0, sizes.cumsum())
+
+
+def _spans(bounds: Ints, chosen: Ints) -> Ints:
+    """The positions covered by the chosen spans, end to end."""
+    lengths = bounds[chosen + 1] - bounds[chosen]
+    offsets = bounds[chosen] - (lengths.cumsum() - lengths)
+    positions: Ints = np.arange(lengths.sum()) + offsets.repeat(lengths)
+    return positions

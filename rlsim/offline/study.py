@@ -1,0 +1,119 @@
+"""The learners that `estimate` and `cross_validate` are given, and the evidence they work from."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from rlsim.core.arrays import Floats, Ints
+from rlsim.core.errors import InputError, checked_count
+from rlsim.core.problem import Problem, Task, checked_gamma
+from rlsim.experiment.definition import rows_of_learners
+from rlsim.experiment.running import run
+from rlsim.offline.evidence import Evidence, Form
+from rlsim.offline.recording import Recording
+from rlsim.offline.source import RecordedSource
+from rlsim.offline.support import refuse_impossible_ratios
+from rlsim.plugin import Learner, Source
+from rlsim.specs.spec import Spec, as_source, as_specs, learner
+from rlsim.storage.layout import Layout
+
+_ORDER_FREE: dict[tuple[str, str], Form] = {
+    ("batch-td", ""): "steps",
+    ("mc", "every"): "returns",
+    ("mc", "first"): "first returns",
+}
+
+
+@attrs.define(slots=False, kw_only=True)
+class _Replay(Source):
+    episodes: Recording
+    resample: bool
+
+    def problem(self, task: Task) -> Problem:
+        return self.episodes.problem(task.gamma, resample=self.resample)
+
+
+@attrs.frozen(slots=False, eq=False)
+class Study:
+    evidence: Evidence
+    learners: Sequence[Spec[Learner]]
+    seed: int
+
+    @classmethod
+    def of(
+        cls, source: Any, learners: Any, gamma: float | None, policy: Any, behaviour: Any, seed: int
+    ) -> Self:
+        found = as_source(source)
+        if not isinstance(found, RecordedSource):
+            raise InputError("this is for recorded data, such as a log; use rlsim.run")
+        discount = checked_gamma(found.default_gamma if gamma is None else gamma)
+        task = Task(gamma=discount, policy=policy, behaviour=behaviour)
+        recording = found.recording(task).sorted_by_content()
+        refuse_impossible_ratios(recording)
+        if learners is None:
+            learners = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
+        if not (specs := as_specs(learners, Learner)):
+            raise InputError("at least one learner is needed")
+        return cls(Evidence(recording, discount), specs, checked_count("seed", seed))
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout(rows_of_learners(self.learners), [], "episode", False)
+
+    @functools.cached_property
+    def forms(self) -> list[Form | None]:
+        """For each learner, the equations that stand in for it, or None if it must be replayed."""
+        return [_order_free_form(spec) for spec in self.learners]
+
+    def on(self, episodes: Ints) -> Self:
+        return attrs.evolve(self, evidence=self.evidence.of(episodes))
+
+    def tables(self) -> Floats:
+        """Shaped [learner, state]. A replayed learner has NaN where it has learned nothing."""
+        n_states = len(self.evidence.recording.states)
+        replayed = iter(self.replayed()[0] if None in self.forms else ())
+        return np.array(
+            [
+                self.evidence.support(form).equations.values[:n_states] if form else next(replayed)
+                for form in self.forms
+            ]
+        )
+
+    def replayed(self, resamples: int = 0, block: int = 0, workers: Any = None) -> Floats:
+        """Shaped [run, learner, state], for the learners that have no order-free form.
+
+        They hear the episodes in a random order, since a log is often sorted by outcome.
+        """
+        recording = self.evidence.recording
+        rng = np.random.default_rng([self.seed, bool(resamples), block])
+        source = _Replay(
+            episodes=recording.select(rng.permutation(len(recording.groups))),
+            resample=resamples > 0,
+        )
+        specs = [spec for spec, form in zip(self.learners, self.forms, strict=True) if not form]
+        result = run(
+            source,
+            specs,
+            gamma=self.evidence.gamma,
+            every=2**62,  # no checkpoint but the last
+            runs=resamples or 1,
+            seed=int(rng.integers(2**31)),
+            workers=workers,
+            progress=False,
+        )
+        values, shape = result.numbered("values"), (-1, len(specs), len(recording.states))
+        # A learner that diverged to NaN must not pass for one that has no value.
+        diverged = result.numbered("metrics")["diverged"].to_numpy().repeat(shape[2])
+        learned = values["value"].mask(diverged, np.inf)
+        return learned.where(values["_scored"] & (values["visits"] > 0)).to_numpy().reshape(shape)
+
+
+def _order_free_form(spec: Spec[Learner]) -> Form | None:
+    """`batch-td`, and `mc` as a plain or weighted mean, are the solutions of equations."""
+    given = {name: value for name, value in spec.given.items() if value is not None}
+    if given.pop("weighting", "weighted") != "weighted" or set(given) - {"visit"}:
+        return None
+    return _ORDER_FREE.get((spec.name, spec.parameters.get("visit", "")))

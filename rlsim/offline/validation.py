@@ -1,0 +1,131 @@
+"""Scores learners on episodes that they did not learn from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Floats, Ints, Mask, sums
+from rlsim.core.errors import InputError, checked_count
+from rlsim.mdp.linear import fixed_point
+from rlsim.offline.equations import Equations, ratio
+from rlsim.offline.evidence import Evidence, Form
+from rlsim.offline.intervals import FEWEST_GROUPS
+from rlsim.offline.study import Study
+from rlsim.offline.support import MOST_UNSEEN
+from rlsim.results import statistics
+
+
+class _Fold(NamedTuple):
+    held_out: Evidence
+    tables: Floats
+    """Shaped [learner, state], as learned from the other folds."""
+    learned: Mask
+    """The states that those folds visit, and that every learner has a value for."""
+
+    @property
+    def visits(self) -> Ints:
+        state = self.held_out.recording.columns["state"]
+        return np.bincount(state, minlength=len(self.learned)) * self.learned
+
+
+def cross_validate(
+    source: Any,
+    learners: Any = None,
+    *,
+    gamma: float | None = None,
+    policy: Any = None,
+    behaviour: Any = None,
+    folds: int = 5,
+    confidence: float = 0.95,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """A row for each learner: its `mse` against the returns of held-out episodes.
+
+    Each group is held out once. `difference` is from the first learner, paired by group. A cut
+    return is completed from the held-out episodes themselves, so that it favours no learner.
+    `unscored` counts the steps from states that were not learned, or whose returns are unknown.
+    """
+    study = Study.of(source, learners, gamma, policy, behaviour, seed)
+    groups = study.evidence.recording.groups
+    n_groups = groups.max() + 1
+    if checked_count("folds", folds, 2) > n_groups:
+        raise InputError(f"folds must be from 2 to the {n_groups} episodes or groups, not {folds}")
+    fold_of = (np.random.default_rng(seed).permutation(n_groups) % folds)[groups]
+    parts = [_fold(study, fold_of == k) for k in range(folds)]
+    form, scorable = _scorable(parts)
+
+    totals, counts = np.zeros((len(study.learners), n_groups)), np.zeros(n_groups)
+    for part in parts:
+        support = part.held_out.support(form)
+        t = support.equations.targets
+        scored = np.zeros(t.n_nodes, bool)
+        scored[: t.n_states] = scorable & part.learned
+        scored &= support.holds
+        counts += sums(t.group, scored[t.node], n_groups)
+        for total, table in zip(totals, part.tables, strict=True):
+            total += sums(t.group, _losses(support.equations, table, scored), n_groups)
+    if np.count_nonzero(counts) < 2:
+        raise InputError("too few held-out episodes are in states that the others visit")
+
+    mse = totals.sum(axis=1, keepdims=True) / counts.sum()
+    with np.errstate(invalid="ignore"):
+        # Groups differ in size, so each stands for its influence on the overall mean.
+        units = np.where(np.isfinite(mse), mse + (totals - mse * counts) / counts.mean(), np.inf)
+    by_group = pd.DataFrame(units).rename_axis("learner")
+    table = statistics.with_interval(by_group, "mse", confidence, False)
+    if len(by_group) > 1:
+        table = table.join(statistics.paired(by_group, 0, confidence, False))
+    if np.count_nonzero(counts) < FEWEST_GROUPS or not totals.any():
+        table[table.filter(regex="_low|_high|significant").columns] = np.nan
+    scored_steps = int(counts.sum())
+    unscored = study.evidence.recording.bounds[-1] - scored_steps
+    table = table.assign(scored=scored_steps, unscored=unscored, against=form)
+    return study.layout.widen(table.reset_index())
+
+
+def _fold(study: Study, held_out: Mask) -> _Fold:
+    training = study.on(np.flatnonzero(~held_out))
+    tables = training.tables()
+    visited = np.isin(np.arange(tables.shape[1]), training.evidence.recording.columns["state"])
+    learned = visited & ~np.isnan(tables).any(axis=0)
+    return _Fold(study.evidence.of(np.flatnonzero(held_out)), tables, learned)
+
+
+def _scorable(parts: list[_Fold]) -> tuple[Form, Mask]:
+    """The targets to score against, and the states that have them in nearly every fold.
+
+    To score a state only where its returns happen to be known would favour short episodes.
+    """
+    visits = np.array([part.visits for part in parts])
+    for form in ("returns", "steps"):
+        lacking = np.array([~p.held_out.support(form).holds[: visits.shape[1]] for p in parts])
+        scorable = (visits * lacking).sum(axis=0) <= MOST_UNSEEN * visits.sum(axis=0)
+        if 2 * visits[:, scorable].sum() >= visits.sum():
+            return form, scorable
+    raise InputError(
+        "the held-out episodes do not show what most states are worth, because they are cut "
+        "or stray from the policy; use fewer folds, coarser states or a lower gamma"
+    )
+
+
+def _losses(equations: Equations, table: Floats, scored: Mask) -> Floats:
+    """Each target's part in the summed squared error, with its effect on the completed returns."""
+    t = equations.targets
+    predicted = np.append(table, np.zeros(t.n_nodes - t.n_states))
+    if not np.abs(predicted[scored]).max(initial=0.0) < 1e100:
+        return np.full(len(t.node), np.inf)
+    targets = t.under(equations.values)
+    errors = np.where(scored[t.node], targets - predicted[t.node], 0.0)
+    share = ratio(t.weight, equations.mass[t.node])
+    weight = share * np.bincount(t.node, minlength=t.n_nodes)[t.node]
+    usual = equations.mean(errors**2)[t.node]
+    losses: Floats = usual + weight * (errors**2 - usual)
+    # The values that complete cut returns are estimates too, so their noise counts.
+    slopes = sums(t.after, 2 * weight * errors * t.discount, t.n_nodes)
+    if slopes.any():
+        effects = fixed_point(equations.moves, slopes, leaks=equations.leaks, transposed=True)
+        losses += (
+            (effects * equations.solved)[t.node] * share * (targets - equations.values[t.node])
+        )
+    return losses

@@ -1,0 +1,1 @@
+"""From a name and parameters to a checked instance."""

@@ -1,0 +1,153 @@
+"""Finds plugins by name. Each is imported on first use, so a broken one harms no other."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+import types
+from collections.abc import Iterator
+from contextvars import ContextVar
+from importlib import metadata
+from pathlib import Path
+from typing import TypeVar
+
+import cloudpickle
+
+from rlsim.core.errors import InputError, unknown
+from rlsim.plugin import Learner, Plugin, Twin
+
+_P = TypeVar("_P", bound=Plugin)
+_pinned: ContextVar[dict[Path, types.ModuleType]] = ContextVar("pinned")
+
+
+@functools.cache
+def entry_points(group: str = "rlsim") -> metadata.EntryPoints:
+    return metadata.entry_points(group=group)
+
+
+def package_of(entry: metadata.EntryPoint) -> str:
+    return entry.dist.name if entry.dist else entry.module
+
+
+@functools.cache
+def packages_providing(name: str) -> list[str]:
+    return [entry.dist.name for entry in entry_points().select(name=name) if entry.dist]
+
+
+def load(entry: metadata.EntryPoint) -> type[Plugin]:
+    """Import the class that an entry point names."""
+    try:
+        loaded = entry.load()
+    except (Exception, SystemExit) as error:
+        fault = f"failed to import: {error!r}"
+    else:
+        if isinstance(loaded, type) and issubclass(loaded, Plugin):
+            return loaded
+        fault = "must be a subclass of rlsim.Learner, Recorder or Source"
+    raise InputError(f"the plugin {entry.name!r} of {package_of(entry)} {fault}")
+
+
+def find(plugin: object, kind: type[_P]) -> type[_P]:
+    """The class for an installed name, for `file.py:Class`, or for a class itself."""
+    found = _by_name(plugin, kind) if isinstance(plugin, str) else plugin
+    if isinstance(found, type) and issubclass(found, kind):
+        return found
+    if isinstance(found, type) and issubclass(found, Plugin):
+        raise InputError(f"{name_of(found)} is a {found.kind}, not a {kind.kind}")
+    raise InputError(
+        f"a {kind.kind} is a name or a subclass of rlsim.{kind.__name__}, not {plugin!r:.80}"
+    )
+
+
+def name_of(plugin: type) -> str:
+    """The name under which a class is installed, or else the class's own."""
+    for name, module, attribute in _targets():
+        if (
+            attribute == plugin.__name__
+            and getattr(sys.modules.get(module), attribute, None) is plugin
+        ):
+            return name
+    return plugin.__name__
+
+
+def twin_for(learner: type[Learner]) -> type[Twin] | None:
+    """The twin that names exactly this class: the one defined last, if there are several."""
+    for entry in entry_points("rlsim.twins").select(name=name_of(learner)):
+        entry.load()
+    twins = [twin for twin in _subclasses(Twin) if vars(twin).get("twin_of") is learner]
+    return twins[-1] if twins else None
+
+
+def split_file_name(name: str) -> tuple[Path, str] | None:
+    """The file and the class of `file.py:Class`, or None for any other name."""
+    file, _, attribute = name.rpartition(":")
+    return (Path(file), attribute) if file.endswith(".py") else None
+
+
+@contextlib.contextmanager
+def pinned_files(modules: dict[Path, types.ModuleType] | None = None) -> Iterator[None]:
+    """Read each `file.py:Class` once, so that an edit cannot reach the later runs' children."""
+    token = _pinned.set(_pinned.get({}) if modules is None else modules)
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
+
+
+def _by_name(name: str, kind: type[Plugin]) -> object:
+    if in_file := split_file_name(name):
+        file, attribute = in_file
+        pinned = _pinned.get({})
+        module = pinned[file] = pinned.get(file) or _import_file(file)
+        if not hasattr(module, attribute):
+            classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+            raise unknown("class", attribute, classes, where=f"in {file}")
+        return getattr(module, attribute)
+    if name.endswith(".py"):
+        raise InputError(f"name the class as well as the file: {name}:ClassName")
+    entries = list(entry_points().select(name=name))
+    if not entries:
+        raise unknown(kind.kind, name, _names_of_kind(kind))
+    if len({entry.value for entry in entries}) > 1:
+        owners = " and ".join(f"{package_of(entry)} ({entry.value})" for entry in entries)
+        raise InputError(f"the name {name!r} is claimed by {owners}; pass the class, or remove one")
+    return load(entries[0])
+
+
+def _names_of_kind(kind: type[Plugin]) -> Iterator[str]:
+    for entry in entry_points():
+        try:
+            if issubclass(load(entry), kind):
+                yield entry.name
+        except InputError:
+            continue
+
+
+def _import_file(file: Path) -> types.ModuleType:
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    # Named by content, so that an edited file is imported afresh.
+    name = f"{file.stem}_{hashlib.sha256(bytes(file.resolve()) + source).hexdigest()[:12]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = types.ModuleType(name)
+        module.__file__ = str(file.resolve())
+        try:
+            exec(compile(source, module.__file__, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+        cloudpickle.register_pickle_by_value(module)  # workers cannot import it
+    return sys.modules[name]
+
+
+@functools.cache
+def _targets() -> list[tuple[str, str, str]]:
+    return [(entry.name, entry.module, entry.attr) for entry in entry_points()]
+
+
+def _subclasses(base: type[Twin]) -> Iterator[type[Twin]]:
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

@@ -1,0 +1,1 @@
+"""The tables of finished runs, and the folder in which they are saved."""

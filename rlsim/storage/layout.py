@@ -1,0 +1,122 @@
+"""Who the learners and sources are: turns a part's row numbers into labels and parameters."""
+
+import collections
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Ints, Mask
+from rlsim.core.errors import unknown
+
+
+@attrs.frozen(slots=False, eq=False)
+class Layout:
+    learners: list[dict[str, Any]]
+    sources: list[dict[str, Any]]
+    unit: str
+    """What the budget counts: "episode" or "step"."""
+    resampled: bool
+    """The runs are bootstrap samples of one data set, not independent draws."""
+    problems: list[str] = attrs.field(factory=list)
+    """For each source, the label of the problem that it is a sample of."""
+
+    @functools.cached_property
+    def learner_frame(self) -> pd.DataFrame:
+        return _frame(self.learners)
+
+    @functools.cached_property
+    def source_frame(self) -> pd.DataFrame:
+        return _frame(self.sources)
+
+    @functools.cached_property
+    def problem_frame(self) -> pd.DataFrame:
+        return _frame([{"problem": label} for label in dict.fromkeys(self.problems)])
+
+    @property
+    def has_several_problems(self) -> bool:
+        return len(self.problem_frame) > 1
+
+    @functools.cached_property
+    def pooled(self) -> Mask:
+        """For each problem, whether it has several sources, which are then its samples."""
+        return np.bincount(self._problem_numbers) > 1
+
+    def with_problems(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table with the column `_problem`: the row number of each source's problem."""
+        return table.assign(_problem=self._problem_numbers[table["source"]])
+
+    @functools.cached_property
+    def _problem_numbers(self) -> Ints:
+        return pd.Series(self.problems).factorize()[0]
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(self.learner_frame.columns[3:])
+
+    def widen(self, table: pd.DataFrame, *, groups: bool = False) -> pd.DataFrame:
+        """The table as users see it."""
+        columns: dict[str, Any] = {}
+        if "_problem" in table and self.has_several_problems:
+            columns |= _rows(self.problem_frame, table["_problem"])
+        if "source" in table and len(self.sources) > 1:
+            columns |= _rows(self.source_frame, table["source"])
+        if "learner" in table:
+            columns |= _rows(self.learner_frame, table["learner"])
+            if not groups:
+                del columns["group"]
+        for name in map(str, table):
+            if name not in ("source", "learner") and not name.startswith("_"):
+                columns[name] = table[name]
+        return pd.DataFrame(columns, table.index, copy=False)
+
+    def split(self, names: str | Sequence[str] | None) -> tuple[list[str], list[str]]:
+        """Some column names, sorted into those of the learners and those of the sources.
+
+        `problem` is in neither list, since problems are always kept apart.
+        """
+        asked = [names] if isinstance(names, str) else list(names or ())
+        asked = [name for name in asked if not (name == "problem" and self.has_several_problems)]
+        for name in asked:
+            if name not in self.learner_frame and name not in self.source_frame:
+                raise unknown("column", name, [*self.learner_frame, *self.source_frame])
+        of_learners = [name for name in asked if name in self.learner_frame]
+        return of_learners, [name for name in asked if name not in of_learners]
+
+
+def unique_labels(labels: Iterable[str]) -> list[str]:
+    used: dict[str, None] = {}
+    copies: collections.Counter[str] = collections.Counter()
+    for label in labels:
+        candidate = label
+        while candidate in used:
+            copies[label] += 1
+            candidate = f"{label} #{copies[label] + 1}"
+        used[candidate] = None
+    return list(used)
+
+
+def _rows(frame: pd.DataFrame, numbers: "pd.Series[Any]") -> dict[str, Any]:
+    positions = numbers.to_numpy()
+    return {str(name): column.array.take(positions) for name, column in frame.items()}
+
+
+def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names})
+
+
+def _column(cells: list[Any]) -> Any:
+    kinds = {type(cell) for cell in cells if cell is not None}
+    gaps = None in cells
+    if kinds == {bool}:
+        return pd.array(cells, "boolean" if gaps else "bool")
+    if kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells):
+        return pd.array(cells, "Int64" if gaps else "int64")
+    if kinds <= {int, float}:
+        return pd.array([float("nan") if cell is None else cell for cell in cells], "float64")
+    texts = [None if cell is None else str(cell) for cell in cells]
+    return pd.Categorical(texts, [text for text in dict.fromkeys(texts) if text is not None])
