@@ -23,8 +23,8 @@ _NEGLIGIBLE = 1e-280
 _LONGEST_ROUND = 500
 
 
-class _OutOfStepsError(Exception):
-    pass
+class _NoProofError(Exception):
+    """The steps ran out, or the iteration broke down."""
 
 
 @attrs.define(eq=False)
@@ -57,7 +57,7 @@ class Iteration:
         self._steps_left = self.most_steps
         try:
             return self._proved(rewards)
-        except _OutOfStepsError:
+        except _NoProofError:
             return None
 
     def _proved(self, rewards: Floats) -> Floats:
@@ -95,14 +95,14 @@ class Iteration:
         while not _within(residual := self._residual(flow, bound), flow / 2):
             bound.add(self._correction(residual, flow / 2), np.abs(bound.high))
         if not (bound.high[live] > 0).all():
-            raise _OutOfStepsError
+            raise _NoProofError
         return float(_ERROR * (sizes / (2 * bound.high[live])).min())
 
     def _correction(self, residual: Floats, limits: Floats) -> Floats:
         def count(_: Floats | None = None) -> None:
             self._steps_left -= 1
             if self._steps_left < 0:
-                raise _OutOfStepsError
+                raise _NoProofError
 
         count()
         guess = self.guess or (lambda flow: flow / self._leaving)
@@ -122,8 +122,6 @@ class Iteration:
             M=similar,
             callback=count,
         )
-        if not np.isfinite(change).all():
-            raise _OutOfStepsError
         return np.asarray(unit * change)
 
     def _residual(self, rewards: Floats, estimate: _Estimate) -> Floats:
@@ -153,6 +151,9 @@ class Iteration:
 
 
 def _within(residual: Floats, limits: Floats) -> bool:
+    """Every round is judged here, so this is where one that overflowed is abandoned."""
+    if not (np.isfinite(residual).all() and np.isfinite(limits).all()):
+        raise _NoProofError
     return bool((np.abs(residual) <= limits + _NEGLIGIBLE).all())
 
 

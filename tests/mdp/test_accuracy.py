@@ -180,6 +180,21 @@ def test_values_past_the_range_of_a_float_are_refused():
         rlsim.fixed_point(np.array([[0.99]]), [1e307])
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("rewards", [[1e307, 1e307], [1.7e308, -1.7e308]], ids=["values", "flow"])
+def test_iteration_gives_up_when_anything_overflows(rewards, transposed):
+    swap = Iteration(0.99 * step_to(np.array([1, 0])), np.full(2, 0.01), transposed, 100, None)
+    with np.errstate(all="ignore"):
+        assert swap.solve(np.array(rewards)) is None
+
+
+def test_a_well_mixed_chain_whose_values_overflow_is_refused():
+    rng, n = np.random.default_rng(0), 2000
+    moves = 0.99 * sum(step_to(rng.permutation(n)) for _ in range(5)) / 5
+    with refused("scale the rewards down"):
+        rlsim.fixed_point(moves, np.full(n, 1e307))
+
+
 def shapes(rng, n):
     here, anywhere = np.arange(n), step_to(rng.integers(n, size=n))
     ring = (step_to(here + 1) + step_to(here - 1)) / 2
