@@ -48,10 +48,10 @@ from .plugin import Twin as Twin
 from .results.export import write_table as write_table
 from .results.result import Result as Result
 from .results.result import load as load
-from .specs.spec import as_source as as_source
-from .specs.spec import learner as learner
-from .specs.spec import recorder as recorder
-from .specs.spec import source as source
+from .specs.sweeps import as_source as as_source
+from .specs.sweeps import learner as learner
+from .specs.sweeps import recorder as recorder
+from .specs.sweeps import source as source
 from .step_sizes import ScheduledLearner as ScheduledLearner
 from .step_sizes import step_scale as step_scale
 from .streams.labelled import LabelledStream as LabelledStream

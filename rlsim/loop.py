@@ -2,19 +2,21 @@
 
 import itertools
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Table
+from rlsim.core.arrays import Columns
 from rlsim.core.transitions import Transitions
-from rlsim.engine.audience import Audience
-from rlsim.engine.ledger import Ledger
-from rlsim.engine.team import Lineup, Team
+from rlsim.engine.dispatch import Dispatcher
+from rlsim.engine.groups import Group
+from rlsim.engine.learners import Learners
+from rlsim.engine.measurements import Measurements
 from rlsim.events import Run
-from rlsim.plugin import Recorder
+from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
-from rlsim.streams.cursor import Cursor
+from rlsim.streams.checker import StreamChecker
 from rlsim.streams.labelled import discover
 from rlsim.streams.view import View
 
@@ -24,13 +26,15 @@ class Plan:
     """All that the runs on one source share, checked before the first of them."""
 
     run: Run
-    lineup: Lineup
+    groups: Sequence[Group]
     recorders: Sequence[Spec[Recorder]]
     labels: tuple[str, ...]
     taken_columns: Collection[str]
+    initial: Callable[[Spec[Learner]], Any] | None = None
+    """Gives first tables in place of the learners' own, and leaves their `rng` as it is."""
 
 
-def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Table]:
+def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Columns]:
     """Play run number `index` and return its tables. `tick` hears how much of it is done."""
     problem, budget = plan.run.problem, plan.run.budget
     run = attrs.evolve(plan.run, index=index)
@@ -38,32 +42,32 @@ def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Tab
     if not len(problem.states):
         problem, stream = discover(problem, stream, budget)
 
-    view = View(problem)
-    run = attrs.evolve(run, problem=view.problem)
-    team = Team(plan.lineup, run)
-    watched = attrs.evolve(
+    view, checker = View(problem), StreamChecker(problem, budget)
+    learners = Learners(plan.groups, attrs.evolve(run, problem=view.problem), plan.initial)
+    labels = [spec.label for spec in plan.recorders]
+    recorders = Dispatcher([spec.build() for spec in plan.recorders], labels, index)
+    run = attrs.evolve(
         run,
         problem=problem,
         learners=plan.labels,
-        read_values=lambda: view.by_real_state(team.values()),
+        read_values=lambda: view.by_real_state(learners.values()),
     )
-    labels = [spec.label for spec in plan.recorders]
-    recorders = Audience([spec.build() for spec in plan.recorders], labels, index)
-    cursor = Cursor(problem, budget)
 
     with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported in the frames
-        team.audience.announce("on_run_start", run)
-        recorders.announce("on_run_start", watched)
-        ledger = Ledger(watched, view, team, recorders, plan.taken_columns)
-        for batch, checkpoint_due in cursor.pieces(stream):
-            _deliver(view.steps(batch), team.audience, batch, recorders)
+        learners.start()
+        recorders.call("on_run_start", run)
+        measurements = Measurements(run, view, learners, recorders, plan.taken_columns)
+        for batch, checkpoint_due in checker.pieces(stream):
+            _deliver(view.steps(batch), learners.steps, batch, recorders)
             if checkpoint_due:
-                ledger.checkpoint(cursor)
-            tick(cursor.progress)
-        return ledger.close(cursor, team.finish(run))
+                measurements.take_checkpoint(checker)
+            tick(checker.progress)
+        return measurements.finish(checker)
 
 
-def _deliver(seen: Transitions, learners: Audience, real: Transitions, recorders: Audience) -> None:
+def _deliver(
+    seen: Transitions, learners: Dispatcher, real: Transitions, recorders: Dispatcher
+) -> None:
     """Shorten the batch as far as the recorders need, to see the tables at their events."""
     if recorders.on_transition:
         steps = list(real)

@@ -10,7 +10,7 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
-Table: TypeAlias = dict[str, Array]
+Columns: TypeAlias = dict[str, Array]
 
 CACHE_LINE = 8
 """In float64 values."""

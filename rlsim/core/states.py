@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Ints, Table
+from rlsim.core.arrays import Array, Columns, Ints
 from rlsim.core.errors import unknown
 
 
@@ -77,7 +77,7 @@ class States:
         labels = self.labels if self.labels.dtype == object else ()
         return max((len(label) for label in labels if isinstance(label, tuple)), default=0) or 1
 
-    def columns(self, indices: Ints) -> Table:
+    def columns(self, indices: Ints) -> Columns:
         """The frame columns that name these states: `state`, each part, and `action` if any."""
         state, action = np.divmod(indices, self._width)
         columns = {"state": self.labels[state]}

@@ -7,14 +7,16 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Floats, Table
+from rlsim.core.arrays import Columns, Floats
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition, Transitions
 from rlsim.engine import hooks
-from rlsim.engine.team import Lineup, Team
+from rlsim.engine.grouping import group_learners
+from rlsim.engine.learners import Learners
 from rlsim.events import Run
 from rlsim.plugin import Learner
-from rlsim.specs.spec import as_specs
+from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import as_specs
 
 
 class Children:
@@ -25,7 +27,7 @@ class Children:
     them carry another discount.
     """
 
-    _takes_twins = True
+    _may_compile = True
 
     def __init__(
         self,
@@ -40,29 +42,33 @@ class Children:
         self._run = attrs.evolve(
             run,
             problem=run.problem if gamma is None else attrs.evolve(run.problem, gamma=gamma),
-            compiled=run.compiled and batched and self._takes_twins,  # single steps gain nothing
+            compiled=run.compiled and batched and self._may_compile,  # single steps gain nothing
             nested=True,
         )
         # A parent's property `values` may not work yet, since its children are only being made.
         inherited = vars(parent).get("values", vars(parent).get("_rlsim_initial"))
-        lineup = _lineup(learners, self._run)
-        self._team = Team(lineup, self._run, inherited=inherited if initial is None else initial)
+        first = inherited if initial is None else initial
+        specs = _specs(learners)
+        self._labels = np.array([spec.label for spec in specs], object)
         siblings = vars(parent).setdefault("_rlsim_children", [])
-        for seat, member in zip(lineup.seats, self._team.members, strict=True):
-            place = len(siblings), int(seat.rows[0])
-            member.seed_sequence = functools.partial(_child_seed, parent, place)
+        self._learners = Learners(
+            group_learners(specs, self._run),
+            self._run,
+            initial=lambda spec: None if "initial" in spec.given else first,
+            seeds=functools.partial(_child_seeds, parent, len(siblings)),
+        )
         siblings.append(self)
-        self._team.audience.announce("on_run_start", self._run)
+        self._learners.start()
 
     @staticmethod
     def accept(learners: Any, run: Run) -> None:
         """For a parent's own `accept`: refuse the run if any of these learners would."""
-        _lineup(learners, attrs.evolve(run, compiled=False))
+        group_learners(_specs(learners), attrs.evolve(run, compiled=False))
 
     @property
     def values(self) -> Floats:
         """A copy of the children's tables, shaped [child, state]."""
-        return self._team.values()
+        return self._learners.values()
 
     def feed(self, steps: Transition | Transitions) -> None:
         """Pass on a transition or a batch. Its flags end the children's episodes."""
@@ -70,19 +76,18 @@ class Children:
         if isinstance(steps, Transition):
             if not (0 <= steps.state < n_states and 0 <= steps.next_state < n_states):
                 raise IndexError(f"a child was fed a state outside 0..{n_states - 1}")
-            self._team.audience.feed_one(steps)
+            self._learners.steps.feed_one(steps)
         elif len(steps):
             for column in (steps.state, steps.next_state):
                 if column.min() < 0 or column.max() >= n_states:
                     raise IndexError(f"a child was fed a state outside 0..{n_states - 1}")
-            self._team.audience.feed(steps)
+            self._learners.steps.feed(steps)
 
-    def finish(self) -> dict[str, Table]:
+    def finish(self) -> dict[str, Columns]:
         """Called by the loop when the run ends. The children's tables gain the column `child`."""
-        labels = np.array([spec.label for spec in self._team.lineup.specs], object)
-        tables = self._team.finish(self._run)
+        tables = self._learners.finish()
         for name, table in tables.items():
-            child = labels[table.pop("learner")]
+            child = self._labels[table.pop("learner")]
             if "child" in table:  # a grandchild's
                 inner = table.pop("child")
                 child = np.where(pd.isna(inner), child, child + " / " + inner.astype(str))
@@ -93,14 +98,14 @@ class Children:
 class Child(Children):
     """A single child, whose `values` is its own flat table rather than a copy."""
 
-    _takes_twins = False
+    _may_compile = False
 
     @property
     def learner(self) -> Any:
         """The instance, for whatever else it keeps."""
-        if len(self._team.members) != 1:
+        if len(self._learners.instances) != 1:
             raise InputError("a Child is one learner; for a sweep use rlsim.Children")
-        return self._team.members[0]
+        return self._learners.instances[0]
 
     @property
     def values(self) -> Floats:
@@ -108,13 +113,13 @@ class Child(Children):
         return table
 
 
-def _lineup(learners: Any, run: Run) -> Lineup:
+def _specs(learners: Any) -> list[Spec[Learner]]:
     specs = as_specs(learners, Learner)
     if not specs:
         raise InputError("at least one child learner is needed")
-    return Lineup.of(specs, run)
+    return specs
 
 
-def _child_seed(parent: Learner, place: tuple[int, int]) -> np.random.SeedSequence:
+def _child_seeds(parent: Learner, sibling: int, row: int) -> np.random.SeedSequence:
     seeds = parent.seed_sequence()
-    return np.random.SeedSequence(seeds.entropy, spawn_key=(*seeds.spawn_key, 2, *place))
+    return np.random.SeedSequence(seeds.entropy, spawn_key=(*seeds.spawn_key, 2, sibling, row))

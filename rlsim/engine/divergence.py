@@ -7,7 +7,7 @@ import numpy as np
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.core.problem import Problem
-from rlsim.streams.cursor import Cursor
+from rlsim.streams.checker import StreamChecker
 
 DIVERGENCE = 1e6
 """A value this many times the scale of the returns, the truth and the first table has diverged."""
@@ -23,17 +23,15 @@ class Divergence:
             np.zeros(0) if problem.true_values is None else problem.true_values[problem.reachable]
         )
         self._scales = sizes.max(axis=1, initial=np.abs(truth).max(initial=0.0))
-        self.flags: list[Mask] = []
-        """For each checkpoint so far, whether each learner had diverged."""
 
-    def judge(self, values: Floats, visits: Ints, cursor: Cursor) -> None:
+    def judge(self, values: Floats, visits: Ints, checker: StreamChecker) -> Mask:
         problem, plausible, flags = self._problem, 0.0, np.zeros(len(values), bool)
         if problem.true_values is None:
             # Values can far exceed the returns of cut episodes. No reward is above twice the scale.
-            horizon = cursor.step if problem.gamma == 1 else 1 / (1 - problem.gamma)
-            plausible = 2 * cursor.scale * horizon
-        _mark(flags, values, problem.reachable, visits, self._scales, cursor.scale, plausible)
-        self.flags.append(flags)
+            horizon = checker.step if problem.gamma == 1 else 1 / (1 - problem.gamma)
+            plausible = 2 * checker.scale * horizon
+        _mark(flags, values, problem.reachable, visits, self._scales, checker.scale, plausible)
+        return flags
 
 
 @kernel

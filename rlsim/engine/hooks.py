@@ -1,8 +1,8 @@
-"""Has pluggy validate and order a group of plugins once, then binds each run's instances."""
+"""Has pluggy validate and order some plugins once, then binds each run's instances."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pluggy
 
@@ -16,16 +16,14 @@ REPORTING_HOOKS = ("on_checkpoint", "on_run_end")
 
 class Subscription(NamedTuple):
     position: int
-    """Which plugin of the group."""
+    """Which of the plugins."""
     method: str
     takes_event: bool
     wrapper: bool
 
 
-class Listener(NamedTuple):
-    position: int | None
-    """None for a call through pluggy, which returns a list of all the plugins' results."""
-    call: Callable[[Any], Any]
+Bound: TypeAlias = tuple[int | None, Callable[[Any], Any]]
+"""A plugin's position and its method. With None, pluggy calls them all and returns a list."""
 
 
 def subscriptions(classes: Iterable[type]) -> dict[str, list[Subscription]]:
@@ -50,22 +48,19 @@ def _subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
     }
 
 
-def listeners(plugins: Sequence[object]) -> dict[str, list[Listener]]:
-    """What to call for each hook. Calls skip pluggy, which is slow, unless there is a wrapper."""
-    bound: dict[str, list[Listener]] = {}
-    for hook, subscribed in subscriptions(map(type, plugins)).items():
-        if any(subscription.wrapper for subscription in subscribed):
-            bound[hook] = [Listener(None, _through_pluggy(plugins, hook))]
-        else:
-            bound[hook] = [_direct(plugins, subscription) for subscription in subscribed]
+def bind(plugins: Sequence[object], hook: str, subscribed: Sequence[Subscription]) -> list[Bound]:
+    """What to call for a hook. Calls skip pluggy, which is slow, unless there is a wrapper."""
+    bound: list[Bound] = []
+    for position, name, takes_event, wrapper in subscribed:
+        if wrapper:
+            return [(None, _through_pluggy(plugins, hook))]
+        method = getattr(plugins[position], name)
+        bound.append((position, method if takes_event else _without_event(method)))
     return bound
 
 
-def _direct(plugins: Sequence[object], subscription: Subscription) -> Listener:
-    method = getattr(plugins[subscription.position], subscription.method)
-    return Listener(
-        subscription.position, method if subscription.takes_event else lambda _: method()
-    )
+def _without_event(method: Callable[[], Any]) -> Callable[[Any], Any]:
+    return lambda _: method()
 
 
 def _through_pluggy(plugins: Sequence[object], hook: str) -> Callable[[Any], Any]:

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Table
+from rlsim.core.arrays import Array, Columns
+from rlsim.core.columns import OWN_TABLES
 from rlsim.core.errors import InputError
 
-_OWN_TABLES = ("metrics", "values", "summary", "comparison")
 
-
-def checked_tables(returned: Any, owner: str, lanes: int | None = None) -> dict[str, Table]:
+def checked_tables(returned: Any, owner: str, lanes: int | None = None) -> dict[str, Columns]:
     """`{name: {column: array}}`. A twin's columns may also be shaped [row, one of its `lanes`]."""
     if not isinstance(returned, Mapping) or not all(
         isinstance(table, Mapping | pd.DataFrame) for table in returned.values()
@@ -20,7 +19,7 @@ def checked_tables(returned: Any, owner: str, lanes: int | None = None) -> dict[
         raise InputError(f"{owner}: on_run_end must return {{name: {{column: values}}}}")
     tables = {}
     for name, table in returned.items():
-        if name in _OWN_TABLES or not (isinstance(name, str) and name.isidentifier()):
+        if name in OWN_TABLES or not (isinstance(name, str) and name.isidentifier()):
             raise InputError(f"{owner} cannot name its table {name!r}; choose another word")
         if isinstance(table, pd.DataFrame):
             unlabelled = table.index.names == [None] and table.index.dtype.kind == "i"
@@ -37,7 +36,7 @@ def checked_tables(returned: Any, owner: str, lanes: int | None = None) -> dict[
     return tables
 
 
-def tagged(table: Table, column: str, tag: Any, lane: int = 0) -> Table:
+def tagged(table: Columns, column: str, tag: Any, lane: int = 0) -> Columns:
     """One lane of a table, with a first column that says whose it is."""
     if column in table:
         raise InputError(f"a learner's table has a column {column!r}; that name is taken")
@@ -45,9 +44,9 @@ def tagged(table: Table, column: str, tag: Any, lane: int = 0) -> Table:
     return {column: _as_column([tag]).repeat(len(next(iter(flat.values())))), **flat}
 
 
-def joined(named: Iterable[tuple[str, Table]]) -> dict[str, Table]:
+def joined(named: Iterable[tuple[str, Columns]]) -> dict[str, Columns]:
     """Tables of one name, end to end. A column that some lack is blank there."""
-    groups: dict[str, list[Table]] = {}
+    groups: dict[str, list[Columns]] = {}
     for name, table in named:
         groups.setdefault(name, []).append(table)
     frames = {name: pd.concat(map(pd.DataFrame, group)) for name, group in groups.items()}

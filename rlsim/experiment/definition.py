@@ -7,17 +7,19 @@ from typing import Any, Literal, Self
 import attrs
 from attrs import validators
 
+from rlsim.core import columns
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task, checked_gamma
 from rlsim.engine import hooks
-from rlsim.engine.ledger import METRIC_COLUMNS, VALUE_COLUMNS
-from rlsim.engine.team import Lineup
+from rlsim.engine.grouping import group_learners
 from rlsim.events import Run
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, Recorder, Source
 from rlsim.results import problems
 from rlsim.specs import parameters
-from rlsim.specs.spec import Spec, as_specs, describe, label_for, short_text
+from rlsim.specs.identity import describe, label_for, short_text
+from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import as_specs
 from rlsim.storage.layout import Layout, unique_labels
 from rlsim.streams.budget import Budget
 from rlsim.streams.pairs import over_pairs
@@ -25,7 +27,6 @@ from rlsim.streams.pairs import over_pairs
 DEFAULT_RECORDER = "rmse"
 
 _COUNT = validators.optional(validators.ge(1))
-_OWN_COLUMNS = ("source", "learner", "algorithm", "group", "run", "runs")
 
 
 @attrs.frozen(kw_only=True)
@@ -62,21 +63,23 @@ class Experiment:
         sources, specs = as_specs(source, Source), as_specs(learners, Learner)
         if not (sources and specs):
             raise InputError("an experiment needs at least one source and one learner")
-        watchers = as_specs(recorders or (), Recorder)
+        recorder_specs = as_specs(recorders or (), Recorder)
         (default,) = as_specs(DEFAULT_RECORDER, Recorder)
-        if not any(issubclass(spec.plugin, default.plugin) for spec in watchers):
-            watchers.insert(0, default)
-        hooks.subscriptions(spec.plugin for spec in watchers)
+        if not any(issubclass(spec.plugin, default.plugin) for spec in recorder_specs):
+            recorder_specs.insert(0, default)
+        hooks.subscriptions(spec.plugin for spec in recorder_specs)
 
         learner_rows, source_rows = rows_of_learners(specs), _source_rows(sources)
         labels = tuple(row["learner"] for row in learner_rows)
         taken = _taken_columns(specs, source_rows)
-        plans = [_plan(spec.prototype, options, specs, watchers, labels, taken) for spec in sources]
+        plans = [
+            _plan(spec.prototype, options, specs, recorder_specs, labels, taken) for spec in sources
+        ]
         runs = [plan.run for plan in plans]
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
         layout = Layout(learner_rows, source_rows, runs[0].budget.unit, resampled, sampled)
-        return cls(sources, specs, watchers, options, layout, plans)
+        return cls(sources, specs, recorder_specs, options, layout, plans)
 
     @property
     def specs(self) -> list[Spec[Any]]:
@@ -124,7 +127,7 @@ def _plan(
             "every run would replay the same data, and intervals would have no width; "
             "use runs=1, or give the source resample=True"
         )
-    own = {*taken - {"problem"}, *VALUE_COLUMNS, *["action"] * (options.predict == "q")}
+    own = {*taken - {"problem"}, *columns.OF_STATE, *["action"] * (options.predict == "q")}
     for part in own.intersection(problem.states.parts):
         raise InputError(f"the states have a part {part!r}, and that column name is taken")
     budget = Budget.settle(problem, options.episodes, options.steps, options.every)
@@ -135,13 +138,13 @@ def _plan(
         sample=problems.sample_number(source),
         compiled=options.compiled,
     )
-    lineup = Lineup.of(learners, run)
+    groups = group_learners(learners, run)
     for spec in recorders:
         try:
             spec.prototype.accept(attrs.evolve(run, learners=labels))
         except InputError as error:
             raise InputError(f"{spec.name}: {error}") from None
-    return Plan(run, lineup, recorders, labels, taken)
+    return Plan(run, groups, recorders, labels, taken)
 
 
 def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
@@ -151,7 +154,7 @@ def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
         | {
             name: _cell(value)
             for name, value in spec.parameters.items()
-            if name not in _OWN_COLUMNS
+            if name not in columns.IN_ANY_FRAME
         }
         for label, spec in zip(labels, specs, strict=True)
     ]
@@ -181,11 +184,11 @@ def _taken_columns(
     learners: Sequence[Spec[Learner]], sources: Sequence[dict[str, Any]]
 ) -> frozenset[str]:
     taken = {
-        *_OWN_COLUMNS,
+        *columns.IN_ANY_FRAME,
         *(name for row in sources for name in row),
         *["problem"] * (len(sources) > 1),
     }
-    reserved = {*taken, *METRIC_COLUMNS, *VALUE_COLUMNS, "action", DEFAULT_RECORDER}
+    reserved = {*taken, *columns.NOT_PARAMETERS}
     for spec in learners:
         for name in reserved.intersection(spec.parameters):
             raise InputError(f"{spec.name} has a parameter {name!r}, and that column name is taken")

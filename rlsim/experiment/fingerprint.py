@@ -12,9 +12,8 @@ from scipy import sparse
 
 from rlsim.compiler.digest import Digest
 from rlsim.experiment.definition import Experiment
-from rlsim.plugin import Plugin
-from rlsim.specs import parameters
-from rlsim.specs.spec import LARGEST_SPELT_OUT, Spec
+from rlsim.specs.identity import LARGEST_SPELT_OUT, settings_of
+from rlsim.specs.spec import Spec
 
 
 def plugins(experiment: Experiment) -> dict[str, Spec[Any]]:
@@ -42,10 +41,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _arrays(value: Any) -> Iterator[Any]:
-    if isinstance(value, Spec):
-        value = value.prototype
-    if isinstance(value, Plugin):
-        value = parameters.values_of(value)
+    value = settings_of(value)
     if _is_array(value):
         yield value
     elif isinstance(value, Mapping | list | tuple):

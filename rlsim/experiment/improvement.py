@@ -14,7 +14,8 @@ from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.optimal import improvements
 from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Learner
-from rlsim.specs.spec import Spec, as_specs, sweep
+from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import as_specs, sweep
 
 _EXPLORE_OFF_POLICY, _EXPLORE_ON_POLICY = 0.5, 0.2
 """The default shares. On-policy, exploration is part of what is evaluated, so there is less."""

@@ -18,7 +18,7 @@ from rlsim.compiler import kernels
 from rlsim.experiment import own_code
 from rlsim.loop import Plan
 from rlsim.plugin import Plugin
-from rlsim.specs.spec import set_state, state_of
+from rlsim.specs.copying import set_state, state_of
 
 _LRU_CACHE = type(functools.cache(print))
 _LOCATION = ("__file__", "__package__", "__path__")

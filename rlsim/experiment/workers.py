@@ -174,6 +174,6 @@ def _suits_threads(plan: Plan) -> bool:
     return (
         plan.run.problem.releases_gil
         and plan.run.budget.every >= _LONG_BATCH
-        and all(seat.twin for seat in plan.lineup.seats)
+        and all(group.releases_gil for group in plan.groups)
         and not any(watching[hook] for hook in hooks.PLAIN_HOOKS)
     )

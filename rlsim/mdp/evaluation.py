@@ -16,7 +16,7 @@ from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.linear import ACCURACY
 from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.source import ModelSource
-from rlsim.specs.spec import as_source
+from rlsim.specs.sweeps import as_source
 
 Values: TypeAlias = "pd.Series[float]"
 

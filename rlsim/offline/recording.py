@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Floats, Ints, Table
+from rlsim.core.arrays import Array, Columns, Floats, Ints
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
@@ -23,7 +23,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 class Recording:
     """Episodes end to end. Each one's last step has `terminated` or `truncated` set."""
 
-    columns: Table
+    columns: Columns
     """The arguments of `Transitions.of`, with both flags among them.
 
     `next_state` is -1 where a cut episode's last step went on, but nobody saw where to.

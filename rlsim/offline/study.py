@@ -17,7 +17,8 @@ from rlsim.offline.recording import Recording
 from rlsim.offline.source import RecordedSource
 from rlsim.offline.support import refuse_impossible_ratios
 from rlsim.plugin import Learner, Source
-from rlsim.specs.spec import Spec, as_source, as_specs, learner
+from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import as_source, as_specs, learner
 from rlsim.storage.layout import Layout
 
 _ORDER_FREE: dict[tuple[str, str], Form] = {

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from rlsim.core.columns import RUN_TABLES
 from rlsim.core.errors import InputError, unknown
 from rlsim.results import statistics
 from rlsim.storage.layout import Layout
@@ -41,7 +42,7 @@ class Analysis:
     @functools.cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The recorders' own tables, by name."""
-        names = [name for name in self._part.tables if name not in ("metrics", "values")]
+        names = [name for name in self._part.tables if name not in RUN_TABLES]
         return {name: self.layout.widen(self.numbered(name)) for name in names}
 
     @property

@@ -7,9 +7,8 @@ import pandas as pd
 from scipy import special
 
 from rlsim.core.arrays import Floats, Ints, Mask
+from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError, unknown
-
-NOT_METRICS = ("source", "run", "learner", "episode", "step", "diverged")
 
 ERRORS = ("rmse", "weighted_rmse", "mse")
 _OF_THE_STREAM = ("episode_return", "episode_length", "coverage", "min_visits")

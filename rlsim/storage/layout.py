@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Ints, Mask
+from rlsim.core.columns import OF_LEARNER
 from rlsim.core.errors import unknown
 
 
@@ -55,7 +56,7 @@ class Layout:
 
     @property
     def parameters(self) -> list[str]:
-        return list(self.learner_frame.columns[3:])
+        return list(self.learner_frame.columns[len(OF_LEARNER) :])
 
     def widen(self, table: pd.DataFrame, *, groups: bool = False) -> pd.DataFrame:
         """The table as users see it."""

@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rlsim.core.arrays import Array, Table
+from rlsim.core.arrays import Array, Columns
 
 _JSON = {b"rlsim": b"json"}
 
 
-def write(table: Table, path: Path) -> None:
+def write(table: Columns, path: Path) -> None:
     fields, arrays = [], []
     for name, column in table.items():
         coded = (
@@ -25,7 +25,7 @@ def write(table: Table, path: Path) -> None:
     pq.write_table(pa.table(arrays, schema=pa.schema(fields)), path, write_page_checksum=True)
 
 
-def read(path: Path) -> Table:
+def read(path: Path) -> Columns:
     with pq.ParquetFile(path, page_checksum_verification=True) as file:
         stored = file.read()
     return {

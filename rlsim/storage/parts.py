@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Table
+from rlsim.core.arrays import Array, Columns
 
 Job: TypeAlias = tuple[int, int]
 """A source's number and a run's."""
@@ -15,10 +15,10 @@ Job: TypeAlias = tuple[int, int]
 @attrs.frozen(eq=False)
 class Part:
     jobs: Sequence[Job]
-    tables: dict[str, Table]
+    tables: dict[str, Columns]
 
     @classmethod
-    def of(cls, source: int, run: int, tables: dict[str, Table]) -> Self:
+    def of(cls, source: int, run: int, tables: dict[str, Columns]) -> Self:
         stamped = {
             name: {"source": np.full(rows(t), source, np.int32), "run": np.full(rows(t), run), **t}
             for name, t in tables.items()
@@ -54,15 +54,15 @@ class Part:
         return type(self)([job for job in self.jobs if job[1] < count], tables)
 
 
-def rows(table: Table) -> int:
+def rows(table: Columns) -> int:
     return len(next(iter(table.values())))
 
 
-def _take(table: Table, chosen: Array) -> Table:
+def _take(table: Columns, chosen: Array) -> Columns:
     return {name: column[chosen] for name, column in table.items()}
 
 
-def _stack(tables: Sequence[Table]) -> Table:
+def _stack(tables: Sequence[Columns]) -> Columns:
     names = dict.fromkeys(name for table in tables for name in table)
     return {
         name: np.concatenate([t[name] if name in t else np.full(rows(t), np.nan) for t in tables])

@@ -11,7 +11,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.streams.budget import Budget
-from rlsim.streams.cursor import Cursor
+from rlsim.streams.checker import StreamChecker
 
 _UNLIMITED = Budget("step", 2**62, 2**62, whole_stream=True)
 
@@ -50,7 +50,7 @@ def _pair_stream(
     (spare,) = rng.spawn(1)  # so that the draws at cuts leave the stream as it is for V
     waiting = Transitions.join([])
     # Checked before pairing, which would turn a wrong action into another state's pair.
-    for batch, _ in Cursor(problem, _UNLIMITED).pieces(problem.stream(rng)):
+    for batch, _ in StreamChecker(problem, _UNLIMITED).pieces(problem.stream(rng)):
         steps = Transitions.join([waiting, batch])
         if not len(steps):
             continue

@@ -7,14 +7,15 @@ import cloudpickle
 import numpy as np
 
 from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition, Transitions
-from rlsim.engine import hooks as wiring
+from rlsim.engine.hooks import subscriptions
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
 from rlsim.plugin import Learner, Recorder, Source
 from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
-from rlsim.streams.cursor import Cursor
+from rlsim.streams.checker import StreamChecker
 from rlsim.testing import watching
 from rlsim.testing.samples import Sample
 from rlsim.testing.teaching import teach
@@ -26,7 +27,7 @@ _WRITING = re.compile(r"read-?only|can't set attribute|WRITEABLE|Frozen|item ass
 def hooks(spec: Spec[Any]) -> None:
     """Its hooks are spelt, marked and declared correctly."""
     try:
-        wiring.subscriptions((spec.plugin,))
+        subscriptions((spec.plugin,))
     except InputError as error:
         raise Fault(
             "its class", "hooks that rlsim can call", "one that it cannot", str(error)
@@ -39,7 +40,7 @@ def read_only(spec: Spec[Any]) -> None:
         got = ""
         if isinstance(spec.prototype, Recorder):
             watching.recorded(spec, 0, None)
-        elif not teach(spec, _short_run(spec)).left_events_alone:
+        elif _changes_batches(spec):
             got = "a changed batch"
     except Exception as error:
         if not _WRITING.search(repr(error)):
@@ -52,6 +53,12 @@ def read_only(spec: Spec[Any]) -> None:
             got,
             "it writes to an event; work on a copy, or use batch.replace(...)",
         )
+
+
+def _changes_batches(spec: Spec[Learner]) -> bool:
+    run = _short_run(spec)
+    left, drawn = teach(spec, run).steps, _checked(run.problem, run.budget, 0)
+    return bool((left.rows != drawn.rows).any())
 
 
 def run_leak(spec: Spec[Any]) -> None:
@@ -139,5 +146,9 @@ def draw(spec: Spec[Source], index: int, length: int) -> Transitions:
     problem = problem_of(spec.prototype, None, None, None)
     length = min(length, problem.size[1]) if problem.size else length
     budget = Budget("step", length, length, problem.resampled)
-    pieces = Cursor(problem, budget).pieces(problem.stream(np.random.default_rng(index)))
+    return _checked(problem, budget, index)
+
+
+def _checked(problem: Problem, budget: Budget, index: int) -> Transitions:
+    pieces = StreamChecker(problem, budget).pieces(problem.stream(np.random.default_rng(index)))
     return Transitions.join(batch for batch, _ in pieces)

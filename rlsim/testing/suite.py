@@ -13,7 +13,8 @@ from rlsim.core.errors import InputError, unknown
 from rlsim.experiment import own_code
 from rlsim.plugin import Plugin
 from rlsim.specs import registry
-from rlsim.specs.spec import Spec, as_specs
+from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import as_specs
 from rlsim.testing import converging, hygiene, learning, sourcing, twins
 from rlsim.testing.verdicts import Fault, NotApplicable
 

@@ -1,19 +1,22 @@
-"""The rig that feeds a test stream to a learner."""
+"""Plays a test stream to a learner, through the loop, and keeps what it learns."""
 
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Floats, Mask
+from rlsim import loop
+from rlsim.core import columns
+from rlsim.core.arrays import Array, Columns, Floats, Mask
 from rlsim.core.errors import InputError
-from rlsim.engine.team import Lineup, Team
-from rlsim.events import Run
-from rlsim.plugin import Learner
+from rlsim.core.transitions import Transitions
+from rlsim.engine.grouping import group_learners
+from rlsim.events import Checkpoint, Run
+from rlsim.hookspecs import hookimpl
+from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
-from rlsim.streams.cursor import Cursor
+from rlsim.specs.sweeps import recorder
 from rlsim.testing.verdicts import ambient_seed
 
 PATIENCE = 10
@@ -27,9 +30,10 @@ class Lesson:
     history: Floats
     """Shaped [checkpoint, learner, state]."""
     scored: Mask
-    left_events_alone: bool
-    returned: dict[str, list[Array]]
-    """Each column that its hooks returned, under a description, with an array for each time."""
+    steps: Transitions
+    """The stream, as the learner left it."""
+    returned: dict[str, Array]
+    """Each column that its hooks returned, under a description."""
 
     @property
     def final(self) -> Floats:
@@ -43,6 +47,22 @@ class Lesson:
         return table
 
 
+@attrs.define(slots=False, kw_only=True)
+class _Relay(Recorder):
+    """Hands on what it hears, which a table would lose if the learner refused to end the run."""
+
+    batch: Callable[[Transitions], None]
+    checkpoint: Callable[[Checkpoint], None]
+
+    @hookimpl
+    def on_transitions(self, batch: Transitions) -> None:
+        self.batch(batch)
+
+    @hookimpl
+    def on_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint(checkpoint)
+
+
 def teach(
     specs: Spec[Learner] | Sequence[Spec[Learner]],
     run: Run,
@@ -54,25 +74,37 @@ def teach(
     ambient: int = 0,
 ) -> Lesson:
     """Play one run. `initial` goes straight into the table, so the learner's `rng` is unchanged."""
-    budget = attrs.evolve(run.budget, every=every or run.budget.every)
-    run = attrs.evolve(run, index=index, compiled=compiled, budget=budget)
-    lineup = Lineup.of([specs] if isinstance(specs, Spec) else specs, run)
-    history, untouched = [], True
-    returned: dict[str, list[Array]] = {}
-    stream = run.problem.stream(np.random.default_rng(index))
+    specs = [specs] if isinstance(specs, Spec) else specs
+    draw = run.problem.stream
+    run = attrs.evolve(
+        run,
+        problem=attrs.evolve(run.problem, stream=lambda _: draw(np.random.default_rng(index))),
+        budget=attrs.evolve(run.budget, every=every or run.budget.every),
+        compiled=compiled,
+    )
+    batches: list[Transitions] = []
+    checkpoints: list[Checkpoint] = []
+    relay = recorder(_Relay, batch=batches.append, checkpoint=checkpoints.append)
+    labels = tuple(spec.label for spec in specs)
+    groups = group_learners(specs, run)
+    plan = loop.Plan(run, groups, relay, labels, columns.IN_ANY_FRAME, lambda _: initial)
     with ambient_seed(ambient), np.errstate(all="ignore"):
-        team = Team(lineup, run, initial)
-        team.audience.announce("on_run_start", run)
-        for batch, due in Cursor(run.problem, budget).pieces(stream):
-            before = batch.rows.tobytes()
-            team.audience.feed(batch)
-            untouched &= batch.rows.tobytes() == before
-            if due:
-                for (name, _), column in team.reports().items():
-                    returned.setdefault(f"on_checkpoint's column {name!r}", []).append(column)
-                history.append(team.values())
-        with contextlib.suppress(InputError):  # so short a stream may have taught it nothing
-            for title, table in team.finish(run).items():
-                for name, cells in table.items():
-                    returned[f"the column {name!r} of on_run_end's table {title!r}"] = [cells]
-    return Lesson(np.array(history), lineup.scored(run)[0], untouched, returned)
+        try:
+            tables = loop.play(plan, index, lambda _: None)
+        except InputError:
+            if len(checkpoints) < run.budget.n_checkpoints:
+                raise
+            tables = {}  # so short a stream may have taught it nothing
+    history = np.array([checkpoint.values for checkpoint in checkpoints])
+    return Lesson(history, checkpoints[0].scored[0], Transitions.join(batches), _returned(tables))
+
+
+def _returned(tables: dict[str, Columns]) -> dict[str, Array]:
+    returned = {}
+    for title, table in tables.items():
+        for name, cells in table.items():
+            if title not in columns.RUN_TABLES:
+                returned[f"the column {name!r} of on_run_end's table {title!r}"] = cells
+            elif name not in (*columns.NOT_METRICS, *columns.OF_STATE, "_scored", "action"):
+                returned[f"on_checkpoint's column {name!r}"] = cells
+    return returned

@@ -10,11 +10,13 @@ import pandas as pd
 
 from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
-from rlsim.engine.team import Lineup
+from rlsim.engine.grouping import group_learners
+from rlsim.engine.groups import PlainGroup
 from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs import registry
-from rlsim.specs.spec import Spec, sweep
+from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import sweep
 from rlsim.testing.samples import Moves, Sample
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
@@ -51,7 +53,7 @@ def twin(spec: Spec[Learner]) -> None:
             specs, run = _with_other_alphas(spec, sample, choices)
         except Refused:
             continue
-        if not Lineup.of(specs, run).seats[0].twin:
+        if isinstance(group_learners(specs, run)[0], PlainGroup):
             break
         initial = np.resize([-0.7, 0.2, 1.9, -3.1, 0.4], run.n_states)
         try:
@@ -88,7 +90,7 @@ def twin(spec: Spec[Learner]) -> None:
 
 def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str) -> None:
     for name in plain.returned | fast.returned:
-        own, twins = (np.concatenate(each.returned.get(name, [[]]), None) for each in (plain, fast))
+        own, twins = (each.returned.get(name, np.empty(0)) for each in (plain, fast))
         if not _same_cells(own, twins):
             raise Fault(
                 fed,
@@ -111,7 +113,7 @@ def _with_other_alphas(
     for alpha in (0.02, 0.1, 0.25) if "alpha" in spec.parameters else ():
         try:
             other = sweep(spec.plugin, Learner, {**spec.given, "alpha": alpha})
-            Lineup.of(other, run)
+            group_learners(other, run)
         except InputError:
             continue
         specs += other

@@ -9,11 +9,11 @@ import attrs
 import numpy as np
 
 from rlsim.core.errors import InputError
-from rlsim.engine.team import Lineup
+from rlsim.engine.grouping import group_learners
 from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
-from rlsim.streams.cursor import Cursor
+from rlsim.streams.checker import StreamChecker
 from rlsim.streams.pairs import over_pairs
 from rlsim.testing.verdicts import Refused
 
@@ -61,7 +61,7 @@ def accepted(spec: Spec[Learner], build: Callable[[Variant], Run], **choices: Se
     for variant in variants(**choices):
         run = dressed(build(variant), variant)
         try:
-            Lineup.of([spec], run)
+            group_learners([spec], run)
         except InputError as refusal:
             refusals.append(str(refusal))
         else:
@@ -75,9 +75,9 @@ def dressed(run: Run, variant: Variant) -> Run:
     if variant.pairs:
         problem = over_pairs(problem)
     if variant.recorded:
-        cursor = Cursor(problem, budget)
-        batches = [batch for batch, _ in cursor.pieces(problem.stream(np.random.default_rng(0)))]
-        size = cursor.episode, cursor.step
+        checker = StreamChecker(problem, budget)
+        batches = [batch for batch, _ in checker.pieces(problem.stream(np.random.default_rng(0)))]
+        size = checker.episode, checker.step
         problem = attrs.evolve(problem, stream=lambda _: batches, size=size)
     if not variant.model:
         problem = attrs.evolve(problem, model=None)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Floats
+from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task
 from rlsim.core.transitions import Transition
@@ -15,7 +16,6 @@ from rlsim.experiment.definition import DEFAULT_RECORDER
 from rlsim.experiment.running import run
 from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder, Source
-from rlsim.results.statistics import NOT_METRICS
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.testing.samples import CHOICES, Sample

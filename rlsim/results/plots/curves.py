@@ -16,7 +16,7 @@ from rlsim.results import statistics
 from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.plot_options import MetricsPlot
 from rlsim.results.plots import style
-from rlsim.specs.spec import label_for
+from rlsim.specs.identity import label_for
 
 _ACROSS_RUNS = ("bias2", "variance", "mse")
 _NAMES = {"rmse": "RMS error", "bias2": "squared bias", "mse": "mean squared error"}

@@ -10,8 +10,9 @@ from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from rlsim.core.columns import OF_LEARNER
 from rlsim.core.errors import unknown
-from rlsim.specs.spec import short_text
+from rlsim.specs.identity import short_text
 from rlsim.storage.layout import Layout
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -36,7 +37,7 @@ def literal(text: object) -> str:
 
 
 def caption(column: str, value: Any) -> str:
-    named = column in ("learner", "group", "algorithm", "source", "problem")
+    named = column in (*OF_LEARNER, "source", "problem")
     text = str(value) if isinstance(value, str) else short_text(value)
     return literal(text if named else f"{column.removeprefix('source_')} = {text}")
 

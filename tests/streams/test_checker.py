@@ -5,7 +5,7 @@ import pytest
 
 import rlsim
 from rlsim.streams.budget import Budget
-from rlsim.streams.cursor import LONGEST_EPISODE, Cursor
+from rlsim.streams.checker import LONGEST_EPISODE, StreamChecker
 from tests.helpers import close, refused, source_of, table
 
 
@@ -70,10 +70,12 @@ def test_only_a_run_counted_in_episodes_gives_up_on_a_long_one():
 def test_progress_discounts_and_the_size_of_returns(unit, total, every):
     episode = there_and_back(reward=[0.5, 0.25], terminated=[False, True])
     problem = problem_of(lambda: itertools.repeat(episode))
-    cursor = Cursor(problem, Budget(unit=unit, total=total, every=every))
-    seen = [(cursor.progress, *batch.discount) for batch, _ in cursor.pieces(problem.stream(None))]
+    checker = StreamChecker(problem, Budget(unit=unit, total=total, every=every))
+    seen = [
+        (checker.progress, *batch.discount) for batch, _ in checker.pieces(problem.stream(None))
+    ]
     assert seen == [(done, 0.5, 0.0) for done in (0.25, 0.5, 0.75, 1.0)]
-    assert (cursor.scale, cursor.visits.tolist()) == (0.5, [4, 4])
+    assert (checker.scale, checker.visits.tolist()) == (0.5, [4, 4])
 
 
 def repeating(columns, **fields):

@@ -54,8 +54,8 @@ _FAULTS = {
 np.empty(30 << 20, np.uint8)
 
 
-class Cursor:
-    """One run's place in its stream."""
+class StreamChecker:
+    """Checks and counts one run's steps, and finds its checkpoints."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self._problem, self._budget = problem, budget

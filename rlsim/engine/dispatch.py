@@ -1,4 +1,4 @@
-"""Delivers events to a group of plugins, and says which one failed if any does."""
+"""Delivers events to some plugins, and says which one failed if any does."""
 
 import traceback
 from collections.abc import Coroutine, Generator, Mapping, Sequence
@@ -13,25 +13,26 @@ from rlsim.engine import hooks, marks
 from rlsim.events import Episode
 
 
-class Audience:
+class Dispatcher:
     """One run's learners, or its recorders."""
 
     def __init__(self, plugins: Sequence[object], labels: Sequence[str], run_index: int) -> None:
         self.plugins, self.labels, self._run_index = plugins, labels, run_index
-        self._listeners = hooks.listeners(plugins)
-        self.on_transition = [call for _, call in self._listeners["on_transition"]]
-        self.on_episode_end = [call for _, call in self._listeners["on_episode_end"]]
-        self.on_transitions = [call for _, call in self._listeners["on_transitions"]]
-        ending = hooks.subscriptions(map(type, plugins))["on_episode_end"]
-        self._keeps_episodes = any(subscription.takes_event for subscription in ending)
+        self.subscribed = hooks.subscriptions(map(type, plugins))
+        self._bound: dict[str, list[hooks.Bound]] = {}
+        self.on_transition = [call for _, call in self._bind("on_transition")]
+        self.on_episode_end = [call for _, call in self._bind("on_episode_end")]
+        self.on_transitions = [call for _, call in self._bind("on_transitions")]
+        self._keeps_episodes = any(each.takes_event for each in self.subscribed["on_episode_end"])
         self._open_episode: list[Transitions] = []
-        self._steps = 0
+        self.step = 0
+        """How many steps the plugins have had."""
 
-    def announce(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
+    def call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
         """Call a hook, and return each result that is not None with its plugin's position."""
         results: list[tuple[int | None, Any]] = []
         try:
-            for position, call in self._listeners[hook]:
+            for position, call in self._bind(hook):
                 result = call(event)
                 if position is None:
                     results.extend((None, each) for each in result)
@@ -42,7 +43,7 @@ class Audience:
             if hook == "on_run_start":
                 _refuse_lost([result for _, result in results], hook)
         except Exception as error:
-            self._blame(error, f"step {self._steps}")
+            self._blame(error, f"step {self.step}")
             raise
         return results
 
@@ -53,11 +54,11 @@ class Audience:
                 if (result := call(batch)) is not None:
                     _refuse_lost(result, "on_transitions")
         except Exception as error:
-            self._blame(error, f"steps {self._steps + 1} to {self._steps + len(batch)}")
+            self._blame(error, f"steps {self.step + 1} to {self.step + len(batch)}")
             raise
         if self.on_transition or self.on_episode_end:
             self._walk(batch)
-        self._steps += len(batch)
+        self.step += len(batch)
 
     def feed_one(self, transition: Transition) -> None:
         """Deliver one step, without making a batch of it unless a plugin needs one."""
@@ -65,7 +66,7 @@ class Audience:
             row = tuple(getattr(transition, name) for name in ROW.names or ())
             self.feed(Transitions(np.array([row], ROW)))
             return
-        self._steps += 1
+        self.step += 1
         try:
             for call in self.on_transition:
                 if (result := call(transition)) is not None:
@@ -74,8 +75,13 @@ class Audience:
                 for call in self.on_episode_end:
                     _refuse_lost(call(None), "on_episode_end")
         except Exception as error:
-            self._blame(error, f"step {self._steps}")
+            self._blame(error, f"step {self.step}")
             raise
+
+    def _bind(self, hook: str) -> list[hooks.Bound]:
+        if hook not in self._bound:
+            self._bound[hook] = hooks.bind(self.plugins, hook, self.subscribed[hook])
+        return self._bound[hook]
 
     def _walk(self, batch: Transitions) -> None:
         on_transition, on_episode_end = self.on_transition, self.on_episode_end
@@ -91,7 +97,7 @@ class Audience:
                     for call in on_episode_end:
                         _refuse_lost(call(episode), "on_episode_end")
         except Exception as error:
-            self._blame(error, f"step {self._steps + end}")
+            self._blame(error, f"step {self.step + end}")
             raise
         if self._keeps_episodes and begin < end:
             self._open_episode.append(batch[begin:])

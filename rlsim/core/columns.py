@@ -1,0 +1,27 @@
+"""The names of columns and tables that rlsim keeps for itself."""
+
+from collections.abc import Collection
+
+from rlsim.core.errors import InputError
+
+OF_LEARNER = ("learner", "algorithm", "group")
+"""What names a learner. Its parameters follow."""
+OF_RUN = ("source", "run")
+OF_CHECKPOINT = ("episode", "step", "diverged")
+OF_STATE = ("state", "seen_as", "value", "visits", "true_value")
+
+IN_ANY_FRAME = (*OF_LEARNER, *OF_RUN, "runs")
+NOT_METRICS = (*OF_RUN, "learner", *OF_CHECKPOINT)
+NOT_PARAMETERS = (*IN_ANY_FRAME, *OF_CHECKPOINT, *OF_STATE, "action", "rmse")
+
+RUN_TABLES = ("metrics", "values")
+"""Every run has these."""
+OWN_TABLES = (*RUN_TABLES, "summary", "comparison")
+
+
+def refuse_taken(column: object, taken: Collection[str], whose: str) -> None:
+    """Refuse a plugin's column if it would hide another. rlsim's hidden ones start with _."""
+    if not isinstance(column, str) or column.startswith("_"):
+        raise InputError(f"{whose} the column {column!r}; a name must be text, with no _ in front")
+    if column in taken:
+        raise InputError(f"{whose} the column {column!r}, and that name is taken")

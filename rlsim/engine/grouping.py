@@ -1,0 +1,56 @@
+"""Asks each learner whether it accepts a run, and sorts the learners into groups."""
+
+from collections.abc import Hashable, Sequence
+
+import attrs
+
+from rlsim.core.errors import InputError
+from rlsim.engine import hooks
+from rlsim.engine.groups import Group, PlainGroup, TwinGroup, usable_twin
+from rlsim.engine.initial import initial_table
+from rlsim.events import Run
+from rlsim.plugin import Learner
+from rlsim.specs.spec import Spec
+from rlsim.streams.view import View
+
+
+def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
+    """The groups that every run like this one plays. A learner's row is its place in `specs`."""
+    if run.problem.seen_as is not None:
+        run = attrs.evolve(run, problem=View(run.problem).problem)
+    classes = tuple(dict.fromkeys(spec.plugin for spec in specs))
+    subscribed = hooks.subscriptions(classes)
+    # A wrapper must enclose every learner's step, so then all of them run as Python.
+    wrapped = any(each.wrapper for hook in hooks.PLAIN_HOOKS for each in subscribed[hook])
+    kinds = {cls: _fastest(cls) if run.compiled and not wrapped else PlainGroup for cls in classes}
+    together: dict[tuple[type[Group], Hashable], list[int]] = {}
+    for row, spec in enumerate(specs):
+        _accept(spec, run)
+        kind = kinds[spec.plugin]
+        together.setdefault((kind, kind.key(spec)), []).append(row)
+    return [kind([specs[row] for row in rows], rows, run) for (kind, _), rows in together.items()]
+
+
+def _fastest(learner: type[Learner]) -> type[Group]:
+    if usable_twin(learner):
+        return TwinGroup
+    return PlainGroup
+
+
+def _accept(spec: Spec[Learner], run: Run) -> None:
+    if run.problem.off_policy and not spec.prototype.uses_rho:
+        raise InputError(
+            f"{spec.label} would learn the behaviour's values, not the policy's: "
+            "off-policy runs need a learner with uses_rho = True"
+        )
+    table = getattr(spec.plugin, "values", None)
+    if isinstance(table, property) and table.fset is None:
+        raise InputError(
+            f"{spec.label}: its property values needs a @values.setter, to take the initial table"
+        )
+    try:
+        if run.n_states:
+            initial_table(spec.prototype.initial, run.states, strict=True)
+        spec.prototype.accept(run)
+    except InputError as error:
+        raise InputError(f"{spec.label}: {error}") from None

@@ -1,0 +1,114 @@
+"""The ways of playing learners. Each is one class, and `grouping.py` chooses among them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from rlsim.core.arrays import Floats, Ints, aligned_zeros
+from rlsim.core.errors import InputError
+from rlsim.engine import hooks
+from rlsim.events import Run
+from rlsim.plugin import Learner, Twin
+from rlsim.specs import identity, registry
+from rlsim.specs.spec import Spec
+
+Equip: TypeAlias = Callable[[Any, Spec[Learner], int, Floats], None]
+"""Takes a new instance, its spec, its row and a table; gives it `values`, `gamma` and `rng`."""
+
+
+class Group:
+    """Settings of one class that are played together.
+
+    It is made once for all runs, and may be pickled. Each run starts a shallow copy.
+    """
+
+    releases_gil: ClassVar[bool] = False
+
+    instances: Sequence[Any]
+    """What gets `on_run_start`, `on_checkpoint`, `on_run_end` and `informed_states`."""
+    stepper: Any
+    """What gets the steps, by whichever hooks its class has."""
+
+    def __init__(self, specs: Sequence[Spec[Learner]], rows: Sequence[int], run: Run) -> None:
+        self.specs, self.rows = specs, rows
+        self.labels = [spec.label for spec in specs]
+        """For each instance, its name in an error."""
+        self.shares: Sequence[tuple[Spec[Learner], int | Ints]] = [*zip(specs, rows, strict=True)]
+        """For each instance, its spec and its row, or its rows if it has a last axis over them."""
+
+    @staticmethod
+    def key(spec: Spec[Learner]) -> Hashable:
+        """Equal for the settings that can share a group."""
+        return object()
+
+    def start(self, run: Run, equip: Equip) -> None:
+        """Make this run's `instances` and `stepper`."""
+        raise NotImplementedError
+
+    def write_values(self, out: Floats) -> None:
+        """Copy the tables as they are now to `out`, which is shaped [state, setting]."""
+        raise NotImplementedError
+
+    def before_hook(self) -> None:
+        """Bring the instances up to date, if the stepper keeps their state elsewhere."""
+
+    def after_hook(self) -> None:
+        """Take back what the instances have changed."""
+
+
+class PlainGroup(Group):
+    """One instance of the learner's own class, run by Python."""
+
+    def start(self, run: Run, equip: Equip) -> None:
+        self.stepper = self.specs[0].build()
+        self.instances = [self.stepper]
+        equip(self.stepper, self.specs[0], self.rows[0], np.empty(run.n_states))
+
+    def write_values(self, out: Floats) -> None:
+        out[:, 0] = _shaped(self.stepper.values, out.shape[:1], self.specs[0])
+
+
+class TwinGroup(Group):
+    """One twin, for settings that differ only in `alpha`."""
+
+    releases_gil = True
+
+    def __init__(self, specs: Sequence[Spec[Learner]], rows: Sequence[int], run: Run) -> None:
+        super().__init__(specs, rows, run)
+        twin = usable_twin(specs[0].plugin)
+        assert twin is not None
+        alphas = [spec.parameters.get("alpha") for spec in specs]
+        self._twin, self._alphas = twin, aligned_zeros((len(specs),))
+        self._alphas[:] = [1.0 if alpha is None else alpha for alpha in alphas]
+        self.labels = [f"{specs[0].label} (its twin {twin.__name__})"]
+        self.shares = [(specs[0], np.array(rows))]
+
+    @staticmethod
+    def key(spec: Spec[Learner]) -> Hashable:
+        has_alpha = spec.parameters.get("alpha") is not None
+        return identity.apart_from(spec, ["alpha"]), has_alpha, "initial" in spec.given
+
+    def start(self, run: Run, equip: Equip) -> None:
+        self.stepper = twin = self._twin()
+        self.instances = [twin]
+        twin.learner, twin.alphas = self.specs[0].prototype, self._alphas
+        equip(twin, self.specs[0], self.rows[0], aligned_zeros((run.n_states, len(self.rows))))
+
+    def write_values(self, out: Floats) -> None:
+        out[:] = _shaped(self.stepper.values, out.shape, self.specs[0])
+
+
+def usable_twin(learner: type[Learner]) -> type[Twin] | None:
+    """The learner's twin, unless that would leave out what the learner reports."""
+    twin = registry.twin_for(learner)
+    if twin is None:
+        return None
+    own, twins = hooks.subscriptions([learner]), hooks.subscriptions([twin])
+    return twin if all(twins[hook] or not own[hook] for hook in hooks.REPORTING_HOOKS) else None
+
+
+def _shaped(table: Any, shape: tuple[int, ...], spec: Spec[Learner]) -> Any:
+    if getattr(table, "shape", None) != shape and np.shape(table) != shape:
+        raise InputError(f"{spec.label}: values must keep the shape {shape}")
+    return table

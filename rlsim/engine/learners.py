@@ -1,0 +1,152 @@
+"""One run's learners, whichever way each group of them is played."""
+
+import copy
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rlsim.core.arrays import Columns, Floats, Mask
+from rlsim.core.errors import InputError
+from rlsim.engine.dispatch import Dispatcher
+from rlsim.engine.groups import Group
+from rlsim.engine.initial import initial_table
+from rlsim.engine.returned import checked_tables, joined, tagged
+from rlsim.events import Run
+from rlsim.plugin import Learner
+from rlsim.specs import identity
+from rlsim.specs.spec import Spec
+
+
+class Learners:
+    """Arrays that it returns have a row for each learner.
+
+    `initial` gives a learner's first table, or None to leave that to its parameter. `seeds` gives
+    the seeds of the learner in a row, if they are not to come from its own identity.
+    """
+
+    def __init__(
+        self,
+        groups: Sequence[Group],
+        run: Run,
+        initial: Callable[[Spec[Learner]], Any] | None = None,
+        seeds: Callable[[int], np.random.SeedSequence] | None = None,
+    ) -> None:
+        self._run, self._initial, self._seeds = run, initial, seeds
+        self._groups = groups = [copy.copy(group) for group in groups]
+        for group in groups:
+            group.start(run, self._equip)
+        self.instances = [each for group in groups for each in group.instances]
+        self._shares = [each for group in groups for each in group.shares]
+        labels = [each for group in groups for each in group.labels]
+        self._hooks = Dispatcher(self.instances, labels, run.index)
+        self.steps = Dispatcher(
+            [group.stepper for group in groups], [group.labels[0] for group in groups], run.index
+        )
+        """Feed the stream to this."""
+
+        # Tables are gathered side by side, group after group, and then put in order of rows.
+        rows = [row for group in groups for row in group.rows]
+        edges = itertools.accumulate((len(group.rows) for group in groups), initial=0)
+        self._columns = list(itertools.starmap(slice, itertools.pairwise(edges)))
+        self._order = None if rows == sorted(rows) else np.argsort(rows)
+        self._shape = len(rows), run.n_states
+
+    def start(self) -> None:
+        self._call("on_run_start", self._run)
+
+    def values(self) -> Floats:
+        """A read-only copy of every table as it is now, shaped [learner, state]."""
+        tables = np.empty(self._shape)
+        for group, columns in zip(self._groups, self._columns, strict=True):
+            group.write_values(tables[columns].T)
+        if self._order is not None:
+            tables = tables[self._order]
+        tables.setflags(write=False)
+        return tables
+
+    def scored(self) -> Mask:
+        """Shaped [learner, state]: where each learner's error is measured."""
+        masks = np.empty(self._shape, bool)
+        for spec, rows in self._shares:
+            masks[rows] = spec.prototype.scored_states(self._run)
+        return masks
+
+    def informed(self) -> Mask:
+        """Shaped [learner, state]: where the data has told each something. Ask after `finish`."""
+        masks = np.empty(self._shape, bool)
+        for (_, rows), instance in zip(self._shares, self.instances, strict=True):
+            masks[rows] = instance.informed_states()
+        return masks
+
+    def reports(self) -> dict[tuple[str, bool], Floats]:
+        """Their columns at a checkpoint, by name and by whether there is a value for each state."""
+        columns: dict[tuple[str, bool], Floats] = {}
+        if not self._hooks.subscribed["on_checkpoint"]:
+            return columns
+        for position, report in self._call("on_checkpoint", None):
+            spec, rows = self._shares[position or 0]
+            try:
+                for name, reported in report.items():
+                    by_state = np.ndim(reported) > (not isinstance(rows, int))
+                    if (name, by_state) not in columns:
+                        columns[name, by_state] = np.full(self._shape[: 1 + by_state], np.nan)
+                    columns[name, by_state][rows] = np.transpose(reported)
+            except (AttributeError, TypeError, ValueError):
+                raise InputError(
+                    f"{spec.label}: on_checkpoint must return "
+                    "{column: a number, or one number for each state}"
+                ) from None
+        return columns
+
+    def finish(self) -> dict[str, Columns]:
+        """End the run for each learner's children, then for the learners. Return their tables."""
+        returns = [
+            (rows, children.finish())
+            for (_, rows), instance in zip(self._shares, self.instances, strict=True)
+            for children in vars(instance).get("_rlsim_children", ())
+        ]
+        for position, returned in self._call("on_run_end", self._run):
+            if position is None:
+                raise InputError(
+                    "a learner's wrapper of on_run_end hides whose tables are whose; "
+                    "make it a plain hook"
+                )
+            spec, rows = self._shares[position]
+            lanes = None if isinstance(rows, int) else len(rows)
+            returns.append((rows, checked_tables(returned, spec.label, lanes)))
+        owned = [
+            (row, name, tagged(table, "learner", row, lane))
+            for rows, tables in returns
+            for name, table in tables.items()
+            for lane, row in enumerate(np.ravel(rows))
+        ]
+        return joined(each[1:] for each in sorted(owned, key=operator.itemgetter(0)))
+
+    def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
+        for group in self._groups:
+            group.before_hook()
+        self._hooks.step = self.steps.step
+        results = self._hooks.call(hook, event)
+        for group in self._groups:
+            group.after_hook()
+        return results
+
+    def _equip(self, instance: Any, spec: Spec[Learner], row: int, values: Floats) -> None:
+        run = self._run
+        first = self._initial(spec) if self._initial else None
+        values.T[:] = initial_table(spec.prototype.initial, run.states) if first is None else first
+        instance.gamma, instance._rlsim_initial = run.gamma, values
+        instance.seed_sequence = (
+            functools.partial(self._seeds, row)
+            if self._seeds
+            else functools.partial(_own_seeds, spec, run)
+        )
+        instance.values = values
+
+
+def _own_seeds(spec: Spec[Learner], run: Run) -> np.random.SeedSequence:
+    return run.seed_sequence(1, identity.seed_key(spec))
