@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import attrs
-import cattrs
 
 from rlsim.core.errors import InputError, unknown
 from rlsim.experiment.definition import Experiment, Options
@@ -27,16 +26,31 @@ class Report:
     over: Literal["mean", "final"] = "mean"
 
 
+def _report(given: Any) -> Report:
+    if not isinstance(given, Mapping):
+        raise InputError(f"[report] must be a table, not {given!r}")
+    return parameters.build(Report, given, "[report]")
+
+
+def _tables(given: Any) -> list[dict[str, Any]]:
+    """One table stands for a list of one, and a bare name for a table with only that."""
+    listed = given if isinstance(given, list) else [given]
+    for each in listed:
+        if not isinstance(each, str | dict):
+            raise InputError(f"expected a name or a table, not {each!r}")
+    return [{"name": each} if isinstance(each, str) else each for each in listed]
+
+
 @attrs.frozen(kw_only=True)
 class ExperimentFile(Options):
     title: str = ""
-    source: list[dict[str, Any]]
-    learners: list[dict[str, Any]]
-    recorders: list[dict[str, Any]] = attrs.field(factory=list)
+    source: list[dict[str, Any]] = attrs.field(converter=_tables)
+    learners: list[dict[str, Any]] = attrs.field(converter=_tables)
+    recorders: list[dict[str, Any]] = attrs.field(factory=list, converter=_tables)
     workers: int | None = None
     out: str | None = None
-    report: Report = Report()
-    plots: list[dict[str, Any]] = attrs.field(factory=list)
+    report: Report = attrs.field(factory=dict, converter=_report)
+    plots: list[dict[str, Any]] = attrs.field(factory=list, converter=_tables)
 
     def prepare(self) -> Experiment:
         keywords = {name: getattr(self, name) for name in parameters.annotations(Options)}
@@ -86,7 +100,10 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def structure(tables: Mapping[str, Any]) -> ExperimentFile:
-    return _converter.structure(tables, ExperimentFile)
+    try:
+        return ExperimentFile(**parameters.checked(ExperimentFile, tables, "the experiment"))
+    except ValueError as error:  # a validator's, whose first argument is its message
+        raise InputError(str(error.args[0])) from None
 
 
 def plot_options(table: Mapping[str, Any]) -> PlotOptions:
@@ -107,36 +124,3 @@ def _rooted(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, str) and (in_file := registry.split_file_name(value)):
         return f"{folder / in_file[0]}:{in_file[1]}"
     return value
-
-
-def _table(given: Any, _: object) -> dict[str, Any]:
-    """A bare name stands for a table with only that."""
-    if not isinstance(given, str | dict):
-        raise InputError(f"expected a name or a table, not {given!r}")
-    return {"name": given} if isinstance(given, str) else given
-
-
-def _checking_keys(cls: type, converter: cattrs.Converter) -> Any:
-    """Check keys and plain values as for any parameters, then let cattrs build the nested parts."""
-    build: Any = cattrs.gen.make_dict_structure_fn(
-        cls, converter, _cattrs_detailed_validation=False
-    )
-    owner = "[report]" if cls is Report else "the experiment"
-
-    def hook(given: Any, _: type) -> Any:
-        if not isinstance(given, Mapping):
-            raise InputError(f"{owner} must be a table, not {given!r}")
-        try:
-            return build(parameters.checked(cls, given, owner), cls)
-        except ValueError as error:
-            raise InputError(str(error.args[0])) from None
-
-    return hook
-
-
-_converter = cattrs.Converter(detailed_validation=False)
-_converter.register_structure_hook_func(
-    lambda kind: kind == list[dict[str, Any]],
-    lambda given, kind: [_table(t, kind) for t in (given if isinstance(given, list) else [given])],
-)
-_converter.register_structure_hook_factory(attrs.has, _checking_keys)
