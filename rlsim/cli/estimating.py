@@ -72,7 +72,7 @@ def estimate(
     own name, and False means that there is none. Separate several columns with commas.
     """
     import rlsim
-    from rlsim.cli.products import new_path
+    from rlsim.cli.outputs import new_path
     from rlsim.cli.reporting import print_table
     from rlsim.results import export
     from rlsim.storage import files

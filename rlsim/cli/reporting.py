@@ -10,7 +10,7 @@ import click
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rlsim.cli.products import Products
+from rlsim.cli.outputs import OutputFiles
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
 from rlsim.results import typeset
 from rlsim.results.plot_options import MetricsPlot
@@ -24,17 +24,17 @@ def settings_of(file: ExperimentFile) -> dict[str, Any]:
     return {"title": file.title, "report": attrs.asdict(file.report), "plots": file.plots}
 
 
-def present(result: Result, file: ExperimentFile, products: Products) -> None:
+def present(result: Result, file: ExperimentFile, outputs: OutputFiles) -> None:
     summary = result.summary(file.report.over)
     tables = {"metrics": result.metrics, "values": result.values, "summary": summary}
     for name, frame in (tables | result.tables).items():
-        products.write(f"{name}.csv", frame)
+        outputs.write(f"{name}.csv", frame)
     if file.title:
         click.echo(file.title)
     _print_report(result, file.report)
     for name, figure in figures(result, file.plots, file.title):
-        products.write(f"{name}.png", figure)
-    products.announce()
+        outputs.write(f"{name}.png", figure)
+    outputs.announce()
 
 
 def figures(
@@ -50,14 +50,14 @@ def figures(
 
 def run_script(path: Path, out: Path, overwrite: bool) -> None:
     """A bundled experiment that TOML cannot say. Its `main` returns a table and a figure."""
-    products = Products(out, overwrite)
+    outputs = OutputFiles(out, overwrite)
     script = runpy.run_path(str(path))
     table, figure = script["main"]()
-    products.write("summary.csv", table)
-    products.write("figure.png", figure)
+    outputs.write("summary.csv", table)
+    outputs.write("figure.png", figure)
     click.echo(script["__doc__"].splitlines()[0])
     print_table(table)
-    products.announce()
+    outputs.announce()
 
 
 def print_table(frame: pd.DataFrame) -> None:

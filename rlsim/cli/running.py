@@ -44,7 +44,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     from rlsim.cli import reporting
-    from rlsim.cli.products import Products
+    from rlsim.cli.outputs import OutputFiles
     from rlsim.experiment import files, running
 
     path = None if experiment is None else files.locate(experiment)
@@ -64,7 +64,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
         out = stack.enter_context(_place(file.out, name))
         report = reporting.settings_of(file)
         folder = stack.enter_context(running.open_folder(prepared, workers, out, report))
-        products = Products(out, overwrite)
+        outputs = OutputFiles(out, overwrite)
         logging.basicConfig(format="%(message)s")
         try:
             with logging_redirect_tqdm():  # or a warning would land in the middle of the bar
@@ -74,7 +74,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
             if isinstance(error, OSError):
                 raise
             raise SystemExit(130) from None
-        reporting.present(result, file, products)
+        reporting.present(result, file, outputs)
 
 
 def _merged(tables: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +98,7 @@ def _place(out: str | None, name: str) -> Iterator[Path]:
     if out is not None:
         yield Path(out)
         return
-    from rlsim.cli.products import new_path
+    from rlsim.cli.outputs import new_path
 
     folder = new_path(name)
     folder.mkdir(parents=True)

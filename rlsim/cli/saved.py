@@ -54,7 +54,7 @@ def plot(
     **options: Any,
 ) -> None:
     """Draw a saved experiment: its own figures, or the one described."""
-    from rlsim.cli import products, reporting
+    from rlsim.cli import outputs, reporting
     from rlsim.results.result import load
     from rlsim.storage import files
     from rlsim.storage.folder import Manifest
@@ -67,5 +67,5 @@ def plot(
     if not overwrite:
         files.refuse_existing(figures)
     for path, figure in figures.items():
-        products.save_figure(figure, path)
+        outputs.save_figure(figure, path)
         click.echo(path)

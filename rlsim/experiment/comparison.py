@@ -79,7 +79,7 @@ class Unrepeatable(Exception):
         self.found = found
 
 
-class Judge:
+class Comparer:
     """Compares plays of a run, leaving out the columns that never repeat, such as a clock."""
 
     def __init__(self) -> None:

@@ -27,6 +27,8 @@ class Report:
 
 
 def _report(given: Any) -> Report:
+    if isinstance(given, Report):
+        return given
     if not isinstance(given, Mapping):
         raise InputError(f"[report] must be a table, not {given!r}")
     return parameters.build(Report, given, "[report]")
@@ -49,7 +51,7 @@ class ExperimentFile(Options):
     recorders: list[dict[str, Any]] = attrs.field(factory=list, converter=_tables)
     workers: int | None = None
     out: str | None = None
-    report: Report = attrs.field(factory=dict, converter=_report)
+    report: Report = attrs.field(factory=Report, converter=_report)
     plots: list[dict[str, Any]] = attrs.field(factory=list, converter=_tables)
 
     def prepare(self) -> Experiment:

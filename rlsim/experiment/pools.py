@@ -20,7 +20,7 @@ import loky
 from rlsim import loop
 from rlsim.experiment import comparison, memory, own_code, shipping
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.proof import Unfit
+from rlsim.experiment.trials import UnusablePool
 from rlsim.loop import Plan
 from rlsim.specs import registry
 from rlsim.storage.parts import Job, Part
@@ -32,12 +32,12 @@ class Outcome(NamedTuple):
     part: Part
     seconds: float
     worker: str | None = None
-    """Whose proof covers it. None for a thread of the caller's own process, which needs none."""
-    evidence: Sequence[Part] = ()
+    """Whose trials cover it. None for a thread of the caller's own process, which needs none."""
+    trial_parts: Sequence[Part] = ()
     """The worker's plays of the trials."""
 
 
-class Unsent(Unfit):
+class MissingModules(UnusablePool):
     """The runs import some of the user's modules, so they must be sent along."""
 
     def __init__(self, modules: Collection[str]) -> None:
@@ -53,7 +53,7 @@ class Pool(NamedTuple):
 
 
 class _Task(NamedTuple):
-    shipment: str
+    experiment_id: str
     own_modules: frozenset[str]
     jobs: Sequence[Job]
     trials: Sequence[Job]
@@ -62,11 +62,11 @@ class _Task(NamedTuple):
     """The name shared by workers that are all alike."""
 
 
-_on_loan: dict[str, Sequence[Plan]] = {}
-"""By shipment, for Dask workers that are threads of the caller's process."""
-_proved: dict[str, str] = {}
-"""By shipment, the name under which this worker gave its evidence."""
-_proving = threading.Lock()
+_plans_here: dict[str, Sequence[Plan]] = {}
+"""By experiment, for Dask workers that are threads of the caller's process."""
+_trial_names: dict[str, str] = {}
+"""By experiment, the name under which this worker played the trials."""
+_trial_lock = threading.Lock()
 
 
 def play_runs(
@@ -96,9 +96,9 @@ def threads(experiment: Experiment, size: int) -> Iterator[Pool]:
 def processes(
     experiment: Experiment, size: int, trials: Sequence[Job], imported: Collection[str]
 ) -> Iterator[Pool]:
-    """For plain Python. They start alike and get the same plans, so one proves them all."""
+    """For plain Python. They start alike and get the same plans, so one plays the trials."""
     if multiprocessing.current_process().daemon:
-        raise Unfit("this process is itself a worker, and may not start others")
+        raise UnusablePool("this process is itself a worker, and may not start others")
     payloads, own = _packed(experiment, imported)
     unplayed = [trials]
     with tempfile.TemporaryDirectory(prefix="rlsim-") as folder:
@@ -118,25 +118,25 @@ def processes(
 def cluster(
     experiment: Experiment, client: Any, trials: Sequence[Job], imported: Collection[str]
 ) -> Iterator[Pool]:
-    """Dask schedules the tasks, and reruns those of a worker that dies. Each proves itself."""
+    """Dask schedules the tasks, and reruns those of a worker that dies. Each plays the trials."""
     payloads, own = _packed(experiment, imported)
-    shipment = uuid.uuid4().hex
+    experiment_id = uuid.uuid4().hex
     # As tasks rather than scattered data, which would be lost with its worker.
     held = {
-        source: client.submit(bytes, payload, key=f"rlsim-plan-{shipment}{source}")
+        source: client.submit(bytes, payload, key=f"rlsim-plan-{experiment_id}{source}")
         for source, payload in enumerate(payloads)
     }
     executor = client.get_executor(pure=False)
 
     def submit(jobs: Sequence[Job]) -> Any:
-        task = _Task(shipment, own, jobs, trials, None)
+        task = _Task(experiment_id, own, jobs, trials, None)
         return executor.submit(functools.partial(_perform, task), _needed(task, held))
 
-    _on_loan[shipment] = experiment.plans
+    _plans_here[experiment_id] = experiment.plans
     try:
         yield Pool(max(sum(client.nthreads().values()), 2), submit, comparison.ROUNDING)
     finally:
-        del _on_loan[shipment]
+        del _plans_here[experiment_id]
         executor.shutdown(wait=False)
 
 
@@ -150,9 +150,9 @@ def _packed(
         try:
             payloads.append(shipping.pack(plan, own, imported))
         except Exception as error:
-            raise Unfit(f"the experiment cannot be sent to a worker ({error})") from error
+            raise UnusablePool(f"the experiment cannot be sent to a worker ({error})") from error
         if (room := room - len(payloads[-1])) < 0:
-            raise Unfit("the experiment's data is too large to send")
+            raise UnusablePool("the experiment's data is too large to send")
     return payloads, frozenset(own)
 
 
@@ -169,7 +169,7 @@ def _executor(size: int) -> Iterator[Any]:
     executor = start(size, timeout=_IDLE_SECONDS, initializer=_start_process, initargs=(setting,))
     try:
         yield executor
-    except BaseException:  # Ctrl-C, or unfit workers, which the next experiment should not inherit
+    except BaseException:  # Ctrl-C, or bad workers, which the next experiment should not inherit
         kept = False
         raise
     finally:
@@ -191,14 +191,14 @@ def _timed(
 
 def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Outcome | bytes:
     """A worker's side of a task. Its reply is an outcome, or the modules that it lacks."""
-    if task.shipment in _on_loan:
-        return _timed(_on_loan[task.shipment][task.jobs[0][0]], task.jobs)
-    with _proving:
-        guard, files = _set_up(task.shipment, task.own_modules)
+    if task.experiment_id in _plans_here:
+        return _timed(_plans_here[task.experiment_id][task.jobs[0][0]], task.jobs)
+    with _trial_lock:
+        guard, files = _set_up(task.experiment_id, task.own_modules)
     classes: dict[type, int] = {}
 
     def play(jobs: Sequence[Job]) -> Outcome:
-        arrived = _unpacked(task.shipment, payloads[jobs[0][0]])
+        arrived = _unpacked(task.experiment_id, payloads[jobs[0][0]])
         sys.modules.update(arrived.modules)
         classes.update(arrived.classes)
         return _timed(arrived.plan, jobs)
@@ -206,14 +206,16 @@ def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Outcome | byt
     try:
         with guard, registry.pinned_files(files):
             # The trials come second, so that they show what a worker's first run leaves behind.
-            outcome, evidence = play(task.jobs), []
-            with _proving:
-                if task.trials and task.shipment not in _proved:
-                    evidence = [play([job]).part for job in task.trials]
-                    _proved[task.shipment] = uuid.uuid4().hex
+            outcome, trial_parts = play(task.jobs), []
+            with _trial_lock:
+                if task.trials and task.experiment_id not in _trial_names:
+                    trial_parts = [play([job]).part for job in task.trials]
+                    _trial_names[task.experiment_id] = uuid.uuid4().hex
         if not guard.wanted:
-            worker = task.worker or _proved[task.shipment]
-            return shipping.pack_reply(outcome._replace(worker=worker, evidence=evidence), classes)
+            worker = task.worker or _trial_names[task.experiment_id]
+            return shipping.pack_reply(
+                outcome._replace(worker=worker, trial_parts=trial_parts), classes
+            )
     except Exception as error:  # as text, since the user's own exceptions may not pickle
         if not guard.wanted:
             raise RuntimeError(f"{type(error).__name__}: {error}") from None
@@ -221,12 +223,14 @@ def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Outcome | byt
 
 
 @functools.lru_cache(maxsize=1)
-def _set_up(shipment: str, own: frozenset[str]) -> tuple[shipping.ImportGuard, dict[Path, Any]]:
+def _set_up(
+    experiment_id: str, own: frozenset[str]
+) -> tuple[shipping.ImportGuard, dict[Path, Any]]:
     """Once for each experiment: its guard, and a place for the files that its plugins name."""
     return shipping.ImportGuard(own), {}
 
 
 @functools.lru_cache(maxsize=1)
-def _unpacked(shipment: str, payload: bytes | Path) -> shipping.Unpacked:
-    """Takes `shipment` so that no experiment gets what an earlier one's runs have changed."""
+def _unpacked(experiment_id: str, payload: bytes | Path) -> shipping.Unpacked:
+    """Takes `experiment_id` so that no experiment gets what an earlier one's runs have changed."""
     return shipping.unpack(payload.read_bytes() if isinstance(payload, Path) else payload)

@@ -10,7 +10,7 @@ from typing import Any
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
 from rlsim.experiment import comparison, fingerprint, own_code
-from rlsim.experiment.comparison import Difference, Judge, Unrepeatable
+from rlsim.experiment.comparison import Comparer, Difference, Unrepeatable
 from rlsim.experiment.definition import Experiment
 from rlsim.loop import Plan, play
 from rlsim.specs import registry
@@ -88,11 +88,11 @@ def _title(experiment: Experiment, place: str) -> str:
 
 
 def _changed_behaviour(experiment: Experiment, parts: Sequence[Part]) -> list[str]:
-    holders, judge = {job: part for part in parts for job in part.jobs}, Judge()
+    holders, comparer = {job: part for part in parts for job in part.jobs}, Comparer()
     for job in _sample(experiment, list(holders)):
         replay = functools.partial(_played, experiment.plans[job[0]], job)
         try:
-            found = judge.changes(holders[job].only(job), replay(), replay, comparison.ROUNDING)
+            found = comparer.changes(holders[job].only(job), replay(), replay, comparison.ROUNDING)
         except Unrepeatable as error:
             raise InputError(
                 "the saved runs cannot be shown to be this experiment's, as "

@@ -106,7 +106,7 @@ def perform(
     experiment: Experiment, given_workers: Any, folder: Folder | None, progress: bool | None
 ) -> Result:
     """Play the runs that the folder, if there is one, does not hold yet."""
-    chosen, room = workers.checked(given_workers), memory.spare_copies(experiment)
+    chosen, limit = workers.checked(given_workers), memory.spare_copies(experiment)
     n_sources, n_runs = len(experiment.plans), experiment.options.runs
     parts: list[Part] = [] if folder is None else folder.parts
     saved = {job for part in parts for job in part.jobs}
@@ -114,10 +114,10 @@ def perform(
     total = n_sources * n_runs
     with progress_bar(total, "runs", progress, total - len(jobs)) as bar:
         first = bar.n
-        workers.Crew(
+        workers.Runner(
             experiment,
             chosen,
-            room,
+            limit,
             keep=parts.append if folder is None else folder.add,
             show=lambda done: bar.update(first + done - bar.n),
         ).work(jobs)

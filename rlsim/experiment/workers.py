@@ -1,4 +1,4 @@
-"""Decides where runs are played, and keeps the workers fed. No choice changes any result."""
+"""Decides where runs are played, and hands them out. No choice changes any result."""
 
 import contextlib
 import logging
@@ -13,8 +13,8 @@ from rlsim.core.errors import InputError
 from rlsim.engine import hooks
 from rlsim.experiment import comparison, pools
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.proof import Proof, Unfit
-from rlsim.experiment.sharing import Sharing
+from rlsim.experiment.task_queue import TaskQueue
+from rlsim.experiment.trials import Trials, UnusablePool
 from rlsim.loop import Plan
 from rlsim.storage.parts import Job, Part
 
@@ -33,33 +33,33 @@ def checked(workers: Any) -> Any:
     raise InputError(f"workers must be a whole number from 1 up or a Dask client, not {workers!r}")
 
 
-class Crew:
+class Runner:
     """Plays jobs here until it is told, or finds, that a pool would finish sooner.
 
-    A pool that proves unfit gives way to this process.
+    A pool that cannot be used gives way to this process.
     """
 
     def __init__(
         self,
         experiment: Experiment,
         workers: Any,
-        room: int,
+        limit: int,
         keep: Callable[[Part], None],
         show: Callable[[float], object],
     ) -> None:
-        """Finished runs go to `keep`, and the number done so far to `show`."""
-        self._experiment, self._workers, self._room = experiment, workers, room
-        self._hand_on, self._show = keep, show
+        """Memory holds `limit` workers. Finished runs go to `keep`, and their number to `show`."""
+        self._experiment, self._workers, self._limit = experiment, workers, limit
+        self._deliver, self._show = keep, show
         self._local = workers is None or isinstance(workers, int)
         self._threaded = self._local and all(_suits_threads(plan) for plan in experiment.plans)
         self._size = workers
         """None until it is clear that a pool would pay."""
         self._left: set[Job] = set()
         self._done = 0
-        self._proof = Proof(self._play)
+        self._trials = Trials(self._play)
         self._imported: set[str] = set()
         """The user's modules that runs have been seen to import."""
-        self._sharing: Sharing | None = None
+        self._queue: TaskQueue | None = None
         self._closing = contextlib.ExitStack()
 
     def work(self, jobs: Sequence[Job]) -> None:
@@ -67,35 +67,35 @@ class Crew:
         if self._workers != 1:
             try:
                 self._share()
-            except Unfit as unfit:
-                if self._sharing:  # if the fault is the experiment's own, it is raised here
-                    self._play_here(self._sharing.failed_jobs)
-                self._give_up(str(unfit))
+            except UnusablePool as unusable:
+                if self._queue:  # if the fault is the experiment's own, it is raised here
+                    self._play_here(self._queue.failed_jobs)
+                self._give_up(str(unusable))
         self._play_here(sorted(self._left))
 
     def _share(self) -> None:
         """Play what is left in a pool, starting again whenever it turns out to lack a module."""
-        self._sharing = None
+        self._queue = None
         with self._closing:
             if self._size is None:
                 self._play_until_a_pool_pays()
-            if self._sharing is None and self._left:
+            if self._queue is None and self._left:
                 self._open_pool()
             try:
-                if self._sharing:
-                    self._proof.play_trials()
-                    self._sharing.finish(self._keep, lambda: self._show(self._done))
+                if self._queue:
+                    self._trials.play_twice()
+                    self._queue.finish(self._keep, lambda: self._show(self._done))
                 return
-            except pools.Unsent as unsent:
-                if self._imported.issuperset(unsent.modules):
+            except pools.MissingModules as missing:
+                if self._imported.issuperset(missing.modules):
                     raise
-                self._imported.update(unsent.modules)
+                self._imported.update(missing.modules)
         self._share()
 
     def _play_until_a_pool_pays(self) -> None:
         started = working_clock()
         worth = _WORTH_THREADS if self._threaded else _WORTH_PROCESSES
-        cores = min(loky.cpu_count(), self._room)
+        cores = min(loky.cpu_count(), self._limit)
 
         def tick(fraction: float) -> None:
             self._tick(fraction)
@@ -103,32 +103,32 @@ class Crew:
                 elapsed = working_clock() - started
                 if elapsed > worth / 10 and elapsed / done * (len(self._left) - 1) > worth:
                     self._size = min(cores, len(self._left))
-                    with contextlib.suppress(Unfit):  # it is raised again once this run is over
+                    with contextlib.suppress(UnusablePool):  # raised again once this run is over
                         self._open_pool(under_way=job)
 
         for job in sorted(self._left):
             part = pools.play_runs(self._experiment.plans[job[0]], [job], tick)
             self._keep(part)
             if self._size is not None:
-                self._proof.played[job] = part
+                self._trials.played[job] = part
                 return
 
     def _open_pool(self, under_way: Job | None = None) -> None:
         experiment, jobs = self._experiment, sorted(self._left - {under_way})
-        if not (self._threaded or self._proof.trials):
-            self._proof.trials = self._trials(jobs, under_way)
-        trials = self._proof.trials
+        if not (self._threaded or self._trials.jobs):
+            self._trials.jobs = self._trial_jobs(jobs, under_way)
+        trials = self._trials.jobs
         if set(trials).issuperset(jobs):  # this process has to play them all anyway
             return
         if self._threaded:
-            pool = pools.threads(experiment, min(self._size, self._room))
+            pool = pools.threads(experiment, min(self._size, self._limit))
         elif self._local:
-            pool = pools.processes(experiment, min(self._size, self._room), trials, self._imported)
+            pool = pools.processes(experiment, min(self._size, self._limit), trials, self._imported)
         else:
             pool = pools.cluster(experiment, self._workers, trials, self._imported)
-        self._sharing = Sharing(self._closing.enter_context(pool), jobs, self._proof)
+        self._queue = TaskQueue(self._closing.enter_context(pool), jobs, self._trials)
 
-    def _trials(self, jobs: Sequence[Job], under_way: Job | None) -> list[Job]:
+    def _trial_jobs(self, jobs: Sequence[Job], under_way: Job | None) -> list[Job]:
         """The run under way is one, since this process then has it for nothing."""
         trials, sources = [under_way] if under_way else [], self._experiment.sources
         kinds = {sources[source].plugin for source, _ in trials}
@@ -150,7 +150,7 @@ class Crew:
             logging.getLogger("rlsim").warning("rlsim: playing in this process, as %s", reason)
 
     def _play_here(self, jobs: Sequence[Job]) -> None:
-        self._sharing = None
+        self._queue = None
         for job in jobs:
             self._keep(self._play(job))
 
@@ -159,14 +159,14 @@ class Crew:
 
     def _tick(self, fraction: float) -> None:
         self._show(self._done + fraction)
-        if self._sharing:
-            self._sharing.advance()
+        if self._queue:
+            self._queue.advance()
 
     def _keep(self, part: Part) -> None:
         if part.jobs[0] in self._left:  # a trial is played more than once
             self._left.difference_update(part.jobs)
             self._done += len(part.jobs)
-            self._hand_on(part)
+            self._deliver(part)
 
 
 def _suits_threads(plan: Plan) -> bool:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.errors import InputError, checked_count
-from rlsim.experiment import workers as crews
-from rlsim.offline.evidence import Form
+from rlsim.experiment.workers import checked as checked_workers
+from rlsim.offline.discounted import Form
+from rlsim.offline.estimators import Estimators
 from rlsim.offline.intervals import Intervals
-from rlsim.offline.study import Study
 from rlsim.results.statistics import risk
 
 _FIGURES = ("value", "value_low", "value_high")
@@ -36,30 +36,30 @@ def estimate(
     """
     resamples = None if resamples is None else checked_count("resamples", resamples)
     tail = risk(confidence) / 2
-    study = Study.of(source, learners, gamma, policy, behaviour, seed)
-    recording = study.evidence.recording
+    estimators = Estimators.of(source, learners, gamma, policy, behaviour, seed)
+    recording = estimators.data.recording
     n_states = len(recording.states)
     for part in {"learner", "visits", "note", *_FIGURES}.intersection(recording.states.parts):
         raise InputError(f"the states have a part {part!r}, and that column name is taken")
 
-    values = study.tables()
+    values = estimators.tables()
     low, high = np.full((2, *values.shape), np.nan)
     # A replayed learner is believed no further than batch TD, which has no bias from its start.
-    forms: list[Form] = [form or "steps" for form in study.forms]
-    notes = np.array([study.evidence.support(form).reasons()[:n_states] for form in forms])
+    forms: list[Form] = [form or "steps" for form in estimators.forms]
+    notes = np.array([estimators.data.support(form).reasons()[:n_states] for form in forms])
     notes[(notes == "") & np.isnan(values)] = "no value: this learner does not learn it"
     notes[(notes == "") & np.isinf(values)] = "no value: this learner diverged"
     values[notes != ""] = np.nan
 
     if resamples != 0:
-        intervals = Intervals(study, resamples, tail, crews.checked(workers), progress)
+        intervals = Intervals(estimators, resamples, tail, checked_workers(workers), progress)
         lacking = np.array([intervals.lacking(form) for form in forms])
         notes = np.where(notes == "", lacking, notes)
         if (notes == "").any():
             low, high = np.where(notes == "", intervals.bounds(values), np.nan)
 
     states = np.tile(np.arange(n_states), len(values))
-    labels = study.layout.learner_frame["learner"].array
+    labels = estimators.layout.learner_frame["learner"].array
     return pd.DataFrame(
         {
             "learner": labels.take(np.arange(len(values)).repeat(n_states)),

@@ -1,4 +1,4 @@
-"""Which of a study's values get an interval, and what each interval has to span."""
+"""Which estimated values get an interval, and what each interval has to span."""
 
 import functools
 from typing import Any
@@ -10,10 +10,10 @@ from tqdm import tqdm
 from rlsim.core.arrays import Array, Floats
 from rlsim.experiment.progress import progress_bar
 from rlsim.offline import resampling
-from rlsim.offline.evidence import Form
-from rlsim.offline.quantiles import Lowest, block_sizes
-from rlsim.offline.study import Study
-from rlsim.offline.surprises import Surprise
+from rlsim.offline.discounted import Form
+from rlsim.offline.estimators import Estimators
+from rlsim.offline.quantiles import LowQuantile, block_sizes
+from rlsim.offline.unseen import UnseenOutcome
 
 _FEWEST_RESAMPLES, _MOST_REPLAYS, _MOST_RESAMPLES = 100, 400, 2000
 _WORK = 400_000_000
@@ -24,7 +24,7 @@ FEWEST_GROUPS = 5
 
 @attrs.frozen(slots=False, eq=False)
 class Intervals:
-    study: Study
+    estimators: Estimators
     resamples: int | None
     tail: float
     workers: Any
@@ -35,18 +35,18 @@ class Intervals:
         """The resamples asked for, or by default as many as take a few seconds."""
         if self.resamples is not None:
             return self.resamples
-        steps = self.study.evidence.steps
-        most = _MOST_REPLAYS if None in self.study.forms else _MOST_RESAMPLES
+        steps = self.estimators.data.steps
+        most = _MOST_REPLAYS if None in self.estimators.forms else _MOST_RESAMPLES
         return min(max(_WORK // (len(steps.node) + 20 * steps.n_states), _FEWEST_RESAMPLES), most)
 
     @functools.cached_property
-    def surprise(self) -> Surprise:
-        return Surprise.of(self.study.evidence)
+    def unseen(self) -> UnseenOutcome:
+        return UnseenOutcome.of(self.estimators.data)
 
     def lacking(self, form: Form) -> Array:
         """For each state, why it can have no interval, or else empty text."""
-        equations = self.study.evidence.support(form).equations
-        least, most = self.surprise.least.min(), self.surprise.most.max()
+        equations = self.estimators.data.support(form).equations
+        least, most = self.unseen.least.min(), self.unseen.most.max()
         groups = (equations.masses > 0).sum(axis=1)[: equations.targets.n_states]
         reasons = {
             f"the log has fewer than {FEWEST_GROUPS} episodes or groups": (
@@ -67,9 +67,9 @@ class Intervals:
         Resamples cannot show a bias: a replayed learner's toward its start, or that of returns
         whose heaviest weights were never drawn. Those intervals take in batch TD's as well.
         """
-        forms = self.study.forms
+        forms = self.estimators.forms
         replayed = np.array([form is None for form in forms])
-        biased = replayed | self.study.evidence.recording.off_policy
+        biased = replayed | self.estimators.data.recording.off_policy
         needed: list[Form] = ["steps"] if biased.any() else []
         needed += filter(None, forms)
         total = self.count * (len(set(needed)) + (None in forms))
@@ -85,19 +85,17 @@ class Intervals:
         return np.array([low, high])
 
     def _of_equations(self, form: Form, bar: "tqdm[Any]") -> Floats:
-        support, surprise = self.study.evidence.support(form), self.surprise
+        support, unseen = self.estimators.data.support(form), self.unseen
         low, high = resampling.bounds(
-            support.equations, surprise, self.count, self.tail, self.study.seed, bar.update
+            support.equations, unseen, self.count, self.tail, self.estimators.seed, bar.update
         )
-        widened = np.array(
-            [low + support.doubt(surprise.least), high + support.doubt(surprise.most)]
-        )
+        widened = np.array([low + support.doubt(unseen.least), high + support.doubt(unseen.most)])
         return widened[:, : support.equations.targets.n_states]
 
     def _of_replays(self, values: Floats, bar: "tqdm[Any]") -> Floats:
-        lows, highs = (Lowest(values.size, self.count, self.tail) for _ in range(2))
+        lows, highs = (LowQuantile(values.size, self.count, self.tail) for _ in range(2))
         for block, size in enumerate(block_sizes(self.count, 8 * values.size)):
-            samples = self.study.replayed(size, block, self.workers).reshape(size, -1)
+            samples = self.estimators.replayed(size, block, self.workers).reshape(size, -1)
             lows.add(samples)
             highs.add(-samples)
             bar.update(size)

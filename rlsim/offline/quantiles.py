@@ -11,7 +11,7 @@ _BLOCK = 4_000_000
 """About how many numbers a block of resamples holds."""
 
 
-class Lowest:
+class LowQuantile:
     """A low quantile of each column, which holds on to no more samples than it needs."""
 
     def __init__(self, width: int, samples: int, tail: float) -> None:

@@ -10,8 +10,8 @@ from rlsim.core.arrays import Floats
 from rlsim.mdp.graphs import Matrix
 from rlsim.mdp.linear import fixed_point
 from rlsim.offline.equations import Equations, kish, ratio
-from rlsim.offline.quantiles import Lowest, block_sizes
-from rlsim.offline.surprises import Surprise
+from rlsim.offline.quantiles import LowQuantile, block_sizes
+from rlsim.offline.unseen import UnseenOutcome
 
 _PROBES = 16
 _LARGEST_DENSE = 200
@@ -19,7 +19,7 @@ _LARGEST_DENSE = 200
 
 def bounds(
     equations: Equations,
-    surprise: Surprise,
+    unseen: UnseenOutcome,
     resamples: int,
     tail: float,
     seed: int,
@@ -32,14 +32,14 @@ def bounds(
     """
     centre, groups = equations.values, equations.effective_groups
     influence = _influence(equations)
-    influence += surprise.shared * np.maximum(ratio(np.ones(len(groups)), groups) - influence, 0)
+    influence += unseen.shared * np.maximum(ratio(np.ones(len(groups)), groups) - influence, 0)
     of_groups, of_extra = np.random.default_rng(seed).spawn(2)
-    lows, highs = (Lowest(len(centre), resamples, tail) for _ in range(2))
+    lows, highs = (LowQuantile(len(centre), resamples, tail) for _ in range(2))
     for values, masses in _reweighted(equations, resamples, of_groups):
         extra = influence * equations.mass * of_extra.standard_exponential((len(values), 1))
         share = ratio(extra, extra + masses)
-        lows.add(values - share * np.maximum(values - surprise.least, 0.0))
-        highs.add(-values - share * np.maximum(surprise.most - values, 0.0))
+        lows.add(values - share * np.maximum(values - unseen.least, 0.0))
+        highs.add(-values - share * np.maximum(unseen.most - values, 0.0))
         tick(len(values))
     low, high = lows.bound(centre), -highs.bound(-centre)
 
@@ -47,8 +47,8 @@ def bounds(
     whole = _student(ratio(np.ones(len(groups)), influence), tail)
     stretch = np.maximum(_student(groups, tail) / whole, 1.0)
     return (
-        np.maximum(centre - stretch * (centre - low), np.minimum(low, surprise.least)),
-        np.minimum(centre + stretch * (high - centre), np.maximum(high, surprise.most)),
+        np.maximum(centre - stretch * (centre - low), np.minimum(low, unseen.least)),
+        np.minimum(centre + stretch * (high - centre), np.maximum(high, unseen.most)),
     )
 
 

@@ -5,7 +5,7 @@ import attrs
 from rlsim.core.arrays import sums
 from rlsim.core.problem import Problem, Task
 from rlsim.mdp.policies import refuse_uncovered
-from rlsim.offline.evidence import Evidence
+from rlsim.offline.discounted import DiscountedRecording
 from rlsim.offline.recording import Recording
 from rlsim.offline.support import MOST_UNSEEN, Cause
 from rlsim.plugin import Source
@@ -33,14 +33,14 @@ class RecordedSource(Source):
 
 def _with_gaps(problem: Problem, recording: Recording) -> Problem:
     """The problem, knowing which values lean on actions or destinations that were never logged."""
-    evidence, n_states = Evidence(recording, problem.gamma), len(recording.states)
-    shares = evidence.support("steps").shares
+    data, n_states = DiscountedRecording(recording, problem.gamma), len(recording.states)
+    shares = data.support("steps").shares
     unseen = shares[Cause.UNLOGGED] + shares[Cause.DEAD_END]
     by_action = None
     if recording.actions is not None:
         columns, shape = recording.columns, (n_states, len(recording.actions))
         pair = columns["state"] * shape[1] + columns.get("action", 0)
-        ahead = (evidence.steps.discount * unseen[evidence.steps.after])[: len(pair)]
+        ahead = (data.steps.discount * unseen[data.steps.after])[: len(pair)]
         by_action = (sums(pair, ahead - MOST_UNSEEN, shape[0] * shape[1]) > 0).reshape(shape)
     return attrs.evolve(
         problem, unsupported=unseen[:n_states] > MOST_UNSEEN, unsupported_actions=by_action

@@ -8,16 +8,16 @@ import pandas as pd
 from rlsim.core.arrays import Floats, Ints, Mask, sums
 from rlsim.core.errors import InputError, checked_count
 from rlsim.mdp.linear import fixed_point
+from rlsim.offline.discounted import DiscountedRecording, Form
 from rlsim.offline.equations import Equations, ratio
-from rlsim.offline.evidence import Evidence, Form
+from rlsim.offline.estimators import Estimators
 from rlsim.offline.intervals import FEWEST_GROUPS
-from rlsim.offline.study import Study
 from rlsim.offline.support import MOST_UNSEEN
 from rlsim.results import statistics
 
 
 class _Fold(NamedTuple):
-    held_out: Evidence
+    held_out: DiscountedRecording
     tables: Floats
     """Shaped [learner, state], as learned from the other folds."""
     learned: Mask
@@ -46,16 +46,16 @@ def cross_validate(
     return is completed from the held-out episodes themselves, so that it favours no learner.
     `unscored` counts the steps from states that were not learned, or whose returns are unknown.
     """
-    study = Study.of(source, learners, gamma, policy, behaviour, seed)
-    groups = study.evidence.recording.groups
+    estimators = Estimators.of(source, learners, gamma, policy, behaviour, seed)
+    groups = estimators.data.recording.groups
     n_groups = groups.max() + 1
     if checked_count("folds", folds, 2) > n_groups:
         raise InputError(f"folds must be from 2 to the {n_groups} episodes or groups, not {folds}")
     fold_of = (np.random.default_rng(seed).permutation(n_groups) % folds)[groups]
-    parts = [_fold(study, fold_of == k) for k in range(folds)]
+    parts = [_fold(estimators, fold_of == k) for k in range(folds)]
     form, scorable = _scorable(parts)
 
-    totals, counts = np.zeros((len(study.learners), n_groups)), np.zeros(n_groups)
+    totals, counts = np.zeros((len(estimators.learners), n_groups)), np.zeros(n_groups)
     for part in parts:
         support = part.held_out.support(form)
         t = support.equations.targets
@@ -79,17 +79,17 @@ def cross_validate(
     if np.count_nonzero(counts) < FEWEST_GROUPS or not totals.any():
         table[table.filter(regex="_low|_high|significant").columns] = np.nan
     scored_steps = int(counts.sum())
-    unscored = study.evidence.recording.bounds[-1] - scored_steps
+    unscored = estimators.data.recording.bounds[-1] - scored_steps
     table = table.assign(scored=scored_steps, unscored=unscored, against=form)
-    return study.layout.widen(table.reset_index())
+    return estimators.layout.widen(table.reset_index())
 
 
-def _fold(study: Study, held_out: Mask) -> _Fold:
-    training = study.on(np.flatnonzero(~held_out))
+def _fold(estimators: Estimators, held_out: Mask) -> _Fold:
+    training = estimators.on(np.flatnonzero(~held_out))
     tables = training.tables()
-    visited = np.isin(np.arange(tables.shape[1]), training.evidence.recording.columns["state"])
+    visited = np.isin(np.arange(tables.shape[1]), training.data.recording.columns["state"])
     learned = visited & ~np.isnan(tables).any(axis=0)
-    return _Fold(study.evidence.of(np.flatnonzero(held_out)), tables, learned)
+    return _Fold(estimators.data.of(np.flatnonzero(held_out)), tables, learned)
 
 
 def _scorable(parts: list[_Fold]) -> tuple[Form, Mask]:

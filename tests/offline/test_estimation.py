@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import rlsim
-from rlsim.offline.quantiles import Lowest
+from rlsim.offline.quantiles import LowQuantile
 from tests.helpers import close, log_of, random_mdp, refused
 from tests.offline import simulated
 from tests.offline.simulated import games
@@ -304,7 +304,7 @@ def test_memory_does_not_grow_with_the_resamples():
 
 @pytest.mark.parametrize("count", [10, 39, 400])
 def test_a_bound_from_few_resamples_or_many_has_its_tail(count):
-    lowest = Lowest(4000, count, 0.025)
+    lowest = LowQuantile(4000, count, 0.025)
     for block in np.array_split(np.random.default_rng(0).normal(size=(count, 4000)), 3):
         lowest.add(block)
     assert 0.02 < stats.norm.cdf(lowest.bound(np.zeros(4000))).mean() < 0.06

@@ -30,7 +30,7 @@ def made(id: Any, options: Mapping[str, Any], time_limit: int | None) -> Any:
 
 
 @attrs.frozen
-class Recipe:
+class EnvMaker:
     """Makes an environment anew for each run, where it cannot be copied."""
 
     spec: Any

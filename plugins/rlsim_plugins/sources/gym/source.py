@@ -59,7 +59,7 @@ class Gym(rlsim.ModelSource):
 
     @property
     def model(self) -> rlsim.Model:
-        self.catch_up()
+        self.refresh()
         return super().model
 
     @property
@@ -86,14 +86,14 @@ class Gym(rlsim.ModelSource):
             raise rlsim.InputError(f"env must be a Gymnasium environment, not {self.env!r:.40}")
         return self.env
 
-    def original(self, functions: Sequence[Any] = ()) -> Snapshot | making.Recipe:
+    def original(self, functions: Sequence[Any] = ()) -> Snapshot | making.EnvMaker:
         """What each run's copy comes from."""
         env = self.built(self.make)
         try:
             return Snapshot.of(env, self.observe if self.id is None else None, functions)
         except Uncopyable as error:
             if self.id is not None:
-                return making.Recipe.of(env, self.options or {}, self.time_limit)
+                return making.EnvMaker.of(env, self.options or {}, self.time_limit)
             raise rlsim.InputError(
                 f"each run needs a copy of env and observe, and they cannot be copied ({error}); "
                 "give an id instead, after gymnasium.register(id, function) if it has none"
@@ -116,7 +116,7 @@ class Gym(rlsim.ModelSource):
             None if self.observe else table.model_of(env, original.copy, limit),
         )
 
-    def catch_up(self) -> None:
+    def refresh(self) -> None:
         """Find the facts again if the given `env` has been changed since."""
         now = self.original() if self.id is None else None
         if isinstance(now, Snapshot) and now.pickled != self.facts.pickled:
@@ -152,7 +152,7 @@ class Gym(rlsim.ModelSource):
 
     def problem(self, task: rlsim.Task) -> rlsim.Problem:
         original = self.original([task.policy, task.behaviour])
-        self.catch_up()
+        self.refresh()
         facts = self.facts
         stepper = Stepper(
             original.copy,

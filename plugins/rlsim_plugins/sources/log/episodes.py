@@ -20,7 +20,7 @@ class Logged(NamedTuple):
     """Of each step's action, under the policy that took it."""
 
 
-class Reading(NamedTuple):
+class Options(NamedTuple):
     """The user's word on what the rows may leave in doubt. See `Log`."""
 
     ends: str | None
@@ -29,25 +29,25 @@ class Reading(NamedTuple):
     drop_unfinished: bool
 
 
-def read(sheet: Sheet, roles: Roles, reading: Reading) -> Logged:
+def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
     sheet.load([*roles.used, *roles.maybe_order, *roles.maybe_weight])
     view = episodes_of(sheet, roles)
-    steps = endings.steps_of(view, roles, reading.ends)
-    false_steps = resets.false_steps(view, roles, steps, reading.autoreset)
+    steps = endings.steps_of(view, roles, options.ends)
+    false_steps = resets.false_steps(view, roles, steps, options.autoreset)
     if false_steps.any():  # read again, so that the states seen only there are no states
         sheet.drop(view.unsorted(false_steps))
         view = episodes_of(sheet, roles)
-        steps = endings.steps_of(view, roles, reading.ends)
+        steps = endings.steps_of(view, roles, options.ends)
 
     copies, cut = weights.copies(view, roles), ~steps.terminated[view.last]
-    bare = endings.bare_rows(view, roles, steps, reading.cut_rows)
-    kept = (copies > 0) & ~(cut & reading.drop_unfinished)
+    bare = endings.bare_rows(view, roles, steps, options.cut_rows)
+    kept = (copies > 0) & ~(cut & options.drop_unfinished)
     is_step = ~bare if kept.all() else ~bare & kept.repeat(view.lengths)
     if not is_step.any():
         raise rlsim.InputError(f"{sheet.origin} has no complete step to learn from")
     recording = _recording(view, roles, steps, is_step, copies)
 
-    fate = "cut and dropped" if reading.drop_unfinished else "cut"
+    fate = "cut and dropped" if options.drop_unfinished else "cut"
     notes = [
         f"{_counted(copies.sum(), 'episode')}, {_counted(recording.bounds[-1], 'step')}: "
         f"{copies[~cut].sum():,} terminated and {copies[cut].sum():,} {fate}, {steps.rule}."

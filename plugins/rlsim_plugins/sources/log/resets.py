@@ -35,7 +35,7 @@ def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | No
     truncated = flags_of(view, roles, "truncated")
     over = view.last if truncated is None else steps.terminated | truncated
     ended_in = np.where(over, steps.next_state, -1)
-    on_cue = _on_cue(view, steps, ended_in)
+    on_cue = _starting_at_last_end(view, steps, ended_in)
     linked = _linked(view, steps, idle, ended_in, on_cue)
     if autoreset:
         return linked
@@ -50,7 +50,7 @@ def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | No
     return none
 
 
-def _on_cue(view: Episodes, steps: Steps, ended_in: Ints) -> Mask:
+def _starting_at_last_end(view: Episodes, steps: Steps, ended_in: Ints) -> Mask:
     """The first rows that start where their environment's previous episode seems to have ended.
 
     That is one row above, or one row for each environment above, or in the episode whose label

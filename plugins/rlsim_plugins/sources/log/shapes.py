@@ -24,7 +24,7 @@ _FEW = 20
 _UNLIKELY = 0.01
 
 
-class Marks(NamedTuple):
+class MarkedRows(NamedTuple):
     rows: Mask
     test: str = ""
     """What follows the column's name in `terminated=` or `truncated=`."""
@@ -51,7 +51,7 @@ def may_end(name: str, column: "pd.Series[Any]", last: Mask, episode: Ints) -> b
     )
 
 
-def by_name(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> Marks | None:
+def by_name(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> MarkedRows | None:
     """A column named like an ending is passed over only if it holds many values, such as times."""
     if marks := _flagged(column) or by_last_rows(view, column, name, last):
         return marks
@@ -62,7 +62,9 @@ def by_name(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> 
     return _other_than(column, usual)
 
 
-def by_last_rows(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> Marks | None:
+def by_last_rows(
+    view: Episodes, column: "pd.Series[Any]", name: str, last: Mask
+) -> MarkedRows | None:
     """The last rows that stand out from the others."""
     codes, texts = cells.distinct(column)
     going, level = np.bincount(codes[~last], minlength=len(texts)) > 0, cells.levels(texts)
@@ -70,13 +72,13 @@ def by_last_rows(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask
         return None
     alike, usual = _all_alike(texts[going]), texts[going].iloc[0]
     if ((level[going] > 0) & (level[going] <= 1)).all() and (alike or _is_discount(name)):
-        return Marks((level == 0)[codes], "=0")
+        return MarkedRows((level == 0)[codes], "=0")
     if alike:
         if flagged := _flagged(column):
             return flagged
         odd = ~going & (texts.str.casefold() != usual.casefold()).to_numpy()
         if np.isnan(level[going]).all() and np.isin(level[odd], (0, 1)).all():  # NA, then 0 or 1
-            return Marks((level == 1)[codes], "=1")
+            return MarkedRows((level == 1)[codes], "=1")
         amount = not np.isnan(level[odd]).all()
         by_chance = usual and np.count_nonzero(~last) < 3 and not mentions(usual, words.STILL_GOING)
         if (amount or by_chance) and not mentions(name, words.CODES):
@@ -108,7 +110,7 @@ def _closing(name: str, codes: Ints, texts: "pd.Series[str]", last: Mask) -> Mas
 
 def by_whole_episodes(
     view: Episodes, roles: Roles, column: "pd.Series[Any]", name: str
-) -> Marks | None:
+) -> MarkedRows | None:
     """The last rows of some episodes, by a column that is the same on all of an episode's rows.
 
     Survival data has that layout, but so has a trait such as a country. It takes a word, or the
@@ -130,7 +132,7 @@ def by_whole_episodes(
     return marks._replace(rows=marks.rows & last)
 
 
-def _by_values(column: "pd.Series[Any]", texts: "pd.Series[str]") -> Marks | None:
+def _by_values(column: "pd.Series[Any]", texts: "pd.Series[str]") -> MarkedRows | None:
     for fates in (words.GONE, words.STILL_GOING):
         if len(texts) <= _FEW and (said := mentioning(texts, fates)).any():
             return _one_of(column, texts[said])
@@ -139,7 +141,7 @@ def _by_values(column: "pd.Series[Any]", texts: "pd.Series[str]") -> Marks | Non
 
 def _by_usual_value(
     column: "pd.Series[Any]", name: str, codes: Ints, texts: "pd.Series[str]"
-) -> Marks | None:
+) -> MarkedRows | None:
     """For a column named like an event, whose `codes` are given for each episode."""
     if cells.blank(texts).any():  # such as a date or a reason, for those that ended
         return _other_than(column, "")
@@ -152,7 +154,7 @@ def _by_usual_value(
     return None
 
 
-def _by_last_time(view: Episodes, roles: Roles, column: "pd.Series[Any]") -> Marks | None:
+def _by_last_time(view: Episodes, roles: Roles, column: "pd.Series[Any]") -> MarkedRows | None:
     """The episodes for which it is their last row's time, if all others have one value."""
     rows = view(np.arange(len(column)))[view.last][:SCREENED_ROWS]
 
@@ -196,18 +198,18 @@ def _all_alike(texts: "pd.Series[str]") -> bool:
     return texts.str.casefold().nunique() <= 1 or bool((level == level[0]).all())
 
 
-def _flagged(column: "pd.Series[Any]") -> Marks | None:
+def _flagged(column: "pd.Series[Any]") -> MarkedRows | None:
     codes, texts = cells.distinct(column)
     level = np.where(texts == "", 0, cells.levels(texts))
-    return Marks((level == 1)[codes]) if np.isin(level, (0, 1)).all() else None
+    return MarkedRows((level == 1)[codes]) if np.isin(level, (0, 1)).all() else None
 
 
-def _other_than(column: "pd.Series[Any]", usual: str) -> Marks:
+def _other_than(column: "pd.Series[Any]", usual: str) -> MarkedRows:
     """The rows with another value or, if there are none, the blanks."""
     rows = cells.passing(column, usual, must_equal=False)
-    return Marks(rows, f"!={usual}") if rows.any() else _one_of(column, [""])
+    return MarkedRows(rows, f"!={usual}") if rows.any() else _one_of(column, [""])
 
 
-def _one_of(column: "pd.Series[Any]", values: Iterable[str]) -> Marks:
+def _one_of(column: "pd.Series[Any]", values: Iterable[str]) -> MarkedRows:
     value = "|".join(values)
-    return Marks(cells.passing(column, value), f"={value}")
+    return MarkedRows(cells.passing(column, value), f"={value}")

@@ -86,8 +86,8 @@ class Log(rlsim.RecordedSource):
         given = {role: getattr(self, role) for role in roles.ROLES}
         sheet = open_sheet(self.data, self.path, roles.names(given), self.encoding, self.sheet)
         sheet.decimal, sheet.case = self.decimal, self.case
-        reading = episodes.Reading(self.ends, self.cut_rows, self.autoreset, self.drop_unfinished)
-        return episodes.read(sheet, roles.Roles(sheet, given), reading)
+        options = episodes.Options(self.ends, self.cut_rows, self.autoreset, self.drop_unfinished)
+        return episodes.read(sheet, roles.Roles(sheet, given), options)
 
     def recording(self, task: rlsim.Task) -> rlsim.Recording:
         return ratios.under_policy(self.logged, task)

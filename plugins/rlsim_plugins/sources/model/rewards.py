@@ -33,7 +33,7 @@ def outcomes_with_rewards(
             given = _as_dense(given, len(states), len(actions))
     state, action = np.divmod(outcomes.row, len(actions))
     if matrices.is_sparse(given):
-        _refuse_unpaid(_with_a_prize(given.row // len(actions), given.data, terminal), states)
+        _refuse_unpaid(_with_own_reward(given.row // len(actions), given.data, terminal), states)
         entries = given.data if outcomes is chances else given.tocsr()[outcomes.row, outcomes.col]
         return outcomes, np.asarray(entries)
     table = _table(given, states, actions, by_action)
@@ -130,7 +130,7 @@ def _paying_terminals(table: Floats, terminal: Mask) -> Ints:
     """The terminal states whose rows hold a reward of their own, and not just a pattern's."""
     if (table == table[0]).all() or not np.nan_to_num(table[terminal]).any():
         return np.array([], np.int64)
-    paying = _with_a_prize(np.arange(table.size) // table[0].size, table.ravel(), terminal)
+    paying = _with_own_reward(np.arange(table.size) // table[0].size, table.ravel(), terminal)
     if (table[..., 1:] != table[..., :1]).any():
         return paying
     rows = np.nan_to_num(table[..., 0])
@@ -138,7 +138,7 @@ def _paying_terminals(table: Floats, terminal: Mask) -> Ints:
     return np.union1d(paying, np.flatnonzero(terminal & one_reward))
 
 
-def _with_a_prize(state: Ints, rewards: Floats, terminal: Mask) -> Ints:
+def _with_own_reward(state: Ints, rewards: Floats, terminal: Mask) -> Ints:
     """The terminal states with one reward that no other state has, or with all that there are.
 
     Many such rewards come from a formula that was applied to every row.

@@ -16,7 +16,7 @@ Form: TypeAlias = Literal["steps", "returns", "first returns"]
 
 
 @attrs.frozen(slots=False, eq=False)
-class Evidence:
+class DiscountedRecording:
     recording: Recording
     gamma: float
     _supports: dict[Form, Support] = attrs.field(factory=dict, init=False)

@@ -1,4 +1,4 @@
-"""The learners that `estimate` and `cross_validate` are given, and the evidence they work from."""
+"""The learners that `estimate` and `cross_validate` are given, and the data they work from."""
 
 import functools
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from rlsim.core.errors import InputError, checked_count
 from rlsim.core.problem import Problem, Task, checked_gamma
 from rlsim.experiment.definition import rows_of_learners
 from rlsim.experiment.running import run
-from rlsim.offline.evidence import Evidence, Form
+from rlsim.offline.discounted import DiscountedRecording, Form
 from rlsim.offline.recording import Recording
 from rlsim.offline.source import RecordedSource
 from rlsim.offline.support import refuse_impossible_ratios
@@ -38,8 +38,8 @@ class _Replay(Source):
 
 
 @attrs.frozen(slots=False, eq=False)
-class Study:
-    evidence: Evidence
+class Estimators:
+    data: DiscountedRecording
     learners: Sequence[Spec[Learner]]
     seed: int
 
@@ -58,7 +58,7 @@ class Study:
             learners = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
         if not (specs := as_specs(learners, Learner)):
             raise InputError("at least one learner is needed")
-        return cls(Evidence(recording, discount), specs, checked_count("seed", seed))
+        return cls(DiscountedRecording(recording, discount), specs, checked_count("seed", seed))
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -70,15 +70,15 @@ class Study:
         return [_order_free_form(spec) for spec in self.learners]
 
     def on(self, episodes: Ints) -> Self:
-        return attrs.evolve(self, evidence=self.evidence.of(episodes))
+        return attrs.evolve(self, data=self.data.of(episodes))
 
     def tables(self) -> Floats:
         """Shaped [learner, state]. A replayed learner has NaN where it has learned nothing."""
-        n_states = len(self.evidence.recording.states)
+        n_states = len(self.data.recording.states)
         replayed = iter(self.replayed()[0] if None in self.forms else ())
         return np.array(
             [
-                self.evidence.support(form).equations.values[:n_states] if form else next(replayed)
+                self.data.support(form).equations.values[:n_states] if form else next(replayed)
                 for form in self.forms
             ]
         )
@@ -88,7 +88,7 @@ class Study:
 
         They hear the episodes in a random order, since a log is often sorted by outcome.
         """
-        recording = self.evidence.recording
+        recording = self.data.recording
         rng = np.random.default_rng([self.seed, bool(resamples), block])
         source = _Replay(
             episodes=recording.select(rng.permutation(len(recording.groups))),
@@ -98,7 +98,7 @@ class Study:
         result = run(
             source,
             specs,
-            gamma=self.evidence.gamma,
+            gamma=self.data.gamma,
             every=2**62,  # no checkpoint but the last
             runs=resamples or 1,
             seed=int(rng.integers(2**31)),

@@ -1,4 +1,4 @@
-"""Workers prove themselves by playing trial runs, which the caller plays too."""
+"""Trial runs, which a worker and the caller both play, to check that they get the same results."""
 
 import contextlib
 import functools
@@ -11,36 +11,38 @@ from rlsim.experiment import comparison
 from rlsim.storage.parts import Job, Part
 
 
-class Unfit(Exception):
+class UnusablePool(Exception):
     """Why some workers cannot be used."""
 
 
-class Proof:
+class Trials:
     """The caller's side: its own plays of the trials."""
 
     def __init__(self, play: Callable[[Job], Part]) -> None:
-        self.trials: list[Job] = []
+        self.jobs: list[Job] = []
         self.played: dict[Job, Part] = {}
         self._repeated: set[Job] = set()
-        self._play, self._judge = play, comparison.Judge()
+        self._play, self._comparer = play, comparison.Comparer()
 
-    def play_trials(self) -> None:
-        """Twice, since what one run leaves behind for the next would start anew in each worker."""
+    def play_twice(self) -> None:
+        """The second shows any state that runs carry over, which each worker would start anew."""
         with _extra_plays():
-            for job in self.trials:
+            for job in self.jobs:
                 if job not in self.played:
                     self.played[job] = self._play(job)
                 if job not in self._repeated:
-                    self._judge.repeat(self.played[job], functools.partial(self._play, job))
+                    self._comparer.repeat(self.played[job], functools.partial(self._play, job))
                     self._repeated.add(job)
 
-    def verify(self, evidence: Sequence[Part], tolerance: float) -> None:
+    def verify(self, trial_parts: Sequence[Part], tolerance: float) -> None:
         with _extra_plays():
-            for job, part in zip(self.trials, evidence, strict=True):
+            for job, part in zip(self.jobs, trial_parts, strict=True):
                 replay = functools.partial(self._play, job)
-                if found := self._judge.changes(part, self.played[job], replay, tolerance):
+                if found := self._comparer.changes(part, self.played[job], replay, tolerance):
                     table, column = min(each[:2] for each in found)
-                    raise Unfit(f"a worker gets another {column!r} in the {table} of run {job[1]}")
+                    raise UnusablePool(
+                        f"a worker gets another {column!r} in the {table} of run {job[1]}"
+                    )
 
 
 @contextlib.contextmanager
@@ -50,7 +52,7 @@ def _extra_plays() -> Iterator[None]:
     try:
         yield
     except comparison.Unrepeatable as error:
-        raise Unfit(f"a run never repeats ({error})") from None
+        raise UnusablePool(f"a run never repeats ({error})") from None
     finally:
         np.random.set_state(numpy_state)  # noqa: NPY002
         random.setstate(python_state)

@@ -15,7 +15,7 @@ from rlsim.results.export import write_table
 from rlsim.storage import files
 
 
-class Products:
+class OutputFiles:
     """The tables and figures in a folder. A rerun replaces only those that are as it left them."""
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
@@ -27,13 +27,13 @@ class Products:
         for name in self._digests:
             self._refuse_foreign(folder / name)
 
-    def write(self, name: str, product: pd.DataFrame | Figure) -> None:
+    def write(self, name: str, content: pd.DataFrame | Figure) -> None:
         path = self.folder / name
         self._refuse_foreign(path)
-        if isinstance(product, Figure):
-            save_figure(product, path)
+        if isinstance(content, Figure):
+            save_figure(content, path)
         else:
-            write_table(product, path, overwrite=True)
+            write_table(content, path, overwrite=True)
         self._digests[name] = _digest(path)
         with files.atomic(self._record) as draft:
             draft.write_text(json.dumps(self._digests))

@@ -1,4 +1,4 @@
-"""Keeps one pool fed, and holds back its results until their worker has proved itself."""
+"""Sends runs to one pool, and holds back each worker's results until it has passed the trials."""
 
 import collections
 import pickle
@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any
 
-from rlsim.experiment.pools import Outcome, Pool, Unsent
-from rlsim.experiment.proof import Proof, Unfit
+from rlsim.experiment.pools import MissingModules, Outcome, Pool
+from rlsim.experiment.trials import Trials, UnusablePool
 from rlsim.storage.parts import Job, Part
 
 _TASK_SECONDS = 0.1
 """Short runs travel together, in tasks of about this length."""
 
 
-class Sharing:
-    def __init__(self, pool: Pool, jobs: Sequence[Job], proof: Proof) -> None:
-        self._pool, self._proof = pool, proof
-        self._queue = collections.deque(job for job in jobs if job not in proof.trials)
+class TaskQueue:
+    def __init__(self, pool: Pool, jobs: Sequence[Job], trials: Trials) -> None:
+        self._pool, self._trials = pool, trials
+        self._waiting = collections.deque(job for job in jobs if job not in trials.jobs)
         self._pending: dict[futures.Future[Any], Sequence[Job]] = {}
         self._held: list[Outcome] = []
-        self._proved: set[str | None] = {None}
+        self._verified: set[str | None] = {None}
         self._seconds_a_run = _TASK_SECONDS
         self._failure: BaseException | None = None
         self.failed_jobs: Sequence[Job] = ()
@@ -30,24 +30,24 @@ class Sharing:
         """Collect finished tasks and start others. A failure waits for `finish`."""
         for future in futures.wait(self._pending, patience, futures.FIRST_COMPLETED).done:
             self._collect(future, self._pending.pop(future))
-        queue, n_tasks = self._queue, 2 * self._pool.size
-        while queue and len(self._pending) < n_tasks and self._failure is None:
-            size = min(_TASK_SECONDS / max(self._seconds_a_run, 1e-6), len(queue) / n_tasks)
-            jobs = [queue.popleft()]
-            while queue and queue[0][0] == jobs[0][0] and len(jobs) + 1 <= size:
-                jobs.append(queue.popleft())
+        waiting, n_tasks = self._waiting, 2 * self._pool.size
+        while waiting and len(self._pending) < n_tasks and self._failure is None:
+            size = min(_TASK_SECONDS / max(self._seconds_a_run, 1e-6), len(waiting) / n_tasks)
+            jobs = [waiting.popleft()]
+            while waiting and waiting[0][0] == jobs[0][0] and len(jobs) + 1 <= size:
+                jobs.append(waiting.popleft())
             self._submit(jobs)
 
-    def finish(self, keep: Callable[[Part], None], waiting: Callable[[], object]) -> None:
-        """Hand on all that is proved. The caller must have played the trials."""
+    def finish(self, keep: Callable[[Part], None], on_wait: Callable[[], object]) -> None:
+        """Hand on all that is verified. The caller must have played the trials."""
         while True:
             self._release(keep)
-            waiting()
-            if isinstance(self._failure, Unsent):
+            on_wait()
+            if isinstance(self._failure, MissingModules):
                 raise self._failure
             if self._failure is not None:
                 reason = str(self._failure).strip().partition("\n")[0] or repr(self._failure)
-                raise Unfit(f"a worker fails where this process does not ({reason:.200})")
+                raise UnusablePool(f"a worker fails where this process does not ({reason:.200})")
             if not self._pending:
                 return
             self.advance(0.2)
@@ -67,19 +67,19 @@ class Sharing:
                 self._failure, self.failed_jobs = error, jobs
         else:
             if isinstance(outcome, set):
-                self._failure = self._failure or Unsent(outcome)
+                self._failure = self._failure or MissingModules(outcome)
             else:
                 self._held.append(outcome)
                 self._seconds_a_run = outcome.seconds / len(jobs)
 
     def _release(self, keep: Callable[[Part], None]) -> None:
         for outcome in self._held:
-            if outcome.evidence:
-                self._proof.verify(outcome.evidence, self._pool.tolerance)
-                self._proved.add(outcome.worker)
-                for part in outcome.evidence:
+            if outcome.trial_parts:
+                self._trials.verify(outcome.trial_parts, self._pool.tolerance)
+                self._verified.add(outcome.worker)
+                for part in outcome.trial_parts:
                     keep(part)
         for outcome in self._held:
-            if outcome.worker in self._proved:
+            if outcome.worker in self._verified:
                 keep(outcome.part)
-        self._held = [outcome for outcome in self._held if outcome.worker not in self._proved]
+        self._held = [outcome for outcome in self._held if outcome.worker not in self._verified]

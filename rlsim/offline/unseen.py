@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from rlsim.core.arrays import Floats, Ints
-from rlsim.offline.evidence import Evidence
+from rlsim.offline.discounted import DiscountedRecording
 from rlsim.offline.targets import Targets
 
 _BEYOND = 10
@@ -21,19 +21,19 @@ _SELF_SUFFICIENT = 30
 
 
 @attrs.frozen(eq=False)
-class Surprise:
+class UnseenOutcome:
     least: Floats
     most: Floats
     """For each node, the range of the returns to allow for."""
     shared: float
-    """The correlation of a state's returns in one group: how far a surprise would be repeated."""
+    """The correlation of a state's returns in one group: how far such an outcome would repeat."""
 
     @classmethod
-    def of(cls, evidence: Evidence) -> Self:
-        t, values = evidence.steps, evidence.support("steps").equations.values
-        completed, starts = evidence.returns.under(values), evidence.recording.bounds[:-1]
+    def of(cls, data: DiscountedRecording) -> Self:
+        t, values = data.steps, data.support("steps").equations.values
+        completed, starts = data.returns.under(values), data.recording.bounds[:-1]
         # A cut episode may have been about to end, which would leave only its rewards.
-        outcomes = np.array([completed, evidence.returns.reward, values[t.node]])
+        outcomes = np.array([completed, data.returns.reward, values[t.node]])
         outcomes[:, t.node >= t.n_states] = values[t.node[t.node >= t.n_states]]
         ranges = np.tile(_range(outcomes, completed[starts]), (t.n_nodes, 1))
 
@@ -48,7 +48,7 @@ class Surprise:
                 returns = completed[starts[own]]
                 if len(own) > _SELF_SUFFICIENT and _unusual(returns).sum() >= _SELF_SUFFICIENT:
                     ranges[nodes[number]] = _range(outcomes[:, targets[number]], returns)
-        return cls(ranges[:, 0], ranges[:, 1], _correlation(evidence.returns, completed))
+        return cls(ranges[:, 0], ranges[:, 1], _correlation(data.returns, completed))
 
 
 def _range(outcomes: Floats, returns: Floats) -> tuple[float, float]:
