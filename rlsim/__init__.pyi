@@ -24,14 +24,14 @@ from .experiment.improvement import policy_iteration as policy_iteration
 from .experiment.running import run as run
 from .hookspecs import hookimpl as hookimpl
 from .mdp.chain import MarkovChain as MarkovChain
-from .mdp.control import greedy as greedy
-from .mdp.control import value_iteration as value_iteration
 from .mdp.evaluation import bellman as bellman
 from .mdp.evaluation import evaluate_policy as evaluate_policy
 from .mdp.evaluation import expected_return as expected_return
 from .mdp.evaluation import solve as solve
 from .mdp.evaluation import target_moments as target_moments
 from .mdp.graphs import closed_classes as closed_classes
+from .mdp.greedy import greedy as greedy
+from .mdp.greedy import value_iteration as value_iteration
 from .mdp.linear import fixed_point as fixed_point
 from .mdp.model import Model as Model
 from .mdp.policies import checked_policy as checked_policy

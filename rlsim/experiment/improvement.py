@@ -1,24 +1,21 @@
-"""Policy iteration, whose evaluation step is exact or any learner."""
+"""`rlsim.policy_iteration`: checks the arguments, and runs the learner that `mdp/` is given."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError, checked_count
 from rlsim.experiment.running import run
 from rlsim.mdp.evaluation import Values, as_series, modelled
-from rlsim.mdp.model import Model, uniform
-from rlsim.mdp.optimal import improvements
+from rlsim.mdp.model import Model
+from rlsim.mdp.policy_iteration import with_exact_values, with_learned_values
 from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Learner
-from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs, sweep
-
-_EXPLORE_OFF_POLICY, _EXPLORE_ON_POLICY = 0.5, 0.2
-"""The default shares. On-policy, exploration is part of what is evaluated, so there is less."""
 
 
 class Iterate(NamedTuple):
@@ -28,7 +25,7 @@ class Iterate(NamedTuple):
 
 
 @attrs.define(slots=False, kw_only=True)
-class _Drawn(ModelSource):
+class _SampledModel(ModelSource):
     """A source's model, from which steps are drawn far faster than an environment takes them."""
 
     source: ModelSource
@@ -61,7 +58,7 @@ def policy_iteration(
     if learner is None:
         if episodes or steps:
             raise InputError("episodes and steps apply only with a learner")
-        exact = improvements(found.model, discount, first)
+        exact = with_exact_values(found.model, discount, first)
         return (Iterate(each, as_series(found.model, values)) for each, values in exact)
     specs = as_specs(learner, Learner)
     if len(specs) != 1:
@@ -71,53 +68,24 @@ def policy_iteration(
     seed = checked_count("seed", seed)
     seeds = range(seed, seed + checked_count("rounds", rounds, 1))
     start = found.policy(None, discount) if first is None else first
+    drawn = _SampledModel(source=found, start=found.start, time_limit=found.episode_limit)
     budget = {"episodes": episodes, "steps": steps, "every": episodes or steps}
-    keywords = budget | {"gamma": discount, "predict": predict}
-    drawn = _Drawn(source=found, start=found.start, time_limit=found.episode_limit)
-    return _learned(drawn, specs[0], start, seeds, explore, keywords)
+    keywords: dict[str, Any] = budget | {"gamma": discount, "predict": predict}
+    (spec,) = specs
+
+    def learn(seed: int, policy: Floats, behaviour: Floats | None, **changes: Any) -> Floats:
+        chosen = sweep(spec.plugin, Learner, {**spec.given, **changes})[0] if changes else spec
+        result = run(drawn, chosen, seed=seed, policy=policy, behaviour=behaviour, **keywords)
+        return _table(drawn.model, result.values, predict)
+
+    learned = with_learned_values(drawn.model, discount, start, explore, seeds, learn, spec.label)
+    return (Iterate(each, as_series(drawn.model, values)) for each, values in learned)
 
 
-def _learned(
-    source: ModelSource,
-    learner: Spec[Learner],
-    policy: Floats,
-    seeds: range,
-    explore: float | None,
-    keywords: dict[str, Any],
-) -> Iterator[Iterate]:
-    model, gamma = source.model, keywords["gamma"]
-    for seed in seeds:
-        try:
-            exploring = _exploring(model, policy, explore, _EXPLORE_OFF_POLICY)
-            settings = keywords | {"seed": seed, "policy": policy, "behaviour": exploring}
-            table = _learned_table(source, learner, settings)
-        except InputError:  # it cannot learn off-policy, or only exploration ends the episodes
-            exploring = _exploring(model, policy, explore, _EXPLORE_ON_POLICY)
-            settings = keywords | {"seed": seed, "policy": exploring}
-            table = _learned_table(source, learner, settings)
-        if np.isinf(table).any() or np.isnan(table).all():
-            raise InputError(f"{learner.label} diverged; give it a smaller step size")
-        yield Iterate(policy, as_series(model, table))
-        # The same experience again, from a start so low that it favours no rarely tried action.
-        worst = 2 * np.nanmin(table) - np.nanmax(table)
-        pessimist = sweep(learner.plugin, Learner, {**learner.given, "initial": float(worst)})[0]
-        tables = table, _learned_table(source, pessimist, settings)
-        usual, low = (
-            each if each.ndim == 2 else model.action_values(each, gamma) for each in tables
-        )
-        policy = _improved(model, policy, usual, low, gamma)
-
-
-def _exploring(model: Model, policy: Floats, explore: float | None, default: float) -> Floats:
-    share = default if explore is None else explore
-    return (1 - share) * policy + share * uniform(model.available)
-
-
-def _learned_table(source: ModelSource, learner: Spec[Learner], settings: dict[str, Any]) -> Floats:
+def _table(model: Model, rows: pd.DataFrame, predict: str) -> Floats:
     """V, or Q shaped [state, action] with NaN for what was never tried."""
-    model, rows = source.model, run(source, learner, **settings).values
     states = [model.states.index(label) for label in rows["state"]]
-    if settings["predict"] == "v":
+    if predict == "v":
         table = np.zeros(len(model.states))
         table[states] = rows["value"]
     else:
@@ -125,13 +93,3 @@ def _learned_table(source: ModelSource, learner: Spec[Learner], settings: dict[s
         actions = [model.actions.tolist().index(label) for label in rows["action"]]
         table[states, actions] = rows["value"].where(rows["visits"] > 0)
     return table
-
-
-def _improved(model: Model, policy: Floats, usual: Floats, low: Floats, gamma: float) -> Floats:
-    """Greedy, among the actions that match the policy's from the usual start and from a low one."""
-    candidates = np.isfinite(usual)
-    taken = candidates & (policy > 0)
-    for table in (usual, low):
-        candidates &= table >= np.where(taken, table, np.inf).min(axis=1, keepdims=True)
-    better = model.greedy(np.where(candidates, low, np.nan), gamma)
-    return np.where(candidates.any(axis=1, keepdims=True), better, policy)

@@ -18,7 +18,7 @@ from rlsim.core.states import States
 from rlsim.mdp import policies
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import SUM_TOLERANCE, Model
-from rlsim.mdp.optimal import optimum
+from rlsim.mdp.policy_iteration import optimum
 from rlsim.mdp.sampler import Sampler
 from rlsim.plugin import Source
 

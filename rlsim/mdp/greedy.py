@@ -12,7 +12,7 @@ from rlsim.core.states import States
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.evaluation import Values, as_series, as_table, modelled, until_near
 from rlsim.mdp.model import Model, uniform
-from rlsim.mdp.optimal import optimum, resting_actions
+from rlsim.mdp.policy_iteration import optimum, resting_actions
 
 
 def greedy(source: Any, values: Any, *, gamma: float | None = None) -> Floats:

@@ -1,8 +1,9 @@
-"""Exact policy iteration, including the traps of γ=1."""
+"""Policy iteration: with exact values, including the traps of γ=1, and with learned ones."""
 
 import collections
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -15,9 +16,11 @@ from rlsim.mdp.model import ROUNDING, Model, uniform
 
 _SAME = 1e-10
 """Two policies whose values are this close, relative to their size, are as good as each other."""
+_EXPLORE_OFF_POLICY, _EXPLORE_ON_POLICY = 0.5, 0.2
+"""The default shares. On-policy, exploration is part of what is evaluated, so there is less."""
 
 
-def improvements(
+def with_exact_values(
     model: Model, gamma: float, policy: Floats | None = None
 ) -> Iterator[tuple[Floats, Floats]]:
     """Each policy of policy iteration, with its values. The last is optimal.
@@ -59,7 +62,53 @@ def improvements(
 
 def optimum(model: Model, gamma: float) -> tuple[Floats, Floats]:
     """An optimal policy, with ties between actions shared equally, and its values."""
-    return collections.deque(improvements(model, gamma), maxlen=1).pop()
+    return collections.deque(with_exact_values(model, gamma), maxlen=1).pop()
+
+
+def with_learned_values(
+    model: Model,
+    gamma: float,
+    policy: Floats,
+    explore: float | None,
+    seeds: range,
+    learn: Callable[..., Floats],
+    label: str,
+) -> Iterator[tuple[Floats, Floats]]:
+    """A policy for each seed, with its V, or its Q with NaN for what was never tried.
+
+    The learner called `label` finds them, as `learn(seed, policy, behaviour, **parameters)`.
+    """
+
+    def exploring(default: float) -> Floats:
+        share = default if explore is None else explore
+        return (1 - share) * policy + share * uniform(model.available)
+
+    for seed in seeds:
+        try:
+            evaluate = functools.partial(learn, seed, policy, exploring(_EXPLORE_OFF_POLICY))
+            table = evaluate()
+        except InputError:  # it cannot learn off-policy, or only exploration ends the episodes
+            evaluate = functools.partial(learn, seed, exploring(_EXPLORE_ON_POLICY), None)
+            table = evaluate()
+        if np.isinf(table).any() or np.isnan(table).all():
+            raise InputError(f"{label} diverged; give it a smaller step size")
+        yield policy, table
+        # The same experience again, from a start so low that it favours no rarely tried action.
+        tables = table, evaluate(initial=float(2 * np.nanmin(table) - np.nanmax(table)))
+        usual, low = (
+            each if each.ndim == 2 else model.action_values(each, gamma) for each in tables
+        )
+        policy = _improved(model, policy, usual, low, gamma)
+
+
+def _improved(model: Model, policy: Floats, usual: Floats, low: Floats, gamma: float) -> Floats:
+    """Greedy, among the actions that match the policy's from the usual start and from a low one."""
+    candidates = np.isfinite(usual)
+    taken = candidates & (policy > 0)
+    for table in (usual, low):
+        candidates &= table >= np.where(taken, table, np.inf).min(axis=1, keepdims=True)
+    better = model.greedy(np.where(candidates, low, np.nan), gamma)
+    return np.where(candidates.any(axis=1, keepdims=True), better, policy)
 
 
 def _evaluated(model: Model, policy: Floats, gamma: float) -> tuple[MarkovChain, Floats]:
