@@ -10,7 +10,6 @@ from rlsim.cli import flags
 _LONGEST_TABLE = 100
 _MOST_NAMED = 3
 _AGAINST = {"returns": "returns", "steps": "one-step targets"}
-_SEVERAL = ("episode", "state", "order", "next_state", "group")
 
 
 @click.command()
@@ -81,7 +80,7 @@ def estimate(
         export.suffix_of(out.suffix.lstrip("."))
         inputs = out.exists() and file.exists() and out.samefile(file)
         files.refuse_existing([out] if inputs or not overwrite else [])
-    given = {name: _columns(name, value) for name, value in options.items() if value}
+    given = {name: _columns(value) for name, value in options.items() if value}
     log = rlsim.source("log", path=file, **given)
     chosen = [flags.plugin_table(text) for text in learners] or None
     scores = (
@@ -109,8 +108,8 @@ def estimate(
     click.echo(f"\nSaved in {export.write_table(table, path, overwrite=overwrite)}")
 
 
-def _columns(name: str, value: Any) -> Any:
-    if name in _SEVERAL:
+def _columns(value: Any) -> Any:
+    if isinstance(value, tuple):  # an option that may name several columns
         value = [column.strip() for text in value for column in text.split(",")]
         value = value[0] if len(value) == 1 else value
     return {"False": False, "True": True}.get(value, value) if isinstance(value, str) else value
