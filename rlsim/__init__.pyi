@@ -34,6 +34,7 @@ from .mdp.greedy import greedy as greedy
 from .mdp.greedy import value_iteration as value_iteration
 from .mdp.linear import fixed_point as fixed_point
 from .mdp.model import Model as Model
+from .mdp.model import is_distribution as is_distribution
 from .mdp.policies import checked_policy as checked_policy
 from .mdp.policies import refuse_uncovered as refuse_uncovered
 from .mdp.source import ModelSource as ModelSource

@@ -18,6 +18,8 @@ from rlsim.core.states import States, as_labels
 MOST_OUTCOMES = 100_000_000
 SUM_TOLERANCE = 1e-6
 """How far from 1 probabilities may sum; they are then scaled to sum to 1."""
+_LEAST_CHANCE = -1e-12
+"""A probability between this and 0 is negative only by rounding, as 1 − 0.9 − 0.1 is."""
 TIE = 1e-12
 """An action value this close to the best, relative to the best, is tied with it."""
 ROUNDING = 1e-14
@@ -176,11 +178,16 @@ class Model:
 
 
 def as_probabilities(given: Any, what: str) -> Floats:
-    """As floats, with 0 for what is negative only by rounding, as 1 − 0.9 − 0.1 is."""
+    """As floats, with 0 for what is negative only by rounding."""
     chances = as_numbers(given, what)
     if chances.min(initial=0.0) < 0:
-        return np.where(chances < -1e-12, chances, np.maximum(chances, 0.0))
+        return np.where(chances < _LEAST_CHANCE, chances, np.maximum(chances, 0.0))
     return chances
+
+
+def is_distribution(chances: Array) -> bool:
+    """Whether these are probabilities that sum to 1, but for rounding."""
+    return bool(chances.min() >= _LEAST_CHANCE and abs(chances.sum() - 1) <= SUM_TOLERANCE)
 
 
 def net_sums(bins: Ints, terms: Floats, size: int) -> Floats:

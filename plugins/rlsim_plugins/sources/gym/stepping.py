@@ -128,7 +128,7 @@ def as_chances(choice: Any, actions: range) -> Floats:
         return np.array([action == chances.item() for action in actions], float)
     numeric = chances.dtype.kind in "biuf" and not np.ma.is_masked(choice)
     fits = numeric and chances.shape == (len(actions),)
-    if fits and chances.min() >= -1e-12 and abs(chances.sum() - 1) <= 1e-6:
+    if fits and rlsim.is_distribution(chances):
         return np.asarray(np.maximum(chances, 0), float)
     raise rlsim.InputError(
         f"a policy must return an action from {actions[0]} to {actions[-1]}, or {len(actions)} "
