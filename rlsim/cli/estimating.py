@@ -73,8 +73,8 @@ def estimate(
     import rlsim
     from rlsim.cli.outputs import new_path
     from rlsim.cli.reporting import print_table
+    from rlsim.core import files
     from rlsim.results import export
-    from rlsim.storage import files
 
     if out:
         export.suffix_of(out.suffix.lstrip("."))

@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 
+from rlsim.core import files
 from rlsim.core.errors import InputError
 from rlsim.results.export import write_table
-from rlsim.storage import files
 
 
 class OutputFiles:

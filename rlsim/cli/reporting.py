@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from rlsim.cli.outputs import OutputFiles
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
 from rlsim.results import typeset
-from rlsim.results.plot_options import MetricsPlot
+from rlsim.results.plots.options import MetricsPlot
 from rlsim.results.result import Result
 from rlsim.specs import parameters
 

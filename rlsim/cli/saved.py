@@ -55,8 +55,8 @@ def plot(
 ) -> None:
     """Draw a saved experiment: its own figures, or the one described."""
     from rlsim.cli import outputs, reporting
+    from rlsim.core import files
     from rlsim.results.result import load
-    from rlsim.storage import files
     from rlsim.storage.folder import Manifest
 
     result, saved = load(folder), Manifest.read(folder).report or {}

@@ -10,7 +10,7 @@ import attrs
 
 from rlsim.core.errors import InputError, unknown
 from rlsim.experiment.definition import Experiment, Options
-from rlsim.results.plot_options import MetricsPlot, PlotOptions, ValuesPlot
+from rlsim.results.plots.options import MetricsPlot, PlotOptions, ValuesPlot
 from rlsim.specs import parameters, registry
 
 PLOT_KINDS: dict[str, type[PlotOptions]] = {"metrics": MetricsPlot, "values": ValuesPlot}

@@ -1,1 +1,1 @@
-"""Results: frames, statistics, export, plots and the saved folder."""
+"""Results: frames, statistics, tables and plots."""

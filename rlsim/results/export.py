@@ -14,10 +14,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from rlsim.core import files
 from rlsim.core.errors import InputError, require, unknown
 from rlsim.results import typeset
 from rlsim.results.flat import flattened, one_type, with_plain_cells
-from rlsim.storage import files
 
 _SHEET_ROWS = 1_048_575
 _SHEET_COLUMNS = 16_384

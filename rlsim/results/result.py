@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import pandas as pd
 
+from rlsim.core import files
 from rlsim.core.errors import unknown
 from rlsim.results import export, problems, typeset
 from rlsim.results.analysis import Analysis, Over
-from rlsim.results.plot_options import MetricsPlot, ValuesPlot
+from rlsim.results.plots.options import MetricsPlot, ValuesPlot
 from rlsim.specs import parameters
-from rlsim.storage import files, folder
+from rlsim.storage import folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

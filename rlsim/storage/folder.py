@@ -16,8 +16,9 @@ import attrs
 import filelock
 import pyarrow as pa
 
+from rlsim.core import files
 from rlsim.core.errors import InputError
-from rlsim.storage import files, parquet
+from rlsim.storage import parquet
 from rlsim.storage.layout import Layout
 from rlsim.storage.parts import Part
 

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from rlsim.core.errors import InputError
 from rlsim.results import statistics
 from rlsim.results.analysis import Analysis, row_keys
-from rlsim.results.plot_options import MetricsPlot
 from rlsim.results.plots import style
+from rlsim.results.plots.options import MetricsPlot
 from rlsim.specs.identity import label_for
 
 _ACROSS_RUNS = ("bias2", "variance", "mse")

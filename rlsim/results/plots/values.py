@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from rlsim.core.errors import InputError, unknown
 from rlsim.results.analysis import Analysis
-from rlsim.results.plot_options import ValuesPlot
 from rlsim.results.plots import style
+from rlsim.results.plots.options import ValuesPlot
 
 _ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 _MOST_ANNOTATED = 36
