@@ -11,7 +11,7 @@ from scipy import sparse
 import rlsim
 from rlsim.mdp import elimination, linear
 from rlsim.mdp.iteration import Iteration
-from tests.helpers import refused
+from tests.helpers import close, refused
 
 
 def same(actual, expected):
@@ -173,6 +173,21 @@ def test_without_leaks_the_weights_are_taken_exactly(n):
 def test_rewards_that_do_not_fit_are_refused(rewards, message):
     with refused(message):
         rlsim.fixed_point(pd.DataFrame(np.zeros((2, 2))), rewards)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-30])
+@pytest.mark.parametrize("offsets", [[-2, 1], [-150, 1, 77]])
+def test_large_systems_in_any_unit(offsets, scale):
+    n, rng = 400, np.random.default_rng(0)
+    moves = sparse.diags_array([0.3 * rng.random(n - abs(k)) for k in offsets], offsets=offsets)
+    values = rng.normal(size=n)
+    close(rlsim.fixed_point(moves, scale * (values - moves @ values)) / scale, values)
+
+
+@pytest.mark.parametrize("n", [2, 400])
+def test_an_unsolvable_system_is_refused(n):
+    with refused("cannot be computed accurately"):
+        rlsim.fixed_point(sparse.eye_array(n).tocsr(), np.ones(n))
 
 
 def test_values_past_the_range_of_a_float_are_refused():

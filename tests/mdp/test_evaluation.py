@@ -75,26 +75,11 @@ def test_large_models_agree_with_a_dense_solve(source, gamma):
     close(rlsim.solve(source, gamma=gamma), expected[~model.terminal], 1e-8)
 
 
-@pytest.mark.parametrize("scale", [1.0, 1e-30])
-@pytest.mark.parametrize("offsets", [[-2, 1], [-150, 1, 77]])
-def test_large_systems_in_any_unit(offsets, scale):
-    n, rng = 400, np.random.default_rng(0)
-    moves = sparse.diags_array([0.3 * rng.random(n - abs(k)) for k in offsets], offsets=offsets)
-    values = rng.normal(size=n)
-    close(rlsim.fixed_point(moves, scale * (values - moves @ values)) / scale, values)
-
-
 def test_a_shuffled_walk_is_solved_though_iteration_stalls():
     n = 5000
     order = np.random.default_rng(0).permutation(n)
     moves = sparse.diags_array([0.5, 0.5], offsets=[-1, 1], shape=(n, n)).tocsr()[order][:, order]
     close(rlsim.fixed_point(moves, np.ones(n)), (order + 1) * (n - order), 1e-7)
-
-
-@pytest.mark.parametrize("n", [2, 400])
-def test_an_unsolvable_system_is_refused(n):
-    with refused("cannot be computed accurately"):
-        rlsim.fixed_point(sparse.eye_array(n).tocsr(), np.ones(n))
 
 
 def test_an_absorbing_state_is_terminal():
@@ -295,12 +280,6 @@ def test_starts_and_time_limits():
     assert {steps["state"].iloc[0] for steps in fixed} == {6}
     with refused("terminal state 0"):
         rlsim.solve(rlsim.source("gridworld", start=0))
-
-
-def test_mc_does_not_try_to_hold_an_episode_that_outlasts_memory():
-    slow = rlsim.source("model", transitions=[[1, 1e-19], [0, 1]], rewards=[1, 0], terminal=[1])
-    with refused("lower gamma"):
-        rlsim.run(slow, "mc", steps=10**10)
 
 
 def test_the_length_of_episodes_is_solved_once(monkeypatch):

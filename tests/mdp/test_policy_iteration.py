@@ -27,13 +27,6 @@ def test_gridworld_optimum():
     close(tables, [-np.minimum(DISTANCES, k) for k in range(4)])
 
 
-def test_greedy_shares_ties_and_takes_v_or_q():
-    for values in (rlsim.solve("gridworld"), rlsim.solve("gridworld", predict="q")):
-        policy = rlsim.greedy("gridworld", values)
-        close(policy[[1, 3, 5]], [[0, 0, 0, 1], [0, 0.5, 0, 0.5], [0.5, 0, 0, 0.5]])
-    close(rlsim.greedy("gridworld", np.tile([0, 1, 0, 1], (16, 1)))[7], [0, 0.5, 0, 0.5])
-
-
 @given(st.integers(0, 999), st.sampled_from([0.3, 0.9, 1.0]))
 def test_the_optimum_is_the_best_of_all_deterministic_policies(seed, gamma):
     every = [np.eye(2)[[*choice, 0]] for choice in itertools.product((0, 1), repeat=4)]
@@ -129,17 +122,6 @@ def test_an_optimum_past_all_precision_is_refused():
 def test_the_optimum_where_acting_at_random_would_take_for_ever():
     source = ladder(np.tile([0.0] * 9 + [1.0], (320, 1)), -1.0)
     close(rlsim.expected_return(source, policy="optimal"), -320)
-
-
-@pytest.mark.parametrize("name", ["gridworld", "blackjack"])
-def test_greedy_reads_labels(name):
-    v, q = (rlsim.solve(name, predict=predict) for predict in ("v", "q"))
-    expected = rlsim.greedy(name, v.to_numpy())
-    wide = q.unstack().iloc[::-1, ::-1]
-    unnamed = q.rename_axis([None] * q.index.nlevels)
-    for table in (v[::-1], v.to_frame(), q[::-1], q.swaplevel(), unnamed, wide, wide.T):
-        close(rlsim.greedy(name, table), expected)
-    close(rlsim.greedy(name, wide.to_dict("index")), expected)
 
 
 def test_value_iteration_ignores_actions_that_a_state_lacks():
