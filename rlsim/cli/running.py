@@ -43,7 +43,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
     """
     from tqdm.contrib.logging import logging_redirect_tqdm
 
-    from rlsim.cli import reporting
+    from rlsim.cli import hints, reporting
     from rlsim.cli.outputs import OutputFiles
     from rlsim.experiment import files, running
 
@@ -67,7 +67,8 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
         outputs = OutputFiles(out, overwrite)
         logging.basicConfig(format="%(message)s")
         try:
-            with logging_redirect_tqdm():  # or a warning would land in the middle of the bar
+            # Without the redirection, a warning would land in the middle of the bar.
+            with hints.about_compiling(prepared), logging_redirect_tqdm():
                 result = running.perform(prepared, workers, folder, progress=True)
         except (KeyboardInterrupt, OSError) as error:
             click.echo(f"Stopped. To go on from the finished runs, add --out {out}", err=True)
