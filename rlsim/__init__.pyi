@@ -18,6 +18,7 @@ from .core.transitions import Transitions as Transitions
 from .engine.children import Child as Child
 from .engine.children import Children as Children
 from .events import Checkpoint as Checkpoint
+from .events import Checkpoints as Checkpoints
 from .events import Episode as Episode
 from .events import Run as Run
 from .experiment.improvement import policy_iteration as policy_iteration

@@ -54,6 +54,32 @@ class Checkpoint(NamedTuple):
     """Shaped [learner, state]: the states over which each learner's error is measured."""
 
 
+@attrs.frozen(eq=False)
+class Checkpoints:
+    """A batch of steps, and the checkpoints that fall in it. Iterating gives each `Checkpoint`.
+
+    `values`, `episode`, `step` and `visits` have a first axis over the checkpoints.
+    """
+
+    batch: Transitions
+    stops: Ints
+    """How many of the steps come before each checkpoint."""
+    values: Floats
+    true_values: Floats | None
+    episode: Ints
+    step: Ints
+    visits: Ints
+    scored: Mask
+
+    def __len__(self) -> int:
+        return len(self.stops)
+
+    def __iter__(self) -> Iterator[Checkpoint]:
+        counts = self.episode.tolist(), self.step.tolist()
+        for values, episode, step, visits in zip(self.values, *counts, self.visits, strict=True):
+            yield Checkpoint(values, self.true_values, episode, step, visits, self.scored)
+
+
 @attrs.frozen(kw_only=True, eq=False)
 class Run:
     """One run of an experiment."""

@@ -10,7 +10,7 @@ from typing import Any
 import pluggy
 
 from rlsim.core.transitions import Transition, Transitions
-from rlsim.events import Checkpoint, Episode, Run
+from rlsim.events import Checkpoint, Checkpoints, Episode, Run
 
 hookspec = pluggy.HookspecMarker("rlsim")
 hookimpl = pluggy.HookimplMarker("rlsim")
@@ -60,6 +60,19 @@ def on_checkpoint(checkpoint: Checkpoint) -> Mapping[str, Any] | None:
     A learner takes no argument, since it must not see the truth or other learners. It returns
     `{column: a number}` for the metrics frame, or `{column: one value per state}` for the
     values frame.
+    """
+
+
+@hookspec
+def on_checkpoints(checkpoints: Checkpoints) -> Mapping[str, Any] | None:
+    """For recorders: a faster form of `on_transitions` and `on_checkpoint`, which it replaces.
+
+    It fires for each batch, after the learners have taken all of it, with however many
+    checkpoints fall in the batch: perhaps none. It returns the columns of `on_checkpoint`, each
+    with a first axis over the checkpoints.
+
+    A run uses it only if no other plugin needs checkpoints one at a time, so the recorder must
+    have the hooks that it replaces too. It serves only the class that defines it.
     """
 
 

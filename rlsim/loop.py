@@ -9,6 +9,7 @@ import numpy as np
 
 from rlsim.core.arrays import Columns
 from rlsim.core.transitions import Transitions
+from rlsim.engine.blocks import block_size
 from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.groups import Group
 from rlsim.engine.learners import Learners
@@ -43,24 +44,28 @@ def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Col
         problem, stream = discover(problem, stream, budget)
 
     view, checker = View(problem), StreamChecker(problem, budget)
-    learners = Learners(plan.groups, attrs.evolve(run, problem=view.problem), plan.initial)
+    run = attrs.evolve(run, problem=problem)
+    size = block_size(plan.groups, plan.recorders, run)
+    seen = attrs.evolve(run, problem=view.problem)
+    learners = Learners(plan.groups, seen, plan.initial, in_blocks=size > 1)
     labels = [spec.label for spec in plan.recorders]
     recorders = Dispatcher([spec.build() for spec in plan.recorders], labels, index)
     run = attrs.evolve(
-        run,
-        problem=problem,
-        learners=plan.labels,
-        read_values=lambda: view.by_real_state(learners.values()),
+        run, learners=plan.labels, read_values=lambda: view.by_real_state(learners.values())
     )
 
     with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported in the frames
         learners.start()
         recorders.call("on_run_start", run)
         measurements = Measurements(run, view, learners, recorders, plan.taken_columns)
-        for batch, checkpoint_due in checker.pieces(stream):
-            _deliver(view.steps(batch), learners.steps, batch, recorders)
-            if checkpoint_due:
-                measurements.take_checkpoint(checker)
+        for block in checker.blocks(stream, size):
+            steps = view.steps(block.batch)
+            if size > 1:
+                measurements.take_block(block, learners.learn_block(steps, block.stops))
+            else:
+                _deliver(steps, learners.steps, block.batch, recorders)
+                if len(block.stops):
+                    measurements.take_checkpoint(block)
             tick(checker.progress)
         return measurements.finish(checker)
 

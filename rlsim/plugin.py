@@ -75,6 +75,10 @@ class Twin(_Learning):
     """A fast stand-in for exactly one learner class, which takes all of a sweep's alphas at once.
 
     It subscribes to hooks as a learner does, and must learn what `twin_of` learns.
+
+    Beside `on_transitions`, it may define `learn_block(self, batch, stops, out)` to pass many
+    checkpoints in one call. That learns from the whole batch, and copies `values` to `out[k]`
+    when it has taken `stops[k]` steps.
     """
 
     twin_of: ClassVar[type[Learner]]

@@ -38,7 +38,7 @@ class Dispatcher:
                     results.extend((None, each) for each in result)
                 elif result is not None:
                     results.append((position, result))
-            if hook != "on_checkpoint":
+            if hook in ("on_run_start", "on_run_end"):
                 marks.refuse_assigned(self.plugins)
             if hook == "on_run_start":
                 _refuse_lost([result for _, result in results], hook)
@@ -116,7 +116,11 @@ class Dispatcher:
         culprit = " or ".join(self.labels)
         for frame, _ in traceback.walk_tb(error.__traceback__):
             culprit = labels.get(id(frame.f_locals.get("self")), culprit)
-        error.add_note(f"in the plugin {culprit}, run {self._run_index}, {when}")
+        blame(error, culprit, self._run_index, when)
+
+
+def blame(error: Exception, culprit: str, run_index: int, when: str) -> None:
+    error.add_note(f"in the plugin {culprit}, run {run_index}, {when}")
 
 
 def _refuse_lost(result: object, hook: str) -> None:

@@ -1,13 +1,13 @@
-"""Tells which learners' tables have diverged, as they stand at one checkpoint."""
+"""Tells which learners' tables have diverged, as they stand at each checkpoint."""
 
 import sys
 
 import numpy as np
 
 from rlsim.compiler.kernels import kernel
-from rlsim.core.arrays import Floats, Ints, Mask
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.problem import Problem
-from rlsim.streams.checker import StreamChecker
+from rlsim.streams.checker import Block
 
 DIVERGENCE = 1e6
 """A value this many times the scale of the returns, the truth and the first table has diverged."""
@@ -23,35 +23,30 @@ class Divergence:
             np.zeros(0) if problem.true_values is None else problem.true_values[problem.reachable]
         )
         self._scales = sizes.max(axis=1, initial=np.abs(truth).max(initial=0.0))
+        self._least = float(self._scales.min())
 
-    def judge(self, values: Floats, visits: Ints, checker: StreamChecker) -> Mask:
-        problem, plausible, flags = self._problem, 0.0, np.zeros(len(values), bool)
+    def judge(self, values: Floats, block: Block) -> Mask:
+        """From values shaped [checkpoint, learner, state], a flag for each of the first two."""
+        lowest_limit = min(DIVERGENCE * max(self._least, block.scale.item(0)), _LARGEST)
+        if _all_within(values.ravel("K"), lowest_limit):
+            return np.zeros(values.shape[:2], bool)
+        problem = self._problem
+        limits = DIVERGENCE * np.maximum(self._scales, block.scale[:, None])
         if problem.true_values is None:
             # Values can far exceed the returns of cut episodes. No reward is above twice the scale.
-            horizon = checker.step if problem.gamma == 1 else 1 / (1 - problem.gamma)
-            plausible = 2 * checker.scale * horizon
-        _mark(flags, values, problem.reachable, visits, self._scales, checker.scale, plausible)
+            horizon = block.step if problem.gamma == 1 else 1 / (1 - problem.gamma)
+            limits += (2 * block.scale * horizon)[:, None]
+        # With no scale to judge by, any finite value will do.
+        limits = np.where((limits > 0) & (limits < _LARGEST), limits, _LARGEST)
+        wild = np.abs(values) > limits[:, :, None]
+        wild |= np.isnan(values) & (block.visits > 0)[:, None]
+        flags: Mask = np.any(wild & problem.reachable, axis=2)
         return flags
 
 
 @kernel
-def _mark(
-    flags: Mask,
-    values: Floats,
-    reachable: Mask,
-    visits: Ints,
-    scales: Floats,
-    returns: float,
-    plausible: float,
-) -> None:
-    for learner in range(len(values)):
-        limit = DIVERGENCE * max(scales[learner], returns) + plausible
-        if not 0.0 < limit < _LARGEST:  # with no scale to judge by, any finite value will do
-            limit = _LARGEST
-        suspect = False
-        for state in range(values.shape[1]):  # no branches, so that it vectorises
-            suspect |= not abs(values[learner, state]) <= limit
-        for state in range(values.shape[1] if suspect else 0):
-            size = abs(values[learner, state])
-            if reachable[state] and (size > limit or (np.isnan(size) and visits[state])):
-                flags[learner] = True
+def _all_within(values: Floats, limit: float) -> bool:
+    within = True
+    for i in range(len(values)):  # no branches, so that it vectorises
+        within &= abs(values[i]) <= limit
+    return within

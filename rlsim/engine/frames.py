@@ -10,13 +10,14 @@ from rlsim.core.columns import refuse_taken
 from rlsim.core.problem import Problem
 
 
-def metrics_table(checkpoints: Sequence[Columns]) -> Columns:
-    """From each checkpoint's columns, which have a value for each learner."""
-    n_learners = len(checkpoints[0]["diverged"])
-    table = {"learner": np.arange(n_learners).repeat(len(checkpoints))}
-    missing = np.full(n_learners, np.nan)
-    for name in dict.fromkeys(name for row in checkpoints for name in row):
-        table[name] = np.array([row.get(name, missing) for row in checkpoints]).T.ravel()
+def metrics_table(episodes: list[int], steps: list[int], blocks: Sequence[Columns]) -> Columns:
+    """From each block's columns, shaped [checkpoint, learner]. One that a block lacks is blank."""
+    n_learners = blocks[0]["diverged"].shape[1]
+    episode, step = np.array([[episodes], [steps]]).repeat(n_learners, axis=1).reshape(2, -1)
+    table = {"learner": np.arange(n_learners).repeat(len(steps)), "episode": episode, "step": step}
+    for name in dict.fromkeys(name for block in blocks for name in block):
+        parts = [b[name] if name in b else np.full(b["diverged"].shape, np.nan) for b in blocks]
+        table[name] = np.concatenate(parts).T.ravel()
     return table
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlsim.core.arrays import Floats, Ints, aligned_zeros
 from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.events import Run
 from rlsim.plugin import Learner, Twin
@@ -24,6 +25,8 @@ class Group:
     """
 
     releases_gil: ClassVar[bool] = False
+    takes_blocks = False
+    """Whether it has `learn_block`."""
 
     instances: Sequence[Any]
     """What gets `on_run_start`, `on_checkpoint`, `on_run_end` and `informed_states`."""
@@ -32,6 +35,8 @@ class Group:
 
     def __init__(self, specs: Sequence[Spec[Learner]], rows: Sequence[int], run: Run) -> None:
         self.specs, self.rows = specs, rows
+        self.plugin: type = specs[0].plugin
+        """The class of the instances."""
         self.labels = [spec.label for spec in specs]
         """For each instance, its name in an error."""
         self.shares: Sequence[tuple[Spec[Learner], int | Ints]] = [*zip(specs, rows, strict=True)]
@@ -48,6 +53,14 @@ class Group:
 
     def write_values(self, out: Floats) -> None:
         """Copy the tables as they are now to `out`, which is shaped [state, setting]."""
+        raise NotImplementedError
+
+    def learn_block(self, batch: Transitions, stops: Ints, out: Floats) -> None:
+        """In place of the stepper: take the batch, and write `out[k]` after `stops[k]` steps.
+
+        `out` is shaped [stop, state, setting], and only its last axis is sure to be contiguous.
+        There may be no stops, no steps before a stop, and steps after the last.
+        """
         raise NotImplementedError
 
     def before_hook(self) -> None:
@@ -79,10 +92,13 @@ class TwinGroup(Group):
         twin = usable_twin(specs[0].plugin)
         assert twin is not None
         alphas = [spec.parameters.get("alpha") for spec in specs]
-        self._twin, self._alphas = twin, aligned_zeros((len(specs),))
+        self.plugin, self._alphas = twin, aligned_zeros((len(specs),))
         self._alphas[:] = [1.0 if alpha is None else alpha for alpha in alphas]
         self.labels = [f"{specs[0].label} (its twin {twin.__name__})"]
         self.shares = [(specs[0], np.array(rows))]
+        # A subclass that has its own on_transitions is not served by an inherited learn_block.
+        owner = next((base for base in twin.__mro__ if "on_transitions" in vars(base)), object)
+        self.takes_blocks = "learn_block" in vars(owner)
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
@@ -90,13 +106,16 @@ class TwinGroup(Group):
         return identity.apart_from(spec, ["alpha"]), has_alpha, "initial" in spec.given
 
     def start(self, run: Run, equip: Equip) -> None:
-        self.stepper = twin = self._twin()
+        self.stepper = twin = self.plugin()
         self.instances = [twin]
         twin.learner, twin.alphas = self.specs[0].prototype, self._alphas
         equip(twin, self.specs[0], self.rows[0], aligned_zeros((run.n_states, len(self.rows))))
 
     def write_values(self, out: Floats) -> None:
         out[:] = _shaped(self.stepper.values, out.shape, self.specs[0])
+
+    def learn_block(self, batch: Transitions, stops: Ints, out: Floats) -> None:
+        self.stepper.learn_block(batch, stops, out)
 
 
 def usable_twin(learner: type[Learner]) -> type[Twin] | None:

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.core.arrays import Columns, Floats, Mask
+from rlsim.core.arrays import Columns, Floats, Ints, Mask
 from rlsim.core.errors import InputError
-from rlsim.engine.dispatch import Dispatcher
+from rlsim.core.transitions import Transitions
+from rlsim.engine.dispatch import Dispatcher, blame
 from rlsim.engine.groups import Group
 from rlsim.engine.initial import initial_table
 from rlsim.engine.returned import checked_tables, joined, tagged
@@ -34,6 +35,7 @@ class Learners:
         run: Run,
         initial: Callable[[Spec[Learner]], Any] | None = None,
         seeds: Callable[[int], np.random.SeedSequence] | None = None,
+        in_blocks: bool = False,
     ) -> None:
         self._run, self._initial, self._seeds = run, initial, seeds
         self._groups = groups = [copy.copy(group) for group in groups]
@@ -43,25 +45,50 @@ class Learners:
         self._shares = [each for group in groups for each in group.shares]
         labels = [each for group in groups for each in group.labels]
         self._hooks = Dispatcher(self.instances, labels, run.index)
-        self.steps = Dispatcher(
-            [group.stepper for group in groups], [group.labels[0] for group in groups], run.index
-        )
-        """Feed the stream to this."""
 
         # Tables are gathered side by side, group after group, and then put in order of rows.
         rows = [row for group in groups for row in group.rows]
         edges = itertools.accumulate((len(group.rows) for group in groups), initial=0)
-        self._columns = list(itertools.starmap(slice, itertools.pairwise(edges)))
+        columns = itertools.starmap(slice, itertools.pairwise(edges))
+        self._placed = list(zip(groups, columns, strict=True))
         self._order = None if rows == sorted(rows) else np.argsort(rows)
         self._shape = len(rows), run.n_states
+
+        self._by_block = [each for each in self._placed if in_blocks and each[0].takes_blocks]
+        self._by_hook = [each for each in self._placed if not (in_blocks and each[0].takes_blocks)]
+        steppers = [group.stepper for group, _ in self._by_hook]
+        self.steps = Dispatcher(steppers, [g.labels[0] for g, _ in self._by_hook], run.index)
+        """Takes the stream, unless the run is `in_blocks`; then `learn_block` does."""
 
     def start(self) -> None:
         self._call("on_run_start", self._run)
 
+    def learn_block(self, batch: Transitions, stops: Ints) -> Floats:
+        """Learn from a batch. Return the tables at its stops, shaped [stop, learner, state]."""
+        out = np.empty((len(stops), self._shape[1], self._shape[0]))
+        first, last = self.steps.step, self.steps.step + len(batch)
+        for group, columns in self._by_block:
+            try:
+                group.learn_block(batch, stops, out[:, :, columns])
+            except Exception as error:
+                blame(error, group.labels[0], self._run.index, f"steps {first + 1} to {last}")
+                raise
+        if self._by_hook:
+            for k, (begin, end) in enumerate(itertools.pairwise([0, *stops.tolist(), len(batch)])):
+                if begin < end:
+                    self.steps.feed(batch[begin:end])
+                for group, columns in self._by_hook if k < len(stops) else ():
+                    group.write_values(out[k, :, columns])
+        self.steps.step = last
+        if self._order is not None:
+            out = out.take(self._order, axis=2)
+        out.setflags(write=False)
+        return out.transpose(0, 2, 1)
+
     def values(self) -> Floats:
         """A read-only copy of every table as it is now, shaped [learner, state]."""
         tables = np.empty(self._shape)
-        for group, columns in zip(self._groups, self._columns, strict=True):
+        for group, columns in self._placed:
             group.write_values(tables[columns].T)
         if self._order is not None:
             tables = tables[self._order]

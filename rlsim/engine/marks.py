@@ -14,6 +14,7 @@ from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Recorder
 
 PLAIN_HOOKS = ("on_transition", "on_episode_end")
+BLOCK_REPLACES = ("on_transitions", "on_checkpoint")
 _READER = pluggy.PluginManager("rlsim")
 ARGUMENTS = {
     name: tuple(inspect.signature(spec).parameters)
@@ -51,6 +52,12 @@ def hook_methods(cls: type) -> list[str]:
         raise InputError(
             f"{cls.__name__} would get each step twice: "
             "use on_transitions, or on_transition and on_episode_end, but not both"
+        )
+    adds_blocks = any(hook == "on_checkpoints" and n in vars(cls) for n, hook in hooks.items())
+    if adds_blocks and not (issubclass(cls, Recorder) and used & set(BLOCK_REPLACES)):
+        raise InputError(
+            f"{cls.__name__}.on_checkpoints is only a faster form of a recorder's on_checkpoint "
+            "or on_transitions: write that hook"
         )
     return list(hooks)
 
@@ -103,6 +110,8 @@ def _checked_hook(cls: type, name: str, member: Any, options: pluggy.HookimplOpt
     wrapper = options["wrapper"] or options["hookwrapper"]
     if reporting and wrapper:
         raise InputError(f"{where} cannot be a wrapper in a learner")
+    if hook == "on_checkpoints" and wrapper:
+        raise InputError(f"{where} cannot be a wrapper; wrap on_checkpoint")
     if inspect.isgeneratorfunction(function) and not wrapper:
         raise InputError(f"{where} yields: mark it @rlsim.hookimpl(wrapper=True)")
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):

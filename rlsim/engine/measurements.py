@@ -1,11 +1,11 @@
 """Collects the columns and tables that one run's learners and recorders return."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from rlsim.core.arrays import Columns, read_only
+from rlsim.core.arrays import Array, Columns, Floats, read_only
 from rlsim.core.columns import OF_CHECKPOINT, OF_RUN, refuse_taken
 from rlsim.core.errors import InputError
 from rlsim.engine import frames
@@ -13,8 +13,8 @@ from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.divergence import Divergence
 from rlsim.engine.learners import Learners
 from rlsim.engine.returned import checked_tables
-from rlsim.events import Checkpoint, Run
-from rlsim.streams.checker import StreamChecker
+from rlsim.events import Checkpoint, Checkpoints, Run
+from rlsim.streams.checker import Block, StreamChecker
 from rlsim.streams.view import View
 
 
@@ -39,30 +39,55 @@ class Measurements:
         self._scored = read_only(scored)
         self._values = run.values
         self._divergence = Divergence(run.problem, self._values)
+        self._episodes: list[int] = []
+        self._steps: list[int] = []
         self._metrics: list[Columns] = []
         self._known: set[str] = set()
         self._by_state: Columns = {}
 
-    def take_checkpoint(self, checker: StreamChecker) -> None:
-        row: Columns = {}
+    def take_checkpoint(self, block: Block) -> None:
+        """Measure the tables as they are now, at the end of a block with one checkpoint."""
+        columns: Columns = {}
         for (name, by_state), column in self._learners.reports().items():
             if by_state:
                 refuse_taken(name, self._taken, "a learner returns")
                 self._by_state[name] = self._view.by_real_state(column)
             else:
-                self._enter(row, name, column, "a learner")
-        self._values = values = self._run.values
-        visits = read_only(checker.visits)
-        diverged = self._divergence.judge(values, visits, checker)
-        event = Checkpoint(values, self._truth, checker.episode, checker.step, visits, self._scored)
-        for position, measured in self._recorders.call("on_checkpoint", event):
-            owner = self._recorder(position)
-            if not isinstance(measured, Mapping):
-                raise InputError(f"{owner}: on_checkpoint must return {{column: values}}")
-            for name, column in measured.items():
-                self._enter(row, name, column, owner)
-        episode, step = np.array([[checker.episode], [checker.step]]).repeat(len(values), axis=1)
-        self._metrics.append({"episode": episode, "step": step, "diverged": diverged, **row})
+                self._enter(columns, name, column[None], "a learner")
+        values, visits = self._run.values, read_only(block.visits[0])
+        episode, step = block.episode.item(), block.step.item()
+        event = Checkpoint(values, self._truth, episode, step, visits, self._scored)
+        for owner, name, measured in self._ask("on_checkpoint", event):
+            column = np.array([np.nan if measured is None else measured])
+            if column.shape[1:] not in ((), (len(values),)):
+                raise InputError(
+                    f"{owner}: the column {name!r} must be a scalar or one value for each of the "
+                    f"{len(values)} learners, not shaped {column.shape[1:]}"
+                )
+            self._enter(columns, name, column, owner)
+        self._keep(block, values[None], columns)
+
+    def take_block(self, block: Block, values: Floats) -> None:
+        """Measure tables that are shaped [checkpoint, learner, state]."""
+        values = self._view.by_real_state(values)
+        stops, episode, step, visits = map(
+            read_only, (block.stops, block.episode, block.step, block.visits)
+        )
+        event = Checkpoints(
+            block.batch, stops, values, self._truth, episode, step, visits, self._scored
+        )
+        self._recorders.step += len(block.batch)
+        columns: Columns = {}
+        for owner, name, measured in self._ask("on_checkpoints", event):
+            column = np.array(measured)
+            if column.shape not in (values.shape[:1], values.shape[:2]):
+                raise InputError(
+                    f"{owner}: on_checkpoints must shape the column {name!r} [checkpoint] or "
+                    f"[checkpoint, learner], here {values.shape[:2]}, not {column.shape}"
+                )
+            self._enter(columns, name, column, owner)
+        if len(stops):
+            self._keep(block, values, columns)
 
     def finish(self, checker: StreamChecker) -> dict[str, Columns]:
         """End the run for the learners and then the recorders, and return all its tables."""
@@ -80,26 +105,39 @@ class Measurements:
         values = frames.values_table(
             self._run.problem,
             self._values,
-            checker.visits,
+            self._visits,
             self._scored,
             lambda: self._view.by_real_state(self._learners.informed()) & checker.weighted,
             self._by_state,
         )
-        return {"metrics": frames.metrics_table(self._metrics), "values": values, **own}
+        return {
+            "metrics": frames.metrics_table(self._episodes, self._steps, self._metrics),
+            "values": values,
+            **own,
+        }
 
     def _recorder(self, position: int | None) -> str:
         return "a recorder" if position is None else self._recorders.labels[position]
 
-    def _enter(self, row: Columns, name: str, measured: Any, owner: str) -> None:
-        if name in row or name not in self._known:
-            refuse_taken(name, {*row, *self._taken, *OF_CHECKPOINT}, f"{owner} returns")
+    def _ask(self, hook: str, event: object) -> Iterator[tuple[str, str, Any]]:
+        """Each column that the recorders return, after its owner and its name."""
+        for position, measured in self._recorders.call(hook, event):
+            owner = self._recorder(position)
+            if not isinstance(measured, Mapping):
+                raise InputError(f"{owner}: {hook} must return {{column: values}}")
+            for name, column in measured.items():
+                yield owner, name, column
+
+    def _enter(self, columns: Columns, name: str, column: Array, owner: str) -> None:
+        if name in columns or name not in self._known:
+            refuse_taken(name, {*columns, *self._taken, *OF_CHECKPOINT}, f"{owner} returns")
             self._known.add(name)
-        column = np.array(np.nan if measured is None else measured)
-        if column.shape != self._values.shape[:1]:
-            if column.ndim:
-                raise InputError(
-                    f"{owner}: the column {name!r} must be a scalar or one value for each of the "
-                    f"{len(self._values)} learners, not shaped {column.shape}"
-                )
-            column = column.repeat(len(self._values))
-        row[name] = column if column.dtype.kind in "biuf" else column.astype(object)
+        if column.ndim == 1:
+            column = column[:, None].repeat(len(self._values), axis=1)
+        columns[name] = column if column.dtype.kind in "biuf" else column.astype(object)
+
+    def _keep(self, block: Block, values: Floats, columns: Columns) -> None:
+        self._values, self._visits = values[-1], block.visits[-1]
+        self._episodes += block.episode.tolist()
+        self._steps += block.step.tolist()
+        self._metrics.append({"diverged": self._divergence.judge(values, block), **columns})

@@ -11,6 +11,7 @@ import loky
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
 from rlsim.engine import hooks
+from rlsim.engine.blocks import block_size
 from rlsim.experiment import comparison, pools
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.task_queue import TaskQueue
@@ -21,7 +22,7 @@ from rlsim.storage.parts import Job, Part
 _WORTH_THREADS, _WORTH_PROCESSES = 0.05, 5.0
 """Seconds of work left. Starting processes takes about two."""
 _LONG_BATCH = 8000
-"""Steps between checkpoints. With fewer, threads would queue for the GIL."""
+"""Steps in one call of a kernel. With fewer, threads would queue for the GIL."""
 _MOST_TRIALS, _RUNS_TO_A_TRIAL = 8, 16
 """There is a trial for each kind of source, and more where each worker has that many runs."""
 
@@ -171,9 +172,11 @@ class Runner:
 
 def _suits_threads(plan: Plan) -> bool:
     watching = hooks.subscriptions(spec.plugin for spec in plan.recorders)
+    in_blocks = all(group.takes_blocks for group in plan.groups)
+    size = block_size(plan.groups, plan.recorders, plan.run) if in_blocks else 1
     return (
         plan.run.problem.releases_gil
-        and plan.run.budget.every >= _LONG_BATCH
+        and size * plan.run.budget.every >= _LONG_BATCH
         and all(group.releases_gil for group in plan.groups)
         and not any(watching[hook] for hook in hooks.PLAIN_HOOKS)
     )

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -54,6 +55,20 @@ _FAULTS = {
 np.empty(30 << 20, np.uint8)
 
 
+class Block(NamedTuple):
+    """Consecutive checked steps. The other fields have a row for each checkpoint among them."""
+
+    batch: Transitions
+    stops: Ints
+    """How many of the steps come before the checkpoint."""
+    episode: Ints
+    step: Ints
+    scale: Floats
+    """The size of the returns seen so far."""
+    visits: Ints
+    """Shaped [checkpoint, state]."""
+
+
 class StreamChecker:
     """Checks and counts one run's steps, and finds its checkpoints."""
 
@@ -65,21 +80,18 @@ class StreamChecker:
         self.weighted = np.zeros(len(problem.states), bool)
         """Off-policy with no truth: the states that have been left with a rho above 0."""
         self.episode = self.step = 0
-        self.scale = 0.0
-        """The size of the returns seen so far."""
-
-    @property
-    def visits(self) -> Ints:
-        """How often each state has been left so far."""
-        return np.maximum(self._visits, 0)
 
     @property
     def progress(self) -> float:
         done = self.step if self._budget.unit == "step" else self.episode
         return min(done / self._budget.total, 1.0)
 
-    def pieces(self, stream: Iterable[Transitions]) -> Iterator[tuple[Transitions, bool]]:
-        """The budget's worth of the stream in batches, each with whether a checkpoint follows."""
+    def batches(self, stream: Iterable[Transitions]) -> Iterator[Transitions]:
+        """The budget's worth of the stream, in batches that never cross a checkpoint."""
+        return (block.batch for block in self.blocks(stream, 1) if len(block.batch))
+
+    def blocks(self, stream: Iterable[Transitions], size: int) -> Iterator[Block]:
+        """The same in blocks. Each ends after `size` checkpoints, or with the source's batch."""
         problem, budget = self._problem, self._budget
         by_step = budget.unit == "step"
         has_truth = problem.true_values is not None
@@ -95,7 +107,7 @@ class StreamChecker:
             budget.every,
             sys.maxsize if sure_to_end else LONGEST_EPISODE,
         )
-        status, age = _FINE, 0
+        status, age, n_states = _FINE, 0, len(self._visits)
         for batch in stream:
             if not isinstance(batch, Transitions):
                 raise InputError(
@@ -105,22 +117,52 @@ class StreamChecker:
             rows = np.empty(len(batch), ROW)
             admitted, begin = read_only(rows), 0
             while begin < len(rows):
-                end, status, self.episode, self.step, age, self.scale = _admit(
-                    batch.rows, rows, begin, self._place, *rules
+                marks, scales = np.empty((3, size), np.int64), np.empty(size)
+                visits = np.empty((size, n_states), np.int64)
+                end, found, status, self.episode, self.step, age = _admit_block(
+                    batch.rows, rows, begin, self._place, rules, self._visits, marks, scales, visits
                 )
                 if status in _FAULTS:
                     raise InputError(f"step {self.step + 1} of the stream: {_FAULTS[status]}")
-                piece = Transitions(admitted[begin:end])
-                if problem.off_policy and not has_truth and len(self.weighted):
-                    self.weighted[piece.state[piece.rho > 0]] = True
-                yield piece, status != _FINE
+                steps = Transitions(admitted[begin:end])
+                if problem.off_policy and not has_truth and n_states:
+                    self.weighted[steps.state[steps.rho > 0]] = True
+                stops, episode, step = marks[0, :found], marks[1, :found], marks[2, :found]
+                yield Block(steps, stops, episode, step, scales[:found], visits[:found])
                 if status == _LAST:
                     return
                 begin = end
         if not budget.whole_stream or age:
             raise InputError(f"the source's stream stopped early, after {self.step} steps")
         if status != _DUE:
-            yield Transitions.join([]), True
+            stops, episode, step = np.array([[0], [self.episode], [self.step]])
+            visits = np.maximum(self._visits, 0)[None]
+            yield Block(Transitions.join([]), stops, episode, step, self._place["scale"], visits)
+
+
+@kernel
+def _admit_block(
+    source: Array,
+    out: Array,
+    begin: int,
+    places: Array,
+    rules: Any,
+    visits: Ints,
+    marks: Ints,
+    scales: Floats,
+    visits_then: Ints,
+) -> tuple[int, int, int, int, int, int]:
+    """Admit steps from one checkpoint to the next, until the last three arrays are full."""
+    place, end, found, status = places[0], begin, 0, _FINE
+    while end < len(source) and found < len(scales) and status in (_FINE, _DUE):
+        end, status = _admit(source, out, end, places, *rules)
+        if status in (_DUE, _LAST):
+            marks[0, found], marks[1, found] = end - begin, place.episode
+            marks[2, found], scales[found] = place.step, place.scale
+            for state in range(len(visits)):
+                visits_then[found, state] = max(visits[state], 0)
+            found += 1
+    return end, found, status, place.episode, place.step, place.age
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
@@ -143,7 +185,7 @@ def _admit(
     total: int,
     every: int,
     longest: int,
-) -> tuple[int, int, int, int, int, float]:
+) -> tuple[int, int]:
     """Copy checked steps to `out`, up to the next checkpoint, and count them."""
     place = places[0]
     episode, step, here, gain, scale = (
@@ -213,4 +255,4 @@ def _admit(
         out[end - 1].truncated, episode, opened = True, episode + 1, end
     place.episode, place.step, place.age = episode, step, end - opened
     place.state, place.gain, place.scale = here, gain, scale
-    return end, status, episode, step, end - opened, scale
+    return end, status

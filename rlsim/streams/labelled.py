@@ -69,7 +69,7 @@ def discover(
     """Draw a whole run ahead of time, to learn its states before any table is made."""
     if not isinstance(stream, LabelledStream):
         raise InputError("a source with no states of its own must return an rlsim.LabelledStream")
-    batches = [batch for batch, _ in StreamChecker(problem, budget).pieces(stream) if len(batch)]
+    batches = list(StreamChecker(problem, budget).batches(stream))
     n_states = 1 + max(max(batch.state.max(), batch.next_state.max()) for batch in batches)
     start = np.zeros(n_states, bool)
     opening = True

@@ -50,10 +50,8 @@ def _pair_stream(
     (spare,) = rng.spawn(1)  # so that the draws at cuts leave the stream as it is for V
     waiting = Transitions.join([])
     # Checked before pairing, which would turn a wrong action into another state's pair.
-    for batch, _ in StreamChecker(problem, _UNLIMITED).pieces(problem.stream(rng)):
+    for batch in StreamChecker(problem, _UNLIMITED).batches(problem.stream(rng)):
         steps = Transitions.join([waiting, batch])
-        if not len(steps):
-            continue
         next_action, rho = np.roll(steps.action, -1), np.roll(steps.rho, -1)
         cuts = np.flatnonzero(steps.truncated & ~steps.terminated)
         at = steps.next_state[cuts]

@@ -52,8 +52,8 @@ class View:
         return batch.replace(state=self._look[batch.state], next_state=self._look[batch.next_state])
 
     def by_real_state(self, tables: Array) -> Array:
-        """From [learner, look] to [learner, real state]."""
-        return tables if self._look is None else read_only(tables.take(self._look, axis=1))
+        """From a last axis over looks to one over real states."""
+        return tables if self._look is None else read_only(tables.take(self._look, axis=-1))
 
     def _stream(self, real: Problem, rng: np.random.Generator) -> Iterator[Transitions]:
         return map(self.steps, real.stream(rng))

@@ -9,6 +9,7 @@ import numpy as np
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition, Transitions
+from rlsim.engine.grouping import group_learners
 from rlsim.engine.hooks import subscriptions
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
@@ -102,6 +103,34 @@ def batch_size(spec: Spec[Any]) -> None:
         )
 
 
+def blocks(spec: Spec[Any]) -> None:
+    """Its way of taking many checkpoints at once agrees with taking them one at a time."""
+    if isinstance(spec.prototype, Recorder):
+        if not subscriptions([spec.plugin])["on_checkpoints"]:
+            raise NotApplicable("it has no on_checkpoints")
+        cause = (
+            "on_checkpoints differs from the hooks that it replaces; it must take every step of "
+            "the batch, those after the last stop too, and return a row for each checkpoint"
+        )
+    else:
+        if not group_learners([spec], _short_run(spec))[0].takes_blocks:
+            raise NotApplicable("it has no twin with learn_block")
+        cause = (
+            "learn_block differs from on_transitions; it must take every step of the batch, those "
+            "after the last stop too, and copy values to out[k] after stops[k] steps"
+        )
+    for size in (None, 7):
+        one, many = (_output_by(spec, size, in_blocks) for in_blocks in (False, True))
+        expect_same(one, many, "checkpoints one at a time, then in blocks", cause)
+
+
+def _output_by(spec: Spec[Any], batch: int | None, in_blocks: bool) -> Any:
+    if isinstance(spec.prototype, Recorder):
+        with ambient_seed(0):
+            return watching.recorded(spec, 0, batch, in_blocks)
+    return teach(spec, _short_run(spec, batch), compiled=True, in_blocks=in_blocks).history
+
+
 def worker(spec: Spec[Any]) -> None:
     """It can be sent to another process."""
     try:
@@ -150,5 +179,5 @@ def draw(spec: Spec[Source], index: int, length: int) -> Transitions:
 
 
 def _checked(problem: Problem, budget: Budget, index: int) -> Transitions:
-    pieces = StreamChecker(problem, budget).pieces(problem.stream(np.random.default_rng(index)))
-    return Transitions.join(batch for batch, _ in pieces)
+    stream = problem.stream(np.random.default_rng(index))
+    return Transitions.join(StreamChecker(problem, budget).batches(stream))

@@ -28,11 +28,11 @@ _FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
 }
 _OTHERS: dict[str, tuple[_Check, ...]] = {
     "learner": (
-        *(hygiene.randomness, hygiene.batch_size, hygiene.worker),
+        *(hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
         *(learning.terminal, learning.cut, learning.gamma, learning.sign, learning.next_state),
         *(learning.tail, learning.episode_leak, converging.convergence, converging.rho, twins.twin),
     ),
-    "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.worker),
+    "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
 }
 

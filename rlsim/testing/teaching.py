@@ -12,7 +12,7 @@ from rlsim.core.arrays import Array, Columns, Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine.grouping import group_learners
-from rlsim.events import Checkpoint, Run
+from rlsim.events import Checkpoint, Checkpoints, Run
 from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
@@ -63,6 +63,14 @@ class _Relay(Recorder):
         self.checkpoint(checkpoint)
 
 
+class _BlockRelay(_Relay):
+    @hookimpl
+    def on_checkpoints(self, checkpoints: Checkpoints) -> None:
+        self.batch(checkpoints.batch)
+        for checkpoint in checkpoints:
+            self.checkpoint(checkpoint)
+
+
 def teach(
     specs: Spec[Learner] | Sequence[Spec[Learner]],
     run: Run,
@@ -71,6 +79,7 @@ def teach(
     index: int = 0,
     every: int | None = None,
     compiled: bool = False,
+    in_blocks: bool = False,
     ambient: int = 0,
 ) -> Lesson:
     """Play one run. `initial` goes straight into the table, so the learner's `rng` is unchanged."""
@@ -84,7 +93,8 @@ def teach(
     )
     batches: list[Transitions] = []
     checkpoints: list[Checkpoint] = []
-    relay = recorder(_Relay, batch=batches.append, checkpoint=checkpoints.append)
+    kind = _BlockRelay if in_blocks else _Relay
+    relay = recorder(kind, batch=batches.append, checkpoint=checkpoints.append)
     labels = tuple(spec.label for spec in specs)
     groups = group_learners(specs, run)
     plan = loop.Plan(run, groups, relay, labels, columns.IN_ANY_FRAME, lambda _: initial)

@@ -76,7 +76,7 @@ def dressed(run: Run, variant: Variant) -> Run:
         problem = over_pairs(problem)
     if variant.recorded:
         checker = StreamChecker(problem, budget)
-        batches = [batch for batch, _ in checker.pieces(problem.stream(np.random.default_rng(0)))]
+        batches = list(checker.batches(problem.stream(np.random.default_rng(0))))
         size = checker.episode, checker.step
         problem = attrs.evolve(problem, stream=lambda _: batches, size=size)
     if not variant.model:

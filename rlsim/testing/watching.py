@@ -11,11 +11,11 @@ from rlsim.core.arrays import Floats
 from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task
-from rlsim.core.transitions import Transition
+from rlsim.core.transitions import Transition, Transitions
 from rlsim.experiment.definition import DEFAULT_RECORDER
 from rlsim.experiment.running import run
 from rlsim.hookspecs import hookimpl
-from rlsim.plugin import Learner, Recorder, Source
+from rlsim.plugin import Learner, Recorder, Source, Twin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.testing.samples import CHOICES, Sample
@@ -33,6 +33,23 @@ class _Averager(Learner):
         self.values[transition.state] += 0.1 * (transition.reward - self.values[transition.state])
 
 
+class _AveragerTwin(Twin):
+    """So short a run is played in blocks only if no learner runs as Python."""
+
+    twin_of = _Averager
+
+    @hookimpl
+    def on_transitions(self, batch: Transitions) -> None:
+        for t in batch:
+            self.values[t.state] += 0.1 * (t.reward - self.values[t.state])
+
+
+class _OneAtATime(Recorder):
+    @hookimpl
+    def on_checkpoint(self) -> None:
+        """With no `on_checkpoints` here, no recorder's is used."""
+
+
 @attrs.define(slots=False, kw_only=True)
 class _Given(Source):
     given: Problem
@@ -41,9 +58,9 @@ class _Given(Source):
         return self.given
 
 
-def recorded(spec: Spec[Recorder], index: int, batch: int | None) -> Floats:
+def recorded(spec: Spec[Recorder], index: int, batch: int | None, in_blocks: bool = True) -> Floats:
     """All that the recorder itself returns in one run, as numbers."""
-    return _numbers(spec, _variant_for(spec), index, batch)
+    return _numbers(spec, _variant_for(spec), index, batch, in_blocks)
 
 
 @functools.lru_cache(maxsize=1)
@@ -53,7 +70,7 @@ def _variant_for(spec: Spec[Recorder]) -> Variant:
     for variant in variants(**CHOICES | {"gamma": (0.8, 1.0), "ending": (*CUT, "whole")}):
         try:
             with ambient_seed(0):
-                if len(_numbers(spec, variant, 0, None)):
+                if len(_numbers(spec, variant, 0, None, False)):
                     return variant
             silent.append(variant)
         except InputError as refusal:
@@ -63,7 +80,9 @@ def _variant_for(spec: Spec[Recorder]) -> Variant:
     return silent[0]
 
 
-def _numbers(spec: Spec[Recorder], variant: Variant, index: int, batch: int | None) -> Floats:
+def _numbers(
+    spec: Spec[Recorder], variant: Variant, index: int, batch: int | None, in_blocks: bool
+) -> Floats:
     sample = dressed(Sample(time_limit=6, batch=batch).build(variant), variant)
     length: dict[str, Any] = {f"{sample.budget.unit}s": sample.budget.total}
     result = run(
@@ -71,7 +90,7 @@ def _numbers(spec: Spec[Recorder], variant: Variant, index: int, batch: int | No
         [_Averager(), _Averager(initial=1.0)],
         every=10,
         seed=index,
-        recorders=spec,
+        recorders=[spec] if in_blocks else [spec, _OneAtATime],
         workers=1,
         progress=False,
         **length,

@@ -71,11 +71,20 @@ def test_progress_discounts_and_the_size_of_returns(unit, total, every):
     episode = there_and_back(reward=[0.5, 0.25], terminated=[False, True])
     problem = problem_of(lambda: itertools.repeat(episode))
     checker = StreamChecker(problem, Budget(unit=unit, total=total, every=every))
-    seen = [
-        (checker.progress, *batch.discount) for batch, _ in checker.pieces(problem.stream(None))
+    blocks = checker.blocks(problem.stream(None), 1)
+    seen = [(checker.progress, *b.batch.discount, *b.scale, *b.visits[0]) for b in blocks]
+    assert seen == [(done / 4, 0.5, 0.0, 0.5, done, done) for done in (1, 2, 3, 4)]
+
+
+def test_a_block_ends_when_it_is_full_or_with_the_sources_batch():
+    problem = problem_of(lambda: itertools.repeat(rlsim.Transitions.join([there_and_back()] * 5)))
+    blocks = StreamChecker(problem, Budget("step", 17, 3)).blocks(problem.stream(None), 2)
+    assert [(len(b.batch), b.stops.tolist(), b.step.tolist()) for b in blocks] == [
+        (6, [3, 6], [3, 6]),
+        (4, [3], [9]),
+        (5, [2, 5], [12, 15]),
+        (2, [2], [17]),
     ]
-    assert seen == [(done, 0.5, 0.0) for done in (0.25, 0.5, 0.75, 1.0)]
-    assert (checker.scale, checker.visits.tolist()) == (0.5, [4, 4])
 
 
 def repeating(columns, **fields):

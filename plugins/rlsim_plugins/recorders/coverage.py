@@ -1,3 +1,5 @@
+from typing import Any
+
 import attrs
 
 import rlsim
@@ -12,6 +14,13 @@ class Coverage(rlsim.Recorder):
         self.reachable = run.problem.reachable
 
     @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, float]:
-        visits = checkpoint.visits[self.reachable]
-        return {"coverage": (visits > 0).mean(), "min_visits": visits.min()}
+    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Any]:
+        return _coverage(checkpoint.visits[self.reachable])
+
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Any]:
+        return _coverage(checkpoints.visits[:, self.reachable])
+
+
+def _coverage(visits: rlsim.Ints) -> dict[str, Any]:
+    return {"coverage": (visits > 0).mean(axis=-1), "min_visits": visits.min(axis=-1)}

@@ -24,6 +24,30 @@ class Episodes(rlsim.Recorder):
         count = count or np.nan
         return {"episode_return": returns / count, "episode_length": lengths / count}
 
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
+        rows, stops = checkpoints.batch.rows, checkpoints.stops
+        means = np.empty((2, len(stops)))
+        self.open = _add_up_each(rows, stops, self.open, self.sums, means)
+        return {"episode_return": means[0], "episode_length": means[1]}
+
+
+@rlsim.kernel
+def _add_up_each(
+    rows: rlsim.Array,
+    stops: rlsim.Ints,
+    opened: tuple[float, float, int],
+    sums: rlsim.Floats,
+    means: rlsim.Floats,
+) -> tuple[float, float, int]:
+    begin = 0
+    for k, end in enumerate(stops):
+        opened = _add_up(rows[begin:end], opened[0], opened[1], opened[2], sums)
+        count = sums[2] if sums[2] else np.nan
+        means[0, k], means[1, k] = sums[0] / count, sums[1] / count
+        sums[:], begin = 0.0, end
+    return _add_up(rows[begin:], opened[0], opened[1], opened[2], sums)
+
 
 @rlsim.kernel
 def _add_up(

@@ -2,7 +2,9 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim import Floats, Mask
+from rlsim import Array, Floats
+
+_FILLS_A_VECTOR = 8
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -17,9 +19,25 @@ class RMSE(rlsim.Recorder):
             "rmse": root_mean_square(checkpoint.values, checkpoint.true_values, checkpoint.scored)
         }
 
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats] | None:
+        if checkpoints.true_values is None:
+            return None
+        weights = checkpoints.scored[None]
+        return {"rmse": root_mean_squares(checkpoints.values, checkpoints.true_values, weights)}
+
+
+def root_mean_squares(values: Floats, truth: Floats, weights: Array) -> Floats:
+    """The errors at each checkpoint, to the same bit. One table of weights may serve them all."""
+    if values.shape[1] < _FILLS_A_VECTOR:
+        rows = np.broadcast_to(weights, values.shape).reshape(-1, len(truth))
+        return root_mean_square(values.reshape(rows.shape), truth, rows).reshape(values.shape[:2])
+    by_state = [np.ascontiguousarray(each.transpose(0, 2, 1)) for each in (values, weights)]
+    return _side_by_side(by_state[0], truth, by_state[1])
+
 
 @rlsim.kernel
-def root_mean_square(values: Floats, truth: Floats, weights: Floats | Mask) -> Floats:
+def root_mean_square(values: Floats, truth: Floats, weights: Array) -> Floats:
     """Each learner's error under its row of weights. A table with NaN in it is infinitely wrong."""
     errors = np.empty(len(values))
     for learner in range(len(values)):
@@ -29,4 +47,26 @@ def root_mean_square(values: Floats, truth: Floats, weights: Floats | Mask) -> F
             total += weight * error * error if weight else 0.0
             mass += weight
         errors[learner] = np.inf if np.isnan(total) else np.sqrt(total / mass)
+    return errors
+
+
+@rlsim.kernel
+def _side_by_side(values: Floats, truth: Floats, weights: Array) -> Floats:
+    """The same sums over [checkpoint, state, learner], so that the learners vectorise."""
+    n_checkpoints, n_states, n_learners = values.shape
+    errors, mass = np.zeros((n_checkpoints, n_learners)), np.zeros(n_learners)
+    for k in range(n_checkpoints):
+        own, total = weights[min(k, len(weights) - 1)], errors[k]
+        if k < len(weights):
+            mass[:] = 0.0
+            for state in range(n_states):
+                for j in range(n_learners):
+                    mass[j] += own[state, j]
+        for state in range(n_states):
+            true_value = truth[state]
+            for j in range(n_learners):
+                weight, error = own[state, j], values[k, state, j] - true_value
+                total[j] += weight * error * error if weight else 0.0
+        for j in range(n_learners):
+            total[j] = np.inf if np.isnan(total[j]) else np.sqrt(total[j] / mass[j])
     return errors

@@ -25,7 +25,12 @@ class Snapshots(rlsim.Recorder):
     @rlsim.hookimpl
     def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> None:
         if self.moments is None or getattr(checkpoint, self.unit) in self.moments:
-            self.kept.append((checkpoint.episode, checkpoint.step, checkpoint.values))
+            self.kept.append((checkpoint.episode, checkpoint.step, checkpoint.values.copy()))
+
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> None:
+        for checkpoint in checkpoints:
+            self.on_checkpoint(checkpoint)
 
     @rlsim.hookimpl
     def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:

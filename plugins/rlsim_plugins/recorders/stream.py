@@ -18,6 +18,10 @@ class Stream(rlsim.Recorder):
         self.batches.append(batch)
 
     @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> None:
+        self.batches.append(checkpoints.batch)
+
+    @rlsim.hookimpl
     def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:
         steps, states, actions = (
             rlsim.Transitions.join(self.batches),

@@ -23,6 +23,16 @@ class TDError(rlsim.Recorder):
         self.restart(checkpoint.values)
         return {"td_error": mean, "td_error_rms": np.sqrt(mean_square)}
 
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats]:
+        batch, begin, rows = checkpoints.batch, 0, []
+        for end, checkpoint in zip(checkpoints.stops.tolist(), checkpoints, strict=True):
+            self.on_transitions(batch[begin:end])
+            rows.append(self.on_checkpoint(checkpoint))
+            begin = end
+        self.on_transitions(batch[begin:])
+        return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
+
     def restart(self, tables: Floats) -> None:
         self.tables, self.sums, self.weight = tables, np.zeros((2, len(tables))), 0.0
 

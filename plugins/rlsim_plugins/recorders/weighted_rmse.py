@@ -1,7 +1,7 @@
 import attrs
 
 import rlsim
-from rlsim_plugins.recorders.rmse import root_mean_square
+from rlsim_plugins.recorders.rmse import root_mean_square, root_mean_squares
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -15,6 +15,13 @@ class WeightedRMSE(rlsim.Recorder):
         return {
             "weighted_rmse": root_mean_square(checkpoint.values, checkpoint.true_values, weights)
         }
+
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
+        assert checkpoints.true_values is not None
+        weights = checkpoints.scored * checkpoints.visits[:, None].astype(float)
+        errors = root_mean_squares(checkpoints.values, checkpoints.true_values, weights)
+        return {"weighted_rmse": errors}
 
     def accept(self, run: rlsim.Run) -> None:
         if run.problem.true_values is None:

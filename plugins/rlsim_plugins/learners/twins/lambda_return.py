@@ -4,42 +4,36 @@ import rlsim
 from rlsim import Array, Floats
 from rlsim_plugins.learners.lambda_return import LambdaReturn
 from rlsim_plugins.learners.returns import window
-from rlsim_plugins.learners.twins.backlog import Backlog
+from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.twins.offline import apply_postponed
 
 
-class LambdaReturnTwin(rlsim.Twin):
+class LambdaReturnTwin(KernelTwin):
     twin_of = LambdaReturn
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         learner: LambdaReturn = self.learner
-        self.rule = learner.lam, window(run, learner.lam), learner.offline, learner.adaptive
-        self.schedule = learner.new_schedule(run.n_states)
-        self.postponed = np.zeros_like(self.values) if learner.offline else self.values
-        self.load = np.zeros(run.n_states)
-        self.backlog = Backlog()
-
-    @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        steps = self.backlog.followed_by(batch.rows)
-        tables = self.values, self.postponed, self.load, self.alphas, self.schedule
-        self.backlog.keep(steps, _learn(*tables, *self.rule, steps, self.backlog.size))
+        rule = learner.lam, window(run, learner.lam), learner.offline, learner.adaptive
+        changing = np.zeros_like(self.values) if learner.offline else self.values
+        load, schedule = np.zeros(run.n_states), learner.new_schedule(run.n_states)
+        self.use(_learn, changing, load, schedule, *rule)
 
 
+@in_pieces
 @rlsim.kernel
 def _learn(
+    steps: Array,
+    begin: int,
     values: Floats,
+    alphas: Floats,
     changing: Floats,
     load: Floats,
-    alphas: Floats,
     schedule: Floats,
     lam: float,
     window: int,
     offline: bool,
     adaptive: bool,
-    steps: Array,
-    begin: int,
 ) -> int:
     oldest = 0
     returns = np.empty((0, len(alphas)))

@@ -6,7 +6,7 @@ import numpy as np
 
 import rlsim
 from rlsim import Array, Floats
-from rlsim_plugins.learners.twins.backlog import Backlog
+from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.weights import Evidence, log_ratio
 
 _RULE = np.dtype(
@@ -27,7 +27,7 @@ _RULE = np.dtype(
 )
 
 
-class ReturnsTwin(rlsim.Twin):
+class ReturnsTwin(KernelTwin):
     """A base for twins whose targets are sums of rewards, completed by an estimate."""
 
     def follow(
@@ -51,25 +51,9 @@ class ReturnsTwin(rlsim.Twin):
             [(span, count, last_start, 0, 1, 0, least, bootstraps, drop_cut, ordinary, capped)],
             _RULE,
         )
-        self.seen_in = np.zeros(run.n_states if first_visit else 0, np.int64)
-        self.schedule = self.learner.new_schedule(run.n_states)
-        self.backlog = Backlog()
-
-    @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        backlog, first = self.backlog, self.evidence.first if self.evidence else None
-        steps = backlog.followed_by(batch.rows)
-        done = _learn(
-            self.values,
-            self.alphas,
-            self.schedule,
-            self.rule,
-            self.seen_in,
-            first,
-            steps,
-            backlog.size,
-        )
-        backlog.keep(steps, done)
+        seen_in = np.zeros(run.n_states if first_visit else 0, np.int64)
+        first = self.evidence.first if self.evidence else None
+        self.use(_learn, self.learner.new_schedule(run.n_states), self.rule, seen_in, first)
 
     @rlsim.hookimpl
     def on_run_end(self) -> None:
@@ -81,16 +65,17 @@ class ReturnsTwin(rlsim.Twin):
         return self.evidence is None or self.evidence.informed
 
 
+@in_pieces
 @rlsim.kernel
 def _learn(
+    steps: Array,
+    begin: int,
     values: Floats,
     alphas: Floats,
     schedule: Floats,
     rules: Array,
     seen_in: Array,
     first: Array | None,
-    steps: Array,
-    begin: int,
 ) -> int:
     """Take `steps[begin:]`, those before being open. Return how many are completed.
 

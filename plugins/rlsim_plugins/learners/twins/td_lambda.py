@@ -3,41 +3,30 @@ import numpy as np
 import rlsim
 from rlsim import Array, Floats, Ints
 from rlsim_plugins.learners.td_lambda import TDLambda
+from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.twins.offline import apply_postponed
-from rlsim_plugins.learners.twins.traces import REBASE_BELOW, Traces, rebase
+from rlsim_plugins.learners.twins.traces import REBASE_BELOW, new_traces, rebase
 
 
-class TDLambdaTwin(rlsim.Twin):
+class TDLambdaTwin(KernelTwin):
     twin_of = TDLambda
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         learner: TDLambda = self.learner
-        self.rule = learner.lam, learner.trace == "replacing", learner.offline, learner.adaptive
-        self.traces = traces = Traces(self.values)
+        rule = learner.lam, learner.trace == "replacing", learner.offline, learner.adaptive
         changing = np.zeros_like(self.values) if learner.offline else self.values
         scales, load = np.zeros((2, run.n_states))
-        touched = np.empty(run.n_states, np.int64)
-        self.tables = changing, scales, load, touched, traces.z, traces.mark, traces.live
-        self.schedule = learner.new_schedule(run.n_states)
-        self.n_touched = 0
-
-    @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        self.traces.n_live, self.n_touched = _learn(
-            self.values,
-            self.alphas,
-            self.schedule,
-            *self.tables,
-            self.traces.n_live,
-            self.n_touched,
-            *self.rule,
-            batch.rows,
-        )
+        touched, sizes = np.empty(run.n_states, np.int64), np.zeros(2, np.int64)
+        tables = changing, scales, load, touched, *new_traces(self.values), sizes
+        self.use(_learn, learner.new_schedule(run.n_states), *tables, *rule)
 
 
+@in_pieces
 @rlsim.kernel
 def _learn(
+    rows: Array,
+    _: int,
     values: Floats,
     alphas: Floats,
     schedule: Floats,
@@ -48,16 +37,14 @@ def _learn(
     z: Floats,
     mark: Floats,
     live: Ints,
-    n_live: int,
-    n_touched: int,
+    sizes: Ints,
     lam: float,
     replacing: bool,
     offline: bool,
     adaptive: bool,
-    rows: Array,
-) -> tuple[int, int]:
+) -> int:
     """`changing` is the table or, offline, the increments that wait for the episode's end."""
-    lanes = len(alphas)
+    lanes, n_live, n_touched = len(alphas), sizes[0], sizes[1]
     total, factor = np.zeros(lanes), 1.0
     for i in range(len(rows)):
         t = rows[i]
@@ -102,4 +89,5 @@ def _learn(
             for k in range(n_touched):
                 apply_postponed(values, changing, load, touched[k], adaptive)
             n_touched = 0
-    return n_live, n_touched
+    sizes[0], sizes[1] = n_live, n_touched
+    return len(rows)

@@ -16,13 +16,9 @@ REBASE_BELOW = 1e-4
 FORGET_BELOW = 1e-16
 
 
-class Traces:
-    def __init__(self, values: Floats) -> None:
-        self.z = np.zeros(len(values))
-        self.mark = rlsim.aligned_zeros(values.shape)
-        self.live = np.empty(len(values), np.int64)
-        """The states whose `z` is not 0 come first."""
-        self.n_live = 0
+def new_traces(values: Floats) -> tuple[Floats, Floats, Ints]:
+    """`z`, `mark`, and `live`, which starts with the states whose `z` is not 0."""
+    return np.zeros(len(values)), rlsim.aligned_zeros(values.shape), np.empty(len(values), np.int64)
 
 
 @rlsim.kernel

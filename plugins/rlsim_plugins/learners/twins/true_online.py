@@ -3,34 +3,25 @@ import numpy as np
 import rlsim
 from rlsim import Array, Floats, Ints
 from rlsim_plugins.learners.true_online import TrueOnline
-from rlsim_plugins.learners.twins.traces import FORGET_BELOW, REBASE_BELOW, Traces, rebase
+from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
+from rlsim_plugins.learners.twins.traces import FORGET_BELOW, REBASE_BELOW, new_traces, rebase
 
 
-class TrueOnlineTwin(rlsim.Twin):
+class TrueOnlineTwin(KernelTwin):
     twin_of = TrueOnline
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.traces = traces = Traces(self.values)
         dutch, old = rlsim.aligned_zeros(self.values.shape), np.zeros_like(self.alphas)
-        self.tables = dutch, old, traces.z, traces.mark, traces.live
-        self.schedule = self.learner.new_schedule(run.n_states)
-
-    @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        self.traces.n_live = _learn(
-            self.values,
-            self.alphas,
-            self.schedule,
-            *self.tables,
-            self.traces.n_live,
-            self.learner.lam,
-            batch.rows,
-        )
+        tables = dutch, old, *new_traces(self.values), np.zeros(1, np.int64)
+        self.use(_learn, self.learner.new_schedule(run.n_states), *tables, self.learner.lam)
 
 
+@in_pieces
 @rlsim.kernel
 def _learn(
+    rows: Array,
+    _: int,
     values: Floats,
     alphas: Floats,
     schedule: Floats,
@@ -39,12 +30,11 @@ def _learn(
     z: Floats,
     mark: Floats,
     live: Ints,
-    n_live: int,
+    sizes: Ints,
     lam: float,
-    rows: Array,
 ) -> int:
     """Dutch traces depend on alpha, so they have a table; `z` only tracks their fading."""
-    lanes = len(alphas)
+    lanes, n_live = len(alphas), sizes[0]
     total, following, factor = np.zeros(lanes), np.empty(lanes), 1.0
     for i in range(len(rows)):
         t = rows[i]
@@ -79,4 +69,5 @@ def _learn(
             total[:], factor = 0.0, 1.0
         if ends:
             old[:] = 0.0
-    return n_live
+    sizes[0] = n_live
+    return len(rows)

@@ -1,0 +1,49 @@
+"""What the built-in twins share: one kernel that learns, run from one checkpoint to the next."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import rlsim
+from rlsim import Array, Floats, Ints
+from rlsim_plugins.learners.twins.backlog import Backlog
+
+_NO_STOPS, _NO_TABLES = np.empty(0, np.int64), np.empty((0, 0, 0))
+
+
+class KernelTwin(rlsim.Twin):
+    """A subclass calls `use` as its run starts."""
+
+    def use(self, kernel: Callable[..., int], *arguments: Any) -> None:
+        """Learn with a kernel made by `in_pieces`, which gets these after `values` and `alphas`."""
+        self.kernel, self.arguments, self.backlog = kernel, arguments, Backlog()
+
+    @rlsim.hookimpl
+    def on_transitions(self, batch: rlsim.Transitions) -> None:
+        self.learn_block(batch, _NO_STOPS, _NO_TABLES)
+
+    def learn_block(self, batch: rlsim.Transitions, stops: Ints, out: Floats) -> None:
+        backlog, arguments = self.backlog, (self.values, self.alphas, *self.arguments)
+        steps = backlog.followed_by(batch.rows)
+        backlog.keep(steps, self.kernel(steps, backlog.size, stops, out, arguments))
+
+
+def in_pieces(learn: Callable[..., int]) -> Callable[..., int]:
+    """A kernel for whole blocks, from one for a batch: `learn(steps, begin, values, alphas, ...)`.
+
+    That takes `steps[begin:]`, those before being open, and returns how many it has done with.
+    """
+
+    def learn_block(steps: Array, waiting: int, stops: Ints, out: Floats, arguments: Any) -> int:
+        values, done, begin = arguments[0], np.int64(0), waiting
+        for k in range(len(stops) + 1):
+            end = waiting + stops[k] if k < len(stops) else len(steps)
+            done += learn(steps[done:end], begin - done, *arguments)
+            begin = end
+            for state in range(len(values) if k < len(stops) else 0):
+                for j in range(values.shape[1]):
+                    out[k, state, j] = values[state, j]
+        return int(done)
+
+    return rlsim.kernel(learn_block)
