@@ -1,5 +1,6 @@
 """What the hooks receive, besides transitions."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -114,7 +115,7 @@ class Run:
     def states(self) -> States:
         return self.problem.states
 
-    @property
+    @functools.cached_property
     def n_states(self) -> int:
         return len(self.problem.states)
 

@@ -1,5 +1,6 @@
 """One run: draw the stream once, and hand it to every learner, then to every recorder."""
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from rlsim.core.arrays import Columns
 from rlsim.core.transitions import Transitions
-from rlsim.engine.blocks import block_size
+from rlsim.engine import blocks
 from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.groups import Group
 from rlsim.engine.learners import Learners
@@ -34,6 +35,11 @@ class Plan:
     initial: Callable[[Spec[Learner]], Any] | None = None
     """Gives first tables in place of the learners' own, and leaves their `rng` as it is."""
 
+    @functools.cached_property
+    def block_size(self) -> int:
+        """The most checkpoints to pass at once."""
+        return blocks.block_size(self.groups, self.recorders, self.run)
+
 
 def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Columns]:
     """Play run number `index` and return its tables. `tick` hears how much of it is done."""
@@ -43,15 +49,16 @@ def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Col
     if not len(problem.states):
         problem, stream = discover(problem, stream, budget)
 
-    view, checker = View(problem), StreamChecker(problem, budget)
-    run = attrs.evolve(run, problem=problem)
-    size = block_size(plan.groups, plan.recorders, run)
-    seen = attrs.evolve(run, problem=view.problem)
+    view, checker, size = View(problem), StreamChecker(problem, budget), plan.block_size
+    seen = run if view.problem is run.problem else attrs.evolve(run, problem=view.problem)
     learners = Learners(plan.groups, seen, plan.initial, in_blocks=size > 1)
     labels = [spec.label for spec in plan.recorders]
     recorders = Dispatcher([spec.build() for spec in plan.recorders], labels, index)
     run = attrs.evolve(
-        run, learners=plan.labels, read_values=lambda: view.by_real_state(learners.values())
+        run,
+        problem=problem,
+        learners=plan.labels,
+        read_values=lambda: view.by_real_state(learners.values()),
     )
 
     with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported in the frames

@@ -1,5 +1,6 @@
 """Names for the kinds of array that rlsim passes around."""
 
+import ctypes
 import math
 from typing import Any, TypeAlias, TypeVar
 
@@ -34,5 +35,6 @@ def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     """Zeros that begin on a cache line, so that no vector of a kernel straddles two."""
     size = math.prod(shape)
     padded = np.zeros(size + CACHE_LINE)
-    skip = -padded.__array_interface__["data"][0] // 8 % CACHE_LINE
+    address = ctypes.addressof(ctypes.c_char.from_buffer(padded.data))  # NumPy's ways are slow
+    skip = -address // 8 % CACHE_LINE
     return padded[skip : skip + size].reshape(shape)

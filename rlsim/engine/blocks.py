@@ -18,9 +18,9 @@ def block_size(groups: Sequence[Group], recorders: Sequence[Spec[Recorder]], run
     learning = hooks.subscriptions(group.plugin for group in groups)
     if learning["on_checkpoint"] or any(each.wrapper for each in learning["on_transitions"]):
         return 1
-    if not all(_takes_blocks(spec.plugin) for spec in recorders):
+    if not (run.n_states and all(_takes_blocks(spec.plugin) for spec in recorders)):
         return 1
-    values = sum(len(group.rows) for group in groups) * max(run.n_states, 1)
+    values = sum(len(group.rows) for group in groups) * run.n_states
     size = min(LARGEST_BLOCK // values, run.budget.n_checkpoints)
     if not all(group.releases_gil for group in groups):  # Python may be slow, and progress shows
         size = min(size, run.budget.n_checkpoints // _FEWEST_TICKS)

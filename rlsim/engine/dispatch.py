@@ -79,6 +79,8 @@ class Dispatcher:
             raise
 
     def _bind(self, hook: str) -> list[hooks.Bound]:
+        if not self.subscribed[hook]:
+            return []
         if hook not in self._bound:
             self._bound[hook] = hooks.bind(self.plugins, hook, self.subscribed[hook])
         return self._bound[hook]

@@ -1,5 +1,6 @@
 """Tells which learners' tables have diverged, as they stand at each checkpoint."""
 
+import functools
 import sys
 
 import numpy as np
@@ -17,20 +18,16 @@ _LARGEST = sys.float_info.max
 
 class Divergence:
     def __init__(self, problem: Problem, first_tables: Floats) -> None:
-        self._problem = problem
-        sizes = np.where(np.isfinite(first_tables), np.abs(first_tables), 0.0)
-        truth = (
-            np.zeros(0) if problem.true_values is None else problem.true_values[problem.reachable]
-        )
-        self._scales = sizes.max(axis=1, initial=np.abs(truth).max(initial=0.0))
-        self._least = float(self._scales.min())
+        self._problem, self._first_tables = problem, first_tables
+        self._least = 0.0
+        """No learner's scale is lower. The scales are worked out only when this is not enough."""
 
     def judge(self, values: Floats, block: Block) -> Mask:
         """From values shaped [checkpoint, learner, state], a flag for each of the first two."""
         lowest_limit = min(DIVERGENCE * max(self._least, block.scale.item(0)), _LARGEST)
         if _all_within(values.ravel("K"), lowest_limit):
             return np.zeros(values.shape[:2], bool)
-        problem = self._problem
+        problem, self._least = self._problem, float(self._scales.min())
         limits = DIVERGENCE * np.maximum(self._scales, block.scale[:, None])
         if problem.true_values is None:
             # Values can far exceed the returns of cut episodes. No reward is above twice the scale.
@@ -42,6 +39,13 @@ class Divergence:
         wild |= np.isnan(values) & (block.visits > 0)[:, None]
         flags: Mask = np.any(wild & problem.reachable, axis=2)
         return flags
+
+    @functools.cached_property
+    def _scales(self) -> Floats:
+        tables, truth = self._first_tables, self._problem.true_values
+        largest = 0.0 if truth is None else np.abs(truth[self._problem.reachable]).max(initial=0.0)
+        scales: Floats = np.abs(tables).max(axis=1, initial=largest, where=np.isfinite(tables))
+        return scales
 
 
 @kernel

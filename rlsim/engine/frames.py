@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Columns, Floats, Ints, Mask
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask
 from rlsim.core.columns import refuse_taken
 from rlsim.core.problem import Problem
 
@@ -30,30 +30,35 @@ def values_table(
     reported: Columns,
 ) -> Columns:
     """The final tables, with the learners' `reported` columns. Arrays are [learner, state]."""
-    shown = np.flatnonzero(~problem.terminal)
-    states = np.tile(shown, len(values))
-    table = {
-        "learner": np.arange(len(values)).repeat(len(shown)),
-        **problem.states.columns(states),
-    }
+    shown = (~problem.terminal).nonzero()[0]
+
+    def for_all(column: Array) -> Array:
+        return column[None].repeat(len(values), axis=0).ravel()
+
+    def for_each(rows: Array) -> Array:
+        return rows.take(shown, axis=1).ravel()
+
+    names = problem.states.columns(shown)
     if problem.seen_as is not None:
         looks = attrs.evolve(problem.states, labels=problem.seen_as)
-        table["seen_as"] = looks.columns(states)["state"]
-    table |= {
-        "value": values.take(shown, axis=1).ravel(),
-        "visits": visits[states],
-        "_scored": scored.take(shown, axis=1).ravel(),
+        names["seen_as"] = looks.columns(shown)["state"]
+    table = {
+        "learner": np.arange(len(values)).repeat(len(shown)),
+        **{name: for_all(column) for name, column in names.items()},
+        "value": for_each(values),
+        "visits": for_all(visits[shown]),
+        "_scored": for_each(scored),
     }
     if problem.true_values is None:
         # With nothing to compare it with, an untouched initial value would pass for a result.
         table["value"][table["visits"] == 0] = np.nan
         if problem.off_policy:
-            table["value"][~informed()[:, shown].ravel()] = np.nan
+            table["value"][~for_each(informed())] = np.nan
         if problem.unsupported is not None:
-            table["value"][problem.unsupported[states]] = np.nan
+            table["value"][for_all(problem.unsupported[shown])] = np.nan
     else:
-        table["true_value"] = problem.true_values[states]
+        table["true_value"] = for_all(problem.true_values[shown])
     for name, column in reported.items():
         refuse_taken(name, table, "a learner returns")
-        table[name] = column[:, shown].ravel()
+        table[name] = for_each(column)
     return table

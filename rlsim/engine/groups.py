@@ -1,7 +1,7 @@
 """The ways of playing learners. Each is one class, and `grouping.py` chooses among them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -46,6 +46,11 @@ class Group:
     def key(spec: Spec[Learner]) -> Hashable:
         """Equal for the settings that can share a group."""
         return object()
+
+    def __copy__(self) -> Self:
+        copied = object.__new__(type(self))  # several times quicker than the default
+        vars(copied).update(vars(self))
+        return copied
 
     def start(self, run: Run, equip: Equip) -> None:
         """Make this run's `instances` and `stepper`."""

@@ -123,7 +123,7 @@ class Measurements:
         """Each column that the recorders return, after its owner and its name."""
         for position, measured in self._recorders.call(hook, event):
             owner = self._recorder(position)
-            if not isinstance(measured, Mapping):
+            if type(measured) is not dict and not isinstance(measured, Mapping):
                 raise InputError(f"{owner}: {hook} must return {{column: values}}")
             for name, column in measured.items():
                 yield owner, name, column

@@ -11,7 +11,6 @@ import loky
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
 from rlsim.engine import hooks
-from rlsim.engine.blocks import block_size
 from rlsim.experiment import comparison, pools
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.task_queue import TaskQueue
@@ -173,7 +172,7 @@ class Runner:
 def _suits_threads(plan: Plan) -> bool:
     watching = hooks.subscriptions(spec.plugin for spec in plan.recorders)
     in_blocks = all(group.takes_blocks for group in plan.groups)
-    size = block_size(plan.groups, plan.recorders, plan.run) if in_blocks else 1
+    size = plan.block_size if in_blocks else 1
     return (
         plan.run.problem.releases_gil
         and size * plan.run.budget.every >= _LONG_BATCH

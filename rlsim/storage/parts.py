@@ -19,8 +19,9 @@ class Part:
 
     @classmethod
     def of(cls, source: int, run: int, tables: dict[str, Columns]) -> Self:
+        sources, runs = np.array(source, np.int32), np.array(run)
         stamped = {
-            name: {"source": np.full(rows(t), source, np.int32), "run": np.full(rows(t), run), **t}
+            name: {"source": sources.repeat(rows(t)), "run": runs.repeat(rows(t)), **t}
             for name, t in tables.items()
         }
         return cls([(source, run)], stamped)

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 import rlsim
 from rlsim.engine import blocks
+from rlsim.experiment import workers
+from rlsim.experiment.definition import Experiment
 from rlsim_plugins.learners.twins.n_step import NStepTwin
 from rlsim_plugins.recorders.episodes import Episodes
 from rlsim_plugins.recorders.rmse import RMSE
@@ -88,6 +90,15 @@ def test_frames_are_the_same_for_states_that_look_alike_and_for_logs(source, key
 def test_a_block_holds_a_bounded_number_of_values():
     assert sizes("mc") == {6}
     assert sizes("mc", source=rlsim.source("garnet", states=blocks.LARGEST_BLOCK // 3)) == {3}
+
+
+@pytest.mark.parametrize(
+    ("recorders", "steps", "threaded"),
+    [([], 10**6, True), (OneAtATime, 10**6, False), ([], 5000, False)],
+)
+def test_threads_are_used_where_a_kernel_gets_long_blocks(recorders, steps, threaded):
+    (plan,) = Experiment.prepare("random-walk", "mc", recorders, steps=steps).plans
+    assert workers._suits_threads(plan) == threaded
 
 
 def test_a_python_learner_takes_blocks_small_enough_for_progress_to_show():

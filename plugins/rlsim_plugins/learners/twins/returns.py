@@ -90,7 +90,7 @@ def _learn(
     oldest = base = split = 0
     tail_rewards, tail_discount, tail_log = 0.0, 1.0, 0.0
     for now in range(begin, len(steps)):
-        t = steps[now]
+        t = steps[np.uint64(now)]  # unsigned indices need no wrapping
         tail_rewards += tail_discount * t.reward
         tail_discount *= t.discount
         if first is not None:
@@ -106,31 +106,32 @@ def _learn(
             base, split = oldest, now + 1
             rewards, discount, log_rho = 0.0, 1.0, 0.0
             for i in range(now, oldest - 1, -1):
-                rewards = steps[i].reward + steps[i].discount * rewards
-                discount *= steps[i].discount
-                folded[i - base, 0], folded[i - base, 1] = rewards, discount
+                step, place = steps[np.uint64(i)], np.uint64(i - base)
+                rewards = step.reward + step.discount * rewards
+                discount *= step.discount
+                folded[place, 0], folded[place, 1] = rewards, discount
                 if first is not None:
-                    log_rho += log_ratio(steps[i].rho)
-                    folded[i - base, 2] = log_rho
+                    log_rho += log_ratio(step.rho)
+                    folded[place, 2] = log_rho
             tail_rewards, tail_discount, tail_log = 0.0, 1.0, 0.0
 
-        last_state = t.next_state
+        last_state = np.uint64(t.next_state)
         for j in range(len(alphas)):
             estimate[j] = values[last_state, j]
         for i in range(oldest, oldest + due):
-            state = steps[i].state
+            state, place = np.uint64(steps[np.uint64(i)].state), np.uint64(i - base)
             if time + i - oldest > rule.last_start:
                 break
             if len(seen_in):
                 if seen_in[state] == rule.episode:
                     continue
                 seen_in[state] = rule.episode
-            rewards = folded[i - base, 0] + folded[i - base, 1] * tail_rewards
-            weight = folded[i - base, 1] * tail_discount if rule.bootstraps else 0.0
+            rewards = folded[place, 0] + folded[place, 1] * tail_rewards
+            weight = folded[place, 1] * tail_discount if rule.bootstraps else 0.0
             if first is None:
                 scale = rlsim.step_scale(schedule, state, weight, last_state)
             else:
-                log_rho = folded[i - base, 2] + tail_log
+                log_rho = folded[place, 2] + tail_log
                 rule.returns += 1
                 if not first[state] and log_rho > rule.least:
                     first[state] = rule.returns
