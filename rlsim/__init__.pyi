@@ -1,5 +1,6 @@
 from . import testing as testing
 from .compiler.kernels import kernel as kernel
+from .compiler.marking import compiled as compiled
 from .core.alignment import aligned as aligned
 from .core.alignment import has_labels as has_labels
 from .core.arrays import Array as Array

@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import linecache
 from pathlib import Path
 
 import attrs
@@ -40,6 +41,14 @@ class Rebatched(rlsim.Source):
                 yield from (batch[i : i + self.size] for i in range(0, len(batch), self.size))
 
         return attrs.evolve(problem, stream=stream)
+
+
+def run_cell(text, names):
+    """Runs code as a notebook does, which keeps the text of each cell."""
+    file = f"<cell {hash(text)}>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    exec(compile(text, file, "exec"), names)
+    return names
 
 
 def source_of(problem):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rlsim.specs import registry
-from tests.helpers import ROOT
+from tests.helpers import ROOT, run_cell
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?( append)?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
@@ -57,7 +57,7 @@ def test_the_code_runs(page, shell):
             with Path(file).open("a" if append else "w", encoding="utf-8") as written:
                 written.write(code)
         elif language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            run_cell(code, names)
         else:
             for line in code.splitlines():
                 shell(line)

@@ -26,7 +26,11 @@ from rlsim.core.errors import InputError, require
 @click.option("--policy", help="The name of the policy to evaluate.")
 @click.option("--behaviour", help="The name of the policy that acts, if it is another.")
 @click.option("--predict", type=click.Choice(["v", "q"]), help="State or action values.")
-@click.option("--compiled/--no-compiled", default=None, help="Let twins stand in.  [default: yes]")
+@click.option(
+    "--compiled/--no-compiled",
+    default=None,
+    help="Use compiled learners and twins.  [default: yes]",
+)
 @click.option("--workers", type=int, help="Cores to use.  [default: all, where that pays]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--out", metavar="DIR", help="Save or resume here.  [default: new, in results/]")

@@ -1,4 +1,27 @@
-"""The mark that `rlsim.compiled` leaves on a class."""
+"""The decorator `rlsim.compiled`."""
+
+import inspect
+from typing import TypeVar
+
+from rlsim.compiler import source
+from rlsim.core.errors import InputError
+
+_L = TypeVar("_L", bound=type)
+
+
+def compiled(cls: _L, /) -> _L:
+    """Have a learner's per-step hooks compiled to machine code when it is run.
+
+    Settings that differ only in floats then run side by side. It marks this class alone, and no
+    subclass. What cannot be compiled is refused before the first step: see docs/compiled.md.
+    """
+    if not isinstance(cls, type) or getattr(cls, "kind", None) != "learner":
+        name = getattr(cls, "__name__", None) or repr(cls)
+        raise InputError(f"@rlsim.compiled goes above a subclass of rlsim.Learner, not {name:.60}")
+    members = [member for base in cls.__mro__ for member in vars(base).values()]
+    source.remember(filter(inspect.isfunction, members))
+    cls._rlsim_compiled = True  # type: ignore[attr-defined]
+    return cls
 
 
 def is_compiled(cls: type) -> bool:

@@ -34,7 +34,7 @@ class Reads(Digest):
 
     def parts(self, value: Any) -> Iterable[Any]:
         if is_jitted(value):
-            if _is_followed(value.py_func.__module__):
+            if is_followed(value.py_func.__module__):
                 self.dispatchers.append(value)
             options = sorted(value.targetoptions.items())
             return [value.py_func, options, value.locals, list(map(str, declared(value)))]
@@ -48,14 +48,14 @@ class Reads(Digest):
             members: Any = value.__members__
             return [issubclass(value, int), {name: each.value for name, each in members.items()}]
         if isinstance(value, types.ModuleType):
-            if _is_followed(value.__name__):
+            if is_followed(value.__name__):
                 raise Opaque(f"the module {value.__name__} is used as a whole")
             return [value.__name__]
         if isinstance(value, types.CodeType):
             arguments = value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
             body = value.co_code, value.co_consts, value.co_names, value.co_exceptiontable
             return [arguments, *body]
-        if isinstance(value, types.FunctionType) and _is_followed(value.__module__):
+        if isinstance(value, types.FunctionType) and is_followed(value.__module__):
             return [*_function_parts(value), *self._overloads(value)]
         return super().parts(value)
 
@@ -69,7 +69,7 @@ class Reads(Digest):
         for template in registry.attributes:
             if getattr(template, "_attr", None) in function.__code__.co_names:
                 overload = template._overload_func
-                if _is_followed(overload.__module__):
+                if is_followed(overload.__module__):
                     yield overload
 
     def are_as_compiled(self) -> bool:
@@ -87,7 +87,7 @@ def declared(dispatcher: Any) -> list[Any]:
 
 
 def note_compiled(dispatcher: Any) -> None:
-    if _is_followed(dispatcher.py_func.__module__):
+    if is_followed(dispatcher.py_func.__module__):
         for each in (dispatcher, *Reads(dispatcher).overloaded):
             _compiled_from.setdefault(each, set()).add(_key(each))
 
@@ -125,7 +125,7 @@ def _holds_code(dispatcher: Any) -> bool:
     return bool(dispatcher.signatures or dispatcher.stats.cache_path)
 
 
-def _is_followed(module: str | None) -> bool:
+def is_followed(module: str | None) -> bool:
     """A file of the user's may share its name with a module of the standard library."""
     package = (module or "").partition(".")[0]
     if package not in sys.stdlib_module_names:

@@ -41,7 +41,7 @@ class Dispatcher:
             if hook in ("on_run_start", "on_run_end"):
                 marks.refuse_assigned(self.plugins)
             if hook == "on_run_start":
-                _refuse_lost([result for _, result in results], hook)
+                refuse_lost([result for _, result in results], hook)
         except Exception as error:
             self._blame(error, f"step {self.step}")
             raise
@@ -52,7 +52,7 @@ class Dispatcher:
         try:
             for call in self.on_transitions:
                 if (result := call(batch)) is not None:
-                    _refuse_lost(result, "on_transitions")
+                    refuse_lost(result, "on_transitions")
         except Exception as error:
             self._blame(error, f"steps {self.step + 1} to {self.step + len(batch)}")
             raise
@@ -70,10 +70,10 @@ class Dispatcher:
         try:
             for call in self.on_transition:
                 if (result := call(transition)) is not None:
-                    _refuse_lost(result, "on_transition")
+                    refuse_lost(result, "on_transition")
             if transition.terminated or transition.truncated:
                 for call in self.on_episode_end:
-                    _refuse_lost(call(None), "on_episode_end")
+                    refuse_lost(call(None), "on_episode_end")
         except Exception as error:
             self._blame(error, f"step {self.step}")
             raise
@@ -92,12 +92,12 @@ class Dispatcher:
             for end, transition in enumerate(batch, 1):
                 for call in on_transition:
                     if (result := call(transition)) is not None:
-                        _refuse_lost(result, "on_transition")
+                        refuse_lost(result, "on_transition")
                 if on_episode_end and (transition.terminated or transition.truncated):
                     episode = self._close(batch[begin:end], transition)
                     begin = end
                     for call in on_episode_end:
-                        _refuse_lost(call(episode), "on_episode_end")
+                        refuse_lost(call(episode), "on_episode_end")
         except Exception as error:
             self._blame(error, f"step {self.step + end}")
             raise
@@ -122,16 +122,22 @@ class Dispatcher:
 
 
 def blame(error: Exception, culprit: str, run_index: int, when: str) -> None:
+    culprit, when = vars(error).pop("_rlsim_culprit", (culprit, when))
     error.add_note(f"in the plugin {culprit}, run {run_index}, {when}")
 
 
-def _refuse_lost(result: object, hook: str) -> None:
+def name_culprit(error: BaseException, label: str, step: int) -> None:
+    """For a group that knows better than `blame` which setting failed, and when."""
+    vars(error)["_rlsim_culprit"] = label, f"step {step}"
+
+
+def refuse_lost(result: object, hook: str) -> None:
     """A hook may return a number to a subclass that calls it, but nobody would get its columns."""
     if result is None or isinstance(result, float):
         return
     if isinstance(result, list):  # pluggy's, of every plugin
         for each in result:
-            _refuse_lost(each, hook)
+            refuse_lost(each, hook)
     elif isinstance(result, Mapping | pd.DataFrame):
         raise InputError(
             f"{hook} returns columns, which would be lost: keep them on self, "

@@ -1,11 +1,16 @@
 """Asks each learner whether it accepts a run, and sorts the learners into groups."""
 
+import functools
+import logging
 from collections.abc import Hashable, Sequence
 
 import attrs
+import numba
 
+from rlsim.compiler.marking import is_compiled
 from rlsim.core.errors import InputError
 from rlsim.engine import hooks
+from rlsim.engine.compiled import CompiledGroup
 from rlsim.engine.groups import Group, PlainGroup, TwinGroup, usable_twin
 from rlsim.engine.initial import initial_table
 from rlsim.events import Run
@@ -22,6 +27,8 @@ def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
     subscribed = hooks.subscriptions(classes)
     # A wrapper must enclose every learner's step, so then all of them run as Python.
     wrapped = any(each.wrapper for hook in hooks.PLAIN_HOOKS for each in subscribed[hook])
+    if wrapped and run.compiled and (marked := [c.__name__ for c in classes if is_compiled(c)]):
+        _say_once(f"{', '.join(marked)} will run as Python, since a learner wraps a per-step hook")
     kinds = {cls: _fastest(cls) if run.compiled and not wrapped else PlainGroup for cls in classes}
     together: dict[tuple[type[Group], Hashable], list[int]] = {}
     for row, spec in enumerate(specs):
@@ -31,10 +38,15 @@ def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
     return [kind([specs[row] for row in rows], rows, run) for (kind, _), rows in together.items()]
 
 
+@functools.cache
+def _say_once(message: str) -> None:
+    logging.getLogger("rlsim").warning("rlsim: %s", message)
+
+
 def _fastest(learner: type[Learner]) -> type[Group]:
     if usable_twin(learner):
         return TwinGroup
-    return PlainGroup
+    return CompiledGroup if is_compiled(learner) and not numba.config.DISABLE_JIT else PlainGroup
 
 
 def _accept(spec: Spec[Learner], run: Run) -> None:

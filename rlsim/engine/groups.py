@@ -1,7 +1,7 @@
 """The ways of playing learners. Each is one class, and `grouping.py` chooses among them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Group:
     It is made once for all runs, and may be pickled. Each run starts a shallow copy.
     """
 
-    releases_gil: ClassVar[bool] = False
+    releases_gil = False
     takes_blocks = False
     """Whether it has `learn_block`."""
 
@@ -68,11 +68,11 @@ class Group:
         """
         raise NotImplementedError
 
-    def before_hook(self) -> None:
+    def before_hook(self, hook: str) -> None:
         """Bring the instances up to date, if the stepper keeps their state elsewhere."""
 
-    def after_hook(self) -> None:
-        """Take back what the instances have changed."""
+    def after_start(self) -> None:
+        """Get ready for the first step, now that the instances have had `on_run_start`."""
 
 
 class PlainGroup(Group):
@@ -84,7 +84,7 @@ class PlainGroup(Group):
         equip(self.stepper, self.specs[0], self.rows[0], np.empty(run.n_states))
 
     def write_values(self, out: Floats) -> None:
-        out[:, 0] = _shaped(self.stepper.values, out.shape[:1], self.specs[0])
+        out[:, 0] = shaped(self.stepper.values, out.shape[:1], self.specs[0])
 
 
 class TwinGroup(Group):
@@ -117,7 +117,7 @@ class TwinGroup(Group):
         equip(twin, self.specs[0], self.rows[0], aligned_zeros((run.n_states, len(self.rows))))
 
     def write_values(self, out: Floats) -> None:
-        out[:] = _shaped(self.stepper.values, out.shape, self.specs[0])
+        out[:] = shaped(self.stepper.values, out.shape, self.specs[0])
 
     def learn_block(self, batch: Transitions, stops: Ints, out: Floats) -> None:
         self.stepper.learn_block(batch, stops, out)
@@ -132,7 +132,7 @@ def usable_twin(learner: type[Learner]) -> type[Twin] | None:
     return twin if all(twins[hook] or not own[hook] for hook in hooks.REPORTING_HOOKS) else None
 
 
-def _shaped(table: Any, shape: tuple[int, ...], spec: Spec[Learner]) -> Any:
+def shaped(table: Any, shape: tuple[int, ...], spec: Spec[Learner]) -> Any:
     if getattr(table, "shape", None) != shape and np.shape(table) != shape:
         raise InputError(f"{spec.label}: values must keep the shape {shape}")
     return table

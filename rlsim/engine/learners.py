@@ -62,6 +62,8 @@ class Learners:
 
     def start(self) -> None:
         self._call("on_run_start", self._run)
+        for group in self._groups:
+            group.after_start()
 
     def learn_block(self, batch: Transitions, stops: Ints) -> Floats:
         """Learn from a batch. Return the tables at its stops, shaped [stop, learner, state]."""
@@ -155,12 +157,9 @@ class Learners:
 
     def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
         for group in self._groups:
-            group.before_hook()
+            group.before_hook(hook)
         self._hooks.step = self.steps.step
-        results = self._hooks.call(hook, event)
-        for group in self._groups:
-            group.after_hook()
-        return results
+        return self._hooks.call(hook, event)
 
     def _equip(self, instance: Any, spec: Spec[Learner], row: int, values: Floats) -> None:
         run = self._run

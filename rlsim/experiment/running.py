@@ -55,7 +55,7 @@ def run(
         behaviour: The policy that draws the actions, if it is another.
         predict: "v" for state values, "q" for action values.
         recorders: Recorders to add to `rmse`.
-        compiled: Whether twins may stand in for their learners.
+        compiled: Whether to compile marked learners and use twins. If not, all run as Python.
         workers: A number of cores, or a Dask client. By default, all cores where that pays.
         out: A folder in which runs are saved as they finish, and from which they resume.
         progress: Whether to show a bar. By default, on a terminal once a run proves slow.

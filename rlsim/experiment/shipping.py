@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
-from rlsim.compiler import kernels
+from rlsim.compiler import kernels, source
 from rlsim.experiment import own_code
 from rlsim.loop import Plan
 from rlsim.plugin import Plugin
@@ -42,6 +42,7 @@ def pack(plan: Plan, own: Mapping[str, types.ModuleType], imported: Collection[s
     with _registered(own):
         pickler.dump((plan, {name: own[name] for name in imported}))
         pickler.dump([(cls, id(cls)) for cls in pickler.classes])
+        pickler.dump(source.remember(pickler.functions))  # which a compiled class is made from
     _sent_classes.update({id(cls): cls for cls in pickler.classes})
     return file.getvalue()
 
@@ -49,7 +50,9 @@ def pack(plan: Plan, own: Mapping[str, types.ModuleType], imported: Collection[s
 def unpack(payload: bytes) -> Unpacked:
     unpickler = pickle.Unpickler(io.BytesIO(payload))
     plan, modules = unpickler.load()
-    return Unpacked(plan, modules, dict(unpickler.load()))
+    classes = dict(unpickler.load())
+    source.texts.update(dict.fromkeys(unpickler.load()))
+    return Unpacked(plan, modules, classes)
 
 
 class ImportGuard:
@@ -89,6 +92,7 @@ class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, by_value: Mapping[str, types.ModuleType]) -> None:
         super().__init__(file)
         self.classes: list[type] = []
+        self.functions: list[types.FunctionType] = []
         self._by_value = by_value
         self._shells: dict[int, _Call] = {}
         for name, module in by_value.items():
@@ -117,6 +121,8 @@ class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
             self.classes.append(value)
+        if isinstance(value, types.FunctionType) and reduced is not NotImplemented:
+            self.functions.append(value)
         return reduced
 
 

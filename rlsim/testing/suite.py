@@ -15,7 +15,7 @@ from rlsim.plugin import Plugin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.testing import converging, hygiene, learning, sourcing, twins
+from rlsim.testing import converging, hygiene, learning, sourcing, stand_ins
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _Check = Callable[[Spec[Any]], None]
@@ -30,7 +30,8 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
     "learner": (
         *(hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
         *(learning.terminal, learning.cut, learning.gamma, learning.sign, learning.next_state),
-        *(learning.tail, learning.episode_leak, converging.convergence, converging.rho, twins.twin),
+        *(learning.tail, learning.episode_leak, converging.convergence, converging.rho),
+        *(stand_ins.twin, stand_ins.compiled),
     ),
     "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),

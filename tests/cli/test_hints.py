@@ -17,8 +17,9 @@ class Plain(rlsim.Learner):
     def on_transition(self, transition):
         self.values[transition.state] += self.alpha * transition.reward
 
+@rlsim.compiled
 class Marked(Plain):
-    _rlsim_compiled = True
+    pass
 
 class Unmarked(Marked):
     pass

@@ -65,7 +65,7 @@ def td(need, target=TD.target, **more):
 def test_a_right_learner_passes_on_the_streams_that_it_accepts(need):
     inapplicable = {"no discount": ["gamma"], "whole episodes": ["cut"]}.get(need, [])
     others = [(f.check, f.status) for f in testing.check(td(need)) if f.status != "passed"]
-    assert others == [(check, "skipped") for check in (*inapplicable, "twin")]
+    assert others == [(check, "skipped") for check in ("blocks", *inapplicable, "twin", "compiled")]
 
 
 FAULTS = {
@@ -117,7 +117,7 @@ def sarsa(onward, **more):
 
 def test_expected_sarsa_passes():
     findings = testing.check(sarsa(lambda q, policy, _: policy @ q))
-    assert [f.check for f in findings if f.status != "passed"] == ["twin"]
+    assert [f.check for f in findings if f.status != "passed"] == ["blocks", "twin", "compiled"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import attrs
 import rlsim
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TD0(rlsim.ScheduledLearner):
     """TD(0): V(S) moves toward R + γ V(S′)."""

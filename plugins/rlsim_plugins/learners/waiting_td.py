@@ -3,6 +3,7 @@ import attrs
 import rlsim
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class WaitingTD(rlsim.ScheduledLearner):
     """TD(0) that bootstraps from a frozen copy of the table, refreshed every `period` steps."""

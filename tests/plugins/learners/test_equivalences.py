@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlsim
+from rlsim.compiler.marking import is_compiled
 from rlsim.specs import registry
 from tests.helpers import (
     Rebatched,
@@ -39,9 +40,9 @@ PARAMETERS = {
 
 
 @pytest.mark.parametrize("name", PARAMETERS)
-def test_twin_equals_its_textbook_class(name):
+def test_a_twin_or_a_compiled_form_equals_its_textbook_class(name):
     cls = registry.find(name, rlsim.Learner)
-    assert registry.twin_for(cls).twin_of is cls
+    assert is_compiled(cls) != bool(registry.twin_for(cls))
     compared = []
 
     @given(settings_of_runs(), schedules, st.fixed_dictionaries(PARAMETERS[name]), st.data())

@@ -1,4 +1,4 @@
-"""The check that a twin learns what its class learns."""
+"""The checks that a twin, or a class's compiled form, learns what its Python learns."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.compiler.marking import is_compiled
+from rlsim.compiler.translation.code import Refusal
 from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
 from rlsim.engine.grouping import group_learners
@@ -44,6 +46,35 @@ def twin(spec: Spec[Learner]) -> None:
     stand_in = registry.twin_for(spec.plugin)
     if stand_in is None:
         raise NotApplicable("it has no twin")
+    _compare(
+        spec,
+        stand_in.__name__,
+        "the twin differs from its class; it must carry open episodes from one batch to the "
+        "next, treat rewards and rho as the class does, and use alphas[j] for column j",
+        "the twin reports something else; it must return the columns of its class, "
+        "with a last axis for the alphas where they differ",
+    )
+
+
+def compiled(spec: Spec[Learner]) -> None:
+    """It compiles, and then learns the same tables and returns the same columns."""
+    if not is_compiled(spec.plugin):
+        raise NotApplicable("it is not marked @rlsim.compiled")
+    if registry.twin_for(spec.plugin):
+        raise NotApplicable("its twin runs in its place")
+    cause = (
+        "its result hangs on the last bits of a sum, which NumPy adds in another order, "
+        "or on something that other settings change too; if neither, this is a fault in rlsim"
+    )
+    try:
+        _compare(spec, "its compiled form", cause, cause)
+    except Refusal as refusal:
+        raise Fault(
+            "its hooks, to the compiler", "machine code", "a refusal", str(refusal)
+        ) from None
+
+
+def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str) -> None:
     compared = False
     for pairs, off_policy, fed in itertools.product((False, True), (False, True), _STREAMS):
         sample, choices = _STREAMS[fed]
@@ -67,28 +98,22 @@ def twin(spec: Spec[Learner]) -> None:
             run = attrs.evolve(sample, episodes=_LONG_RUN).taken_by(spec, **choices)
             plain = teach(specs, run, initial=initial)
         fast = teach(specs, run, initial=initial, compiled=True)
-        fed += f", to the class and to {stand_in.__name__}"
-        expect_same(
-            plain.history,
-            fast.history,
-            fed,
-            "the twin differs from its class; it must carry open episodes from one batch to the "
-            "next, treat rewards and rho as the class does, and use alphas[j] for column j",
-        )
-        _expect_same_columns(plain, fast, fed)
+        fed += f", to the class and to {stand_in}"
+        expect_same(plain.history, fast.history, fed, if_tables)
+        _expect_same_columns(plain, fast, fed, if_columns)
         compared |= bool((np.isfinite(plain.history) & (plain.history != initial)).any())
     if not compared:
         raise Fault(
-            f"every test stream that it accepts, to the class and to {stand_in.__name__}",
+            f"every test stream that it accepts, to the class and to {stand_in}",
             "tables to compare",
             "none",
-            "it refuses the streams, learns nothing from them, or has a hook that turns its "
-            "twin off: a wrapper, or an on_checkpoint or on_run_end that the twin lacks; "
+            "it refuses the streams, learns nothing from them, or has a hook that keeps it in "
+            "Python: a wrapper, or an on_checkpoint or on_run_end that its twin lacks; "
             "check it with other parameters, or waive this check",
         )
 
 
-def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str) -> None:
+def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str, cause: str) -> None:
     for name in plain.returned | fast.returned:
         own, twins = (each.returned.get(name, np.empty(0)) for each in (plain, fast))
         if not _same_cells(own, twins):
@@ -96,8 +121,7 @@ def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str) -> None:
                 fed,
                 f"{name} to be the same from both",
                 f"{shown(own)} and {shown(twins)}",
-                "the twin reports something else; it must return the columns of its class, "
-                "with a last axis for the alphas where they differ",
+                cause,
             )
 
 

@@ -1,0 +1,133 @@
+"""NumPy's functions that make or rearrange arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from rlsim.compiler.library.operators import refuse, require
+from rlsim.compiler.library.shapes import computed, elements, is_sequence, uninitialised
+from rlsim.compiler.translation.replacements import replaces
+
+
+@replaces(np.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    out = uninitialised(shape, np.result_type(fill_value) if dtype is None else dtype)
+    out[...] = fill_value
+    return out
+
+
+@replaces(np.zeros, np.empty)
+def _zeros(shape: Any, dtype: Any = None) -> Any:
+    return np.full(shape, 0.0, dtype)
+
+
+@replaces(np.ones)
+def _ones(shape: Any, dtype: Any = None) -> Any:
+    return np.full(shape, 1.0, dtype)
+
+
+@replaces(np.full_like)
+def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return np.full(np.shape(a), fill_value, np.result_type(a) if dtype is None else dtype)
+
+
+replaces(np.zeros_like, np.empty_like)(lambda a, dtype=None: np.full_like(a, 0, dtype))
+replaces(np.ones_like)(lambda a, dtype=None: np.full_like(a, 1, dtype))
+replaces(np.copy, np.ndarray.copy)(lambda a: np.array(a))
+replaces(np.ndarray.astype)(lambda a, dtype: np.array(a, dtype))
+replaces(np.ravel, np.ndarray.ravel)(lambda a: np.reshape(a, -1))
+replaces(np.asarray)(lambda a: computed(a))
+replaces(np.size, np.ndarray.size)(lambda a: len(elements(a)))
+
+
+@replaces(np.array, np.stack)
+def _array(given: Any, /, dtype: Any = None) -> Any:
+    dtype = np.result_type(given) if dtype is None else dtype
+    if not is_sequence(given):
+        return np.full(given.shape, given, dtype)
+    inner = np.shape(given[0]) if given else ()
+    out = uninitialised((len(given), *inner), dtype)
+    for i, item in enumerate(given):
+        require(np.shape(item) == inner, ValueError, "the rows of an array differ in shape")
+        out[i] = item
+    return out
+
+
+@replaces(np.ndarray.fill)
+def _fill(a: Any, value: Any) -> None:
+    if np.ndim(value):
+        refuse("fill takes one number")
+    a[...] = value
+
+
+@replaces(np.ndarray.flatten)
+def _flatten(a: Any) -> Any:
+    out = uninitialised(np.size(a), np.result_type(a))
+    for i, x in enumerate(elements(a)):
+        out[i] = x
+    return out
+
+
+@replaces(np.arange)
+def _arange(start: int, stop: int | None = None, step: int = 1, /, dtype: Any = int) -> Any:
+    if stop is None:
+        start, stop = 0, start
+    out = uninitialised(len(range(start, stop, step)), dtype)
+    for i in range(len(out)):
+        out[i] = start + i * step
+    return out
+
+
+@replaces(np.eye, np.identity)
+def _eye(n: int, /, *, dtype: Any = None) -> Any:
+    out = np.zeros((n, n), dtype)
+    for i in range(n):
+        out[i, i] = 1
+    return out
+
+
+@replaces(np.flatnonzero)
+def _flatnonzero(a: Any) -> Any:
+    out, found = uninitialised(np.size(a), int), 0
+    for i, x in enumerate(elements(a)):
+        if x:
+            out[found], found = i, found + 1
+    return out[:found]
+
+
+@replaces(np.concatenate)
+def _concatenate(arrays: Any, /) -> Any:
+    if len(arrays) != 2 or not is_sequence(arrays):
+        refuse("np.concatenate takes two arrays at a time here")
+    a, b = computed(arrays[0]), computed(arrays[1])
+    require(a.shape[1:] == b.shape[1:], ValueError, "the arrays differ in shape")
+    out = uninitialised((len(a) + len(b), *a.shape[1:]), np.result_type(a, b))
+    out[: len(a)], out[len(a) :] = a, b
+    return out
+
+
+@replaces(np.append)
+def _append(arr: Any, values: Any) -> Any:
+    return np.concatenate((_flatten(arr), _flatten(values)))
+
+
+@replaces(np.roll)
+def _roll(a: Any, shift: int) -> Any:
+    flat = _flatten(a)
+    cut = len(flat) - shift % max(len(flat), 1)
+    return np.concatenate((flat[cut:], flat[:cut])).reshape(np.shape(a))
+
+
+@replaces(np.sort)
+def _sorted(a: Any) -> Any:
+    if np.ndim(a) != 1:
+        refuse("only a flat array can be sorted here")
+    out, gap = _flatten(a), len(a)
+    while gap > 1:  # Shell's method, with NaN last
+        gap = max(gap * 5 // 11, 1)
+        for i in range(gap, len(out)):
+            x, j = out[i], i
+            while j >= gap and (x < out[j - gap] or np.isnan(out[j - gap])):
+                out[j], j = out[j - gap], j - gap
+            out[j] = x
+    return out

@@ -1,0 +1,154 @@
+"""Python's functions of sequences: `range`, `zip`, `len`, `min` and their like."""
+
+import functools
+from typing import Any
+
+from rlsim.compiler.library.operators import pick, require
+from rlsim.compiler.translation import numbers
+from rlsim.compiler.translation.code import INT, Code
+from rlsim.compiler.translation.indexing import series
+from rlsim.compiler.translation.replacements import Primitive, replaces
+from rlsim.compiler.translation.values import Array, Constant, Emitted, Items, Number, Series, Value
+
+
+def _python_int(word: Emitted) -> Number:
+    return Number(int, word=word)
+
+
+@Primitive
+def _progression(code: Code, start: Value, step: Value, length: Value) -> Value:
+    b, (first, by, count) = code.builder, (numbers.whole(code, x) for x in (start, step, length))
+    return Series(count, lambda i: _python_int(b.add(first, b.mul(i, by))))
+
+
+def _count(start: int, stop: int, step: int) -> int:
+    return max(-((start - stop) // step), 0)
+
+
+@replaces(range)
+def _range(start: int, stop: int | None = None, step: int = 1, /) -> Any:
+    if stop is None:
+        return _progression(0, 1, max(start, 0))
+    require(step != 0, ValueError, "range() arg 3 must not be zero")
+    return _progression(start, step, _count(start, stop, step))
+
+
+@replaces(slice.indices)
+def _slice(start: Any, stop: Any, step: Any, size: int) -> tuple[int, int, int]:
+    """The first index, the step, and how many there are."""
+    step = 1 if step is None else step
+    require(step != 0, ValueError, "slice step cannot be zero")
+    low, high = pick(step > 0, 0, -1), pick(step > 0, size, size - 1)
+    start = pick(step > 0, low, high) if start is None else _clamped(start, size, low, high)
+    stop = pick(step > 0, high, low) if stop is None else _clamped(stop, size, low, high)
+    return start, step, _count(start, stop, step)
+
+
+def _clamped(bound: int, size: int, low: int, high: int) -> Any:
+    return min(max(bound + pick(bound < 0, size, 0), low), high)
+
+
+@replaces(len)
+@Primitive
+def _len(code: Code, sequence: Value, /) -> Value:
+    if isinstance(sequence := numbers.present(code, sequence), Items):
+        return Constant(len(sequence.items))
+    if isinstance(sequence, Array):
+        return _python_int(sequence.shape[0])
+    return _python_int(series(code, sequence).length)
+
+
+@replaces(reversed)
+@Primitive
+def _reversed(code: Code, sequence: Value, /) -> Value:
+    b, given = code.builder, series(code, sequence)
+    return Series(given.length, lambda i: given.item(b.sub(b.sub(given.length, INT(1)), i)), False)
+
+
+@replaces(zip)
+@Primitive
+def _zip(code: Code, first: Value, /, *others: Value, strict: Value = Constant(False)) -> Value:  # noqa: B008
+    b, given = code.builder, [series(code, each) for each in (first, *others)]
+    length = given[0].length
+    for each in given[1:]:
+        if strict != Constant(False):
+            equal = b.icmp_signed("==", length, each.length)
+            code.require(equal, ValueError, "zip() arguments differ in length")
+        length = b.select(b.icmp_signed("<", each.length, length), each.length, length)
+    return Series(length, lambda i: Items(tuple, tuple(each.item(i) for each in given)), False)
+
+
+@replaces(enumerate)
+@Primitive
+def _enumerate(code: Code, iterable: Value, start: Value = Constant(0)) -> Value:  # noqa: B008
+    given = series(code, iterable)
+    counts = _progression.emit(code, start, Constant(1), _python_int(given.length))
+    return _zip.emit(code, counts, given)
+
+
+@replaces("_replace")
+@Primitive
+def _replace(code: Code, owner: Items, /, **changes: Value) -> Value:
+    fields = dict(zip(getattr(owner.cls, "_fields", ()), owner.items, strict=False))
+    return code.call(owner.cls, **fields | changes)
+
+
+@Primitive
+def first_of(code: Code, sequence: Value) -> Value:
+    given = series(code, sequence)
+    is_filled = code.builder.icmp_signed(">", given.length, INT(0))
+    code.require(is_filled, ValueError, "an empty sequence has no least or greatest value")
+    return given.item(INT(0))
+
+
+def _extreme(code: Code, first: Value, /, *others: Value, symbol: str) -> Value:
+    """A later one wins only if it is strictly so, which decides what becomes of NaN."""
+    if not others:
+        return code.call(_least if symbol == "<" else _greatest, series(code, first))
+    best = numbers.number(code, first)
+    for other in others:
+        candidate = numbers.number(code, other)
+        best = numbers.select(code, numbers.compare(code, candidate, best, symbol), candidate, best)
+    return best
+
+
+def _least(sequence: Any) -> Any:
+    best = first_of(sequence)
+    for each in sequence:
+        best = min(best, each)
+    return best
+
+
+def _greatest(sequence: Any) -> Any:
+    best = first_of(sequence)
+    for each in sequence:
+        best = max(best, each)
+    return best
+
+
+@replaces(sum)
+def _sum(sequence: Any, /, start: Any = 0) -> Any:
+    total = start + 0
+    for each in sequence:
+        total = total + each
+    return total
+
+
+@replaces(any)
+def _any(sequence: Any, /) -> bool:
+    found = False
+    for each in sequence:
+        found = found | bool(each)
+    return found
+
+
+@replaces(all)
+def _all(sequence: Any, /) -> bool:
+    holds = True
+    for each in sequence:
+        holds = holds & bool(each)
+    return holds
+
+
+replaces(min)(Primitive(functools.partial(_extreme, symbol="<")))
+replaces(max)(Primitive(functools.partial(_extreme, symbol=">")))

@@ -1,0 +1,140 @@
+"""Primitives for arrays: making one, and asking for or changing its shape."""
+
+import functools
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from rlsim.compiler.translation import fusion, memory, numbers
+from rlsim.compiler.translation.code import INT, Code
+from rlsim.compiler.translation.paths import DTYPES
+from rlsim.compiler.translation.replacements import Primitive, replaces
+from rlsim.compiler.translation.values import (
+    Array,
+    Constant,
+    Emitted,
+    Items,
+    Number,
+    Series,
+    Value,
+    View,
+    described,
+    parts,
+    widest,
+)
+
+
+def _array(code: Code, value: Value) -> Array:
+    if not isinstance(value := fusion.operand(code, value), Array):
+        raise code.refusal(f"an array is needed here, not {described(value)}")
+    return value
+
+
+def _view(code: Code, value: Value) -> View:
+    view = fusion.computed(code, _array(code, value))
+    assert isinstance(view, View)
+    return view
+
+
+def _lengths(code: Code, shape: Value) -> list[Emitted]:
+    shape = numbers.present(code, shape)
+    if isinstance(shape, Items) and not shape.items:
+        raise code.refusal("an array needs at least one axis here; use a number")
+    return [numbers.whole(code, x) for x in (shape.items if isinstance(shape, Items) else [shape])]
+
+
+def _product(code: Code, lengths: Sequence[Emitted]) -> Emitted:
+    return functools.reduce(code.builder.mul, lengths)
+
+
+@Primitive
+def uninitialised(code: Code, shape: Value, dtype: Value) -> Value:
+    chosen = dtype.value if isinstance(dtype, Constant) else object
+    if chosen not in (None, *DTYPES):
+        raise code.refusal("arrays hold float, int or bool here; write one of those as the dtype")
+    return memory.new_array(code, DTYPES[np.dtype(chosen)], _lengths(code, shape))
+
+
+@Primitive
+def elements(code: Code, value: Value) -> Value:
+    """Every number of an array, in order. A formula is computed as the loop goes."""
+    b, array = code.builder, fusion.operand(code, value)
+    shape = array.shape if isinstance(array, Array) else [INT(1)]
+
+    def item(position: Emitted) -> Value:
+        index: list[Emitted] = []
+        for length in reversed(shape[1:]):
+            index, position = [b.urem(position, length), *index], b.udiv(position, length)
+        return numbers.flavoured(fusion.element(code, array, [position, *index]), True)
+
+    return Series(_product(code, shape), item)
+
+
+@Primitive
+def is_sequence(code: Code, value: Value) -> Value:
+    return Constant(isinstance(numbers.present(code, value), Items))
+
+
+@Primitive
+def computed(code: Code, value: Value) -> Value:
+    return fusion.computed(code, fusion.operand(code, value))
+
+
+@replaces(np.result_type, np.ndarray.dtype)
+@Primitive
+def _dtype(code: Code, *values: Value) -> Value:
+    held = (fusion.operand(code, part) for value in values for part in parts(value))
+    return Constant(np.dtype(widest(*[each.dtype for each in held] or [float])))
+
+
+@replaces(np.ndim, np.ndarray.ndim)
+@Primitive
+def _ndim(code: Code, a: Value) -> Value:
+    return Constant(getattr(fusion.operand(code, a), "ndim", 0))
+
+
+@replaces(np.shape, np.ndarray.shape)
+@Primitive
+def _shape(code: Code, a: Value) -> Value:
+    lengths = getattr(fusion.operand(code, a), "shape", ())
+    return Items(tuple, tuple(Number(int, word=length) for length in lengths))
+
+
+@replaces(np.transpose, np.ndarray.transpose, np.ndarray.T)
+@Primitive
+def _transposed(code: Code, a: Value) -> Value:
+    view = _view(code, a)
+    return attrs.evolve(view, shape=view.shape[::-1], strides=view.strides[::-1])
+
+
+@replaces(np.reshape, np.ndarray.reshape)
+@Primitive
+def _reshaped(code: Code, a: Value, shape: Value, /, *others: Value) -> Value:
+    b, view = code.builder, _view(code, a)
+    size, shape = _product(code, view.shape), Items(tuple, (shape, *others)) if others else shape
+    given = shape.items if isinstance(shape, Items) else (shape,)
+    lengths = _lengths(code, shape)
+    if Constant(-1) in given:
+        rest = b.neg(_product(code, lengths))
+        rest = b.select(b.icmp_signed(">", rest, INT(0)), rest, INT(-1))
+        lengths[given.index(Constant(-1))] = b.sdiv(size, rest)
+    message = "cannot reshape an array of size {} into this shape"
+    for length in lengths:
+        code.require(b.icmp_unsigned("<", length, INT(2**31)), ValueError, message, size)
+    exact = Number(int, word=INT(1))
+    for length in lengths:
+        exact = numbers.arithmetic(code, exact, Number(int, word=length), "mul")
+    code.require(b.icmp_signed("==", exact.word, size), ValueError, message, size)
+    message = "compiled code reshapes only an array whose rows are in one piece; use .copy() first"
+    step = view.strides[-1]
+    for length, stride, packed in zip(view.shape, view.strides, _strides(code, view.shape, step)):  # noqa: B905
+        follows = b.or_(b.icmp_signed("==", stride, packed), b.icmp_signed("<", length, INT(2)))
+        code.require(follows, ValueError, message)
+    return attrs.evolve(
+        view, ndim=len(lengths), shape=lengths, strides=_strides(code, lengths, step)
+    )
+
+
+def _strides(code: Code, shape: Sequence[Emitted], last: Emitted) -> list[Emitted]:
+    return [_product(code, [last, *shape[axis + 1 :]]) for axis in range(len(shape))]

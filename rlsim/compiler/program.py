@@ -1,0 +1,198 @@
+"""A compiled class's loop over a batch of steps, as a numba kernel."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.extending import intrinsic
+
+from rlsim.compiler import library  # noqa: F401 (it fills the replacements)
+from rlsim.compiler.kernels import kernel
+from rlsim.compiler.translation import attributes, calls, flow, fusion, numbers
+from rlsim.compiler.translation.code import (
+    BYTE,
+    INT,
+    STEP,
+    Code,
+    Failure,
+    Findings,
+    NotInLanes,
+    Place,
+    Refusal,
+)
+from rlsim.compiler.translation.lanes import word_type
+from rlsim.compiler.translation.paths import DTYPES, SELF, Path, kind_at
+from rlsim.compiler.translation.slots import Slot, Slots
+from rlsim.compiler.translation.values import Emitted, Items, Number, Value, View
+from rlsim.core.arrays import Array, Floats, Ints
+from rlsim.core.transitions import ROW, Transition
+
+_FIELDS: Any = ROW.fields
+_MOST_KEPT = 32
+"""Translations of one class. A global that keeps changing would else make them pile up."""
+
+
+class Rule(NamedTuple):
+    """What to compile of a class."""
+
+    cls: type
+    on_transition: tuple[tuple[str, bool], ...]
+    """Each method's name, and whether it takes the transition."""
+    on_episode_end: tuple[str, ...]
+    writes_tables: bool
+    """Whether `values` is a plain attribute, which the kernel copies out at checkpoints."""
+
+
+@attrs.frozen(eq=False)
+class Program:
+    seen: dict[Path, Value]
+    """It serves any learners in which these paths lead to these kinds."""
+    text: str | None = None
+    """LLVM's code, or None if such learners cannot share lanes."""
+    slots: dict[Path, Slot] = attrs.Factory(dict)
+    written: dict[Hashable, Place] = attrs.Factory(dict)
+    failures: Sequence[Failure] = ()
+    n_cells: int = 0
+    block_cells: Sequence[int] = ()
+
+    def serves(self, learners: Sequence[Any]) -> bool:
+        return all(kind_at(path, learners) == kind for path, kind in self.seen.items())
+
+
+def program_for(rule: Rule, learners: Sequence[Any], width: int, overlapping: bool) -> Program:
+    """Raises `NotInLanes` if these learners cannot run side by side."""
+    known = _programs(rule, width, overlapping)
+    program = next((each for each in known if each.serves(learners)), None)
+    if program is None:
+        program = _translated(rule, learners, width, overlapping)
+        known[:] = program, *known[: _MOST_KEPT - 1]
+    if program.text is None:
+        raise NotInLanes
+    return program
+
+
+@functools.lru_cache(maxsize=256)
+def _programs(rule: Rule, width: int, overlapping: bool) -> list[Program]:
+    return []
+
+
+def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bool) -> Program:
+    findings, tried = Findings(), list[object]([{}])
+    while True:
+        code = Code(width, findings)
+        slots = Slots(code, learners, overlapping)
+        code.call = functools.partial(calls.call, code, slots)
+        try:
+            _emit_batch(code, slots, rule)
+        except NotInLanes:
+            return Program(slots.seen)
+        except Refusal as refusal:
+            if code.settled:
+                raise refusal.with_traceback(None) from None
+        if code.settled:
+            layout = code.n_cells, code.block_cells
+            return Program(
+                slots.seen, code.finish(), slots.slots, code.written, code.failures, *layout
+            )
+        if (sure := findings.of_numbers()) not in tried:
+            findings.kinds = dict(sure)
+            tried.append(sure)
+
+
+def _emit_batch(code: Code, slots: Slots, rule: Rule) -> None:
+    """Play the rows up to each stop, write the table there, and then play the rest."""
+    b, given = code.builder, code.arguments
+    learner, step = slots.read(SELF), code.cell(STEP, INT)
+    b.store(INT(0), step)
+
+    def hear(method: str, *event: Value) -> None:
+        code.stack[:] = [Place(getattr(rule.cls, method), None)]
+        code.call(attributes.get_attribute(code, slots, learner, method), *event)
+
+    def end_episode() -> flow.Names:
+        for method in rule.on_episode_end:
+            hear(method)
+        return {}
+
+    with code.each(b.add(given["n_stops"], INT(1))) as stop:
+        is_stop, end = b.icmp_signed("<", stop, given["n_stops"]), code.entry.alloca(INT)
+        b.store(given["n_rows"], end)
+        with b.if_then(is_stop):
+            b.store(b.load(b.gep(b.inttoptr(given["stops"], INT.as_pointer()), [stop])), end)
+        with code.each(b.load(end), b.load(step)) as row:
+            fields = _row(code, row)
+            for method, takes_event in rule.on_transition:
+                hear(method, *[Items(Transition, tuple(fields.values()))] * takes_event)
+            ended = numbers.bitwise(code, fields["terminated"], fields["truncated"], "or_")
+            flow.branch(code, ended, end_episode, dict)
+            b.store(b.add(row, INT(1)), step)
+        if rule.writes_tables:
+            flow.branch(code, Number(bool, word=is_stop), lambda: _write(code, slots, stop), dict)
+
+
+def _row(code: Code, row: Emitted) -> dict[str, Number]:
+    b, fields = code.builder, {}
+    begin = b.add(code.arguments["rows"], b.mul(row, INT(ROW.itemsize)))
+    for name in Transition._fields:
+        dtype, offset = DTYPES[ROW[name]], _FIELDS[name][1]
+        kept = BYTE if dtype is bool else word_type(code, dtype, False)
+        word = b.load(b.inttoptr(b.add(begin, INT(offset)), kept.as_pointer()))
+        fields[name] = Number(
+            dtype, word=b.icmp_unsigned("!=", word, BYTE(0)) if kept is BYTE else word
+        )
+    return fields
+
+
+def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
+    b, given = code.builder, code.arguments
+    table = attributes.get_attribute(code, slots, slots.read(SELF), "values")
+    table = numbers.present(code, table)
+    if not (isinstance(table, View) and table.ndim == 1):
+        raise code.refusal("self.values must stay an array with one number for each state")
+    whole = b.icmp_signed("==", table.shape[0], given["states"])
+    code.require(whole, ValueError, "values must keep the shape ({},)", given["states"])
+    address = b.add(given["out"], b.mul(stop, b.mul(given["per_stop"], INT(8))))
+    place = INT(0), address, table.shape, [given["per_state"]]
+    fusion.assign(code, View(float, 1, code.width > 1, frozenset(), *place), table)
+    return {}
+
+
+@functools.cache
+def kernel_for(text: str) -> Callable[[Ints, Array, Ints, Floats], int]:
+    """It returns 0, or the number of the check that failed. The disk cache knows it by `text`."""
+    name = f"rlsim_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def enter(_: Any, words: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            module = binding.parse_assembly(text.replace('@"play"', f'@"{name}"'))
+            module.triple = builder.module.triple
+            context.active_code_library.add_llvm_module(module)
+            play = ir.Function(builder.module, ir.FunctionType(INT, [INT] * words.count), name)
+            return builder.call(
+                play, [builder.extract_value(*arguments, i) for i in range(words.count)]
+            )
+
+        return numba.int64(words), emit
+
+    @kernel
+    def play(frame: Ints, rows: Array, stops: Ints, out: Floats) -> int:
+        status: int = enter(
+            (
+                *(np.int64(frame.ctypes.data), np.int64(rows.ctypes.data), len(rows)),
+                *(np.int64(stops.ctypes.data), len(stops), np.int64(out.ctypes.data)),
+                *(out.strides[0] // 8, out.strides[1] // 8, out.shape[1]),
+            )
+        )
+        return status
+
+    rows = numba.types.Array(numba.from_dtype(ROW), 1, "C", readonly=True)
+    stops = numba.types.Array(numba.int64, 1, "C", readonly=True)
+    play.compile((numba.int64[::1], rows, stops, numba.float64[:, :, :]))  # type: ignore[attr-defined]
+    play.disable_compile()  # type: ignore[attr-defined]
+    return play

@@ -1,0 +1,90 @@
+"""Runs some settings of a compiled class side by side, and raises what their Python would."""
+
+import ast
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rlsim.compiler.frame import Frame
+from rlsim.compiler.program import Rule, kernel_for, program_for
+from rlsim.compiler.translation.code import DETAILS, LANE, STEP, Failure, NotInLanes, Place
+from rlsim.compiler.translation.lanes import width_for
+from rlsim.core.arrays import Array, Floats, Ints
+
+_WORK = 2**30
+"""Steps in one call, times numbers in the frame. Between calls, Ctrl-C is heard."""
+
+
+class Failed(Exception):
+    """A check has failed in one of the learners, after so many steps of the batch."""
+
+    def __init__(self, error: BaseException, learner: Any, steps: int) -> None:
+        self.error, self.learner, self.steps = error, learner, steps
+
+
+class SideBySide:
+    """Holds the learners' state until `frame.write_back`. Unlike learners raise `NotInLanes`."""
+
+    def __init__(self, rule: Rule, learners: Sequence[Any]) -> None:
+        self.learners, self._width = learners, width_for(len(learners))
+        for overlapping in (False, True):
+            self._program = program_for(rule, learners, self._width, overlapping)
+            self.frame = Frame(self._program, learners, self._width)
+            if not self.frame.overlaps:
+                break
+            if self._width > 1:
+                raise NotInLanes
+        self._kernel = kernel_for(self._program.text)
+        self._most_steps = max(_WORK // max(self.frame.size, 1), 64)
+        self._shared = [(p, p.follow(())[0]) for p in self._program.seen if p.root is not None]
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a global, or something in a class, has been replaced since."""
+        return any(path.follow(())[0] is not found for path, found in self._shared)
+
+    def learn(self, rows: Array, stops: Ints, out: Floats) -> None:
+        """Play the rows, and write the tables to `out[k]` after `stops[k]` of them."""
+        count, target = len(self.learners), out
+        if len(stops) and self._width > 1 and (count, out.strides[2]) != (self._width, 8):
+            target = np.empty((*out.shape[:2], self._width))
+        if len(rows) <= self._most_steps:
+            self._play(rows, stops, target, 0)
+        else:
+            edges = [*range(0, len(rows), self._most_steps), len(rows)]
+            passed = [0, *np.searchsorted(stops, edges[1:], "right").tolist()]
+            for (begin, end), within in zip(*map(itertools.pairwise, (edges, passed)), strict=True):
+                self._play(
+                    rows[begin:end], stops[slice(*within)] - begin, target[slice(*within)], begin
+                )
+        if target is not out:
+            out[...] = target[:, :, :count]
+
+    def _play(self, rows: Array, stops: Ints, out: Floats, played: int) -> None:
+        cells = self.frame.cells
+        if status := self._kernel(cells, rows, stops, out):
+            learner = self.learners[min(cells[LANE], len(self.learners) - 1)]
+            error = _error(self._program.failures[status - 1], cells[DETAILS:])
+            raise Failed(error, learner, played + int(cells[STEP]) + 1)
+
+
+def _error(failure: Failure, cells: Ints) -> BaseException:
+    """With a traceback through the user's lines."""
+    details = [cells[i : i + 1].view(kind)[0].item() for i, kind in enumerate(failure.details)]
+    message = failure.message.format(*details)
+    error = failure.error(message) if message else failure.error()
+    for place in reversed({p.function: p for p in failure.places if p.node}.values()):
+        try:
+            exec(_raising_code(place), {"error": error})
+        except BaseException:
+            error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+    return error
+
+
+def _raising_code(place: Place) -> Any:
+    statement = ast.copy_location(ast.Raise(ast.Name("error", ast.Load())), place.node)
+    module = ast.fix_missing_locations(ast.Module([statement], []))
+    code = compile(module, place.function.__code__.co_filename, "exec")
+    return code.replace(co_name=place.function.__name__)

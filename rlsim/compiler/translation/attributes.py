@@ -1,0 +1,192 @@
+"""Attributes and global names, looked up as Python looks them up."""
+
+import enum
+import functools
+import types
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rlsim.compiler.translation import numbers
+from rlsim.compiler.translation.code import Code, is_library
+from rlsim.compiler.translation.messages import for_function, remedy
+from rlsim.compiler.translation.paths import SELF, Path, from_object
+from rlsim.compiler.translation.replacements import REPLACEMENTS
+from rlsim.compiler.translation.slots import Slots
+from rlsim.compiler.translation.values import (
+    NOT_SET,
+    UNSET,
+    Array,
+    Conflict,
+    Constant,
+    Items,
+    Method,
+    Number,
+    Outside,
+    Value,
+    View,
+    described,
+    parts,
+)
+
+
+def get_global(code: Code, slots: Slots, function: types.FunctionType, name: str) -> Value:
+    if is_library(function):
+        return Constant(_global(function, name))
+    value = slots.read(from_object(function, name).then(_global, name, name))
+    return numbers.checked_set(code, value, NameError, f"name {name!r} is not defined")
+
+
+def get_attribute(
+    code: Code, slots: Slots, owner: Value, name: str, after: type | None = None
+) -> Value:
+    """It may be unset. With `after`, it is that of `super()` in that class."""
+    match owner := numbers.present(code, owner):
+        case Constant(held) if isinstance(held, types.ModuleType | type | enum.Enum):
+            if is_library(code.stack[-1].function):
+                return Constant(getattr(held, name))
+            text = f"{described(owner)}.{name}"
+            return slots.read(from_object(held, text).then(_looked_up, name, text))
+        case Items(cls, items) if name in getattr(cls, "_fields", ()):
+            return items[cls._fields.index(name)]  # type: ignore[attr-defined]
+        case Items(cls) if name == "_replace":
+            return Method(Constant(REPLACEMENTS["_replace"]), owner)
+        case Items(cls) | Outside(cls) if _is_self(owner) or not _is_foreign(cls):
+            return _of_object(code, slots, owner, name, after)
+    is_generator = isinstance(owner, Number) and owner.dtype is np.random.Generator
+    if not (is_generator or isinstance(owner, Array)):
+        raise code.refusal(remedy(owner) or f"{described(owner)} has no attribute {name} here")
+    member = getattr(np.random.Generator if is_generator else np.ndarray, name, name)
+    if member not in REPLACEMENTS:
+        raise code.refusal(for_function(member))
+    return Method(Constant(member), owner) if callable(member) else code.call(member, owner)
+
+
+def set_attribute(code: Code, slots: Slots, owner: Value, name: str, value: Value) -> None:
+    owner = numbers.present(code, owner)
+    if not (isinstance(owner, Outside) and _is_self(owner)):
+        raise code.refusal("only the learner's own attributes can be assigned; keep this on self")
+    member, in_class = _member(slots, owner.cls, name)
+    if isinstance(member, property):
+        code.call(slots.read(in_class.then(getattr, "fset", name)), owner, value)
+        return
+    if not _is_plain(owner.cls, member, name):
+        raise code.refusal(f"assigning {name} runs other code; keep the value under another name")
+    path = SELF.then(_stored, name, f"self.{name}")
+    slots.write(path, value)
+    for part in parts(code.findings.kinds[path]):
+        if isinstance(part, Conflict):
+            raise code.refusal(
+                f"{path} would hold both {part.between}; keep to numbers, flags, strings, "
+                "or arrays of one type, and None"
+            )
+        is_data = isinstance(part, Number) and part.dtype is not np.random.Generator
+        if not (is_data or isinstance(part, View | Constant)):
+            raise code.refusal(f"{described(part)} can be assigned only in on_run_start")
+
+
+def keeps_its_array(slots: Slots, owner: Value, name: str) -> bool:
+    """Whether an array in this attribute, once changed in place, need not be put back."""
+    if not isinstance(owner, Outside):
+        return False
+    slot = slots.slots.get(owner.path.then(_stored, name, name))
+    return slot is not None and not slot.assigned
+
+
+def _of_object(
+    code: Code, slots: Slots, owner: Items | Outside, name: str, after: type | None
+) -> Value:
+    member, in_class = _member(slots, owner.cls, name, after)
+    if isinstance(member, property):
+        return code.call(slots.read(in_class.then(getattr, "fget", name)), owner)
+    path = owner.path if isinstance(owner, Outside) and not after else None
+    text = f"{path}.{name}"
+    is_ours = (
+        isinstance(member, functools.cached_property) and member.func.__module__[:6] == "rlsim."
+    )
+    if path and (is_ours or _is_data(member)):
+        value = slots.read(path.then(_stored, name, text))
+        if value == NOT_SET and hasattr(owner.cls, "__getattr__"):
+            raise code.refusal(f"{text} is computed on demand; assign it in on_run_start")
+        return value
+    if path and (own := slots.read(path.then(_own, name, text))) != NOT_SET:
+        return own
+    if isinstance(member, staticmethod | classmethod):
+        function = slots.read(in_class.then(getattr, "__func__", name))
+        is_static = isinstance(member, staticmethod)
+        return function if is_static else Method(function, Constant(owner.cls))
+    if isinstance(member, types.FunctionType):
+        return Method(slots.read(in_class), owner)
+    if not _is_data(member):
+        kind = type(member).__name__
+        raise code.refusal(
+            f"{name} is a {kind}; write a plain method, or assign it in on_run_start"
+        )
+    return slots.read(in_class)
+
+
+def _member(slots: Slots, cls: type, name: str, after: type | None = None) -> tuple[Any, Path]:
+    text = f"{cls.__name__}.{name}"
+    path = from_object(cls, text).then(_in_class, (name, after), text)
+    slots.read(path.then(_type_of, None, text))  # so that a change of it is noticed
+    return path.follow(())[0], path
+
+
+def _is_self(owner: Items | Outside) -> bool:
+    return isinstance(owner, Outside) and owner.path == SELF
+
+
+def _is_foreign(cls: type) -> bool:
+    """Containers and library objects, whose methods are not rules."""
+    package = cls.__module__.partition(".")[0]
+    return package in ("builtins", "collections", "numpy", "pandas", "random", "scipy")
+
+
+def _is_data(member: object) -> bool:
+    return isinstance(member, types.MemberDescriptorType) or not hasattr(type(member), "__get__")
+
+
+def _is_plain(cls: type, member: object, name: str) -> bool:
+    """Whether assigning the attribute does no more than validate it and store it."""
+    field = attrs.fields_dict(cls).get(name)
+    maker = getattr(cls.__setattr__, "__globals__", {}).get("__package__", "attr")
+    return _is_data(member) and maker == "attr" and not (field and _has_effects(field))
+
+
+def _has_effects(field: Any) -> bool:
+    return field.converter is not None or field.on_setattr is not None
+
+
+def _global(function: Any, name: str) -> Any:
+    if name in (free := function.__code__.co_freevars):
+        try:
+            return (function.__closure__ or ())[free.index(name)].cell_contents
+        except ValueError:
+            return UNSET
+    return function.__globals__.get(name, function.__builtins__.get(name, UNSET))
+
+
+def _in_class(cls: type, key: tuple[str, type | None]) -> Any:
+    name, after = key
+    bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
+    return next((vars(base)[name] for base in bases if name in vars(base)), UNSET)
+
+
+def _looked_up(owner: object, name: str) -> Any:
+    return getattr(owner, name, UNSET)
+
+
+def _stored(owner: object, name: str) -> Any:
+    try:
+        return object.__getattribute__(owner, name)
+    except AttributeError:
+        return UNSET
+
+
+def _own(owner: object, name: str) -> Any:
+    return getattr(owner, "__dict__", {}).get(name, UNSET)
+
+
+def _type_of(member: object, _: None) -> type:
+    return type(member)

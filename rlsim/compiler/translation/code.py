@@ -1,0 +1,229 @@
+"""The function being emitted: its blocks, its checks, and what earlier passes have found out."""
+
+import ast
+import collections
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, NoReturn
+
+import attrs
+from llvmlite import ir
+
+from rlsim.compiler.translation.values import (
+    Conflict,
+    Emitted,
+    Items,
+    Maybe,
+    Value,
+    View,
+    join,
+    parts,
+)
+from rlsim.core.errors import InputError
+
+INT, FLOAT, FLAG, BYTE = ir.IntType(64), ir.DoubleType(), ir.IntType(1), ir.IntType(8)
+ARGUMENTS = "frame", "rows", "n_rows", "stops", "n_stops", "out", "per_stop", "per_state", "states"
+STEP, LANE, DETAILS, HEADER = 0, 1, 2, 8
+"""The frame's first cells say at which step, in which lane and with what numbers a check failed."""
+_DEEPEST = 6
+
+
+class Place(NamedTuple):
+    """Where in the user's code something happens."""
+
+    function: Any
+    node: Any
+
+    def __str__(self) -> str:
+        code = self.function.__code__
+        return f"{code.co_filename}, line {getattr(self.node, 'lineno', code.co_firstlineno)}"
+
+
+class Failure(NamedTuple):
+    """An error that the compiled code may raise. Its details fill the gaps in its message."""
+
+    error: type[BaseException]
+    message: str
+    details: tuple[type, ...]
+    places: tuple[Place, ...]
+
+
+class Refusal(InputError):
+    """Something in a rule cannot be compiled."""
+
+
+class NotInLanes(Exception):
+    """These settings would branch, index or store unlike each other."""
+
+
+class DeadEnd(Exception):
+    """No code after this point is reached: it has returned, raised or jumped."""
+
+
+@attrs.define
+class Findings:
+    """What passes have found out. The last pass finds nothing new."""
+
+    kinds: dict[Hashable, Value] = attrs.Factory(dict)
+    in_lanes: set[Hashable] = attrs.Factory(set)
+    """The origins of the arrays that differ between settings."""
+
+    def of_numbers(self) -> dict[Hashable, Value]:
+        """Leaves out what may have come of taking a float for a whole number."""
+        return {
+            key: kind for key, kind in self.kinds.items() if not any(map(_is_unsure, parts(kind)))
+        }
+
+
+def _depth(kind: Value) -> int:
+    kind = kind.inner if isinstance(kind, Maybe) else kind
+    return 1 + max(map(_depth, kind.items), default=0) if isinstance(kind, Items) else 0
+
+
+def _is_unsure(kind: Value) -> bool:
+    return isinstance(kind, Conflict) or (isinstance(kind, View) and kind.dtype is not float)
+
+
+class Code:
+    call: Callable[..., Value]
+    """Translates a call of a Python function, given values."""
+
+    def __init__(self, width: int, findings: Findings) -> None:
+        self.width, self.findings, self.settled = width, findings, True
+        self.module = ir.Module()
+        function = ir.Function(self.module, ir.FunctionType(INT, [INT] * len(ARGUMENTS)), "play")
+        self.arguments = dict(zip(ARGUMENTS, function.args, strict=True))
+        function.attributes.add("noinline")
+        self.entry, self.builder = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
+        self._first = self.builder.block
+        self.n_cells = HEADER
+        self.block_cells: list[int] = []
+        """The cells of the frame that keep an array's memory alive."""
+        self.failures: list[Failure] = []
+        self.written: dict[Hashable, Place] = {}
+        """The origins of the arrays that are written to."""
+        self.stack: list[Place] = []
+        self._sites: collections.Counter[Hashable] = collections.Counter()
+
+    def finish(self) -> str:
+        self.builder.ret(INT(0))
+        self.entry.branch(self._first)
+        for block in self.builder.function.blocks:
+            if not block.is_terminated:  # nothing leads to it
+                ir.IRBuilder(block).unreachable()
+        return str(self.module)
+
+    def site(self) -> Hashable:
+        """A name for this point of the translation that is the same in every pass."""
+        nodes = tuple(place.node for place in self.stack)
+        self._sites[nodes] += 1
+        return *nodes, self._sites[nodes]
+
+    def joined(self, a: Value, b: Value) -> Value:
+        kind = join(a, b)
+        for part in parts(kind):
+            if isinstance(part, View) and part.lanes:
+                self.put_in_lanes(part)
+        return kind
+
+    def put_in_lanes(self, view: View) -> None:
+        self.settled &= view.origins <= self.findings.in_lanes
+        self.findings.in_lanes |= view.origins
+
+    def fits(self, key: Hashable, kind: Value, value: Value) -> bool:
+        """Whether `kind` can hold `value`. If not, the next pass has a wider kind under `key`."""
+        wider = self.findings.kinds[key] = self.joined(self.findings.kinds.get(key, kind), value)
+        if _depth(wider) > _DEEPEST:
+            wider = self.findings.kinds[key] = Conflict("a tuple and one that holds it")
+        self.settled &= wider == kind
+        return wider == kind
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return tuple(place for place in self.stack if not is_library(place.function))
+
+    def refusal(self, reason: str) -> Refusal:
+        place = self.places[-1]
+        text = ast.unparse(place.node).partition("\n")[0] if place.node else ""
+        return Refusal(f"{place}: cannot compile `{text or place.function.__name__}`: {reason}")
+
+    def require(
+        self, holds: Emitted, error: type[BaseException], message: str, *details: Emitted
+    ) -> None:
+        """Raise `error` at run time unless `holds`, in every lane."""
+        b = self.builder
+        failing = b.not_(holds)
+        if is_vector(holds):
+            failing = b.bitcast(failing, ir.IntType(self.width))
+        failed, passed = b.append_basic_block(), b.append_basic_block()
+        b.cbranch(b.icmp_unsigned("!=", failing, failing.type(0)), failed, passed).set_weights(
+            [1, 10**6]
+        )
+        b.position_at_end(failed)
+        lane = b.cttz(b.zext(failing, INT), FLAG(0))
+        b.store(lane, self.cell(LANE, INT))
+        details = tuple(b.extract_element(x, lane) if is_vector(x) else x for x in details)
+        for i, detail in enumerate(details):
+            b.store(detail, self.cell(DETAILS + i, detail.type))
+        kinds = tuple({FLOAT: float, FLAG: bool}.get(detail.type, int) for detail in details)
+        self.failures.append(Failure(error, message, kinds, self.places))
+        b.ret(INT(len(self.failures)))
+        b.position_at_end(passed)
+
+    def fail(self, error: type[BaseException], message: str, *details: Emitted) -> NoReturn:
+        self.require(FLAG(0), error, message, *details)
+        raise DeadEnd
+
+    def cell(self, offset: int, word_type: ir.Type) -> Emitted:
+        """A pointer into the frame, where state is kept between calls."""
+        address = self.entry.add(self.arguments["frame"], INT(8 * offset))
+        return self.entry.inttoptr(address, word_type.as_pointer())
+
+    def new_cell(self, word_type: ir.Type) -> Emitted:
+        """Takes one cell for each lane."""
+        offset = self.n_cells
+        self.n_cells += getattr(word_type, "count", 1)
+        return self.cell(offset, word_type)
+
+    def external(self, name: str, result: ir.Type, *arguments: Emitted, pure: bool = False) -> Any:
+        """Call a function of LLVM's or of a C library."""
+        if name not in self.module.globals:
+            signature = ir.FunctionType(result, [each.type for each in arguments])
+            function = ir.Function(self.module, signature, name)
+            # `nobuiltin` keeps LLVM from rounding otherwise in lanes than outside them.
+            for attribute in ("readnone", "nounwind", "nobuiltin") if pure else ():
+                function.attributes.add(attribute)
+        return self.builder.call(self.module.globals[name], arguments)
+
+    @contextlib.contextmanager
+    def each(self, end: Emitted, begin: Emitted = None) -> Iterator[Emitted]:
+        """Emit the body once for each index below `end`."""
+        b, before = self.builder, self.builder.block
+        head, body, after = (b.append_basic_block() for _ in range(3))
+        b.branch(head)
+        b.position_at_end(head)
+        index = b.phi(INT)
+        index.add_incoming(begin or INT(0), before)
+        b.cbranch(b.icmp_signed("<", index, end), body, after)
+        b.position_at_end(body)
+        with contextlib.suppress(DeadEnd):
+            yield index
+            index.add_incoming(b.add(index, INT(1), flags=["nsw"]), b.block)
+            b.branch(head)
+        b.position_at_end(after)
+
+    @contextlib.contextmanager
+    def unreached(self) -> Iterator[None]:
+        """Emit code that never runs, to see what kind of value it gives."""
+        block = self.builder.block
+        self.builder.position_at_end(self.builder.append_basic_block())
+        yield
+        self.builder.position_at_end(block)
+
+
+def is_vector(word: Emitted) -> bool:
+    return isinstance(word.type, ir.VectorType)
+
+
+def is_library(function: Callable[..., Any]) -> bool:
+    return (function.__module__ or "").startswith("rlsim.compiler.library.")

@@ -1,0 +1,122 @@
+"""Memory for the arrays that a rule makes. Each block counts its references, as in Python.
+
+A block starts with that count and its size in bytes. An array that Python owns has the block 0.
+"""
+
+import ctypes
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from rlsim.compiler.translation.code import INT, Code
+from rlsim.compiler.translation.paths import Path
+from rlsim.compiler.translation.values import Emitted, Value, View, parts
+
+_ALIGNMENT = 64
+_OVERHEAD = 16 + _ALIGNMENT
+_MOST_BYTES = 2.0**48
+
+
+def item_size(dtype: type) -> int:
+    return 1 if dtype is bool else 8
+
+
+def blocks_in(value: Value) -> list[Emitted]:
+    return [
+        part.block
+        for part in parts(value)
+        if isinstance(part, View) and not all(isinstance(each, Path) for each in part.origins)
+    ]
+
+
+def hand_over(code: Code, old: Sequence[Emitted], new: Sequence[Emitted]) -> None:
+    for change, blocks in ((1, new), (-1, old)):
+        for block in blocks:
+            code.builder.call(_counter(code), [block, INT(change)])
+
+
+def keep(code: Code, *values: Value) -> None:
+    """Keep these values' arrays until this point is next reached."""
+    blocks = [block for value in values for block in blocks_in(value)]
+    holders = [_holder(code) for _ in blocks]
+    hand_over(code, [code.builder.load(holder) for holder in holders], blocks)
+    for block, holder in zip(blocks, holders, strict=True):
+        code.builder.store(block, holder)
+
+
+def new_array(code: Code, dtype: type, shape: Sequence[Emitted], lanes: bool = False) -> View:
+    """Its memory is that of the last array made here, if nothing else still refers to that."""
+    b, origin = code.builder, code.site()
+    lanes = lanes or origin in code.findings.in_lanes
+    strides, bound = [INT(code.width if lanes else 1)], ir.DoubleType()(8.0 * code.width)
+    for length in reversed(shape):
+        positive = b.icmp_signed(">=", length, INT(0))
+        code.require(positive, ValueError, "negative dimensions are not allowed")
+        strides.insert(0, b.mul(strides[0], length))
+        bound = b.fmul(bound, b.sitofp(length, bound.type))
+    too_large = MemoryError, "there is not enough memory for this array"
+    code.require(b.fcmp_ordered("<", bound, bound.type(_MOST_BYTES)), *too_large)
+    size, holder = b.mul(strides.pop(0), INT(item_size(dtype))), _holder(code)
+    block = b.call(_provider(code), [b.load(holder), size])
+    b.store(block, holder)
+    code.require(b.icmp_unsigned("!=", block, INT(0)), *too_large)
+    address = b.and_(b.add(block, INT(_OVERHEAD)), INT(-_ALIGNMENT))
+    return View(dtype, len(shape), lanes, frozenset([origin]), block, address, shape, strides)
+
+
+def extent(block: int) -> tuple[int, int]:
+    """For Python: the address and the size of a block's numbers."""
+    return (block + _OVERHEAD) & -_ALIGNMENT, ctypes.c_int64.from_address(block + 8).value
+
+
+def free(block: int) -> None:
+    """For Python, once the compiled code is done with a block."""
+    ctypes.pythonapi.PyMem_RawFree(ctypes.c_void_p(block))
+
+
+def _holder(code: Code) -> Emitted:
+    code.block_cells.append(code.n_cells)
+    return code.new_cell(INT)
+
+
+def _counter(code: Code) -> ir.Function:
+    """count(block, change) frees a block whose count reaches 0."""
+    if "count" not in code.module.globals:
+        b, (block, change) = _define(code, "count", ir.VoidType())
+        free = ir.Function(code.module, ir.FunctionType(ir.VoidType(), [INT]), "PyMem_RawFree")
+        with b.if_then(b.icmp_unsigned("!=", block, INT(0))):
+            count = b.add(b.load(_field(b, block, 0)), change)
+            b.store(count, _field(b, block, 0))
+            with b.if_then(b.icmp_unsigned("==", count, INT(0))):
+                b.call(free, [block])
+        b.ret_void()
+    return code.module.globals["count"]
+
+
+def _provider(code: Code) -> ir.Function:
+    """provide(block, size) returns that block or a new one, or 0 if memory has run out."""
+    if "provide" not in code.module.globals:
+        b, (block, size) = _define(code, "provide", INT)
+        allocate = ir.Function(code.module, ir.FunctionType(INT, [INT]), "PyMem_RawMalloc")
+        with b.if_then(b.icmp_unsigned("!=", block, INT(0))):
+            alone = b.icmp_unsigned("==", b.load(_field(b, block, 0)), INT(1))
+            with b.if_then(b.and_(alone, b.icmp_unsigned("==", b.load(_field(b, block, 1)), size))):
+                b.ret(block)
+        b.call(_counter(code), [block, INT(-1)])
+        new = b.call(allocate, [b.add(size, INT(_OVERHEAD))])
+        with b.if_then(b.icmp_unsigned("!=", new, INT(0))):
+            b.store(INT(1), _field(b, new, 0))
+            b.store(size, _field(b, new, 1))
+        b.ret(new)
+    return code.module.globals["provide"]
+
+
+def _define(code: Code, name: str, result: ir.Type) -> tuple[ir.IRBuilder, Sequence[Emitted]]:
+    function = ir.Function(code.module, ir.FunctionType(result, [INT, INT]), name)
+    function.linkage = "internal"
+    function.attributes.add("noinline")  # which would slow compiling more than it speeds a step
+    return ir.IRBuilder(function.append_basic_block()), function.args
+
+
+def _field(builder: ir.IRBuilder, block: Emitted, index: int) -> Emitted:
+    return builder.gep(builder.inttoptr(block, INT.as_pointer()), [INT(index)])

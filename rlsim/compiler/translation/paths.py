@@ -1,0 +1,123 @@
+"""Whatever a rule reads from Python, as a path that can be followed again for other learners."""
+
+import enum
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from numba.extending import is_jitted
+
+from rlsim.compiler.translation.values import (
+    UNSET,
+    Conflict,
+    Constant,
+    Items,
+    Method,
+    Number,
+    Outside,
+    Value,
+    View,
+    join,
+)
+
+LONGEST_TUPLE = 64
+UNLIKE = Conflict("the settings")
+DTYPES: dict[Any, type] = {np.dtype(each): each for each in (bool, int, float)}
+
+_NUMBERS = {int: int, np.int64: int, float: float, np.float64: float}
+_CONSTANTS = (
+    *(bool, np.bool_, str, type(None), enum.Enum, type, np.dtype, np.ufunc),
+    *(types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type(np.sum)),
+    types.CodeType,
+)
+
+
+@attrs.frozen(cache_hash=True)
+class Path:
+    root: Constant | None
+    """None for the learner."""
+    steps: tuple[tuple[Callable[[Any, Any], Any], Any], ...]
+    name: str = attrs.field(eq=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def then(self, read: Callable[[Any, Any], Any], key: Any, name: str) -> "Path":
+        return Path(self.root, (*self.steps, (read, key)), name)
+
+    def item(self, key: Any) -> "Path":
+        return self.then(_item, key, f"{self}[{key!r}]")
+
+    def follow(self, learners: Sequence[Any]) -> Sequence[Any]:
+        """What it leads to for each learner, or for all of them."""
+        found = learners if self.root is None else [self.root.value]
+        for read, key in self.steps:
+            found = [read(each, key) for each in found]
+        return found
+
+
+SELF = Path(None, (), "self")
+
+
+def from_object(root: object, name: str) -> Path:
+    return Path(Constant(root), (), name)
+
+
+def kind_at(path: Path, learners: Sequence[Any]) -> Value:
+    """The kind that holds what each learner has there, or `UNLIKE` if lanes cannot."""
+    found = path.follow(learners)
+    first, classes = found[0], set(map(type, found))
+    if classes <= _NUMBERS.keys() and path.root is None:
+        kinds = [Number(_NUMBERS[cls], numpy=issubclass(cls, np.generic)) for cls in classes]
+        kind = kinds.pop()
+        for other in kinds:
+            kind = join(kind, other)  # type: ignore[assignment]
+        return attrs.evolve(kind, lanes=len(classes) > 1 or _differ(found))
+    if len(classes) > 1:
+        return UNLIKE
+    if classes <= _NUMBERS.keys() or isinstance(first, _CONSTANTS) or is_jitted(first):
+        if any(each is not first and Constant(each) != Constant(first) for each in found):
+            return UNLIKE
+        return Constant(first)
+    if first is learners[0]:
+        return Outside(type(first), SELF)
+    if type(first) in (np.ndarray, np.memmap):
+        return _array_kind(path, found)
+    if isinstance(first, tuple | list) and len(first) <= LONGEST_TUPLE:
+        if len(set(map(len, found))) > 1:
+            return UNLIKE
+        return Items(type(first), tuple(kind_at(path.item(i), learners) for i in range(len(first))))
+    if isinstance(first, np.random.Generator) and path.root is None:
+        return Number(np.random.Generator, lanes=len(found) > 1)
+    if isinstance(first, types.MethodType):
+        function = kind_at(path.then(getattr, "__func__", path.name), learners)
+        if not isinstance(function, Constant):
+            return Constant(first)
+        return Method(function, kind_at(path.then(getattr, "__self__", path.name), learners))
+    return Outside(type(first), path)
+
+
+def _differ(numbers: Sequence[Any]) -> bool:
+    signs = {repr(each) for each in numbers} if numbers[0] == 0 else ()  # 0.0 == -0.0
+    return len(set(numbers)) > 1 or len(signs) > 1
+
+
+def _array_kind(path: Path, arrays: Sequence[Any]) -> Value:
+    first = arrays[0]
+    if len({(each.dtype, each.shape, each.strides, each.flags.aligned) for each in arrays}) > 1:
+        return UNLIKE
+    if first.dtype not in DTYPES or not (first.ndim and first.flags.aligned):
+        return Outside(np.ndarray, path)
+    others = [each for each in arrays if each is not first]
+    contents = first.tobytes() if others else None
+    lanes = any(each.tobytes() != contents for each in others)
+    return View(DTYPES[first.dtype], first.ndim, lanes, frozenset([path]))
+
+
+def _item(container: Any, key: Any) -> Any:
+    try:
+        return container[key] if not isinstance(container, dict) else container.get(key, UNSET)
+    except (LookupError, TypeError):
+        return UNSET

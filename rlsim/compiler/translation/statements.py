@@ -1,0 +1,218 @@
+"""Translates the body of a function."""
+
+import ast
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rlsim.compiler.translation import attributes, flow, fusion, indexing, numbers
+from rlsim.compiler.translation.code import DETAILS, HEADER, INT, DeadEnd
+from rlsim.compiler.translation.expressions import Expressions, may_change_arrays
+from rlsim.compiler.translation.values import (
+    NONE,
+    NUMERIC,
+    Array,
+    Constant,
+    Items,
+    Maybe,
+    Number,
+    Series,
+    Value,
+    View,
+    described,
+)
+
+MOST_ROUNDS = 10**8
+"""Of one loop in one step. Ctrl-C cannot reach compiled code, so no loop may be endless."""
+_ROUND = "round of the loop"
+
+
+class Statements(Expressions):
+    def returned(self, tree: ast.FunctionDef | ast.Lambda) -> Value:
+        self._returns: list[flow.Edge] = []
+        self._loops: list[flow.Loop] = []
+        if isinstance(tree, ast.Lambda):
+            return self.kept(self.visit(tree.body))
+        with flow.up_to_dead_end(self.code):
+            self.block(tree.body)
+            self.visit_Return(ast.Return())
+        return flow.merge(self.code, self._returns)[""]
+
+    def block(self, body: Sequence[ast.stmt], names: flow.Names | None = None) -> flow.Names:
+        self.names = dict(self.names if names is None else names)
+        for statement in body:
+            self.visit(statement)
+        return self.names
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        code = self.code
+        if isinstance(value, Series) and not value.reusable:
+            raise code.refusal("write zip, enumerate and reversed in the for statement itself")
+        match target:
+            case ast.Name(name):
+                self.names[name] = self.kept(value)
+            case ast.Attribute(owner, name):
+                value = self.kept(value)
+                attributes.set_attribute(code, self.slots, self.visit(owner), name, value)
+            case ast.Subscript(owner, index):
+                value = self.kept(value) if may_change_arrays(target) else value
+                indexing.set_item(code, *self.operands([owner, index]), value)  # type: ignore[call-arg]
+            case ast.Tuple(targets) | ast.List(targets):
+                for each, item in zip(targets, self._items(value, len(targets)), strict=True):
+                    self.assign(each, item)
+            case _:
+                raise code.refusal("name each item, in place of *")
+
+    def _items(self, value: Value, count: int) -> Sequence[Value]:
+        code, message = self.code, f"expected {count} values to unpack, got {{}}"
+        if isinstance(value := numbers.present(code, value), Items) and len(value.items) == count:
+            return value.items
+        series = indexing.series(code, value)
+        fits = code.builder.icmp_signed("==", series.length, INT(count))
+        code.require(fits, ValueError, message, series.length)
+        return [series.item(INT(i)) for i in range(count)]
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        value = self.visit(node.value)
+        value = self.kept(value) if len(node.targets) > 1 else value
+        for target in node.targets:
+            self.assign(target, value)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.visit(node.value))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        code = self.code
+        put: Callable[[Value], None]
+        match node.target:
+            case ast.Subscript(owner_node, index_node):
+                owner, index = map(self.kept, self.operands([owner_node, index_node]))
+                with self.at(node.target):
+                    old = self.item(owner, index)
+                put = functools.partial(indexing.set_item, code, owner, index)
+                put_back = not indexing.keeps_its_array(owner, index)
+            case ast.Attribute(owner_node, name):
+                owner = self.visit(owner_node)
+                old = self.attribute(owner, name)
+                put_back = not attributes.keeps_its_array(self.slots, owner, name)
+                put = functools.partial(attributes.set_attribute, code, self.slots, owner, name)
+            case target:
+                old, put_back = self.visit(target), False
+                put = functools.partial(self.assign, target)
+        old = numbers.present(code, old)
+        new = self.operate(node.op, old, self.visit(node.value))
+        if not isinstance(old, View):
+            return put(self.kept(new))
+        if isinstance(new, Array) and NUMERIC.index(new.dtype) > NUMERIC.index(old.dtype):
+            raise code.refusal(f"NumPy cannot put {described(new)} into {described(old)} either")
+        fusion.assign(code, old, new)
+        return put(old) if put_back else None
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_If(self, node: ast.If) -> None:
+        arms = [functools.partial(self.block, arm, self.names) for arm in (node.body, node.orelse)]
+        self.names = flow.branch(self.code, self.condition(node.test), *arms)
+
+    def visit_While(self, node: ast.While) -> None:
+        self._loop(node, lambda _: self.condition(node.test), lambda _: None)
+
+    def visit_For(self, node: ast.For) -> None:
+        with self.at(node.iter):
+            series = indexing.series(self.code, self.visit(node.iter))
+        self._loop(
+            node,
+            lambda i: Number(bool, word=self.code.builder.icmp_signed("<", i, series.length)),
+            lambda i: self.assign(node.target, series.item(i)),
+        )
+
+    def _loop(
+        self,
+        node: ast.For | ast.While,
+        goes_on: Callable[[Any], Number | bool],
+        begin_round: Callable[[Any], None],
+    ) -> None:
+        code, b, counter = self.code, self.code.builder, f"{_ROUND} {len(self._loops)}"
+        first = self.names | {counter: Number(int, word=INT(0))}
+        loop = flow.Loop(code, first, [counter, *_assigned(node)])
+        i = numbers.whole(code, loop.names[counter])
+        self.names = names = loop.names | {counter: Number(int, word=b.add(i, INT(1)))}
+
+        def go_round() -> flow.Names:
+            if not self.is_library:
+                message = f"this loop has gone round {MOST_ROUNDS:,} times in one step"
+                code.require(b.icmp_signed("<", i, INT(MOST_ROUNDS)), RuntimeError, message)
+            self.names, outer = dict(names), self._loops
+            self._loops = [*outer, loop]
+            try:
+                begin_round(i)
+                self.block(node.body)
+            finally:
+                self._loops = outer
+            return self._jump(loop.repeats, self.names)
+
+        def finish() -> flow.Names:
+            return self._jump(loop.breaks, self.block(node.orelse, names))
+
+        with flow.up_to_dead_end(code):
+            flow.branch(code, goes_on(i), go_round, finish)
+        self.names = loop.close()
+
+    def _jump(self, edges: list[flow.Edge], names: flow.Names) -> flow.Names:
+        edges.append(flow.Edge(self.code.builder.block, names))
+        raise DeadEnd
+
+    def visit_Break(self, node: ast.Break) -> None:
+        self._jump(self._loops[-1].breaks, self.names)
+
+    def visit_Continue(self, node: ast.Continue) -> None:
+        self._jump(self._loops[-1].repeats, self.names)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        self._jump(self._returns, {"": self.kept(self.visit(node.value)) if node.value else NONE})
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        holds = self.condition(node.test) if __debug__ else True
+        message = functools.partial(self._message, node.msg)
+        if isinstance(holds, Number) and holds.lanes:
+            self.code.require(holds.word, AssertionError, *message())
+        else:
+            flow.branch(self.code, holds, dict, lambda: self.code.fail(AssertionError, *message()))
+
+    def visit_Raise(self, node: ast.Raise) -> None:
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        error = self.visit(call.func if call else node.exc) if node.exc else NONE
+        is_class = isinstance(error, Constant) and isinstance(error.value, type)
+        if not is_class or (call and (call.keywords or len(call.args) > 1)):
+            raise self.code.refusal('write it as raise SomeError("a message")')
+        self.code.fail(error.value, *self._message(call.args[0] if call and call.args else None))
+
+    def _message(self, node: ast.expr | None) -> tuple[Any, ...]:
+        """Text with a gap for each number that it shows, and then those numbers."""
+        text, details = "", list[Any]()
+        for part in node.values if isinstance(node, ast.JoinedStr) else [node] if node else []:
+            form = ""
+            if isinstance(part, ast.FormattedValue):
+                form = ast.unparse(part.format_spec)[2:-1] if part.format_spec else ""
+                part = part.value
+            value = self.visit(part)
+            if isinstance(value, Constant):
+                text += str(value.value).replace("{", "{{").replace("}", "}}")
+            elif isinstance(value, Number | Maybe) and len(details) < HEADER - DETAILS:
+                value = value.inner if isinstance(value, Maybe) else value
+                details.append(numbers.number(self.code, value).word)
+                text += "{}" if "{" in form else f"{{:{form}}}"
+            else:
+                raise self.code.refusal("a message can show text and a few single numbers")
+        return text, *details
+
+
+@functools.lru_cache(maxsize=1024)
+def _assigned(loop: ast.AST) -> list[str]:
+    names = (each for each in ast.walk(loop) if isinstance(each, ast.Name))
+    return sorted({name.id for name in names if isinstance(name.ctx, ast.Store)})

@@ -1,0 +1,235 @@
+"""What cannot be compiled is refused with its line, and what goes wrong is Python's own error."""
+
+import gc
+import re
+import traceback
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import rlsim
+from tests.compiler.snippets import agree, compiled, defined, in_python, learner_with
+from tests.helpers import close, refused, table
+
+ABOVE = """
+import collections, functools, random
+TOTALS, RNG = np.zeros(3), np.random.default_rng(0)
+def again(n):
+    return again(n - 1) + 1 if n > 0 else 0
+@functools.cache
+def remembered(n):
+    return n
+class Set(rlsim.Learner):
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.seen, self.counts, self.queue = [], {}, collections.deque()
+        self.small, self.whole = np.zeros(3, np.float32), np.zeros(3, int)
+        self.fixed, self.chain = np.broadcast_to(1.0, 3), None
+    @functools.cached_property
+    def later(self):
+        return self.values.copy()
+"""
+REFUSED = {
+    "self.seen.append(t.state)": "a list can only be read; keep what it holds in an array",
+    "self.queue.append(t)": "self.queue is of the type deque; keep what it holds in an array",
+    "self.counts[t.state] = 1": "self.counts is of the type dict; .* indexed by state",
+    "x = self.small[0]": "float64, int64 or bool",
+    "x = np.zeros(3, np.float32)": "arrays hold float, int or bool",
+    "self.whole += 0.5": "NumPy cannot put",
+    "self.fixed[0] = 2.0": "self.fixed is read-only",
+    "TOTALS[0] += 1": "all learners and runs share TOTALS",
+    "x = RNG.random()": "draw from self.rng",
+    "x = np.random.rand()": "draw from self.rng",
+    "x = random.random()": "draw from self.rng",
+    "print(t)": "compiled=False",
+    "x = np.linalg.pinv(np.eye(2))": "pinv is not among the functions",
+    "x = sum(v for v in self.values)": "write a for loop",
+    "x = self.values.sum(keepdims=True)": "does not take these arguments",
+    "x = self.values[t.reward]": r"may be a float; put int\(\) round it",
+    "x = self.values[t.terminated]": "may be a flag",
+    "x = self.values[0, 1]": "too many indices",
+    "x = 1 if self.values else 0": r"use .any\(\)",
+    "x = ~t.terminated": "write not",
+    "x = [1.0] * 3": "use np.array",
+    "x = 10**30 + t.state": "64 bits",
+    "x = remembered(1)": "turn it into numbers or arrays",
+    "x = self.later": "assign it in on_run_start",
+    "x = (self.values if t.action else 0.0) * 2": "keep to one kind of value",
+    "self.whole = self.whole * 0.5": "array of ints and .* array of floats; keep to one kind",
+    "self.values.shape = (1, -1)": "only the learner's own attributes",
+    "global TOTALS": "keep the value on self",
+    "x = lambda: 0": "define it as a method",
+    "self.chain = (t.state, self.chain)": "a tuple and one that holds it",
+    "x = t.state in self.counts": "self.counts is of the type dict",
+    "x = {}": "use numbers, tuples and arrays",
+}
+
+
+def marked(body, above=ABOVE):
+    base = defined(above).get("Set", rlsim.Learner)
+    snippet = learner_with(body, above)
+    return rlsim.compiled(type("Marked", (snippet, base), {}))
+
+
+@pytest.mark.parametrize("line", REFUSED)
+def test_a_refusal_names_the_file_the_line_and_a_remedy(line):
+    def stream(rng):
+        pytest.fail("a step was drawn")
+        yield
+
+    class Untouched(rlsim.Source):
+        def problem(self, task):
+            return rlsim.Problem(stream=stream, gamma=1.0, states=range(3))
+
+    with refused(REFUSED[line]) as refusal:
+        rlsim.run(Untouched, marked(f"if t.state == 99:\n    {line}"), steps=5)
+    number = ABOVE.count("\n") + 11
+    assert re.match(rf"<cell -?\d+>, line {number}: ", str(refusal.value))
+
+
+def test_recursion_is_refused_at_the_helpers_line():
+    with refused(r"line 5: .* again calls itself; write a loop"):
+        rlsim.run("random-walk", marked("x = again(t.state)"), steps=5)
+
+
+def test_only_a_learner_with_a_hook_to_compile_can_be_marked():
+    with refused("above a subclass of rlsim.Learner, not RMS"):
+        rlsim.compiled(type("RMS", (rlsim.Recorder,), {}))
+    with refused("Idle has nothing to compile"):
+        rlsim.run("random-walk", rlsim.compiled(type("Idle", (rlsim.Learner,), {})), steps=5)
+
+
+def test_an_unmarked_subclass_and_compiled_false_run_as_python():
+    chatty = learner_with("self.values[t.state] += len(str(t.state))")
+    with refused("str is not among"):
+        table("random-walk", chatty, steps=1)
+    assert table("random-walk", chatty, steps=1, compiled=False).sum() == 2  # it starts at 10
+    assert table("random-walk", type("Sub", (chatty,), {}), steps=1).sum() == 2
+
+
+@pytest.mark.parametrize("recorders", [(), "td-error"])
+def test_an_error_has_pythons_message_line_and_note(recorders):
+    body = (
+        "self.values[t.state] += 1\nx = self.values[t.state + int(self.alpha * sum(self.values))]"
+    )
+    errors = []
+    for is_compiled in (True, False):
+        with pytest.raises(IndexError) as caught:
+            rlsim.run(
+                "random-walk",
+                rlsim.learner(learner_with(body), alpha=[0.0, 0.7]),
+                steps=200,
+                every=7,
+                recorders=recorders,
+                compiled=is_compiled,
+            )
+        last = traceback.extract_tb(caught.value.__traceback__)[-1]
+        errors.append((str(caught.value), caught.value.__notes__, last.name, last.line))
+    assert errors[0] == errors[1]
+    assert errors[0][1][0].startswith("in the plugin Snippet(alpha=0.7), run 0, step ")
+
+
+def test_a_failed_check_in_lanes_names_its_setting():
+    body = 'assert self.alpha < 0.25, f"alpha is {self.alpha:.1f} at {t.state}"'
+    with pytest.raises(AssertionError, match=r"alpha is 0\.3 at 10") as caught:
+        rlsim.run("random-walk", rlsim.learner(learner_with(body), alpha=[0.1, 0.3, 0.2]), steps=5)
+    assert caught.value.__notes__ == ["in the plugin Snippet(alpha=0.3), run 0, step 1"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if t.action:\n    x = 1\nself.out = x",
+        "for i in range(t.action):\n    pass\nself.out = i",
+        "x = None if t.state else 1\nself.out = x + 1",
+        "self.out = self.alpha / t.action",
+        "self.out = missing",
+        "if t.state:\n    raise KeyError('no')",
+    ],
+)
+def test_what_python_would_not_run_gives_no_number(body):
+    pythons = in_python(body, {})
+    assert isinstance(pythons, Exception)
+    assert agree(compiled(body, {}), pythons)
+
+
+def test_a_loop_that_never_ends_is_an_error():
+    with pytest.raises(RuntimeError, match="gone round 100,000,000 times"):
+        table("random-walk", learner_with("while self.values[0] == 0:\n    pass"), steps=1)
+
+
+def test_a_table_of_another_length_is_an_error():
+    with pytest.raises(ValueError, match=r"values must keep the shape \(21,\)"):
+        table("random-walk", learner_with("self.values = self.values[1:]"), steps=5)
+
+
+def test_settings_may_not_change_one_array():
+    above = "SHARED = np.zeros(1)\nclass Set(rlsim.Learner):\n    shared = SHARED"
+    with refused("change one array or generator that they all share"):
+        table(
+            "random-walk",
+            rlsim.learner(marked("self.shared[0] += 1", above), alpha=[0, 1]),
+            steps=5,
+        )
+
+
+def test_an_attribute_with_a_converter_cannot_be_assigned():
+    names = defined("""
+        @rlsim.compiled
+        @attrs.define
+        class Rounds(rlsim.Learner):
+            n: int = attrs.field(default=4, converter=int)
+            @rlsim.hookimpl
+            def on_transition(self):
+                self.n *= 0.9
+    """)
+    with refused("assigning n runs other code"):
+        table("random-walk", names["Rounds"], steps=5)
+
+
+def test_a_formula_is_computed_before_a_call_changes_its_arrays():
+    above = "def bumped(v):\n    v += 1\n    return v"
+    body = "self.values[:] = self.values * 2 + bumped(self.values)"
+    close(table("random-walk", learner_with(body, above), steps=2), np.full(19, 4.0))
+
+
+def test_a_property_that_is_changed_in_place_is_set():
+    above = """
+        class Set(rlsim.Learner):
+            doubled = property(lambda self: self.values * 2)
+            @doubled.setter
+            def doubled(self, table):
+                self.values = table / 2
+    """
+    close(table("random-walk", marked("self.doubled += 1", above), steps=3), np.full(19, 1.5))
+
+
+def test_a_wrapper_that_keeps_a_class_in_python_is_mentioned(caplog):
+    class Wraps(rlsim.Learner):
+        @rlsim.hookimpl(wrapper=True)
+        def on_transition(self):
+            return (yield)
+
+    rlsim.run("random-walk", [learner_with("pass"), Wraps], steps=1)
+    assert "Snippet will run as Python" in caplog.text
+
+
+def test_arrays_that_a_rule_makes_are_freed_even_after_an_error():
+    body = """
+        for _ in range(3):
+            self.kept = np.ones(100_000 + t.state)[1:]
+        self.values[t.state + 5] = self.kept[0]
+    """
+    learner = learner_with(body)
+    table("random-walk", learner, steps=1)
+    tracemalloc.start()
+    try:
+        for seed in range(3):
+            with pytest.raises(IndexError):
+                table("random-walk", learner, steps=1000, seed=seed)
+        gc.collect()
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 800_000 < peak < 20 * 800_000
