@@ -18,7 +18,7 @@ def _along_an_axis(name: str) -> Callable[[_Reduction], _Reduction]:
     """Makes NumPy's function of this name, and the method, from what it does to a whole array."""
 
     def register(whole: _Reduction) -> _Reduction:
-        @replaces(getattr(np, name), getattr(np.ndarray, name, name))
+        @replaces(*(getattr(each, name) for each in (np, np.ndarray) if hasattr(each, name)))
         def reduce(a: Any, axis: int | None = None) -> Any:
             if axis is None or (np.ndim(a) == 1 and axis in (0, -1)):
                 return whole(a)
