@@ -143,7 +143,7 @@ class Frame:
         if kind.lanes:
             shape = *used.shape, self._width
             used = aligned_zeros(shape) if kind.dtype is float else np.zeros(shape, kind.dtype)
-            used[..., : len(own)] = np.moveaxis(np.array(own), 0, -1)
+            used[..., : len(own)] = np.array(own).transpose(*range(1, used.ndim), 0)
             used[..., len(own) :] = own[-1][..., None]
         if place and used.size:
             names = (id(each) if each.base is None else byte_bounds(each)[0] for each in own)

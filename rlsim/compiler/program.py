@@ -26,7 +26,7 @@ from rlsim.compiler.translation.code import (
     Refusal,
 )
 from rlsim.compiler.translation.lanes import word_type
-from rlsim.compiler.translation.paths import DTYPES, SELF, Path, kind_at
+from rlsim.compiler.translation.paths import DTYPES, SELF, Path, has_kind
 from rlsim.compiler.translation.slots import Slot, Slots
 from rlsim.compiler.translation.values import Emitted, Items, Number, Value, View
 from rlsim.core.arrays import Array, Floats, Ints
@@ -61,7 +61,7 @@ class Program:
     block_cells: Sequence[int] = ()
 
     def serves(self, learners: Sequence[Any]) -> bool:
-        return all(kind_at(path, learners) == kind for path, kind in self.seen.items())
+        return all(has_kind(path, kind, learners) for path, kind in self.seen.items())
 
 
 def program_for(rule: Rule, learners: Sequence[Any], width: int, overlapping: bool) -> Program:
@@ -157,8 +157,12 @@ def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
     whole = b.icmp_signed("==", table.shape[0], given["states"])
     code.require(whole, ValueError, "values must keep the shape ({},)", given["states"])
     address = b.add(given["out"], b.mul(stop, b.mul(given["per_stop"], INT(8))))
-    place = INT(0), address, table.shape, [given["per_state"]]
-    fusion.assign(code, View(float, 1, code.width > 1, frozenset(), *place), table)
+    shape, strides = [*table.shape, given["settings"]], [given["per_state"], given["per_setting"]]
+    out = View(float, 2, False, frozenset(), INT(0), address, shape, strides)
+    by_setting = [*table.strides, INT(int(table.lanes))]  # the lanes, as a second axis
+    fusion.assign(
+        code, out, attrs.evolve(table, ndim=2, lanes=False, shape=shape, strides=by_setting)
+    )
     return {}
 
 
@@ -186,7 +190,8 @@ def kernel_for(text: str) -> Callable[[Ints, Array, Ints, Floats], int]:
             (
                 *(np.int64(frame.ctypes.data), np.int64(rows.ctypes.data), len(rows)),
                 *(np.int64(stops.ctypes.data), len(stops), np.int64(out.ctypes.data)),
-                *(out.strides[0] // 8, out.strides[1] // 8, out.shape[1]),
+                *(out.shape[1], out.shape[2]),
+                *(out.strides[0] // 8, out.strides[1] // 8, out.strides[2] // 8),
             )
         )
         return status

@@ -28,17 +28,17 @@ class SideBySide:
     """Holds the learners' state until `frame.write_back`. Unlike learners raise `NotInLanes`."""
 
     def __init__(self, rule: Rule, learners: Sequence[Any]) -> None:
-        self.learners, self._width = learners, width_for(len(learners))
+        self.learners, width = learners, width_for(len(learners))
         for overlapping in (False, True):
-            self._program = program_for(rule, learners, self._width, overlapping)
-            self.frame = Frame(self._program, learners, self._width)
+            self._program = program_for(rule, learners, width, overlapping)
+            self.frame = Frame(self._program, learners, width)
             if not self.frame.overlaps:
                 break
-            if self._width > 1:
+            if width > 1:
                 raise NotInLanes
         self._kernel = kernel_for(self._program.text)
         self._most_steps = max(_WORK // max(self.frame.size, 1), 64)
-        self._shared = [(p, p.follow(())[0]) for p in self._program.seen if p.root is not None]
+        self._shared = [(path, path.follow(())[0]) for path in self._program.seen if path.root]
 
     @property
     def is_stale(self) -> bool:
@@ -47,20 +47,13 @@ class SideBySide:
 
     def learn(self, rows: Array, stops: Ints, out: Floats) -> None:
         """Play the rows, and write the tables to `out[k]` after `stops[k]` of them."""
-        count, target = len(self.learners), out
-        if len(stops) and self._width > 1 and (count, out.strides[2]) != (self._width, 8):
-            target = np.empty((*out.shape[:2], self._width))
         if len(rows) <= self._most_steps:
-            self._play(rows, stops, target, 0)
-        else:
-            edges = [*range(0, len(rows), self._most_steps), len(rows)]
-            passed = [0, *np.searchsorted(stops, edges[1:], "right").tolist()]
-            for (begin, end), within in zip(*map(itertools.pairwise, (edges, passed)), strict=True):
-                self._play(
-                    rows[begin:end], stops[slice(*within)] - begin, target[slice(*within)], begin
-                )
-        if target is not out:
-            out[...] = target[:, :, :count]
+            self._play(rows, stops, out, 0)
+            return
+        edges = [*range(0, len(rows), self._most_steps), len(rows)]
+        passed = [0, *np.searchsorted(stops, edges[1:], "right").tolist()]
+        for (begin, end), (i, j) in zip(*map(itertools.pairwise, (edges, passed)), strict=True):
+            self._play(rows[begin:end], stops[i:j] - begin, out[i:j], begin)
 
     def _play(self, rows: Array, stops: Ints, out: Floats, played: int) -> None:
         cells = self.frame.cells

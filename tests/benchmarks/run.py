@@ -4,6 +4,7 @@ Run it by hand, with any of the rows' names: python tests/benchmarks/run.py [swe
 """
 
 import collections
+import contextlib
 import functools
 import os
 import subprocess
@@ -94,6 +95,24 @@ class MyTD(rlsim.Learner):
         self.values[t.state] += self.alpha * (target - self.values[t.state])
 
 
+@rlsim.compiled
+class MyCompiledTD(MyTD):
+    pass
+
+
+@rlsim.compiled
+@attrs.define
+class Clipped(rlsim.Learner):
+    alpha: float = 0.1
+    limit: float = 2.0
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        t = transition
+        error = t.reward + t.discount * self.values[t.next_state] - self.values[t.state]
+        self.values[t.state] += self.alpha * min(max(error, -self.limit), self.limit)
+
+
 @row
 def sweep():
     ns, alphas, budget = (
@@ -119,6 +138,78 @@ def sweep():
     faster("n-step sweep, against a plain loop per setting", ours, theirs, 400)
 
 
+SWEEP_ON_REQUEST = """
+import sys, numpy as np, rlsim
+for _ in sys.stdin:
+    sweep = rlsim.learner("n-step", n=[2**k for k in range(10)], alpha=np.arange(11) / 10)
+    result = rlsim.run("random-walk", sweep, episodes=10, runs=100, progress=False)
+    print(len(result.values), result.metrics["rmse"].iloc[-1], flush=True)
+"""
+
+
+@row
+def release():
+    def ask(process):
+        print(file=process.stdin, flush=True)
+        return np.array(process.stdout.readline().split(), float)
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+        released = f"git+{Path(__file__).resolve().parents[2].as_uri()}@8792dc0"
+        subprocess.run([*install, folder, released, "cattrs"], check=True)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        command = [sys.executable, "-c", SWEEP_ON_REQUEST]  # which imports from its working folder
+        processes = [
+            stack.enter_context(subprocess.Popen(command, cwd=place, **pipes))
+            for place in (Path(__file__).parent, folder)
+        ]
+        ours, theirs, now, then = race(*(functools.partial(ask, each) for each in processes), 31)
+    assert_allclose(now, then, atol=1e-9)
+    within("n-step sweep, against 0.1.0", ours, theirs, 0.5)
+
+
+def swept(learner, **keywords):
+    learners = rlsim.learner(learner, alpha=ALPHAS)
+    return functools.partial(framed, "random-walk", learners, steps=10**6, **keywords)
+
+
+@row
+def compiled():
+    ours, theirs, clipped, unclipped = race(swept(Clipped), swept("td0"), 31)
+    assert_allclose(clipped.values["value"], unclipped.values["value"], atol=1e-9)
+    within("Clipped, compiled, against td0", ours, theirs, 1.25)
+    python, plain = seconds(swept(Clipped, compiled=False))
+    assert_allclose(clipped.values["value"], plain.values["value"], atol=1e-9)
+    faster("Clipped, compiled, against its Python", ours, python, 1000)
+
+
+@row
+def checkpoints():
+    ours, theirs, many, one = race(swept("td0"), swept("td0", every=10**6), 31)
+    pd.testing.assert_frame_equal(many.values, one.values, check_exact=True)
+    within("td0 with 1,000 checkpoints, against one", ours, theirs, 1.25)
+
+
+FIRST_USE = """
+import sys
+sys.path.insert(0, {folder!r})
+from numba.core import event
+from run import Clipped, seconds, swept
+swept("td0")()  # the source's and the recorder's kernels
+with event.install_recorder("numba:compile") as compiled:
+    print(seconds(swept(Clipped))[0], len(compiled.buffer) // 2)
+"""
+
+
+@row
+def first_use():
+    code = FIRST_USE.format(folder=str(Path(__file__).parent))
+    with tempfile.TemporaryDirectory() as cache:
+        for process in ("a first", "a later"):
+            taken, count = in_new_process(code, NUMBA_CACHE_DIR=cache).split()
+            print(f"Clipped in {process} process: {float(taken):.2g} s, {int(count)} compiled")
+
+
 def against_jax(name, target, **parameters):
     os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={os.cpu_count()}"
     os.environ["JAX_ENABLE_X64"] = "1"
@@ -142,12 +233,17 @@ def against_jax(name, target, **parameters):
         assert_allclose(
             result.values["value"], tables[:, 1:-1].transpose(0, 2, 1).ravel(), atol=1e-9
         )
-        faster(f"{name} against JAX, {work}", ours, theirs, target)
+        faster(f"{learners[0].group} against JAX, {work}", ours, theirs, target)
 
 
 @row
 def td0():
     against_jax("td0", 3)
+
+
+@row
+def readme():
+    against_jax(MyCompiledTD, 3)
 
 
 @row
@@ -219,8 +315,9 @@ def solve():
             within(f"solve, {name} of {size:,} states, against {solver.__name__}", ours, theirs, 3)
 
 
-def in_new_process(code):
-    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
+def in_new_process(code, **variables):
+    command, env = [sys.executable, "-c", code], os.environ | variables
+    return subprocess.run(command, env=env, check=True, capture_output=True).stdout
 
 
 def peak_megabytes(code):

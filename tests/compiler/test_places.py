@@ -86,7 +86,7 @@ def test_text_that_is_missing_or_differs_is_refused():
     Path("other.py").write_text(ADDS.replace("+=", "-="))
     for file in ("<stdin>", str(Path("other.py").resolve())):
         names = dict(IMPORTED)
-        exec(compile(ADDS, file, "exec"), names)
+        exec(compile(ADDS.replace("+=", "*="), file, "exec"), names)
         with refused("its source text is not at hand, or has changed"):
             total(names["Adds"])
 

@@ -170,7 +170,10 @@ def _global(function: Any, name: str) -> Any:
 def _in_class(cls: type, key: tuple[str, type | None]) -> Any:
     name, after = key
     bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
-    return next((vars(base)[name] for base in bases if name in vars(base)), UNSET)
+    for base in bases:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return UNSET
 
 
 def _looked_up(owner: object, name: str) -> Any:

@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 from numba.extending import is_jitted
 
 from rlsim.compiler import source
@@ -14,7 +15,7 @@ from rlsim.compiler.reads import is_followed
 from rlsim.compiler.translation import fusion, numbers
 from rlsim.compiler.translation.code import Code, Place, is_library
 from rlsim.compiler.translation.messages import for_function, remedy
-from rlsim.compiler.translation.paths import from_object
+from rlsim.compiler.translation.paths import Path, from_object
 from rlsim.compiler.translation.replacements import REPLACEMENTS, Primitive
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.statements import Statements
@@ -71,7 +72,7 @@ def _inlined(code: Code, slots: Slots, function: types.FunctionType, given: Any)
         elif is_library(function):
             names[name] = Constant(parameter.default)
         else:
-            names[name] = slots.read(path.then(_default, name, name))
+            names[name] = slots.read(_default(function, name))
     value = Statements(code, slots, function, names).returned(tree)
     code.stack.pop()
     return value
@@ -105,9 +106,8 @@ _tree = _cached_for_library(source.tree_of)
 _signature = _cached_for_library(functools.partial(inspect.signature, follow_wrapped=False))
 
 
-def _default(function: types.FunctionType, name: str) -> Any:
-    code, defaults = function.__code__, function.__defaults__ or ()
-    by_position = zip(
-        reversed(code.co_varnames[: code.co_argcount]), reversed(defaults), strict=False
-    )
-    return {**dict(by_position), **(function.__kwdefaults__ or {})}.get(name)
+def _default(function: types.FunctionType, name: str) -> Path:
+    path, code = from_object(function, name), function.__code__
+    position = code.co_varnames.index(name) - code.co_argcount
+    holder, key = ("__defaults__", position) if position < 0 else ("__kwdefaults__", name)
+    return attrs.evolve(path.then(getattr, holder, name).item(key), name=name)

@@ -22,7 +22,10 @@ from rlsim.compiler.translation.values import (
 from rlsim.core.errors import InputError
 
 INT, FLOAT, FLAG, BYTE = ir.IntType(64), ir.DoubleType(), ir.IntType(1), ir.IntType(8)
-ARGUMENTS = "frame", "rows", "n_rows", "stops", "n_stops", "out", "per_stop", "per_state", "states"
+ARGUMENTS = (
+    *("frame", "rows", "n_rows", "stops", "n_stops"),
+    *("out", "states", "settings", "per_stop", "per_state", "per_setting"),
+)
 STEP, LANE, DETAILS, HEADER = 0, 1, 2, 8
 """The frame's first cells say at which step, in which lane and with what numbers a check failed."""
 _DEEPEST = 6
@@ -94,6 +97,7 @@ class Code:
         function = ir.Function(self.module, ir.FunctionType(INT, [INT] * len(ARGUMENTS)), "play")
         self.arguments = dict(zip(ARGUMENTS, function.args, strict=True))
         function.attributes.add("noinline")
+        function.attributes.alignstack = 64  # or else a spilled vector may straddle two cache lines
         self.entry, self.builder = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
         self._first = self.builder.block
         self.n_cells = HEADER

@@ -7,12 +7,13 @@ from llvmlite import ir
 from rlsim.compiler.translation.code import FLAG, FLOAT, INT, Code, is_vector
 from rlsim.compiler.translation.values import Emitted
 
-MOST_LANES = 64
+MOST_LANES = 32
+"""Eight vectors of AVX2. With more, a step runs out of registers."""
 
 
 def width_for(n_settings: int) -> int:
     """Few widths, since each is compiled apart. Spare lanes repeat the last setting."""
-    return next((w for w in (1, 2, 4) if n_settings <= w), n_settings + -n_settings % 8)
+    return n_settings if n_settings <= 2 else n_settings + -n_settings % 4
 
 
 def word_type(code: Code, dtype: type, lanes: bool) -> ir.Type:

@@ -1,6 +1,7 @@
 """Whatever a rule reads from Python, as a path that can be followed again for other learners."""
 
 import enum
+import functools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -52,10 +53,14 @@ class Path:
 
     def follow(self, learners: Sequence[Any]) -> Sequence[Any]:
         """What it leads to for each learner, or for all of them."""
-        found = learners if self.root is None else [self.root.value]
+        if self.root is None:
+            for read, key in self.steps:
+                learners = [read(each, key) for each in learners]
+            return learners
+        found = self.root.value
         for read, key in self.steps:
-            found = [read(each, key) for each in found]
-        return found
+            found = read(found, key)
+        return [found]
 
 
 SELF = Path(None, (), "self")
@@ -65,26 +70,36 @@ def from_object(root: object, name: str) -> Path:
     return Path(Constant(root), (), name)
 
 
+def has_kind(path: Path, kind: Value, learners: Sequence[Any]) -> bool:
+    if type(kind) is Constant:  # most are, and this is asked for every run
+        for found in path.follow(learners):
+            if found is not kind.value:
+                break
+        else:
+            return True
+    return kind_at(path, learners) == kind
+
+
 def kind_at(path: Path, learners: Sequence[Any]) -> Value:
     """The kind that holds what each learner has there, or `UNLIKE` if lanes cannot."""
     found = path.follow(learners)
     first, classes = found[0], set(map(type, found))
     if classes <= _NUMBERS.keys() and path.root is None:
-        kinds = [Number(_NUMBERS[cls], numpy=issubclass(cls, np.generic)) for cls in classes]
-        kind = kinds.pop()
-        for other in kinds:
-            kind = join(kind, other)  # type: ignore[assignment]
-        return attrs.evolve(kind, lanes=len(classes) > 1 or _differ(found))
+        lanes = len(classes) > 1 or _differ(found)
+        kinds: list[Value] = [
+            Number(_NUMBERS[c], lanes, issubclass(c, np.generic)) for c in classes
+        ]
+        return functools.reduce(join, kinds)
     if len(classes) > 1:
         return UNLIKE
+    if type(first) in (np.ndarray, np.memmap):
+        return _array_kind(path, found)
+    if first is learners[0]:
+        return Outside(type(first), SELF)
     if classes <= _NUMBERS.keys() or isinstance(first, _CONSTANTS) or is_jitted(first):
         if any(each is not first and Constant(each) != Constant(first) for each in found):
             return UNLIKE
         return Constant(first)
-    if first is learners[0]:
-        return Outside(type(first), SELF)
-    if type(first) in (np.ndarray, np.memmap):
-        return _array_kind(path, found)
     if isinstance(first, tuple | list) and len(first) <= LONGEST_TUPLE:
         if len(set(map(len, found))) > 1:
             return UNLIKE
@@ -100,8 +115,9 @@ def kind_at(path: Path, learners: Sequence[Any]) -> Value:
 
 
 def _differ(numbers: Sequence[Any]) -> bool:
-    signs = {repr(each) for each in numbers} if numbers[0] == 0 else ()  # 0.0 == -0.0
-    return len(set(numbers)) > 1 or len(signs) > 1
+    if len(set(numbers)) > 1:
+        return True
+    return numbers[0] == 0 and len(set(map(repr, numbers))) > 1  # 0.0 == -0.0
 
 
 def _array_kind(path: Path, arrays: Sequence[Any]) -> Value:
