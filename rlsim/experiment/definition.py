@@ -17,10 +17,10 @@ from rlsim.loop import Plan
 from rlsim.plugin import Learner, Recorder, Source
 from rlsim.results import problems
 from rlsim.specs import parameters
-from rlsim.specs.identity import describe, label_for, short_text
+from rlsim.specs.identity import describe, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.storage.layout import Layout, unique_labels
+from rlsim.storage.layout import Layout
 from rlsim.streams.budget import Budget
 from rlsim.streams.pairs import over_pairs
 

@@ -9,9 +9,8 @@ from typing import Any
 from rlsim.events import Run
 from rlsim.plugin import Source
 from rlsim.specs import parameters
-from rlsim.specs.identity import describe, label_for, short_text
+from rlsim.specs.identity import describe, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
-from rlsim.storage.layout import unique_labels
 
 _LONGEST_SHOWN = 30
 

@@ -1,9 +1,10 @@
 """A plugin is its class and its parameters. Labels, seeds and saved settings come from those."""
 
+import collections
 import hashlib
 import json
 import os
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,18 @@ def apart_from(spec: Spec[Any], names: Collection[str]) -> Hashable:
 def label_for(name: str, shown: Mapping[str, Any]) -> str:
     settings = ", ".join(f"{parameter}={short_text(value)}" for parameter, value in shown.items())
     return f"{name}({settings})" if settings else name
+
+
+def unique_labels(labels: Iterable[str]) -> list[str]:
+    used: dict[str, None] = {}
+    copies: collections.Counter[str] = collections.Counter()
+    for label in labels:
+        candidate = label
+        while candidate in used:
+            copies[label] += 1
+            candidate = f"{label} #{copies[label] + 1}"
+        used[candidate] = None
+    return list(used)
 
 
 def short_text(value: Any) -> str:

@@ -1,8 +1,7 @@
 """Who the learners and sources are: turns a part's row numbers into labels and parameters."""
 
-import collections
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -86,18 +85,6 @@ class Layout:
                 raise unknown("column", name, [*self.learner_frame, *self.source_frame])
         of_learners = [name for name in asked if name in self.learner_frame]
         return of_learners, [name for name in asked if name not in of_learners]
-
-
-def unique_labels(labels: Iterable[str]) -> list[str]:
-    used: dict[str, None] = {}
-    copies: collections.Counter[str] = collections.Counter()
-    for label in labels:
-        candidate = label
-        while candidate in used:
-            copies[label] += 1
-            candidate = f"{label} #{copies[label] + 1}"
-        used[candidate] = None
-    return list(used)
 
 
 def _rows(frame: pd.DataFrame, numbers: "pd.Series[Any]") -> dict[str, Any]:

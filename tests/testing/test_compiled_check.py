@@ -1,0 +1,36 @@
+"""The check `compiled`."""
+
+import math
+
+import numpy as np
+import pytest
+
+from rlsim import testing
+from rlsim.compiler.translation.replacements import REPLACEMENTS
+from tests.compiler.snippets import learner_with
+
+UPDATE = "self.values[t.state] += self.alpha * {} * (t.reward - self.values[t.state])"
+
+
+def finding(plugin):
+    return next(case for case in testing.cases(plugin) if str(case).endswith("compiled")).finding
+
+
+def test_it_passes_a_marked_class_and_skips_others():
+    marked = learner_with(UPDATE.format("math.tanh(t.rho)"))
+    assert finding(marked).status == "passed"
+    assert finding(type("Unmarked", (marked,), {})).status == "skipped"
+
+
+def test_it_quotes_a_refusal():
+    found = finding(learner_with(UPDATE.format("len(str(t.state))")))
+    assert found.status == "failed"
+    assert "line 10: cannot compile `str(t.state)`" in found.detail
+
+
+@pytest.mark.parametrize(("argument", "off_policy"), [("t.rho", False), ("t.rho - 1", True)])
+def test_it_finds_a_fault_in_the_compiler(argument, off_policy, monkeypatch):
+    monkeypatch.setitem(REPLACEMENTS, math.sinh, REPLACEMENTS[np.sin])
+    found = finding(learner_with(UPDATE.format(f"(1 + math.sinh({argument}) / 9)")))
+    assert found.status == "failed"
+    assert ("off-policy" in found.detail) == off_policy
