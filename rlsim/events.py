@@ -7,7 +7,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Floats, Ints, Mask
+from rlsim.core.arrays import Array, Floats, Ints, Mask, read_only
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Column, Transition, Transitions
@@ -78,6 +78,7 @@ class Checkpoints:
     def __iter__(self) -> Iterator[Checkpoint]:
         counts = self.episode.tolist(), self.step.tolist()
         for values, episode, step, visits in zip(self.values, *counts, self.visits, strict=True):
+            values = read_only(np.ascontiguousarray(values))  # so that sums keep their last bits
             yield Checkpoint(values, self.true_values, episode, step, visits, self.scored)
 
 
@@ -92,7 +93,7 @@ class Run:
     sample: int = 0
     """A number made from the source's own seeds, or 0 if they are."""
     compiled: bool = True
-    """Twins may stand in for their learners."""
+    """Marked learners are compiled, and twins may stand in for theirs."""
     nested: bool = False
     """For learners: the steps come from a parent, which may have rewritten them."""
     learners: tuple[str, ...] = ()

@@ -8,7 +8,6 @@ import click
 from rlsim.compiler.kernels import working_clock
 from rlsim.compiler.marking import is_compiled
 from rlsim.engine import hooks
-from rlsim.experiment import own_code
 from rlsim.experiment.definition import Experiment
 from rlsim.specs import registry
 
@@ -26,7 +25,7 @@ def about_compiling(experiment: Experiment) -> Iterator[None]:
         cls.__name__
         for cls in dict.fromkeys(spec.plugin for spec in experiment.learners)
         if hooks.subscriptions([cls])["on_transition"]
-        and not (own_code.is_built_in(cls.__module__) or is_compiled(cls) or registry.twin_for(cls))
+        and not (registry.is_built_in(cls.__module__) or is_compiled(cls) or registry.twin_for(cls))
     ]
     if names:
         click.echo(

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from rlsim.compiler import interrupts
 from rlsim.compiler.program import Program
 from rlsim.compiler.translation import memory
-from rlsim.compiler.translation.code import NotInLanes, Refusal
+from rlsim.compiler.translation.code import STOP, NotInLanes, Refusal
 from rlsim.compiler.translation.paths import Path
 from rlsim.compiler.translation.values import (
     ABSENT,
@@ -65,7 +66,8 @@ class Frame:
                 self._put(slot.kind, path, path.follow(learners))
         self.cells = np.zeros(program.n_cells, np.int64)
         self.cells[: len(self._cells)] = self._cells
-        self.size = sum(each.used.size for each in self._arrays)
+        self._stop = interrupts.stop_word()
+        self.cells[STOP] = self._stop.__array_interface__["data"][0]
         weakref.finalize(self, _free, self.cells, self._blocks_at)
 
     @property
@@ -75,6 +77,11 @@ class Frame:
             for a, b in itertools.combinations(self._arrays, 2)
             if (a.written or b.written) and a.used.size and b.used.size
         )
+
+    @property
+    def copied(self) -> int:
+        """How many numbers of each learner are compared or copied to make it and write it back."""
+        return sum(each.own[0].size for each in self._arrays if each.own[0] is not each.own[-1])
 
     def write_back(self) -> None:
         for each in self._arrays:
@@ -124,9 +131,10 @@ class Frame:
         if dtype is str:
             return list(map(word_for, given))
         if dtype is not np.random.Generator:
-            if not -(2**63) <= min(given) <= max(given) < 2**63:
+            words = list(map(int, given))
+            if not -(2**63) <= min(words) <= max(words) < 2**63:
                 raise Refusal(f"{path} does not fit the 64 bits of compiled code; use a float")
-            return list(map(int, given))
+            return words
         self.changed += zip(map(id, given), self._learners, strict=False)
         spare = self._spare_generators.setdefault(id(given[-1]), [])
         spare += (copy.deepcopy(given[-1]) for _ in range(self._width - len(given) - len(spare)))
@@ -138,8 +146,12 @@ class Frame:
             raise Refusal(f"{place}: all learners and runs share {path}; keep a copy on self")
         if place and not all(each.flags.writeable for each in own):
             raise Refusal(f"{place}: {path} is read-only; keep a .copy() of it in on_run_start")
-        if self._width > 1 and (kind.lanes or place) and not used.flags.c_contiguous:
-            raise NotInLanes
+        if (kind.lanes or place) and not used.flags.c_contiguous:
+            if self._width > 1:
+                raise NotInLanes
+            low, high = byte_bounds(used)
+            if high - low < used.nbytes:
+                raise Refusal(f"{place}: the elements of {path} overlap; keep a .copy() of it")
         if kind.lanes:
             shape = *used.shape, self._width
             used = aligned_zeros(shape) if kind.dtype is float else np.zeros(shape, kind.dtype)

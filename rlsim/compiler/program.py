@@ -93,7 +93,7 @@ def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
             return Program(slots.seen)
         except Refusal as refusal:
             if code.settled:
-                raise refusal.with_traceback(None) from None
+                raise Refusal(f"{refusal}{_if_not_own(code.places, rule.cls)}") from None
         if code.settled:
             layout = code.n_cells, code.block_cells
             return Program(
@@ -102,6 +102,15 @@ def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
         if (sure := findings.of_numbers()) not in tried:
             findings.kinds = dict(sure)
             tried.append(sure)
+
+
+def _if_not_own(places: Sequence[Place], cls: type) -> str:
+    """The end of a refusal of code in another module, which the user may be unable to change."""
+    own = [place for place in places if place.function.__module__ == cls.__module__]
+    if not places or own[-1:] == [places[-1]]:
+        return ""
+    path = f"is reached from {own[-1]}" if own else f"is inherited by {cls.__name__}"
+    return f". That code {path}; if it is not yours to change, remove @rlsim.compiled"
 
 
 def _emit_batch(code: Code, slots: Slots, rule: Rule) -> None:
@@ -130,6 +139,7 @@ def _emit_batch(code: Code, slots: Slots, rule: Rule) -> None:
                 hear(method, *[Items(Transition, tuple(fields.values()))] * takes_event)
             ended = numbers.bitwise(code, fields["terminated"], fields["truncated"], "or_")
             flow.branch(code, ended, end_episode, dict)
+            code.hear_interrupt()
             b.store(b.add(row, INT(1)), step)
         if rule.writes_tables:
             flow.branch(code, Number(bool, word=is_stop), lambda: _write(code, slots, stop), dict)

@@ -1,20 +1,14 @@
 """Runs some settings of a compiled class side by side, and raises what their Python would."""
 
 import ast
-import itertools
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from rlsim.compiler.frame import Frame
 from rlsim.compiler.program import Rule, kernel_for, program_for
 from rlsim.compiler.translation.code import DETAILS, LANE, STEP, Failure, NotInLanes, Place
 from rlsim.compiler.translation.lanes import width_for
 from rlsim.core.arrays import Array, Floats, Ints
-
-_WORK = 2**30
-"""Steps in one call, times numbers in the frame. Between calls, Ctrl-C is heard."""
 
 
 class Failed(Exception):
@@ -37,7 +31,6 @@ class SideBySide:
             if width > 1:
                 raise NotInLanes
         self._kernel = kernel_for(self._program.text)
-        self._most_steps = max(_WORK // max(self.frame.size, 1), 64)
         self._shared = [(path, path.follow(())[0]) for path in self._program.seen if path.root]
 
     @property
@@ -47,20 +40,11 @@ class SideBySide:
 
     def learn(self, rows: Array, stops: Ints, out: Floats) -> None:
         """Play the rows, and write the tables to `out[k]` after `stops[k]` of them."""
-        if len(rows) <= self._most_steps:
-            self._play(rows, stops, out, 0)
-            return
-        edges = [*range(0, len(rows), self._most_steps), len(rows)]
-        passed = [0, *np.searchsorted(stops, edges[1:], "right").tolist()]
-        for (begin, end), (i, j) in zip(*map(itertools.pairwise, (edges, passed)), strict=True):
-            self._play(rows[begin:end], stops[i:j] - begin, out[i:j], begin)
-
-    def _play(self, rows: Array, stops: Ints, out: Floats, played: int) -> None:
         cells = self.frame.cells
         if status := self._kernel(cells, rows, stops, out):
             learner = self.learners[min(cells[LANE], len(self.learners) - 1)]
             error = _error(self._program.failures[status - 1], cells[DETAILS:])
-            raise Failed(error, learner, played + int(cells[STEP]) + 1)
+            raise Failed(error, learner, int(cells[STEP]) + 1)
 
 
 def _error(failure: Failure, cells: Ints) -> BaseException:

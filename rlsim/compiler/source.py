@@ -1,6 +1,7 @@
 """The syntax tree of a function, proved to be the code that Python would run."""
 
 import ast
+import bisect
 import dis
 import functools
 import linecache
@@ -35,9 +36,12 @@ def tree_of(function: types.FunctionType) -> ast.FunctionDef | ast.Lambda | None
 
 @functools.lru_cache(maxsize=1024)
 def _found_in(text: str, code: types.CodeType) -> ast.FunctionDef | ast.Lambda | None:
+    """It may stand on other lines: a notebook's reloader compiles one function at a time."""
     module, codes = _parsed(text)
     rewritten = "@pytest_ar" in code.co_names  # pytest has expanded its asserts
-    for found in codes.get((code.co_qualname, code.co_firstlineno), ()):
+    namesakes = codes.get(code.co_name, [])
+    in_place = [each for each in namesakes if _place(each) == _place(code)]
+    for found in in_place + namesakes * (not rewritten):
         if rewritten or _instructions(found) == _instructions(code):
             trees = [node for node in ast.walk(module) if _defines(node, found)]
             return trees[-1] if trees else None  # type: ignore[return-value]
@@ -45,17 +49,21 @@ def _found_in(text: str, code: types.CodeType) -> ast.FunctionDef | ast.Lambda |
 
 
 @functools.lru_cache(maxsize=64)
-def _parsed(text: str) -> tuple[ast.Module, dict[tuple[str, int], list[types.CodeType]]]:
-    codes: dict[tuple[str, int], list[types.CodeType]] = {}
+def _parsed(text: str) -> tuple[ast.Module, dict[str, list[types.CodeType]]]:
+    codes: dict[str, list[types.CodeType]] = {}
     try:
         module = ast.parse(text)
         whole = compile(module, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError:  # it is being edited
         return ast.Module([], []), codes
     for code in _nested(whole):
-        codes.setdefault((code.co_qualname, code.co_firstlineno), []).append(code)
+        codes.setdefault(code.co_name, []).append(code)
     _mangle(module, "")
     return module, codes
+
+
+def _place(code: types.CodeType) -> tuple[str, int]:
+    return code.co_qualname, code.co_firstlineno
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -78,20 +86,22 @@ def _defines(node: ast.AST, code: types.CodeType) -> bool:
 
 def _instructions(code: types.CodeType) -> list[Any]:
     """Leaves out what differs when a notebook compiles a cell one statement at a time."""
+    kept = [each for each in dis.get_instructions(code) if each.opname not in _UNTELLING]
+    offsets = [each.offset for each in kept]
     return [
         (
             each.opname.replace("LOAD_METHOD", "LOAD_ATTR"),
-            each.positions,
-            None if each.opcode in dis.hasjrel else _plain(each.argval),
+            bisect.bisect_left(offsets, each.argval)
+            if each.opcode in dis.hasjrel
+            else _plain(each.argval),
         )
-        for each in dis.get_instructions(code)
-        if each.opname not in _UNTELLING
+        for each in kept
     ]
 
 
 def _plain(argument: object) -> object:
     if isinstance(argument, types.CodeType):
-        return argument.co_name
+        return _instructions(argument)
     return argument if isinstance(argument, frozenset) else repr(argument)
 
 

@@ -1,7 +1,9 @@
 """The error that bad input raises, and the wording its messages share."""
 
 import difflib
+import functools
 import importlib
+import logging
 import numbers
 from collections.abc import Iterable
 from types import ModuleType
@@ -43,3 +45,8 @@ def require(module: str, *, extra: str) -> ModuleType:
         raise InputError(
             f'this needs {module}: run pip install ".[{extra}]" in your clone of rlsim'
         ) from None
+
+
+@functools.cache
+def say_once(message: str) -> None:
+    logging.getLogger("rlsim").warning("rlsim: %s", message)

@@ -12,7 +12,7 @@ from rlsim.compiler.running import Failed, SideBySide
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.lanes import MOST_LANES
 from rlsim.core.arrays import Floats, Ints
-from rlsim.core.errors import InputError
+from rlsim.core.errors import InputError, say_once
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.engine.dispatch import name_culprit, refuse_lost
@@ -20,9 +20,14 @@ from rlsim.engine.groups import Equip, Group, shaped
 from rlsim.events import Episode, Run
 from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner
+from rlsim.specs import registry
 from rlsim.specs.identity import short_text
 from rlsim.specs.spec import Spec
 
+_WORTH_COPYING = 20_000
+"""Numbers that take as long to move through lanes as one more setting takes to pack."""
+_STEPS_TO_A_PACK, _MANY_PACKS = 100, 1000
+"""Python takes so many steps in the time of one packing, and so many packings are felt."""
 _NO_STEPS = Transitions.join([])
 _NO_STOPS, _AT_ONCE, _NO_TABLES = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty((0, 0, 0))
 
@@ -47,6 +52,7 @@ class CompiledGroup(Group):
                 f"{self.plugin.__name__} has nothing to compile: give it on_transition, or an "
                 "on_episode_end that takes no argument, or else remove @rlsim.compiled"
             )
+        self._is_fixed = registry.is_built_in(self.plugin.__module__)
         self.takes_blocks = rule.writes_tables and not self._keeps_episodes
         self.releases_gil = self.takes_blocks and "on_checkpoint" not in self._in_python
         self._sets = [list(range(len(specs)))]
@@ -64,7 +70,7 @@ class CompiledGroup(Group):
         self._running: list[tuple[list[int], SideBySide]] = []
         """Empty while the instances hold the state."""
         self._open_episode: list[Transitions] = []
-        self._steps = 0
+        self._steps = self._packs = self._copied = 0
 
     def before_hook(self, hook: str) -> None:
         if hook in self._in_python or hook == "on_run_end":
@@ -98,7 +104,7 @@ class CompiledGroup(Group):
 
     def learn(self, batch: Transitions) -> None:
         """Other plugins' Python runs between these batches, and may change what the rule reads."""
-        if any(lanes.is_stale for _, lanes in self._running):
+        if not self._is_fixed and any(lanes.is_stale for _, lanes in self._running):
             self._write_back()
         ends = batch.ends.tolist() if self._keeps_episodes else []
         for begin, end in itertools.pairwise([0, *ends]):
@@ -132,8 +138,10 @@ class CompiledGroup(Group):
         running, self._running = self._running, []
         for _, lanes in running:
             lanes.frame.write_back()
+            self._copied = max(self._copied, lanes.frame.copied)
 
     def _pack(self) -> list[tuple[list[int], SideBySide]]:
+        self._weigh_packing()
         self._running = [each for settings in list(self._sets) for each in self._split(settings)]
         self._sets[:] = [settings for settings, _ in self._running]
         owners: dict[int, Any] = {}
@@ -145,6 +153,18 @@ class CompiledGroup(Group):
                         "that they all share; give each its own in on_run_start"
                     )
         return self._running
+
+    def _weigh_packing(self) -> None:
+        """Python hooks that come often make moving the state cost more than the steps."""
+        self._packs += 1
+        between = self._steps / self._packs
+        if self._copied > _WORTH_COPYING + between:  # a lone setting works on its own arrays
+            self._sets[:] = [[each] for each in range(len(self.specs))]
+        if self._packs == _MANY_PACKS and between * len(self.specs) < _STEPS_TO_A_PACK:
+            say_once(
+                f"{self.plugin.__name__} leaves compiled code for Python every few steps, "
+                "so it would be faster without @rlsim.compiled"
+            )
 
     def _split(self, settings: list[int]) -> Iterator[tuple[list[int], SideBySide]]:
         """Part the settings by one parameter after another, until each part can share lanes."""

@@ -1,14 +1,12 @@
 """Asks each learner whether it accepts a run, and sorts the learners into groups."""
 
-import functools
-import logging
 from collections.abc import Hashable, Sequence
 
 import attrs
 import numba
 
 from rlsim.compiler.marking import is_compiled
-from rlsim.core.errors import InputError
+from rlsim.core.errors import InputError, say_once
 from rlsim.engine import hooks
 from rlsim.engine.compiled import CompiledGroup
 from rlsim.engine.groups import Group, PlainGroup, TwinGroup, usable_twin
@@ -28,7 +26,7 @@ def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
     # A wrapper must enclose every learner's step, so then all of them run as Python.
     wrapped = any(each.wrapper for hook in hooks.PLAIN_HOOKS for each in subscribed[hook])
     if wrapped and run.compiled and (marked := [c.__name__ for c in classes if is_compiled(c)]):
-        _say_once(f"{', '.join(marked)} will run as Python, since a learner wraps a per-step hook")
+        say_once(f"{', '.join(marked)} will run as Python, since a learner wraps a per-step hook")
     kinds = {cls: _fastest(cls) if run.compiled and not wrapped else PlainGroup for cls in classes}
     together: dict[tuple[type[Group], Hashable], list[int]] = {}
     for row, spec in enumerate(specs):
@@ -36,11 +34,6 @@ def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
         kind = kinds[spec.plugin]
         together.setdefault((kind, kind.key(spec)), []).append(row)
     return [kind([specs[row] for row in rows], rows, run) for (kind, _), rows in together.items()]
-
-
-@functools.cache
-def _say_once(message: str) -> None:
-    logging.getLogger("rlsim").warning("rlsim: %s", message)
 
 
 def _fastest(learner: type[Learner]) -> type[Group]:

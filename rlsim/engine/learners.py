@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from rlsim.core.arrays import Columns, Floats, Ints, Mask
@@ -157,7 +158,11 @@ class Learners:
 
     def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
         for group in self._groups:
-            group.before_hook(hook)
+            try:
+                group.before_hook(hook)
+            except Exception as error:
+                blame(error, group.labels[0], self._run.index, f"step {self.steps.step}")
+                raise
         self._hooks.step = self.steps.step
         return self._hooks.call(hook, event)
 
@@ -165,7 +170,12 @@ class Learners:
         run = self._run
         first = self._initial(spec) if self._initial else None
         values.T[:] = initial_table(spec.prototype.initial, run.states) if first is None else first
-        instance.gamma, instance._rlsim_initial = run.gamma, values
+        try:
+            instance.gamma, instance._rlsim_initial = run.gamma, values
+        except attrs.exceptions.FrozenInstanceError:
+            raise InputError(
+                f"{spec.label} is frozen, so cannot learn; use @attrs.define"
+            ) from None
         instance.seed_sequence = (
             functools.partial(self._seeds, row)
             if self._seeds

@@ -10,16 +10,12 @@ from pathlib import Path
 from rlsim.specs import registry
 
 
-def is_built_in(module: str) -> bool:
-    return module.partition(".")[0] in _built_in_packages()
-
-
 def own_modules(plugins: Iterable[type] = ()) -> dict[str, types.ModuleType]:
     """Those imported so far, apart from the script. The packages of `plugins` count as well."""
     loaded = {n: m for n, m in sys.modules.copy().items() if isinstance(m, types.ModuleType)}
     packages = {plugin.__module__.partition(".")[0] for plugin in plugins} - sys.stdlib_module_names
     packages |= {n for n, m in loaded.items() if "." not in n and not _is_installed(_place(m))}
-    packages -= {"__main__", "__mp_main__", *_built_in_packages()}
+    packages -= {"__main__", "__mp_main__", *registry.built_in_packages()}
     return {
         name: module
         for name, module in loaded.items()
@@ -40,9 +36,3 @@ def _is_installed(place: str) -> bool:
         or bool({"site-packages", "dist-packages"}.intersection(path.parts))
         or path.is_relative_to(sysconfig.get_path("stdlib"))
     )
-
-
-@functools.cache
-def _built_in_packages() -> set[str]:
-    ours = [entry for entry in registry.entry_points() if registry.package_of(entry) == "rlsim"]
-    return {"rlsim", *(entry.module.partition(".")[0] for entry in ours)}

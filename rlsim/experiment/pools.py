@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import loky
 
 from rlsim import loop
+from rlsim.compiler import interrupts
 from rlsim.experiment import comparison, memory, own_code, shipping
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.trials import UnusablePool
@@ -78,13 +79,13 @@ def play_runs(
 @contextlib.contextmanager
 def threads(experiment: Experiment, size: int) -> Iterator[Pool]:
     """For compiled work, which releases the GIL. They cost nothing to start."""
-    stop = threading.Event()
+    stop = interrupts.Stop()
 
     def tick(_: float) -> None:
         if stop.is_set():
             raise CancelledError
 
-    with ThreadPoolExecutor(size) as executor:
+    with ThreadPoolExecutor(size, initializer=stop.obey) as executor:
         try:
             plans = experiment.plans
             yield Pool(size, lambda jobs: executor.submit(_timed, plans[jobs[0][0]], jobs, tick))

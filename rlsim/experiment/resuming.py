@@ -9,7 +9,7 @@ from typing import Any
 
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
-from rlsim.experiment import comparison, fingerprint, own_code
+from rlsim.experiment import comparison, fingerprint
 from rlsim.experiment.comparison import Comparer, Difference, Unrepeatable
 from rlsim.experiment.definition import Experiment
 from rlsim.loop import Plan, play
@@ -124,7 +124,7 @@ def _blame(experiment: Experiment, job: Job, found: set[Difference], fault: str)
     else:
         shown = list(found)
         suspects = [*(place for place in plugins if "recorder" in place), *_learners(shown), source]
-    own = [p for p in suspects if not own_code.is_built_in(plugins[p].plugin.__module__)]
+    own = [p for p in suspects if not registry.is_built_in(plugins[p].plugin.__module__)]
     if source not in own and not experiment.plans[job[0]].run.problem.data:
         own.append(source)  # it may draw from code that it was given
     suspects = own or [place for place in suspects if place != source] or suspects

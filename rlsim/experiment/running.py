@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlsim.compiler import kernels
-from rlsim.experiment import fingerprint, memory, own_code, resuming, workers
+from rlsim.experiment import fingerprint, memory, resuming, workers
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
 from rlsim.results.result import Result
@@ -60,7 +60,7 @@ def run(
         out: A folder in which runs are saved as they finish, and from which they resume.
         progress: Whether to show a bar. By default, on a terminal once a run proves slow.
     """
-    kernels.refresh(is_fixed=own_code.is_built_in)
+    kernels.refresh(is_fixed=registry.is_built_in)
     experiment = Experiment.prepare(
         source,
         learners,

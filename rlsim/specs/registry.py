@@ -34,6 +34,16 @@ def packages_providing(name: str) -> list[str]:
     return [entry.dist.name for entry in entry_points().select(name=name) if entry.dist]
 
 
+@functools.cache
+def built_in_packages() -> set[str]:
+    ours = [entry for entry in entry_points() if package_of(entry) == "rlsim"]
+    return {"rlsim", *(entry.module.partition(".")[0] for entry in ours)}
+
+
+def is_built_in(module: str) -> bool:
+    return module.partition(".")[0] in built_in_packages()
+
+
 def load(entry: metadata.EntryPoint) -> type[Plugin]:
     """Import the class that an entry point names."""
     try:

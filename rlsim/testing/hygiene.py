@@ -1,5 +1,7 @@
 """Checks that a plugin's output depends on its stream and its parameters, and on nothing else."""
 
+import contextlib
+import io
 import re
 from typing import Any
 
@@ -10,6 +12,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition, Transitions
 from rlsim.engine.grouping import group_learners
+from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
@@ -113,7 +116,8 @@ def blocks(spec: Spec[Any]) -> None:
             "the batch, those after the last stop too, and return a row for each checkpoint"
         )
     else:
-        if not group_learners([spec], _short_run(spec))[0].takes_blocks:
+        (group,) = group_learners([spec], _short_run(spec))
+        if not (isinstance(group, TwinGroup) and group.takes_blocks):
             raise NotApplicable("it has no twin with learn_block")
         cause = (
             "learn_block differs from on_transitions; it must take every step of the batch, those "
@@ -133,21 +137,40 @@ def _output_by(spec: Spec[Any], batch: int | None, in_blocks: bool) -> Any:
 
 def worker(spec: Spec[Any]) -> None:
     """It can be sent to another process."""
-    try:
-        sent = cloudpickle.loads(cloudpickle.dumps(spec))
-        if isinstance(spec.prototype, Source):
-            cloudpickle.dumps(problem_of(spec.prototype, None, None, None))
-    except Exception as error:
-        raise Fault(
-            "it to cloudpickle, as workers need",
-            "a copy",
-            repr(error),
-            "it holds a lock, file or connection in a parameter, class attribute or global; "
-            "open that where the run starts",
-        ) from None
-    expect_same(
-        _output(spec), _output(sent), "it, and then its pickled copy", "the copy loses state"
-    )
+    with contextlib.ExitStack() as restoring:
+        try:
+            sent = _pickled_copy(spec, restoring)
+            if isinstance(spec.prototype, Source):
+                cloudpickle.dumps(problem_of(spec.prototype, None, None, None))
+        except Exception as error:
+            raise Fault(
+                "it to cloudpickle, as workers need",
+                "a copy",
+                repr(error),
+                "it holds a lock, file or connection in a parameter, class attribute or global; "
+                "open that where the run starts",
+            ) from None
+        copys = _output(sent)
+    expect_same(_output(spec), copys, "it, and then its pickled copy", "the copy loses state")
+
+
+def _pickled_copy(spec: Spec[Any], restoring: contextlib.ExitStack) -> Any:
+    """Loading a class gives the original the copy's methods, and so copies of its globals."""
+
+    def restore(cls: type, members: dict[str, Any]) -> None:
+        for name, member in members.items():
+            if vars(cls).get(name) is not member:
+                setattr(cls, name, member)
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, type):
+                restoring.callback(restore, value, dict(vars(value)))
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file).dump(spec)
+    return cloudpickle.loads(file.getvalue())
 
 
 def _output(spec: Spec[Any], *, index: int = 0, ambient: int = 0, batch: int | None = None) -> Any:

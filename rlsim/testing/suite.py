@@ -10,7 +10,6 @@ import attrs
 
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, unknown
-from rlsim.experiment import own_code
 from rlsim.plugin import Plugin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
@@ -85,7 +84,7 @@ class Case:
 
 def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
     """The checks of a name, class, instance or sweep. `waive` adds to the class's `waivers`."""
-    kernels.refresh(is_fixed=own_code.is_built_in)
+    kernels.refresh(is_fixed=registry.is_built_in)
     if isinstance(plugin, str | type):
         plugin = {"name": plugin, **registry.find(plugin, Plugin).example}
     made: list[Case] = []

@@ -72,33 +72,43 @@ IN_LANES = {
         x // 0.3; x % -0.3; n * 2; n / 2; n ** 2; n % 3; x > y; ~(x > 0) | (y > 0); (x > 0) * y;
         np.exp(x); np.sqrt(x); np.sign(gap); np.minimum(gap, y); np.where(x > 0, x, 0);
         np.clip(x, -0.5, 0.5); x.clip(max=c); np.isnan(gap); np.square(n); np.floor(x);
+        np.floor(n); np.round(n); np.round(x); 2 ** (n + 2); np.maximum(n, 0.5);
         np.logical_and(x > 0, n); x * (1, 2, 3, 4, 5); (x > 0) + (y > 0)""",
     "reductions": """x.sum(); np.sum(m * m); cube.mean(); none.sum(); n.sum(); (x > 0).sum();
         m.sum(axis=0); m.mean(1); m.max(axis=-1); np.min(m); gap.max(); gap.argmax(); x.argmin();
         np.argmax(m, axis=1); x.std(); m.var(); x.prod(); (x > 0).any(); np.all(m < 9, axis=0);
         np.count_nonzero(n); np.linalg.norm(x); x.cumsum(); max(x); min(gap); sum(x); any(n);
-        max([c, 0.0]); np.mean([c, x[0]]); 0 in n""",
+        max([c, 0.0]); np.mean([c, x[0]]); 0 in n; x.cumprod(); np.array([x.sum(), y.prod()]);
+        sum(c**k * x[k] for k in range(4)); max([a - b for a, b in zip(x, y)]);
+        min(rng.random() for _ in x)""",
     "products": """x @ y; m @ x; m[:, 0] @ m; m @ m.T; np.dot(x - y, n); x.dot(c); n @ n;
         np.outer(x, y - 1); none @ none; (m.T @ m) @ x""",
     "subscripts": """x[-1]; m[1]; m[2, -3]; m[:, 1]; x[1:]; x[::-1]; x[4:1:-2]; x[-9:9]; x[3:1];
         cube[..., 0]; cube[1, ::2, 1:]; x[:, None]; x[at]; m[1, at]; m.T[at]; x[[0, 2]]; x[n > 0];
-        (x + y)[2]; x[t.state : t.next_state + 1]; (c, 1.0, 2.0)[t.state - 1]; m.shape; m.size""",
+        (x + y)[2]; x[t.state : t.next_state + 1]; (c, 1.0, 2.0)[t.state - 1]; m.shape; m.size;
+        x[None]; m[np.newaxis]""",
     "new arrays": """np.zeros(3); np.ones((2, 1), int); np.full(2, c); np.zeros_like(n); x.copy();
         np.full_like(n, 2.7); np.array([c, 1]); np.array([x, y]); np.eye(2); np.arange(1, 8, 3);
         n.astype(float); (x * 3).astype(int); m.flatten(); m.reshape(5, -1); x.reshape(-1, 1);
-        np.concatenate([x, n]); np.append(x, c); np.roll(x, 2); np.roll(m, -1); np.stack((x, y))""",
+        np.concatenate([x, n]); np.append(x, c); np.roll(x, 2); np.roll(m, -1); np.stack((x, y));
+        m.T.ravel(); (m.T * 2).reshape(-1); m[:, :2].reshape(2, 3); np.asarray(n, float);
+        np.diag(x); np.linspace(0, c, 7); np.linspace(2, 3, 1)""",
     "random numbers": """rng.random(); rng.normal(c, 2.0); rng.uniform(-1, 3); rng.random(3);
         rng.integers(5); rng.integers(-3, 2**40, size=2); rng.standard_normal((2, 2));
         rng.normal(x, 1.0); rng.exponential(); rng.choice(7); rng.choice(3, p=[0.2, 0.5, 0.3]);
         rng.gamma(0.5); rng.beta(2, 3); rng.poisson(40.0); rng.geometric(0.1);
-        rng.binomial(100, 0.4, size=3); rng.integers(1, 1, endpoint=True); rng.random()""",
+        rng.binomial(100, 0.4, size=3); rng.integers(1, 1, endpoint=True);
+        rng.choice(9, 4); rng.choice(3, size=5, p=[0.2, 0.5, 0.3]); rng.random()""",
     "changes in place": """x[1:] += x[:-1]; y[:] = y[::-1]; m -= m[0]; m[:, 1] *= m[:, 2];
         x[at] += 1; y[y < 0] = 0; x[at] = x[:4]; n[0] = 2.9; n += 1; y.fill(c); cube[0] = m;
-        m[m > 0] = c; x -= x.mean(); cube[1, 1:] = cube[1, :-1]; x[n > 0] *= 2""",
+        m[m > 0] = c; x -= x.mean(); cube[1, 1:] = cube[1, :-1]; x[n > 0] *= 2;
+        m.ravel()[7] += 1; m[:, 0].ravel()[1] += 1; m.T.ravel()[1] = 0;
+        y[::2].reshape(-1)[1] = 5""",
 }
 ALONE = {
     "branches": """x[x > 0]; np.flatnonzero(x > y); np.sort(gap); np.median(m); np.median(x[1:]);
-        np.median(gap); y[x.argmax()]; rng.choice(x); x if c > 0 else y""",
+        np.median(gap); y[x.argmax()]; rng.choice(x); x if c > 0 else y; m[m > 0];
+        np.where(x > 0)[0]; n.nonzero()[0]; rng.permutation(9); rng.permutation(x); rng.random()""",
 }
 
 

@@ -2,13 +2,18 @@
 
 import gc
 import re
+import signal
+import threading
 import traceback
 import tracemalloc
 
+import attrs
 import numpy as np
 import pytest
 
 import rlsim
+from rlsim.compiler.running import SideBySide
+from rlsim_plugins.learners.mc import MonteCarlo
 from tests.compiler.snippets import agree, compiled, defined, in_python, learner_with
 from tests.helpers import close, refused, table
 
@@ -26,6 +31,7 @@ class Set(rlsim.Learner):
         self.seen, self.counts, self.queue = [], {}, collections.deque()
         self.small, self.whole = np.zeros(3, np.float32), np.zeros(3, int)
         self.fixed, self.chain = np.broadcast_to(1.0, 3), None
+        self.windows = np.lib.stride_tricks.sliding_window_view(np.ones(4), 2, writeable=True)
     @functools.cached_property
     def later(self):
         return self.values.copy()
@@ -44,7 +50,15 @@ REFUSED = {
     "x = random.random()": "draw from self.rng",
     "print(t)": "compiled=False",
     "x = np.linalg.pinv(np.eye(2))": "pinv is not among the functions",
-    "x = sum(v for v in self.values)": "write a for loop",
+    "x = any(v for v in self.values)": "write a for loop",
+    "x = np.array([max(0, t.reward), 1])": "a float only at some times",
+    "x = self.whole * (t.reward if t.action else 0)": "a float only at some times",
+    "x = self.values[0] > 0 if t.action else 0; x += x": "flags and Python's add up differently",
+    "x = self.values[t.terminated if t.action else 0]": "may be a flag",
+    "x = np.eye(2).T * 2; x.ravel()[1] = 0": r"may or may not copy .* use .flatten\(\)",
+    "x = np.arange(0, 1, 0.1)": "use np.linspace",
+    "x = np.amax(self.values)": "use np.max",
+    "self.windows += 1": "the elements of self.windows overlap",
     "x = self.values.sum(keepdims=True)": "does not take these arguments",
     "x = self.values[t.reward]": r"may be a float; put int\(\) round it",
     "x = self.values[t.terminated]": "may be a flag",
@@ -154,9 +168,67 @@ def test_what_python_would_not_run_gives_no_number(body):
     assert agree(compiled(body, {}), pythons)
 
 
-def test_a_loop_that_never_ends_is_an_error():
-    with pytest.raises(RuntimeError, match="gone round 100,000,000 times"):
-        table("random-walk", learner_with("while self.values[0] == 0:\n    pass"), steps=1)
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("inside", ["pass", "self.values *= 0.5"])
+def test_ctrl_c_stops_a_loop_that_never_ends(inside, workers, monkeypatch):
+    endless = learner_with(f"while self.values[0] == 0:\n    {inside}")
+    main, learn, timers = threading.main_thread().ident, SideBySide.learn, []
+
+    def interrupted(self, rows, *others):
+        if len(rows) and not timers:
+            timers.append(threading.Timer(0.2, signal.pthread_kill, (main, signal.SIGINT)))
+            timers[0].start()
+        learn(self, rows, *others)
+
+    monkeypatch.setattr(SideBySide, "learn", interrupted)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            rlsim.run("random-walk", endless, steps=10**5, every=10**5, runs=4, workers=workers)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def test_a_whole_number_is_not_rounded_to_equal_a_float():
+    assert isinstance(compiled("self.out = self.k == 2.0**53", {"k": 2**53 + 1}), OverflowError)
+    assert compiled("self.out = self.k > 0.5", {"k": 2**53 + 1}) == [True]
+
+
+def test_code_in_another_module_is_refused_with_the_way_there():
+    with refused(r"mc.py, line .* is inherited by Mine; .* remove @rlsim.compiled"):
+        table("random-walk", rlsim.compiled(type("Mine", (MonteCarlo,), {})), steps=1)
+    names = defined("""
+        @rlsim.compiled
+        class Parent(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_run_start(self, run):
+                self.child = rlsim.Child(self, "td0", run)
+            @rlsim.hookimpl
+            def on_transition(self, transition):
+                self.child.feed(transition)
+    """)
+    with refused(r"is reached from <cell -?\d+>, line 9; .* remove @rlsim.compiled"):
+        table("random-walk", names["Parent"], steps=1)
+
+
+def test_a_validators_error_names_the_plugin():
+    names = defined("""
+        @rlsim.compiled
+        @attrs.define
+        class Falls(rlsim.Learner):
+            alpha: float = attrs.field(default=0.5, validator=attrs.validators.gt(0))
+            @rlsim.hookimpl
+            def on_transition(self):
+                self.alpha -= 0.2
+    """)
+    with pytest.raises(ValueError, match="must be > 0") as caught:
+        table("random-walk", names["Falls"], steps=3)
+    assert caught.value.__notes__ == ["in the plugin Falls, run 0, step 3"]
+
+
+def test_a_frozen_learner_is_refused():
+    with refused("Cold is frozen"):
+        table("random-walk", attrs.frozen(type("Cold", (learner_with("pass"),), {})), steps=1)
 
 
 def test_a_table_of_another_length_is_an_error():

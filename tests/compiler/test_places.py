@@ -7,10 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-
 import rlsim
-from rlsim.compiler import running
 from tests.compiler import rules
 from tests.compiler.snippets import IMPORTED, defined
 from tests.helpers import ROOT, close, identical, refused, run_cell, table
@@ -134,8 +131,28 @@ def test_a_processor_without_wide_vectors_agrees_and_a_second_process_compiles_n
         close(float(printed), table("garnet", sweep, steps=50, compiled=False).sum())
 
 
-def test_a_batch_may_be_played_in_several_calls(monkeypatch):
-    sweep = rlsim.learner("td0", alpha=np.linspace(0.1, 0.5, 3))
-    whole = rlsim.run("random-walk", sweep, steps=1000, every=16)
-    monkeypatch.setattr(running, "_WORK", 1)
-    identical(rlsim.run("random-walk", sweep, steps=1000, every=16), whole)
+def test_a_function_that_a_reloader_has_compiled_on_its_own():
+    Path("adds.py").write_text(ADDS)
+    names = dict(IMPORTED)
+    exec(compile(ADDS, "adds.py", "exec"), names)
+    edited = "def helper(scale=1.0):\n    return np.abs(STEP * scale) + 2"
+    Path("adds.py").write_text(ADDS.replace("scale)\n", "scale) + 2\n"))
+    exec(compile(edited, "adds.py", "exec"), names)
+    assert total(names["Adds"]) == 30
+
+
+def test_a_line_that_has_left_its_branch_is_another_function():
+    inside = "def helper(x=1.0):\n    if STEP < 0:\n        x = 2\n        x += 1\n    return x"
+    Path("moved.py").write_text(inside.replace("    x +=", "x +="))
+    names = defined(ADDS)
+    exec(compile(inside, "moved.py", "exec"), names)
+    with refused("has changed since"):
+        total(names["Adds"])
+
+
+def test_an_edit_is_followed_after_the_checks():
+    names = defined(ADDS)
+    (worker,) = (case for case in rlsim.testing.cases(names["Adds"]) if "worker" in str(case))
+    worker()
+    names["STEP"] = 3.0
+    assert total(names["Adds"]) == total(names["Adds"], compiled=False) == 30

@@ -1,6 +1,7 @@
 """The check `compiled`."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -23,9 +24,9 @@ def test_it_passes_a_marked_class_and_skips_others():
 
 
 def test_it_quotes_a_refusal():
-    found = finding(learner_with(UPDATE.format("len(str(t.state))")))
-    assert found.status == "failed"
-    assert "line 10: cannot compile `str(t.state)`" in found.detail
+    findings = {f.check: f for f in testing.check(learner_with(UPDATE.format("len(str(t.state))")))}
+    assert (findings["compiled"].status, findings["blocks"].status) == ("failed", "skipped")
+    assert re.search(r"<cell -?\d+>, line 10: cannot compile `str", findings["compiled"].detail)
 
 
 @pytest.mark.parametrize(("argument", "off_policy"), [("t.rho", False), ("t.rho - 1", True)])

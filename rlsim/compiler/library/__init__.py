@@ -11,5 +11,6 @@ from rlsim.compiler.library import (  # noqa: F401
     operators,
     random,
     reductions,
+    reshaping,
     shapes,
 )

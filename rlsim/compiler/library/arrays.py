@@ -35,9 +35,12 @@ replaces(np.zeros_like, np.empty_like)(lambda a, dtype=None: np.full_like(a, 0, 
 replaces(np.ones_like)(lambda a, dtype=None: np.full_like(a, 1, dtype))
 replaces(np.copy, np.ndarray.copy)(lambda a: np.array(a))
 replaces(np.ndarray.astype)(lambda a, dtype: np.array(a, dtype))
-replaces(np.ravel, np.ndarray.ravel)(lambda a: np.reshape(a, -1))
-replaces(np.asarray)(lambda a: computed(a))
 replaces(np.size, np.ndarray.size)(lambda a: len(elements(a)))
+
+
+@replaces(np.asarray)
+def _asarray(a: Any, dtype: Any = None) -> Any:
+    return computed(a) if dtype is None or np.result_type(a) == dtype else np.array(a, dtype)
 
 
 @replaces(np.array, np.stack)
@@ -72,10 +75,37 @@ def _flatten(a: Any) -> Any:
 def _arange(start: int, stop: int | None = None, step: int = 1, /, dtype: Any = int) -> Any:
     if stop is None:
         start, stop = 0, start
+    if np.result_type(start, stop, step) == np.float64:
+        refuse("np.arange takes whole numbers here; use np.linspace, or make it in on_run_start")
     out = uninitialised(len(range(start, stop, step)), dtype)
     for i in range(len(out)):
         out[i] = start + i * step
     return out
+
+
+@replaces(np.linspace)
+def _linspace(start: Any, stop: Any, num: int = 50) -> Any:
+    out = computed(np.arange(num) * ((float(stop) - start) / max(num - 1, 1)) + start)
+    require(num >= 0, ValueError, "the number of samples must not be negative")
+    out[max(num - 1, 1) :] = stop
+    return out
+
+
+@replaces(np.diag)
+def _diag(v: Any) -> Any:
+    if np.ndim(v) != 1:
+        refuse("np.diag takes a vector here; for a matrix's diagonal, write a for loop")
+    out = np.zeros((len(v), len(v)), np.result_type(v))
+    for i, x in enumerate(v):
+        out[i, i] = x
+    return out
+
+
+@replaces(np.nonzero, np.ndarray.nonzero)
+def _nonzero(a: Any) -> Any:
+    if np.ndim(a) != 1:
+        refuse("this takes a flat array here; use np.flatnonzero")
+    return (np.flatnonzero(a),)
 
 
 @replaces(np.eye, np.identity)

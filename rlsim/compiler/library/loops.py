@@ -3,12 +3,16 @@
 import functools
 from typing import Any
 
-from rlsim.compiler.library.operators import pick, require
-from rlsim.compiler.translation import numbers
+import numpy as np
+
+from rlsim.compiler.library.operators import pick, refuse, require
+from rlsim.compiler.translation import flow, numbers
 from rlsim.compiler.translation.code import INT, Code
 from rlsim.compiler.translation.indexing import series
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import Array, Constant, Emitted, Items, Number, Series, Value
+
+_EMPTY = ValueError, "an empty sequence has no least or greatest value"
 
 
 def _python_int(word: Emitted) -> Number:
@@ -97,7 +101,7 @@ def _replace(code: Code, owner: Items, /, **changes: Value) -> Value:
 def first_of(code: Code, sequence: Value) -> Value:
     given = series(code, sequence)
     is_filled = code.builder.icmp_signed(">", given.length, INT(0))
-    code.require(is_filled, ValueError, "an empty sequence has no least or greatest value")
+    code.require(is_filled, *_EMPTY)
     return given.item(INT(0))
 
 
@@ -113,23 +117,32 @@ def _extreme(code: Code, first: Value, /, *others: Value, symbol: str) -> Value:
 
 
 def _least(sequence: Any) -> Any:
-    best = first_of(sequence)
+    best = None
     for each in sequence:
-        best = min(best, each)
-    return best
+        best = each if best is None else min(best, each)
+    return _found(best)
 
 
 def _greatest(sequence: Any) -> Any:
-    best = first_of(sequence)
+    best = None
     for each in sequence:
-        best = max(best, each)
-    return best
+        best = each if best is None else max(best, each)
+    return _found(best)
+
+
+@Primitive
+def _found(code: Code, best: Value) -> Value:
+    absent = numbers.is_absent(code, best)
+    flow.branch(code, absent, lambda: code.fail(*_EMPTY), dict)
+    return numbers.present(code, best)
 
 
 @replaces(sum)
 def _sum(sequence: Any, /, start: Any = 0) -> Any:
     total = start + 0
     for each in sequence:
+        if np.ndim(each) > np.ndim(start):
+            refuse("sum adds single numbers here; use .sum(axis=0), or a for loop")
         total = total + each
     return total
 

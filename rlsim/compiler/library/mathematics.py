@@ -35,6 +35,11 @@ def _is_float(code: Code, *given: Value) -> Value:
 
 
 @Primitive
+def _is_surely_numpy(code: Code, x: Number) -> Value:
+    return Constant(x.numpy is True)
+
+
+@Primitive
 def _small_count(code: Code, exponent: Number) -> Value:
     """The exponent, if it is written out as a whole number up to 64. If not, None."""
     written = getattr(exponent.word, "constant", None)
@@ -73,6 +78,8 @@ def _power(a: Any, b: Any) -> Any:
         require(
             (b < 0) | (not is_numpy(result)) | (abs(result) < _EXACT), OverflowError, _TOO_LARGE
         )
+        if _is_surely_numpy(result):
+            return as_dtype(result, int)
     fine = is_numpy(result) | math.isfinite(result) | (not math.isfinite(a) & math.isfinite(b))
     require(fine | (a != 0), ZeroDivisionError, "0.0 cannot be raised to a negative power")
     require(fine | (result == result), ValueError, "the power is a complex number")
@@ -130,6 +137,15 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return np.minimum(above, above if high is None else high)
 
 
+def _nearest(x: Any) -> Any:
+    return x if np.result_type(x) == np.int64 else np.rint(x)
+
+
+@replaces(np.where)
+def _where(condition: Any, /, *choices: Any) -> Any:
+    return _PICK(condition, *choices) if choices else np.nonzero(condition)
+
+
 @replaces(round)
 def _round(number: Any) -> int:
     return int(in_c("rint", number) if _is_float(number) else number)
@@ -141,6 +157,7 @@ def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 _LARGEST = float(np.finfo(float).max)
+_PICK = pointwise(pick, 3, numpy=True)
 _CLOSE = pointwise(_is_close, 4, numpy=True)
 
 replace_both(operator.mod, np.mod, _modulo)
@@ -157,8 +174,7 @@ replaces(math.isfinite)(lambda x: bool(in_c("fabs", x) < math.inf))
 replaces(math.floor)(lambda x: int(in_c("floor", x) if _is_float(x) else x))
 replaces(math.ceil)(lambda x: int(in_c("ceil", x) if _is_float(x) else x))
 replaces(math.trunc)(lambda x: int(x))
-replaces(np.round, np.ndarray.round)(lambda a: np.rint(a))
-replaces(np.where)(pointwise(pick, 3, numpy=True))
+replaces(np.round, np.ndarray.round)(pointwise(_nearest, 1, numpy=True))
 
 for _ufunc, _operation in {
     np.maximum: _maximum,

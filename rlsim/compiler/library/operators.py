@@ -10,7 +10,8 @@ import numpy as np
 from rlsim.compiler.translation import flow, numbers
 from rlsim.compiler.translation.code import Code
 from rlsim.compiler.translation.fusion import elementwise
-from rlsim.compiler.translation.messages import remedy
+from rlsim.compiler.translation.messages import for_arguments, remedy
+from rlsim.compiler.translation.paths import DTYPES
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
     NONE,
@@ -21,6 +22,7 @@ from rlsim.compiler.translation.values import (
     Number,
     Value,
     described,
+    widest,
 )
 from rlsim.compiler.translation.words import flag_of, literal
 
@@ -36,10 +38,12 @@ def pointwise(operation: Any, arity: int, numpy: bool = False, **settings: Any) 
             operands = tuple(numbers.flavoured(x, True) for x in operands) if numpy else operands
             if isinstance(operation, Primitive):
                 return operation.emit(code, *operands, **settings)
-            return code.call(operation, *operands)
+            return numbers.whole_with(
+                numbers.number(code, code.call(operation, *operands)), *operands
+            )
 
         if len(values) != arity:
-            raise code.refusal(f"compiled code takes {arity} plain arguments here")
+            raise code.refusal(for_arguments(f"it takes {arity}"))
         return elementwise(code, apply, *values)
 
     return Primitive(emit)
@@ -77,7 +81,7 @@ def is_numpy(code: Code, x: Number) -> Value:
 @Primitive
 def as_dtype(code: Code, x: Value, dtype: Constant) -> Value:
     """Unlike `int` and `float`, it leaves one of NumPy's scalars so."""
-    return numbers.converted(code, numbers.number(code, x), dtype.value)
+    return numbers.converted(code, numbers.number(code, x), DTYPES[np.dtype(dtype.value)])
 
 
 @Primitive
@@ -106,20 +110,21 @@ def c_shift(code: Code, x: Value, y: Value, name: Constant) -> Value:
 
 @Primitive
 def pick(code: Code, condition: Value, x: Value, y: Value) -> Value:
-    """`x if condition else y` for numbers, with no branch."""
-    return numbers.select(code, *(numbers.number(code, each) for each in (condition, x, y)))
+    """As `np.where` for numbers: no branch, and the wider of the two types."""
+    condition, x, y = (numbers.number(code, each) for each in (condition, x, y))
+    return numbers.select(code, condition, x, y).narrowed_to(widest(x.narrowest, y.narrowest))
 
 
 @Primitive
 def _negative(code: Code, x: Number) -> Value:
-    if x.dtype is bool and x.numpy is not False:
+    if x.narrowest is bool and x.numpy is not False:
         raise code.refusal("NumPy has no minus for flags; put int() round it")
     return numbers.arithmetic(code, literal(code, -1), x, "mul")
 
 
 @Primitive
 def _inverted(code: Code, x: Number) -> Value:
-    if x.dtype is bool and not x.numpy:
+    if x.narrowest is bool and not (x.numpy and x.dtype is bool):
         raise code.refusal("~ turns Python's True into -2; write not")
     return numbers.bitwise(code, x, literal(code, True if x.dtype is bool else -1), "xor")
 
@@ -202,9 +207,12 @@ def _conversion(code: Code, value: Value, *, dtype: type, numpy: bool) -> Value:
 
 @Primitive
 def _of_numpy(code: Code, *operands: Number, name: str) -> Value:
-    if any(each.dtype is bool for each in operands):
+    if any(each.narrowest is bool for each in operands):
         raise code.refusal("NumPy would work on flags in 16 bits; multiply them by 1.0 first")
-    return numbers.in_c(code, name, *operands)
+    result = numbers.in_c(code, name, *operands)
+    if name in ("floor", "ceil", "trunc") and np.floor(1).dtype == int:  # since NumPy 2.1
+        return operands[0] if operands[0].dtype is int else numbers.whole_with(result, *operands)
+    return result
 
 
 def _of_math(code: Code, *given: Value, name: str) -> Value:
@@ -214,7 +222,7 @@ def _of_math(code: Code, *given: Value, name: str) -> Value:
 def checked_math(name: str, *given: Any) -> Any:
     """Python raises where C gives NaN, or an infinity for finite numbers."""
     if len(given) != (2 if name in ("atan2", "hypot", "copysign", "fmod", "pow") else 1):
-        refuse("compiled code does not take this number of arguments")
+        refuse("give it no further argument; for a base, divide by math.log(base)")
     x, y = given[0], given[-1]
     result = float(in_c(name, *given))
     require((result == result) | (x != x) | (y != y), ValueError, "math domain error")

@@ -24,6 +24,7 @@ _SIGNATURES = {  # the result's type, and then the parameters'
     "exponential": (float, float),
     "binomial": (int, float, int),
     "bounded_uint64": (int, int, int),
+    "interval": (int, int),
 }
 
 
@@ -138,15 +139,43 @@ def _integers(
 
 
 @replaces(Generator.choice)
-def _choice(rng: Any, a: Any, *, p: Any = None) -> Any:
-    if np.ndim(a) > 1:
-        refuse("choice takes a number or a flat array here")
+def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    if np.ndim(a) > 1 or not replace:
+        refuse("choice takes a number or a flat array, and replaces; else use rng.permutation")
     count = len(a) if np.ndim(a) else a
     if p is None:
-        chosen = rng.integers(count)
+        chosen = rng.integers(count, size=size)
     else:
         sums = np.cumsum(p)
         _check(len(sums) == count, "a and p must have same size")
         _check(np.greater_equal(p, 0) & (abs(sums[-1] - 1) <= 2.0**-26), "p is no distribution")
-        chosen = np.sum(sums / sums[-1] <= rng.random())
-    return computed(a)[chosen] if np.ndim(a) else int(chosen)
+        chosen = _count_below(sums / sums[-1], rng.random(size))
+    if np.ndim(a):
+        return computed(a)[chosen]
+    return int(chosen) if size is None else chosen
+
+
+@Primitive
+def _count_below(code: Code, edges: Value, points: Value) -> Value:
+    edges = fusion.computed(code, edges)
+
+    def count(point: Value) -> Value:
+        return code.call(np.sum, code.call(np.less_equal, edges, point))
+
+    return fusion.computed(code, fusion.elementwise(code, count, points))
+
+
+@replaces(Generator.shuffle)
+def _shuffle(rng: Any, x: Any) -> None:
+    if np.ndim(x) != 1:
+        refuse("only a flat array can be shuffled here; index it with rng.permutation(len(x))")
+    for i in range(len(x) - 1, 0, -1):
+        j = _draw(rng, "interval", None, i)
+        x[i], x[j] = x[j], x[i]
+
+
+@replaces(Generator.permutation)
+def _permutation(rng: Any, x: Any) -> Any:
+    out = np.array(x) if np.ndim(x) else np.arange(x)
+    rng.shuffle(out)
+    return out

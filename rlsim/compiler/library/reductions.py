@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlsim.compiler.library.loops import first_of
-from rlsim.compiler.library.operators import pick, refuse, require
+from rlsim.compiler.library.operators import as_dtype, pick, refuse, require
 from rlsim.compiler.library.shapes import computed, elements, uninitialised
 from rlsim.compiler.translation.replacements import replaces
 
@@ -35,14 +35,18 @@ def _along_an_axis(name: str) -> Callable[[_Reduction], _Reduction]:
     return register
 
 
+def _as_total(number: int, a: Any) -> Any:
+    return as_dtype(np.int64(number), np.result_type(a, 0))
+
+
 @_along_an_axis("sum")
 def _sum(a: Any) -> Any:
-    return sum(elements(a), np.int64(0))
+    return sum(elements(a), _as_total(0, a))
 
 
 @_along_an_axis("prod")
 def _product(a: Any) -> Any:
-    product = np.int64(1)
+    product = _as_total(1, a)
     for x in elements(a):
         product = product * x
     return product
@@ -93,9 +97,17 @@ def _median(a: Any) -> Any:
 
 @replaces(np.cumsum, np.ndarray.cumsum)
 def _running_sums(a: Any) -> Any:
-    out, total = uninitialised(np.size(a), np.result_type(a, 0)), np.int64(0)
+    out, total = uninitialised(np.size(a), np.result_type(a, 0)), _as_total(0, a)
     for i, x in enumerate(elements(a)):
         out[i] = total = total + x
+    return out
+
+
+@replaces(np.cumprod, np.ndarray.cumprod)
+def _running_products(a: Any) -> Any:
+    out, product = uninitialised(np.size(a), np.result_type(a, 0)), _as_total(1, a)
+    for i, x in enumerate(elements(a)):
+        out[i] = product = product * x
     return out
 
 

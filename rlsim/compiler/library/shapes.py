@@ -21,7 +21,6 @@ from rlsim.compiler.translation.values import (
     View,
     described,
     parts,
-    widest,
 )
 
 
@@ -31,20 +30,20 @@ def _array(code: Code, value: Value) -> Array:
     return value
 
 
-def _view(code: Code, value: Value) -> View:
+def view_of(code: Code, value: Value) -> View:
     view = fusion.computed(code, _array(code, value))
     assert isinstance(view, View)
     return view
 
 
-def _lengths(code: Code, shape: Value) -> list[Emitted]:
+def lengths_in(code: Code, shape: Value) -> list[Emitted]:
     shape = numbers.present(code, shape)
     if isinstance(shape, Items) and not shape.items:
         raise code.refusal("an array needs at least one axis here; use a number")
     return [numbers.whole(code, x) for x in (shape.items if isinstance(shape, Items) else [shape])]
 
 
-def _product(code: Code, lengths: Sequence[Emitted]) -> Emitted:
+def product_of(code: Code, lengths: Sequence[Emitted]) -> Emitted:
     return functools.reduce(code.builder.mul, lengths)
 
 
@@ -53,7 +52,7 @@ def uninitialised(code: Code, shape: Value, dtype: Value) -> Value:
     chosen = dtype.value if isinstance(dtype, Constant) else object
     if chosen not in (None, *DTYPES):
         raise code.refusal("arrays hold float, int or bool here; write one of those as the dtype")
-    return memory.new_array(code, DTYPES[np.dtype(chosen)], _lengths(code, shape))
+    return memory.new_array(code, DTYPES[np.dtype(chosen)], lengths_in(code, shape))
 
 
 @Primitive
@@ -68,7 +67,7 @@ def elements(code: Code, value: Value) -> Value:
             index, position = [b.urem(position, length), *index], b.udiv(position, length)
         return numbers.flavoured(fusion.element(code, array, [position, *index]), True)
 
-    return Series(_product(code, shape), item)
+    return Series(product_of(code, shape), item)
 
 
 @Primitive
@@ -84,8 +83,8 @@ def computed(code: Code, value: Value) -> Value:
 @replaces(np.result_type, np.ndarray.dtype)
 @Primitive
 def _dtype(code: Code, *values: Value) -> Value:
-    held = (fusion.operand(code, part) for value in values for part in parts(value))
-    return Constant(np.dtype(widest(*[each.dtype for each in held] or [float])))
+    held = [fusion.operand(code, part) for value in values for part in parts(value)]
+    return Constant(np.dtype(fusion.dtype_of(code, *held) if held else float))
 
 
 @replaces(np.ndim, np.ndarray.ndim)
@@ -104,37 +103,5 @@ def _shape(code: Code, a: Value) -> Value:
 @replaces(np.transpose, np.ndarray.transpose, np.ndarray.T)
 @Primitive
 def _transposed(code: Code, a: Value) -> Value:
-    view = _view(code, a)
+    view = view_of(code, a)
     return attrs.evolve(view, shape=view.shape[::-1], strides=view.strides[::-1])
-
-
-@replaces(np.reshape, np.ndarray.reshape)
-@Primitive
-def _reshaped(code: Code, a: Value, shape: Value, /, *others: Value) -> Value:
-    b, view = code.builder, _view(code, a)
-    size, shape = _product(code, view.shape), Items(tuple, (shape, *others)) if others else shape
-    given = shape.items if isinstance(shape, Items) else (shape,)
-    lengths = _lengths(code, shape)
-    if Constant(-1) in given:
-        rest = b.neg(_product(code, lengths))
-        rest = b.select(b.icmp_signed(">", rest, INT(0)), rest, INT(-1))
-        lengths[given.index(Constant(-1))] = b.sdiv(size, rest)
-    message = "cannot reshape an array of size {} into this shape"
-    for length in lengths:
-        code.require(b.icmp_unsigned("<", length, INT(2**31)), ValueError, message, size)
-    exact = Number(int, word=INT(1))
-    for length in lengths:
-        exact = numbers.arithmetic(code, exact, Number(int, word=length), "mul")
-    code.require(b.icmp_signed("==", exact.word, size), ValueError, message, size)
-    message = "compiled code reshapes only an array whose rows are in one piece; use .copy() first"
-    step = view.strides[-1]
-    for length, stride, packed in zip(view.shape, view.strides, _strides(code, view.shape, step)):  # noqa: B905
-        follows = b.or_(b.icmp_signed("==", stride, packed), b.icmp_signed("<", length, INT(2)))
-        code.require(follows, ValueError, message)
-    return attrs.evolve(
-        view, ndim=len(lengths), shape=lengths, strides=_strides(code, lengths, step)
-    )
-
-
-def _strides(code: Code, shape: Sequence[Emitted], last: Emitted) -> list[Emitted]:
-    return [_product(code, [last, *shape[axis + 1 :]]) for axis in range(len(shape))]

@@ -56,7 +56,8 @@ def get_attribute(
             return _of_object(code, slots, owner, name, after)
     is_generator = isinstance(owner, Number) and owner.dtype is np.random.Generator
     if not (is_generator or isinstance(owner, Array)):
-        raise code.refusal(remedy(owner) or f"{described(owner)} has no attribute {name} here")
+        advice = "use float() or int()" if name == "item" else "see docs/compiled.md for what has"
+        raise code.refusal(remedy(owner) or f"{described(owner)} has no {name} here; {advice}")
     member = getattr(np.random.Generator if is_generator else np.ndarray, name, name)
     if member not in REPLACEMENTS:
         raise code.refusal(for_function(member))
@@ -97,6 +98,8 @@ def keeps_its_array(slots: Slots, owner: Value, name: str) -> bool:
 def _of_object(
     code: Code, slots: Slots, owner: Items | Outside, name: str, after: type | None
 ) -> Value:
+    if isinstance(owner.cls.__getattribute__, types.FunctionType):
+        raise code.refusal(f"{owner.cls.__name__} has a __getattribute__; write properties")
     member, in_class = _member(slots, owner.cls, name, after)
     if isinstance(member, property):
         return code.call(slots.read(in_class.then(getattr, "fget", name)), owner)

@@ -14,7 +14,7 @@ from rlsim.compiler import source
 from rlsim.compiler.reads import is_followed
 from rlsim.compiler.translation import fusion, numbers
 from rlsim.compiler.translation.code import Code, Place, is_library
-from rlsim.compiler.translation.messages import for_function, remedy
+from rlsim.compiler.translation.messages import for_arguments, for_function, remedy
 from rlsim.compiler.translation.paths import Path, from_object
 from rlsim.compiler.translation.replacements import REPLACEMENTS, Primitive
 from rlsim.compiler.translation.slots import Slots
@@ -55,8 +55,8 @@ def _inlined(code: Code, slots: Slots, function: types.FunctionType, given: Any)
     code.stack.append(Place(function, None))
     if (tree := _tree(function)) is None:
         raise code.refusal(
-            "its source text is not at hand, or has changed since Python read it; "
-            "define it in a file or a notebook, or import its file again"
+            "its source text is not at hand, or has changed since Python read it; define it in "
+            "a file or in a notebook's cell without %%time, or importlib.reload its module"
         )
     if function.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_VARKEYWORDS):
         raise code.refusal("write a plain function, with no yield and no ** among its parameters")
@@ -82,7 +82,7 @@ def _bound(code: Code, function: Any, given: Any, named: dict[str, Value]) -> di
     try:
         return dict(_signature(function).bind(*given, **named).arguments)
     except TypeError as error:
-        raise code.refusal(f"compiled code does not take these arguments: {error}") from None
+        raise code.refusal(for_arguments(error)) from None
 
 
 def _is_translated(function: types.FunctionType) -> bool:

@@ -26,9 +26,9 @@ ARGUMENTS = (
     *("frame", "rows", "n_rows", "stops", "n_stops"),
     *("out", "states", "settings", "per_stop", "per_state", "per_setting"),
 )
-STEP, LANE, DETAILS, HEADER = 0, 1, 2, 8
-"""The frame's first cells say at which step, in which lane and with what numbers a check failed."""
-_DEEPEST = 6
+STOP, STEP, LANE, DETAILS, HEADER = 0, 1, 2, 3, 9
+"""The frame's first cells point to the `stop_word`, and say where and how a check has failed."""
+_DEEPEST, _WORK = 6, 2**24
 
 
 class Place(NamedTuple):
@@ -70,6 +70,8 @@ class Findings:
     kinds: dict[Hashable, Value] = attrs.Factory(dict)
     in_lanes: set[Hashable] = attrs.Factory(set)
     """The origins of the arrays that differ between settings."""
+    changed: set[Hashable] = attrs.Factory(set)
+    """The origins of the arrays that are written to after they have been made."""
 
     def of_numbers(self) -> dict[Hashable, Value]:
         """Leaves out what may have come of taking a float for a whole number."""
@@ -100,6 +102,8 @@ class Code:
         function.attributes.alignstack = 64  # or else a spilled vector may straddle two cache lines
         self.entry, self.builder = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
         self._first = self.builder.block
+        self._work = self.entry.alloca(INT)
+        self.entry.store(INT(0), self._work)
         self.n_cells = HEADER
         self.block_cells: list[int] = []
         """The cells of the frame that keep an array's memory alive."""
@@ -107,6 +111,7 @@ class Code:
         self.written: dict[Hashable, Place] = {}
         """The origins of the arrays that are written to."""
         self.stack: list[Place] = []
+        self._taken_as_unchanged: set[Hashable] = set()
         self._sites: collections.Counter[Hashable] = collections.Counter()
 
     def finish(self) -> str:
@@ -134,6 +139,17 @@ class Code:
         self.settled &= view.origins <= self.findings.in_lanes
         self.findings.in_lanes |= view.origins
 
+    def note_written(self, origin: Hashable) -> None:
+        place = self.places[-1]
+        self.written.setdefault(origin, place)
+        if not (isinstance(origin, tuple) and place.node in origin):  # or else it is being made
+            self.findings.changed.add(origin)
+            self.settled &= origin not in self._taken_as_unchanged
+
+    def is_changed(self, view: View) -> bool:
+        self._taken_as_unchanged |= view.origins - self.findings.changed
+        return bool(view.origins & self.findings.changed)
+
     def fits(self, key: Hashable, kind: Value, value: Value) -> bool:
         """Whether `kind` can hold `value`. If not, the next pass has a wider kind under `key`."""
         wider = self.findings.kinds[key] = self.joined(self.findings.kinds.get(key, kind), value)
@@ -149,7 +165,9 @@ class Code:
     def refusal(self, reason: str) -> Refusal:
         place = self.places[-1]
         text = ast.unparse(place.node).partition("\n")[0] if place.node else ""
-        return Refusal(f"{place}: cannot compile `{text or place.function.__name__}`: {reason}")
+        return Refusal(
+            f"{place}: cannot compile `{text or place.function.__code__.co_name}`: {reason}"
+        )
 
     def require(
         self, holds: Emitted, error: type[BaseException], message: str, *details: Emitted
@@ -199,9 +217,26 @@ class Code:
                 function.attributes.add(attribute)
         return self.builder.call(self.module.globals[name], arguments)
 
+    def count_work(self, rounds: Emitted) -> None:
+        self.builder.store(self.builder.add(self.builder.load(self._work), rounds), self._work)
+
+    def hear_interrupt(self) -> None:
+        """Look for Ctrl-C and for a stop, if much work has been done since the last look."""
+        b, c_int = self.builder, ir.IntType(32)
+        with b.if_then(b.icmp_unsigned(">", b.load(self._work), INT(_WORK)), likely=False):
+            b.store(INT(0), self._work)
+            lock = self.external("PyGILState_Ensure", c_int)
+            status = self.external("PyErr_CheckSignals", c_int)
+            self.external("PyErr_Clear", ir.VoidType())
+            self.external("PyGILState_Release", ir.VoidType(), lock)
+            stop = b.load_atomic(b.load(self.cell(STOP, INT.as_pointer())), "monotonic", 8)
+            goes_on = b.icmp_signed("==", b.or_(b.zext(status, INT), stop), INT(0))
+            self.require(goes_on, KeyboardInterrupt, "")
+
     @contextlib.contextmanager
     def each(self, end: Emitted, begin: Emitted = None) -> Iterator[Emitted]:
         """Emit the body once for each index below `end`."""
+        self.count_work(self.builder.sub(end, begin) if begin else end)
         b, before = self.builder, self.builder.block
         head, body, after = (b.append_basic_block() for _ in range(3))
         b.branch(head)

@@ -119,6 +119,13 @@ class Expressions:
         message = f"{holder!r} object has no attribute {name!r}"
         return numbers.checked_set(self.code, value, AttributeError, message)
 
+    def subscripted(self, node: ast.Subscript) -> tuple[Value, Value]:
+        owner, index = self.operands([node.value, node.slice])
+        match node.slice:
+            case ast.Constant(None) | ast.Attribute(attr="newaxis") if isinstance(owner, Array):
+                index = Items(tuple, (index,))
+        return owner, index
+
     def item(self, owner: Value, index: Value) -> Value:
         if isinstance(owner, Outside) and issubclass(owner.cls, dict | list | tuple):
             if not isinstance(index, Constant):
@@ -148,7 +155,7 @@ class Expressions:
         return self.attribute(self.visit(node.value), node.attr)
 
     def visit_Subscript(self, node: ast.Subscript) -> Value:
-        return self.item(*self.operands([node.value, node.slice]))
+        return self.item(*self.subscripted(node))
 
     def visit_Slice(self, node: ast.Slice) -> Value:
         bounds = node.lower, node.upper, node.step

@@ -16,6 +16,7 @@ from rlsim.compiler.translation.values import (
     Number,
     Value,
     View,
+    widest,
 )
 from rlsim.compiler.translation.words import blank, words_of
 
@@ -47,11 +48,11 @@ def elementwise(code: Code, operation: Callable[..., Value], *values: Value) -> 
                 shape[axis] = b.select(_is_one(code, shape[axis]), length, shape[axis])
                 _require_broadcast(code, length, shape[axis])
     with code.unreached():
-        kinds = [blank(code, Number(x.dtype, x.lanes, True)) for x in arrays]
+        kinds = [blank(code, Number(x.dtype, x.lanes, True, at_times=_at_times(x))) for x in arrays]
         given = [kinds.pop(0) if isinstance(x, Array) else x for x in operands]
         kind = numbers.number(code, operation(*given))
     reads = [view for array in arrays for view in _reads(array)]
-    return Formula(kind.dtype, len(shape), kind.lanes, shape, apply, reads)
+    return Formula(kind.dtype, len(shape), kind.lanes, shape, apply, reads, kind.at_times)
 
 
 def element(code: Code, value: Number | Array, index: Sequence[Emitted]) -> Number:
@@ -69,7 +70,7 @@ def element(code: Code, value: Number | Array, index: Sequence[Emitted]) -> Numb
 
 def store(code: Code, target: View, index: Sequence[Emitted], value: Number) -> None:
     for origin in target.origins:
-        code.written.setdefault(origin, code.places[-1])
+        code.note_written(origin)
     if value.lanes and not target.lanes:
         code.put_in_lanes(target)
         code.settled = False
@@ -104,14 +105,25 @@ def fitted(
     shared = [view for view in _reads(source) if view.origins & target.origins]
     if all(in_step and words_of(view) == words_of(target) for view in shared):
         return source
-    return copied(code, source)
+    return copied(code, source, source.dtype)
 
 
 def copied(code: Code, array: Array, dtype: type | None = None) -> View:
-    copy = memory.new_array(code, dtype or array.dtype, array.shape, array.lanes)
+    copy = memory.new_array(code, dtype or dtype_of(code, array), array.shape, array.lanes)
     with indices(code, copy.shape) as index:
         store(code, copy, index, element(code, array, index))
     return copy
+
+
+def dtype_of(code: Code, *values: Number | Array) -> type:
+    """That of an array made from these values, which decides what a later store truncates."""
+    dtype = widest(*(each.dtype for each in values))
+    if dtype is not widest(*(_at_times(each) or each.dtype for each in values)):
+        raise code.refusal(
+            "the type of this array rests on a number that is a float only at some times, "
+            "or a flag at some; write 0.0 for 0, or put float() round that number"
+        )
+    return dtype
 
 
 def computed(code: Code, value: Value) -> Value:
@@ -125,6 +137,10 @@ def computed(code: Code, value: Value) -> Value:
 def indices(code: Code, shape: Sequence[Emitted]) -> Iterator[list[Emitted]]:
     with contextlib.ExitStack() as loops:
         yield [loops.enter_context(code.each(length)) for length in shape]
+
+
+def _at_times(value: Number | Array) -> type | None:
+    return None if isinstance(value, View) else value.at_times
 
 
 def _reads(array: Array) -> Sequence[View]:

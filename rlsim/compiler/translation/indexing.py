@@ -34,6 +34,9 @@ def get_item(code: Code, owner: Value, index: Value) -> Value:
     view, chosen = _narrowed(code, _array(code, owner), index)
     if chosen is None:
         return view if view.ndim else fusion.element(code, view, [])
+    if chosen.dtype is bool and chosen.ndim == view.ndim > 1:
+        _require_mask(code, view, chosen)
+        return get_item(code, *(code.call(np.ndarray.flatten, each) for each in (view, chosen)))
     rows = _row_numbers(code, view, chosen)
     shape = [*rows.shape, *view.shape[1:]]
 
@@ -131,7 +134,7 @@ def _by_axis(index: Value) -> list[Value]:
 
 def _narrowed(code: Code, view: View, index: Value) -> tuple[View, View | None]:
     """Apply numbers and slices. An array among them is returned, to choose from the first axis."""
-    # NumPy takes a lone None for a new axis, but it is far likelier a state that is not set yet.
+    # A lone None that is not written out is far likelier a state that is not set yet than an axis.
     given = _by_axis(numbers.present(code, index))
     spare = view.ndim - sum(each not in (NONE, Constant(...)) for each in given)
     if spare < 0:

@@ -29,9 +29,17 @@ _SYNTAX = {
     ast.Delete: "assign None",
     ast.JoinedStr: f"build strings only for raise and assert, {_ELSEWHERE}",
 }
+_FUNCTIONS = {
+    **{f"a{name}": f"use np.{name}" for name in ("min", "max")},
+    **dict.fromkeys(
+        ("finfo", "iinfo", "isinstance", "type", "getattr"),
+        "work that out in on_run_start, and keep the answer on self",
+    ),
+    "sort": "write x[:] = np.sort(x)",
+}
 _TYPES: dict[Any, str] = {
-    np.ndarray: "arrays must hold float64, int64 or bool, so make it with .astype(float) or "
-    ".astype(int) in on_run_start",
+    np.ndarray: "arrays must have an axis, and hold aligned float64, int64 or bool, so make it "
+    "with .astype(float) or .astype(int) in on_run_start, or keep a plain number",
     numbers.Number: "make it a plain number with float() or int() in on_run_start",
     np.random.Generator | np.random.RandomState: "draw from self.rng",
     list | tuple | collections.deque: _STEPS,
@@ -44,6 +52,10 @@ def for_syntax(node: ast.AST) -> str:
     return _SYNTAX.get(type(node), f"write it with plain statements, {_ELSEWHERE}")
 
 
+def for_arguments(fault: object) -> str:
+    return f"compiled code does not take these arguments ({fault}); write it out without options"
+
+
 def for_function(function: Any) -> str:
     module = getattr(function, "__module__", None) or type(function).__module__
     owner = getattr(function, "__self__", None)
@@ -51,10 +63,9 @@ def for_function(function: Any) -> str:
         return "to print while you debug, run with compiled=False"
     if module.startswith("numpy.random") or "random" in (module, type(owner).__module__):
         return "draw from self.rng, with one of the methods that docs/compiled.md lists"
-    return (
-        f"{getattr(function, '__name__', 'it')} is not among the functions that docs/compiled.md "
-        f"lists; {_A_LOOP}, {_ELSEWHERE}"
-    )
+    name = getattr(function, "__name__", "it")
+    advice = _FUNCTIONS.get(name, f"{_A_LOOP}, {_ELSEWHERE}")
+    return f"{name} is not among the functions that docs/compiled.md lists; {advice}"
 
 
 def remedy(value: Value) -> str | None:

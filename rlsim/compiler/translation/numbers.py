@@ -79,9 +79,10 @@ def number(code: Code, value: Value) -> Number:
 def whole(code: Code, value: Value) -> Emitted:
     """An index or a length, which all lanes must share."""
     value = number(code, value)
-    if value.dtype is not int:
+    if value.dtype is not int or value.at_times:
+        other = "a float" if value.dtype is float else "a flag"
         raise code.refusal(
-            f"a whole number is needed here, and this may be {described(value)}; put int() round it"
+            f"a whole number is needed here, and this may be {other}; put int() round it"
         )
     if value.lanes:
         raise NotInLanes
@@ -112,7 +113,7 @@ def flavoured(value: Number, numpy: bool) -> Number:
 
 def converted(code: Code, value: Number, dtype: type) -> Number:
     """As `bool`, `int` or `float` would, but one of NumPy's scalars stays one."""
-    b = code.builder
+    b, value = code.builder, value.narrowed_to(value.dtype)
     if dtype is bool:
         return compare(code, value, literal(code, False), "!=")
     if dtype is int and value.dtype is float:
@@ -126,17 +127,24 @@ def converted(code: Code, value: Number, dtype: type) -> Number:
 
 def arithmetic(code: Code, x: Number, y: Number, name: str) -> Number:
     """`name` is "add", "sub" or "mul"."""
-    if x.dtype is y.dtype is bool and not x.numpy is y.numpy is False:
-        if name == "mul" or (name == "add" and (x.numpy or y.numpy)):
+    if x.narrowest is y.narrowest is bool and not x.numpy is y.numpy is False:
+        if x.dtype is y.dtype is bool and (
+            name == "mul" or (name == "add" and (x.numpy or y.numpy))
+        ):
             return bitwise(code, x, y, "and_" if name == "mul" else "or_")
         raise code.refusal("NumPy's flags and Python's add up differently; put int() round one")
     b, (result, *words) = code.builder, _together(code, widest(x.dtype, y.dtype, int), x, y)
     if result.dtype is float:
-        return attrs.evolve(result, word=getattr(b, f"f{name}")(*words))
+        return whole_with(attrs.evolve(result, word=getattr(b, f"f{name}")(*words)), x, y)
     pair = ir.LiteralStructType([words[0].type, lanes.like(words[0], FLAG)])
     outcome = lanes.intrinsic(code, f"s{name}.with.overflow", pair, *words)
     code.require(b.not_(b.extract_value(outcome, 1)), *_TOO_LARGE)
     return attrs.evolve(result, word=b.extract_value(outcome, 0))
+
+
+def whole_with(result: Number, *operands: Number) -> Number:
+    """Of an operation that gives a whole number in Python whenever its operands are whole."""
+    return result.narrowed_to(widest(int, *(each.narrowest for each in operands)))
 
 
 def divide(code: Code, x: Number, y: Number, name: str = "div") -> Number:
@@ -167,6 +175,10 @@ def compare(code: Code, x: Number, y: Number, symbol: str) -> Number:
     b, (result, *words) = code.builder, _together(code, dtype, x, y)
     for_floats = b.fcmp_unordered if symbol == "!=" else b.fcmp_ordered
     word = (for_floats if dtype is float else b.icmp_signed)(symbol, *words)
+    if {x.dtype, y.dtype} == {int, float} and not result.numpy:  # Python does not round either
+        size = lanes.intrinsic(code, "fabs", words[0].type, words[x.dtype is float])
+        exact = b.fcmp_ordered("<", size, lanes.repeated(code, FLOAT(2.0**53), result.lanes))
+        code.require(b.or_(exact, b.fcmp_unordered("!=", *words)), *_TOO_LARGE)
     return attrs.evolve(result, dtype=bool, word=word)
 
 

@@ -84,7 +84,7 @@ def kind_at(path: Path, learners: Sequence[Any]) -> Value:
     """The kind that holds what each learner has there, or `UNLIKE` if lanes cannot."""
     found = path.follow(learners)
     first, classes = found[0], set(map(type, found))
-    if classes <= _NUMBERS.keys() and path.root is None:
+    if path.root is None and (classes <= {int, np.int64} or classes <= {float, np.float64}):
         lanes = len(classes) > 1 or _differ(found)
         kinds: list[Value] = [
             Number(_NUMBERS[c], lanes, issubclass(c, np.generic)) for c in classes
@@ -109,7 +109,7 @@ def kind_at(path: Path, learners: Sequence[Any]) -> Value:
     if isinstance(first, types.MethodType):
         function = kind_at(path.then(getattr, "__func__", path.name), learners)
         if not isinstance(function, Constant):
-            return Constant(first)
+            return UNLIKE if function is UNLIKE else Constant(first)
         return Method(function, kind_at(path.then(getattr, "__self__", path.name), learners))
     return Outside(type(first), path)
 

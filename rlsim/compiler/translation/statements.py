@@ -22,8 +22,6 @@ from rlsim.compiler.translation.values import (
     described,
 )
 
-MOST_ROUNDS = 10**8
-"""Of one loop in one step. Ctrl-C cannot reach compiled code, so no loop may be endless."""
 _ROUND = "round of the loop"
 
 
@@ -54,9 +52,9 @@ class Statements(Expressions):
             case ast.Attribute(owner, name):
                 value = self.kept(value)
                 attributes.set_attribute(code, self.slots, self.visit(owner), name, value)
-            case ast.Subscript(owner, index):
+            case ast.Subscript():
                 value = self.kept(value) if may_change_arrays(target) else value
-                indexing.set_item(code, *self.operands([owner, index]), value)  # type: ignore[call-arg]
+                indexing.set_item(code, *self.subscripted(target), value)
             case ast.Tuple(targets) | ast.List(targets):
                 for each, item in zip(targets, self._items(value, len(targets)), strict=True):
                     self.assign(each, item)
@@ -72,6 +70,30 @@ class Statements(Expressions):
         code.require(fits, ValueError, message, series.length)
         return [series.item(INT(i)) for i in range(count)]
 
+    def generated(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
+        loop, *others = node.generators
+        if others or loop.ifs:
+            raise self.code.refusal("write a for loop")
+        given, names = indexing.series(self.code, self.visit(loop.iter)), self.names
+
+        def item(i: Any) -> Value:
+            self.names = dict(names)
+            try:
+                with self.at(node):
+                    self.assign(loop.target, given.item(i))
+                    return self.kept(self.visit(node.elt))
+            finally:
+                self.names = names
+
+        return Series(given.length, item, reusable=False)
+
+    def visit_Call(self, node: ast.Call) -> Value:
+        match node:
+            case ast.Call(ast.Name(), [ast.GeneratorExp() | ast.ListComp() as only], []):
+                if (function := self.visit(node.func)) in map(Constant, (sum, min, max)):
+                    return self.code.call(function, self.generated(only))
+        return super().visit_Call(node)
+
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.visit(node.value)
         value = self.kept(value) if len(node.targets) > 1 else value
@@ -86,8 +108,8 @@ class Statements(Expressions):
         code = self.code
         put: Callable[[Value], None]
         match node.target:
-            case ast.Subscript(owner_node, index_node):
-                owner, index = map(self.kept, self.operands([owner_node, index_node]))
+            case ast.Subscript():
+                owner, index = map(self.kept, self.subscripted(node.target))
                 with self.at(node.target):
                     old = self.item(owner, index)
                 put = functools.partial(indexing.set_item, code, owner, index)
@@ -125,6 +147,8 @@ class Statements(Expressions):
     def visit_For(self, node: ast.For) -> None:
         with self.at(node.iter):
             series = indexing.series(self.code, self.visit(node.iter))
+        if self.is_library:
+            self.code.count_work(series.length)
         self._loop(
             node,
             lambda i: Number(bool, word=self.code.builder.icmp_signed("<", i, series.length)),
@@ -145,8 +169,8 @@ class Statements(Expressions):
 
         def go_round() -> flow.Names:
             if not self.is_library:
-                message = f"this loop has gone round {MOST_ROUNDS:,} times in one step"
-                code.require(b.icmp_signed("<", i, INT(MOST_ROUNDS)), RuntimeError, message)
+                code.count_work(INT(1))
+                code.hear_interrupt()
             self.names, outer = dict(names), self._loops
             self._loops = [*outer, loop]
             try:

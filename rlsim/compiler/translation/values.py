@@ -53,6 +53,15 @@ class Number:
     """Whether it is one of NumPy's scalars, which divide by zero. If None, `flag` tells."""
     word: Emitted = _emitted()
     flag: Emitted = _emitted()
+    at_times: type | None = None
+    """A narrower type that it has in Python at some times, as a counter that starts as 0 does."""
+
+    @property
+    def narrowest(self) -> type:
+        return self.at_times or self.dtype
+
+    def narrowed_to(self, dtype: type) -> "Number":
+        return attrs.evolve(self, at_times=None if widest(dtype, self.dtype) is dtype else dtype)
 
 
 @attrs.frozen
@@ -81,6 +90,7 @@ class Formula:
     shape: Sequence[Emitted]
     element: Callable[[Sequence[Emitted]], Number]
     reads: Sequence[View]
+    at_times: type | None = None
 
 
 @attrs.frozen
@@ -169,7 +179,9 @@ def join(a: Value, b: Value) -> Value:
     match a, b:
         case Number(), Number() if a.dtype is b.dtype or {a.dtype, b.dtype} <= {*NUMERIC}:
             numpy = a.numpy if a.numpy == b.numpy else None
-            return Number(widest(a.dtype, b.dtype), a.lanes or b.lanes, numpy)
+            kind = Number(widest(a.dtype, b.dtype), a.lanes or b.lanes, numpy)
+            is_wider = widest(a.narrowest, b.narrowest) is a.narrowest
+            return kind.narrowed_to(b.narrowest if is_wider else a.narrowest)
         case View(), View() if (a.dtype, a.ndim) == (b.dtype, b.ndim):
             return View(a.dtype, a.ndim, a.lanes or b.lanes, a.origins | b.origins)
         case Items(), Items() if a.cls is b.cls and len(a.items) == len(b.items):
