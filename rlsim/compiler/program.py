@@ -30,6 +30,7 @@ from rlsim.compiler.translation.paths import DTYPES, SELF, Path, has_kind
 from rlsim.compiler.translation.slots import Slot, Slots
 from rlsim.compiler.translation.values import Emitted, Items, Number, Value, View
 from rlsim.core.arrays import Array, Floats, Ints
+from rlsim.core.errors import InputError
 from rlsim.core.transitions import ROW, Transition
 
 _FIELDS: Any = ROW.fields
@@ -165,7 +166,7 @@ def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
     if not (isinstance(table, View) and table.ndim == 1):
         raise code.refusal("self.values must stay an array with one number for each state")
     whole = b.icmp_signed("==", table.shape[0], given["states"])
-    code.require(whole, ValueError, "values must keep the shape ({},)", given["states"])
+    code.require(whole, InputError, "values must keep the shape ({},)", given["states"])
     address = b.add(given["out"], b.mul(stop, b.mul(given["per_stop"], INT(8))))
     shape, strides = [*table.shape, given["settings"]], [given["per_state"], given["per_setting"]]
     out = View(float, 2, False, frozenset(), INT(0), address, shape, strides)

@@ -73,6 +73,7 @@ IN_LANES = {
         np.exp(x); np.sqrt(x); np.sign(gap); np.minimum(gap, y); np.where(x > 0, x, 0);
         np.clip(x, -0.5, 0.5); x.clip(max=c); np.isnan(gap); np.square(n); np.floor(x);
         np.floor(n); np.round(n); np.round(x); 2 ** (n + 2); np.maximum(n, 0.5);
+        np.nan_to_num(n); np.nan_to_num(x > 0); np.nan_to_num(gap, nan=2); np.hypot(x > 0, y);
         np.logical_and(x > 0, n); x * (1, 2, 3, 4, 5); (x > 0) + (y > 0)""",
     "reductions": """x.sum(); np.sum(m * m); cube.mean(); none.sum(); n.sum(); (x > 0).sum();
         m.sum(axis=0); m.mean(1); m.max(axis=-1); np.min(m); gap.max(); gap.argmax(); x.argmin();
@@ -86,7 +87,7 @@ IN_LANES = {
     "subscripts": """x[-1]; m[1]; m[2, -3]; m[:, 1]; x[1:]; x[::-1]; x[4:1:-2]; x[-9:9]; x[3:1];
         cube[..., 0]; cube[1, ::2, 1:]; x[:, None]; x[at]; m[1, at]; m.T[at]; x[[0, 2]]; x[n > 0];
         (x + y)[2]; x[t.state : t.next_state + 1]; (c, 1.0, 2.0)[t.state - 1]; m.shape; m.size;
-        x[None]; m[np.newaxis]""",
+        x[None]; m[np.newaxis]; m[at // 2, at]; m[np.arange(3)[:, None], at]""",
     "new arrays": """np.zeros(3); np.ones((2, 1), int); np.full(2, c); np.zeros_like(n); x.copy();
         np.full_like(n, 2.7); np.array([c, 1]); np.array([x, y]); np.eye(2); np.arange(1, 8, 3);
         n.astype(float); (x * 3).astype(int); m.flatten(); m.reshape(5, -1); x.reshape(-1, 1);
@@ -108,6 +109,7 @@ IN_LANES = {
 ALONE = {
     "branches": """x[x > 0]; np.flatnonzero(x > y); np.sort(gap); np.median(m); np.median(x[1:]);
         np.median(gap); y[x.argmax()]; rng.choice(x); x if c > 0 else y; m[m > 0];
+        np.nonzero(m > 0); m[np.arange(3), m.argmax(1)];
         np.where(x > 0)[0]; n.nonzero()[0]; rng.permutation(9); rng.permutation(x); rng.random()""",
 }
 
@@ -142,7 +144,15 @@ def test_arrays_give_numpys_result(topic):
 @pytest.mark.parametrize(
     "mistake",
     [
-        *("x[5]", "x[-6]", "m[1, 5]", "x[at + 2]", "x[n[:3] > 0]", "(1, 2)[t.next_state]"),
+        *(
+            "m[at, at]",
+            "x[5]",
+            "x[-6]",
+            "m[1, 5]",
+            "x[at + 2]",
+            "x[n[:3] > 0]",
+            "(1, 2)[t.next_state]",
+        ),
         *("x + m[:, 0]", "x @ m", "none.max()", "max(none)", "x[::t.action]", "np.zeros(-t.state)"),
         *("m.reshape(4, -1)", "np.array([x, one])", "int(gap[2])", "rng.integers(0)"),
         *("rng.normal(0, -1)", "rng.choice(2, p=[0.5, 0.6])", "np.zeros((2**40, 2**10))"),

@@ -57,6 +57,10 @@ REFUSED = {
     "x = self.values[t.terminated if t.action else 0]": "may be a flag",
     "x = np.eye(2).T * 2; x.ravel()[1] = 0": r"may or may not copy .* use .flatten\(\)",
     "x = np.arange(0, 1, 0.1)": "use np.linspace",
+    "x = np.linspace(self.values, 1.0, 3)": "a number is needed here",
+    "x = self.values[t.state, ...]": "an array with no axes; leave out",
+    "x = y = np.where(t.action, 1.0, 2.0); x *= 0.5": "an array with no axes; put float",
+    "x = y = np.asarray(t.reward); x *= 0.5": "an array with no axes; put float",
     "x = np.amax(self.values)": "use np.max",
     "self.windows += 1": "the elements of self.windows overlap",
     "x = self.values.sum(keepdims=True)": "does not take these arguments",
@@ -232,7 +236,7 @@ def test_a_frozen_learner_is_refused():
 
 
 def test_a_table_of_another_length_is_an_error():
-    with pytest.raises(ValueError, match=r"values must keep the shape \(21,\)"):
+    with refused(r"values must keep the shape \(21,\)"):
         table("random-walk", learner_with("self.values = self.values[1:]"), steps=5)
 
 

@@ -47,7 +47,7 @@ def _asarray(a: Any, dtype: Any = None) -> Any:
 def _array(given: Any, /, dtype: Any = None) -> Any:
     dtype = np.result_type(given) if dtype is None else dtype
     if not is_sequence(given):
-        return np.full(given.shape, given, dtype)
+        return np.full(np.shape(given), given, dtype)
     inner = np.shape(given[0]) if given else ()
     out = uninitialised((len(given), *inner), dtype)
     for i, item in enumerate(given):
@@ -85,7 +85,7 @@ def _arange(start: int, stop: int | None = None, step: int = 1, /, dtype: Any = 
 
 @replaces(np.linspace)
 def _linspace(start: Any, stop: Any, num: int = 50) -> Any:
-    out = computed(np.arange(num) * ((float(stop) - start) / max(num - 1, 1)) + start)
+    out = computed(np.arange(num) * ((float(stop) - float(start)) / max(num - 1, 1)) + start)
     require(num >= 0, ValueError, "the number of samples must not be negative")
     out[max(num - 1, 1) :] = stop
     return out
@@ -103,9 +103,10 @@ def _diag(v: Any) -> Any:
 
 @replaces(np.nonzero, np.ndarray.nonzero)
 def _nonzero(a: Any) -> Any:
-    if np.ndim(a) != 1:
-        refuse("this takes a flat array here; use np.flatnonzero")
-    return (np.flatnonzero(a),)
+    if np.ndim(a) not in (1, 2):
+        refuse("this takes a vector or a matrix here; use np.flatnonzero")
+    found = np.flatnonzero(a)
+    return (found,) if np.ndim(a) == 1 else divmod(found, np.shape(a)[1])
 
 
 @replaces(np.eye, np.identity)

@@ -125,9 +125,13 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
     return _CLOSE(a, b, rtol, atol)
 
 
+def _finite(x: Any, nan: Any) -> Any:
+    return pick(x != x, nan, np.clip(x, -_LARGEST, _LARGEST)) if _is_float(x) else x
+
+
 @replaces(np.nan_to_num)
 def _nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
-    return np.where(np.isnan(x), nan, np.clip(x, -_LARGEST, _LARGEST))
+    return _FINITE(x, nan)
 
 
 @replaces(np.clip, np.ndarray.clip)
@@ -138,12 +142,15 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _nearest(x: Any) -> Any:
-    return x if np.result_type(x) == np.int64 else np.rint(x)
+    return np.rint(x) if _is_float(x) else x
 
 
 @replaces(np.where)
 def _where(condition: Any, /, *choices: Any) -> Any:
-    return _PICK(condition, *choices) if choices else np.nonzero(condition)
+    if not choices:
+        return np.nonzero(condition)
+    chosen = _PICK(condition, *choices)
+    return chosen if np.ndim(chosen) else np.asarray(chosen)
 
 
 @replaces(round)
@@ -158,6 +165,7 @@ def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
 
 _LARGEST = float(np.finfo(float).max)
 _PICK = pointwise(pick, 3, numpy=True)
+_FINITE = pointwise(_finite, 2, numpy=True)
 _CLOSE = pointwise(_is_close, 4, numpy=True)
 
 replace_both(operator.mod, np.mod, _modulo)

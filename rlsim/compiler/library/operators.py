@@ -207,7 +207,7 @@ def _conversion(code: Code, value: Value, *, dtype: type, numpy: bool) -> Value:
 
 @Primitive
 def _of_numpy(code: Code, *operands: Number, name: str) -> Value:
-    if any(each.narrowest is bool for each in operands):
+    if all(each.narrowest is bool for each in operands):
         raise code.refusal("NumPy would work on flags in 16 bits; multiply them by 1.0 first")
     result = numbers.in_c(code, name, *operands)
     if name in ("floor", "ceil", "trunc") and np.floor(1).dtype == int:  # since NumPy 2.1

@@ -77,7 +77,9 @@ def is_sequence(code: Code, value: Value) -> Value:
 
 @Primitive
 def computed(code: Code, value: Value) -> Value:
-    return fusion.computed(code, fusion.operand(code, value))
+    """As `np.asarray` gives it."""
+    value = fusion.computed(code, fusion.operand(code, value))
+    return attrs.evolve(value, mutable=True) if isinstance(value, Number) else value
 
 
 @replaces(np.result_type, np.ndarray.dtype)

@@ -56,7 +56,7 @@ def get_attribute(
             return _of_object(code, slots, owner, name, after)
     is_generator = isinstance(owner, Number) and owner.dtype is np.random.Generator
     if not (is_generator or isinstance(owner, Array)):
-        advice = "use float() or int()" if name == "item" else "see docs/compiled.md for what has"
+        advice = "use float() or int()" if name == "item" else "write a for loop"
         raise code.refusal(remedy(owner) or f"{described(owner)} has no {name} here; {advice}")
     member = getattr(np.random.Generator if is_generator else np.ndarray, name, name)
     if member not in REPLACEMENTS:

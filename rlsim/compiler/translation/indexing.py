@@ -31,7 +31,15 @@ def get_item(code: Code, owner: Value, index: Value) -> Value:
     owner = fusion.computed(code, numbers.present(code, owner))
     if isinstance(owner, Items):
         return _tuple_item(code, owner, index)
+    given = _by_axis(index)
+    if len(given) == _array(code, owner).ndim > 1 and all(isinstance(x, View) for x in given):
+        picked = fusion.elementwise(
+            code, lambda *at: get_item(code, owner, Items(tuple, at)), *given
+        )
+        return fusion.computed(code, picked)
     view, chosen = _narrowed(code, _array(code, owner), index)
+    if not view.ndim and Constant(...) in given:
+        raise code.refusal("NumPy would give an array with no axes; leave out the ...")
     if chosen is None:
         return view if view.ndim else fusion.element(code, view, [])
     if chosen.dtype is bool and chosen.ndim == view.ndim > 1:

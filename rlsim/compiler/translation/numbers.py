@@ -108,7 +108,7 @@ def truth(code: Code, value: Value) -> Number | bool:
 
 
 def flavoured(value: Number, numpy: bool) -> Number:
-    return attrs.evolve(value, numpy=numpy)
+    return attrs.evolve(value, numpy=numpy, mutable=False)
 
 
 def converted(code: Code, value: Number, dtype: type) -> Number:

@@ -123,6 +123,8 @@ class Statements(Expressions):
                 old, put_back = self.visit(target), False
                 put = functools.partial(self.assign, target)
         old = numbers.present(code, old)
+        if isinstance(old, Number) and old.mutable:
+            raise code.refusal("NumPy has made this an array with no axes; put float() round it")
         new = self.operate(node.op, old, self.visit(node.value))
         if not isinstance(old, View):
             return put(self.kept(new))

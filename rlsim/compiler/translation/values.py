@@ -55,6 +55,8 @@ class Number:
     flag: Emitted = _emitted()
     at_times: type | None = None
     """A narrower type that it has in Python at some times, as a counter that starts as 0 does."""
+    mutable: bool = False
+    """Whether it may be an array with no axes in Python, which `+=` would change in place."""
 
     @property
     def narrowest(self) -> type:
@@ -179,7 +181,8 @@ def join(a: Value, b: Value) -> Value:
     match a, b:
         case Number(), Number() if a.dtype is b.dtype or {a.dtype, b.dtype} <= {*NUMERIC}:
             numpy = a.numpy if a.numpy == b.numpy else None
-            kind = Number(widest(a.dtype, b.dtype), a.lanes or b.lanes, numpy)
+            lanes, mutable = a.lanes or b.lanes, a.mutable or b.mutable
+            kind = Number(widest(a.dtype, b.dtype), lanes, numpy, mutable=mutable)
             is_wider = widest(a.narrowest, b.narrowest) is a.narrowest
             return kind.narrowed_to(b.narrowest if is_wider else a.narrowest)
         case View(), View() if (a.dtype, a.ndim) == (b.dtype, b.ndim):
