@@ -61,6 +61,7 @@ REFUSED = {
     "x = self.values[t.state, ...]": "an array with no axes; leave out",
     "x = y = np.where(t.action, 1.0, 2.0); x *= 0.5": "an array with no axes; put float",
     "x = y = np.asarray(t.reward); x *= 0.5": "an array with no axes; put float",
+    "x = np.bool_((1, 0))": "a number is needed here",
     "x = np.amax(self.values)": "use np.max",
     "self.windows += 1": "the elements of self.windows overlap",
     "x = self.values.sum(keepdims=True)": "does not take these arguments",

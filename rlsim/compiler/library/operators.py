@@ -198,7 +198,7 @@ def _combined(code: Code, flags: list[Value], name: str) -> Value:
 
 
 def _conversion(code: Code, value: Value, *, dtype: type, numpy: bool) -> Value:
-    if dtype is bool:
+    if dtype is bool and not numpy:
         value = value_of(numbers.truth(code, value))
     elif isinstance(value, Constant) and isinstance(value.value, str) and dtype is float:
         value = Constant(float(value.value))  # as in float("inf")
