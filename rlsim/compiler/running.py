@@ -1,6 +1,7 @@
 """Runs some settings of a compiled class side by side, and raises what their Python would."""
 
 import ast
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ from rlsim.compiler.frame import Frame
 from rlsim.compiler.program import Rule, kernel_for, program_for
 from rlsim.compiler.translation.code import DETAILS, LANE, STEP, Failure, NotInLanes, Place
 from rlsim.compiler.translation.lanes import width_for
+from rlsim.compiler.translation.paths import LONGEST_TUPLE
+from rlsim.compiler.translation.values import Items
 from rlsim.core.arrays import Array, Floats, Ints
 
 
@@ -31,12 +34,25 @@ class SideBySide:
             if width > 1:
                 raise NotInLanes
         self._kernel = kernel_for(self._program.text)
-        self._shared = [(path, path.follow(())[0]) for path in self._program.seen if path.root]
+        self._shared = [
+            path
+            for path, kind in self._program.seen.items()
+            if path.root or len(path.steps) > 1 or isinstance(kind, Items)
+        ]
+        self._as_packed = self._held_elsewhere()
 
     @property
     def is_stale(self) -> bool:
-        """Whether a global, or something in a class, has been replaced since."""
-        return any(path.follow(())[0] is not found for path, found in self._shared)
+        """Whether something that other code can reach, such as a global, has been replaced."""
+        now, then = self._held_elsewhere(), self._as_packed
+        return len(now) != len(then) or any(map(operator.is_not, now, then))
+
+    def _held_elsewhere(self) -> list[Any]:
+        held = [found for path in self._shared for found in path.follow(self.learners)]
+        for found in held:  # which grows, to take in what is nested
+            if isinstance(found, list | tuple) and len(found) <= LONGEST_TUPLE:
+                held += found
+        return held
 
     def learn(self, rows: Array, stops: Ints, out: Floats) -> None:
         """Play the rows, and write the tables to `out[k]` after `stops[k]` of them."""

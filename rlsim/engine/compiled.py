@@ -163,7 +163,7 @@ class CompiledGroup(Group):
         if self._packs == _MANY_PACKS and between * len(self.specs) < _STEPS_TO_A_PACK:
             say_once(
                 f"{self.plugin.__name__} leaves compiled code for Python every few steps, "
-                "so it would be faster without @rlsim.compiled"
+                "so it may be faster without @rlsim.compiled"
             )
 
     def _split(self, settings: list[int]) -> Iterator[tuple[list[int], SideBySide]]:

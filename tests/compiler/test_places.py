@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import rlsim
 from tests.compiler import rules
 from tests.compiler.snippets import IMPORTED, defined
@@ -62,6 +64,33 @@ def test_a_global_that_a_recorder_changes_during_the_run_is_followed():
             names["STEP"] *= 2
 
     assert total(names["Adds"], every=5, recorders=Doubles) == 5 + 10
+
+
+@pytest.mark.parametrize(
+    ("made", "part"),
+    [("[1.0]", "[0]"), ("([1.0],)", "[0][0]"), ("{'a': 1.0}", "['a']"), ("Box()", ".gain")],
+)
+@pytest.mark.parametrize("holder", ["SHARED", "self.shared"])
+def test_so_is_a_part_of_a_shared_object(made, part, holder):
+    names = defined(f"""
+        class Box:
+            def __init__(self):
+                self.gain = 1.0
+        SHARED = {made}
+        @rlsim.compiled
+        class Adds(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_run_start(self):
+                self.shared = SHARED
+            @rlsim.hookimpl
+            def on_transition(self):
+                self.values[1] += {holder}{part}
+        class Doubles(rlsim.Recorder):
+            @rlsim.hookimpl
+            def on_checkpoint(self):
+                SHARED{part} *= 2
+    """)
+    assert total(names["Adds"], every=5, recorders=names["Doubles"]) == 5 + 10
 
 
 def test_a_cell_that_is_compiled_a_statement_at_a_time():
