@@ -36,10 +36,6 @@ _SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, str: np.str_}
 _TAGS = {tag: absent.value for absent, tag in ABSENT.items()}  # type: ignore[union-attr]
 
 
-class Overlap(Exception):
-    """An array that the rule writes to shares memory with another."""
-
-
 class _Memory(NamedTuple):
     """What compiled code works on in place of each learner's own array."""
 

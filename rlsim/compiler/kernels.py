@@ -1,7 +1,6 @@
 """Compiles numba kernels, with a disk cache that does not go stale."""
 
 import functools
-import logging
 import multiprocessing
 import pickle
 import time
@@ -14,6 +13,7 @@ import numpy as np
 from numba.core import event
 
 from rlsim.compiler import cache, reads
+from rlsim.core.errors import say_once
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _kernels: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -68,15 +68,11 @@ def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
 class _Listener(event.Listener):  # type: ignore[misc]
     """Notes what each function is compiled from, and explains the first pause for a kernel."""
 
-    said = False
-
     def on_start(self, started: Any) -> None:
         dispatcher = started.data["dispatcher"]
         reads.note_compiled(dispatcher)
-        if not self.said and dispatcher in _kernels:
-            self.said = True
-            if multiprocessing.parent_process() is None:
-                logging.getLogger("rlsim").warning("rlsim: compiling kernels for their first use")
+        if dispatcher in _kernels and multiprocessing.parent_process() is None:
+            say_once("compiling kernels for their first use")
 
     def on_end(self, ended: Any) -> None:
         pass

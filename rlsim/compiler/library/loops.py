@@ -108,7 +108,7 @@ def first_of(code: Code, sequence: Value) -> Value:
 def _extreme(code: Code, first: Value, /, *others: Value, symbol: str) -> Value:
     """A later one wins only if it is strictly so, which decides what becomes of NaN."""
     if not others:
-        return code.call(_least if symbol == "<" else _greatest, series(code, first))
+        return code.call(_best, Constant(min if symbol == "<" else max), series(code, first))
     best = numbers.number(code, first)
     for other in others:
         candidate = numbers.number(code, other)
@@ -116,17 +116,10 @@ def _extreme(code: Code, first: Value, /, *others: Value, symbol: str) -> Value:
     return best
 
 
-def _least(sequence: Any) -> Any:
+def _best(better: Any, sequence: Any) -> Any:
     best = None
     for each in sequence:
-        best = each if best is None else min(best, each)
-    return _found(best)
-
-
-def _greatest(sequence: Any) -> Any:
-    best = None
-    for each in sequence:
-        best = each if best is None else max(best, each)
+        best = each if best is None else better(best, each)
     return _found(best)
 
 

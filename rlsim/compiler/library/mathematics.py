@@ -21,12 +21,12 @@ from rlsim.compiler.library.operators import (
 )
 from rlsim.compiler.translation import numbers
 from rlsim.compiler.translation.code import Code
+from rlsim.compiler.translation.numbers import TOO_LARGE
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import Constant, Number, Value
 
 _EXACT = 2.0**53
 """Above this, a float may stand for a whole number that Python would hold exactly."""
-_TOO_LARGE = "a whole number has outgrown the 64 bits of compiled code; use a float"
 
 
 @Primitive
@@ -49,7 +49,7 @@ def _small_count(code: Code, exponent: Number) -> Value:
 def _modulo(a: Any, b: Any) -> Any:
     rest = c_remainder(a, b)
     if _is_float(rest):
-        require(is_numpy(rest) | (not abs(a) >= _EXACT), OverflowError, _TOO_LARGE)
+        require(is_numpy(rest) | (not abs(a) >= _EXACT), OverflowError, TOO_LARGE)
     rest = pick((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
     return pick(rest == 0, in_c("copysign", rest, b), rest) if _is_float(rest) else rest
 
@@ -57,7 +57,7 @@ def _modulo(a: Any, b: Any) -> Any:
 def _floor_divide(a: Any, b: Any) -> Any:
     if _is_float(a, b):
         rest = c_remainder(a, b)
-        require(is_numpy(rest) | (not abs(a) >= _EXACT), OverflowError, _TOO_LARGE)
+        require(is_numpy(rest) | (not abs(a) >= _EXACT), OverflowError, TOO_LARGE)
         lower = (rest != 0) & ((rest < 0) != (b < 0))
         return pick(b == 0, a / b, in_c("rint", (a - rest) / b) - lower)
     rest = c_remainder(a, b)
@@ -73,11 +73,9 @@ def _power(a: Any, b: Any) -> Any:
         return whole
     result = a * a if count == 2 else in_c("pow", a, b)
     if not _is_float(a, b):
-        require(b < _EXACT, OverflowError, _TOO_LARGE)
+        require(b < _EXACT, OverflowError, TOO_LARGE)
         require((b >= 0) | (not is_numpy(result)), ValueError, "integers to negative powers")
-        require(
-            (b < 0) | (not is_numpy(result)) | (abs(result) < _EXACT), OverflowError, _TOO_LARGE
-        )
+        require((b < 0) | (not is_numpy(result)) | (abs(result) < _EXACT), OverflowError, TOO_LARGE)
         if _is_surely_numpy(result):
             return as_dtype(result, int)
     fine = is_numpy(result) | math.isfinite(result) | (not math.isfinite(a) & math.isfinite(b))
@@ -89,7 +87,7 @@ def _power(a: Any, b: Any) -> Any:
 
 def _shift_left(a: Any, count: Any) -> Any:
     require(count >= 0, ValueError, "negative shift count")
-    require(count < 63, OverflowError, _TOO_LARGE)
+    require(count < 63, OverflowError, TOO_LARGE)
     if _is_float(a):
         refuse("a float cannot be shifted")
     return a * c_shift(1, count, "shl")

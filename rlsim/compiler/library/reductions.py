@@ -44,28 +44,15 @@ def _sum(a: Any) -> Any:
     return sum(elements(a), _as_total(0, a))
 
 
-@_along_an_axis("prod")
-def _product(a: Any) -> Any:
-    product = _as_total(1, a)
+def _folded(operation: Any, total: Any, a: Any) -> Any:
     for x in elements(a):
-        product = product * x
-    return product
+        total = operation(total, x)
+    return total
 
 
-@_along_an_axis("max")
-def _max(a: Any) -> Any:
-    best = first_of(elements(a))
-    for x in elements(a):
-        best = np.maximum(best, x)
-    return best
-
-
-@_along_an_axis("min")
-def _min(a: Any) -> Any:
-    best = first_of(elements(a))
-    for x in elements(a):
-        best = np.minimum(best, x)
-    return best
+_along_an_axis("prod")(lambda a: _folded(np.multiply, _as_total(1, a), a))
+_along_an_axis("max")(lambda a: _folded(np.maximum, first_of(elements(a)), a))
+_along_an_axis("min")(lambda a: _folded(np.minimum, first_of(elements(a)), a))
 
 
 @_along_an_axis("argmax")
@@ -95,20 +82,15 @@ def _median(a: Any) -> Any:
     return np.mean(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1])
 
 
-@replaces(np.cumsum, np.ndarray.cumsum)
-def _running_sums(a: Any) -> Any:
-    out, total = uninitialised(np.size(a), np.result_type(a, 0)), _as_total(0, a)
+def _running(operation: Any, total: Any, a: Any) -> Any:
+    out = uninitialised(np.size(a), np.result_type(total))
     for i, x in enumerate(elements(a)):
-        out[i] = total = total + x
+        out[i] = total = operation(total, x)
     return out
 
 
-@replaces(np.cumprod, np.ndarray.cumprod)
-def _running_products(a: Any) -> Any:
-    out, product = uninitialised(np.size(a), np.result_type(a, 0)), _as_total(1, a)
-    for i, x in enumerate(elements(a)):
-        out[i] = product = product * x
-    return out
+replaces(np.cumsum, np.ndarray.cumsum)(lambda a: _running(np.add, _as_total(0, a), a))
+replaces(np.cumprod, np.ndarray.cumprod)(lambda a: _running(np.multiply, _as_total(1, a), a))
 
 
 @replaces(operator.matmul, np.matmul)

@@ -29,7 +29,7 @@ from rlsim.compiler.translation.values import (
 from rlsim.compiler.translation.words import flag_of, literal, widened, word_as
 
 _EXACT = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
-_TOO_LARGE = OverflowError, "a whole number has outgrown the 64 bits of compiled code; use a float"
+TOO_LARGE = "a whole number has outgrown the 64 bits of compiled code; use a float"
 
 
 def present(code: Code, value: Value) -> Value:
@@ -120,7 +120,9 @@ def converted(code: Code, value: Number, dtype: type) -> Number:
         is_number = b.fcmp_ordered("ord", value.word, value.word)
         code.require(is_number, ValueError, "cannot convert float NaN to integer")
         size = in_c(code, "fabs", value)
-        code.require(compare(code, size, literal(code, 2.0**63), "<").word, *_TOO_LARGE)
+        code.require(
+            compare(code, size, literal(code, 2.0**63), "<").word, OverflowError, TOO_LARGE
+        )
         return attrs.evolve(value, dtype=int, word=b.fptosi(value.word, lanes.like(size.word, INT)))
     return attrs.evolve(value, dtype=dtype, word=word_as(code, value, dtype))
 
@@ -138,7 +140,7 @@ def arithmetic(code: Code, x: Number, y: Number, name: str) -> Number:
         return whole_with(attrs.evolve(result, word=getattr(b, f"f{name}")(*words)), x, y)
     pair = ir.LiteralStructType([words[0].type, lanes.like(words[0], FLAG)])
     outcome = lanes.intrinsic(code, f"s{name}.with.overflow", pair, *words)
-    code.require(b.not_(b.extract_value(outcome, 1)), *_TOO_LARGE)
+    code.require(b.not_(b.extract_value(outcome, 1)), OverflowError, TOO_LARGE)
     return attrs.evolve(result, word=b.extract_value(outcome, 0))
 
 
@@ -178,7 +180,7 @@ def compare(code: Code, x: Number, y: Number, symbol: str) -> Number:
     if {x.dtype, y.dtype} == {int, float} and not result.numpy:  # Python does not round either
         size = lanes.intrinsic(code, "fabs", words[0].type, words[x.dtype is float])
         exact = b.fcmp_ordered("<", size, lanes.repeated(code, FLOAT(2.0**53), result.lanes))
-        code.require(b.or_(exact, b.fcmp_unordered("!=", *words)), *_TOO_LARGE)
+        code.require(b.or_(exact, b.fcmp_unordered("!=", *words)), OverflowError, TOO_LARGE)
     return attrs.evolve(result, dtype=bool, word=word)
 
 
