@@ -8,6 +8,7 @@ from .core.arrays import Floats as Floats
 from .core.arrays import Ints as Ints
 from .core.arrays import Mask as Mask
 from .core.arrays import aligned_zeros as aligned_zeros
+from .core.basis import Basis as Basis
 from .core.errors import InputError as InputError
 from .core.errors import require as require
 from .core.errors import unknown as unknown
@@ -24,12 +25,15 @@ from .events import Episode as Episode
 from .events import Run as Run
 from .experiment.improvement import policy_iteration as policy_iteration
 from .experiment.running import run as run
+from .experiment.solving import feature_table as feature_table
+from .experiment.solving import solve as solve
 from .hookspecs import hookimpl as hookimpl
+from .linear_step_sizes import ScheduledLinearLearner as ScheduledLinearLearner
 from .mdp.chain import MarkovChain as MarkovChain
+from .mdp.dynamics import Dynamics as Dynamics
 from .mdp.evaluation import bellman as bellman
 from .mdp.evaluation import evaluate_policy as evaluate_policy
 from .mdp.evaluation import expected_return as expected_return
-from .mdp.evaluation import solve as solve
 from .mdp.evaluation import target_moments as target_moments
 from .mdp.graphs import closed_classes as closed_classes
 from .mdp.greedy import greedy as greedy
@@ -44,7 +48,9 @@ from .offline.estimation import estimate as estimate
 from .offline.recording import Recording as Recording
 from .offline.source import RecordedSource as RecordedSource
 from .offline.validation import cross_validate as cross_validate
+from .plugin import Features as Features
 from .plugin import Learner as Learner
+from .plugin import LinearLearner as LinearLearner
 from .plugin import Recorder as Recorder
 from .plugin import Source as Source
 from .plugin import Twin as Twin
@@ -52,6 +58,7 @@ from .results.export import write_table as write_table
 from .results.result import Result as Result
 from .results.result import load as load
 from .specs.sweeps import as_source as as_source
+from .specs.sweeps import features as features
 from .specs.sweeps import learner as learner
 from .specs.sweeps import recorder as recorder
 from .specs.sweeps import source as source

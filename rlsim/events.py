@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import attrs
 import numpy as np
 
 from rlsim.core.arrays import Array, Floats, Ints, Mask, read_only
+from rlsim.core.basis import Basis
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Column, Transition, Transitions
@@ -99,6 +100,7 @@ class Run:
     learners: tuple[str, ...] = ()
     """For recorders: the learners' labels, in the order of the rows of `values`."""
     _read_values: Callable[[], Floats] | None = None
+    _read_bases: Callable[[], tuple[Basis | None, ...]] | None = None
 
     def seed_sequence(self, *purpose: int) -> np.random.SeedSequence:
         """Seeds that no other run shares, nor the same run on a source with another seed."""
@@ -111,6 +113,23 @@ class Run:
         if self._read_values is None:
             raise AttributeError("run.values is for recorders; a learner's table is self.values")
         return self._read_values()
+
+    @property
+    def bases(self) -> tuple[Basis | None, ...]:
+        """For recorders: each learner's features, or None where each state has its own value."""
+        if self._read_bases is None:
+            raise AttributeError("run.bases is for recorders, from on_run_start on")
+        return self._read_bases()
+
+    @property
+    def predict(self) -> Literal["v", "q"]:
+        """Under "q", the pair of state s and action a has the index s * n_actions + a."""
+        return "v" if self.problem.states.actions is None else "q"
+
+    @property
+    def n_actions(self) -> int:
+        """0 where the source does not list its actions."""
+        return 0 if self.problem.actions is None else len(self.problem.actions)
 
     @property
     def states(self) -> States:

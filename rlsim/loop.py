@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from rlsim.core.arrays import Columns
+from rlsim.core.basis import Basis
 from rlsim.core.transitions import Transitions
 from rlsim.engine import blocks
 from rlsim.engine.dispatch import Dispatcher
@@ -59,6 +60,7 @@ def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Col
         problem=problem,
         learners=plan.labels,
         read_values=lambda: view.by_real_state(learners.values()),
+        read_bases=functools.partial(_real_bases, view, learners, len(plan.labels)),
     )
 
     with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported in the frames
@@ -75,6 +77,10 @@ def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Col
                     measurements.take_checkpoint(block)
             tick(checker.progress)
         return measurements.finish(checker)
+
+
+def _real_bases(view: View, learners: Learners, count: int) -> tuple[Basis | None, ...]:
+    return tuple(map(functools.cache(view.real_basis), map(learners.bases.get, range(count))))
 
 
 def _deliver(

@@ -2,21 +2,22 @@
 
 import functools
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Floats, Mask
+from rlsim.core.arrays import Floats, Mask, read_only
 from rlsim.core.problem import Problem, Task
+from rlsim.core.states import States
 from rlsim.events import Run
 
 
 @attrs.define(slots=False, kw_only=True)
 class Plugin:
-    """What learners, recorders and sources have in common."""
+    """What learners, recorders, sources and features have in common."""
 
     kind: ClassVar[str] = "plugin"
     waivers: ClassVar[Mapping[str, str]] = {}
@@ -71,6 +72,30 @@ class Learner(Plugin, _Learning):
         return run.problem.reachable
 
 
+@attrs.define(slots=False, kw_only=True)
+class LinearLearner(Learner):
+    """Keeps `self.weights`, and estimates a state's value as `self.features[state] @ weights`."""
+
+    features: Any = None
+    """An array, a DataFrame, a function of the label, or a plugin. By default the source's own,
+    or else one-hot. In a run it is the read-only matrix, shaped [state, feature].
+    """
+    initial_weights: float | Sequence[float] | Mapping[Any, float] | None = None
+    """By default the best fit to `initial`, if that is given, or else the source's own, or 0."""
+
+    if TYPE_CHECKING:
+        weights: Floats = attrs.field(init=False)
+    else:
+
+        @property
+        def values(self) -> Floats:
+            return read_only(self.features @ self.weights)
+
+        @values.setter
+        def values(self, table: Floats) -> None:
+            raise AttributeError("a linear learner's values are read-only; change self.weights")
+
+
 class Twin(_Learning):
     """A fast stand-in for exactly one learner class, which takes all of a sweep's alphas at once.
 
@@ -104,6 +129,21 @@ class Recorder(Plugin):
     def table_rows(self, run: Run) -> int:
         """About how many rows `on_run_end` will return, for the estimate of memory."""
         return 0
+
+
+@attrs.define(slots=False, kw_only=True)
+class Features(Plugin):
+    """Describes each state by numbers, for linear learners."""
+
+    kind: ClassVar[str] = "features"
+
+    def matrix(self, states: States) -> Any:
+        """An array shaped [state, feature] or a DataFrame, for the states that are not terminal."""
+        raise NotImplementedError(f"{type(self).__name__} must define matrix(self, states)")
+
+    def same_span(self, states: States) -> Any:
+        """For exact answers: another matrix with the same span, if `matrix` is ill-conditioned."""
+        return None
 
 
 @attrs.define(slots=False, kw_only=True)

@@ -46,7 +46,7 @@ class Rule(NamedTuple):
     """Each method's name, and whether it takes the transition."""
     on_episode_end: tuple[str, ...]
     writes_tables: bool
-    """Whether `values` is a plain attribute, which the kernel copies out at checkpoints."""
+    """Whether the kernel itself copies out `values` at checkpoints."""
 
 
 @attrs.frozen(eq=False)

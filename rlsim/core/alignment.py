@@ -82,10 +82,11 @@ def has_labels(given: Any) -> bool:
     return isinstance(given, pd.Series | pd.DataFrame | Mapping)
 
 
-def places(index: "pd.Index[Any]", axes: Axes, what: str) -> Ints:
+def places(index: "pd.Index[Any]", axes: Axes, what: str, *, strict: bool = True) -> Ints:
     """Where each label of a pandas index lies in a flattened array over `axes`.
 
-    A state that is a tuple may fill one level, or a level for each of its parts.
+    A state that is a tuple may fill one level, or a level for each of its parts. An unknown label
+    is an error if `strict`, and otherwise lies at -1.
     """
     levels = ordered_levels(index, axes)
     at = np.zeros(len(index), np.int64)
@@ -99,10 +100,11 @@ def places(index: "pd.Index[Any]", axes: Axes, what: str) -> Ints:
             raise misfit
         keys = own[0].tolist() if width == 1 else list(zip(*own, strict=True))
         numbered = index.nlevels == 1 and _are_only_row_numbers(keys, labels)
-        at = at * len(labels) + (np.array(keys) if numbered else _found(keys, name, labels, what))
+        found = np.array(keys) if numbered else _found(keys, name, labels, what, strict)
+        at = np.where((at < 0) | (found < 0), -1, at * len(labels) + found)
     if levels:
         raise misfit
-    _refuse_repeats(at, index, what)
+    _refuse_repeats(at[at >= 0], index[at >= 0], what)
     return at
 
 
@@ -143,9 +145,9 @@ def _are_only_row_numbers(keys: list[Any], labels: States) -> bool:
     return counting and all(_place(key, labels) is None for key in keys)
 
 
-def _found(keys: list[Any], axis: str, labels: States, what: str) -> Ints:
+def _found(keys: list[Any], axis: str, labels: States, what: str, strict: bool = True) -> Ints:
     at = [_place(key, labels) for key in keys]
-    if None in at:
+    if strict and None in at:
         kind, key = axis.replace("_", " "), keys[at.index(None)]
         if isinstance(key, str) and np.array_equal(labels.labels, np.arange(len(labels))):
             raise InputError(
@@ -153,7 +155,7 @@ def _found(keys: list[Any], axis: str, labels: States, what: str) -> Ints:
                 f"{len(labels) - 1}; give both the same labels, or give an array in that order"
             )
         raise unknown(kind, key, labels.labels[:1000], where=f"in {what}")
-    return np.array(at, np.int64)
+    return np.array([-1 if place is None else place for place in at], np.int64)
 
 
 def _place(key: Hashable, labels: States) -> int | None:

@@ -39,10 +39,14 @@ class Task:
             )
 
 
+def checked_share(name: str, given: object) -> float:
+    if isinstance(given, bool) or not (isinstance(given, numbers.Real) and 0 <= float(given) <= 1):
+        raise InputError(f"{name} must be a number from 0 to 1, not {given!r}")
+    return float(given)
+
+
 def checked_gamma(gamma: object) -> float:
-    if isinstance(gamma, bool) or not (isinstance(gamma, numbers.Real) and 0 <= float(gamma) <= 1):
-        raise InputError(f"gamma must be a number from 0 to 1, not {gamma!r}")
-    return float(gamma)
+    return checked_share("gamma", gamma)
 
 
 def _as_states(given: Any) -> States:
@@ -125,6 +129,11 @@ class Problem:
     )
     """The policy that draws the actions, where it is known."""
 
+    features: Callable[[np.random.Generator], Any] | None = None
+    """Gives one run's features, for the linear learners that have none of their own."""
+    initial_weights: Any = None
+    """Where the weights of those features start."""
+
     continuing: bool = False
     """An episode may never end."""
     episode_length: Callable[[], float] | None = None
@@ -150,6 +159,8 @@ class Problem:
     def __attrs_post_init__(self) -> None:
         if not callable(self.stream):
             raise InputError("a Problem's stream must be the function itself, which takes rng")
+        if not (self.features is None or callable(self.features)):
+            raise InputError("a Problem's features must be a function, as in lambda rng: array")
         if self.time_limit is not None:
             checked_count("a Problem's time_limit", self.time_limit, 1)
         if self.seen_as is not None and len(self.seen_as) != len(self.states.labels):

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Columns, Ints
+from rlsim.core.arrays import Array, Columns, Ints, Mask
 from rlsim.core.errors import unknown
 
 
@@ -70,6 +70,11 @@ class States:
         if index is None:
             raise unknown("state", label, self.labels[:1000].tolist())
         return index
+
+    def select(self, chosen: Mask) -> Self:
+        """Some of the states, with their parts."""
+        parts = {name: part[chosen] for name, part in self.parts.items()}
+        return attrs.evolve(self, labels=self.labels[chosen], parts=parts)
 
     @functools.cached_property
     def depth(self) -> int:

@@ -19,7 +19,7 @@ from rlsim.engine.dispatch import name_culprit, refuse_lost
 from rlsim.engine.groups import Equip, Group, shaped
 from rlsim.events import Episode, Run
 from rlsim.hookspecs import hookimpl
-from rlsim.plugin import Learner
+from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import registry
 from rlsim.specs.identity import short_text
 from rlsim.specs.spec import Spec
@@ -45,7 +45,7 @@ class CompiledGroup(Group):
             self.plugin,
             tuple((each.method, each.takes_event) for each in subscribed["on_transition"]),
             tuple(each.method for each in ending if not self._keeps_episodes),
-            not isinstance(getattr(self.plugin, "values", None), property),
+            _has_plain_table(self.plugin),
         )
         if not (rule.on_transition or rule.on_episode_end):
             raise InputError(
@@ -160,7 +160,8 @@ class CompiledGroup(Group):
         between = self._steps / self._packs
         if self._copied > _WORTH_COPYING + between:  # a lone setting works on its own arrays
             self._sets[:] = [[each] for each in range(len(self.specs))]
-        if self._packs == _MANY_PACKS and between * len(self.specs) < _STEPS_TO_A_PACK:
+        seldom_pays = between * len(self.specs) < _STEPS_TO_A_PACK and not self._is_fixed
+        if self._packs == _MANY_PACKS and seldom_pays:
             say_once(
                 f"{self.plugin.__name__} leaves compiled code for Python every few steps, "
                 "so it may be faster without @rlsim.compiled"
@@ -195,6 +196,14 @@ class CompiledGroup(Group):
         except NotInLanes:
             assert len(settings) > 1
             return None
+
+
+def _has_plain_table(cls: type) -> bool:
+    """Whether reading `values` runs none of the class's own code, which may not compile."""
+    table, weights = (getattr(cls, name, None) for name in ("values", "weights"))
+    if table is vars(LinearLearner)["values"]:
+        return not isinstance(weights, property)
+    return not isinstance(table, property)
 
 
 class _Stepper:

@@ -1,18 +1,22 @@
 """Asks each learner whether it accepts a run, and sorts the learners into groups."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import attrs
 import numba
+import numpy as np
 
 from rlsim.compiler.marking import is_compiled
+from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, say_once
 from rlsim.engine import hooks
+from rlsim.engine.bases import Bases
 from rlsim.engine.compiled import CompiledGroup
 from rlsim.engine.groups import Group, PlainGroup, TwinGroup, usable_twin
-from rlsim.engine.initial import initial_table
+from rlsim.engine.initial import initial_table, initial_weights
 from rlsim.events import Run
-from rlsim.plugin import Learner
+from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.spec import Spec
 from rlsim.streams.view import View
 
@@ -29,15 +33,25 @@ def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
         say_once(f"{', '.join(marked)} will run as Python, since a learner wraps a per-step hook")
     kinds = {cls: _fastest(cls) if run.compiled and not wrapped else PlainGroup for cls in classes}
     together: dict[tuple[type[Group], Hashable], list[int]] = {}
+    bases, fixed = Bases(run), {}
     for row, spec in enumerate(specs):
         _accept(spec, run)
+        if isinstance(spec.prototype, LinearLearner) and (basis := _fixed_basis(spec, run, bases)):
+            fixed[row] = basis
         kind = kinds[spec.plugin]
         together.setdefault((kind, kind.key(spec)), []).append(row)
-    return [kind([specs[row] for row in rows], rows, run) for (kind, _), rows in together.items()]
+    groups = [kind([specs[row] for row in rows], rows, run) for (kind, _), rows in together.items()]
+    for group in groups:
+        group.bases = {row: fixed[row] for row in group.rows if row in fixed}
+    return groups
 
 
 def _fastest(learner: type[Learner]) -> type[Group]:
     if usable_twin(learner):
+        if issubclass(learner, LinearLearner):
+            raise InputError(
+                f"{learner.__name__} is linear, so it can have no twin; mark it @rlsim.compiled"
+            )
         return TwinGroup
     return CompiledGroup if is_compiled(learner) and not numba.config.DISABLE_JIT else PlainGroup
 
@@ -49,7 +63,8 @@ def _accept(spec: Spec[Learner], run: Run) -> None:
             "off-policy runs need a learner with uses_rho = True"
         )
     table = getattr(spec.plugin, "values", None)
-    if isinstance(table, property) and table.fset is None:
+    needs_setter = not isinstance(spec.prototype, LinearLearner)
+    if needs_setter and isinstance(table, property) and table.fset is None:
         raise InputError(
             f"{spec.label}: its property values needs a @values.setter, to take the initial table"
         )
@@ -59,3 +74,21 @@ def _accept(spec: Spec[Learner], run: Run) -> None:
         spec.prototype.accept(run)
     except InputError as error:
         raise InputError(f"{spec.label}: {error}") from None
+
+
+def _fixed_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
+    """Check a linear learner's features and weights. None if each run has its own features."""
+    features, problem = spec.prototype.features, run.problem
+    try:
+        if not run.n_states:
+            if features and isinstance(getattr(features.prototype, "data", None), np.ndarray):
+                raise InputError(
+                    "this source finds its states as it goes, so an array's rows mean nothing; "
+                    "give the features as a function of the label, a DataFrame or a plugin"
+                )
+            return None
+        basis = bases.of(features)
+        initial_weights(spec, basis, problem, initial_table(spec.prototype.initial, run.states))
+    except InputError as error:
+        raise InputError(f"{spec.label}: {error}") from None
+    return basis if features or problem.features is None else None

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from rlsim.core.arrays import Floats, Ints, aligned_zeros
+from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
@@ -41,6 +42,8 @@ class Group:
         """For each instance, its name in an error."""
         self.shares: Sequence[tuple[Spec[Learner], int | Ints]] = [*zip(specs, rows, strict=True)]
         """For each instance, its spec and its row, or its rows if it has a last axis over them."""
+        self.bases: dict[int, Basis] = {}
+        """By row, the features of linear learners, where they are the same in every run."""
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
@@ -132,7 +135,7 @@ def usable_twin(learner: type[Learner]) -> type[Twin] | None:
     return twin if all(twins[hook] or not own[hook] for hook in hooks.REPORTING_HOOKS) else None
 
 
-def shaped(table: Any, shape: tuple[int, ...], spec: Spec[Learner]) -> Any:
+def shaped(table: Any, shape: tuple[int, ...], spec: Spec[Learner], name: str = "values") -> Any:
     if getattr(table, "shape", None) != shape and np.shape(table) != shape:
-        raise InputError(f"{spec.label}: values must keep the shape {shape}")
+        raise InputError(f"{spec.label}: {name} must keep the shape {shape}")
     return table

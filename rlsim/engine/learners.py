@@ -13,13 +13,16 @@ import numpy as np
 from rlsim.core.arrays import Columns, Floats, Ints, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
+from rlsim.engine.bases import Bases
 from rlsim.engine.dispatch import Dispatcher, blame
-from rlsim.engine.groups import Group
-from rlsim.engine.initial import initial_table
+from rlsim.engine.frames import weights_table
+from rlsim.engine.groups import Group, shaped
+from rlsim.engine.initial import initial_table, initial_weights
 from rlsim.engine.returned import checked_tables, joined, tagged
 from rlsim.events import Run
-from rlsim.plugin import Learner
+from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import identity
+from rlsim.specs.copying import set_state
 from rlsim.specs.spec import Spec
 
 
@@ -40,6 +43,9 @@ class Learners:
     ) -> None:
         self._run, self._initial, self._seeds = run, initial, seeds
         self._groups = groups = [copy.copy(group) for group in groups]
+        self.bases = {row: basis for group in groups for row, basis in group.bases.items()}
+        """By row, the features of the linear learners."""
+        self._this_runs_bases = Bases(run)
         for group in groups:
             group.start(run, self._equip)
         self.instances = [each for group in groups for each in group.instances]
@@ -154,7 +160,17 @@ class Learners:
             for name, table in tables.items()
             for lane, row in enumerate(np.ravel(rows))
         ]
-        return joined(each[1:] for each in sorted(owned, key=operator.itemgetter(0)))
+        tables = [each[1:] for each in sorted(owned, key=operator.itemgetter(0))]
+        return joined([("weights", self._weights()), *tables] if self.bases else tables)
+
+    def _weights(self) -> Columns:
+        """The linear learners' final weights, laid out together since there may be thousands."""
+        found = {
+            row: shaped(instance.weights, self.bases[row].matrix.shape[1:], spec, "weights")
+            for (spec, row), instance in zip(self._shares, self.instances, strict=True)
+            if isinstance(row, int) and row in self.bases
+        }
+        return weights_table([(row, self.bases[row], found[row]) for row in sorted(found)])
 
     def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
         for group in self._groups:
@@ -169,7 +185,8 @@ class Learners:
     def _equip(self, instance: Any, spec: Spec[Learner], row: int, values: Floats) -> None:
         run = self._run
         first = self._initial(spec) if self._initial else None
-        values.T[:] = initial_table(spec.prototype.initial, run.states) if first is None else first
+        first = initial_table(spec.prototype.initial, run.states) if first is None else first
+        values.T[:] = first
         try:
             instance.gamma, instance._rlsim_initial = run.gamma, values
         except attrs.exceptions.FrozenInstanceError:
@@ -181,7 +198,21 @@ class Learners:
             if self._seeds
             else functools.partial(_own_seeds, spec, run)
         )
-        instance.values = values
+        if isinstance(instance, LinearLearner):
+            self._equip_linear(instance, spec, row, first)
+        else:
+            instance.values = values
+
+    def _equip_linear(self, instance: Any, spec: Spec[Any], row: int, first: Any) -> None:
+        try:
+            basis = self.bases.get(row) or self._this_runs_bases.of(spec.prototype.features)
+            weights = initial_weights(spec, basis, self._run.problem, first)
+        except InputError as error:
+            raise InputError(f"{spec.label}: {error}") from None
+        basis.matrix.setflags(write=False)  # which a copy sent to a worker has lost
+        self.bases[row] = basis
+        set_state(instance, {"features": basis.matrix})
+        instance.weights = weights
 
 
 def _own_seeds(spec: Spec[Learner], run: Run) -> np.random.SeedSequence:

@@ -49,11 +49,12 @@ def joined(named: Iterable[tuple[str, Columns]]) -> dict[str, Columns]:
     groups: dict[str, list[Columns]] = {}
     for name, table in named:
         groups.setdefault(name, []).append(table)
-    frames = {name: pd.concat(map(pd.DataFrame, group)) for name, group in groups.items()}
-    return {
-        name: {column: _as_column(frame[column]) for column in frame.columns}
-        for name, frame in frames.items()
-    }
+    return {name: _end_to_end(group) if group[1:] else group[0] for name, group in groups.items()}
+
+
+def _end_to_end(tables: list[Columns]) -> Columns:
+    frame = pd.concat(map(pd.DataFrame, tables))
+    return {column: _as_column(frame[column]) for column in frame.columns}
 
 
 def _as_column(values: Any) -> Array:

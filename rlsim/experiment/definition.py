@@ -14,9 +14,10 @@ from rlsim.engine import hooks
 from rlsim.engine.grouping import group_learners
 from rlsim.events import Run
 from rlsim.loop import Plan
-from rlsim.plugin import Learner, Recorder, Source
+from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.results import problems
 from rlsim.specs import parameters
+from rlsim.specs.features import sameness
 from rlsim.specs.identity import describe, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
@@ -149,15 +150,26 @@ def _plan(
 
 def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
     labels = unique_labels(spec.label for spec in specs)
+    features = _names_of_features(specs)
     return [
         {"learner": label, "algorithm": spec.name, "group": spec.group}
         | {
-            name: _cell(value)
+            name: features.get(id(value)) or _cell(value)
             for name, value in spec.parameters.items()
             if name not in columns.IN_ANY_FRAME
         }
         for label, spec in zip(labels, specs, strict=True)
     ]
+
+
+def _names_of_features(specs: Sequence[Spec[Learner]]) -> dict[int, str]:
+    """By the identity of their specs. Two lambdas share a name, and must not share a cell."""
+    linear = [spec.prototype for spec in specs if isinstance(spec.prototype, LinearLearner)]
+    given = dict.fromkeys(each.features for each in linear if each.features)
+    keys = {features: (features.label, sameness(features)) for features in given}
+    distinct = list(dict.fromkeys(keys.values()))
+    names = dict(zip(distinct, unique_labels(label for label, _ in distinct), strict=True))
+    return {id(features): names[key] for features, key in keys.items()}
 
 
 def _source_rows(specs: Sequence[Spec[Source]]) -> list[dict[str, Any]]:

@@ -32,6 +32,15 @@ class MarkovChain:
         """Shaped [state, next state]: the probabilities of the steps that do not terminate."""
         return self.matrix(~self.model.terminated)
 
+    @property
+    def pair_moves(self) -> Matrix:
+        """The same from each (state, action) pair to the next."""
+        model, (n, width) = self.model, self.policy.shape
+        chances = model.probability * ~model.terminated
+        to_state = sparse.csr_array((chances, (model.pair, model.next_state)), (n * width, n))
+        pairs = np.arange(n * width)
+        return to_state @ sparse.csr_array((self.policy.ravel(), (pairs // width, pairs)))
+
     @functools.cached_property
     def rewards(self) -> Floats:
         return net_sums(self.model.state, self.chances * self.model.reward, len(self.policy))
@@ -48,11 +57,24 @@ class MarkovChain:
 
     @functools.cached_property
     def absorbing(self) -> Mask:
-        """The states of closed classes that never pay. They are worth 0, and count as terminal."""
+        """The states of closed classes that never pay. They are worth 0."""
         paying = self.expected(self.model.reward != 0) > 0
         if (paying | self.model.terminal).all():
             return np.zeros(len(paying), bool)
         return (self.classes >= 0) & ~graphs.paying_for_ever(self.classes, paying)
+
+    @functools.cached_property
+    def ends(self) -> Mask:
+        """The absorbing states, at which a stream's episodes end.
+
+        A model that pays nothing anywhere has none: what is studied there is the learner.
+        """
+        return self.absorbing if self.model.reward.any() else np.zeros(len(self.policy), bool)
+
+    @property
+    def unending(self) -> Mask:
+        """The states of closed classes that a stream stays in for ever."""
+        return (self.classes >= 0) & ~self.ends
 
     @property
     def endless(self) -> Mask:
@@ -60,9 +82,9 @@ class MarkovChain:
         return (self.classes >= 0) & ~self.absorbing
 
     def may_never_end(self, visited: Mask) -> bool:
-        if not (self.model.terminated.any() or self.absorbing.any()):
+        if not (self.model.terminated.any() or self.ends.any()):
             return True  # which spares a large continuing model the search for classes
-        return bool(self.endless[visited].any())
+        return bool(self.unending[visited].any())
 
     def expected(self, by_outcome: Array) -> Floats:
         """The mean of a quantity over the outcomes of each state."""
@@ -113,7 +135,7 @@ class MarkovChain:
 
     def episode_length(self, start: Floats) -> float:
         """The mean number of steps in an episode, or infinity if it is too large to compute."""
-        live = self.reachable(start) & ~self.absorbing
+        live = self.reachable(start) & ~self.ends
         moves, leaks = self._within(live)
         try:
             lengths = linear.fixed_point(moves, live.astype(float), leaks=leaks)
@@ -130,11 +152,11 @@ class MarkovChain:
 
     def visits(self, start: Floats, time_limit: int | None) -> Floats:
         """Each state's share of the steps of a long stream."""
-        live = self.reachable(start) & ~self.absorbing
+        live = self.reachable(start) & ~self.ends
         if time_limit is None:
-            visits = self._count_visits(start, live & ~self.endless)
-            if self.endless[live].any():  # sooner or later an episode stays for ever
-                visits = self._settled_shares(visits, live & self.endless)
+            visits = self._count_visits(start, live & ~self.unending)
+            if self.unending[live].any():  # sooner or later an episode stays for ever
+                visits = self._settled_shares(visits, live & self.unending)
         else:
             visits, now, onward = np.zeros(len(start)), start, self.moves.T
             for _ in range(time_limit):

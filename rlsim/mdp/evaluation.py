@@ -10,7 +10,7 @@ import pandas as pd
 
 from rlsim.core.alignment import by_state
 from rlsim.core.arrays import Array, Floats
-from rlsim.core.errors import InputError, checked_count, unknown
+from rlsim.core.errors import InputError, checked_count
 from rlsim.core.problem import checked_gamma
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.linear import ACCURACY
@@ -23,12 +23,9 @@ Values: TypeAlias = "pd.Series[float]"
 MOST_SWEEPS = 1_000_000
 
 
-def solve(
-    source: Any, *, gamma: float | None = None, policy: Any = None, predict: Literal["v", "q"] = "v"
+def exact_values(
+    source: Any, gamma: float | None, policy: Any, predict: Literal["v", "q"]
 ) -> Values:
-    """The exact values of a policy, indexed by state, and by action too if `predict="q"`."""
-    if predict not in ("v", "q"):
-        raise unknown("predict", predict, "vq")
     chain, gamma = chain_of(source, gamma, policy)
     values = chain.values(gamma, chain.model.start > 0)
     return as_series(
@@ -69,7 +66,7 @@ def target_moments(
     n = checked_count("n", n)
     chain, gamma = chain_of(source, gamma, policy)
     model = chain.model
-    mean = as_table(model, values) * ~chain.absorbing
+    mean = as_table(model, values) * ~chain.ends
     variance = np.zeros(len(mean))
     discount = gamma * ~model.terminated
     for _ in range(n):

@@ -61,6 +61,11 @@ def correction(weights: Matrix, rewards: Floats, *, leaks: Floats) -> Floats:
     return _solver(weights, leaks)(rewards)
 
 
+def fixed_points(weights: Matrix, columns: Floats, *, leaks: Floats) -> Floats:
+    """For each column c, the v with v = c + weights.T @ v."""
+    return np.transpose([*map(_solver(weights, leaks, True), columns.T)])
+
+
 def _solver(
     weights: Matrix, leaks: Floats | None = None, transposed: bool = False
 ) -> Callable[[Floats], Floats]:

@@ -42,7 +42,7 @@ class Sampler:
         self._outcomes["reward"] = model.reward[taken]
         self._outcomes["rho"] = target.ravel()[pair] / chain.policy.ravel()[pair]
         self._outcomes["action"] = model.action[taken]
-        terminated = model.terminated[taken] | chain.absorbing[next_state]
+        terminated = model.terminated[taken] | chain.ends[next_state]
         # The draw of an episode's start is one more row, after the states' own.
         owners = np.append(model.state[taken], np.full(len(starts), len(start)))
         self._first = np.searchsorted(owners, np.arange(len(start) + 2)).astype(np.uint32)

@@ -28,6 +28,10 @@ class ModelSource(Source):
     """A source that only has to define `build`."""
 
     default_policy: ClassVar[str] = "uniform"
+    default_behaviour: ClassVar[str | None] = None
+    """The policy that acts, unless the user gives another. With None, the one being evaluated."""
+    default_weights: ClassVar[Sequence[float] | None] = None
+    """Where the weights of `default_features` start, if not at 0."""
 
     time_limit: int | None = attrs.field(
         default=None, validator=validators.optional(validators.ge(1))
@@ -41,6 +45,10 @@ class ModelSource(Source):
     def named_policies(self) -> Mapping[str, Floats]:
         """This source's own policies, beside "uniform" and "optimal"."""
         return {}
+
+    def default_features(self, rng: np.random.Generator) -> Any:
+        """Override this to give linear learners features. Draw from `rng` to vary them by run."""
+        raise NotImplementedError
 
     @property
     def has_model(self) -> bool:
@@ -84,15 +92,17 @@ class ModelSource(Source):
     def problem(self, task: Task) -> Problem:
         model = self.model
         acting = target = MarkovChain(model, self.policy(task.policy, task.gamma))
-        if task.behaviour is not None:
-            acting = MarkovChain(model, self.policy(task.behaviour, task.gamma, "behaviour"))
-        start = model.start * ~acting.absorbing
+        behaviour = self.default_behaviour if task.behaviour is None else task.behaviour
+        if behaviour is not None:
+            acting = MarkovChain(model, self.policy(behaviour, task.gamma, "behaviour"))
+        start = model.start * ~acting.ends
         if not start.any():
             raise InputError("there is nothing to learn: no reward can follow any start state")
         visited = acting.reachable(start)
         policies.refuse_uncovered(
             target.policy, acting.policy, visited, model.states, model.actions
         )
+        has_features = type(self).default_features is not ModelSource.default_features
         return Problem(
             stream=Sampler(
                 acting,
@@ -103,8 +113,8 @@ class ModelSource(Source):
             ),
             gamma=task.gamma,
             states=model.states,
-            terminal=model.terminal | acting.absorbing,
-            reachable=visited & ~acting.absorbing,
+            terminal=model.terminal | acting.ends,
+            reachable=visited & ~acting.ends,
             start=start > 0,
             true_values=target.values(task.gamma, visited),
             model=model,
@@ -112,6 +122,8 @@ class ModelSource(Source):
             policy=target.policy,
             behaviour=acting.policy,
             off_policy=not np.array_equal(target.policy[visited], acting.policy[visited]),
+            features=self.default_features if has_features else None,
+            initial_weights=self.default_weights,
             continuing=self.episode_limit is None and acting.may_never_end(visited),
             episode_length=None
             if self.episode_limit

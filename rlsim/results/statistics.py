@@ -10,7 +10,7 @@ from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError, unknown
 
-ERRORS = ("rmse", "weighted_rmse", "mse")
+ERRORS = ("rmse", "weighted_rmse", "rmsve", "rmspbe", "mse")
 _OF_THE_STREAM = ("episode_return", "episode_length", "coverage", "min_visits")
 _ROUNDING = 1e-11
 """Scores this close are equal. Rounding errors can lean one way, and would then be significant."""

@@ -83,7 +83,13 @@ def checked(cls: type, given: Mapping[str, Any], owner: str) -> dict[str, Any]:
     for field in attrs.fields(cls):
         if field.init and field.default is attrs.NOTHING and field.alias not in given:
             raise InputError(f"{owner} needs the parameter {field.alias}")
-    return {name: _checked(name, value, known[name], owner) for name, value in given.items()}
+    unlimited = {field.alias for field in attrs.fields(cls) if _is_infinity(field.default)}
+    return {
+        name: math.inf
+        if name in unlimited and _is_infinity(value)
+        else _checked(name, value, known[name], owner)
+        for name, value in given.items()
+    }
 
 
 def construct(cls: type[_T], given: Mapping[str, Any], owner: str) -> _T:
@@ -96,6 +102,10 @@ def construct(cls: type[_T], given: Mapping[str, Any], owner: str) -> _T:
 
 def build(cls: type[_T], given: Mapping[str, Any], owner: str) -> _T:
     return construct(cls, checked(cls, given, owner), owner)
+
+
+def _is_infinity(value: Any) -> bool:
+    return isinstance(value, float) and value == math.inf
 
 
 def _is_sweep(value: Any, options: tuple[Any, ...]) -> bool:

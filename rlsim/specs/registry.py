@@ -53,7 +53,7 @@ def load(entry: metadata.EntryPoint) -> type[Plugin]:
     else:
         if isinstance(loaded, type) and issubclass(loaded, Plugin):
             return loaded
-        fault = "must be a subclass of rlsim.Learner, Recorder or Source"
+        fault = "must be a subclass of rlsim.Learner, Recorder, Source or Features"
     raise InputError(f"the plugin {entry.name!r} of {package_of(entry)} {fault}")
 
 
@@ -63,9 +63,9 @@ def find(plugin: object, kind: type[_P]) -> type[_P]:
     if isinstance(found, type) and issubclass(found, kind):
         return found
     if isinstance(found, type) and issubclass(found, Plugin):
-        raise InputError(f"{name_of(found)} is a {found.kind}, not a {kind.kind}")
+        raise InputError(f"{name_of(found)} is {_one(found)}, not {_one(kind)}")
     raise InputError(
-        f"a {kind.kind} is a name or a subclass of rlsim.{kind.__name__}, not {plugin!r:.80}"
+        f"{_one(kind)} is a name or a subclass of rlsim.{kind.__name__}, not {plugin!r:.80}"
     )
 
 
@@ -102,6 +102,10 @@ def pinned_files(modules: dict[Path, types.ModuleType] | None = None) -> Iterato
         yield
     finally:
         _pinned.reset(token)
+
+
+def _one(plugin: type[Plugin]) -> str:
+    return "a set of features" if plugin.kind == "features" else f"a {plugin.kind}"
 
 
 def _by_name(name: str, kind: type[Plugin]) -> object:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar, cast
 import attrs
 
 from rlsim.core.errors import InputError
-from rlsim.plugin import Learner, Plugin, Recorder, Source
+from rlsim.plugin import Features, Learner, LinearLearner, Plugin, Recorder, Source
 from rlsim.specs import parameters, registry
 from rlsim.specs.copying import SCALARS, own_copy, set_state
+from rlsim.specs.features import is_data, spec_of_data
 from rlsim.specs.identity import label_for
 from rlsim.specs.spec import Spec
 
@@ -33,12 +34,50 @@ def source(plugin: Any, /, **given: Any) -> Any:
     return made if parameters.expand(type(made[0]), given)[1] else made[0]
 
 
+def features(given: Any, /, *, label: str | None = None, **parameters: Any) -> Any:
+    """Features for linear learners: a plugin, an array, a DataFrame or a function of the label.
+
+    `label` is their name in frames. If a parameter is swept, this returns a list.
+    """
+    if not is_data(given):
+        made = sweep(given, Features, parameters, label)
+        return made if len(made) > 1 else made[0]
+    for name in parameters:
+        raise InputError(f"features given as numbers or as a function take no {name}")
+    return spec_of_data(given, _checked_label(label))
+
+
+def as_features(given: Any) -> list[Spec[Features] | None]:
+    """A spec for each set of features in a sweep. None stands for the default."""
+    if given is None:
+        return [None]
+    if is_data(given):
+        return [spec_of_data(given)]
+    if isinstance(given, list | tuple) and not any(isinstance(x, int | float) for x in given):
+        return [spec for item in given for spec in as_features(item)]
+    if not isinstance(given, Spec | Plugin | Mapping | str | type):
+        raise InputError(
+            "features must be an array shaped [state, feature], a DataFrame, a function of the "
+            f"state's label or a plugin, not {given!r:.60}"
+        )
+    return [*as_specs(given, Features)]
+
+
+def one_set_of_features(given: Any) -> Spec[Features]:
+    specs = as_features(given)
+    if len(specs) != 1 or specs[0] is None:
+        raise InputError(f"this takes one set of features, not {sum(map(bool, specs))}")
+    return specs[0]
+
+
 def sweep(
     plugin: object, kind: type[_P], given: Mapping[str, Any], label: str | None = None
 ) -> list[Spec[_P]]:
     cls = _usable(registry.find(plugin, kind))
-    if label is not None and not (isinstance(label, str) and label):
-        raise InputError(f"a label must be text, not {label!r}")
+    label = _checked_label(label)
+    if issubclass(cls, LinearLearner) and "features" in given:
+        choices = as_features(given["features"])
+        given = {**given, "features": choices[0] if len(choices) == 1 else choices}
     settings, swept = parameters.expand(cls, given)
     return [_spec(cls, setting, label, swept if label else list(given)) for setting in settings]
 
@@ -69,6 +108,19 @@ def as_source(given: Any) -> Source:
     return specs[0].prototype
 
 
+def _checked_label(label: Any) -> str | None:
+    if label is not None and not (isinstance(label, str) and label):
+        raise InputError(f"a label must be text, not {label!r}")
+    return label
+
+
+def _with_features_as_spec(prototype: _P) -> _P:
+    """An instance, or a class's own default, holds them as they were given."""
+    if isinstance(prototype, LinearLearner) and prototype.features is not None:
+        set_state(prototype, {"features": one_set_of_features(prototype.features)})
+    return prototype
+
+
 def _usable(cls: type[_P]) -> type[_P]:
     """Refuse a class whose parameters rlsim cannot see, and so could not pass to each run."""
     constructor = next(base for base in cls.__mro__ if "__init__" in vars(base))
@@ -77,7 +129,8 @@ def _usable(cls: type[_P]) -> type[_P]:
             f"{cls.__name__} has its own __init__; mark the class @attrs.define, declare its "
             "parameters as annotated fields, and set up the rest in on_run_start"
         )
-    for name in _SET_BY_THE_LOOP if issubclass(cls, Learner) else ():
+    set_by_the_loop = *_SET_BY_THE_LOOP, *["weights"] * issubclass(cls, LinearLearner)
+    for name in set_by_the_loop if issubclass(cls, Learner) else ():
         if name in parameters.annotations(cls):
             raise InputError(f"{cls.__name__} cannot have a parameter {name}: the loop sets that")
     return cls
@@ -93,7 +146,7 @@ def _spec(cls: type[_P], given: Mapping[str, Any], label: str | None, shown: lis
     clean = parameters.checked(cls, given, name)
     if not issubclass(cls, Source):
         clean = {parameter: own_copy(value) for parameter, value in clean.items()}
-    prototype = parameters.construct(cls, clean, name)
+    prototype = _with_features_as_spec(parameters.construct(cls, clean, name))
     group = label or name
     return Spec(prototype, clean, label_for(group, {key: clean[key] for key in shown}), group)
 
@@ -115,5 +168,6 @@ def _spec_of_instance(instance: Any, cls: type[_P]) -> Spec[_P]:
     set_state(
         prototype, {k: own_copy(clean[v]) for k, v in plain.items() if clean[v] is not given[v]}
     )
+    prototype = _with_features_as_spec(prototype)
     shown = {key: value for key, value in parameters.values_of(prototype).items() if key in changed}
     return Spec(prototype, shown, label_for(name, shown), name, copied=True)

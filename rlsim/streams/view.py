@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from rlsim.core.arrays import Array, Mask, read_only
+from rlsim.core.basis import Basis
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
@@ -41,6 +42,8 @@ class View:
             seen_as=None,
             true_values=None,
             model=None,
+            features=None,
+            initial_weights=None,
             policy=None,
             behaviour=None,
         )
@@ -54,6 +57,16 @@ class View:
     def by_real_state(self, tables: Array) -> Array:
         """From a last axis over looks to one over real states."""
         return tables if self._look is None else read_only(tables.take(self._look, axis=-1))
+
+    def real_basis(self, basis: Basis | None) -> Basis | None:
+        """A learner's features, over real states. None stands for a value to each state."""
+        if self._look is None:
+            return None if basis is None or basis.one_hot else basis
+        if basis is None:
+            n_looks = len(self.problem.states)
+            Basis.refuse_oversize(len(self._look), n_looks)
+            basis = Basis(np.eye(n_looks), {"feature": np.arange(n_looks)})
+        return basis.rows(self._look)
 
     def _stream(self, real: Problem, rng: np.random.Generator) -> Iterator[Transitions]:
         return map(self.steps, real.stream(rng))

@@ -12,6 +12,7 @@ import pytest
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.expressions import OPERATORS
 from rlsim.compiler.translation.replacements import REPLACEMENTS
+from rlsim.core.arrays import read_only
 from tests.compiler.snippets import agree, compiled, in_python
 from tests.helpers import ROOT
 
@@ -185,4 +186,8 @@ def test_the_docs_list_exactly_what_can_be_called():
         for name in names.replace("`", "").split()
     }
     syntax = set(OPERATORS.values())
-    assert listed - {hasattr} == REPLACEMENTS.keys() - syntax - {slice.indices, "_replace"}
+    assert listed - {hasattr} == REPLACEMENTS.keys() - syntax - {
+        slice.indices,
+        "_replace",
+        read_only,
+    }

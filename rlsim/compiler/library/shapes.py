@@ -22,6 +22,7 @@ from rlsim.compiler.translation.values import (
     described,
     parts,
 )
+from rlsim.core.arrays import read_only
 
 
 def _array(code: Code, value: Value) -> Array:
@@ -80,6 +81,14 @@ def computed(code: Code, value: Value) -> Value:
     """As `np.asarray` gives it."""
     value = fusion.computed(code, fusion.operand(code, value))
     return attrs.evolve(value, mutable=True) if isinstance(value, Number) else value
+
+
+@replaces(read_only)
+@Primitive
+def _read_only(code: Code, array: Value) -> Value:
+    view = view_of(code, array)
+    code.read_only |= view.origins
+    return view
 
 
 @replaces(np.result_type, np.ndarray.dtype)

@@ -110,6 +110,8 @@ class Code:
         self.failures: list[Failure] = []
         self.written: dict[Hashable, Place] = {}
         """The origins of the arrays that are written to."""
+        self.read_only: set[Hashable] = set()
+        """The origins of the arrays that must not be."""
         self.stack: list[Place] = []
         self._taken_as_unchanged: set[Hashable] = set()
         self._sites: collections.Counter[Hashable] = collections.Counter()
@@ -140,6 +142,8 @@ class Code:
         self.findings.in_lanes |= view.origins
 
     def note_written(self, origin: Hashable) -> None:
+        if origin in self.read_only:
+            raise self.refusal("a linear learner's values are read-only; change self.weights")
         place = self.places[-1]
         self.written.setdefault(origin, place)
         if not (isinstance(origin, tuple) and place.node in origin):  # or else it is being made

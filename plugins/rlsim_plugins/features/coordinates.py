@@ -1,0 +1,86 @@
+"""What the features that place states along numeric axes have in common."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+import rlsim
+
+Bound = float | Mapping[Any, float] | None
+"""One number for every part, or a number by part."""
+
+
+class Axis(NamedTuple):
+    name: Any
+    offsets: rlsim.Floats
+    """How far each state lies above the low end."""
+    length: float
+
+    @property
+    def shares(self) -> rlsim.Floats:
+        """u: the same, from 0 to 1."""
+        return self.offsets / self.length
+
+
+@attrs.define(slots=False, kw_only=True)
+class OverCoordinates(rlsim.Features):
+    parts: str | int | Sequence[str | int] | None = None
+    """The parts to use, by name or by place in a tuple. By default all, or else the label."""
+    low: Bound = None
+    high: Bound = None
+    """The ends of each axis. By default they are the states' own."""
+
+    def axes(self, states: rlsim.States) -> list[Axis]:
+        columns = _columns(states)
+        if self.parts is None:
+            names = [name for name in columns if name != "state"] or ["state"]
+        else:
+            names = [self.parts] if isinstance(self.parts, str | int) else list(self.parts)
+        if not names or len(set(names)) < len(names):
+            raise rlsim.InputError("parts must name at least one part, and each only once")
+        for name in names:
+            if name not in columns:
+                raise rlsim.unknown("part", name, columns)
+        ends = zip(by_part(self.low, names, "low"), by_part(self.high, names, "high"), strict=True)
+        return [_axis(n, columns[n], *each) for n, each in zip(names, ends, strict=True)]
+
+
+def by_part(given: Bound, names: Sequence[Any], what: str) -> list[float | None]:
+    """Keys are matched as text, as TOML and flags give them."""
+    if not isinstance(given, Mapping):
+        return [given] * len(names)
+    found, known = {str(key): value for key, value in given.items()}, list(map(str, names))
+    for key, value in found.items():
+        if key not in known:
+            raise rlsim.unknown("part", key, known, where=f"in {what}")
+        if not (isinstance(value, numbers.Real) and np.isfinite(float(value))):
+            raise rlsim.InputError(f"{what} must hold finite numbers, not {value!r}")
+    return [found.get(name) for name in known]
+
+
+def _columns(states: rlsim.States) -> dict[Any, list[Any]]:
+    labels = states.labels.tolist()
+    parts: dict[Any, list[Any]] = {name: part.tolist() for name, part in states.parts.items()}
+    if not parts and all(isinstance(x, tuple) and len(x) == states.depth for x in labels):
+        parts = dict(enumerate(map(list, zip(*labels, strict=True))))
+    return {"state": labels} | parts
+
+
+def _axis(name: Any, cells: list[Any], low: float | None, high: float | None) -> Axis:
+    what = "the states" if name == "state" else f"the part {name!r}"
+    for cell in cells:
+        if not (isinstance(cell, numbers.Real | np.bool) and np.isfinite(float(cell))):
+            raise rlsim.InputError(
+                f"they need numbers, and {cell!r} is among {what}; choose numeric parts, or give "
+                "the features as a function of the label"
+            )
+    values = np.array(cells, float)
+    if low is None:  # a whole number s stands for the stretch from s − 1 to s
+        low = values.min() - (values % 1 == 0).all()
+    high = values.max() if high is None else high
+    for outside in values[(values < low) | (values > high)][:1]:
+        raise rlsim.InputError(f"{outside:g} is among {what}, outside low={low:g}, high={high:g}")
+    return Axis(name, values - low, (high - low) or 1.0)

@@ -1,0 +1,53 @@
+"""Smooth features: a term for each combination of the orders 0 to `order` along the axes."""
+
+import functools
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim import Floats
+from rlsim_plugins.features.coordinates import OverCoordinates
+
+
+@attrs.define(slots=False, kw_only=True)
+class Series(OverCoordinates):
+    order: int = attrs.field(default=3, validator=attrs.validators.ge(0))
+
+    def coordinates(self, states: rlsim.States) -> list[Floats]:
+        axes = self.axes(states)
+        rlsim.Basis.refuse_oversize(len(states), (self.order + 1) ** len(axes))
+        return [axis.shares for axis in axes]
+
+
+@attrs.define(slots=False, kw_only=True)
+class Polynomial(Series):
+    """The powers uⁱ for i from 0 to `order`, and their products over the parts."""
+
+    def matrix(self, states: rlsim.States) -> Floats:
+        powers = (np.vander(u, self.order + 1, increasing=True) for u in self.coordinates(states))
+        return _combined(np.multiply, powers)
+
+    def same_span(self, states: rlsim.States) -> Floats:
+        """High powers are too alike for floats to tell apart. Chebyshev's polynomials are not."""
+        centred = (2 * (u - u.min()) / (np.ptp(u) or 1.0) - 1 for u in self.coordinates(states))
+        terms = (np.polynomial.chebyshev.chebvander(u, self.order) for u in centred)
+        return _combined(np.multiply, terms)
+
+
+@attrs.define(slots=False, kw_only=True)
+class Fourier(Series):
+    """The cosines cos(π i·u), for each i whose entries run from 0 to `order`."""
+
+    def matrix(self, states: rlsim.States) -> Floats:
+        phases = (np.outer(u, range(self.order + 1)) for u in self.coordinates(states))
+        cosines = np.cos(np.pi * _combined(np.add, phases))
+        return np.where(np.abs(cosines) < 1e-12, 0.0, cosines)  # or rounding would be a feature
+
+
+def _combined(operation: np.ufunc, tables: Iterable[Floats]) -> Floats:
+    """A column for each choice of one column from each table. The last table's varies fastest."""
+    return functools.reduce(
+        lambda a, b: operation(a[:, :, None], b[:, None, :]).reshape(len(a), -1), tables
+    )

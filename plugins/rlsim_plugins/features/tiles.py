@@ -1,0 +1,67 @@
+"""Features that are 1 for the cell that a state lies in. Cells that hold no state are left out."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+from attrs import validators
+
+import rlsim
+from rlsim import Floats, Ints
+from rlsim_plugins.features.coordinates import Axis, Bound, OverCoordinates, by_part
+
+_ROUNDING = 1e-9
+
+
+@attrs.define(slots=False, kw_only=True)
+class Groups(OverCoordinates):
+    """State aggregation: each axis is cut into `count` equal stretches."""
+
+    count: int = attrs.field(default=10, validator=validators.ge(1))
+
+    def matrix(self, states: rlsim.States) -> Floats:
+        axes = self.axes(states)
+        return _indicators([_cells(axes, [axis.length / self.count for axis in axes], 0.0)])
+
+
+@attrs.define(slots=False, kw_only=True)
+class Tiles(OverCoordinates):
+    """Tile coding: `tilings` grids, each shifted a little from the one before."""
+
+    tilings: int = attrs.field(default=8, validator=validators.ge(1))
+    count: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
+    """How many tiles span an axis: by default 4."""
+    width: Bound = None
+    """In place of `count`: a tile's width, in the units of the labels."""
+
+    def __attrs_post_init__(self) -> None:
+        if self.count is not None and isinstance(self.width, int | float):
+            raise ValueError("give count or width, not both")
+
+    def matrix(self, states: rlsim.States) -> Floats:
+        axes = self.axes(states)
+        given = by_part(self.width, [axis.name for axis in axes], "width")
+        widths = [
+            axis.length / (self.count or 4) if width is None else width
+            for axis, width in zip(axes, given, strict=True)
+        ]
+        if min(widths) <= 0:
+            raise rlsim.InputError("width must be above 0")
+        rlsim.Basis.refuse_oversize(len(states), self.tilings)
+        return _indicators([_cells(axes, widths, k / self.tilings) for k in range(self.tilings)])
+
+
+def _cells(axes: Sequence[Axis], widths: Sequence[float], shift: float) -> Ints:
+    """Each state's cell. Axes shift by 1, 3, 5, … times `shift`, to avoid stripes on a diagonal."""
+    places = [  # a cell holds its upper edge, and the low end of the axis goes with what follows it
+        np.ceil(np.maximum(axis.offsets / width, 2 * _ROUNDING) - (2 * i + 1) * shift - _ROUNDING)
+        for i, (axis, width) in enumerate(zip(axes, widths, strict=True))
+    ]
+    return np.unique(np.transpose(places), axis=0, return_inverse=True)[1].ravel()
+
+
+def _indicators(tilings: Sequence[Ints]) -> Floats:
+    rlsim.Basis.refuse_oversize(len(tilings[0]), sum(int(cells.max()) + 1 for cells in tilings))
+    return np.hstack(
+        [cells[:, None] == np.arange(cells.max() + 1) for cells in tilings], dtype=float
+    )

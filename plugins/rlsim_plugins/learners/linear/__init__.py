@@ -1,0 +1,1 @@
+"""The built-in learners over linear features."""

@@ -1,0 +1,32 @@
+import attrs
+from attrs import validators
+
+import rlsim
+from rlsim_plugins.learners.linear.traces import TraceLearner
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class EmphaticTD(TraceLearner):
+    """Emphatic TD(λ): F = 1 + γρ⁻F, z = ρ(γλz + (λ + (1 − λ)F)x), and w moves by αδz."""
+
+    beta: float | None = attrs.field(
+        default=None, validator=validators.optional([validators.ge(0), validators.le(1)])
+    )
+    """In place of γ in F. A lower one gives less variance, and at 0 this is linear TD."""
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        super().on_run_start(run)
+        self.passed_on = 0.0  # ρ⁻F
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, z = transition, self.z
+        x, _, delta = self.terms(t)
+        b = self.fading if self.beta is None else self.beta
+        follow_on = 1.0 + b * self.passed_on if self.fading else 1.0
+        emphasis = self.lam + (1.0 - self.lam) * follow_on
+        z[:] = t.rho * (self.fading * self.lam * z + emphasis * x)
+        self.weights += self.step_size(x, t.discount, self.lam, t.rho * emphasis) * delta * z
+        self.fading, self.passed_on = t.discount, t.rho * follow_on

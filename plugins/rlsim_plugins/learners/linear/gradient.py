@@ -1,0 +1,90 @@
+"""The gradient TD family. Second weights h, with the step size ηα, estimate δ from x."""
+
+import attrs
+import numpy as np
+from attrs import validators
+
+import rlsim
+from rlsim_plugins.learners.linear.traces import TraceLearner
+
+
+@attrs.define(slots=False, kw_only=True)
+class GradientLearner(TraceLearner):
+    eta: float = attrs.field(default=1.0, validator=validators.ge(0))
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        super().on_run_start(run)
+        self.h = np.zeros(len(self.weights))
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class TDC(GradientLearner):
+    """TD with gradient correction: w moves by α(δz − (1 − λ)(z·h)y), and h by ηα(δz − (h·x)x)."""
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, w, h, z = transition, self.weights, self.h, self.z
+        x, y, delta = self.terms(t)
+        z[:] = t.rho * (self.fading * self.lam * z + x)
+        alpha = self.step_size(x, t.discount, self.lam, t.rho)
+        w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
+        h += self.eta * alpha * (delta * z - (h @ x) * x)
+        self.fading = t.discount
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class TDRC(GradientLearner):
+    """TD with regularised corrections: TDC, in which h also moves by −ηαβh."""
+
+    beta: float = attrs.field(default=1.0, validator=validators.ge(0))
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, w, h, z = transition, self.weights, self.h, self.z
+        x, y, delta = self.terms(t)
+        z[:] = t.rho * (self.fading * self.lam * z + x)
+        alpha = self.step_size(x, t.discount, self.lam, t.rho)
+        w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
+        h += self.eta * alpha * (delta * z - (h @ x) * x - self.beta * h)
+        self.fading = t.discount
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class GTD2(GradientLearner):
+    """GTD2: w moves by α((h·x)x − (1 − λ)(z·h)y), and h by ηα(δz − (h·x)x)."""
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, w, h, z = transition, self.weights, self.h, self.z
+        x, y, delta = self.terms(t)
+        z[:] = t.rho * (self.fading * self.lam * z + x)
+        alpha, expected = self.step_size(x, t.discount, self.lam, t.rho), h @ x
+        w += alpha * (expected * x - (1.0 - self.lam) * (z @ h) * y)
+        h += self.eta * alpha * (delta * z - expected * x)
+        self.fading = t.discount
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class HTD(GradientLearner):
+    """Hybrid TD, which corrects only as far as z differs from the behaviour's own trace u."""
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        super().on_run_start(run)
+        self.u = np.zeros(len(self.weights))
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, w, h, z, u = transition, self.weights, self.h, self.z, self.u
+        x, y, delta = self.terms(t)
+        z[:] = t.rho * (self.fading * self.lam * z + x)
+        u[:] = self.fading * self.lam * u + x
+        alpha = self.step_size(x, t.discount, self.lam, t.rho)
+        w += alpha * (delta * z + ((z - u) @ h) * (x - y))
+        h += self.eta * alpha * (delta * z - (u @ h) * (x - y))
+        self.fading = t.discount

@@ -1,0 +1,43 @@
+import attrs
+import numpy as np
+
+import rlsim
+from rlsim_plugins.learners.returns import window
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class LinearMC(rlsim.ScheduledLinearLearner):
+    """Gradient Monte Carlo: at an episode's end, in time order, w moves by α(G − w·x)x."""
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.window, self.length = window(run), 0
+        self.states, self.rewards = np.zeros(64, int), np.zeros(64)
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t = transition
+        if self.length == len(self.states):
+            self.states = np.concatenate((self.states, self.states))
+            self.rewards = np.concatenate((self.rewards, self.rewards))
+        self.states[self.length], self.rewards[self.length] = t.state, t.reward
+        self.length += 1
+        ended = t.terminated or t.truncated
+        if ended or self.length == 2 * self.window:
+            self.complete_oldest(self.length if ended else self.window, t)
+
+    def complete_oldest(self, count: int, last: rlsim.Transition) -> None:
+        w, returns = self.weights, np.empty(self.length)
+        following = 0.0 if last.terminated else w @ self.features[last.next_state]
+        for i in reversed(range(self.length)):
+            returns[i] = following = self.rewards[i] + self.gamma * following
+        for i in range(count):
+            x = self.features[self.states[i]]
+            w += self.step_size(x, 0.0) * (returns[i] - w @ x) * x
+        self.length -= count
+        self.states[: self.length] = self.states[count : count + self.length]
+        self.rewards[: self.length] = self.rewards[count : count + self.length]
+
+    def accept(self, run: rlsim.Run) -> None:
+        window(run)

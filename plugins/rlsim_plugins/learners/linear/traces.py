@@ -1,0 +1,36 @@
+"""What the linear learners with a trace have in common."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+from attrs import validators
+
+import rlsim
+from rlsim import Floats
+
+
+def lam_field() -> Any:
+    return attrs.field(default=0.0, validator=[validators.ge(0), validators.le(1)])
+
+
+@attrs.define(slots=False, kw_only=True)
+class TraceLearner(rlsim.ScheduledLinearLearner):
+    """Keeps the trace `z`, and `fading`: its factor from the step before, or 0 if there is none."""
+
+    uses_rho = True
+
+    lam: float = lam_field()
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.z, self.fading = np.zeros(len(self.weights)), 0.0
+
+    @rlsim.hookimpl
+    def on_episode_end(self) -> None:
+        self.fading = 0.0
+
+    def terms(self, t: rlsim.Transition) -> tuple[Floats, Floats, Any]:
+        """x, y = γx′ and δ = r + w·y − w·x."""
+        x, y = self.features[t.state], t.discount * self.features[t.next_state]
+        return x, y, t.reward + self.weights @ (y - x)

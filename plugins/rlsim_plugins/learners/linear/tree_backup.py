@@ -1,0 +1,31 @@
+import attrs
+
+import rlsim
+from rlsim_plugins.learners.linear.traces import TraceLearner
+from rlsim_plugins.learners.target import known_policy
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class TreeBackup(TraceLearner):
+    """Tree backup for prediction: z = γλπ⁻z + x, and w moves by αρδz."""
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        super().on_run_start(run)
+        self.policy, self.over_pairs = known_policy(run), run.predict == "q"
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, z = transition, self.z
+        x, _, delta = self.terms(t)
+        z[:] = self.fading * self.lam * z + x
+        self.weights += self.step_size(x, t.discount, self.lam, t.rho) * t.rho * delta * z
+        # π is of the action that rho is of: between pairs, that is the next one.
+        chosen = (
+            divmod(t.next_state, self.policy.shape[1]) if self.over_pairs else (t.state, t.action)
+        )
+        self.fading = t.discount * self.policy[chosen]
+
+    def accept(self, run: rlsim.Run) -> None:
+        known_policy(run)

@@ -1,0 +1,29 @@
+import attrs
+
+import rlsim
+from rlsim_plugins.learners.linear.traces import TraceLearner
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class LinearTrueOnline(TraceLearner):
+    """True online TD(λ) with features. Its Dutch trace holds α, so that α may vary."""
+
+    uses_rho = False
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        super().on_run_start(run)
+        self.old = 0.0  # the estimate of this step's state, as it was a step ago
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, w, z = transition, self.weights, self.z
+        x, _, delta = self.terms(t)
+        alpha = self.step_size(x, t.discount, self.lam)
+        drift = w @ x - self.old if self.fading else 0.0
+        self.old = w @ self.features[t.next_state]
+        z *= self.fading * self.lam
+        z += alpha * (1.0 - z @ x) * x
+        w += (delta + drift) * z - alpha * drift * x
+        self.fading = t.discount

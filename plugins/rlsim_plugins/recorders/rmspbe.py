@@ -1,0 +1,57 @@
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+import rlsim
+from rlsim import Floats
+
+
+@attrs.define(slots=False, kw_only=True)
+class RMSPBE(rlsim.Recorder):
+    """`rmspbe`: the exact size of the Bellman error, once projected onto each learner's features.
+
+    With Q an orthonormal basis of the features under the shares D, it is ‖QᵀD(r + γPv − v)‖.
+    """
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        dynamics = rlsim.Dynamics.of(run.problem)
+        rows: dict[rlsim.Basis | None, list[int]] = {}
+        for row, basis in enumerate(run.bases):
+            rows.setdefault(basis, []).append(row)
+        self.maps = [(np.array(each), *_affine_map(dynamics, b)) for b, each in rows.items()]
+
+    @rlsim.hookimpl
+    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats]:
+        return {"rmspbe": self.errors(checkpoint.values[None])[0]}
+
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats]:
+        return {"rmspbe": self.errors(checkpoints.values)}
+
+    def errors(self, values: Floats) -> Floats:
+        """From [checkpoint, learner, state]. Sparse products add in one order, unlike BLAS."""
+        errors = np.empty(values.shape[:2])
+        for rows, matrix, offset in self.maps:
+            tables = values[:, rows].reshape(-1, values.shape[2])
+            projected = np.ascontiguousarray(tables @ matrix.T + offset)
+            errors[:, rows] = np.linalg.norm(projected, axis=1).reshape(-1, len(rows))
+        return np.where(np.isnan(errors), np.inf, errors)
+
+    def accept(self, run: rlsim.Run) -> None:
+        rlsim.Dynamics.of(run.problem)
+
+
+def _affine_map(dynamics: rlsim.Dynamics, basis: rlsim.Basis | None) -> tuple[Any, Floats]:
+    """The M and c for which the error of the values v is ‖Mv + c‖."""
+    shares = dynamics.shares
+    onto: Any
+    if basis is None:
+        onto = sparse.diags_array(np.sqrt(shares))
+    else:
+        onto = basis.span(shares).columns.T * shares
+    matrix = sparse.csr_array(onto @ dynamics.moves - onto)
+    matrix.eliminate_zeros()  # so that a state that is never reached may hold anything
+    return matrix, onto @ dynamics.rewards

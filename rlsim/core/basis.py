@@ -1,0 +1,94 @@
+"""Features as numbers: a matrix over a problem's states, and the space of values that it spans."""
+
+import functools
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from rlsim.core.arrays import Array, Columns, Floats, Mask
+from rlsim.core.errors import InputError
+
+MOST_CELLS = 100_000_000
+_DEPENDENT = 1e-13
+"""A column of which this share is left, after the earlier ones, adds nothing but rounding."""
+_UNTIED = 1e-6
+
+
+class Span(NamedTuple):
+    columns: Floats
+    """Shaped [state, rank], and orthonormal under the shares."""
+    undetermined: Mask
+    """The states with no share whose values the other states' do not settle."""
+
+
+@attrs.frozen(slots=False, eq=False)
+class Basis:
+    """One set of features, over the states of one run."""
+
+    matrix: Floats
+    """Shaped [state, feature]. The rows of terminal states are 0."""
+    names: Columns
+    """The columns that name the features: `feature`, and `action` if each action has a copy."""
+    same_span: Floats | None = None
+    """A better conditioned matrix that spans the same values."""
+    one_hot: bool = False
+
+    @staticmethod
+    def refuse_oversize(n_states: int, n_features: int) -> None:
+        if n_states * n_features > MOST_CELLS:
+            raise InputError(
+                f"{n_states:,} states with {n_features:,} features each make "
+                f"{n_states * n_features:,} numbers; the limit is {MOST_CELLS:,}, so give fewer "
+                "features"
+            )
+
+    def span(self, shares: Floats) -> Span:
+        """The values that the features can express, with each state weighted by its share."""
+        key, known = shares.tobytes(), vars(self).setdefault("_spans", {})
+        if key not in known:
+            known[key] = _gram_schmidt(
+                self.matrix if self.same_span is None else self.same_span, shares
+            )
+        span: Span = known[key]
+        return span
+
+    def fitted(self, values: Floats) -> Floats:
+        """The weights whose values are nearest these, in least squares over the states."""
+        weights: Floats = values @ self.matrix if self.one_hot else self._inverse @ values
+        return weights
+
+    def rows(self, states: Array) -> "Basis":
+        """These features, for states that each take the row with the given number."""
+        same_span = None if self.same_span is None else self.same_span[states]
+        return Basis(self.matrix[states], self.names, same_span)
+
+    @functools.cached_property
+    def _inverse(self) -> Floats:
+        scales = _scales(self.matrix)
+        inverse: Floats = np.linalg.pinv(self.matrix / scales, rtol=_DEPENDENT) / scales[:, None]
+        return inverse
+
+
+def _scales(matrix: Floats) -> Floats:
+    largest = np.abs(matrix).max(axis=0)
+    return np.where(largest > 0, largest, 1.0)
+
+
+def _gram_schmidt(matrix: Floats, shares: Floats) -> Span:
+    """Judging each column in its turn tells nearly dependent ones from dependent ones.
+
+    Singular values cannot: those of raw powers sink as low as those of repeated columns.
+    """
+    kept = np.empty((min(matrix.shape), len(matrix)))
+    rank, undetermined = 0, np.zeros(len(matrix), bool)
+    for column in (matrix / _scales(matrix)).T:
+        left = column.copy()
+        for _ in range(2):  # the second pass removes the rounding of the first
+            left -= (kept[:rank] @ (shares * left)) @ kept[:rank]
+        size = np.sqrt(shares @ left**2)
+        if rank < len(kept) and size > _DEPENDENT * np.sqrt(shares @ column**2):
+            kept[rank], rank = left / size, rank + 1
+        else:
+            undetermined |= np.abs(left) > _UNTIED
+    return Span(kept[:rank].T.copy(), undetermined)

@@ -1,0 +1,62 @@
+"""The step sizes of linear learners: a constant, or by default one for each feature."""
+
+import functools
+from typing import Any
+
+import attrs
+import numpy as np
+from attrs import validators
+
+from rlsim.core.arrays import Floats
+from rlsim.plugin import LinearLearner
+
+_STEPS, _LEAKS, _HEAVIEST = range(3)
+
+
+@attrs.define(slots=False, kw_only=True)
+class ScheduledLinearLearner(LinearLearner):
+    """A linear learner with the parameter `alpha`, and the default step sizes without it."""
+
+    alpha: float | None = attrs.field(default=None, validator=validators.optional(validators.ge(0)))
+
+    def step_size(self, x: Floats, discount: float, lam: float = 0.0, weight: float = 1.0) -> Any:
+        """Count an update from the features `x`, and return `alpha`, or else each feature's step.
+
+        The target gives `discount` to what it bootstraps from, and the update counts `weight`
+        times, as by rho. With each feature in units of its largest size, the default is
+
+            (1 + n / (c m)) ** -0.75 / m,  m = L T W,  c = 1 + 2 (H - 1) (1 - lam)
+
+        where n sums the feature's weighted squares so far, L is the largest squared length of a
+        state's features, W the largest weight, H the horizon and T the length of a trace.
+        """
+        if self.alpha is not None:
+            return self.alpha
+        seen, counts = self._stream_so_far, self._counts
+        seen[_STEPS] += 1.0
+        seen[_LEAKS] += 1.0 - discount
+        seen[_HEAVIEST] = max(seen[_HEAVIEST], weight)
+        horizon = seen[_STEPS] / max(seen[_LEAKS], 1.0)
+        c = 1.0 + 2.0 * (horizon - 1.0) * (1.0 - lam)
+        m = self._longest * horizon / (horizon * (1.0 - lam) + lam) * seen[_HEAVIEST]
+        root = np.sqrt(1.0 + counts * (1.0 / (c * m)))
+        counts += weight * x * x * self._per_square
+        return self._per_square / (m * root * np.sqrt(root))
+
+    @functools.cached_property
+    def _per_square(self) -> Floats:
+        """1 over each feature's largest square."""
+        largest: Floats = np.square(self.features).max(axis=0)
+        return np.divide(1.0, largest, out=np.zeros(len(largest)), where=largest > 0)
+
+    @functools.cached_property
+    def _longest(self) -> float:
+        return float((np.square(self.features) * self._per_square).sum(axis=1).max())
+
+    @functools.cached_property
+    def _counts(self) -> Floats:
+        return np.zeros(self.features.shape[1])
+
+    @functools.cached_property
+    def _stream_so_far(self) -> Floats:
+        return np.array([0.0, 0.0, 1.0])

@@ -1,0 +1,104 @@
+"""What a problem's stream does on average: the terms of exact errors and of TD's fixed points."""
+
+import weakref
+from typing import Self
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from rlsim.core.arrays import Floats, Mask
+from rlsim.core.basis import Basis
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
+from rlsim.mdp import linear
+from rlsim.mdp.chain import MarkovChain
+from rlsim.mdp.graphs import Matrix
+
+_SINGULAR = 1e-10
+_KNOWN: "weakref.WeakKeyDictionary[Problem, Dynamics]" = weakref.WeakKeyDictionary()
+
+
+@attrs.frozen(slots=False, eq=False)
+class Dynamics:
+    """Over the problem's states, which are pairs under `predict="q"`."""
+
+    shares: Floats
+    """d: the behaviour's share of time in each state."""
+    moves: Matrix
+    """γP under the policy being evaluated: sparse, and shaped [state, next state]."""
+    rewards: Floats
+    _true_values: Floats
+    _start: Floats
+    _acting_moves: Matrix
+    _time_limit: int | None
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Dynamics":
+        """Worked out once for a problem. One with no model is refused."""
+        if problem not in _KNOWN:
+            _KNOWN[problem] = cls._from_model(problem)
+        return _KNOWN[problem]
+
+    @classmethod
+    def _from_model(cls, problem: Problem) -> Self:
+        model, truth = problem.model, problem.true_values
+        if model is None or truth is None or problem.policy is None or problem.behaviour is None:
+            raise InputError("it needs a source with a model, under known policies")
+        if problem.irregular_cuts:
+            raise InputError(
+                "episodes may be cut at any time, so the share of time in each state is unknown; "
+                "give a gym source regular_cuts=True if only its time limit cuts"
+            )
+        target, acting = MarkovChain(model, problem.policy), MarkovChain(model, problem.behaviour)
+        start = model.start * ~acting.ends
+        shares = acting.visits(start, problem.time_limit)
+        moves, rewards = [target.moves, acting.moves], target.rewards
+        if problem.states.actions is not None:
+            shares, start = ((each[:, None] * acting.policy).ravel() for each in (shares, start))
+            moves, rewards = [each.pair_moves for each in (target, acting)], model.rewards.ravel()
+        live = sparse.diags_array(~problem.terminal * 1.0)
+        onward, acted = (sparse.csr_array(each @ live) for each in moves)
+        return cls(shares, problem.gamma * onward, rewards, truth, start, acted, problem.time_limit)
+
+    def fixed_point(self, basis: Basis, lam: float) -> Floats:
+        """The values at which TD(λ)'s mean update is 0; at λ=1, the best fit to the truth.
+
+        With Z the sum of the traces held in each state, they solve Zᵀ(r + γPv − v) = 0.
+        """
+        span, undetermined = basis.span(self.shares)
+        seen = self.shares > 0
+        if lam == 1:
+            weights = span[seen].T @ (self.shares * self._true_values)[seen]
+        else:
+            self._refuse_leaning_on(undetermined)
+            traces = self._traces(span, lam)
+            system = traces.T @ (span - self.moves @ span)
+            least = np.linalg.svd(system, compute_uv=False).min(initial=np.inf)
+            if least < _SINGULAR * np.abs(traces.T @ span).max(initial=0.0):
+                raise InputError("TD has no single fixed point with these features")
+            weights = np.linalg.solve(system, traces.T @ self.rewards)
+        return np.where(undetermined, np.nan, span @ weights)
+
+    def _traces(self, span: Floats, lam: float) -> Floats:
+        fading, arriving = lam * self.moves, self.shares[:, None] * span
+        if not (lam and span.size):
+            return arriving
+        if self._time_limit is None:
+            leaks = np.maximum(1 - fading.sum(axis=1), 1 - lam)
+            return linear.fixed_points(fading, arriving, leaks=leaks)
+        # A cut clears the trace, so it is followed through an episode step by step.
+        now, trace, total = self._start, np.zeros(span.shape), np.zeros(span.shape)
+        for _ in range(self._time_limit):
+            trace = fading.T @ trace + now[:, None] * span
+            now, total = now @ self._acting_moves, total + trace
+            if now.sum() < 1e-17 and np.abs(trace).max() <= 1e-17 * np.abs(total).max():
+                break
+        return total
+
+    def _refuse_leaning_on(self, undetermined: Mask) -> None:
+        if ((self.shares @ self.moves) * undetermined).any():
+            raise InputError(
+                "TD has no single fixed point here: it bootstraps from a state that the time "
+                "limit never lets it leave; raise time_limit"
+            )
