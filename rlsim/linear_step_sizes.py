@@ -19,16 +19,26 @@ class ScheduledLinearLearner(LinearLearner):
 
     alpha: float | None = attrs.field(default=None, validator=validators.optional(validators.ge(0)))
 
-    def step_size(self, x: Floats, discount: float, lam: float = 0.0, weight: float = 1.0) -> Any:
+    def step_size(
+        self,
+        x: Floats,
+        discount: float,
+        lam: float = 0.0,
+        weight: float = 1.0,
+        gradient: bool = False,
+    ) -> Any:
         """Count an update from the features `x`, and return `alpha`, or else each feature's step.
 
         The target gives `discount` to what it bootstraps from, and the update counts `weight`
         times, as by rho. With each feature in units of its largest size, the default is
 
-            (1 + n / (c m)) ** -0.75 / m,  m = L T W,  c = 1 + 2 (H - 1) (1 - lam)
+            1 / (m min(q, 3 q**0.75)),  q = 1 + n / (c m),  m = L T W,  c = 1 + 2 (H - 1) (1 - lam)
 
         where n sums the feature's weighted squares so far, L is the largest squared length of a
-        state's features, W the largest weight, H the horizon and T the length of a trace.
+        state's features, T the length of a trace, W the largest weight and H the horizon.
+
+        A rule that follows a `gradient` of the Bellman error overshoots sooner and settles later,
+        so it gets 8 m and c**1.5.
         """
         if self.alpha is not None:
             return self.alpha
@@ -39,9 +49,11 @@ class ScheduledLinearLearner(LinearLearner):
         horizon = seen[_STEPS] / max(seen[_LEAKS], 1.0)
         c = 1.0 + 2.0 * (horizon - 1.0) * (1.0 - lam)
         m = self._longest * horizon / (horizon * (1.0 - lam) + lam) * seen[_HEAVIEST]
-        root = np.sqrt(1.0 + counts * (1.0 / (c * m)))
+        if gradient:
+            c, m = c * np.sqrt(c), 8.0 * m
+        q = 1.0 + counts * (1.0 / (c * m))
         counts += weight * x * x * self._per_square
-        return self._per_square / (m * root * np.sqrt(root))
+        return self._per_square / (m * np.minimum(q, 3.0 * np.sqrt(q * np.sqrt(q))))
 
     @functools.cached_property
     def _per_square(self) -> Floats:

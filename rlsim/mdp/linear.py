@@ -20,6 +20,7 @@ _ROUNDING = float(np.finfo(float).eps)
 _LONGEST = 1e280
 """In episodes longer than this, chances too small for a float could matter."""
 _LARGE = 2_000_000
+_DENSE_FOR_MANY = 3000
 
 _Method: TypeAlias = Callable[[Floats], Floats | None]
 
@@ -63,6 +64,8 @@ def correction(weights: Matrix, rewards: Floats, *, leaks: Floats) -> Floats:
 
 def fixed_points(weights: Matrix, columns: Floats, *, leaks: Floats) -> Floats:
     """For each column c, the v with v = c + weights.T @ v."""
+    if len(columns) <= _DENSE_FOR_MANY and leaks.min() > 1e-4:
+        return np.linalg.solve(np.eye(len(columns)) - weights.T, columns)
     return np.transpose([*map(_solver(weights, leaks, True), columns.T)])
 
 

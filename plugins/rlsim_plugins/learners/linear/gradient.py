@@ -1,5 +1,7 @@
 """The gradient TD family. Second weights h, with the step size ηα, estimate δ from x."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 from attrs import validators
@@ -17,6 +19,11 @@ class GradientLearner(TraceLearner):
         super().on_run_start(run)
         self.h = np.zeros(len(self.weights))
 
+    def step(self, x: rlsim.Floats, t: rlsim.Transition, gradient: bool = False) -> Any:
+        """α. By default neither it nor ηα is above the default step."""
+        alpha = self.step_size(x, t.discount, self.lam, t.rho, gradient)
+        return alpha / max(self.eta, 1.0) if self.alpha is None else alpha
+
 
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
@@ -28,7 +35,7 @@ class TDC(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha = self.step_size(x, t.discount, self.lam, t.rho)
+        alpha = self.step(x, t, gradient=True)
         w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - (h @ x) * x)
         self.fading = t.discount
@@ -42,13 +49,20 @@ class TDRC(GradientLearner):
     beta: float = attrs.field(default=1.0, validator=validators.ge(0))
 
     @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        super().on_run_start(run)
+        self.pull: Any = self.beta
+        if self.alpha is None:  # the default steps are in each feature's own units, so β must be
+            self.pull = self.beta * np.square(self.features).max(axis=0)
+
+    @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha = self.step_size(x, t.discount, self.lam, t.rho)
+        alpha = self.step(x, t)
         w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
-        h += self.eta * alpha * (delta * z - (h @ x) * x - self.beta * h)
+        h += self.eta * alpha * (delta * z - (h @ x) * x - self.pull * h)
         self.fading = t.discount
 
 
@@ -62,7 +76,7 @@ class GTD2(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha, expected = self.step_size(x, t.discount, self.lam, t.rho), h @ x
+        alpha, expected = self.step(x, t, gradient=True), h @ x
         w += alpha * (expected * x - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - expected * x)
         self.fading = t.discount
@@ -84,7 +98,7 @@ class HTD(GradientLearner):
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
         u[:] = self.fading * self.lam * u + x
-        alpha = self.step_size(x, t.discount, self.lam, t.rho)
+        alpha = self.step(x, t)
         w += alpha * (delta * z + ((z - u) @ h) * (x - y))
         h += self.eta * alpha * (delta * z - (u @ h) * (x - y))
         self.fading = t.discount
