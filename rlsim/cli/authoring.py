@@ -13,11 +13,12 @@ from rlsim.cli import flags
 from rlsim.core.errors import InputError
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_KINDS = ["learner", "linear-learner", "features", "recorder", "source"]
 _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yellow"}
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["learner", "recorder", "source"]))
+@click.argument("kind", type=click.Choice(_KINDS))
 @click.argument("name")
 def new(kind: str, name: str) -> None:
     """Start an installable plugin package in the folder NAME."""

@@ -26,7 +26,22 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
         if not (key and equals):
             raise InputError(f"cannot read {setting!r} after {name}: expected key=value")
         read = _labels if name == "model" and key in _LABELS else value
-        table[key] = given if key in ("path", "label") else read(given)
+        *outer, key = key.split(".")
+        inner = _inner(table, outer)
+        if isinstance(inner.get(key), dict):
+            raise InputError(f"put {setting} before the parameters that belong to it")
+        inner[key] = given if key in ("path", "label") else read(given)
+    return table
+
+
+def _inner(table: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """Where `features=fourier features.order=5` puts the order: in the table of that plugin."""
+    for key in keys:
+        held = table.get(key, {})
+        if not isinstance(held, str | dict):
+            raise InputError(f"{key}.… needs one name before it, as in {key}=NAME; not {held!r}")
+        table[key] = {"name": held} if isinstance(held, str) else held
+        table = table[key]
     return table
 
 

@@ -7,13 +7,19 @@ from typing import Any
 
 import click
 
-_KINDS = ["learner", "recorder", "source", "experiment"]
+_KINDS = {
+    "learners": "learner",
+    "features": "features",
+    "recorders": "recorder",
+    "sources": "source",
+    "experiments": "experiment",
+}
 
 
 @click.command("list")
-@click.argument("kind", type=click.Choice([f"{kind}s" for kind in _KINDS]), required=False)
+@click.argument("kind", type=click.Choice(list(_KINDS)), required=False)
 def list_plugins(kind: str | None) -> None:
-    """Show the installed learners, recorders, sources and experiments."""
+    """Show the installed learners, features, recorders, sources and experiments."""
     from rlsim.core.errors import InputError
     from rlsim.experiment import files
     from rlsim.specs import registry
@@ -28,17 +34,17 @@ def list_plugins(kind: str | None) -> None:
         summary = (plugin.__doc__ or "").strip().partition("\n")[0]
         rivals = len(registry.entry_points().select(name=entry.name)) > 1
         origin = f"from {registry.package_of(entry)}{'; another plugin has this name' * rivals}"
-        entries[plugin.kind].append(f"  {entry.name:<15} {summary}")
+        entries[plugin.kind].append(f"  {entry.name:<18} {summary}")
         details = f"({', '.join(_parameters(plugin))}) {origin}"
         entries[plugin.kind] += textwrap.wrap(
-            details, 100, initial_indent=" " * 18, subsequent_indent=" " * 19
+            details, 100, initial_indent=" " * 21, subsequent_indent=" " * 22
         )
     entries["experiment"] = [
         f"  {name:<22} {_title(path)}" for name, path in files.bundled().items()
     ]
-    for shown in [*([kind[:-1]] if kind else _KINDS), "broken plugin"]:
-        if entries[shown]:
-            click.secho(f"{shown.capitalize()}s", bold=True)
+    for title, shown in (_KINDS | {"broken plugins": "broken plugin"}).items():
+        if entries[shown] and (kind in (None, title) or title not in _KINDS):
+            click.secho(title.capitalize(), bold=True)
             click.echo("\n".join(entries[shown]) + "\n")
 
 

@@ -18,6 +18,9 @@ _LONGEST_TABLE = 500
 @click.option(
     "--predict", type=click.Choice(["v", "q"]), default="v", help="State or action values."
 )
+@click.option("--features", help='For linear TD\'s fixed point, such as "fourier order=5".')
+@click.option("--lam", type=float, help="Its λ; 1 gives the best fit.  [default: 0]")
+@click.option("--behaviour", help="The policy that weights the states.  [default: the source's]")
 @click.option("--out", type=click.Path(path_type=Path), help="Also write the table to this file.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def solve(
@@ -25,10 +28,13 @@ def solve(
     gamma: float | None,
     policy: str | None,
     predict: Literal["v", "q"],
+    features: str | None,
+    lam: float | None,
+    behaviour: str | None,
     out: Path | None,
     overwrite: bool,
 ) -> None:
-    """Print a policy and its exact values.
+    """Print a policy and its exact values, or those at linear TD's fixed point.
 
     SOURCE is a name and its parameters:
 
@@ -38,12 +44,21 @@ def solve(
     import numpy as np
 
     from rlsim.cli.reporting import print_table
+    from rlsim.experiment import solving
     from rlsim.mdp import evaluation
     from rlsim.results.export import write_table
 
     found, gamma = evaluation.modelled(flags.plugin_table(source), gamma)
     model, chances = found.model, found.policy(policy, gamma)
-    table = evaluation.solve(found, gamma=gamma, policy=chances, predict=predict).reset_index()
+    table = solving.solve(
+        found,
+        gamma=gamma,
+        policy=chances,
+        predict=predict,
+        features=features and flags.plugin_table(features),
+        lam=lam,
+        behaviour=behaviour,
+    ).reset_index()
     shown = np.flatnonzero(~model.terminal)
     if predict == "q":
         table["probability"] = chances[model.available]
@@ -63,7 +78,8 @@ def solve(
         if len(table) > _LONGEST_TABLE:
             click.echo(f"... and {len(table) - _LONGEST_TABLE:,} more; --out FILE writes them all")
     value = evaluation.expected_return(found, gamma=gamma, policy=chances)
-    click.echo(f"Expected return from the start, at gamma={gamma:.15g}: {value:.9g}")
+    kind = "Expected" if features is None and lam is None else "True expected"
+    click.echo(f"{kind} return from the start, at gamma={gamma:.15g}: {value:.9g}")
 
 
 def _actions(names: Any, chances: Any) -> str:

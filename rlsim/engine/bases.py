@@ -51,7 +51,7 @@ def own_features(problem: Problem, rng: np.random.Generator) -> Spec[Features] |
 def basis_for(features: Spec[Features] | None, problem: Problem) -> Basis:
     """With None, each state has a feature to itself."""
     plain, model = attrs.evolve(problem.states, actions=None), problem.model
-    needed = ~problem.terminal.reshape(len(plain), -1).all(axis=1)
+    needed = np.any(~problem.terminal.reshape(len(plain), -1), axis=1)
     if features is None:
         return _one_hot(problem, plain, needed)
     # A plugin gets the same states under any policy, though a policy may make more of them ends.
@@ -116,6 +116,7 @@ class _Reader:
 
     def read(self, given: Any) -> tuple[Floats, Array]:
         """The matrix, and the names of its columns."""
+        rows: Ints
         if callable(given):
             rows, cells = self.needed.nonzero()[0], self._called(given)
         elif isinstance(given, pd.DataFrame):
@@ -180,7 +181,10 @@ class _Reader:
         if cells.ndim == 2 and len(cells) in counts:
             whole = len(cells) == len(self.plain)
             return np.flatnonzero(self.offered | whole), cells
-        if pairs and cells.shape[:-1] in ((len(states),), (len(self.plain), len(states.actions))):
+        if pairs and cells.shape[:-1] in (
+            (len(states),),
+            (len(self.plain), len(states) // len(self.plain)),
+        ):
             self.by_pair = True
             return np.arange(len(states)), cells.reshape(len(states), -1)
         rows = f"{len(self.plain)} rows"

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -173,8 +174,8 @@ class CompiledGroup(Group):
             yield settings, lanes
             return
         if len(settings) > MOST_LANES:
-            size = math.ceil(len(settings) / math.ceil(len(settings) / MOST_LANES))
-            parts = [settings[i : i + size] for i in range(0, len(settings), size)]
+            count = math.ceil(len(settings) / MOST_LANES)
+            parts = [part.tolist() for part in np.array_split(settings, count)]
         else:
             ways = sorted(self._partitions(settings), key=len) or [[[each] for each in settings]]
             helpful = (way for way in ways if len(way[0]) > 1 and self._side_by_side(way[0]))
@@ -208,7 +209,7 @@ def _has_plain_table(cls: type) -> bool:
 
 class _Stepper:
     def __init__(self, group: CompiledGroup) -> None:
-        self._group = group
+        self._group = weakref.proxy(group)  # so that a finished run's arrays are freed at once
 
     @hookimpl
     def on_transitions(self, batch: Transitions) -> None:

@@ -1,7 +1,8 @@
 """Has pluggy validate and order some plugins once, then binds each run's instances."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import pluggy
@@ -33,19 +34,25 @@ def subscriptions(classes: Iterable[type]) -> dict[str, list[Subscription]]:
 
 @functools.lru_cache(maxsize=256)
 def _subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
-    manager = _manager([object.__new__(cls) for cls in classes])
-    return {
-        hook: [
-            Subscription(
-                int(impl.plugin_name),
-                next(name for name, method in vars(impl.plugin).items() if method is impl.function),
-                bool(impl.argnames),
-                impl.wrapper or impl.hookwrapper,
-            )
-            for impl in reversed(getattr(manager.hook, hook).get_hookimpls())
+    """pluggy's work grows with the square of the plugins, so one stands for a sweep's settings."""
+    alike = [list(each) for _, each in itertools.groupby(range(len(classes)), classes.__getitem__)]
+    manager = _manager([object.__new__(classes[positions[0]]) for positions in alike])
+    return {hook: list(_for_each(getattr(manager.hook, hook), alike)) for hook in ARGUMENTS}
+
+
+def _for_each(caller: pluggy.HookCaller, alike: Sequence[list[int]]) -> Iterator[Subscription]:
+    def turn(impl: pluggy.HookImpl) -> tuple[int, bool, bool, bool]:
+        return int(impl.plugin_name), impl.wrapper or impl.hookwrapper, impl.tryfirst, impl.trylast
+
+    for (number, wrapper, _, last), impls in itertools.groupby(caller.get_hookimpls()[::-1], turn):
+        methods = [
+            (name, bool(impl.argnames))
+            for impl in impls
+            for name, method in vars(impl.plugin).items()
+            if method is impl.function
         ]
-        for hook in ARGUMENTS
-    }
+        for position in alike[number][:: -1 if last else 1]:
+            yield from (Subscription(position, *method, wrapper) for method in methods)
 
 
 def bind(plugins: Sequence[object], hook: str, subscribed: Sequence[Subscription]) -> list[Bound]:

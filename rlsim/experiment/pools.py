@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import multiprocessing
 import os
 import signal
@@ -181,6 +182,7 @@ def _executor(size: int) -> Iterator[Any]:
 def _start_process(setting: object) -> None:
     """Takes `setting` only because loky starts new processes when this argument changes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # a sweep's instances set off full collections
 
 
 def _timed(

@@ -52,7 +52,7 @@ def run(
         seed: With the run's number, decides its stream.
         gamma: The discount. By default, the source's own.
         policy: The policy to evaluate: a name, or an array shaped [state, action].
-        behaviour: The policy that draws the actions, if it is another.
+        behaviour: The policy that draws the actions. By default the source's, or else `policy`.
         predict: "v" for state values, "q" for action values.
         recorders: Recorders to add to `rmse`.
         compiled: Whether to compile marked learners and use twins. If not, all run as Python.

@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from rlsim.core.errors import InputError, require, unknown
 from rlsim.results import typeset
 from rlsim.results.flat import flattened, one_type, with_plain_cells
 
+_CSV_ROWS = 50_000
 _SHEET_ROWS = 1_048_575
 _SHEET_COLUMNS = 16_384
 _CELL_CHARACTERS = 32_767
@@ -70,7 +72,18 @@ def _csv(frame: pd.DataFrame, path: Path) -> None:
         safe[name] = (
             safe[name].astype("category").map(lambda v: guarded(str(v)), na_action="ignore")
         )
-    pyarrow.csv.write_csv(pa.Table.from_pandas(safe, preserve_index=False), path)
+    table = pa.Table.from_pandas(safe, preserve_index=False)
+
+    def as_text(first: int) -> Any:
+        text, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=not first)
+        pyarrow.csv.write_csv(table.slice(first, _CSV_ROWS), text, options)
+        return text.getvalue()
+
+    # Spelling numbers out is the slow part, so the cores share it, a few pieces at a time.
+    firsts, cores = range(0, max(len(table), 1), _CSV_ROWS), pa.cpu_count()
+    with path.open("wb") as file, ThreadPoolExecutor(cores) as pool:
+        for i in range(0, len(firsts), 4 * cores):
+            file.writelines(pool.map(as_text, firsts[i : i + 4 * cores]))
 
 
 def _records(frame: pd.DataFrame) -> Iterator[list[Any]]:

@@ -67,7 +67,7 @@ def _is_row(given: Any) -> bool:
 
 
 def _as_table(given: Any) -> Any:
-    if sparse.issparse(given):
+    if hasattr(given, "toarray"):
         Basis.refuse_oversize(given.shape[0], given.shape[-1])
         return given.toarray()
     if isinstance(given, np.ndarray | pd.DataFrame):

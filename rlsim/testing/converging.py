@@ -12,7 +12,7 @@ from rlsim.specs.spec import Spec
 from rlsim.testing.drifts import undue_drift
 from rlsim.testing.samples import BEHAVIOUR, Sample
 from rlsim.testing.scripts import episode, scripted
-from rlsim.testing.teaching import PATIENCE, teach
+from rlsim.testing.teaching import PATIENCE, Lesson, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, same, shown
 
 A, B, C, D = range(4)
@@ -26,9 +26,7 @@ def convergence(spec: Spec[Learner]) -> None:
     run = Sample(3000).taken_by(spec)
     truth, lesson = run.problem.true_values, teach(spec, run)
     assert truth is not None
-    if not _distance(lesson.settled - truth, lesson.scored) <= _NEAR * _distance(
-        truth, lesson.scored
-    ):
+    if not is_near(lesson, truth):
         raise Fault(
             f"{run.budget.total:,} {run.budget.unit}s of a four-state problem at gamma={run.gamma}",
             f"values near {shown(truth[lesson.scored])}",
@@ -169,6 +167,11 @@ def _worth(spec: Spec[Learner], chance: float, episodes: int, off_policy: bool) 
         off_policy=[off_policy],
     )
     return float(teach(spec, run, every=episodes // 100).settled[:2].mean() / (0.5 * run.gamma))
+
+
+def is_near(lesson: Lesson, truth: Floats) -> bool:
+    left = _distance(lesson.settled - truth, lesson.scored)
+    return left <= _NEAR * _distance(truth, lesson.scored)
 
 
 def _distance(error: Floats, scored: np.ndarray) -> float:

@@ -8,19 +8,21 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition, Transitions
+from rlsim.engine.bases import basis_for, own_features
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
-from rlsim.plugin import Learner, Recorder, Source
+from rlsim.plugin import Features, Learner, Recorder, Source
 from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
 from rlsim.streams.checker import StreamChecker
-from rlsim.testing import watching
+from rlsim.testing import linear, watching
 from rlsim.testing.samples import Sample
 from rlsim.testing.teaching import teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, ambient_seed, expect_same
@@ -79,7 +81,11 @@ def run_leak(spec: Spec[Any]) -> None:
 
 def randomness(spec: Spec[Any]) -> None:
     """It draws only from the generator that it is given."""
-    own = {"learner": "self.rng", "source": "the rng that its stream is given"}
+    own = {
+        "learner": "self.rng",
+        "source": "the rng that it is given",
+        "features": "a generator seeded by a parameter",
+    }
     expect_same(
         _output(spec, ambient=0),
         _output(spec, ambient=1),
@@ -178,12 +184,15 @@ def _output(spec: Spec[Any], *, index: int = 0, ambient: int = 0, batch: int | N
     if isinstance(spec.prototype, Learner):
         return teach(spec, _short_run(spec, batch), index=index, ambient=ambient).history
     with ambient_seed(ambient):
+        if isinstance(spec.prototype, Features):
+            return linear.matrix_or_skip(spec)
         if isinstance(spec.prototype, Recorder):
             if not len(numbers := watching.recorded(spec, index, batch)):
                 raise NotApplicable("it returns nothing to compare, on any test stream")
             return numbers
         steps = draw(spec, index, 300)
-        return np.array([getattr(steps, name) for name in Transition._fields], float)
+        columns = [getattr(steps, name) for name in Transition._fields]
+        return np.concatenate([*columns, own_matrix(spec, index).ravel()], dtype=float)
 
 
 def _short_run(spec: Spec[Learner], batch: int | None = None) -> Run:
@@ -199,6 +208,13 @@ def draw(spec: Spec[Source], index: int, length: int) -> Transitions:
     length = min(length, problem.size[1]) if problem.size else length
     budget = Budget("step", length, length, problem.resampled)
     return _checked(problem, budget, index)
+
+
+def own_matrix(spec: Spec[Source], index: int) -> Floats:
+    """The features that a source gives to a run, after the loop's own checks. Perhaps none."""
+    problem = problem_of(spec.prototype, None, None, None)
+    own = own_features(problem, np.random.default_rng(index)) if len(problem.states) else None
+    return np.empty(0) if own is None else basis_for(own, problem).matrix
 
 
 def _checked(problem: Problem, budget: Budget, index: int) -> Transitions:

@@ -6,7 +6,7 @@ from rlsim.core.errors import InputError
 from rlsim.experiment.definition import problem_of
 from rlsim.plugin import Source
 from rlsim.specs.spec import Spec
-from rlsim.testing.hygiene import draw
+from rlsim.testing.hygiene import draw, own_matrix
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _RUNS, _STEPS, _BANDS = 16, 2000, 8
@@ -17,6 +17,7 @@ def stream(spec: Spec[Source]) -> None:
     problem, fed = problem_of(spec.prototype, None, None, None), f"a generator, for {_STEPS} steps"
     try:
         steps = draw(spec, 0, _STEPS)
+        own_matrix(spec, 0)
     except InputError as error:
         raise Fault(fed, "valid steps", str(error), "see the contract in docs/sources.md") from None
     begins = np.append(0, steps.ends[:-1])

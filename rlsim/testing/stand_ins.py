@@ -19,6 +19,7 @@ from rlsim.plugin import Learner
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import sweep
+from rlsim.testing.linear import mixed, with_features
 from rlsim.testing.samples import Moves, Sample
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
@@ -67,7 +68,7 @@ def compiled(spec: Spec[Learner]) -> None:
         "or on something that other settings change too; if neither, this is a fault in rlsim"
     )
     try:
-        _compare(spec, "its compiled form", cause, cause)
+        _compare(with_features(spec, mixed), "its compiled form", cause, cause)
     except Refusal as refusal:
         raise Fault(
             "its hooks, to the compiler", "machine code", "a refusal", str(refusal)
@@ -137,6 +138,7 @@ def _with_other_alphas(
     for alpha in (0.02, 0.1, 0.25) if "alpha" in spec.parameters else ():
         try:
             other = sweep(spec.plugin, Learner, {**spec.given, "alpha": alpha})
+            other = [with_features(each, mixed) for each in other]
             group_learners(other, run)
         except InputError:
             continue

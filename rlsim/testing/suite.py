@@ -10,11 +10,11 @@ import attrs
 
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, unknown
-from rlsim.plugin import Plugin
+from rlsim.plugin import LinearLearner, Plugin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.testing import converging, hygiene, learning, sourcing, stand_ins
+from rlsim.testing import converging, hygiene, learning, linear, sourcing, stand_ins
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _Check = Callable[[Spec[Any]], None]
@@ -24,6 +24,7 @@ _FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
     "learner": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "recorder": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "source": (sourcing.stream, hygiene.run_leak),
+    "features": (linear.matrix, hygiene.run_leak),
 }
 _OTHERS: dict[str, tuple[_Check, ...]] = {
     "learner": (
@@ -34,6 +35,7 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
     ),
     "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
+    "features": (hygiene.randomness, hygiene.worker),
 }
 
 
@@ -91,6 +93,9 @@ def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
     for spec in as_specs(plugin, Plugin):
         kind, waivers = spec.plugin.kind, {**spec.plugin.waivers, **(waive or {})}
         checks = (*_FOUNDATIONS[kind], *_OTHERS[kind])
+        if issubclass(spec.plugin, LinearLearner):
+            checks += (linear.features,)
+            spec = linear.with_features(spec, None)  # type: ignore[arg-type,assignment]
         for name, reason in waivers.items():
             if name not in map(_name, checks):
                 raise unknown("check", name, map(_name, checks))

@@ -13,7 +13,8 @@ MOST_LANES = 32
 
 def width_for(n_settings: int) -> int:
     """Few widths, since each is compiled apart. Spare lanes repeat the last setting."""
-    return n_settings if n_settings <= 2 else n_settings + -n_settings % 4
+    multiple = 1 if n_settings <= 2 else 4 if n_settings <= 24 else 8
+    return n_settings + -n_settings % multiple
 
 
 def word_type(code: Code, dtype: type, lanes: bool) -> ir.Type:

@@ -19,7 +19,13 @@ from rlsim.results.plots.options import MetricsPlot
 from rlsim.specs.identity import label_for
 
 _ACROSS_RUNS = ("bias2", "variance", "mse")
-_NAMES = {"rmse": "RMS error", "bias2": "squared bias", "mse": "mean squared error"}
+_NAMES = {
+    "rmse": "RMS error",
+    "bias2": "squared bias",
+    "mse": "mean squared error",
+    "rmsve": "RMS value error",
+    "rmspbe": "RMS projected Bellman error",
+}
 
 
 def draw(result: Analysis, plot: MetricsPlot) -> Figure:
