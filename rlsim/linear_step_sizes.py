@@ -10,7 +10,7 @@ from attrs import validators
 from rlsim.core.arrays import Floats
 from rlsim.plugin import LinearLearner
 
-_STEPS, _LEAKS, _HEAVIEST = range(3)
+_STEPS, _LEAKS, _HEAVIEST, _MEAN_LAM = range(4)
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -29,12 +29,13 @@ class ScheduledLinearLearner(LinearLearner):
     ) -> Any:
         """Count an update from the features `x`, and return `alpha`, or else each feature's step.
 
-        The target gives `discount` to what it bootstraps from, and the update counts `weight`
-        times, as by rho. With each feature in units of its largest size, the default is
+        The target gives `discount` to what it bootstraps from, the trace fades by a further `lam`,
+        and the update counts `weight` times, as by rho. With each feature in units of its largest
+        size, and the mean of `lam` so far, the default is
 
             1 / (m min(q, 3 q**0.75)),  q = 1 + n / (c m),  m = L T W,  c = 1 + 2 (H - 1) (1 - lam)
 
-        where n sums the feature's weighted squares so far, L is the largest squared length of a
+        where n sums the feature's weighted squares before now, L is the largest squared length of a
         state's features, T the length of a trace, W the largest weight and H the horizon.
 
         A rule that follows a `gradient` of the Bellman error overshoots sooner and settles later,
@@ -46,7 +47,8 @@ class ScheduledLinearLearner(LinearLearner):
         seen[_STEPS] += 1.0
         seen[_LEAKS] += 1.0 - discount
         seen[_HEAVIEST] = max(seen[_HEAVIEST], weight)
-        horizon = seen[_STEPS] / max(seen[_LEAKS], 1.0)
+        seen[_MEAN_LAM] += (lam - seen[_MEAN_LAM]) / seen[_STEPS]
+        horizon, lam = seen[_STEPS] / max(seen[_LEAKS], 1.0), seen[_MEAN_LAM]
         c = 1.0 + 2.0 * (horizon - 1.0) * (1.0 - lam)
         m = self._longest * horizon / (horizon * (1.0 - lam) + lam) * seen[_HEAVIEST]
         if gradient:
@@ -56,14 +58,23 @@ class ScheduledLinearLearner(LinearLearner):
         return self._per_square / (m * np.minimum(q, 3.0 * np.sqrt(q * np.sqrt(q))))
 
     @functools.cached_property
+    def largest_squares(self) -> Floats:
+        """Of each feature, over the states that the stream can reach."""
+        largest: Floats = self._squares().max(axis=0)
+        return largest
+
+    def _squares(self) -> Floats:
+        squares: Floats = self.features[vars(self)["_rlsim_reachable"]] ** 2
+        return squares
+
+    @functools.cached_property
     def _per_square(self) -> Floats:
-        """1 over each feature's largest square."""
-        largest: Floats = np.square(self.features).max(axis=0)
+        largest = self.largest_squares
         return np.divide(1.0, largest, out=np.zeros(len(largest)), where=largest > 0)
 
     @functools.cached_property
     def _longest(self) -> float:
-        return float((np.square(self.features) * self._per_square).sum(axis=1).max())
+        return float((self._squares() * self._per_square).sum(axis=1).max(initial=1.0))
 
     @functools.cached_property
     def _counts(self) -> Floats:
@@ -71,4 +82,4 @@ class ScheduledLinearLearner(LinearLearner):
 
     @functools.cached_property
     def _stream_so_far(self) -> Floats:
-        return np.array([0.0, 0.0, 1.0])
+        return np.array([0.0, 0.0, 1.0, 0.0])

@@ -67,6 +67,9 @@ def solve(
     if out:
         write_table(table, out, overwrite=overwrite)
 
+    if is_linear := features is not None or lam is not None:
+        what = "The best fit" if lam == 1 else f"The fixed point of linear TD({lam or 0:g})"
+        click.echo(f"{what}, with {features or 'the default features'}:")
     if predict == "v" and {"row", "column"} <= set(model.states.parts):
         cells = table.assign(**{k: model.states.parts[k][shown] for k in ("row", "column")})
         _print_grid("Values", cells.assign(text=cells["value"].map("{:.4g}".format)))
@@ -78,7 +81,7 @@ def solve(
         if len(table) > _LONGEST_TABLE:
             click.echo(f"... and {len(table) - _LONGEST_TABLE:,} more; --out FILE writes them all")
     value = evaluation.expected_return(found, gamma=gamma, policy=chances)
-    kind = "Expected" if features is None and lam is None else "True expected"
+    kind = "True expected" if is_linear else "Expected"
     click.echo(f"{kind} return from the start, at gamma={gamma:.15g}: {value:.9g}")
 
 

@@ -19,7 +19,9 @@ class Span(NamedTuple):
     columns: Floats
     """Shaped [state, rank], and orthonormal under the shares."""
     undetermined: Mask
-    """The states with no share whose values the other states' do not settle."""
+    """The states with no share, or next to none, whose values the others' do not settle."""
+    least: float
+    """The smallest share of a column that was new. Rounding is magnified by 1 over this."""
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -58,6 +60,12 @@ class Basis:
         weights: Floats = values @ self.matrix if self.one_hot else self._inverse @ values
         return weights
 
+    def rounded_otherwise(self) -> "Basis":
+        """The same features but for their last bits, to see how much hangs on those."""
+        matrix = self.matrix if self.same_span is None else self.same_span
+        noise = np.random.default_rng(0).uniform(-2e-16, 2e-16, matrix.shape)
+        return Basis(matrix * (1 + noise), self.names)
+
     def rows(self, states: Array) -> "Basis":
         """These features, for states that each take the row with the given number."""
         same_span = None if self.same_span is None else self.same_span[states]
@@ -81,14 +89,14 @@ def _gram_schmidt(matrix: Floats, shares: Floats) -> Span:
     Singular values cannot: those of raw powers sink as low as those of repeated columns.
     """
     kept = np.empty((min(matrix.shape), len(matrix)))
-    rank, undetermined = 0, np.zeros(len(matrix), bool)
-    for column in (matrix / _scales(matrix)).T:
+    rank, undetermined, least = 0, np.zeros(len(matrix), bool), 1.0
+    for column in (matrix / _scales(matrix[shares > 0])).T:
         left = column.copy()
         for _ in range(2):  # the second pass removes the rounding of the first
             left -= (kept[:rank] @ (shares * left)) @ kept[:rank]
-        size = np.sqrt(shares @ left**2)
-        if rank < len(kept) and size > _DEPENDENT * np.sqrt(shares @ column**2):
-            kept[rank], rank = left / size, rank + 1
+        size, whole = np.sqrt(shares @ left**2), np.sqrt(shares @ column**2)
+        if rank < len(kept) and size > _DEPENDENT * whole:
+            kept[rank], rank, least = left / size, rank + 1, min(least, size / whole)
         else:
             undetermined |= np.abs(left) > _UNTIED
-    return Span(kept[:rank].T.copy(), undetermined)
+    return Span(kept[:rank].T.copy(), undetermined, least)

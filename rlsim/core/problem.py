@@ -151,6 +151,8 @@ class Problem:
     """The states whose values lean on steps that the recorded data lacks. They get no value."""
     unsupported_actions: Mask | None = None
     """The same for action values, shaped [state, action]."""
+    dead_ends: bool = False
+    """So many recorded steps have a made-up `next_state` that shared weights would be biased."""
     data: tuple[Any, ...] = ()
     """What the stream is made from. A saved experiment resumes only if this is unchanged."""
     releases_gil: bool = False

@@ -80,6 +80,8 @@ def _fixed_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
     """Check a linear learner's features and weights. None if each run has its own features."""
     features, problem = spec.prototype.features, run.problem
     try:
+        if spec.prototype.initial_weights is not None and "initial" in spec.given:
+            raise InputError("give initial or initial_weights, not both")
         if not run.n_states:
             if features and isinstance(getattr(features.prototype, "data", None), np.ndarray):
                 raise InputError(
@@ -88,7 +90,13 @@ def _fixed_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
                 )
             return None
         basis = bases.of(features)
-        initial_weights(spec, basis, problem, initial_table(spec.prototype.initial, run.states))
+        initial_weights(spec, basis, problem, None)
+        if problem.dead_ends and not basis.one_hot:
+            raise InputError(
+                "many episodes stop in a state that the log never shows moving on, and a guess at "
+                "what follows would bias every state that shares its features; give next_state, "
+                'or cut_rows="state" to end each cut episode a row sooner'
+            )
     except InputError as error:
         raise InputError(f"{spec.label}: {error}") from None
     return basis if features or problem.features is None else None

@@ -39,15 +39,13 @@ def initial_table(initial: Any, states: States, *, strict: bool = False) -> floa
 
 
 def initial_weights(
-    spec: Spec[LinearLearner], basis: Basis, problem: Problem, table: float | Floats
+    spec: Spec[LinearLearner], basis: Basis, problem: Problem, table: Floats | None
 ) -> Floats:
-    """`table` is where a tabular learner would start."""
-    given, has_table = spec.prototype.initial_weights, "initial" in spec.given
-    if given is not None and has_table and np.any(table):
-        raise InputError("give initial or initial_weights, not both")
-    if given is None and (table if isinstance(table, float) else np.any(table)):
+    """`table` holds the values that the learner has been told to start from, if any."""
+    given = spec.prototype.initial_weights
+    if given is None and table is not None and table.any():
         return basis.fitted(np.where(problem.terminal, 0.0, table))
-    if given is None and spec.prototype.features is None and not has_table:
+    if given is None and table is None and spec.prototype.features is None:
         given = problem.initial_weights
     return np.zeros(basis.matrix.shape[1]) if given is None else _as_weights(given, basis)
 

@@ -185,8 +185,7 @@ class Learners:
     def _equip(self, instance: Any, spec: Spec[Learner], row: int, values: Floats) -> None:
         run = self._run
         first = self._initial(spec) if self._initial else None
-        first = initial_table(spec.prototype.initial, run.states) if first is None else first
-        values.T[:] = first
+        values.T[:] = initial_table(spec.prototype.initial, run.states) if first is None else first
         try:
             instance.gamma, instance._rlsim_initial = run.gamma, values
         except attrs.exceptions.FrozenInstanceError:
@@ -199,19 +198,23 @@ class Learners:
             else functools.partial(_own_seeds, spec, run)
         )
         if isinstance(instance, LinearLearner):
-            self._equip_linear(instance, spec, row, first)
+            # A number comes from a parent that chose it; a table may be only the parent's default.
+            chosen = "initial" in spec.given or isinstance(first, int | float) or values.any()
+            self._equip_linear(instance, spec, row, values if chosen else None)
         else:
             instance.values = values
 
-    def _equip_linear(self, instance: Any, spec: Spec[Any], row: int, first: Any) -> None:
+    def _equip_linear(self, instance: Any, spec: Spec[Any], row: int, table: Floats | None) -> None:
         try:
             basis = self.bases.get(row) or self._this_runs_bases.of(spec.prototype.features)
-            weights = initial_weights(spec, basis, self._run.problem, first)
+            weights = initial_weights(spec, basis, self._run.problem, table)
         except InputError as error:
             raise InputError(f"{spec.label}: {error}") from None
         basis.matrix.setflags(write=False)  # which a copy sent to a worker has lost
         self.bases[row] = basis
-        set_state(instance, {"features": basis.matrix})
+        set_state(
+            instance, {"features": basis.matrix, "_rlsim_reachable": self._run.problem.reachable}
+        )
         instance.weights = weights
 
 

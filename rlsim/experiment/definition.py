@@ -149,8 +149,8 @@ def _plan(
 
 
 def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
-    labels = unique_labels(spec.label for spec in specs)
     features = _names_of_features(specs)
+    labels = unique_labels(_with_name_of_features(spec, features) for spec in specs)
     return [
         {"learner": label, "algorithm": spec.name, "group": spec.group}
         | {
@@ -170,6 +170,13 @@ def _names_of_features(specs: Sequence[Spec[Learner]]) -> dict[int, str]:
     distinct = list(dict.fromkeys(keys.values()))
     names = dict(zip(distinct, unique_labels(label for label, _ in distinct), strict=True))
     return {id(features): names[key] for features, key in keys.items()}
+
+
+def _with_name_of_features(spec: Spec[Learner], names: dict[int, str]) -> str:
+    features = spec.parameters.get("features")
+    if not (isinstance(features, Spec) and id(features) in names):
+        return spec.label
+    return spec.label.replace(f"features={features.label}", f"features={names[id(features)]}", 1)
 
 
 def _source_rows(specs: Sequence[Spec[Source]]) -> list[dict[str, Any]]:

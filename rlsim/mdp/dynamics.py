@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from rlsim.core.arrays import Floats, Mask
+from rlsim.core.arrays import Floats
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
@@ -16,6 +16,12 @@ from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.graphs import Matrix
 
 _SINGULAR = 1e-10
+_FRAGILE, _UNSTEADY = 1e-6, 1e-4
+"""Features this near to dependent are solved twice, and a value that moves this much is blank."""
+_TOO_ALIKE = (
+    "the features are so alike where the time is spent that rounding would decide the answer; "
+    "use fewer features, or a behaviour that spreads its time more evenly"
+)
 _KNOWN: "weakref.WeakKeyDictionary[Problem, Dynamics]" = weakref.WeakKeyDictionary()
 
 
@@ -52,6 +58,12 @@ class Dynamics:
             )
         target, acting = MarkovChain(model, problem.policy), MarkovChain(model, problem.behaviour)
         start = model.start * ~acting.ends
+        settled = np.unique(acting.classes[acting.reachable(start) & acting.unending])
+        if problem.time_limit is None and len(settled) > 1:
+            raise InputError(
+                f"a run stays for ever in one of {len(settled)} sets of states, so runs differ in "
+                "their shares of time; give the source a time_limit, or a start that leads to one"
+            )
         shares = acting.visits(start, problem.time_limit)
         moves, rewards = [target.moves, acting.moves], target.rewards
         if problem.states.actions is not None:
@@ -66,19 +78,41 @@ class Dynamics:
 
         With Z the sum of the traces held in each state, they solve Zᵀ(r + γPv − v) = 0.
         """
-        span, undetermined = basis.span(self.shares)
-        seen = self.shares > 0
+        span, seen = basis.span(self.shares), self.shares > 0
+        leans_on = (self.shares @ self.moves > 0) & ~seen & (lam < 1)
+        if span.least < _FRAGILE or (span.undetermined & seen).any():
+            even = basis.span(seen.astype(float))
+            if even.columns.shape[1] == seen.sum() and not leans_on.any():  # any values fit
+                values = even.columns @ (self._true_values[seen] @ even.columns[seen])
+                return np.where(even.undetermined, np.nan, values)
+        if (span.undetermined & seen).any():
+            raise InputError(_TOO_ALIKE)
+        if (span.undetermined & leans_on).any():
+            raise InputError(
+                "TD has no single fixed point here: it bootstraps from a state that has no share "
+                "of the time, as where a time limit cuts every episode that reaches it"
+            )
+        values, unknown = self._solved(span.columns, lam), span.undetermined
+        if span.least < _FRAGILE:
+            other = self._solved(basis.rounded_otherwise().span(self.shares).columns, lam)
+            sizes = np.abs(values) + np.sqrt(self.shares @ values**2)
+            unknown = unknown | (np.abs(other - values) > _UNSTEADY * sizes)
+            if self.shares @ unknown > 0.5:
+                raise InputError(_TOO_ALIKE)
+        return np.where(unknown, np.nan, values)
+
+    def _solved(self, span: Floats, lam: float) -> Floats:
+        values: Floats
         if lam == 1:
-            weights = span[seen].T @ (self.shares * self._true_values)[seen]
-        else:
-            self._refuse_leaning_on(undetermined)
-            traces = self._traces(span, lam)
-            system = traces.T @ (span - self.moves @ span)
-            least = np.linalg.svd(system, compute_uv=False).min(initial=np.inf)
-            if least < _SINGULAR * np.abs(traces.T @ span).max(initial=0.0):
-                raise InputError("TD has no single fixed point with these features")
-            weights = np.linalg.solve(system, traces.T @ self.rewards)
-        return np.where(undetermined, np.nan, span @ weights)
+            values = span @ (np.where(self.shares > 0, self._true_values, 0.0) * self.shares @ span)
+            return values
+        traces = self._traces(span, lam)
+        system = traces.T @ (span - self.moves @ span)
+        least = np.linalg.svd(system, compute_uv=False).min(initial=np.inf)
+        if least < _SINGULAR * np.abs(traces.T @ span).max(initial=0.0):
+            raise InputError("TD has no single fixed point with these features")
+        values = span @ np.linalg.solve(system, traces.T @ self.rewards)
+        return values
 
     def _traces(self, span: Floats, lam: float) -> Floats:
         fading, arriving = lam * self.moves, self.shares[:, None] * span
@@ -95,10 +129,3 @@ class Dynamics:
             if now.sum() < 1e-17 and np.abs(trace).max() <= 1e-17 * np.abs(total).max():
                 break
         return total
-
-    def _refuse_leaning_on(self, undetermined: Mask) -> None:
-        if ((self.shares @ self.moves) * undetermined).any():
-            raise InputError(
-                "TD has no single fixed point here: it bootstraps from a state that the time "
-                "limit never lets it leave; raise time_limit"
-            )

@@ -15,6 +15,8 @@ from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
 
 _BATCH = 16384
+_FEW_DEAD_ENDS = 0.001
+"""As a share of the episodes."""
 _GOLDEN = (5**0.5 - 1) / 2
 """Its multiples, modulo 1, cover the unit interval evenly in any stretch."""
 
@@ -77,12 +79,14 @@ class Recording:
     @property
     def has_dead_ends(self) -> bool:
         """Whether some state goes on unseen, and no other step shows where it can go."""
+        return self._count_dead_ends() > 0
+
+    def _count_dead_ends(self) -> int:
         state, after = self.columns["state"], self.columns["next_state"]
         if after.min() >= 0:
-            return False
-        return not np.isin(
-            state[after < 0], state[(after >= 0) & ~self.columns["terminated"]]
-        ).all()
+            return 0
+        moving_on = state[(after >= 0) & ~self.columns["terminated"]]
+        return int(np.isin(state[after < 0], moving_on, invert=True).sum())
 
     @property
     def off_policy(self) -> bool:
@@ -94,7 +98,9 @@ class Recording:
 
     def problem(self, gamma: float, *, resample: bool = False) -> Problem:
         if (self.columns["next_state"] < 0).any():
-            return self._with_destinations().problem(gamma, resample=resample)
+            many = self._count_dead_ends() > _FEW_DEAD_ENDS * len(self.groups)
+            mended = self._with_destinations().problem(gamma, resample=resample)
+            return attrs.evolve(mended, dead_ends=many)
         if resample and len(np.unique(self.groups)) < 2:
             raise InputError("resampling needs at least two episodes, or two groups")
         state, n = self.columns["state"], len(self.states)

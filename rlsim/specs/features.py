@@ -1,8 +1,9 @@
 """Whatever users give as features, as specs of `Features` plugins with short names."""
 
+import functools
 import hashlib
 import pickle
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -16,7 +17,10 @@ from rlsim.core.states import States
 from rlsim.plugin import Features, Plugin
 from rlsim.specs import parameters
 from rlsim.specs.copying import own_copy
+from rlsim.specs.identity import short_text
 from rlsim.specs.spec import Spec
+
+_TABLES = np.ndarray, pd.DataFrame, pd.Series
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -34,15 +38,18 @@ def is_data(given: Any) -> bool:
     if isinstance(given, list | tuple):
         return bool(given) and all(map(_is_row, given))
     if isinstance(given, Mapping):
-        return not isinstance(given.get("name"), str | type) and all(map(_is_row, given.values()))
+        if isinstance(given.get("name"), str | type):
+            return False
+        has_rows = all(_is_row(row) or isinstance(row, Mapping) for row in given.values())
+        return has_rows or not all(isinstance(key, str) for key in given)
     is_function = callable(given) and not isinstance(given, type | Plugin)
-    return is_function or isinstance(given, np.ndarray | pd.DataFrame) or sparse.issparse(given)
+    return is_function or isinstance(given, _TABLES) or sparse.issparse(given)
 
 
 def spec_of_data(given: Any, label: str | None = None) -> Spec[Features]:
     """An array is named by its shape and a digest, so that two of one shape stay apart."""
     if callable(given):
-        label = label or getattr(getattr(given, "func", given), "__name__", type(given).__name__)
+        label = label or _name_of_function(given)
     else:
         given = _as_table(given)
         kind = "frame" if isinstance(given, pd.DataFrame) else "array"
@@ -58,6 +65,14 @@ def sameness(features: Spec[Features] | None) -> Hashable:
     return features.plugin, *[(name, _comparable(value)) for name, value in held.items()]
 
 
+def frame_of_rows(rows: Sequence[Any]) -> pd.DataFrame:
+    """From each state's {name: number}. A name that a state lacks is 0 there."""
+    names = dict.fromkeys(name for row in rows for name, _ in row.items())
+    Basis.refuse_oversize(len(rows), len(names))
+    cells = [[row.get(name, 0.0) for name in names] for row in rows]
+    return pd.DataFrame(cells, columns=pd.Index(list(names), tupleize_cols=False))
+
+
 def _is_row(given: Any) -> bool:
     if isinstance(given, np.ndarray | pd.Series):
         return given.ndim == 1
@@ -70,14 +85,26 @@ def _as_table(given: Any) -> Any:
     if hasattr(given, "toarray"):
         Basis.refuse_oversize(given.shape[0], given.shape[-1])
         return given.toarray()
-    if isinstance(given, np.ndarray | pd.DataFrame):
-        return own_copy(given)
+    if isinstance(given, _TABLES):
+        return own_copy(given.to_frame() if isinstance(given, pd.Series) else given)
     rows = list(given.values()) if isinstance(given, Mapping) else given
-    if len(set(map(len, rows))) > 1:
+    named = all(isinstance(row, Mapping | pd.Series) for row in rows)
+    if not named and len(set(map(np.size, rows))) > 1:
         raise InputError("the rows of features differ in length; give each state as many")
     if isinstance(given, Mapping):
-        return pd.DataFrame(rows).set_axis(pd.Index(list(given), tupleize_cols=False))
-    return pd.DataFrame(rows) if isinstance(rows[0], pd.Series) else np.array(rows)
+        frame = frame_of_rows(rows) if named else pd.DataFrame(map(np.ravel, rows))
+        return frame.set_axis(pd.Index(list(given), name="state", tupleize_cols=False))
+    return pd.DataFrame(rows) if named else np.array(rows)
+
+
+def _name_of_function(given: Any) -> str:
+    if not isinstance(given, functools.partial):
+        return str(getattr(given, "__name__", type(given).__name__))
+    held = [
+        *map(short_text, given.args),
+        *(f"{k}={short_text(v)}" for k, v in given.keywords.items()),
+    ]
+    return f"{_name_of_function(given.func)}({', '.join(held)})"
 
 
 def _digest(table: Any) -> str:

@@ -18,7 +18,10 @@ from rlsim.testing.verdicts import Fault, NotApplicable, Refused, same, shown
 A, B, C, D = range(4)
 _NEAR = 0.3
 """An estimate is near the truth when this share of the distance to it is left."""
-_WAIVE = 'If it is biased on purpose, waive this check: --waive "rho=REASON"'
+_WAIVE = (
+    "If it is only slow, raise alpha. "
+    'If it is biased on purpose, waive this check: --waive "rho=REASON"'
+)
 
 
 def convergence(spec: Spec[Learner]) -> None:

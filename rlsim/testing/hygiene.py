@@ -18,7 +18,7 @@ from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
-from rlsim.plugin import Features, Learner, Recorder, Source
+from rlsim.plugin import Features, Learner, LinearLearner, Recorder, Source
 from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
 from rlsim.streams.checker import StreamChecker
@@ -57,7 +57,9 @@ def read_only(spec: Spec[Any]) -> None:
             "60 episodes, in read-only events",
             "the events to be left alone, since every plugin gets the same ones",
             got,
-            "it writes to an event; work on a copy, or use batch.replace(...)",
+            "it writes to an event; work on a copy, or use batch.replace(...)"
+            + ". Or it writes to values or features, where only weights may change"
+            * isinstance(spec.prototype, LinearLearner),
         )
 
 

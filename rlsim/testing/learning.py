@@ -208,7 +208,7 @@ def tail(spec: Spec[Learner]) -> None:
         states, repeats = range(length + 1), max(1500 // length, 100)
         unpaid, paid = (
             teach(spec, scripted(spec, [episode(states, 0.0), *[episode(states, r)] * repeats]))
-            for r in (0.0, 0.5 / length)
+            for r in (0.0, (1 + np.arange(length) % 2) / (4 * length))  # equal ones can cancel
         )
         deaf = np.flatnonzero(paid.scored & (paid.final == unpaid.final))
         if len(deaf):
@@ -217,7 +217,7 @@ def tail(spec: Spec[Learner]) -> None:
                 "every state's value to respond to the rewards",
                 f"no response in the states {shown(deaf)}",
                 "it drops the tail of an episode: flush what is waiting in on_episode_end "
-                "(or it learns from the first episode only)",
+                "(or it learns from the first episode only, or changes a copy, as w = w + x does)",
             )
 
 

@@ -17,7 +17,7 @@ from rlsim.specs.features import spec_of_data
 from rlsim.specs.spec import Spec
 from rlsim.testing.converging import is_near
 from rlsim.testing.samples import Sample
-from rlsim.testing.teaching import teach
+from rlsim.testing.teaching import PATIENCE, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, same, shown
 
 _MIXED = np.array(
@@ -57,20 +57,25 @@ def mixed(state: int) -> Floats:
 
 def features(spec: Spec[Learner]) -> None:
     """It learns through any features, and not just one-hot ones."""
-    spec = with_features(spec, mixed)
-    run = Sample(3000).taken_by(spec)
-    truth, lesson = run.problem.true_values, teach(spec, run)
-    assert truth is not None
-    if not is_near(lesson, truth):
-        raise Fault(
-            f"{run.budget.total:,} {run.budget.unit}s of a four-state problem, with six features "
-            "of both signs that can express its values",
-            f"values near {shown(truth[lesson.scored])}",
-            shown(lesson.settled[lesson.scored]),
-            "it takes the features for one-hot or binary; a value is weights @ features[state], "
-            "and each weight moves in proportion to its feature",
-        )
+    one_hot, spec = spec, with_features(spec, mixed)
     _ignores_the_numbering(spec, Sample(300).taken_by(spec))
+    for episodes in (3000, 3000 * PATIENCE):
+        run = Sample(episodes).taken_by(spec)
+        truth, lesson = run.problem.true_values, teach(spec, run)
+        assert truth is not None
+        if is_near(lesson, truth):
+            return
+    assert truth is not None
+    if not is_near(teach(one_hot, Sample(3000).taken_by(one_hot)), truth):
+        raise NotApplicable("it misses the truth with one-hot features too; fix convergence first")
+    raise Fault(
+        f"{run.budget.total:,} {run.budget.unit}s of a four-state problem, with six features "
+        "of both signs that can express its values",
+        f"values near {shown(truth[lesson.scored])}",
+        shown(lesson.settled[lesson.scored]),
+        "it takes the features for one-hot or binary; a value is weights @ features[state], "
+        "and each weight moves in proportion to its feature",
+    )
 
 
 def _ignores_the_numbering(spec: Spec[Learner], run: Run) -> None:

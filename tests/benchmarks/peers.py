@@ -1,5 +1,7 @@
 """What people would write without rlsim."""
 
+import functools
+
 import numpy as np
 from scipy import linalg, sparse
 
@@ -75,21 +77,75 @@ def jax_learners(n_states, alphas, lam=None):
     def side_by_side(*stream):
         return learn(jnp.asarray(alphas), *stream)
 
-    def on_each_core(one_run, over_runs):
-        sharded = jax.pmap(over_runs(one_run))
-        cores = jax.device_count()
-        return lambda *streams: np.asarray(
-            sharded(*(s.reshape(cores, -1, s.shape[-1]) for s in streams))
-        ).reshape(-1, n_states, len(alphas))
+    return over_runs([by_vmap, side_by_side])
+
+
+def over_runs(forms):
+    """Each form of one run, with the runs shared among the cores: side by side, or in turn."""
+    import jax
+
+    def on_each_core(form):
+        sharded, cores = jax.pmap(form), jax.device_count()
+        return lambda *arrays: np.concatenate(
+            np.asarray(sharded(*(a.reshape(cores, -1, *a.shape[1:]) for a in arrays)))
+        )
 
     def in_turn(one_run):
-        return lambda *streams: jax.lax.map(lambda stream: one_run(*stream), streams)
+        return lambda *arrays: jax.lax.map(lambda run: one_run(*run), arrays)
 
-    return [
-        on_each_core(one_run, over_runs)
-        for one_run in (by_vmap, side_by_side)
-        for over_runs in (jax.vmap, in_turn)
-    ]
+    return [on_each_core(over(one_run)) for one_run in forms for over in (jax.vmap, in_turn)]
+
+
+def numpy_tdc(features, steps, alpha, lam, eta):
+    w, h, z = np.zeros((3, features.shape[1]))
+    for state, reward, discount, next_state, rho, before in zip(*steps, strict=True):
+        x, y = features[state], discount * features[next_state]
+        delta = reward + w @ y - w @ x
+        z = rho * (before * lam * z + x)
+        w = w + alpha * (delta * z - (1 - lam) * (z @ h) * y)
+        h = h + eta * alpha * (delta * z - (h @ x) * x)
+    return w
+
+
+def jax_tdc(alphas, lams, etas):
+    """Compiled forms of TDC(λ). Each returns weights shaped [run, feature, setting]."""
+    import jax
+    import jax.numpy as jnp
+
+    def learn(alpha, lam, eta, features, *stream, unroll=1):
+        def step(carry, transition):
+            (w, h, z), (state, reward, discount, next_state, rho, before) = carry, transition
+            shape = (-1, *(1,) * jnp.ndim(alpha))
+            x, y = features[state].reshape(shape), discount * features[next_state].reshape(shape)
+            delta = reward + (w * (y - x)).sum(0)
+            z = rho * (before * lam * z + x)
+            w = w + alpha * (delta * z - (1 - lam) * (z * h).sum(0) * y)
+            return (w, h + eta * alpha * (delta * z - (h * x).sum(0) * x), z), None
+
+        zeros = jnp.zeros((features.shape[1], *jnp.shape(alpha)))
+        return jax.lax.scan(step, (zeros,) * 3, stream, unroll=unroll)[0][0]
+
+    def by_feature(features, *stream):
+        """An array for each feature, so that every sum is written out and can be fused."""
+
+        def step(carry, transition):
+            (w, h, z), (state, reward, discount, next_state, rho, before) = carry, transition
+            x, y = list(features[state]), list(discount * features[next_state])
+            each = range(len(x))
+            delta = reward + sum(w[i] * (y[i] - x[i]) for i in each)
+            z = [rho * (before * lams * z[i] + x[i]) for i in each]
+            zh, hx = (1 - lams) * sum(z[i] * h[i] for i in each), sum(h[i] * x[i] for i in each)
+            w = [w[i] + alphas * (delta * z[i] - zh * y[i]) for i in each]
+            return (w, [h[i] + etas * alphas * (delta * z[i] - hx * x[i]) for i in each], z), None
+
+        zeros = [jnp.zeros(len(alphas))] * features.shape[1]
+        return jnp.stack(jax.lax.scan(step, (zeros,) * 3, stream)[0][0])
+
+    def by_vmap(*run):
+        return jax.vmap(lambda *setting: learn(*setting, *run), out_axes=1)(alphas, lams, etas)
+
+    side_by_side = [functools.partial(learn, alphas, lams, etas, unroll=n) for n in (1, 4)]
+    return over_runs([by_vmap, by_feature, *side_by_side])
 
 
 def linear_system(model, gamma):

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import functools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,12 +18,15 @@ import attrs
 import numpy as np
 import pandas as pd
 import peers
+import psutil
 from numpy.testing import assert_allclose
 
 import rlsim
 
 ALPHAS = np.linspace(0.001, 0.2, 64)
 ROWS = {}
+os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={os.cpu_count()}"
+os.environ["JAX_ENABLE_X64"] = "1"
 
 
 def row(function):
@@ -210,19 +214,18 @@ def first_use():
             print(f"Clipped in {process} process: {float(taken):.2g} s, {int(count)} compiled")
 
 
+def fastest(forms, *arrays):
+    ready = [functools.partial(form, *arrays) for form in forms]
+    return min(ready, key=lambda form: min(seconds(form)[0] for _ in range(2)))
+
+
 def against_jax(name, target, **parameters):
-    os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={os.cpu_count()}"
-    os.environ["JAX_ENABLE_X64"] = "1"
     budget = {"steps": 10**6, "runs": 16}
     learners = rlsim.learner(name, alpha=ALPHAS, **parameters)
     streams = [
         each.reshape(16, -1) for each in columns(drawn("random-walk", every=10**6, **budget))
     ]
-    forms = [
-        functools.partial(f, *streams)
-        for f in peers.jax_learners(21, ALPHAS, parameters.get("lam"))
-    ]
-    best = min(forms, key=lambda form: min(seconds(form)[0] for _ in range(2)))
+    best = fastest(peers.jax_learners(21, ALPHAS, parameters.get("lam")), *streams)
     for every, work in (
         (10**6, "final tables"),
         (None, "1,000 checkpoints, which JAX does not take"),
@@ -249,6 +252,68 @@ def readme():
 @row
 def td_lambda():
     against_jax("td-lambda", 5, lam=0.9)
+
+
+@row
+def tdc():
+    runs, steps = 50, 20_000
+    budget = {"steps": steps, "runs": runs, "every": steps}
+    grid = {"lam": [0, 0.3, 0.6, 0.9], "eta": [0.25, 0.5, 1, 2], "alpha": 2.0 ** np.arange(-22, -6)}
+    learners = rlsim.learner("tdc", **grid)
+    settings = [[each.parameters[name] for each in learners] for name in ("alpha", "lam", "eta")]
+    stream = drawn("collision", **budget)
+    state, reward, discount, next_state = columns(stream, 0.9)
+    before = np.roll(discount * ~stream["truncated"].to_numpy(), 1)
+    arrays = state - 1, reward, discount, next_state - 1, stream["rho"].to_numpy(), before
+    arrays = [each.reshape(runs, steps) for each in arrays]
+    features = np.array([rlsim.feature_table("collision", run=run) for run in range(runs)])
+    best = fastest(peers.jax_tdc(*np.array(settings)), features, *arrays)
+    work = functools.partial(framed, "collision", learners, **budget)
+    ours, theirs, result, weights = race(work, best)
+    learned = result.tables["weights"]["weight"].to_numpy().reshape(runs, len(learners), -1)
+    assert_allclose(learned, weights.transpose(0, 2, 1), atol=1e-9)
+    faster("tdc on Collision, 256 settings, against JAX", ours, theirs, 2)
+
+    first = [each[0].tolist() for each in arrays]
+    loops = [
+        functools.partial(peers.numpy_tdc, features[0], first, *s)
+        for s in zip(*settings, strict=True)
+    ]
+    ours, theirs, _, weights = race_slices(work, loops[15::16])
+    assert_allclose(learned[0, 15::16], weights, atol=1e-9)
+    faster(
+        "the same, against a NumPy loop, scaled up from 16 of them", ours, theirs * 16 * runs, 1500
+    )
+
+
+@row
+def collision_sweep():
+    with tempfile.TemporaryDirectory() as folder:
+        for turn in ("first, with nothing compiled", "second"):
+            command = [
+                sys.executable,
+                "-m",
+                "rlsim",
+                "run",
+                "collision-sweep",
+                "--out",
+                f"{folder}/out",
+            ]
+            environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
+            quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+            started, peak = time.perf_counter(), 0
+            process = psutil.Popen(command, env=environment, **quiet)
+            while process.poll() is None:
+                with contextlib.suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(each.memory_info().rss for each in family))
+                time.sleep(0.2)
+            assert process.returncode == 0
+            taken = time.perf_counter() - started
+            print(
+                f"the Collision sweep, {turn}: {taken:.0f} s, {peak / 1e9:.1f} GB (target 120 s, 8 GB)"
+            )
+            shutil.rmtree(f"{folder}/out")
 
 
 @row

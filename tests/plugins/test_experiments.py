@@ -176,7 +176,50 @@ def policy_iteration(table):
     assert (table[["mc", "td0"]].iloc[2:] > best - 0.01).all(axis=None)
 
 
-@pytest.mark.parametrize("name", files.bundled())
+@claim
+def state_aggregation(result):
+    monte_carlo, td = result.summary("final")["rmsve"]
+    close([monte_carlo, td], [0.054377, 0.116735], 0.015)
+
+
+@claim
+def features(result):
+    early = result.metrics.query("episode == 1000").groupby("learner")["rmsve"].mean().to_numpy()
+    late = result.metrics.query("episode > 4500").groupby("learner")["rmsve"].mean().to_numpy()
+    assert early[:2].max() < early[2:].min()
+    assert late[[0, 1, 4]].max() < 0.09 < late[[2, 3]].min()
+
+
+@claim
+def baird(result):
+    td, *gradient = result.summary("final").itertuples()
+    assert td.rmsve > 1000
+    assert all(row.rmspbe < 0.03 < 1 < row.rmsve < 7 for row in gradient)
+
+
+@claim
+def collision(result):
+    best = result.summary().groupby(["algorithm", "lam"])["rmsve"].min()
+    for name in ("linear-td", "tdc"):
+        assert best[name, 0] > 0.3 > 0.13 > best[name, 0.9]
+    assert best["emphatic-td"].max() < 0.15 < best["v-trace"].min()
+
+
+def test_the_published_sweep_has_the_papers_settings_and_ranking():
+    tables = files.read(files.locate("collision-sweep"))
+    assert (tables["runs"], tables["steps"], tables["every"]) == (50, 20_000, 1000)
+    assert len(files.structure(tables).prepare().learners) == 12_768
+    learners = [
+        each | {"lam": 0, **({"eta": 1} if "eta" in each else {})} for each in tables["learners"]
+    ]
+    learners = [each for each in learners if "beta" not in each]
+    result = rlsim.run("collision", learners, steps=20_000, every=1000, runs=50, recorders="rmsve")
+    best = result.summary().groupby("algorithm")["rmsve"].min()
+    assert abs(best["emphatic-td"] - 0.12) < 0.02
+    assert best.drop("emphatic-td").between(0.27, 0.37).all()
+
+
+@pytest.mark.parametrize("name", [name for name in files.bundled() if name != "collision-sweep"])
 def test_claims(name, cli, tmp_path):
     assert "figure.png" in cli("run", name, "--out", "out")
     assert (tmp_path / "out/figure.png").read_bytes().startswith(b"\x89PNG")

@@ -20,7 +20,11 @@ def failures(plugin, **keywords):
 @pytest.mark.parametrize(
     "plugin",
     [
-        *(entry.name for entry in registry.entry_points() if registry.package_of(entry) == "rlsim"),
+        *(
+            entry.name
+            for entry in registry.entry_points()
+            if registry.package_of(entry) == "rlsim" and entry.name != "table"  # it needs a file
+        ),
         *rlsim.learner("mc", visit=["first", "start"], weighting="weighted"),
         *rlsim.learner("mc", horizon=30, weighting="ordinary"),
         *rlsim.learner("mc", drop_cut=True),

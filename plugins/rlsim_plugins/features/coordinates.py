@@ -1,13 +1,16 @@
 """What the features that place states along numeric axes have in common."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
+import pandas as pd
 
 import rlsim
+
+_SINGLE_PRECISION = 1e-6
 
 Bound = float | Mapping[Any, float] | None
 """One number for every part, or a number by part."""
@@ -29,8 +32,8 @@ class Axis(NamedTuple):
 class OverCoordinates(rlsim.Features):
     parts: str | int | Sequence[str | int] | None = None
     """The parts to use, by name or by place in a tuple. By default all, or else the label."""
-    low: Bound = None
-    high: Bound = None
+    low: Bound | Sequence[float] = None
+    high: Bound | Sequence[float] = None
     """The ends of each axis. By default they are the states' own."""
 
     def axes(self, states: rlsim.States) -> list[Axis]:
@@ -48,17 +51,27 @@ class OverCoordinates(rlsim.Features):
         return [_axis(n, columns[n], *each) for n, each in zip(names, ends, strict=True)]
 
 
-def by_part(given: Bound, names: Sequence[Any], what: str) -> list[float | None]:
+def by_part(given: Any, names: Sequence[Any], what: str) -> list[float | None]:
     """Keys are matched as text, as TOML and flags give them."""
+    if given is None or isinstance(given, numbers.Real):
+        return [given] * len(names)  # type: ignore[list-item]
     if not isinstance(given, Mapping):
-        return [given] * len(names)
+        if np.shape(given) != (len(names),):
+            raise rlsim.InputError(f"{what} must be a number, or one for each of the parts {names}")
+        given = dict(zip(names, given, strict=True))
     found, known = {str(key): value for key, value in given.items()}, list(map(str, names))
     for key, value in found.items():
         if key not in known:
             raise rlsim.unknown("part", key, known, where=f"in {what}")
         if not (isinstance(value, numbers.Real) and np.isfinite(float(value))):
             raise rlsim.InputError(f"{what} must hold finite numbers, not {value!r}")
-    return [found.get(name) for name in known]
+    return [float(found[name]) if name in found else None for name in known]
+
+
+def named(cells: rlsim.Array, names: Iterable[tuple[int, ...]]) -> pd.DataFrame:
+    """Each feature is named by its numbers along the axes, which mean the same in every run."""
+    columns = [name if len(name) > 1 else name[0] for name in names]
+    return pd.DataFrame(cells, columns=pd.Index(columns, tupleize_cols=False))
 
 
 def _columns(states: rlsim.States) -> dict[Any, list[Any]]:
@@ -81,6 +94,9 @@ def _axis(name: Any, cells: list[Any], low: float | None, high: float | None) ->
     if low is None:  # a whole number s stands for the stretch from s − 1 to s
         low = values.min() - (values % 1 == 0).all()
     high = values.max() if high is None else high
-    for outside in values[(values < low) | (values > high)][:1]:
-        raise rlsim.InputError(f"{outside:g} is among {what}, outside low={low:g}, high={high:g}")
-    return Axis(name, values - low, (high - low) or 1.0)
+    inside = values.clip(low, high)
+    for outside in values[np.abs(values - inside) > _SINGLE_PRECISION * (high - low)][:1]:
+        raise rlsim.InputError(
+            f"{outside:.10g} is among {what}, outside low={low:.10g}, high={high:.10g}"
+        )
+    return Axis(name, inside - low, (high - low) or 1.0)

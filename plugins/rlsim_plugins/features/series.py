@@ -1,14 +1,16 @@
 """Smooth features: a term for each combination of the orders 0 to `order` along the axes."""
 
 import functools
+import itertools
 from collections.abc import Iterable
 
 import attrs
 import numpy as np
+import pandas as pd
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.features.coordinates import OverCoordinates
+from rlsim_plugins.features.coordinates import OverCoordinates, named
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -20,14 +22,17 @@ class Series(OverCoordinates):
         rlsim.Basis.refuse_oversize(len(states), (self.order + 1) ** len(axes))
         return [axis.shares for axis in axes]
 
+    def by_orders(self, cells: Floats, n_axes: int) -> pd.DataFrame:
+        return named(cells, itertools.product(range(self.order + 1), repeat=n_axes))
+
 
 @attrs.define(slots=False, kw_only=True)
 class Polynomial(Series):
     """The powers uⁱ for i from 0 to `order`, and their products over the parts."""
 
-    def matrix(self, states: rlsim.States) -> Floats:
-        powers = (np.vander(u, self.order + 1, increasing=True) for u in self.coordinates(states))
-        return _combined(np.multiply, powers)
+    def matrix(self, states: rlsim.States) -> pd.DataFrame:
+        powers = [np.vander(u, self.order + 1, increasing=True) for u in self.coordinates(states)]
+        return self.by_orders(_combined(np.multiply, powers), len(powers))
 
     def same_span(self, states: rlsim.States) -> Floats:
         """High powers are too alike for floats to tell apart. Chebyshev's polynomials are not."""
@@ -40,10 +45,11 @@ class Polynomial(Series):
 class Fourier(Series):
     """The cosines cos(π i·u), for each i whose entries run from 0 to `order`."""
 
-    def matrix(self, states: rlsim.States) -> Floats:
-        phases = (np.outer(u, range(self.order + 1)) for u in self.coordinates(states))
+    def matrix(self, states: rlsim.States) -> pd.DataFrame:
+        phases = [np.outer(u, range(self.order + 1)) for u in self.coordinates(states)]
         cosines = np.cos(np.pi * _combined(np.add, phases))
-        return np.where(np.abs(cosines) < 1e-12, 0.0, cosines)  # or rounding would be a feature
+        cosines[np.abs(cosines) < 1e-12] = 0.0  # or rounding would be a feature
+        return self.by_orders(cosines, len(phases))
 
 
 def _combined(operation: np.ufunc, tables: Iterable[Floats]) -> Floats:

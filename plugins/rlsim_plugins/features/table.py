@@ -1,6 +1,8 @@
+import contextlib
+import datetime
 import os
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -30,35 +32,60 @@ class Table(rlsim.Features):
         self.frame = self.read()  # now, so that later edits to the file cannot slip in
 
     def matrix(self, states: rlsim.States) -> pd.DataFrame:
-        return self.frame
+        index = self.frame.index
+        levels = [index.get_level_values(i) for i in range(index.nlevels)]
+        examples = [states.parts.get(str(level.name), states.labels)[0] for level in levels]
+        return self.frame.set_index(list(map(_spelt_like, levels, examples)))
 
     def read(self) -> pd.DataFrame:
         keys, wanted = _listed(self.state), _listed(self.columns or ())
         sheet = open_sheet(None, self.path, [*keys, *wanted], self.encoding, self.sheet)
         sheet.decimal, sheet.case = self.decimal, self.case
-        naming = [sheet.require(name, "the states") for name in keys]
-        holding = [sheet.require(name, "the features") for name in wanted]
-        holding = holding or [
-            at for at, name in enumerate(sheet.names) if name and at not in naming
-        ]
+        naming = {sheet.require(name, "the states"): name for name in keys}
+        if (acting := sheet.find("action")) is not None:
+            naming.setdefault(acting, "action")
+        others = [at for at in range(len(sheet.names)) if at not in naming]
+        holding = [sheet.require(name, "the features") for name in wanted] or others
         sheet.load([*naming, *holding])
-        if not wanted:
-            _refuse_row_numbers(sheet, holding)
-        states, rows, _ = labels.states(sheet, naming, [], np.zeros(len(sheet), bool))
-        repeated = pd.Index(rows).duplicated()
-        cells.refuse_any(sheet, naming[0], repeated, "this state has a row already; keep one")
-        numbers = np.array([cells.numbers(sheet, at) for at in holding]).reshape(-1, len(sheet))
-        return pd.DataFrame(numbers.T, states.pandas_index(rows), [sheet.names[i] for i in holding])
+        holding = [at for at in holding if _has_name(sheet, at)]
+        repeated = pd.Index(labels.keys(sheet, list(naming))).duplicated()
+        cells.refuse_any(sheet, min(naming), repeated, "this state has a row already; keep one")
+        levels = [found[codes] for codes, found in (labels.labels(sheet, at) for at in naming)]
+        names = ["state", *list(naming.values())[1:]] if len(keys) == 1 else naming.values()
+        numbers = np.reshape([_numbers(sheet, at) for at in holding], (-1, len(sheet)))
+        frame = pd.DataFrame(numbers.T, columns=[sheet.names[at] for at in holding])
+        return frame.set_index([x.rename(name) for x, name in zip(levels, names, strict=True)])
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _refuse_row_numbers(sheet: Sheet, positions: Sequence[int]) -> None:
-    for name in (sheet.names[at] for at in positions):
-        if name in ("index", "level_0") or name.startswith(("Unnamed: ", "__index_level_")):
-            raise rlsim.InputError(
-                f"{sheet.origin}: the column {name!r} may hold row numbers; "
-                "remove it, or name the features in columns"
-            )
+def _has_name(sheet: Sheet, position: int) -> bool:
+    """A column with none must be empty, or the first, where programs write row numbers."""
+    if position and not sheet.names[position]:
+        codes, texts = cells.distinct(sheet[position])
+        problem = "this column has no name; give it one, or name the features in columns"
+        cells.refuse_any(sheet, position, ~cells.blank(texts)[codes], problem)
+    return bool(sheet.names[position])
+
+
+def _numbers(sheet: Sheet, position: int) -> rlsim.Floats:
+    """A blank is NaN, which is refused if its state turns out to be needed."""
+    codes, texts = cells.distinct(sheet[position])
+    blank = cells.blank(texts)
+    if texts[~blank].str.fullmatch("true|false", case=False).all():
+        return cells.levels(texts)[codes]
+    return np.where(blank[codes], np.nan, cells.numbers(sheet, position, ~blank[codes]))
+
+
+def _spelt_like(level: "pd.Index[Any]", example: Any) -> "pd.Index[Any]":
+    """Labels that were typed as text, such as 1.0 or a date, in the type of the source's own."""
+    if level.dtype != "str" or level.name == "action":
+        return level
+    with contextlib.suppress(ValueError):
+        if isinstance(example, datetime.date):
+            return pd.to_datetime(level, format="ISO8601")
+        if isinstance(example, np.number):
+            return pd.Index(pd.to_numeric(level.to_numpy()), name=level.name)
+    return level

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
+import pandas as pd
 from attrs import validators
 
 import rlsim
-from rlsim import Floats, Ints
-from rlsim_plugins.features.coordinates import Axis, Bound, OverCoordinates, by_part
+from rlsim import Ints
+from rlsim_plugins.features.coordinates import Axis, Bound, OverCoordinates, by_part, named
 
 _ROUNDING = 1e-9
 
@@ -19,7 +20,7 @@ class Groups(OverCoordinates):
 
     count: int = attrs.field(default=10, validator=validators.ge(1))
 
-    def matrix(self, states: rlsim.States) -> Floats:
+    def matrix(self, states: rlsim.States) -> pd.DataFrame:
         axes = self.axes(states)
         return _indicators([_cells(axes, [axis.length / self.count for axis in axes], 0.0)])
 
@@ -38,7 +39,7 @@ class Tiles(OverCoordinates):
         if self.count is not None and isinstance(self.width, int | float):
             raise ValueError("give count or width, not both")
 
-    def matrix(self, states: rlsim.States) -> Floats:
+    def matrix(self, states: rlsim.States) -> pd.DataFrame:
         axes = self.axes(states)
         given = by_part(self.width, [axis.name for axis in axes], "width")
         widths = [
@@ -48,20 +49,26 @@ class Tiles(OverCoordinates):
         if min(widths) <= 0:
             raise rlsim.InputError("width must be above 0")
         rlsim.Basis.refuse_oversize(len(states), self.tilings)
-        return _indicators([_cells(axes, widths, k / self.tilings) for k in range(self.tilings)])
+        shifted = (_cells(axes, widths, k / self.tilings) for k in range(self.tilings))
+        return _indicators([np.insert(cells, 0, k, axis=1) for k, cells in enumerate(shifted)])
 
 
 def _cells(axes: Sequence[Axis], widths: Sequence[float], shift: float) -> Ints:
     """Each state's cell. Axes shift by 1, 3, 5, … times `shift`, to avoid stripes on a diagonal."""
     places = [  # a cell holds its upper edge, and the low end of the axis goes with what follows it
-        np.ceil(np.maximum(axis.offsets / width, 2 * _ROUNDING) - (2 * i + 1) * shift - _ROUNDING)
+        np.ceil(
+            np.maximum(axis.offsets / width, 2 * _ROUNDING) - (2 * i + 1) * shift % 1 - _ROUNDING
+        )
         for i, (axis, width) in enumerate(zip(axes, widths, strict=True))
     ]
-    return np.unique(np.transpose(places), axis=0, return_inverse=True)[1].ravel()
+    return np.transpose(places).astype(np.int64) - 1
 
 
-def _indicators(tilings: Sequence[Ints]) -> Floats:
-    rlsim.Basis.refuse_oversize(len(tilings[0]), sum(int(cells.max()) + 1 for cells in tilings))
-    return np.hstack(
-        [cells[:, None] == np.arange(cells.max() + 1) for cells in tilings], dtype=float
-    )
+def _indicators(tilings: Sequence[Ints]) -> pd.DataFrame:
+    """From each tiling's cells, shaped [state, axis]."""
+    cells, which = np.unique(np.vstack(tilings), axis=0, return_inverse=True)
+    n_states = len(tilings[0])
+    rlsim.Basis.refuse_oversize(n_states, len(cells))
+    matrix = np.zeros((n_states, len(cells)))
+    matrix[np.arange(n_states), which.reshape(-1, n_states)] = 1.0
+    return named(matrix, map(tuple, cells.tolist()))

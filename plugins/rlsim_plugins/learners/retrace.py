@@ -23,7 +23,9 @@ class Retrace(LambdaLearner):
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.policy, self.z = known_policy(run), np.zeros(run.n_states)
+        self.policy = known_policy(run)
+        self.z, self.alphas = np.zeros(run.n_states), np.zeros(run.n_states)
+        self.steps, self.mean_kept = 0, 1.0  # the default step needs to know how long traces last
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
@@ -31,10 +33,15 @@ class Retrace(LambdaLearner):
         after, action = divmod(t.next_state, n_actions)
         expected = self.policy[after] @ q[after * n_actions : (after + 1) * n_actions]
         delta = t.reward + t.discount * expected - q[t.state]
-        z[t.state] += self.step_size(t.state, t.discount, t.next_state)
-        q += delta * z
+        lam = self.lam * self.mean_kept
+        self.alphas[t.state] = self.step_size(t.state, t.discount, t.next_state, 1.0, lam)
+        z[t.state] += 1.0
+        q += self.alphas * delta * z
         kept = min(1.0, t.rho) if self.trace == "retrace" else self.policy[after, action]
         z *= 0.0 if t.truncated else t.discount * self.lam * kept
+        if not t.terminated:
+            self.steps += 1
+            self.mean_kept += (kept - self.mean_kept) / self.steps
 
     def accept(self, run: rlsim.Run) -> None:
         if run.predict != "q":

@@ -53,7 +53,7 @@ class TDRC(GradientLearner):
         super().on_run_start(run)
         self.pull: Any = self.beta
         if self.alpha is None:  # the default steps are in each feature's own units, so β must be
-            self.pull = self.beta * np.square(self.features).max(axis=0)
+            self.pull = self.beta * self.largest_squares
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:

@@ -5,8 +5,8 @@ import rlsim
 from rlsim import Floats
 from rlsim_plugins.learners.linear.traces import lam_field
 
-_RANK = 1e-13
-"""A singular value this far below the largest is rounding."""
+_ROUNDING = 1e-13
+"""A singular value this small, beside the terms that made it, is 0."""
 
 
 @rlsim.compiled
@@ -19,15 +19,18 @@ class LSTD(rlsim.LinearLearner):
     lam: float = lam_field()
 
     @rlsim.hookimpl
-    def on_run_start(self) -> None:
-        self.z, self.b = np.zeros(len(self.prior)), np.zeros(len(self.prior))
-        self.by_state = np.zeros(self.features.shape)
-        """A is by_stateᵀ @ features, so a step needs no outer product."""
+    def on_run_start(self, run: rlsim.Run) -> None:
+        """A would square the features' condition number, so the sums are of orthonormal ones."""
+        entered = run.problem.reachable | (run.problem.model is None)
+        self.to_weights = _orthonormalising(self.features[entered])
+        self.x = self.features @ self.to_weights
+        self.z, self.b = np.zeros(self.x.shape[1]), np.zeros(self.x.shape[1])
+        self.by_state = np.zeros(self.x.shape)  # A is by_stateᵀ @ x, which spares an outer product
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, z = transition, self.z
-        z[:] = t.rho * (z + self.features[t.state])
+        z[:] = t.rho * (z + self.x[t.state])
         self.by_state[t.state] += z
         self.by_state[t.next_state] -= t.discount * z
         self.b += t.reward * z
@@ -35,30 +38,38 @@ class LSTD(rlsim.LinearLearner):
 
     @property
     def weights(self) -> Floats:
-        """Solved when read. What the data leaves open stays as it began."""
-        a = self.by_state.T @ self.features
-        return self.prior + least_squares(a, self.b - a @ self.prior, self.scales)
+        """Solved when read: of all the solutions, the nearest to the first weights."""
+        sums = self.by_state.T
+        gross = (np.abs(sums) @ np.abs(self.x)).max(initial=0.0)
+        if not np.isfinite(gross):
+            return self.first * np.nan
+        left, sizes, right = np.linalg.svd(sums @ self.x)
+        kept = sizes > _ROUNDING * gross
+        inverse = self.to_weights @ (right[kept].T / sizes[kept]) @ left[:, kept].T
+
+        def solved_from(w: Floats) -> Floats:
+            change: Floats = inverse @ (self.b - sums @ (self.features @ w))
+            return w + change
+
+        w = solved_from(self.first)
+        if kept.sum() < len(w):  # drop the part of the change that the data does not call for
+            rows = np.linalg.qr(self.features.T @ (self.by_state @ left[:, kept])).Q
+            nearest = self.first + rows @ ((w - self.first) @ rows)
+            before, after = (sums @ (self.features @ each) for each in (w, nearest))
+            if np.abs(after - before).max(initial=0.0) <= 1e-6 * np.abs(before).max(initial=0.0):
+                w = nearest  # which features of wildly different sizes can spoil
+        return solved_from(w)  # once more, to undo rounding
 
     @weights.setter
     def weights(self, first: Floats) -> None:
-        largest = np.abs(self.features).max(axis=0)
-        self.prior, self.scales = first, np.where(largest > 0, largest, 1.0)
+        self.first = first
 
 
-def least_squares(a: Floats, b: Floats, scales: Floats) -> Floats:
-    """A⁺b. The rank is judged with every feature at one scale, or small ones would be lost."""
-    if not (np.isfinite(a).all() and np.isfinite(b).all()):
-        return np.full(len(b), np.nan)
-    left, sizes, right = np.linalg.svd(a / scales / scales[:, None])
-    kept = sizes > _RANK * sizes[0]
-    b = _without(left[:, ~kept] / scales[:, None], b)
-    solution = (b / scales) @ left[:, kept] / sizes[kept] @ right[kept] / scales
-    return _without(right[~kept].T / scales[:, None], solution)
-
-
-def _without(directions: Floats, vector: Floats) -> Floats:
-    if not directions.size:
-        return vector
-    basis = np.linalg.qr(directions).Q
-    rest: Floats = vector - basis @ (vector @ basis)
-    return rest
+def _orthonormalising(features: Floats) -> Floats:
+    """The matrix that mixes these columns into orthonormal ones, whatever their units."""
+    largest = np.abs(features).max(axis=0)
+    scales = np.where(largest > 0, largest, 1.0)
+    _, sizes, right = np.linalg.svd(features / scales, full_matrices=False)
+    kept = sizes > _ROUNDING * sizes[0]
+    mixing: Floats = right[kept].T / sizes[kept] / scales[:, None]
+    return mixing

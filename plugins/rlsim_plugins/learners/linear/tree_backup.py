@@ -20,12 +20,13 @@ class TreeBackup(TraceLearner):
         t, z = transition, self.z
         x, _, delta = self.terms(t)
         z[:] = self.fading * self.lam * z + x
-        self.weights += self.step_size(x, t.discount, self.lam, t.rho) * t.rho * delta * z
         # π is of the action that rho is of: between pairs, that is the next one.
         chosen = (
             divmod(t.next_state, self.policy.shape[1]) if self.over_pairs else (t.state, t.action)
         )
-        self.fading = t.discount * self.policy[chosen]
+        pi = self.policy[chosen]
+        self.weights += self.step_size(x, t.discount, self.lam * pi, t.rho) * t.rho * delta * z
+        self.fading = t.discount * pi
 
     def accept(self, run: rlsim.Run) -> None:
         known_policy(run)

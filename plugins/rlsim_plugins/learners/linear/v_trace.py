@@ -19,6 +19,6 @@ class VTrace(TraceLearner):
         t, z = transition, self.z
         x, _, delta = self.terms(t)
         z[:] = self.fading * self.lam * z + x
-        rho = min(self.clip, t.rho)
-        self.weights += self.step_size(x, t.discount, self.lam, rho) * rho * delta * z
-        self.fading = t.discount * min(1.0, t.rho)
+        rho, kept = min(self.clip, t.rho), min(1.0, t.rho)
+        self.weights += self.step_size(x, t.discount, self.lam * kept, rho) * rho * delta * z
+        self.fading = t.discount * kept
