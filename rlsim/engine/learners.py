@@ -199,7 +199,8 @@ class Learners:
         )
         if isinstance(instance, LinearLearner):
             # A number comes from a parent that chose it; a table may be only the parent's default.
-            chosen = "initial" in spec.given or isinstance(first, int | float) or values.any()
+            chosen = "initial" in spec.given or isinstance(first, int | float)
+            chosen = chosen or bool(np.count_nonzero(values))
             self._equip_linear(instance, spec, row, values if chosen else None)
         else:
             instance.values = values

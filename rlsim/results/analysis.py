@@ -23,6 +23,7 @@ class Analysis:
         self, layout: Layout, part: Part, experiment: Callable[[], dict[str, Any]]
     ) -> None:
         self.layout, self._part, self._experiment = layout, part, experiment
+        self._run_scores: dict[Over, pd.DataFrame] = {}
 
     @functools.cached_property
     def experiment(self) -> dict[str, Any]:
@@ -63,7 +64,7 @@ class Analysis:
         `diverged` counts the runs that did. A run counts as its mean over checkpoints, or as its
         final one.
         """
-        scores = statistics.run_scores(self.numbered("metrics"), over)
+        scores = self.run_scores(over)
         keys = row_keys(by_source)
         grouped = self.layout.with_problems(scores).groupby(keys)
         counts = grouped["diverged"].agg(runs="size", diverged="sum")
@@ -124,6 +125,12 @@ class Analysis:
         table = statistics.bias_and_variance(self.final_tables(), row_keys(by_source))
         return self.layout.widen(table.reset_index())
 
+    def run_scores(self, over: Over) -> pd.DataFrame:
+        """A numbered row for each run and learner. Most tables start here, so it is kept."""
+        if over not in self._run_scores:
+            self._run_scores[over] = statistics.run_scores(self.numbered("metrics"), over)
+        return self._run_scores[over]
+
     def final_tables(self) -> pd.DataFrame:
         """The numbered values with their problems, infinite where the learner ended diverged."""
         values, keys = self.numbered("values"), ["source", "run", "learner"]
@@ -148,9 +155,8 @@ class Analysis:
 
     def _units(self, metric: str, over: Over) -> Iterator[tuple[Any, pd.DataFrame]]:
         """Each problem that has this metric, with its scores shaped [learner, unit]."""
-        metrics = self.numbered("metrics")
-        statistics.checked_metric(metrics, metric)
-        scores = self.layout.with_problems(statistics.run_scores(metrics, over))
+        statistics.checked_metric(self.numbered("metrics"), metric)
+        scores = self.layout.with_problems(self.run_scores(over))
         units = statistics.by_unit(scores, row_keys(False), metric, self.layout.pooled)
         if units.isna().all(axis=None):
             raise InputError(f"no run has a value of {metric}; choose another metric")

@@ -215,8 +215,10 @@ def first_use():
 
 
 def fastest(forms, *arrays):
-    ready = [functools.partial(form, *arrays) for form in forms]
-    return min(ready, key=lambda form: min(seconds(form)[0] for _ in range(2)))
+    """Chosen on the runs' first steps, since some forms are very slow."""
+    trial = [each[:, :20_000] for each in arrays]
+    best = min(forms, key=lambda form: min(seconds(lambda: form(*trial))[0] for _ in range(3)))
+    return functools.partial(best, *arrays)
 
 
 def against_jax(name, target, **parameters):
@@ -256,34 +258,30 @@ def td_lambda():
 
 @row
 def tdc():
-    runs, steps = 50, 20_000
-    budget = {"steps": steps, "runs": runs, "every": steps}
-    grid = {"lam": [0, 0.3, 0.6, 0.9], "eta": [0.25, 0.5, 1, 2], "alpha": 2.0 ** np.arange(-22, -6)}
+    grid = {"lam": [0, 0.3, 0.6, 0.9], "eta": [0.25, 0.5, 1, 2], "alpha": 2.0 ** -np.arange(7, 23)}
     learners = rlsim.learner("tdc", **grid)
-    settings = [[each.parameters[name] for each in learners] for name in ("alpha", "lam", "eta")]
-    stream = drawn("collision", **budget)
-    state, reward, discount, next_state = columns(stream, 0.9)
-    before = np.roll(discount * ~stream["truncated"].to_numpy(), 1)
-    arrays = state - 1, reward, discount, next_state - 1, stream["rho"].to_numpy(), before
-    arrays = [each.reshape(runs, steps) for each in arrays]
-    features = np.array([rlsim.feature_table("collision", run=run) for run in range(runs)])
-    best = fastest(peers.jax_tdc(*np.array(settings)), features, *arrays)
-    work = functools.partial(framed, "collision", learners, **budget)
-    ours, theirs, result, weights = race(work, best)
-    learned = result.tables["weights"]["weight"].to_numpy().reshape(runs, len(learners), -1)
-    assert_allclose(learned, weights.transpose(0, 2, 1), atol=1e-9)
-    faster("tdc on Collision, 256 settings, against JAX", ours, theirs, 2)
+    settings = np.array([[x.parameters[key] for key in ("alpha", "lam", "eta")] for x in learners])
+    for runs, steps in ((16, 200_000), (50, 20_000)):
+        budget = {"steps": steps, "runs": runs, "every": steps}
+        stream = drawn("collision", **budget)
+        state, reward, discount, next_state = columns(stream, 0.9)
+        before = np.roll(discount * ~stream["truncated"].to_numpy(), 1)
+        arrays = state - 1, reward, discount, next_state - 1, stream["rho"].to_numpy(), before
+        arrays = [each.reshape(runs, steps) for each in arrays]
+        features = np.array([rlsim.feature_table("collision", run=run) for run in range(runs)])
+        best = fastest(peers.jax_tdc(*settings.T), features, *arrays)
+        work = functools.partial(framed, "collision", learners, **budget)
+        ours, theirs, result, weights = race(work, best)
+        learned = result.tables["weights"]["weight"].to_numpy().reshape(runs, len(learners), -1)
+        assert_allclose(learned, weights.transpose(0, 2, 1), atol=1e-9)
+        faster(f"tdc, 256 settings, {runs} runs of {steps:,} steps, against JAX", ours, theirs, 2)
 
-    first = [each[0].tolist() for each in arrays]
-    loops = [
-        functools.partial(peers.numpy_tdc, features[0], first, *s)
-        for s in zip(*settings, strict=True)
-    ]
-    ours, theirs, _, weights = race_slices(work, loops[15::16])
-    assert_allclose(learned[0, 15::16], weights, atol=1e-9)
-    faster(
-        "the same, against a NumPy loop, scaled up from 16 of them", ours, theirs * 16 * runs, 1500
-    )
+        loop = functools.partial(peers.numpy_tdc, features[0], [x[0].tolist() for x in arrays])
+        slices = [functools.partial(loop, *each) for each in settings[::37].tolist()]
+        ours, theirs, _, weights = race_slices(work, slices)
+        assert_allclose(learned[0, ::37], weights, atol=1e-9)
+        scaled_up = theirs / len(slices) * len(learners) * runs
+        faster("the same, against a NumPy loop", ours, scaled_up, 1500)
 
 
 @row
@@ -310,9 +308,7 @@ def collision_sweep():
                 time.sleep(0.2)
             assert process.returncode == 0
             taken = time.perf_counter() - started
-            print(
-                f"the Collision sweep, {turn}: {taken:.0f} s, {peak / 1e9:.1f} GB (target 120 s, 8 GB)"
-            )
+            print(f"the Collision sweep, {turn}: {taken:.0f} s and {peak / 1e9:.1f} GB")
             shutil.rmtree(f"{folder}/out")
 
 

@@ -93,7 +93,7 @@ def _points(result: Analysis, plot: MetricsPlot, keys: list[str], metric: str) -
         if plot.x is None:
             scores, keys = statistics.counting_divergence(metrics), [*keys, layout.unit]
         else:
-            scores = statistics.run_scores(metrics, plot.over)
+            scores = result.run_scores(plot.over)
         table = result.means(scores, keys, metric).set_axis(["_y", "_y_low", "_y_high"], axis=1)
     table = table.reset_index()
     return layout.widen(table, groups=True).join(table.filter(regex="^_y"))
