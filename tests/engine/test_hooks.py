@@ -185,3 +185,28 @@ class Mean(rlsim.Learner):
 )
 def test_a_values_property_is_not_read_before_on_run_start(learner):
     close(table(log_of("A 7 end"), learner), (3 + 7) / 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, [0, 1, 2, 3]), ({"tryfirst": True}, [1, 2, 0, 3]), ({"trylast": True}, [0, 3, 2, 1])],
+)
+def test_a_sweeps_settings_are_called_in_pluggys_order(options, expected):
+    heard = []
+
+    @attrs.define
+    class Plain(rlsim.Learner):
+        number: int = 0
+
+        @rlsim.hookimpl
+        def on_run_start(self):
+            heard.append(self.number)
+
+    class Marked(Plain):
+        @rlsim.hookimpl(**options)
+        def on_run_start(self):
+            heard.append(self.number)
+
+    learners = [Plain(0), rlsim.learner(Marked, number=[1, 2]), Plain(3)]
+    rlsim.run("random-walk", learners, steps=1)
+    assert heard == expected

@@ -205,3 +205,8 @@ def test_nothing_is_overwritten_or_half_written_unasked(result, tmp_path, monkey
 def test_a_result_shows_as_a_table(result):
     assert "<td>a|b *c* &lt;i&gt;</td>" in result._repr_html_()
     assert "=1+1" in repr(result)
+
+
+def test_a_long_csv_keeps_its_rows_in_order(tmp_path):
+    frame = pd.DataFrame({"row": range(450_001)})
+    assert pd.read_csv(rlsim.write_table(frame, tmp_path / "long.csv")).equals(frame)

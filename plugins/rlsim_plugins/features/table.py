@@ -47,6 +47,8 @@ class Table(rlsim.Features):
         others = [at for at in range(len(sheet.names)) if at not in naming]
         holding = [sheet.require(name, "the features") for name in wanted] or others
         sheet.load([*naming, *holding])
+        if not wanted:
+            sheet.hints = dict.fromkeys(holding, "if it is no feature, name the others in columns")
         holding = [at for at in holding if _has_name(sheet, at)]
         repeated = pd.Index(labels.keys(sheet, list(naming))).duplicated()
         cells.refuse_any(sheet, min(naming), repeated, "this state has a row already; keep one")
