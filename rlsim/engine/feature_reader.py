@@ -39,6 +39,7 @@ class FeatureReader:
         if callable(given):
             rows, cells = self.needed.nonzero()[0], self._called(given)
         elif in_order and _only_counts_rows(given, self.offered.sum()):
+            self._refuse_two_orders()
             rows, cells = self.offered.nonzero()[0], given
         elif isinstance(given, pd.DataFrame):
             rows, cells = self._by_label(given)
@@ -64,6 +65,15 @@ class FeatureReader:
         if not matrix.any():
             raise InputError("they are 0 in every state, so nothing could be learned")
         return matrix, names
+
+    def _refuse_two_orders(self) -> None:
+        labels = self.plain.labels[self.offered].tolist()
+        numbers = list(range(len(labels)))
+        if labels != numbers and set(labels) == set(numbers):
+            raise InputError(
+                "the frame's index could be row numbers or labels; give it index=states.labels, "
+                'or rename_axis("state") if it holds labels already'
+            )
 
     def _called(self, function: Callable[[Any], Any]) -> Any:
         labels = list(self.plain.select(self.needed))
@@ -112,21 +122,21 @@ class FeatureReader:
             )
         if not keys:
             return frame
-        by_index = "state" not in keys.values()
+        by_index = "state" not in keys.values() or "action" in frame.index.names
         return frame.rename(columns=keys).set_index(sorted(keys.values())[::-1], append=by_index)
 
     def _by_position(self, cells: Floats) -> tuple[Ints, Floats]:
         states, counts = self.problem.states, {len(self.plain), int(self.offered.sum())}
         pairs = states.actions is not None
+        width = len(states) // len(self.plain)
+        given = self.offered | (cells.shape[:1] == (len(self.plain),))
         if cells.ndim == 2 and len(cells) in counts:
-            whole = len(cells) == len(self.plain)
-            return np.flatnonzero(self.offered | whole), cells
-        if pairs and cells.shape[:-1] in (
-            (len(states),),
-            (len(self.plain), len(states) // len(self.plain)),
-        ):
-            self.by_pair = True
-            return np.arange(len(states)), cells.reshape(len(states), -1)
+            return np.flatnonzero(given), cells
+        self.by_pair = pairs
+        if pairs and cells.ndim == 2 and len(cells) == len(states):
+            return np.arange(len(states)), cells
+        if pairs and cells.ndim == 3 and len(cells) in counts and cells.shape[1] == width:
+            return np.flatnonzero(given.repeat(width)), cells.reshape(len(cells) * width, -1)
         rows = f"{len(self.plain)} rows"
         rows += f", or {min(counts)} without the terminal states" * (len(counts) > 1)
         raise InputError(

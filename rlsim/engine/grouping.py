@@ -95,7 +95,7 @@ def _fixed_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
             raise InputError(
                 "many episodes stop in a state that the log never shows moving on, and a guess at "
                 "what follows would bias every state that shares its features; give next_state, "
-                'or cut_rows="state" to end each cut episode a row sooner'
+                "or make the states coarser"
             )
     except InputError as error:
         raise InputError(f"{spec.label}: {error}") from None

@@ -74,7 +74,9 @@ def policy_iteration(
     (spec,) = specs
 
     def learn(seed: int, policy: Floats, behaviour: Floats | None, **changes: Any) -> Floats:
-        chosen = sweep(spec.plugin, Learner, {**spec.given, **changes})[0] if changes else spec
+        # A linear learner's first weights give way to the values of the round before.
+        kept = {name: x for name, x in spec.given.items() if name != "initial_weights"}
+        chosen = sweep(spec.plugin, Learner, kept | changes)[0] if changes else spec
         result = run(drawn, chosen, seed=seed, policy=policy, behaviour=behaviour, **keywords)
         return _table(drawn.model, result.values, predict)
 

@@ -109,8 +109,13 @@ def test_states_can_be_named_by_their_parts(source):
 
 
 def test_a_plugins_frame_with_no_index_of_its_own_is_in_the_states_order():
-    source = rlsim.source("model", transitions=np.eye(3), rewards=[1, 1, 1], states=[2, 0, 1])
-    assert rlsim.feature_table(source, InOrder)["label"].to_dict() == {2: 2, 0: 0, 1: 1}
+    def source(states):
+        return rlsim.source("model", transitions=np.eye(3), rewards=[1, 1, 1], states=states)
+
+    assert rlsim.feature_table(source([2, 0, 5]), InOrder)["label"].tolist() == [2, 0, 5]
+    with refused("row numbers or labels"):
+        rlsim.feature_table(source([2, 0, 1]), InOrder)
+    close(rlsim.feature_table(source([2, 0, 1]), "polynomial")[1], [1, 1 / 3, 2 / 3])
 
 
 def test_each_action_gets_a_copy_unless_the_features_describe_pairs():
@@ -120,7 +125,8 @@ def test_each_action_gets_a_copy_unless_the_features_describe_pairs():
     by_pair = np.arange(20.0).reshape(5, 2, 2)
     table = rlsim.feature_table(WALK, by_pair, predict="q")
     close(table, by_pair[1:4].reshape(6, 2))
-    close(rlsim.feature_table(WALK, table[::-1].reset_index(), predict="q"), table)
+    for other in (table[::-1].reset_index(), table.reset_index("state"), by_pair[1:4]):
+        close(rlsim.feature_table(WALK, other, predict="q"), table)
 
 
 def test_features_sweep_under_names_that_keep_them_apart():
@@ -242,6 +248,13 @@ def test_company_workers_and_saving_change_no_bit():
     changed = rlsim.learner("tdc", features=[FRAME + 1, *choices[1:]], alpha=[0.01, 0.02, None])
     with refused("tdc|features"):
         rlsim.run(WALK, [changed, *learners[1:]], out="out", **keywords)
+
+
+def test_policy_iteration_with_a_linear_learner():
+    learner = rlsim.learner("lstd", initial_weights=5)
+    *_, last = rlsim.policy_iteration("gridworld", learner, episodes=400, rounds=3, gamma=0.95)
+    optimal = rlsim.expected_return("gridworld", policy="optimal")
+    close(rlsim.expected_return("gridworld", policy=last.policy), optimal)
 
 
 def test_features_by_flags(cli):

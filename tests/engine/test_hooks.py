@@ -1,5 +1,6 @@
 import functools
 
+import attrs
 import numpy as np
 import pytest
 

@@ -68,10 +68,13 @@ def by_part(given: Any, names: Sequence[Any], what: str) -> list[float | None]:
     return [float(found[name]) if name in found else None for name in known]
 
 
-def named(cells: rlsim.Array, names: Iterable[tuple[int, ...]]) -> pd.DataFrame:
+def named(
+    states: rlsim.States, cells: rlsim.Array, names: Iterable[tuple[int, ...]]
+) -> pd.DataFrame:
     """Each feature is named by its numbers along the axes, which mean the same in every run."""
     columns = [name if len(name) > 1 else name[0] for name in names]
-    return pd.DataFrame(cells, columns=pd.Index(columns, tupleize_cols=False))
+    index = pd.Index(states.labels, name="state", tupleize_cols=False)
+    return pd.DataFrame(cells, index, pd.Index(columns, tupleize_cols=False))
 
 
 def _columns(states: rlsim.States) -> dict[Any, list[Any]]:

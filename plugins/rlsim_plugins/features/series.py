@@ -22,8 +22,8 @@ class Series(OverCoordinates):
         rlsim.Basis.refuse_oversize(len(states), (self.order + 1) ** len(axes))
         return [axis.shares for axis in axes]
 
-    def by_orders(self, cells: Floats, n_axes: int) -> pd.DataFrame:
-        return named(cells, itertools.product(range(self.order + 1), repeat=n_axes))
+    def by_orders(self, states: rlsim.States, cells: Floats, n_axes: int) -> pd.DataFrame:
+        return named(states, cells, itertools.product(range(self.order + 1), repeat=n_axes))
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -32,7 +32,7 @@ class Polynomial(Series):
 
     def matrix(self, states: rlsim.States) -> pd.DataFrame:
         powers = [np.vander(u, self.order + 1, increasing=True) for u in self.coordinates(states)]
-        return self.by_orders(_combined(np.multiply, powers), len(powers))
+        return self.by_orders(states, _combined(np.multiply, powers), len(powers))
 
     def same_span(self, states: rlsim.States) -> Floats:
         """High powers are too alike for floats to tell apart. Chebyshev's polynomials are not."""
@@ -49,7 +49,7 @@ class Fourier(Series):
         phases = [np.outer(u, range(self.order + 1)) for u in self.coordinates(states)]
         cosines = np.cos(np.pi * _combined(np.add, phases))
         cosines[np.abs(cosines) < 1e-12] = 0.0  # or rounding would be a feature
-        return self.by_orders(cosines, len(phases))
+        return self.by_orders(states, cosines, len(phases))
 
 
 def _combined(operation: np.ufunc, tables: Iterable[Floats]) -> Floats:

@@ -22,7 +22,7 @@ class Groups(OverCoordinates):
 
     def matrix(self, states: rlsim.States) -> pd.DataFrame:
         axes = self.axes(states)
-        return _indicators([_cells(axes, [axis.length / self.count for axis in axes], 0.0)])
+        return _indicators(states, [_cells(axes, [axis.length / self.count for axis in axes], 0.0)])
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -50,7 +50,9 @@ class Tiles(OverCoordinates):
             raise rlsim.InputError("width must be above 0")
         rlsim.Basis.refuse_oversize(len(states), self.tilings)
         shifted = (_cells(axes, widths, k / self.tilings) for k in range(self.tilings))
-        return _indicators([np.insert(cells, 0, k, axis=1) for k, cells in enumerate(shifted)])
+        return _indicators(
+            states, [np.insert(cells, 0, k, axis=1) for k, cells in enumerate(shifted)]
+        )
 
 
 def _cells(axes: Sequence[Axis], widths: Sequence[float], shift: float) -> Ints:
@@ -64,11 +66,11 @@ def _cells(axes: Sequence[Axis], widths: Sequence[float], shift: float) -> Ints:
     return np.transpose(places).astype(np.int64) - 1
 
 
-def _indicators(tilings: Sequence[Ints]) -> pd.DataFrame:
+def _indicators(states: rlsim.States, tilings: Sequence[Ints]) -> pd.DataFrame:
     """From each tiling's cells, shaped [state, axis]."""
     cells, which = np.unique(np.vstack(tilings), axis=0, return_inverse=True)
-    n_states = len(tilings[0])
+    n_states = len(states)
     rlsim.Basis.refuse_oversize(n_states, len(cells))
     matrix = np.zeros((n_states, len(cells)))
     matrix[np.arange(n_states), which.reshape(-1, n_states)] = 1.0
-    return named(matrix, map(tuple, cells.tolist()))
+    return named(states, matrix, map(tuple, cells.tolist()))

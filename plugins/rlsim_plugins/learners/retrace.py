@@ -25,7 +25,7 @@ class Retrace(LambdaLearner):
     def on_run_start(self, run: rlsim.Run) -> None:
         self.policy = known_policy(run)
         self.z, self.alphas = np.zeros(run.n_states), np.zeros(run.n_states)
-        self.steps, self.mean_kept = 0, 1.0  # the default step needs to know how long traces last
+        self.steps, self.mean_fading = 0, 0.0
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
@@ -33,15 +33,20 @@ class Retrace(LambdaLearner):
         after, action = divmod(t.next_state, n_actions)
         expected = self.policy[after] @ q[after * n_actions : (after + 1) * n_actions]
         delta = t.reward + t.discount * expected - q[t.state]
-        lam = self.lam * self.mean_kept
-        self.alphas[t.state] = self.step_size(t.state, t.discount, t.next_state, 1.0, lam)
-        z[t.state] += 1.0
-        q += self.alphas * delta * z
         kept = min(1.0, t.rho) if self.trace == "retrace" else self.policy[after, action]
-        z *= 0.0 if t.truncated else t.discount * self.lam * kept
-        if not t.terminated:
-            self.steps += 1
-            self.mean_kept += (kept - self.mean_kept) / self.steps
+        fading = t.discount * self.lam * kept * (not t.truncated)
+        z[t.state] += 1.0
+        self.alphas[t.state] = self.step(t, fading)
+        q += self.alphas * delta * z
+        z *= fading
+
+    def step(self, t: rlsim.Transition, fading: float) -> float:
+        """α. The default stays under 1 over a trace's length, or errors would feed on others."""
+        self.steps += 1
+        self.mean_fading += (fading - self.mean_fading) / self.steps
+        alpha = self.step_size(t.state, t.discount, t.next_state, 1.0, self.mean_fading)
+        length = 1.0 / max(1.0 - self.mean_fading, 1.0 / self.steps)
+        return alpha / (1.0 + alpha * (length - 1.0)) if self.adaptive else alpha
 
     def accept(self, run: rlsim.Run) -> None:
         if run.predict != "q":

@@ -145,6 +145,14 @@ def test_lstd_learns_the_same_from_any_features_that_span_the_same_values(featur
     close(learned, expected, 1e-6)
 
 
+def test_lstd_stays_nearest_its_first_weights_when_nothing_has_been_paid():
+    source = rlsim.source("model", transitions=np.roll(np.eye(3), 1, 1), rewards=[0, 1, 1], start=0)
+    learner = rlsim.learner("lstd", features=[[1, 0], [1, 1], [1, 2]], initial_weights=[1, 2])
+    first, a = np.array([1, 2]), np.outer([1, 0], [0.1, -0.9])
+    learned = rlsim.run(source, learner, steps=1, gamma=0.9).tables["weights"]["weight"]
+    close(learned, first - np.linalg.pinv(a) @ a @ first)
+
+
 def test_lstd_takes_rounding_for_zero():
     moves, features = [[0, 1], [0, 1]], [[0.27], [0.3]]  # 0.27 − 0.9 × 0.3 is not quite 0
     source = rlsim.source("model", transitions=moves, rewards=[1, 1], start=0, time_limit=1)
@@ -236,7 +244,8 @@ def test_retrace_is_its_backward_view_and_in_the_limit_its_forward_view(trace, l
 def test_retrace_converges_by_default_with_long_traces(source, gamma, trace):
     learner = rlsim.learner("retrace", lam=1, trace=trace)
     values = rlsim.run(source, learner, predict="q", gamma=gamma, steps=200_000).values
-    assert np.abs(values["value"] - values["true_value"]).max() < 0.15 * values["true_value"].max()
+    error = np.sqrt(np.mean((values["value"] - values["true_value"]) ** 2))
+    assert error < 0.1 * values["true_value"].max()
 
 
 def test_learners_refuse_what_they_cannot_learn_from():
@@ -271,6 +280,21 @@ def test_default_steps_allow_for_traces_that_are_cut():
     learner = rlsim.learner("tree-backup", lam=1)
     result = rlsim.run(rlsim.source("garnet", states=20), learner, gamma=0.99, steps=300_000)
     assert result.metrics["rmse"].iloc[-1] < 0.5  # the values are about 50
+
+
+@pytest.mark.parametrize("name", ["linear-td", "linear-true-online", "tdc", "linear-mc", "retrace"])
+def test_default_steps_allow_for_bootstrapping_at_a_time_limit(name):
+    source = rlsim.source("garnet", states=10, time_limit=10)
+    learner = rlsim.learner(name, **{} if name == "linear-mc" else {"lam": 1})
+    result = rlsim.run(source, learner, gamma=0.99, steps=500_000, predict="q")
+    assert result.metrics["rmse"].iloc[-1] < 1  # the values are about 50
+
+
+def test_retrace_never_overshoots_by_default_in_long_episodes():
+    grid, learner = rlsim.source("gridworld", size=8), rlsim.learner("retrace", lam=1)
+    errors = rlsim.run(grid, learner, predict="q", steps=300_000).metrics["rmse"]
+    assert errors.max() < 147  # the largest value's size
+    assert errors.iloc[-1] < 15
 
 
 def test_default_steps_ignore_states_that_are_never_reached():
@@ -320,5 +344,6 @@ def test_steps_with_no_known_destination_never_bias_shared_weights():
     learner, state = rlsim.learner("lstd", features=lambda s: [1, s[1]]), ["account", "x"]
     with refused("would bias every state"):
         rlsim.run(countdown(False) | {"state": state}, learner)
-    for log in (countdown(True), countdown(False) | {"cut_rows": "state"}):
-        close(rlsim.run(log | {"state": state}, learner).tables["weights"]["weight"], [0, 1])
+    close(
+        rlsim.run(countdown(True) | {"state": state}, learner).tables["weights"]["weight"], [0, 1]
+    )

@@ -28,5 +28,5 @@ class EmphaticTD(TraceLearner):
         follow_on = 1.0 + b * self.passed_on if self.fading else 1.0
         emphasis = self.lam + (1.0 - self.lam) * follow_on
         z[:] = t.rho * (self.fading * self.lam * z + emphasis * x)
-        self.weights += self.step_size(x, t.discount, self.lam, t.rho * emphasis) * delta * z
+        self.weights += self.step(x, t, t.rho * emphasis) * delta * z
         self.fading, self.passed_on = t.discount, t.rho * follow_on

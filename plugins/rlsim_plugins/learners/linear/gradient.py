@@ -19,9 +19,9 @@ class GradientLearner(TraceLearner):
         super().on_run_start(run)
         self.h = np.zeros(len(self.weights))
 
-    def step(self, x: rlsim.Floats, t: rlsim.Transition, gradient: bool = False) -> Any:
+    def step_of_w(self, x: rlsim.Floats, t: rlsim.Transition, gradient: bool = False) -> Any:
         """α. By default neither it nor ηα is above the default step."""
-        alpha = self.step_size(x, t.discount, self.lam, t.rho, gradient)
+        alpha = self.step(x, t, t.rho, gradient=gradient)
         return alpha / max(self.eta, 1.0) if self.alpha is None else alpha
 
 
@@ -35,7 +35,7 @@ class TDC(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha = self.step(x, t, gradient=True)
+        alpha = self.step_of_w(x, t, gradient=True)
         w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - (h @ x) * x)
         self.fading = t.discount
@@ -60,7 +60,7 @@ class TDRC(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha = self.step(x, t)
+        alpha = self.step_of_w(x, t)
         w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - (h @ x) * x - self.pull * h)
         self.fading = t.discount
@@ -76,7 +76,7 @@ class GTD2(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha, expected = self.step(x, t, gradient=True), h @ x
+        alpha, expected = self.step_of_w(x, t, gradient=True), h @ x
         w += alpha * (expected * x - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - expected * x)
         self.fading = t.discount
@@ -98,7 +98,7 @@ class HTD(GradientLearner):
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
         u[:] = self.fading * self.lam * u + x
-        alpha = self.step(x, t)
+        alpha = self.step_of_w(x, t)
         w += alpha * (delta * z + ((z - u) @ h) * (x - y))
         h += self.eta * alpha * (delta * z - (u @ h) * (x - y))
         self.fading = t.discount

@@ -55,8 +55,9 @@ class LSTD(rlsim.LinearLearner):
         if kept.sum() < len(w):  # drop the part of the change that the data does not call for
             rows = np.linalg.qr(self.features.T @ (self.by_state @ left[:, kept])).Q
             nearest = self.first + rows @ ((w - self.first) @ rows)
-            before, after = (sums @ (self.features @ each) for each in (w, nearest))
-            if np.abs(after - before).max(initial=0.0) <= 1e-6 * np.abs(before).max(initial=0.0):
+            moved = np.abs(sums @ (self.features @ nearest - self.features @ w))
+            size = np.abs(self.features @ w).max() + np.abs(self.features @ self.first).max()
+            if (moved <= 1e-6 * gross * size).all():
                 w = nearest  # which features of wildly different sizes can spoil
         return solved_from(w)  # once more, to undo rounding
 

@@ -28,13 +28,15 @@ class LinearMC(rlsim.ScheduledLinearLearner):
             self.complete_oldest(self.length if ended else self.window, t)
 
     def complete_oldest(self, count: int, last: rlsim.Transition) -> None:
-        w, returns = self.weights, np.empty(self.length)
+        w, returns, leanings = self.weights, np.empty(self.length), np.empty(self.length)
         following = 0.0 if last.terminated else w @ self.features[last.next_state]
+        leaning = 0.0 if last.terminated else 1.0  # a return's weight on that estimate
         for i in reversed(range(self.length)):
+            leanings[i] = leaning = self.gamma * leaning
             returns[i] = following = self.rewards[i] + self.gamma * following
         for i in range(count):
             x = self.features[self.states[i]]
-            w += self.step_size(x, 0.0) * (returns[i] - w @ x) * x
+            w += self.step_size(x, leanings[i]) * (returns[i] - w @ x) * x
         self.length -= count
         self.states[: self.length] = self.states[count : count + self.length]
         self.rewards[: self.length] = self.rewards[count : count + self.length]

@@ -30,6 +30,18 @@ class TraceLearner(rlsim.ScheduledLinearLearner):
     def on_episode_end(self) -> None:
         self.fading = 0.0
 
+    def step(
+        self,
+        x: Floats,
+        t: rlsim.Transition,
+        weight: float,
+        kept: float = 1.0,
+        gradient: bool = False,
+    ) -> Any:
+        """α. The default allows for a trace that is cut, or of which only a share is `kept`."""
+        lam = self.lam * kept * (not t.truncated)
+        return self.step_size(x, t.discount, lam, weight, gradient)
+
     def terms(self, t: rlsim.Transition) -> tuple[Floats, Floats, Any]:
         """x, y = γx′ and δ = r + w·y − w·x."""
         x, y = self.features[t.state], t.discount * self.features[t.next_state]

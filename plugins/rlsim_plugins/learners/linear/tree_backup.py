@@ -25,7 +25,7 @@ class TreeBackup(TraceLearner):
             divmod(t.next_state, self.policy.shape[1]) if self.over_pairs else (t.state, t.action)
         )
         pi = self.policy[chosen]
-        self.weights += self.step_size(x, t.discount, self.lam * pi, t.rho) * t.rho * delta * z
+        self.weights += self.step(x, t, t.rho, pi) * t.rho * delta * z
         self.fading = t.discount * pi
 
     def accept(self, run: rlsim.Run) -> None:

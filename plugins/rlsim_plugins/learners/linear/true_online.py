@@ -20,7 +20,7 @@ class LinearTrueOnline(TraceLearner):
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, w, z = transition, self.weights, self.z
         x, _, delta = self.terms(t)
-        alpha = self.step_size(x, t.discount, self.lam)
+        alpha = self.step(x, t, 1.0)
         drift = w @ x - self.old if self.fading else 0.0
         self.old = w @ self.features[t.next_state]
         z *= self.fading * self.lam
