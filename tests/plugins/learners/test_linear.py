@@ -211,7 +211,7 @@ KEPT = {
 }
 
 
-@pytest.mark.parametrize(("trace", "lam"), itertools.product(KEPT, [0.0, 0.6, 1.0]))
+@pytest.mark.parametrize(("trace", "lam"), [*itertools.product(KEPT, [0.0, 0.6, 1.0])])
 def test_retrace_is_its_backward_view_and_in_the_limit_its_forward_view(trace, lam):
     first = np.random.default_rng(1).normal(size=(N + 1, 2))
     initial, alphas = pd.DataFrame(first), [0.2, 1e-7]
