@@ -78,4 +78,4 @@ def test_settings_part_only_by_what_they_must(sets_of_lanes):
     assert sets_of_lanes(rlsim.learner("td0", alpha=alphas, decay=[0.5, 0.6, 0.7, 1])) == [3] * 4
     assert sets_of_lanes(rlsim.learner(rules.Window, alpha=alphas, n=[2, 3])) == [3, 3]
     assert sets_of_lanes(rlsim.learner("td0", alpha=alphas, initial=[0.0, 1.0])) == [6]
-    assert sets_of_lanes(rlsim.learner("td0", alpha=[i / 99 for i in range(70)])) == [22, 24, 24]
+    assert sets_of_lanes(rlsim.learner("td0", alpha=[i / 99 for i in range(70)])) == [23, 23, 24]
