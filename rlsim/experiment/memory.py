@@ -80,6 +80,9 @@ def spare_copies(experiment: Experiment) -> int:
         * n_runs
         * sum(n_learners * run.n_states for run in runs),
     }
+    bases = [b for plan in experiment.plans for group in plan.groups for b in group.bases.values()]
+    weights = sum(basis.matrix.shape[1] for basis in bases)
+    needs["the table of weights; lower runs, or give fewer features"] = row * n_runs * weights
     for spec in experiment.recorders:
         rows = sum(spec.prototype.table_rows(run) for run in runs)
         needs[f"the table of {spec.name}; record less, or lower runs"] = row * n_runs * rows

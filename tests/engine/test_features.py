@@ -93,6 +93,12 @@ def test_bad_features_are_refused_by_their_cause(given, message):
         rlsim.run(WALK, rlsim.learner(MyLinearTD, features=given), steps=1)
 
 
+def test_weights_that_would_not_fit_in_memory_are_refused():
+    learner = rlsim.learner("linear-td", features=np.ones((3, 10**6)))
+    with refused("mostly for the table of weights"):
+        rlsim.run(WALK, learner, steps=1, runs=10**6)
+
+
 def test_one_hot_features_of_a_large_problem_are_refused():
     with refused("without features, each state has its own"):
         rlsim.run(rlsim.source("random-walk", states=20_000), "linear-td", steps=1)
