@@ -81,6 +81,12 @@ class _Listener(event.Listener):  # type: ignore[misc]
 _compiling = event.TimingListener()
 event.register("numba:compile", _Listener())
 event.register("numba:compiler_lock", _compiling)
+event.register("rlsim:translate", _compiling)
+
+
+def off_the_clock() -> Any:
+    """A context for other work that is done only once, and so says nothing of a run's length."""
+    return event.trigger_event("rlsim:translate")
 
 
 def working_clock() -> float:

@@ -12,7 +12,7 @@ from llvmlite import binding, ir
 from numba.extending import intrinsic
 
 from rlsim.compiler import library  # noqa: F401 (it fills the replacements)
-from rlsim.compiler.kernels import kernel
+from rlsim.compiler.kernels import kernel, off_the_clock
 from rlsim.compiler.translation import attributes, calls, flow, fusion, numbers
 from rlsim.compiler.translation.code import (
     BYTE,
@@ -70,7 +70,8 @@ def program_for(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
     known = _programs(rule, width, overlapping)
     program = next((each for each in known if each.serves(learners)), None)
     if program is None:
-        program = _translated(rule, learners, width, overlapping)
+        with off_the_clock():
+            program = _translated(rule, learners, width, overlapping)
         known[:] = program, *known[: _MOST_KEPT - 1]
     if program.text is None:
         raise NotInLanes
