@@ -54,7 +54,7 @@ def basis_for(features: Spec[Features] | None, problem: Problem) -> Basis:
         return _one_hot(problem, plain, needed)
     # A plugin gets the same states under any policy, though a policy may make more of them ends.
     offered = needed if model is None else needed | ~model.terminal
-    states, plugin = plain.select(offered), features.build()
+    states, plugin = plain.select(offered), features.prototype  # which may have read a file
     try:
         reader = FeatureReader(problem, plain, offered, needed)
         matrix, names = reader.read(plugin.matrix(states), in_order=not isinstance(plugin, Given))

@@ -109,9 +109,7 @@ class FeatureReader:
 
     def _with_keys_in_index(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A column that says whose row it is must never pass for a feature."""
-        plain = {name: str(name).strip().casefold() for name in frame}
-        keys = {name: plain[name] for name in frame if plain[name] in ("state", "action")}
-        parts = list(self.plain.parts)
+        keys, parts = _key_columns(frame), list(self.plain.parts)
         for name in filter(_ROW_NUMBERS.fullmatch, map(str, frame)):
             raise InputError(f"the column {name!r} may hold row numbers; drop it, or rename it")
         numbered = frame.index.names == [None] and frame.index.dtype.kind == "i"
@@ -148,7 +146,13 @@ class FeatureReader:
 def _only_counts_rows(given: Any, length: int) -> bool:
     if not (isinstance(given, pd.DataFrame) and given.index.names == [None]):
         return False
-    return given.index.equals(pd.RangeIndex(length)) and "state" not in given
+    return given.index.equals(pd.RangeIndex(length)) and not _key_columns(given)
+
+
+def _key_columns(frame: pd.DataFrame) -> dict[Any, str]:
+    """The columns that hold states or actions, with the plain name of each."""
+    plain = {name: str(name).strip().casefold() for name in frame}
+    return {name: key for name, key in plain.items() if key in ("state", "action")}
 
 
 def _row(function: Callable[[Any], Any], label: Any) -> Any:

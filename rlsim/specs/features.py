@@ -15,8 +15,7 @@ from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.states import States
 from rlsim.plugin import Features, Plugin
-from rlsim.specs import parameters
-from rlsim.specs.copying import own_copy
+from rlsim.specs.copying import own_copy, state_of
 from rlsim.specs.identity import short_text
 from rlsim.specs.spec import Spec
 
@@ -61,7 +60,7 @@ def sameness(features: Spec[Features] | None) -> Hashable:
     """Equal for specs that are sure to give the same features."""
     if features is None:
         return None
-    held = parameters.values_of(features.prototype) | features.attributes
+    held = state_of(features.prototype)
     return features.plugin, *[(name, _comparable(value)) for name, value in held.items()]
 
 

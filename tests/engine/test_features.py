@@ -124,6 +124,15 @@ def test_a_plugins_frame_with_no_index_of_its_own_is_in_the_states_order():
     close(rlsim.feature_table(source([2, 0, 1]), "polynomial")[1], [1, 1 / 3, 2 / 3])
 
 
+@pytest.mark.parametrize("heading", ["state", "State "])
+def test_a_plugins_frame_is_read_by_its_column_of_states(heading):
+    class Keyed(rlsim.Features):
+        def matrix(self, states):
+            return FRAME[::-1].rename_axis(heading).reset_index()
+
+    close(rlsim.feature_table(WALK, Keyed), X)
+
+
 def test_each_action_gets_a_copy_unless_the_features_describe_pairs():
     copies = rlsim.feature_table(WALK, FRAME, predict="q")
     close(copies, [np.kron(action, x) for x in X for action in np.eye(2)])

@@ -117,6 +117,17 @@ def test_a_file_of_features_passes_the_checks():
     assert {finding.status for finding in findings} == {"passed"}
 
 
+def test_a_file_is_read_once_when_it_is_named():
+    made = []
+    for x in (1, 2):
+        Path("features.csv").write_text(f"state,x\n1,{x}\n")
+        made.append(rlsim.features("table", path="features.csv"))
+    Path("features.csv").unlink()
+    learners = rlsim.learner("linear-td", features=made, alpha=0, initial_weights=1)
+    result = rlsim.run(rlsim.source("random-walk", states=1), learners, steps=1)
+    close(result.values["value"], [1, 2])
+
+
 def test_a_file_may_describe_pairs():
     Path("pairs.csv").write_text("action,state,x\nright,1,2\nleft,1,3\n")
     features, walk = (

@@ -23,7 +23,7 @@ class DynamicProgramming(rlsim.Learner):
         assert run.problem.model is not None
         assert run.policy is not None
         self.chain = rlsim.MarkovChain(run.problem.model, run.policy)
-        self.over_pairs = run.states.actions is not None
+        self.over_pairs = run.predict == "q"
         self.values[run.problem.terminal] = 0.0
         self.steps = 0
 
@@ -40,7 +40,7 @@ class DynamicProgramming(rlsim.Learner):
     def accept(self, run: rlsim.Run) -> None:
         if run.problem.model is None:
             raise rlsim.InputError("it needs a source with a model")
-        if self.in_place and run.states.actions is not None:
+        if self.in_place and run.predict == "q":
             raise rlsim.InputError(
                 'with predict="q" its sweeps are synchronous; leave out in_place'
             )
