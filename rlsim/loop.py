@@ -13,9 +13,11 @@ from rlsim.core.basis import Basis
 from rlsim.core.transitions import Transitions
 from rlsim.engine import blocks
 from rlsim.engine.dispatch import Dispatcher
+from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import Group
 from rlsim.engine.learners import Learners
 from rlsim.engine.measurements import Measurements
+from rlsim.engine.origins import Origin
 from rlsim.events import Run
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
@@ -41,9 +43,16 @@ class Plan:
         """The most checkpoints to pass at once."""
         return blocks.block_size(self.groups, self.recorders, self.run)
 
+    def for_learners(self, specs: Sequence[Spec[Learner]], labels: Sequence[str]) -> "Plan":
+        """The same streams for other learners, or for some of these."""
+        groups = group_learners(specs, self.run, self.groups)
+        return attrs.evolve(self, groups=groups, labels=tuple(labels))
 
-def play(plan: Plan, index: int, tick: Callable[[float], None]) -> dict[str, Columns]:
-    """Play run number `index` and return its tables. `tick` hears how much of it is done."""
+
+def play(
+    plan: Plan, index: int, tick: Callable[[float], None]
+) -> tuple[dict[str, Columns], list[Origin]]:
+    """Play run number `index`, for its tables and their origins. `tick` hears how much is done."""
     problem, budget = plan.run.problem, plan.run.budget
     run = attrs.evolve(plan.run, index=index)
     stream = problem.stream(np.random.default_rng(run.seed_sequence(0)))

@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
@@ -55,6 +55,8 @@ class Learner(Plugin, _Learning):
     kind: ClassVar[str] = "learner"
     uses_rho: ClassVar[bool] = False
     """Whether it corrects for a behaviour policy. Without this, off-policy runs are refused."""
+    higher_is_better: ClassVar[Collection[str]] = ()
+    """Those of its own metrics of which more is better."""
 
     initial: float | Mapping[Any, float] | pd.Series | pd.DataFrame = attrs.field(
         default=0.0, validator=_check_initial
@@ -122,6 +124,10 @@ class Recorder(Plugin):
     """Watches the stream or the learners' tables, and returns what it measures."""
 
     kind: ClassVar[str] = "recorder"
+    higher_is_better: ClassVar[Collection[str]] = ()
+    """Those of its metrics of which more is better. The others are ranked lowest first."""
+    compares_learners: ClassVar[bool] = False
+    """Whether what it gives for one learner depends on the others, so that they run together."""
 
     def accept(self, run: Run) -> None:
         """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""

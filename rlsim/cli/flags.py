@@ -1,6 +1,7 @@
 """Plugins and their parameters as command-line text: `n-step n=1,4,16 alpha=0.1`."""
 
 import contextlib
+import re
 import shlex
 import tomllib
 from collections.abc import Sequence
@@ -32,6 +33,15 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
             raise InputError(f"put {setting} before the parameters that belong to it")
         inner[key] = given if key in ("path", "label") else read(given)
     return table
+
+
+def selector(text: str) -> str | dict[str, Any]:
+    """What `Result.select` takes, from a label as printed or from `[NAME] key=value ...`."""
+    found = re.fullmatch(r"(?:(.*?) +)??((?:[\w.]+=\S+ *)+)", text)
+    if not found or text.endswith(")") or text.count("(") != (found[1] or "").count("("):
+        return text
+    settings = (setting.partition("=") for setting in _split(found[2]))
+    return ({"name": found[1]} if found[1] else {}) | {k: value(v) for k, _, v in settings}
 
 
 def _inner(table: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:

@@ -49,6 +49,7 @@ for command in (
     listing.list_plugins,
     solving.solve,
     estimating.estimate,
+    saved.table,
     saved.export,
     saved.plot,
     authoring.new,

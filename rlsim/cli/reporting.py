@@ -1,5 +1,6 @@
 """Which tables and figures the commands show."""
 
+import functools
 import runpy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,8 +13,8 @@ from matplotlib.figure import Figure
 
 from rlsim.cli.outputs import OutputFiles
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
-from rlsim.results import typeset
-from rlsim.results.plots.options import MetricsPlot
+from rlsim.results import export, statistics, typeset
+from rlsim.results.plots.options import MetricsPlot, listed
 from rlsim.results.result import Result
 from rlsim.specs import parameters
 
@@ -31,19 +32,46 @@ def present(result: Result, file: ExperimentFile, outputs: OutputFiles) -> None:
         outputs.write(f"{name}.csv", frame)
     if file.title:
         click.echo(file.title)
-    _print_report(result, file.report)
-    for name, figure in figures(result, file.plots, file.title):
+    report, chosen = file.report, selected(result, file.report)
+    _print_report(chosen, report)
+    if report.tuned or report.table:
+        table = (tuned(chosen, report) if report.tuned else chosen).table()
+        click.echo(f"\n{table!r}")
+        for format in listed(report.table):
+            outputs.write(f"table.{export.suffix_of(format)}", table)
+    for name, figure in figures(chosen, file.plots, file.title, report):
         outputs.write(f"{name}.png", figure)
     outputs.announce()
 
 
-def figures(
-    result: Result, plots: Sequence[dict[str, Any]], title: str
-) -> Iterator[tuple[str, Figure]]:
-    """The file's plots or, without any, the first metric's learning curves or else the values."""
+def selected(result: Result, report: Report) -> Result:
+    """The learners and sources that the report is of, with its criterion."""
+    if report.learners is not None or report.sources is not None:
+        result = result.select(report.learners, report.sources)
     names = result.metric_names
-    for number, table in enumerate(plots or [{"y": names[0]} if names else {"kind": "values"}], 1):
+    metric = (
+        names[0] if report.metric == "rmse" and names and "rmse" not in names else report.metric
+    )
+    return result.ranked_by(metric, report.over, report.highest)
+
+
+def tuned(chosen: Result, report: Report) -> Result:
+    return chosen.tuned(report.by or "group")
+
+
+def figures(
+    chosen: Result, plots: Sequence[dict[str, Any]], title: str, report: Report
+) -> Iterator[tuple[str, Figure]]:
+    """The file's plots or, without any, the learning curves or else the values.
+
+    In a tuned report, plots are of the winners, apart from those against a parameter.
+    """
+    default = [{} if chosen.metric_names else {"kind": "values"}]
+    winners = functools.cache(lambda: tuned(chosen, report))
+    for number, table in enumerate(plots or default, 1):
         plot = plot_options({"title": title, **table})
+        is_sweep = isinstance(plot, MetricsPlot) and plot.x is not None
+        result = winners() if table.get("tuned", report.tuned and not is_sweep) else chosen
         draw = result.plot if isinstance(plot, MetricsPlot) else result.plot_values
         yield "figure" if number == 1 else f"figure-{number}", draw(**parameters.values_of(plot))
 
@@ -61,16 +89,7 @@ def run_script(path: Path, out: Path, overwrite: bool) -> None:
 
 
 def print_table(frame: pd.DataFrame) -> None:
-    cells = typeset.readable(frame)
-    numeric = set(frame.select_dtypes("number"))
-    rows = [list(cells.columns), *cells.to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        padded = [
-            cell.rjust(width) if name in numeric else cell.ljust(width)
-            for name, cell, width in zip(rows[0], row, widths, strict=True)
-        ]
-        click.echo("  ".join(padded).rstrip())
+    click.echo(typeset.text(frame))
 
 
 def _print_report(result: Result, report: Report) -> None:
@@ -82,22 +101,23 @@ def _print_report(result: Result, report: Report) -> None:
         table = layout.widen(means.groupby("_problem").head(_LONGEST_TABLE).reset_index())
         print_table(table.drop(columns=["algorithm", *layout.parameters]))
         return
-    metric = names[0] if report.metric == "rmse" and "rmse" not in names else report.metric
+    metric = statistics.checked_metric(result.numbered("metrics"), result.criterion.metric)
     what = f"{metric} {'averaged over checkpoints' if report.over == 'mean' else 'at the end'}"
     by, of_sources = layout.split(report.by)
     table = result.summary(report.over, by_source=bool(of_sources))
     many = len(layout.learners) > _LONGEST_TABLE
-    if (by or many) and not (of_sources or layout.resampled) and table["runs"].min() > 1:
+    can_tune = not (of_sources or layout.resampled) and table["runs"].min() > 1
+    if (by or many or report.tuned) and can_tune:
         click.echo(f"\nThe best settings by {what}, picked and scored on separate runs:")
-        print_table(
-            result.best(by or "group", metric, report.over).drop(columns="group", errors="ignore")
-        )
+        print_table(result.best(by or "group").drop(columns="group", errors="ignore"))
         return
     intervals = ", with 95% intervals" * bool(table["runs"].max() > 1)
-    click.echo(f"\n{what}{intervals}{', lowest first' * many}:")
+    first = "highest" if result.is_highest_best else "lowest"
+    click.echo(f"\n{what}{intervals}{f', {first} first' * many}:")
     if many:
         apart = ["problem"] * layout.has_several_problems
-        table = table.sort_values([*apart, metric], kind="stable")
+        rising = [*[True] * len(apart), not result.is_highest_best]
+        table = table.sort_values([*apart, metric], ascending=rising, kind="stable")
         table = (table.groupby(apart) if apart else table).head(_LONGEST_TABLE)
     if "source" in table:  # its label says the problem
         table = table.drop(columns="problem", errors="ignore")

@@ -67,13 +67,13 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
         workers = stack.enter_context(_client(scheduler)) if scheduler else file.workers
         out = stack.enter_context(_place(file.out, name))
         report = reporting.settings_of(file)
-        folder = stack.enter_context(running.open_folder(prepared, workers, out, report))
+        study = stack.enter_context(running.open_study(prepared, workers, out, report))
         outputs = OutputFiles(out, overwrite)
         logging.basicConfig(format="%(message)s")
         try:
             # Without the redirection, a warning would land in the middle of the bar.
             with hints.about_compiling(prepared), logging_redirect_tqdm():
-                result = running.perform(prepared, workers, folder, progress=True)
+                result = running.perform(prepared, workers, study, progress=True)
         except (KeyboardInterrupt, OSError) as error:
             click.echo(f"Stopped. To go on from the finished runs, add --out {out}", err=True)
             if isinstance(error, OSError):

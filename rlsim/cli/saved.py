@@ -1,71 +1,156 @@
-"""`rlsim export` and `rlsim plot`, which work on a saved folder."""
+"""`rlsim table`, `rlsim export` and `rlsim plot`, which work on a saved folder."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-_FORMATS = ["csv", "parquet", "jsonl", "xlsx", "md", "markdown", "tex", "latex"]
+from rlsim.cli import flags
 
-_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-_out = click.option(
-    "--out", type=click.Path(path_type=Path), help="The folder to write to.  [default: DIR/export]"
+if TYPE_CHECKING:
+    from rlsim.experiment.files import Report
+    from rlsim.results.result import Result
+
+_FORMATS = click.Choice(["csv", "parquet", "jsonl", "xlsx", "md", "markdown", "tex", "latex"])
+
+_SHARED = (
+    click.argument("folder", metavar="DIR", type=click.Path(path_type=Path)),
+    click.option(
+        "-l", "--learner", "learners", multiple=True, help='Only these, such as "td0 alpha=0.1".'
+    ),
+    click.option("-s", "--source", "sources", multiple=True, help="Only these sources."),
+    click.option("--tuned/--no-tuned", default=None, help="Each method's best, on held-out runs."),
+    click.option(
+        "--tune-by", metavar="COLUMN", multiple=True, help="What a method is.  [default: group]"
+    ),
+    click.option("--metric", help="What to tune by and to show.  [default: rmse]"),
+    click.option("--over", type=click.Choice(["mean", "final"]), help="What stands for a run."),
+    click.option("--highest/--lowest", default=None, help="Which end of the metric is best."),
+    click.option(
+        "--out",
+        type=click.Path(path_type=Path),
+        help="The folder to write to.  [default: DIR/export]",
+    ),
+    click.option("--overwrite", is_flag=True, help="Replace existing files."),
 )
-_overwrite = click.option("--overwrite", is_flag=True, help="Replace existing files.")
 
 
-@click.command()
-@_folder
-@click.option("-f", "--format", type=click.Choice(_FORMATS), default="csv", show_default=True)
+def _on_a_folder(command: Callable[..., None]) -> Any:
+    for option in reversed(_SHARED):
+        command = option(command)
+    return click.command()(command)
+
+
+@_on_a_folder
+@click.option("-f", "--format", "formats", type=_FORMATS, multiple=True, help="Write it, too.")
+def table(
+    folder: Path, formats: Sequence[str], out: Path | None, overwrite: bool, **given: Any
+) -> None:
+    """Print a saved study's methods by its problems, with the best marked.
+
+    \b
+      rlsim table study --tuned -f tex
+    """
+    from rlsim.cli import reporting
+    from rlsim.core import files
+    from rlsim.core.errors import InputError
+    from rlsim.results.export import suffix_of, write_table
+
+    if out and not formats:
+        raise InputError("--out is the folder to write to, so give a --format too")
+    result, report = _opened(folder, _saved_settings(folder).get("report", {}), given)
+    scores = (reporting.tuned(result, report) if report.tuned else result).table()
+    paths = [(out or folder / "export") / f"table.{suffix_of(each)}" for each in formats]
+    if not overwrite:
+        files.refuse_existing(paths)
+    click.echo(repr(scores))
+    for path in paths:
+        click.echo(write_table(scores, path, overwrite=True))
+
+
+@_on_a_folder
+@click.option("-f", "--format", type=_FORMATS, default="csv", show_default=True)
 @click.option("--table", "tables", multiple=True, help="Only this table, such as summary.")
-@click.option("--over", type=click.Choice(["mean", "final"]), default="mean", show_default=True)
 @click.option("--baseline", metavar="LEARNER", help="Add paired comparisons with this learner.")
-@_out
-@_overwrite
-def export(folder: Path, out: Path | None, **options: Any) -> None:
+def export(
+    folder: Path,
+    format: str,
+    tables: Sequence[str],
+    baseline: str | None,
+    out: Path | None,
+    overwrite: bool,
+    **given: Any,
+) -> None:
     """Write the tables of a saved experiment."""
-    from rlsim.results.result import load
+    from rlsim.cli import reporting
 
-    for path in load(folder).export(out or folder / "export", **options):
+    # Unless asked to tune, it writes all that there is, whatever the file's report was of.
+    is_tuned = given["tuned"] or given["tune_by"]
+    result, report = _opened(
+        folder, _saved_settings(folder).get("report", {}) if is_tuned else {}, given
+    )
+    result = reporting.tuned(result, report) if report.tuned else result
+    options: dict[str, Any] = {"tables": tables, "baseline": baseline, "overwrite": overwrite}
+    for path in result.export(out or folder / "export", format, **options):
         click.echo(path)
 
 
-@click.command()
-@_folder
+@_on_a_folder
 @click.option(
     "-f", "--format", type=click.Choice(["png", "svg", "pdf"]), default="png", show_default=True
 )
-@click.option("-y", "--y", multiple=True, help="A metric.  [default: rmse]")
+@click.option("-y", "--y", multiple=True, help="A metric to draw.  [default: --metric]")
 @click.option("-x", "--x", help="A parameter.  [default: the episode or step]")
-@click.option("--by", help="The column that colours the lines.")
+@click.option("--by", multiple=True, help="A column that colours the lines.")
 @click.option("--panel", help="The column that splits the panels.")
-@click.option(
-    "--over", type=click.Choice(["mean", "final"]), help="With -x, what stands for a run."
-)
 @click.option("--xscale", type=click.Choice(["linear", "log"]))
 @click.option("--yscale", type=click.Choice(["linear", "log"]))
-@_out
-@_overwrite
 def plot(
     folder: Path,
     format: Literal["png", "svg", "pdf"],
     out: Path | None,
     overwrite: bool,
-    **options: Any,
+    **given: Any,
 ) -> None:
     """Draw a saved experiment: its own figures, or the one described."""
     from rlsim.cli import outputs, reporting
     from rlsim.core import files
-    from rlsim.results.result import load
-    from rlsim.storage.folder import Manifest
 
-    result, saved = load(folder), Manifest.read(folder).report or {}
-    asked = {key: value for key, value in options.items() if value}
-    plots = [asked] if asked else saved.get("plots", [])
-    drawn = reporting.figures(result, plots, "" if asked else saved.get("title", ""))
+    options = {name: given.pop(name) for name in ("y", "x", "by", "panel", "xscale", "yscale")}
+    asked, saved = {key: value for key, value in options.items() if value}, _saved_settings(folder)
+    result, report = _opened(folder, saved.get("report", {}), given)
+    is_described = asked or given["learners"] or given["sources"]
+    plots = [asked] if is_described and result.metric_names else saved.get("plots", [])
+    drawn = reporting.figures(result, plots, "" if is_described else saved.get("title", ""), report)
     figures = {(out or folder / "export") / f"{name}.{format}": figure for name, figure in drawn}
     if not overwrite:
         files.refuse_existing(figures)
     for path, figure in figures.items():
         outputs.save_figure(figure, path)
         click.echo(path)
+
+
+def _saved_settings(folder: Path) -> dict[str, Any]:
+    from rlsim.storage.manifest import Manifest
+
+    return dict(Manifest.read(folder).report or {})
+
+
+def _opened(
+    folder: Path, saved: dict[str, Any], given: dict[str, Any]
+) -> tuple["Result", "Report"]:
+    """The selected part of the result, and the saved report as the flags amend it."""
+    from rlsim.cli import reporting
+    from rlsim.experiment.files import Report
+    from rlsim.results.result import load
+
+    asked = {name: value for name, value in given.items() if value not in (None, ())}
+    if "metric" in asked:
+        saved = saved | {"highest": None}
+    if "tune_by" in asked:
+        asked |= {"by": asked.pop("tune_by"), "tuned": asked.get("tuned", True)}
+    for name in {"learners", "sources"}.intersection(asked):
+        asked[name] = list(map(flags.selector, asked[name]))
+    report = Report(**saved | asked)
+    return reporting.selected(load(folder), report), report

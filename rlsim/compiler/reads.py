@@ -56,7 +56,7 @@ class Reads(Digest):
             body = value.co_code, value.co_consts, value.co_names, value.co_exceptiontable
             return [arguments, *body]
         if isinstance(value, types.FunctionType) and is_followed(value.__module__):
-            return [*_function_parts(value), *self._overloads(value)]
+            return [*function_parts(value), *self._overloads(value)]
         return super().parts(value)
 
     def _overloads(self, function: types.FunctionType) -> Iterator[Any]:
@@ -146,7 +146,7 @@ def _numba_parts(value: Any) -> list[Any]:
     raise Opaque(f"it uses a {type(value).__name__}")
 
 
-def _function_parts(function: types.FunctionType) -> list[Any]:
+def function_parts(function: types.FunctionType) -> list[Any]:
     code, cells = function.__code__, {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -38,3 +39,20 @@ def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     address = ctypes.addressof(ctypes.c_char.from_buffer(padded.data))  # NumPy's ways are slow
     skip = -address // 8 % CACHE_LINE
     return padded[skip : skip + size].reshape(shape)
+
+
+def rows(table: Columns) -> int:
+    return len(next(iter(table.values())))
+
+
+def taken(table: Columns, chosen: Array | slice) -> Columns:
+    return {name: column[chosen] for name, column in table.items()}
+
+
+def stacked(tables: Sequence[Columns]) -> Columns:
+    """Tables end to end. A column that some lack is NaN there."""
+    names = dict.fromkeys(name for table in tables for name in table)
+    return {
+        name: np.concatenate([t[name] if name in t else np.full(rows(t), np.nan) for t in tables])
+        for name in names
+    }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, stacked
 from rlsim.core.basis import Basis
 from rlsim.core.columns import refuse_taken
 from rlsim.core.problem import Problem
@@ -23,17 +23,12 @@ def metrics_table(episodes: list[int], steps: list[int], blocks: Sequence[Column
 
 
 def weights_table(learners: Sequence[tuple[int, Basis, Floats]]) -> Columns:
-    """From each linear learner's row, features and weights. A name that some lack is blank."""
+    """From each linear learner's row, features and weights."""
     rows, bases, weights = zip(*learners, strict=True)
     sizes = list(map(len, weights))
     table = {"learner": np.repeat(rows, sizes)}
-    for name in dict.fromkeys(name for basis in set(bases) for name in basis.names):
-        parts = [
-            b.names[name] if name in b.names else np.full(b.matrix.shape[1], None) for b in bases
-        ]
-        one_type = len({part.dtype for part in parts}) == 1
-        table[name] = np.concatenate(parts, dtype=None if one_type else object)
-    return table | {"weight": np.concatenate(weights, dtype=float)}
+    names = stacked([basis.names for basis in bases])
+    return table | names | {"weight": np.concatenate(weights, dtype=float)}
 
 
 def values_table(

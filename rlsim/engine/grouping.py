@@ -21,8 +21,13 @@ from rlsim.specs.spec import Spec
 from rlsim.streams.view import View
 
 
-def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
-    """The groups that every run like this one plays. A learner's row is its place in `specs`."""
+def group_learners(
+    specs: Sequence[Spec[Learner]], run: Run, earlier: Sequence[Group] = ()
+) -> list[Group]:
+    """The groups that every run like this one plays. A learner's row is its place in `specs`.
+
+    Those in `earlier` groups have accepted the run, and their features are made.
+    """
     if run.problem.seen_as is not None:
         run = attrs.evolve(run, problem=View(run.problem).problem)
     classes = tuple(dict.fromkeys(spec.plugin for spec in specs))
@@ -34,9 +39,13 @@ def group_learners(specs: Sequence[Spec[Learner]], run: Run) -> list[Group]:
     kinds = {cls: _fastest(cls) if run.compiled and not wrapped else PlainGroup for cls in classes}
     together: dict[tuple[type[Group], Hashable], list[int]] = {}
     bases, fixed = Bases(run), {}
+    checked = {s: g.bases.get(r) for g in earlier for s, r in zip(g.specs, g.rows, strict=True)}
     for row, spec in enumerate(specs):
-        _accept(spec, run)
-        if isinstance(spec.prototype, LinearLearner) and (basis := _fixed_basis(spec, run, bases)):
+        if spec not in checked:
+            _accept(spec, run)
+            is_linear = isinstance(spec.prototype, LinearLearner)
+            checked[spec] = _fixed_basis(spec, run, bases) if is_linear else None
+        if basis := checked[spec]:
             fixed[row] = basis
         kind = kinds[spec.plugin]
         together.setdefault((kind, kind.key(spec)), []).append(row)

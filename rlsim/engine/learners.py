@@ -13,17 +13,21 @@ import numpy as np
 from rlsim.core.arrays import Columns, Floats, Ints, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
+from rlsim.engine import origins
 from rlsim.engine.bases import Bases
 from rlsim.engine.dispatch import Dispatcher, blame
 from rlsim.engine.frames import weights_table
 from rlsim.engine.groups import Group, shaped
 from rlsim.engine.initial import initial_table, initial_weights
+from rlsim.engine.origins import Origin, Schema
 from rlsim.engine.returned import checked_tables, joined, tagged
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import identity
 from rlsim.specs.copying import set_state
 from rlsim.specs.spec import Spec
+
+_FLOAT = np.dtype(float).str
 
 
 class Learners:
@@ -45,6 +49,8 @@ class Learners:
         self._groups = groups = [copy.copy(group) for group in groups]
         self.bases = {row: basis for group in groups for row, basis in group.bases.items()}
         """By row, the features of the linear learners."""
+        self._reported: dict[int, dict[tuple[str, bool], None]] = {}
+        self._returned: list[tuple[str, int, Schema]] = []
         self._this_runs_bases = Bases(run)
         for group in groups:
             group.start(run, self._equip)
@@ -125,12 +131,14 @@ class Learners:
             return columns
         for position, report in self._call("on_checkpoint", None):
             spec, rows = self._shares[position or 0]
+            own = self._reported.setdefault(position or 0, {})
             try:
                 for name, reported in report.items():
                     by_state = np.ndim(reported) > (not isinstance(rows, int))
                     if (name, by_state) not in columns:
                         columns[name, by_state] = np.full(self._shape[: 1 + by_state], np.nan)
                     columns[name, by_state][rows] = np.transpose(reported)
+                    own[name, by_state] = None
             except (AttributeError, TypeError, ValueError):
                 raise InputError(
                     f"{spec.label}: on_checkpoint must return "
@@ -160,8 +168,21 @@ class Learners:
             for name, table in tables.items()
             for lane, row in enumerate(np.ravel(rows))
         ]
-        tables = [each[1:] for each in sorted(owned, key=operator.itemgetter(0))]
+        owned.sort(key=operator.itemgetter(0))
+        self._returned = [(name, int(row), origins.schema_of(t)[1:]) for row, name, t in owned]
+        tables = [each[1:] for each in owned]
         return joined([("weights", self._weights()), *tables] if self.bases else tables)
+
+    def origins(self) -> list[Origin]:
+        """Of all the columns that the learners gave. Ask after `finish`."""
+        weights = functools.cache(lambda b: (*origins.schema_of(b.names), ("weight", _FLOAT)))
+        given = [("weights", row, weights(basis)) for row, basis in self.bases.items()]
+        for position, names in self._reported.items():
+            for table, by_state in (("metrics", False), ("values", True)):
+                if columns := tuple((name, _FLOAT) for name, each in names if each == by_state):
+                    rows = np.ravel(self._shares[position][1]).tolist()
+                    given += [(table, row, columns) for row in rows]
+        return origins.of_learners([*given, *self._returned])
 
     def _weights(self) -> Columns:
         """The linear learners' final weights, laid out together since there may be thousands."""

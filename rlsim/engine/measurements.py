@@ -8,10 +8,11 @@ import numpy as np
 from rlsim.core.arrays import Array, Columns, Floats, read_only
 from rlsim.core.columns import OF_CHECKPOINT, OF_RUN, refuse_taken
 from rlsim.core.errors import InputError
-from rlsim.engine import frames
+from rlsim.engine import frames, origins
 from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.divergence import Divergence
 from rlsim.engine.learners import Learners
+from rlsim.engine.origins import Origin
 from rlsim.engine.returned import checked_tables
 from rlsim.events import Checkpoint, Checkpoints, Run
 from rlsim.streams.checker import Block, StreamChecker
@@ -44,6 +45,8 @@ class Measurements:
         self._metrics: list[Columns] = []
         self._known: set[str] = set()
         self._by_state: Columns = {}
+        self._owners: dict[str, int | None] = {}
+        """For each of the recorders' metrics, the position of the recorder."""
 
     def take_checkpoint(self, block: Block) -> None:
         """Measure the tables as they are now, at the end of a block with one checkpoint."""
@@ -89,14 +92,16 @@ class Measurements:
         if len(stops):
             self._keep(block, values, columns)
 
-    def finish(self, checker: StreamChecker) -> dict[str, Columns]:
+    def finish(self, checker: StreamChecker) -> tuple[dict[str, Columns], list[Origin]]:
         """End the run for the learners and then the recorders, and return all its tables."""
         own = self._learners.finish()
+        given = self._learners.origins()
         for position, returned in self._recorders.call("on_run_end", self._run):
             owner = self._recorder(position)
             for name, table in checked_tables(returned, owner).items():
                 if own.setdefault(name, table) is not table:
                     raise InputError(f"{owner} cannot name its table {name!r}: another plugin does")
+                given.append(origins.of_recorder(name, position, origins.schema_of(table)))
         for name, table in own.items():
             taken = self._taken if "learner" in table else OF_RUN
             for column in table:
@@ -110,11 +115,13 @@ class Measurements:
             lambda: self._view.by_real_state(self._learners.informed()) & checker.weighted,
             self._by_state,
         )
-        return {
-            "metrics": frames.metrics_table(self._episodes, self._steps, self._metrics),
-            "values": values,
-            **own,
-        }
+        metrics = frames.metrics_table(self._episodes, self._steps, self._metrics)
+        for name, position in self._owners.items():
+            if name in metrics:
+                given.append(
+                    origins.of_recorder("metrics", position, ((name, metrics[name].dtype.str),))
+                )
+        return {"metrics": metrics, "values": values, **own}, given
 
     def _recorder(self, position: int | None) -> str:
         return "a recorder" if position is None else self._recorders.labels[position]
@@ -126,6 +133,7 @@ class Measurements:
             if type(measured) is not dict and not isinstance(measured, Mapping):
                 raise InputError(f"{owner}: {hook} must return {{column: values}}")
             for name, column in measured.items():
+                self._owners[name] = position
                 yield owner, name, column
 
     def _enter(self, columns: Columns, name: str, column: Array, owner: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Columns
+from rlsim.core.arrays import Array, Columns, stacked
 from rlsim.core.columns import OWN_TABLES
 from rlsim.core.errors import InputError
 
@@ -49,12 +49,7 @@ def joined(named: Iterable[tuple[str, Columns]]) -> dict[str, Columns]:
     groups: dict[str, list[Columns]] = {}
     for name, table in named:
         groups.setdefault(name, []).append(table)
-    return {name: _end_to_end(group) if group[1:] else group[0] for name, group in groups.items()}
-
-
-def _end_to_end(tables: list[Columns]) -> Columns:
-    frame = pd.concat(map(pd.DataFrame, tables))
-    return {column: _as_column(frame[column]) for column in frame.columns}
+    return {name: stacked(group) if group[1:] else group[0] for name, group in groups.items()}
 
 
 def _as_column(values: Any) -> Array:

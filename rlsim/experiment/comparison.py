@@ -7,15 +7,14 @@ import os
 import platform
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Mask
-from rlsim.experiment.definition import Experiment
-from rlsim.storage.parts import Job, Part, rows
+from rlsim.core.arrays import Array, Mask, rows
+from rlsim.storage.parts import Job, Part
 
 ROUNDING = 1e-12
 """How far reordered arithmetic, or another processor, may move a number, relative to its size."""
@@ -118,15 +117,20 @@ def _tells_the_place(played: Part, difference: Difference) -> bool:
     return len(given) > 0 and any((given.astype(object) == name).all() for name in names)
 
 
-def most_telling_first(jobs: Iterable[Job], experiment: Experiment) -> list[Job]:
+def most_telling_first(jobs: Iterable[Job], kind_of: Callable[[int], Hashable]) -> list[Job]:
     """A run on each kind of source, then one on each source, and so on, spread far apart."""
     runs = collections.defaultdict(list)
     for source, run in sorted(jobs):
         runs[source].append(run)
-    firsts = {experiment.sources[source].plugin: source for source in reversed(runs)}
+    firsts = {kind_of(source): source for source in reversed(runs)}
     sources = dict.fromkeys([*sorted(firsts.values()), *_spread(list(runs))])
     rounds = itertools.zip_longest(*([(s, run) for run in _spread(runs[s])] for s in sources))
     return [job for each in rounds for job in each if job is not None]
+
+
+def spread(items: Sequence[int], count: int) -> list[int]:
+    """At most so many of the items, far apart."""
+    return list(itertools.islice(_spread(items), count))
 
 
 def _spread(items: Sequence[int]) -> Iterator[int]:

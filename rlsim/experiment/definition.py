@@ -1,7 +1,7 @@
 """An experiment, and the checks that turn it into one plan for each source."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import attrs
@@ -16,7 +16,7 @@ from rlsim.events import Run
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.results import problems
-from rlsim.specs import parameters
+from rlsim.specs import parameters, user_files
 from rlsim.specs.features import sameness
 from rlsim.specs.identity import describe, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
@@ -69,30 +69,45 @@ class Experiment:
         if not any(issubclass(spec.plugin, default.plugin) for spec in recorder_specs):
             recorder_specs.insert(0, default)
         hooks.subscriptions(spec.plugin for spec in recorder_specs)
+        every: list[Spec[Any]] = [*sources, *specs, *recorder_specs]
+        user_files.refuse_clashes({spec.plugin for spec in every})
 
-        learner_rows, source_rows = rows_of_learners(specs), _source_rows(sources)
+        learner_rows = rows_of_learners(specs)
+        source_rows = rows_of_sources(
+            [s.name for s in sources], [s.group for s in sources], [s.parameters for s in sources]
+        )
         labels = tuple(row["learner"] for row in learner_rows)
         taken = _taken_columns(specs, source_rows)
         plans = [
-            _plan(spec.prototype, options, specs, recorder_specs, labels, taken) for spec in sources
+            plan_of(spec.prototype, options, specs, recorder_specs, labels, taken)
+            for spec in sources
         ]
         runs = [plan.run for plan in plans]
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
-        layout = Layout(learner_rows, source_rows, runs[0].budget.unit, resampled, sampled)
+        highest = _highest([*specs, *recorder_specs])
+        layout = Layout(learner_rows, source_rows, runs[0].budget.unit, resampled, sampled, highest)
         return cls(sources, specs, recorder_specs, options, layout, plans)
 
     @property
     def specs(self) -> list[Spec[Any]]:
         return [*self.sources, *self.learners, *self.recorders]
 
+    def only(self, rows: Sequence[int]) -> Self:
+        """For playing these of its learners. The layout stays that of them all."""
+        if len(rows) == len(self.learners):
+            return self
+        specs, labels = [self.learners[i] for i in rows], [self.plans[0].labels[i] for i in rows]
+        plans = [plan.for_learners(specs, labels) for plan in self.plans]
+        return attrs.evolve(self, learners=specs, plans=plans)
+
     def resolved(self) -> dict[str, Any]:
         """The experiment as JSON data, with every default filled in."""
         runs = [plan.run for plan in self.plans]
         return {
             **describe(parameters.values_of(self.options)),
-            "gamma": _one_or_each(run.gamma for run in runs),
-            "every": _one_or_each(run.budget.every for run in runs),
+            "gamma": problems.one_or_each(run.gamma for run in runs),
+            "every": problems.one_or_each(run.budget.every for run in runs),
             "sources": [describe(spec) for spec in self.sources],
             "learners": [{**describe(spec), "label": spec.label} for spec in self.learners],
             "recorders": [describe(spec) for spec in self.recorders],
@@ -112,7 +127,7 @@ def problem_of(source: Source, gamma: float | None, policy: Any, behaviour: Any)
     return problem
 
 
-def _plan(
+def plan_of(
     source: Source,
     options: Options,
     learners: Sequence[Spec[Learner]],
@@ -179,20 +194,20 @@ def _with_name_of_features(spec: Spec[Learner], names: dict[int, str]) -> str:
     return spec.label.replace(f"features={features.label}", f"features={names[id(features)]}", 1)
 
 
-def _source_rows(specs: Sequence[Spec[Source]]) -> list[dict[str, Any]]:
+def rows_of_sources(
+    kinds: Sequence[str], groups: Sequence[str], settings: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
     """Each source is named by the parameters in which it differs from the others of its kind."""
-    cells = [{name: _cell(value) for name, value in spec.parameters.items()} for spec in specs]
+    cells = [{name: _cell(value) for name, value in each.items()} for each in settings]
     seen = collections.defaultdict(set)
-    for spec, row in zip(specs, cells, strict=True):
+    for kind, row in zip(kinds, cells, strict=True):
         for name, value in row.items():
-            seen[spec.name, name].add(value)
+            seen[kind, name].add(value)
     varied = [
-        {name: value for name, value in row.items() if len(seen[spec.name, name]) > 1}
-        for spec, row in zip(specs, cells, strict=True)
+        {name: value for name, value in row.items() if len(seen[kind, name]) > 1}
+        for kind, row in zip(kinds, cells, strict=True)
     ]
-    labels = unique_labels(
-        label_for(spec.group, row) for spec, row in zip(specs, varied, strict=True)
-    )
+    labels = unique_labels(map(label_for, groups, varied))
     return [
         {"source": label} | {f"source_{name}": value for name, value in row.items()}
         for label, row in zip(labels, varied, strict=True)
@@ -215,10 +230,19 @@ def _taken_columns(
     return frozenset(taken)
 
 
+def _highest(specs: Sequence[Spec[Any]]) -> list[str]:
+    names: set[str] = set()
+    for spec in {spec.plugin: spec for spec in specs}.values():
+        declared = spec.prototype.higher_is_better
+        declared = [declared] if isinstance(declared, str) else declared
+        if not (isinstance(declared, Collection) and all(isinstance(n, str) for n in declared)):
+            raise InputError(
+                f'{spec.name}: higher_is_better must name its metrics, as in ["accuracy"], '
+                f"not be {declared!r:.60}"
+            )
+        names.update(declared)
+    return sorted(names)
+
+
 def _cell(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else short_text(value)
-
-
-def _one_or_each(values: Iterable[Any]) -> Any:
-    each = list(values)
-    return each[0] if len(set(each)) == 1 else each

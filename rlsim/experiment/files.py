@@ -1,7 +1,7 @@
 """Experiment files: the keywords of `rlsim.run` in TOML, with what to print and to draw."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +10,8 @@ import attrs
 
 from rlsim.core.errors import InputError, unknown
 from rlsim.experiment.definition import Experiment, Options
-from rlsim.results.plots.options import MetricsPlot, PlotOptions, ValuesPlot
+from rlsim.results import export, selecting, tuning
+from rlsim.results.plots.options import MetricsPlot, PlotOptions, ValuesPlot, listed
 from rlsim.specs import parameters, registry
 
 PLOT_KINDS: dict[str, type[PlotOptions]] = {"metrics": MetricsPlot, "values": ValuesPlot}
@@ -18,12 +19,25 @@ PLOT_KINDS: dict[str, type[PlotOptions]] = {"metrics": MetricsPlot, "values": Va
 
 @attrs.frozen(kw_only=True)
 class Report:
-    """The table that `rlsim run` prints."""
+    """The table that `rlsim run` prints, and what its tables and plots are of."""
 
     by: Any = None
     """Print the best setting for each value of these columns, rather than every setting."""
     metric: str = "rmse"
     over: Literal["mean", "final"] = "mean"
+    highest: bool | None = None
+    learners: Any = None
+    sources: Any = None
+    """As in `Result.select`."""
+    tuned: bool = False
+    """Report on `Result.tuned`, by `by` or else by group."""
+    table: str | Sequence[str] = attrs.field(default=())
+    """The formats in which to write `Result.table`."""
+
+    @table.validator
+    def _known_formats(self, _: object, formats: str | Sequence[str]) -> None:
+        for each in listed(formats):
+            export.suffix_of(str(each))
 
 
 def _report(given: Any) -> Report:
@@ -57,10 +71,16 @@ class ExperimentFile(Options):
     def prepare(self) -> Experiment:
         keywords = {name: getattr(self, name) for name in parameters.annotations(Options)}
         experiment = Experiment.prepare(self.source, self.learners, self.recorders, **keywords)
-        experiment.layout.split(self.report.by)
+        layout, report = experiment.layout, self.report
+        layout.split(report.by)
+        selecting.learner_rows(layout, report.learners, {})
+        if report.sources is not None:
+            selecting.source_rows(layout, experiment.resolved(), report.sources)
+        if report.tuned or any(plot.get("tuned") for plot in self.plots):
+            tuning.methods(layout, report.by or "group")
         for plot in map(plot_options, self.plots):
             if isinstance(plot, MetricsPlot):
-                experiment.layout.split([name for name in (plot.x, plot.by, plot.panel) if name])
+                layout.split(plot.columns)
         return experiment
 
 
@@ -111,6 +131,8 @@ def structure(tables: Mapping[str, Any]) -> ExperimentFile:
 def plot_options(table: Mapping[str, Any]) -> PlotOptions:
     options = dict(table)
     kind = options.pop("kind", "metrics")
+    if not isinstance(tuned := options.pop("tuned", False), bool):
+        raise InputError(f"[[plots]]: tuned must be true or false, not {tuned!r}")
     if kind not in PLOT_KINDS:
         raise unknown("kind of plot", kind, PLOT_KINDS)
     return parameters.build(PLOT_KINDS[kind], options, "[[plots]]")

@@ -1,37 +1,92 @@
-"""Digests of an experiment's data, saved beside its runs. Its code is judged by replay."""
+"""Digests of plugins. They tell one from another and notice edits; only a replay judges code."""
 
+import functools
 import hashlib
+import os
+import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
 
+import attrs
 import numpy as np
 import pandas as pd
+from numba.extending import is_jitted
 from scipy import sparse
 
+from rlsim.compiler import reads
 from rlsim.compiler.digest import Digest
+from rlsim.experiment import own_code
 from rlsim.experiment.definition import Experiment
+from rlsim.plugin import Plugin
+from rlsim.specs import registry
+from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import LARGEST_SPELT_OUT, settings_of
 from rlsim.specs.spec import Spec
+from rlsim.storage.manifest import Identity
+
+NOTHING = ""
+"""In place of a digest, for a plugin that holds nothing beside its plain settings."""
+_RUN_BY_PYTHON = ("__attrs_post_init__", "__call__", "__getitem__")
 
 
-def plugins(experiment: Experiment) -> dict[str, Spec[Any]]:
-    """Each plugin by its place in the experiment, such as "learner 0"."""
-    groups: list[Any] = [experiment.sources, experiment.learners, experiment.recorders]
-    return {f"{spec.plugin.kind} {i}": spec for group in groups for i, spec in enumerate(group)}
+def identities(experiment: Experiment) -> dict[str, list[Identity]]:
+    """Those of the experiment's plugins by kind, with their places for ids."""
+    data, held = _Data(), _Held()
+    classes = {spec.plugin for spec in experiment.specs}
+    code = {cls: _text(_Code(cls.__module__), [_version(), cls]) for cls in classes}
+
+    def identity(place: int, spec: Spec[Any], source_data: Iterable[Any] = ()) -> Identity:
+        given = {k: v for k, v in spec.parameters.items() if not _is_plain(v, k)}
+        arrays = list(source_data) or list(_arrays(given))
+        named = [*_named(given, files=not source_data), *spec.attributes.items()]
+        digests = _of_data(data, arrays), code[spec.plugin], _text(held, named)
+        return Identity(place, spec.group, *digests)
+
+    problems = [plan.run.problem for plan in experiment.plans]
+    return {
+        "sources": [
+            attrs.evolve(identity(i, spec, problems[i].data), resampled=problems[i].resampled)
+            for i, spec in enumerate(experiment.sources)
+        ],
+        "learners": [identity(*each) for each in enumerate(experiment.learners)],
+        "recorders": [
+            attrs.evolve(identity(i, spec), compares_learners=spec.prototype.compares_learners)
+            for i, spec in enumerate(experiment.recorders)
+        ],
+    }
 
 
-def of_data(experiment: Experiment) -> dict[str, str]:
-    """For each plugin that has any, and for the policies: what the settings do not spell out."""
+def of_policies(experiment: Experiment) -> str:
     options = experiment.options
-    data = {place: list(_arrays(spec)) for place, spec in plugins(experiment).items()}
-    for i, plan in enumerate(experiment.plans):
-        if plan.run.problem.data:
-            data[f"source {i}"] = list(plan.run.problem.data)
-    data["policies"] = list(_arrays([options.policy, options.behaviour]))
-    digest = _Data()
-    return {f"data of {place}": digest.of(held).hex()[:16] for place, held in data.items() if held}
+    return _of_data(_Data(), list(_arrays([options.policy, options.behaviour])))
+
+
+def differ(now: str | None, saved: str | None) -> bool:
+    """Whether two digests of data are sure to be of other data. Another version's cannot tell."""
+    versions = {each.rpartition(" ")[0] for each in (now, saved) if each}
+    return bool(now and saved) and len(versions) == 1 and now != saved
+
+
+@functools.cache
+def _version() -> str:
+    return metadata.version("rlsim")
+
+
+def _of_data(digest: Digest, arrays: list[Any]) -> str:
+    return f"{_version()} {_text(digest, arrays)}" if arrays else NOTHING
+
+
+def _text(digest: Digest, values: list[Any]) -> str:
+    return digest.of(values).hex()[:16] if values else NOTHING
+
+
+def _is_plain(value: Any, key: object) -> bool:
+    return isinstance(value, SCALARS) and not (
+        isinstance(value, str) and (key == "path" or registry.split_file_name(value))
+    )
 
 
 def _is_array(value: Any) -> bool:
@@ -40,20 +95,45 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray | pd.DataFrame | pd.Series) or sparse.issparse(value)
 
 
-def _arrays(value: Any) -> Iterator[Any]:
+def _leaves(value: Any, key: object = None) -> Iterator[tuple[object, Any]]:
+    """What parameters hold at any depth, by name. The user's plugins add their class."""
+    if isinstance(value, Spec | Plugin):
+        plugin = value.plugin if isinstance(value, Spec) else type(value)
+        if not registry.is_built_in(plugin.__module__):
+            yield key, plugin
     value = settings_of(value)
-    if _is_array(value):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _arrays(item)
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _leaves(item, name)
+    elif isinstance(value, list | tuple) and not _is_array(value):
+        for item in value:
+            yield from _leaves(item, key)
+    else:
+        yield key, value
+
+
+def _arrays(value: Any) -> Iterator[Any]:
+    return (leaf for _, leaf in _leaves(value) if _is_array(leaf))
+
+
+def _named(value: Any, files: bool) -> Iterator[Any]:
+    """All that is not plain, with a file in place of its name."""
+    for key, leaf in _leaves(value):
+        if _is_plain(leaf, key):
+            continue
+        if isinstance(leaf, str) and (in_file := registry.split_file_name(leaf)):
+            yield in_file[0]
+        elif not isinstance(leaf, str | os.PathLike):
+            yield leaf
+        elif files:
+            yield Path(leaf)
 
 
 class _Data(Digest):
     """Takes tables by their cells and files by their bytes, however and wherever they are kept."""
 
     def parts(self, value: Any) -> Iterable[Any]:
-        if isinstance(value, type | types.FunctionType):  # the replay judges code
+        if isinstance(value, type | types.FunctionType):
             return []
         if isinstance(value, Path) and value.is_file():
             with value.open("rb") as file:
@@ -67,3 +147,53 @@ class _Data(Digest):
             matrix.sum_duplicates()
             return [matrix.shape, np.array(matrix.coords, np.int64), matrix.data]
         return super().parts(value)
+
+
+class _Held(_Data):
+    """Follows the user's own functions and classes too, whatever they are called."""
+
+    def __init__(self, module: str = "") -> None:
+        super().__init__()
+        self._package = module.partition(".")[0]
+
+    def parts(self, value: Any) -> Iterable[Any]:
+        if is_jitted(value):
+            return [value.py_func]
+        if isinstance(value, property | functools.cached_property | staticmethod | classmethod):
+            return [getattr(value, name, None) for name in ("fget", "fset", "func", "__func__")]
+        if isinstance(value, types.CodeType):
+            return [value.co_code, value.co_consts, value.co_names]
+        if isinstance(value, types.ModuleType):
+            return [value.__name__]
+        if not isinstance(value, type | types.FunctionType):
+            return super().parts(value)
+        if not self._is_own(value.__module__):
+            return [value.__name__]
+        if isinstance(value, types.FunctionType):
+            *own, read = reads.function_parts(value)
+            return [*own, *(each for _, each in read if self.follows(each))]
+        members = [(k, v) for k, v in vars(value).items() if k[0] != "_" or _may_matter(k)]
+        return [value.__bases__, *(each for each in members if self.follows(each[1]))]
+
+    def follows(self, value: Any) -> bool:
+        return True
+
+    def _is_own(self, module: str | None) -> bool:
+        if module is None or registry.is_built_in(module):
+            return False
+        return module.partition(".")[0] == self._package or own_code.is_own(sys.modules.get(module))
+
+
+class _Code(_Held):
+    """Leaves out lists and the like, which a plugin may fill as it runs."""
+
+    def follows(self, value: Any) -> bool:
+        if isinstance(value, tuple):
+            return all(map(self.follows, value))
+        is_method = isinstance(value, property | functools.cached_property | classmethod)
+        is_code = isinstance(value, type | types.FunctionType | staticmethod) or is_jitted(value)
+        return is_method or is_code or isinstance(value, SCALARS)
+
+
+def _may_matter(name: str) -> bool:
+    return not name.startswith(("__", "_abc_", "_rlsim")) or name in _RUN_BY_PYTHON

@@ -74,7 +74,7 @@ _trial_lock = threading.Lock()
 def play_runs(
     plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None
 ) -> Part:
-    return Part.join([Part.of(source, run, loop.play(plan, run, tick)) for source, run in jobs])
+    return Part.join([Part.of(job, *loop.play(plan, job[1], tick)) for job in jobs])
 
 
 @contextlib.contextmanager

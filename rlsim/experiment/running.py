@@ -1,24 +1,20 @@
 """`rlsim.run`: prepare, share out the runs, and gather or save their tables."""
 
-import contextlib
 import functools
 import os
-import sys
-from collections.abc import Iterator, Mapping
-from importlib import metadata
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal
 
 from rlsim.compiler import kernels
-from rlsim.experiment import fingerprint, memory, resuming, workers
+from rlsim.experiment import memory, workers
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
+from rlsim.experiment.study import Study
 from rlsim.results.result import Result
 from rlsim.specs import registry
-from rlsim.storage.folder import Folder, Manifest
 from rlsim.storage.parts import Part
-
-_RECORDED_PACKAGES = ("rlsim", "numpy", "numba", "scipy", "pandas", "pyarrow", "pluggy", "attrs")
 
 
 def run(
@@ -57,7 +53,7 @@ def run(
         recorders: Recorders to add to `rmse`.
         compiled: Whether to compile marked learners and use twins. If not, all run as Python.
         workers: A number of cores, or a Dask client. By default, all cores where that pays.
-        out: A folder in which runs are saved as they finish, and from which they resume.
+        out: A folder in which runs are saved as they finish. Only what it lacks is played.
         progress: Whether to show a bar. By default, on a terminal once a run proves slow.
     """
     kernels.refresh(is_fixed=registry.is_built_in)
@@ -78,50 +74,42 @@ def run(
     )
     if out is None:
         return perform(experiment, workers, None, progress)
-    with open_folder(experiment, workers, Path(out)) as folder:
-        return perform(experiment, workers, folder, progress)
+    with open_study(experiment, workers, Path(out)) as study:
+        return perform(experiment, workers, study, progress)
 
 
-@contextlib.contextmanager
-def open_folder(
+def open_study(
     experiment: Experiment, given_workers: Any, path: Path, report: Mapping[str, Any] | None = None
-) -> Iterator[Folder]:
-    """Start or resume a results folder, once nothing else can refuse the experiment."""
+) -> AbstractContextManager[Study]:
+    """Start or take up a results folder, once nothing else can refuse the experiment."""
     workers.checked(given_workers)
     memory.spare_copies(experiment)
-    packages = dict.fromkeys(_RECORDED_PACKAGES)
-    for spec in experiment.specs:
-        packages.update(dict.fromkeys(registry.packages_providing(spec.name)))
-    versions = {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}
-    with registry.pinned_files():
-        digests = fingerprint.of_data(experiment)
-        manifest = Manifest(experiment.resolved(), experiment.layout, digests, versions, report)
-        obstacles = functools.partial(resuming.obstacles, experiment, manifest)
-        with Folder.locked(path, manifest, obstacles) as folder:
-            yield folder
+    return Study.open(experiment, path, report)
 
 
 @registry.pinned_files()
 def perform(
-    experiment: Experiment, given_workers: Any, folder: Folder | None, progress: bool | None
+    experiment: Experiment, given_workers: Any, study: Study | None, progress: bool | None
 ) -> Result:
-    """Play the runs that the folder, if there is one, does not hold yet."""
+    """Play the cells that the study, if there is one, does not hold yet."""
     chosen, limit = workers.checked(given_workers), memory.spare_copies(experiment)
-    n_sources, n_runs = len(experiment.plans), experiment.options.runs
-    parts: list[Part] = [] if folder is None else folder.parts
-    saved = {job for part in parts for job in part.jobs}
-    jobs = [(s, r) for s in range(n_sources) for r in range(n_runs) if (s, r) not in saved]
-    total = n_sources * n_runs
-    with progress_bar(total, "runs", progress, total - len(jobs)) as bar:
-        first = bar.n
-        workers.Runner(
-            experiment,
-            chosen,
-            limit,
-            keep=parts.append if folder is None else folder.add,
-            show=lambda done: bar.update(first + done - bar.n),
-        ).work(jobs)
-        bar.update(first + len(jobs) - bar.n)
-    if folder is not None:
-        folder.close()
-    return Result(experiment.layout, Part.join(parts).first_runs(n_runs), experiment.resolved)
+    everyone = tuple(range(len(experiment.learners)))
+    every_job = [
+        (s, r) for s in range(len(experiment.plans)) for r in range(experiment.options.runs)
+    ]
+    missing = study.missing() if study else {everyone: every_job}
+    parts: list[Part] = []
+    saved = len(every_job) - sum(map(len, missing.values()))
+    with progress_bar(len(every_job), "runs", progress, saved) as bar:
+        for rows, jobs in missing.items():
+            first = bar.n
+            workers.Runner(
+                experiment.only(rows),
+                chosen,
+                limit,
+                keep=functools.partial(study.add, rows) if study else parts.append,
+                show=lambda done, first=first: bar.update(first + done - bar.n),  # type: ignore[misc]
+            ).work(jobs)
+            bar.update(first + len(jobs) - bar.n)
+    part = study.finish() if study else Part.join(parts).arranged()
+    return Result(experiment.layout, part, experiment.resolved)

@@ -1,27 +1,42 @@
 """The frames of an experiment, and the tables computed from them."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
+import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.core.arrays import Mask
 from rlsim.core.columns import RUN_TABLES
 from rlsim.core.errors import InputError, unknown
-from rlsim.results import statistics
+from rlsim.results import statistics, tuning, typeset
 from rlsim.storage.layout import Layout
 from rlsim.storage.parts import Part
 
 Over = Literal["mean", "final"]
 
 
+class Criterion(NamedTuple):
+    """What a result's tables and plots are of, unless they are told otherwise."""
+
+    metric: str = "rmse"
+    over: Over = "mean"
+
+
 class Analysis:
     """What `Result` can compute. `Result` adds what it can write and draw."""
 
     def __init__(
-        self, layout: Layout, part: Part, experiment: Callable[[], dict[str, Any]]
+        self,
+        layout: Layout,
+        part: Part,
+        experiment: Callable[[], dict[str, Any]],
+        criterion: Criterion | None = None,
     ) -> None:
+        self.criterion = criterion or Criterion()
         self.layout, self._part, self._experiment = layout, part, experiment
         self._run_scores: dict[Over, pd.DataFrame] = {}
 
@@ -57,68 +72,79 @@ class Analysis:
         return self._frames[table]
 
     def summary(
-        self, over: Over = "mean", *, by_source: bool = False, confidence: float = 0.95
+        self, over: Over | None = None, *, by_source: bool = False, confidence: float = 0.95
     ) -> pd.DataFrame:
         """A row for each problem and learner: each metric's mean and interval, and the runs.
 
         `diverged` counts the runs that did. A run counts as its mean over checkpoints, or as its
         final one.
         """
-        scores = self.run_scores(over)
+        scores = self.run_scores(over or self.criterion.over)
         keys = row_keys(by_source)
         grouped = self.layout.with_problems(scores).groupby(keys)
         counts = grouped["diverged"].agg(runs="size", diverged="sum")
         columns = [self.means(scores, keys, name, confidence) for name in self.metric_names]
-        return self.layout.widen(pd.concat([counts, *columns], axis=1).reset_index())
+        table = self.layout.widen(pd.concat([counts, *columns], axis=1).reset_index())
+        return typeset.with_highest(table, self.layout.highest)
 
     def compare(
-        self, baseline: str, metric: str = "rmse", over: Over = "mean", *, confidence: float = 0.95
+        self,
+        baseline: str,
+        metric: str | None = None,
+        over: Over | None = None,
+        *,
+        highest: bool | None = None,
+        confidence: float = 0.95,
     ) -> pd.DataFrame:
         """Each learner's paired difference from the baseline: negative where it scores lower.
 
         Each problem has its own rows, whose intervals hold all together at the given confidence.
         """
-        row, layout = self._row_of(baseline), self.layout
-        if len(layout.learners) < 2:
-            raise InputError("there is no other learner to compare with the baseline")
-        if metric in statistics.ERRORS:
-            self._refuse_other_states(row)
+        ranked, named = self.ranked_by(metric, over, highest), self._rows_named(baseline)
         tables = {}
-        for problem, units in self._units(metric, over):
-            resampled = layout.resampled and not layout.pooled[problem]
-            tables[problem] = statistics.paired(units, row, confidence, resampled)
-        table = pd.concat(tables, names=["_problem"])
-        table.insert(0, "baseline", layout.learners[row]["learner"])
-        return layout.widen(table.reset_index())
+        for problem, units in ranked.units():
+            rows = [row for row in named if row in units.index]
+            if len(rows) > 1:
+                example = self.layout.learners[rows[0]]["learner"]
+                raise InputError(
+                    f"{baseline} has {len(rows)} settings; name one, such as {example!r}, "
+                    "or compare the tuned result"
+                )
+            if rows and len(units) > 1:
+                label = self.layout.learners[rows[0]]["learner"]
+                tables[problem] = ranked.differences(problem, units, rows[0], confidence)
+                tables[problem].insert(0, "baseline", label)
+        if not tables:
+            raise InputError("there is no other learner to compare with the baseline")
+        table = self.layout.widen(pd.concat(tables, names=["_problem"]).reset_index())
+        return typeset.with_highest(table, ["difference"] * ranked.is_highest_best)
 
     def best(
         self,
         by: str | Sequence[str] = "group",
-        metric: str = "rmse",
-        over: Over = "mean",
+        metric: str | None = None,
+        over: Over | None = None,
         *,
+        highest: bool | None = None,
         confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """The setting with the lowest metric for each problem and value of `by`, scored fairly.
+        """The best setting for each problem and value of `by`, scored fairly.
 
         It is picked on half of the problem's runs (or seeds) and reported on the other half.
         `settings` counts those tried, and `at_edge` names the parameters whose range may be too
         narrow.
         """
-        keys, of_sources = self.layout.split(by)
-        if of_sources:
-            raise InputError(f"best groups learners, and {of_sources[0]} describes sources")
-        if self.layout.resampled:
-            raise InputError("resampled runs share their data; choose with rlsim.cross_validate")
-        learners = self.layout.learner_frame
-        groups = learners.groupby(keys, dropna=False, sort=False) if keys else [(None, learners)]
-        settings = [group[self.layout.parameters] for _, group in groups]
-        tables = {
-            problem: _winners(units, settings, metric, confidence)
-            for problem, units in self._units(metric, over)
-        }
-        table = pd.concat(tables, names=["_problem"])
-        return self.layout.widen(table.reset_index(), groups="group" in keys)
+        ranked, layout = self.ranked_by(metric, over, highest), self.layout
+        methods, tables = list(tuning.methods(layout, by).values()), {}
+        for problem, units in ranked.units():
+            choice = tuning.choose(units, methods, ranked.is_highest_best)
+            scores = statistics.with_interval(
+                choice.held_out, ranked.criterion.metric, confidence, False
+            )
+            tables[problem] = scores.join(tuning.searches(choice, layout))
+        table = pd.concat(tables, names=["_problem"]).reset_index()
+        table = layout.widen(table, groups="group" in layout.split(by)[0])
+        return typeset.with_highest(table, ranked.layout.highest)
 
     def bias_variance(self, *, by_source: bool = False) -> pd.DataFrame:
         """A row for each problem and learner: `bias2`, `variance` and `mse` of its final tables."""
@@ -128,17 +154,23 @@ class Analysis:
     def run_scores(self, over: Over) -> pd.DataFrame:
         """A numbered row for each run and learner. Most tables start here, so it is kept."""
         if over not in self._run_scores:
-            self._run_scores[over] = statistics.run_scores(self.numbered("metrics"), over)
+            metrics = self.numbered("metrics")
+            self._run_scores[over] = statistics.run_scores(metrics, over, self.layout.highest)
         return self._run_scores[over]
 
     def final_tables(self) -> pd.DataFrame:
         """The numbered values with their problems, infinite where the learner ended diverged."""
-        values, keys = self.numbered("values"), ["source", "run", "learner"]
-        ended = self.numbered("metrics").groupby(keys)["diverged"].last()
-        diverged = ended.reindex(pd.MultiIndex.from_frame(values[keys])).to_numpy()
+        values = self.numbered("values")
+        diverged = self.diverged_at(values, final=True)
         return self.layout.with_problems(
             values.assign(value=values["value"].mask(diverged, np.inf))
         )
+
+    def diverged_at(self, table: pd.DataFrame, *, final: bool) -> Mask:
+        """For a numbered table's rows: whether the learner had, at the end or at the row's step."""
+        keys = ["source", "run", "learner", *["step"] * (not final)]
+        flags = self.numbered("metrics").groupby(keys)["diverged"].last()
+        return flags.reindex(pd.MultiIndex.from_frame(table[keys]), fill_value=False).to_numpy(bool)
 
     def means(
         self, scores: pd.DataFrame, keys: Sequence[str], metric: str, confidence: float = 0.95
@@ -153,70 +185,78 @@ class Analysis:
     def _frames(self) -> dict[str, pd.DataFrame]:
         return {name: pd.DataFrame(table, copy=False) for name, table in self._part.tables.items()}
 
-    def _units(self, metric: str, over: Over) -> Iterator[tuple[Any, pd.DataFrame]]:
-        """Each problem that has this metric, with its scores shaped [learner, unit]."""
+    def ranked_by(self, metric: str | None, over: Over | None, highest: bool | None) -> Self:
+        """The same with another criterion. What is None stays as it is."""
+        ranked = copy.copy(self)
+        ranked.criterion = Criterion(metric or self.criterion.metric, over or self.criterion.over)
+        if not isinstance(highest, bool | None):
+            raise InputError(f"highest must be True or False, not {highest!r}")
+        if highest not in (None, ranked.is_highest_best):
+            names = sorted(set(self.layout.highest) ^ {ranked.criterion.metric})
+            ranked.layout, ranked._run_scores = attrs.evolve(self.layout, highest=names), {}
+        return ranked
+
+    @property
+    def is_highest_best(self) -> bool:
+        return self.criterion.metric in self.layout.highest
+
+    def units(self, *, by_source: bool = False) -> Iterator[tuple[Any, pd.DataFrame]]:
+        """Each problem or source that has the criterion's metric, and scores [learner, unit]."""
+        metric, over = self.criterion
         statistics.checked_metric(self.numbered("metrics"), metric)
         scores = self.layout.with_problems(self.run_scores(over))
-        units = statistics.by_unit(scores, row_keys(False), metric, self.layout.pooled)
+        keys = ["source" if by_source else "_problem", "learner"]
+        units = statistics.by_unit(scores, keys, metric, self.layout.pooled & (not by_source))
         if units.isna().all(axis=None):
             raise InputError(f"no run has a value of {metric}; choose another metric")
-        for problem, rows in units.groupby("_problem"):
+        for key, rows in units.groupby(keys[0]):
             if rows.notna().any(axis=None):
-                yield problem, rows.droplevel("_problem").dropna(axis=1, how="all")
+                yield key, rows.droplevel(0).dropna(axis=1, how="all")
 
-    def _refuse_other_states(self, baseline: int) -> None:
-        scored = (
-            self.numbered("values")
-            .groupby("learner")["_scored"]
-            .agg(lambda s: hash(s.to_numpy().tobytes()))
-        )
-        for row in scored.index[scored != scored[baseline]][:1]:
+    def differences(
+        self, problem: int, units: pd.DataFrame, baseline: int, confidence: float
+    ) -> pd.DataFrame:
+        """The other learners' paired differences from one, from a problem's `units`."""
+        if self.criterion.metric in statistics.ERRORS:
+            self._refuse_other_states(problem, baseline)
+        return statistics.paired(units, baseline, confidence, self.is_resampled(problem))
+
+    def is_resampled(self, problem: int) -> bool:
+        return self.layout.resampled and not self.layout.pooled[problem]
+
+    def _refuse_other_states(self, problem: int, baseline: int) -> None:
+        marks = self._scored_marks[problem]
+        for row in marks.index[(marks - marks.loc[baseline]).abs().gt(0).any(axis=1)][:1]:
             one, other = (self.layout.learners[each]["learner"] for each in (row, baseline))
             raise InputError(
                 f"{one} and {other} are scored on different states, so their errors cannot be "
                 'compared; run them apart, or give the source start="uniform"'
             )
 
-    def _row_of(self, name: str) -> int:
-        """The learner with this label, or the only one of this group or algorithm."""
+    @functools.cached_property
+    def _scored_marks(self) -> dict[Any, pd.DataFrame]:
+        """For each problem, [learner, run]: a number that tells sets of scored states apart."""
+        values, keys = self.numbered("values"), ["source", "run", "learner"]
+        firsts = np.flatnonzero(values[keys].diff().ne(0).any(axis=1))
+        places = np.arange(len(values)) - firsts.repeat(np.diff(firsts, append=len(values)))
+        weights = np.random.default_rng(0).integers(2**30, size=places.max() + 1)
+        marks = np.add.reduceat(weights[places] * values["_scored"].to_numpy(bool), firsts)
+        cells = self.layout.with_problems(values[keys].iloc[firsts].assign(mark=marks))
+        return {
+            problem: own.pivot(index="learner", columns=["source", "run"], values="mark")
+            for problem, own in cells.groupby("_problem")
+        }
+
+    def _rows_named(self, name: str) -> list[int]:
+        """The learner with this label, or else those of this group or algorithm."""
         learners = self.layout.learners
-        for column in ("learner", "group", "algorithm"):
-            rows = [row for row, learner in enumerate(learners) if learner[column] == name]
-            if len(rows) == 1:
-                return rows[0]
-            if rows:
-                example = learners[rows[0]]["learner"]
-                raise InputError(f"{name} has {len(rows)} settings; name one, such as {example!r}")
-        raise unknown("learner", name, [learner["learner"] for learner in learners])
+        for column in (*["group"] * self.layout.tuned, "learner", "group", "algorithm"):
+            if rows := [row for row, learner in enumerate(learners) if learner[column] == name]:
+                return rows
+        column = "group" if self.layout.tuned else "learner"
+        raise unknown("learner", name, dict.fromkeys(learner[column] for learner in learners))
 
 
 def row_keys(by_source: bool) -> list[str]:
     """What tells the rows of a table of scores apart. Different problems never share a row."""
     return [*["source"] * by_source, "_problem", "learner"]
-
-
-def _winners(
-    units: pd.DataFrame, groups: Sequence[pd.DataFrame], metric: str, confidence: float
-) -> pd.DataFrame:
-    """Each group's best setting on one problem. A group has a row of parameters a setting."""
-    if units.shape[1] < 2:
-        raise InputError(
-            "best picks on some runs and reports on others, so it needs runs=2 or more"
-        )
-    picking = units.iloc[:, ::2].mean(axis=1).fillna(np.inf)
-    rows = []
-    for group in groups:
-        winner = picking[group.index].idxmin()
-        rows.append((winner, len(group), _edges(group, winner)))
-    picked = pd.DataFrame(rows, columns=["learner", "settings", "at_edge"]).set_index("learner")
-    held_out = units.loc[picked.index].iloc[:, 1::2]
-    return statistics.with_interval(held_out, metric, confidence, False).join(picked)
-
-
-def _edges(parameters: pd.DataFrame, winner: Any) -> str:
-    swept = parameters.select_dtypes("number").astype(float)
-    return ", ".join(
-        str(name)
-        for name, column in swept.items()
-        if column.nunique() > 1 and column[winner] in (column.min(), column.max())
-    )

@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from rlsim.core import files
 from rlsim.core.errors import InputError, require, unknown
-from rlsim.results import typeset
+from rlsim.results import scores, typeset
 from rlsim.results.flat import flattened, one_type, with_plain_cells
 
 _CSV_ROWS = 50_000
@@ -25,6 +25,7 @@ _SHEET_ROWS = 1_048_575
 _SHEET_COLUMNS = 16_384
 _CELL_CHARACTERS = 32_767
 _CELL_DIGITS = 15
+_WIDE_COLUMN = 22
 _ALIASES = {"markdown": "md", "latex": "tex", "excel": "xlsx"}
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")
 
@@ -35,7 +36,8 @@ def write_table(
     """Write any frame as .csv, .parquet, .jsonl, .xlsx, .md or .tex."""
     path = Path(path)
     write = _WRITERS[suffix_of(path.suffix.lstrip("."))]
-    flat = flattened(frame)
+    flat = scores.spread_out(flattened(frame))
+    typeset.with_highest(flat, getattr(frame, "attrs", {}).get("highest", ()))
     refuse_oversize(flat, path)
     if not overwrite:
         files.refuse_existing([path])
@@ -109,10 +111,19 @@ def _xlsx(frame: pd.DataFrame, path: Path) -> None:
             datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
             datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
         }
-        for number, row in enumerate(itertools.chain([list(frame.columns)], _records(frame))):
+        names = list(frame.columns)
+        marks = {names.index(n): names.index(f"{n}_mark") for n in scores.marked_columns(frame)}
+        if marks:
+            sheet.set_column(0, len(names) - 1, _WIDE_COLUMN)
+        marked = {
+            scores.BEST: book.add_format({"bold": True}),
+            scores.TIED: book.add_format({"num_format": 'General"†"'}),
+        }
+        for number, row in enumerate(itertools.chain([names], _records(frame))):
             for place, cell in enumerate(map(_sheet_cell, row)):
                 if not isinstance(cell, str):
-                    sheet.write(number, place, cell, forms.get(type(cell)))
+                    form = marked.get(row[marks[place]]) if place in marks else None
+                    sheet.write(number, place, cell, form or forms.get(type(cell)))
                 elif len(cell) > _CELL_CHARACTERS:
                     raise InputError(
                         f"row {number} of the column {frame.columns[place]!r:.60} has "

@@ -3,14 +3,17 @@
 import collections
 import hashlib
 import pickle
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rlsim.events import Run
 from rlsim.plugin import Source
 from rlsim.specs import parameters
-from rlsim.specs.identity import describe, label_for, short_text, unique_labels
+from rlsim.specs.identity import describe, flattened, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
+
+TERMS = ("gamma", "every")
+"""The options that each source settles for itself."""
 
 _LONGEST_SHOWN = 30
 
@@ -23,7 +26,7 @@ def of_sources(specs: Sequence[Spec[Source]], runs: Sequence[Run]) -> list[str]:
         (dict(_settings(spec.prototype)), (run.gamma, run.budget))
         for spec, run in zip(specs, runs, strict=True)
     ]
-    shown = [dict(_flat(describe(spec))) | {("name",): spec.group} for spec in specs]
+    shown = [dict(flattened(describe(spec))) | {("name",): spec.group} for spec in specs]
     return _labels(_firsts(sources), shown)
 
 
@@ -33,16 +36,31 @@ def sample_number(source: Source) -> int:
     return int.from_bytes(hashlib.sha256(repr(seeds).encode()).digest()[:16]) if any(seeds) else 0
 
 
-def of_saved(experiment: Mapping[str, Any]) -> list[str]:
-    """The same for a folder that did not record its problems, from its sources' descriptions."""
-    shown = [dict(_flat(source)) for source in experiment["sources"]]
+def of_saved(
+    experiment: Mapping[str, Any], groups: Sequence[str], held: Sequence[str | None]
+) -> list[str]:
+    """The same from descriptions, with a digest, if there is one, of what each leaves unsaid."""
+    shown = [dict(flattened(source)) for source in experiment["sources"]]
     sources = []
     for row, each in enumerate(shown):
-        # What was too large to describe, such as "<ndarray>", may differ, so it equals nothing.
-        texts = {path: row if "'<" in repr(value) else repr(value) for path, value in each.items()}
-        terms = [experiment["gamma"], experiment["every"]]
-        sources.append((texts, tuple(t[row] if isinstance(t, list) else t for t in terms)))
-    return _labels(_firsts(sources), shown)
+        # What was too large to describe, such as "<ndarray>", may differ, so it goes by its digest.
+        unsaid = held[row] or row
+        texts = {path: unsaid if "'<" in repr(v) else repr(v) for path, v in each.items()}
+        sources.append((texts, tuple(terms_of(experiment, row).values())))
+    named = [each | {("name",): group} for each, group in zip(shown, groups, strict=True)]
+    return _labels(_firsts(sources), named)
+
+
+def terms_of(experiment: Mapping[str, Any], row: int) -> dict[str, Any]:
+    """A source's own share of the options that a resolved experiment may list for each."""
+    terms = {name: experiment[name] for name in TERMS}
+    return {name: term[row] if isinstance(term, list) else term for name, term in terms.items()}
+
+
+def one_or_each(values: Iterable[Any]) -> Any:
+    """How a resolved experiment gives one of the `TERMS`."""
+    each = list(values)
+    return each[0] if len(set(each)) == 1 else each
 
 
 def _firsts(sources: Sequence[tuple[Mapping[tuple[str, ...], Hashable], Hashable]]) -> list[int]:
@@ -100,14 +118,6 @@ def _settings(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Has
             yield from _settings(item, (*path, place))
     else:
         yield path, _comparable(value)
-
-
-def _flat(described: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(described, dict) and "name" in described:
-        for name, item in described.items():
-            yield from _flat(item, (*path, name))
-    else:
-        yield path, described
 
 
 def _seeds(described: Any) -> list[Any]:

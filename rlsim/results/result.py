@@ -3,18 +3,20 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 import pandas as pd
 
 from rlsim.core import files
-from rlsim.core.errors import unknown
-from rlsim.results import export, problems, typeset
+from rlsim.core.errors import checked_count, unknown
+from rlsim.results import export, problems, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis, Over
 from rlsim.results.plots.options import MetricsPlot, ValuesPlot
 from rlsim.specs import parameters
-from rlsim.storage import folder
+from rlsim.storage import loading
+from rlsim.storage.layout import Layout
+from rlsim.storage.parts import Part
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,13 +25,73 @@ if TYPE_CHECKING:
 class Result(Analysis):
     """What `rlsim.run` and `rlsim.load` return."""
 
+    def select(
+        self,
+        learners: Any = None,
+        sources: Any = None,
+        *,
+        runs: int | None = None,
+        **parameters: Any,
+    ) -> Self:
+        """The result of some learners and sources, in the order given, and of the first `runs`.
+
+        Each is a label, a group or a name; a mapping of parameters, such as `{"name": "td0",
+        "alpha": [0.1, 0.2]}`; what `rlsim.learner` or `rlsim.source` returns; or a list of these.
+        Keywords keep only the learners that have such parameters.
+        """
+        rows = selecting.learner_rows(self.layout, learners, parameters)
+        places = selecting.source_rows(self.layout, self.experiment, sources)
+        count = self.experiment["runs"] if runs is None else checked_count("runs", runs, 1)
+        return self._narrowed(self.layout, self._part, rows, places, count)
+
+    def tuned(
+        self,
+        by: str | Sequence[str] = "group",
+        metric: str | None = None,
+        over: Over | None = None,
+        *,
+        highest: bool | None = None,
+    ) -> Self:
+        """Each problem's winners, as `best` picks them, on the runs that had no part in that.
+
+        Their column `group` names the method, and `metric` and `over` become their defaults.
+        """
+        ranked, methods = self.ranked_by(metric, over, highest), tuning.methods(self.layout, by)
+        choices = {
+            problem: tuning.choose(units, list(methods.values()), ranked.is_highest_best)
+            for problem, units in ranked.units()
+        }
+        tuning.refuse_unscored(choices.values(), self.layout, ranked.criterion.metric)
+        scores = ranked.run_scores(ranked.criterion.over)
+        part = tuning.held_out_part(self._part, self.layout, scores, choices)
+        method_of = {row: name for name, rows in methods.items() for row in rows}
+        learners = [each | {"group": method_of[i]} for i, each in enumerate(self.layout.learners)]
+        layout = attrs.evolve(ranked.layout, learners=learners, tuned=True)
+        everywhere = range(len(layout.sources))
+        return ranked._narrowed(layout, part, list(method_of), everywhere, self.experiment["runs"])
+
+    def table(
+        self,
+        metric: str | None = None,
+        over: Over | None = None,
+        *,
+        highest: bool | None = None,
+        confidence: float = 0.95,
+    ) -> pd.DataFrame:
+        """A row for each learner or tuned method, and a column for each problem.
+
+        A cell has a `mean`, `low` and `high`, and a `mark`: "best", or "tied" where its paired
+        difference from the best is not significant.
+        """
+        return table.of(self.ranked_by(metric, over, highest), confidence)
+
     def export(
         self,
         directory: str | os.PathLike[str],
         format: str = "csv",
         *,
         tables: Sequence[str] | None = None,
-        over: Over = "mean",
+        over: Over | None = None,
         baseline: str | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
@@ -43,10 +105,10 @@ class Result(Analysis):
         frames |= self.tables
         if baseline is not None:
             frames["comparison"] = self.compare(baseline, over=over)
-        for name in [tables] if isinstance(tables, str) else tables or ():
+        wanted = [tables] if isinstance(tables, str) else tables or list(frames)
+        for name in wanted:
             if name not in frames:
                 raise unknown("table", name, frames)
-        wanted = [tables] if isinstance(tables, str) else tables or list(frames)
         paths = {Path(directory, f"{name}.{suffix}"): frames[name] for name in wanted}
         for path, frame in paths.items():
             export.refuse_oversize(frame, path)
@@ -54,7 +116,7 @@ class Result(Analysis):
             files.refuse_existing(paths)
         return [export.write_table(frame, path, overwrite=True) for path, frame in paths.items()]
 
-    def plot(self, y: str | Sequence[str] = "rmse", **options: Any) -> "Figure":
+    def plot(self, y: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """Learning curves with 95% bands or, given `x`, a metric against a parameter.
 
         The options are the fields of `MetricsPlot`.
@@ -76,18 +138,26 @@ class Result(Analysis):
         return self._overview().to_string(index=False, max_rows=40)
 
     def _repr_html_(self) -> str:
-        return self._overview().to_html(
-            index=False, max_rows=40, classes="tex2jax_ignore mathjax_ignore"
-        )
+        return self._overview().to_html(index=False, max_rows=40, classes=typeset.NOT_MATHEMATICS)
 
     def _overview(self) -> pd.DataFrame:
         return typeset.readable(self.summary())
 
+    def _narrowed(
+        self, layout: Layout, part: Part, learners: Sequence[int], sources: Sequence[int], runs: int
+    ) -> Self:
+        kept, part = selecting.narrowed(part, len(layout.learners), learners, sources, runs)
+        experiment = selecting.settings(self.experiment, kept, sources, runs)
+        return type(self)(layout.only(kept, sources), part, lambda: experiment, self.criterion)
+
 
 def load(directory: str | os.PathLike[str]) -> Result:
-    """The result saved in a folder by `rlsim.run(..., out=...)` or `rlsim run`."""
-    manifest, part = folder.read(Path(directory))
-    layout = manifest.layout
+    """All that `rlsim.run(..., out=...)` or `rlsim run` has saved in a folder."""
+    manifest, rows, part = loading.read(Path(directory))
+    layout, saved = manifest.layout, manifest.experiment
     if not layout.problems:  # saved by 0.1.0
-        layout = attrs.evolve(layout, problems=problems.of_saved(manifest.experiment))
-    return Result(layout, part, lambda: manifest.experiment)
+        names, unknowns = [each["name"] for each in saved["sources"]], [None] * len(layout.sources)
+        layout = attrs.evolve(layout, problems=problems.of_saved(saved, names, unknowns))
+    experiment = selecting.settings(saved, rows["learners"], rows["sources"], saved["runs"])
+    experiment["recorders"] = [saved["recorders"][row] for row in rows["recorders"]]
+    return Result(layout.only(rows["learners"], rows["sources"]), part, lambda: experiment)

@@ -1,6 +1,6 @@
 """Means and intervals, over independent units: a problem's runs, or its seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -72,18 +72,19 @@ def checked_metric(metrics: pd.DataFrame, metric: str) -> str:
     return metric
 
 
-def counting_divergence(metrics: pd.DataFrame) -> pd.DataFrame:
-    """The metrics, infinite wherever the learner has diverged, unless they describe the stream."""
-    diverged = metrics["diverged"]
+def counting_divergence(metrics: pd.DataFrame, highest: Collection[str]) -> pd.DataFrame:
+    """The metrics, infinitely bad where the learner has diverged, unless they are the stream's."""
     names = [name for name in metric_names(metrics) if name not in _OF_THE_STREAM]
-    return metrics.assign(**{n: metrics[n].astype(float).mask(diverged, np.inf) for n in names})
+    worst = {name: -np.inf if name in highest else np.inf for name in names}
+    diverged = metrics["diverged"]
+    return metrics.assign(**{n: metrics[n].astype(float).mask(diverged, worst[n]) for n in names})
 
 
-def run_scores(metrics: pd.DataFrame, over: str) -> pd.DataFrame:
+def run_scores(metrics: pd.DataFrame, over: str, highest: Collection[str]) -> pd.DataFrame:
     """A row for each source, run and learner: its metrics' mean over checkpoints, or their last."""
     if over not in ("mean", "final"):
         raise unknown("over", over, ("mean", "final"))
-    grouped = counting_divergence(metrics).groupby(["source", "run", "learner"])
+    grouped = counting_divergence(metrics, highest).groupby(["source", "run", "learner"])
     names = metric_names(metrics)
     scores = grouped[names].mean() if over == "mean" else grouped[names].last(skipna=False)
     diverged = grouped["diverged"].any() if over == "mean" else grouped["diverged"].last()
@@ -91,13 +92,14 @@ def run_scores(metrics: pd.DataFrame, over: str) -> pd.DataFrame:
 
 
 def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str, pooled: Mask) -> pd.DataFrame:
-    """A row for each value of `keys`, and a column for each independent unit.
+    """A row for each value of `keys`, and a column for each independent unit."""
+    return scores.groupby([*keys, unit_of(scores, pooled)], dropna=False)[metric].mean().unstack()
 
-    The units are the sources of a problem that is `pooled`, and otherwise the runs.
-    """
+
+def unit_of(scores: pd.DataFrame, pooled: Mask) -> "pd.Series[int]":
+    """The units are the sources of a problem that is `pooled`, and otherwise the runs."""
     sample = scores.groupby("_problem")["source"].rank(method="dense").astype(int) - 1
-    unit = sample.where(pooled[scores["_problem"]], scores["run"]).rename("unit")
-    return scores.groupby([*keys, unit], dropna=False)[metric].mean().unstack()
+    return sample.where(pooled[scores["_problem"]], scores["run"]).rename("unit")
 
 
 def with_interval(
@@ -118,7 +120,7 @@ def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: boo
     sizes = np.nan_to_num(np.abs(units.loc[baseline].to_numpy(float)), posinf=0.0)
     rounding = _ROUNDING * np.maximum(sizes, np.median(sizes))
     differences = differences.mask(differences.abs() <= rounding, 0.0)
-    undecided = (others.eq(np.inf) & units.loc[baseline].eq(np.inf)).any(axis=1)
+    undecided = (others.abs().eq(np.inf) & others.eq(units.loc[baseline])).any(axis=1)
     level = 1 - risk(confidence) / len(others)
     table = with_interval(differences, "difference", level, resampled).mask(undecided, axis=0)
     return table.assign(significant=(table["difference_low"] > 0) | (table["difference_high"] < 0))

@@ -2,13 +2,19 @@
 
 import math
 import re
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Collection, Sequence
+from html import escape
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from rlsim.results import tex
+from rlsim.results.scores import BEST, TIED, marked_columns
 from rlsim.results.statistics import ERRORS
+
+NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+"""The classes that keep a notebook from reading $ in a label."""
 
 _ERRORS = (*ERRORS, "difference")
 """The columns in which lower is known to be better, so that the best can be set in bold."""
@@ -18,18 +24,45 @@ class _Style(NamedTuple):
     text: Callable[[str], str]
     number: Callable[[str], str]
     bold: str
+    best: str
+    """For a best that has a mark, which plain text must show too."""
+    tied: str = "{}†"
+    small: str = "{}"
+
+
+def with_highest(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """The frame, with a note of the columns in which the highest is the best."""
+    if own := [name for name in names if name in frame]:
+        frame.attrs["highest"] = own
+    return frame
 
 
 def readable(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame as plain text cells."""
-    return _cells(frame, _Style(str, str, "{}"))
+    return _cells(frame, _Style(str, str, "{}", "{}*"))
+
+
+def text(frame: pd.DataFrame) -> str:
+    """In columns, with numbers to the right."""
+    cells = readable(frame)
+    sides, rows = _alignment(frame, cells, str), [list(cells.columns), *cells.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.rjust if side == "r" else str.ljust for side in sides]
+    lines = ([pad(c, w) for pad, c, w in zip(pads, row, widths, strict=True)] for row in rows)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def html(frame: pd.DataFrame) -> str:
+    style = _Style(escape, str, "<b>{}</b>", "<b>{}</b>", small="<small>{}</small>")
+    with pd.option_context("display.max_colwidth", None):
+        return _cells(frame, style).to_html(index=False, escape=False, classes=NOT_MATHEMATICS)
 
 
 def markdown(frame: pd.DataFrame) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|$~&#])", r"\\\1", " ".join(text.split()))
 
-    cells = _cells(frame, _Style(escaped, str, "**{}**"))
+    cells = _cells(frame, _Style(escaped, str, "**{}**", "**{}**"))
     rule = ["---:" if side == "r" else ":---" for side in _alignment(frame, cells, escaped)]
     rows = [list(cells.columns), rule, *cells.to_numpy().tolist()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
@@ -42,7 +75,11 @@ def latex(frame: pd.DataFrame) -> str:
         text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", text).replace("inf", r"\infty")
         return f"${text}$"
 
-    cells = _cells(frame, _Style(tex.escaped, number, r"{{\boldmath {}}}"))
+    bold = r"{{\boldmath {}}}"
+    style = _Style(
+        tex.escaped, number, bold, bold, r"{}\textsuperscript{{\dag}}", r"{{\scriptsize {}}}"
+    )
+    cells = _cells(frame, style)
     header, *body = (f"{' & '.join(row)} \\\\" for row in [cells.columns, *cells.to_numpy()])
     opening = rf"\begin{{tabular}}{{{_alignment(frame, cells, tex.escaped)}}}"
     lines = [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
@@ -52,7 +89,9 @@ def latex(frame: pd.DataFrame) -> str:
 def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
     numeric = list(frame.select_dtypes("number", exclude=["complex", "timedelta"]))
     bounded = [n for n in numeric if f"{n}_low" in numeric and f"{n}_high" in numeric]
+    marked = marked_columns(frame)
     hidden = {f"{name}_{side}" for name in bounded for side in ("low", "high")}
+    hidden.update(f"{name}_mark" for name in marked)
     if bounded and "algorithm" in frame:  # the label already says the algorithm and parameters
         names = list(frame.columns)
         first_figure = min(names.index(n) for n in ("runs", "baseline", *bounded) if n in names)
@@ -61,11 +100,13 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
     for name in shown:
         if name in bounded:
             rows = frame[[name, f"{name}_low", f"{name}_high"]].astype(float).to_numpy().tolist()
-            bold = _lowest(frame, name)
-            column = [
-                _estimate(mean, low, high, style, best)
-                for (mean, low, high), best in zip(rows, bold, strict=True)
-            ]
+            if name in marked:
+                column = _scores(rows, list(frame[f"{name}_mark"]), style)
+            else:
+                forms = (style.bold if best else "{}" for best in _best(frame, name))
+                column = [
+                    _estimate(row, style, form) for row, form in zip(rows, forms, strict=True)
+                ]
         else:
             column = [_cell(value, style) for value in frame[name]]
         columns.append(column)
@@ -73,26 +114,61 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(columns)), dtype=object).set_axis(headings, axis="columns")
 
 
-def _lowest(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
-    """The rows with the lowest error of their problem, where it has several."""
-    errors = frame[name].astype(float)
+def _best(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
+    """The rows that are best on their problem, where some are not and the direction is known."""
+    is_highest = name in frame.attrs.get("highest", ())
+    errors = frame[name].astype(float) * (-1 if is_highest else 1)
     rivals = errors.groupby(frame["problem"].to_numpy() if "problem" in frame else lambda _: 0)
-    wins = (errors == rivals.transform("min")) & (rivals.transform("size") > 1)
-    return wins & (errors < (0 if name == "difference" else math.inf)) & (name in _ERRORS)
+    wins = errors == rivals.transform("min")
+    wins &= rivals.transform("nunique" if is_highest else "size") > 1
+    is_known = is_highest or name in _ERRORS
+    return wins & (errors < (0 if name == "difference" else math.inf)) & is_known
 
 
-def _estimate(mean: float, low: float, high: float, style: _Style, best: bool) -> str:
-    if math.isnan(mean):
+def _scores(rows: Sequence[Sequence[float]], marks: Sequence[Any], style: _Style) -> list[str]:
+    """A column of a table of methods. Cells of much the same precision share their decimals."""
+    own = [_decimals(*row) for row in rows]
+    shared = statistics.median_low([each for each in own if each is not None] or [0])
+    least = min((abs(row[0]) for row in rows if 0 < abs(row[0]) < math.inf), default=0)
+    has_three_digits = least * 10**shared >= 100
+    shared += shared + 1 in own or not has_three_digits
+    forms = {BEST: style.best, TIED: style.tied}
+    return [
+        style.text("diverged")
+        if math.isinf(row[0])
+        else _estimate(
+            row,
+            style,
+            forms.get(mark, "{}"),
+            style.small,
+            shared if decimals in range(shared - 2, shared) else None,
+        )
+        for row, mark, decimals in zip(rows, marks, own, strict=True)
+    ]
+
+
+def _decimals(mean: float, low: float, high: float) -> int | None:
+    """As many as give the interval's width two digits. None calls for significant digits."""
+    fixed = 1e-8 < high - low < math.inf and abs(mean) < 1e7
+    return max(0, 1 - math.floor(math.log10(high - low))) if fixed else None
+
+
+def _estimate(
+    row: Sequence[float],
+    style: _Style,
+    around_mean: str,
+    around_interval: str = "{}",
+    decimals: int | None = None,
+) -> str:
+    if math.isnan(row[0]):
         return ""
-    # As many decimals as give the interval's width two digits.
-    width = high - low
-    fixed = 1e-8 < width < math.inf and abs(mean) < 1e7
-    form = f".{max(0, 1 - math.floor(math.log10(width)))}f" if fixed else ".4g"
-    centre = style.number(format(mean, form))
-    centre = style.bold.format(centre) if best else centre
-    if not math.isfinite(width):
-        return centre
-    return f"{centre} [{style.number(format(low, form))}, {style.number(format(high, form))}]"
+    decimals = _decimals(*row) if decimals is None else decimals
+    mean, low, high = (
+        style.number(format(x, ".4g" if decimals is None else f".{decimals}f")) for x in row
+    )
+    if not math.isfinite(row[2] - row[1]):
+        return around_mean.format(mean)
+    return f"{around_mean.format(mean)} {around_interval.format(f'[{low}, {high}]')}"
 
 
 def _cell(value: Any, style: _Style) -> str:
@@ -104,5 +180,7 @@ def _cell(value: Any, style: _Style) -> str:
 
 
 def _alignment(frame: pd.DataFrame, cells: pd.DataFrame, escaped: Callable[[str], str]) -> str:
-    numeric = {escaped(str(name)) for name in frame.select_dtypes("number")}
+    """Marks would put a column of scores out of line on the right."""
+    names = set(map(str, frame.select_dtypes("number"))).difference(marked_columns(frame))
+    numeric = set(map(escaped, names))
     return "".join("r" if name in numeric else "l" for name in cells.columns)

@@ -4,7 +4,7 @@ import collections
 import hashlib
 import json
 import os
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,15 @@ def describe(value: Any) -> Any:
     if isinstance(value, list | tuple | range) and len(value) <= LARGEST_SPELT_OUT:
         return [describe(item) for item in value]
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def flattened(described: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """A described plugin's parameters, and those of the plugins among them, by their paths."""
+    for name, item in described.items():
+        if isinstance(item, dict) and "name" in item:
+            yield from flattened(item, (*path, name))
+        else:
+            yield (*path, name), item
 
 
 def seed_key(spec: Spec[Any]) -> int:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import sys
 import types
 from collections.abc import Iterator
@@ -11,10 +10,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
 
-import cloudpickle
-
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Twin
+from rlsim.specs import user_files
 
 _P = TypeVar("_P", bound=Plugin)
 _pinned: ContextVar[dict[Path, types.ModuleType]] = ContextVar("pinned")
@@ -112,7 +110,7 @@ def _by_name(name: str, kind: type[Plugin]) -> object:
     if in_file := split_file_name(name):
         file, attribute = in_file
         pinned = _pinned.get({})
-        module = pinned[file] = pinned.get(file) or _import_file(file)
+        module = pinned[file] = pinned.get(file) or user_files.imported(file)
         if not hasattr(module, attribute):
             classes = [key for key, value in vars(module).items() if isinstance(value, type)]
             raise unknown("class", attribute, classes, where=f"in {file}")
@@ -135,25 +133,6 @@ def _names_of_kind(kind: type[Plugin]) -> Iterator[str]:
                 yield entry.name
         except InputError:
             continue
-
-
-def _import_file(file: Path) -> types.ModuleType:
-    try:
-        source = file.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from None
-    # Named by content, so that an edited file is imported afresh.
-    name = f"{file.stem}_{hashlib.sha256(bytes(file.resolve()) + source).hexdigest()[:12]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = types.ModuleType(name)
-        module.__file__ = str(file.resolve())
-        try:
-            exec(compile(source, module.__file__, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        cloudpickle.register_pickle_by_value(module)  # workers cannot import it
-    return sys.modules[name]
 
 
 @functools.cache

@@ -1,74 +1,55 @@
-"""The saved folder: `experiment.json`, and finished runs under `runs/`. See docs/saving.md."""
+"""A results folder that is being written: its lock, and the parts that join it."""
 
 import collections
 import contextlib
-import json
 import logging
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import attrs
 import filelock
-import pyarrow as pa
 
 from rlsim.core import files
 from rlsim.core.errors import InputError
-from rlsim.storage import parquet
-from rlsim.storage.layout import Layout
+from rlsim.engine.origins import schema_of
+from rlsim.storage import manifest as manifests
+from rlsim.storage import places
+from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage.manifest import Manifest
 from rlsim.storage.parts import Part
 
-FORMAT = 1
-
-_MANIFEST, _LOCK, _RUNS, _CONTENTS = "experiment.json", ".lock", "runs", "part.json"
+_LOCK = ".lock"
 _PAUSE_SECONDS = 0.25
 """Between saves. The runs that finish meanwhile are saved together."""
-_UNREADABLE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
-
-
-@attrs.frozen(eq=False)
-class Manifest:
-    experiment: dict[str, Any]
-    layout: Layout
-    fingerprint: dict[str, str]
-    """Digests of the data that the settings do not spell out."""
-    versions: dict[str, str]
-    report: Mapping[str, Any] | None
-    """What the experiment's file asked to have printed and drawn."""
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / _MANIFEST
-        if not path.is_file():
-            raise InputError(f"{folder} is not a results folder: it has no {_MANIFEST}")
-        try:
-            stored = json.loads(path.read_bytes())
-            if (version := stored.pop("format")) == FORMAT:
-                return cls(**stored | {"layout": Layout(**stored["layout"])})
-        except (*_UNREADABLE, AttributeError) as error:
-            raise InputError(f"{path} is damaged: {error!r}") from None
-        raise InputError(f"{folder} has format {version}; this rlsim reads {FORMAT}, so upgrade it")
-
-    def write(self, folder: Path) -> None:
-        with files.atomic(folder / _MANIFEST) as draft:
-            draft.write_text(json.dumps({"format": FORMAT, **attrs.asdict(self)}, indent=1))
-
-
-Obstacles: TypeAlias = Callable[[Manifest, Sequence[Part]], list[str]]
-"""Given what a folder holds, says why an experiment's runs cannot join it."""
 
 
 class Folder:
-    """A results folder that this process alone is writing."""
+    """This process alone is writing it. Nothing in it changes before `begin`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.parts: list[Part] = []
-        self._unsaved: collections.deque[Part] = collections.deque()
+        found = places.listed(path)
+        self.manifest = Manifest.read(path) if found else None
+        self.is_format_1 = bool(found) and not places.serial_of(found[-1])
+        self.contents: dict[Path, SavedPart] = {}
+        """Of every part, without its tables."""
+        self.parts: list[SavedPart] = []
+        """Those that were read or added, oldest first."""
+        self._filled: dict[Path, SavedPart | None] = {}
+        self._damaged: list[Path] = []
+        for place in found:
+            assert self.manifest is not None
+            try:
+                self.contents[place] = places.checked_contents(place, self.manifest)
+            except places.Damaged:
+                self._damaged.append(place)
+        self._serial = places.serial_of(found[-1]) if found else 0
+        self._unsaved: collections.deque[SavedPart] = collections.deque()
         # Saving has a thread of its own, so neither a slow run nor Ctrl-C can hold it up.
         self._writer = ThreadPoolExecutor(1)
         self._saves: collections.deque[Future[None]] = collections.deque()
@@ -76,8 +57,8 @@ class Folder:
 
     @classmethod
     @contextlib.contextmanager
-    def locked(cls, path: Path, manifest: Manifest, obstacles: Obstacles) -> Iterator[Self]:
-        """Start the folder, or take up the same experiment's. Anything else is left untouched."""
+    def locked(cls, path: Path) -> Iterator[Self]:
+        """A new or empty folder, or one of results. Anything else is left untouched."""
         _refuse_foreign(path)
         path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as held:
@@ -86,12 +67,39 @@ class Folder:
             except filelock.Timeout:
                 raise InputError(f"another process is writing to {path}") from None
             folder = cls(path)
-            folder._take_up(manifest, obstacles)
             held.callback(folder.close)  # after Ctrl-C or a failure too
             yield folder
 
-    def add(self, part: Part) -> None:
-        self._unsaved.append(part)
+    def read(self, selection: Selection) -> None:
+        """Read the parts that have a learner and a source of the selection, into `parts`."""
+        wanted = {
+            place: saved
+            for place, saved in self.contents.items()
+            if any(source in selection.source_places for source, _ in saved.part.jobs)
+            and any(learner in selection.learner_places for learner in saved.learners)
+        }
+        self.parts += self._fill(wanted)
+
+    def part_at(self, place: Path) -> SavedPart | None:
+        """With its tables, or None if they are damaged."""
+        if place not in self._filled:
+            self._fill({place: self.contents[place]})
+        return self._filled[place]
+
+    def begin(self, manifest: Manifest) -> None:
+        """Say what the parts to come are of, and clear away what is half written or damaged."""
+        manifest.write(self.path)
+        for draft in (
+            *self.path.glob(f"{files.PARTIAL}*"),
+            *self.path.glob(f"{places.RUNS}/{files.PARTIAL}*"),
+        ):
+            files.remove(draft)
+        for place in self._damaged:
+            aside = place.rename(place.with_name(f".damaged-{time.time_ns()}-{place.name}"))
+            logging.getLogger("rlsim").warning("rlsim: redoing the damaged runs in %s", aside)
+
+    def add(self, saved: SavedPart) -> None:
+        self._unsaved.append(saved)
         self._saves.append(self._writer.submit(self._save))
         while self._saves and self._saves[0].done():
             self._saves.popleft().result()
@@ -103,61 +111,29 @@ class Folder:
         while self._saves:
             self._saves.popleft().result()
 
+    def _fill(self, contents: dict[Path, SavedPart]) -> list[SavedPart]:
+        for place, saved in places.all_filled(contents).items():
+            self._filled[place] = None if isinstance(saved, places.Damaged) else saved
+            if self._filled[place] is None:
+                self._damaged.append(place)
+        return [each for place in contents if (each := self._filled[place])]
+
     def _save(self) -> None:
-        waiting = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
-        if not waiting:
-            return
-        part = Part.join(waiting)
-        place = self.path / _RUNS / "{:04}-{:06}".format(*part.jobs[0])
-        with files.atomic(place) as draft:
-            _write_part(part, draft)
-        self.parts.append(_read_part(place))  # so that fresh and resumed runs look alike
-        self._hurry.wait(_PAUSE_SECONDS)
-
-    def _take_up(self, manifest: Manifest, obstacles: Obstacles) -> None:
-        damaged = []
-        for place in _places(self.path):
-            try:
-                self.parts.append(_read_part(place))
-            except InputError:
-                damaged.append(place)
-        if self.parts or damaged:
-            saved = Manifest.read(self.path)
-            if found := obstacles(saved, self.parts):
-                raise InputError(
-                    f"{self.path} holds a different experiment: {'; '.join(found[:3])}. "
-                    "Undo the change, or choose another folder"
-                )
-            runs = max(manifest.experiment["runs"], saved.experiment["runs"])
-            manifest = attrs.evolve(
-                manifest,
-                experiment=manifest.experiment | {"runs": runs},
-                versions=saved.versions,
-                report=manifest.report or saved.report,
-            )
-        manifest.write(self.path)
-        for draft in (
-            *self.path.glob(f"{files.PARTIAL}*"),
-            *self.path.glob(f"{_RUNS}/{files.PARTIAL}*"),
-        ):
-            files.remove(draft)
-        for place in damaged:
-            aside = place.rename(place.with_name(f".damaged-{time.time_ns()}-{place.name}"))
-            logging.getLogger("rlsim").warning("rlsim: redoing the damaged runs in %s", aside)
-
-
-def read(path: Path) -> tuple[Manifest, Part]:
-    manifest = Manifest.read(path)
-    parts = [_read_part(place) for place in _places(path)]
-    if not parts:
-        raise InputError(f"{path} holds no finished runs yet")
-    whole = Part.join(parts)
-    planned = manifest.experiment["runs"] * len(manifest.layout.sources)
-    if len(whole.jobs) < planned:
-        logging.getLogger("rlsim").warning(
-            "rlsim: %s holds %d of %d runs; run it again to finish", path, len(whole.jobs), planned
-        )
-    return manifest, whole
+        alike = collections.defaultdict(list)  # a join of others would change their types
+        for _ in range(len(self._unsaved)):
+            saved = self._unsaved.popleft()
+            schemas = [(name, schema_of(table)) for name, table in saved.part.tables.items()]
+            alike[saved.learners, *schemas, *saved.part.origins].append(saved)
+        for waiting in alike.values():
+            saved = attrs.evolve(waiting[0], part=Part.join([each.part for each in waiting]))
+            self._serial += 1
+            name = "{:04}-{:06}-{}".format(*saved.part.jobs[0], self._serial)
+            with files.atomic(self.path / places.RUNS / name) as draft:
+                places.write(saved, draft)
+            # Read back, so that fresh and resumed runs look alike.
+            self.parts.append(places.filled(self.path / places.RUNS / name, saved))
+        if alike:
+            self._hurry.wait(_PAUSE_SECONDS)
 
 
 def as_saved(part: Part) -> Part:
@@ -165,36 +141,15 @@ def as_saved(part: Part) -> Part:
     if not any(column.dtype == object for t in part.tables.values() for column in t.values()):
         return part
     with tempfile.TemporaryDirectory(prefix="rlsim-") as folder:
-        _write_part(part, Path(folder, "part"))
-        return _read_part(Path(folder, "part"))
-
-
-def _places(folder: Path) -> list[Path]:
-    return sorted((folder / _RUNS).glob("[0-9]*-[0-9]*[0-9]"))
-
-
-def _write_part(part: Part, place: Path) -> None:
-    place.mkdir()
-    for name, table in part.tables.items():
-        parquet.write(table, place / f"{name}.parquet")
-    (place / _CONTENTS).write_text(json.dumps({"runs": part.jobs, "tables": list(part.tables)}))
-
-
-def _read_part(place: Path) -> Part:
-    try:
-        contents = json.loads((place / _CONTENTS).read_bytes())
-        tables = {name: parquet.read(place / f"{name}.parquet") for name in contents["tables"]}
-        return Part([(source, run) for source, run in contents["runs"]], tables)
-    except _UNREADABLE as error:
-        raise InputError(
-            f"{place} is damaged ({error}); run the experiment again to redo those runs"
-        ) from None
+        saved = SavedPart(part, (), ())
+        places.write(saved, Path(folder, "part"))
+        return places.filled(Path(folder, "part"), saved).part
 
 
 def _refuse_foreign(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file, not a folder")
-    if (path / _MANIFEST).exists():
+    if (path / manifests.FILE).exists():
         Manifest.read(path)
     elif path.exists() and any(not each.name.startswith(".") for each in path.iterdir()):
         raise InputError(f"{path} holds other files; choose a new or empty folder")

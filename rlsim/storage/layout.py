@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -23,6 +23,18 @@ class Layout:
     """The runs are bootstrap samples of one data set, not independent draws."""
     problems: list[str] = attrs.field(factory=list)
     """For each source, the label of the problem that it is a sample of."""
+    highest: list[str] = attrs.field(factory=list)
+    """The metrics of which more is better."""
+    tuned: bool = False
+    """Each problem has one learner of each group: its best setting there."""
+
+    def only(self, learners: Sequence[int], sources: Sequence[int]) -> Self:
+        return attrs.evolve(
+            self,
+            learners=[self.learners[row] for row in learners],
+            sources=[self.sources[row] for row in sources],
+            problems=[self.problems[row] for row in sources],
+        )
 
     @functools.cached_property
     def learner_frame(self) -> pd.DataFrame:
@@ -66,7 +78,7 @@ class Layout:
             columns |= _rows(self.source_frame, table["source"])
         if "learner" in table:
             columns |= _rows(self.learner_frame, table["learner"])
-            if not groups:
+            if not (groups or self.tuned):
                 del columns["group"]
         for name in map(str, table):
             if name not in ("source", "learner") and not name.startswith("_"):

@@ -6,7 +6,9 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns
+from rlsim.core.arrays import Columns, rows, stacked, taken
+from rlsim.core.columns import RUN_TABLES
+from rlsim.engine.origins import Origin
 
 Job: TypeAlias = tuple[int, int]
 """A source's number and a run's."""
@@ -16,56 +18,54 @@ Job: TypeAlias = tuple[int, int]
 class Part:
     jobs: Sequence[Job]
     tables: dict[str, Columns]
+    origins: Sequence[Origin] = ()
+    """Of the columns that plugins gave. The loop gave the others."""
 
     @classmethod
-    def of(cls, source: int, run: int, tables: dict[str, Columns]) -> Self:
-        sources, runs = np.array(source, np.int32), np.array(run)
+    def of(cls, job: Job, tables: dict[str, Columns], origins: Sequence[Origin]) -> Self:
+        sources, runs = np.array(job[0], np.int32), np.array(job[1])
         stamped = {
             name: {"source": sources.repeat(rows(t)), "run": runs.repeat(rows(t)), **t}
             for name, t in tables.items()
         }
-        return cls([(source, run)], stamped)
+        return cls([job], stamped, origins)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """One part, in order of source and run, however the runs were divided."""
-        if len(parts) == 1:
-            return parts[0]
-        ordered = sorted(parts, key=lambda part: part.jobs[0])
+        ordered = sorted(parts, key=lambda part: min(part.jobs))
         jobs = [job for part in ordered for job in part.jobs]
+        in_order = jobs == sorted(jobs)
+        if len(parts) == 1 and in_order:
+            return parts[0]
         names = dict.fromkeys(name for part in ordered for name in part.tables)
         tables = {
-            n: _stack([part.tables[n] for part in ordered if n in part.tables]) for n in names
+            n: stacked([part.tables[n] for part in ordered if n in part.tables]) for n in names
         }
-        if jobs != sorted(jobs):
-            tables = {n: _take(t, np.lexsort((t["run"], t["source"]))) for n, t in tables.items()}
-        return cls(sorted(jobs), tables)
+        if not in_order:
+            tables = {n: taken(t, np.lexsort((t["run"], t["source"]))) for n, t in tables.items()}
+        origins = dict.fromkeys(origin for part in ordered for origin in part.origins)
+        return cls(sorted(jobs), tables, list(origins))
 
     def only(self, job: Job) -> Self:
-        tables = {
-            name: _take(table, (table["source"] == job[0]) & (table["run"] == job[1]))
-            for name, table in self.tables.items()
-        }
-        return type(self)([job], tables)
+        tables = {name: taken(table, _rows_of(table, job)) for name, table in self.tables.items()}
+        return attrs.evolve(self, jobs=[job], tables=tables)
 
-    def first_runs(self, count: int) -> Self:
-        if all(run < count for _, run in self.jobs):
-            return self
-        tables = {name: _take(table, table["run"] < count) for name, table in self.tables.items()}
-        return type(self)([job for job in self.jobs if job[1] < count], tables)
-
-
-def rows(table: Columns) -> int:
-    return len(next(iter(table.values())))
-
-
-def _take(table: Columns, chosen: Array) -> Columns:
-    return {name: column[chosen] for name, column in table.items()}
+    def arranged(self) -> Self:
+        """With tables and columns in the order of their plugins: the loop, learners, recorders."""
+        origins = sorted(self.origins, key=lambda each: (each.kind, each.numbers[:1]))
+        own = self.tables.keys() - RUN_TABLES
+        given = dict.fromkeys(each.table for each in origins if each.table in own)
+        tables = {}
+        for name in (*(name for name in self.tables if name not in given), *given):
+            table = self.tables[name]
+            last = dict.fromkeys(c for each in origins if each.table == name for c in each.names)
+            order = *(c for c in table if c not in last), *(c for c in last if c in table)
+            tables[name] = {column: table[column] for column in order}
+        return attrs.evolve(self, tables=tables)
 
 
-def _stack(tables: Sequence[Columns]) -> Columns:
-    names = dict.fromkeys(name for table in tables for name in table)
-    return {
-        name: np.concatenate([t[name] if name in t else np.full(rows(t), np.nan) for t in tables])
-        for name in names
-    }
+def _rows_of(table: Columns, job: Job) -> slice:
+    sources = table["source"]
+    first, last = sources.searchsorted(np.array([job[0], job[0] + 1], sources.dtype))
+    return slice(*(first + table["run"][first:last].searchsorted([job[1], job[1] + 1])))

@@ -100,7 +100,7 @@ def teach(
     plan = loop.Plan(run, groups, relay, labels, columns.IN_ANY_FRAME, lambda _: initial)
     with ambient_seed(ambient), np.errstate(all="ignore"):
         try:
-            tables = loop.play(plan, index, lambda _: None)
+            tables, _ = loop.play(plan, index, lambda _: None)
         except InputError:
             if len(checkpoints) < run.budget.n_checkpoints:
                 raise

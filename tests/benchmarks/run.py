@@ -118,6 +118,44 @@ class Clipped(rlsim.Learner):
 
 
 @row
+def growth():
+    """One more setting for a saved study of 1,000, against running that study into a folder."""
+    lams, alphas = np.arange(20) / 20, np.arange(1, 51) / 100
+    studies = {
+        "td-lambda, 30 runs of 100,000 steps": (
+            rlsim.learner("td-lambda", lam=lams, alpha=alphas),
+            rlsim.learner("td-lambda", lam=0.5, alpha=0.555),
+            {"steps": 100_000, "every": 1000, "runs": 30},
+        ),
+        "a compiled class, 30 runs of 1,000,000 steps": (
+            rlsim.learner(Clipped, limit=lams + 0.05, alpha=alphas),
+            rlsim.learner(Clipped, limit=0.5, alpha=0.555),
+            {"steps": 1_000_000, "every": 10_000, "runs": 30},
+        ),
+        "a Python class, 10 runs of 2,000 steps": (
+            rlsim.learner(MyTD, alpha=np.arange(1, 1001) / 2000),
+            rlsim.learner(MyTD, alpha=0.555),
+            {"steps": 2000, "every": 100, "runs": 10},
+        ),
+        "n-step, 100 runs of 10 episodes": (
+            rlsim.learner("n-step", n=range(1, 21), alpha=alphas),
+            rlsim.learner("n-step", n=4, alpha=0.555),
+            {"episodes": 10, "runs": 100},
+        ),
+    }
+    for name, (saved, added, budget) in studies.items():
+        turns = []
+        for _ in range(4):
+            with tempfile.TemporaryDirectory() as folder:
+                play = functools.partial(framed, "random-walk", out=folder, **budget)
+                whole, _ = seconds(functools.partial(play, saved))
+                more, grown = seconds(functools.partial(play, [saved, added]))
+                turns.append((more, whole))
+        assert grown.metrics.equals(framed("random-walk", [saved, added], **budget).metrics)
+        within(f"adding one setting to {name}", *np.median(turns[1:], axis=0), 0.1)
+
+
+@row
 def sweep():
     ns, alphas, budget = (
         [2**k for k in range(10)],

@@ -261,8 +261,8 @@ def test_company_workers_and_saving_change_no_bit():
     among = here.metrics[here.metrics["learner"] == alone["learner"][0]]
     assert (among[["rmsve", "rmspbe"]].to_numpy() == alone[["rmsve", "rmspbe"]].to_numpy()).all()
     changed = rlsim.learner("tdc", features=[FRAME + 1, *choices[1:]], alpha=[0.01, 0.02, None])
-    with refused("tdc|features"):
-        rlsim.run(WALK, [changed, *learners[1:]], out="out", **keywords)
+    grown = rlsim.run(WALK, [changed, *learners[1:]], out="out", **keywords)
+    identical(grown, rlsim.run(WALK, [changed, *learners[1:]], **keywords))
 
 
 def test_policy_iteration_with_a_linear_learner():

@@ -211,7 +211,6 @@ def test_an_edit_that_changes_results_is_refused_by_name(edit, culprit):
     [
         ("a comment", "another"),
         ("error", "surprise"),
-        ("Mine", "Better"),
         ("RATE * error(self, transition)", "error(self, transition) / 10"),
     ],
 )
@@ -219,9 +218,8 @@ def test_a_harmless_edit_resumes(edit):
     write()
     play("mine.py:Mine", episodes=30)
     write(*edit)
-    name = "Mine".replace(*edit)
-    resumed = play(f"mine.py:{name}", 3, episodes=30)
-    assert resumed.values["learner"].tolist() == [name] * 3
+    resumed = play("mine.py:Mine", 3, episodes=30)
+    assert resumed.values["learner"].tolist() == ["Mine"] * 3
     identical(rlsim.load("out"), resumed)
 
 
@@ -244,7 +242,7 @@ def test_a_change_in_one_run_of_one_source_at_its_last_step():
     assert_refused("Late now behaves otherwise .* run 7", Late, 11, episodes=None, **keywords)
 
 
-@pytest.mark.parametrize(("seconds_a_run", "replayed"), [(0.05, 100), (60, 10)])
+@pytest.mark.parametrize(("seconds_a_run", "replayed"), [(0.005, 100), (60, 10)])
 def test_a_short_study_is_replayed_whole_and_a_long_one_in_part(
     monkeypatch, seconds_a_run, replayed
 ):

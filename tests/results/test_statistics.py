@@ -125,12 +125,12 @@ def test_best_gains_nothing_among_equal_settings():
 def test_best_names_edges_and_ranks_divergence_last():
     learners = [
         rlsim.learner(Guess, error=[-30, 0, 30], label="inside"),
-        rlsim.learner(Guess, error=[20, 40], label="edge"),
+        rlsim.learner(Guess, error=[20, 40, 60], label="edge"),
         rlsim.learner(Guess, error=[-1e9, 50], label="wild"),
     ]
     result = rlsim.run(TICK, learners, episodes=1, runs=6)
     assert result.best()[["group", "error", "at_edge"]].to_numpy().tolist() == [
-        *(["inside", 0, ""], ["edge", 20, "error"], ["wild", 50, "error"]),
+        *(["inside", 0, ""], ["edge", 20, "error"], ["wild", 50, ""]),
     ]
     close(result.best("algorithm")["rmse"], scores(result).iloc[1, 1::2].mean())
     assert result.compare("inside(error=0)")["difference"].tolist()[-2] == np.inf

@@ -38,7 +38,7 @@ def test_a_saved_result_loads_as_it_was_without_pickles():
     identical(rlsim.load("out"), play(None))
     assert {path.suffix for path in contents()} == {".json", ".parquet"}
     manifest = json.loads(Path("out/experiment.json").read_text())
-    assert (manifest["format"], manifest["versions"]["numpy"]) == (1, np.__version__)
+    assert (manifest["format"], manifest["versions"]["numpy"]) == (2, np.__version__)
     assert manifest["experiment"]["learners"][0]["visit"] == "every"
     assert rlsim.load("out").experiment["gamma"] == 1
 
@@ -64,12 +64,10 @@ def test_many_sources_resume_in_order():
     ("change", "message"),
     [
         ({"seed": 1}, "seed was 0, now 1"),
-        ({"learners": ["mc"]}, "the number of learners was 2, now 1"),
-        (
-            {"learners": ["mc", rlsim.learner("td0", alpha=0.1)]},
-            r"learners\[1\].alpha was None, now 0.1",
-        ),
-        ({"source": {"name": "blackjack", "time_limit": 3}}, r"sources\[0\].time_limit was None"),
+        ({"episodes": 6, "learners": "n-step"}, "episodes was 5, now 6"),
+        ({"gamma": 0.5}, "gamma was 1.0, now 0.5"),
+        ({"every": 5}, "every was 1, now 5"),
+        ({"policy": "optimal"}, "policy was None, now 'optimal'"),
     ],
 )
 def test_another_experiment_is_refused_and_the_folder_stays_whole(change, message):
@@ -122,10 +120,10 @@ def test_a_full_disk_loses_nothing_that_was_saved(monkeypatch):
 def test_half_written_files_are_redone(damage):
     play(runs=1)
     play(runs=2)
-    file = Path("out/runs/0000-000000/values.parquet")
+    file = Path("out/runs/0000-000000-1/values.parquet")
     file.write_bytes(damage(file.read_bytes()))
     shutil.copytree(file.parent, "out/runs/.partial-0-0000-000007")
-    with refused("0000-000000 is damaged"):
+    with refused("0000-000000-1 is damaged"):
         rlsim.load("out")
     resumed = play()
     assert PLAYED == [1, 0, 2, 3]
@@ -135,8 +133,8 @@ def test_half_written_files_are_redone(damage):
 def test_a_later_format_is_refused():
     play()
     file = Path("out/experiment.json")
-    file.write_text(file.read_text().replace('"format": 1', '"format": 2'))
-    with refused("has format 2"):
+    file.write_text(file.read_text().replace('"format": 2', '"format": 3'))
+    with refused("has format 3"):
         rlsim.load("out")
 
 

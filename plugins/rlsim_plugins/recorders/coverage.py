@@ -9,6 +9,8 @@ import rlsim
 class Coverage(rlsim.Recorder):
     """`coverage`: the share of reachable states visited; `min_visits`: visits to the rarest."""
 
+    higher_is_better = ("coverage", "min_visits")
+
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.reachable = run.problem.reachable

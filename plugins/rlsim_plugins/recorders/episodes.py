@@ -8,6 +8,8 @@ import rlsim
 class Episodes(rlsim.Recorder):
     """`episode_return` (discounted), `episode_length`: means since the last checkpoint."""
 
+    higher_is_better = ("episode_return",)
+
     @rlsim.hookimpl
     def on_run_start(self) -> None:
         self.open = 0.0, 1.0, 0  # the open episode's return, discount and length

@@ -6,6 +6,10 @@ from typing import Literal
 import attrs
 
 
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
 @attrs.frozen(kw_only=True)
 class PlotOptions:
     title: str | None = None
@@ -15,21 +19,28 @@ class PlotOptions:
 
 @attrs.frozen(kw_only=True)
 class MetricsPlot(PlotOptions):
-    y: str | Sequence[str] = "rmse"
+    y: str | Sequence[str] | None = None
     """A metric, or "bias2", "variance" or "mse". Several get a panel each."""
     x: str | None = None
     """A parameter. By default, the episode or the step."""
-    by: str | None = None
-    """The column that colours the lines."""
+    by: str | Sequence[str] | None = None
+    """The columns that colour the lines. With `x`, the other parameters are at their best."""
     panel: str | None = None
     """A column whose values each get a panel."""
-    over: Literal["mean", "final"] = "mean"
+    over: Literal["mean", "final"] | None = None
     """With `x`, what stands for a run."""
+    highest: bool | None = None
+    """With `x`, whether the best is the highest."""
     xscale: Literal["linear", "log"] = "linear"
     yscale: Literal["linear", "log"] = "linear"
     ylim: Sequence[float] | None = attrs.field(default=None)
     xlabel: str | None = None
     ylabel: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """Those by which it is asked to tell points apart."""
+        return [name for each in (self.x, self.by, self.panel) for name in listed(each)]
 
     @ylim.validator
     def _two_numbers(self, _: object, ylim: object) -> None:

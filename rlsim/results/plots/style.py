@@ -1,5 +1,6 @@
 """Colours, legends and panels that all figures share."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -17,8 +19,16 @@ from rlsim.storage.layout import Layout
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("-", "--", ":", "-.")
-LONGEST_LEGEND = 14
+_MORE_COLOURS = [mpl.colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]
+STROKES: list[dict[str, Any]] = [
+    {"linestyle": dash} | ({"marker": marker, "markersize": 4, "markevery": 0.15} if marker else {})
+    for marker in ("", "s", "^", "x", "D", "v")
+    for dash in ("-", "--", ":", "-.")
+]
+FEW_LINES = 14
+"""So many have bands, and colours of their own."""
+LONGEST_LEGEND = 48
+_LONGEST_COLUMN = 16
 _MOST_PROBLEM_PANELS = 12
 
 
@@ -37,6 +47,8 @@ def literal(text: object) -> str:
 
 
 def caption(column: str, value: Any) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return literal(f"no {column.removeprefix('source_')}")
     named = column in (*OF_LEARNER, "source", "problem")
     text = str(value) if isinstance(value, str) else short_text(value)
     return literal(text if named else f"{column.removeprefix('source_')} = {text}")
@@ -48,8 +60,31 @@ def levels(frame: pd.DataFrame, column: str | None) -> list[tuple[str, pd.DataFr
         return [("", frame)]
     if column not in frame:
         raise unknown("column", column, frame.columns)
-    grouped = frame.groupby(column, dropna=False)
-    return [(f"no {column}" if pd.isna(v) else caption(column, v), rows) for v, rows in grouped]
+    return [(caption(column, value), rows) for value, rows in frame.groupby(column, dropna=False)]
+
+
+def share_problems(cells: Sequence[pd.DataFrame]) -> bool:
+    """Whether the panels that draw these rows may have one scale."""
+    return (
+        len({frozenset(cell["problem"].unique() if "problem" in cell else ()) for cell in cells})
+        < 2
+    )
+
+
+def note_divergence(panel: Axes, names: Sequence[str], *, everything: bool) -> None:
+    """Say which lines the panel lacks."""
+    if everything:
+        panel.text(0.5, 0.5, "everything diverged", ha="center", transform=panel.transAxes)
+        panel.tick_params(left=False, labelleft=False)
+        return
+    said = "\n".join(names) if len(names) <= 3 else f"{len(names)} lines"
+    place: dict[str, Any] = {
+        "ha": "right",
+        "va": "top",
+        "transform": panel.transAxes,
+        "in_layout": False,
+    }
+    panel.text(0.98, 0.98, f"diverged: {said}", fontsize="small", color="0.3", **place)
 
 
 def panel_for_each_problem(layout: Layout) -> str | None:
@@ -66,25 +101,40 @@ def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFra
     return frame[frame["group"].isin(wanted)]
 
 
+def colours(count: int, *, ordered: bool) -> list[Any]:
+    """All different: a ramp where they have an order, or are very many."""
+    if (ordered and count > 3) or count > len(_MORE_COLOURS):
+        return list(map(tuple, mpl.colormaps["viridis"](np.linspace(0, 0.92, count))))
+    return list(PALETTE if count <= len(PALETTE) else _MORE_COLOURS)[:count]
+
+
 def pens(count: int, *, ordered: bool) -> list[dict[str, Any]]:
-    """A look for each of `count` lines: a ramp where they have an order, or are many."""
-    if (ordered and count > 3) or count > LONGEST_LEGEND:
-        ramp = mpl.colormaps["viridis"](np.linspace(0, 0.92, count))
-        return [{"color": tuple(colour), "linestyle": "-"} for colour in ramp]
-    return [
-        {"color": PALETTE[i % len(PALETTE)], "linestyle": DASHES[i // len(PALETTE)]}
-        for i in range(count)
-    ]
+    """A look for each of `count` lines."""
+    if ordered or count > LONGEST_LEGEND:
+        strokes = STROKES[: 1 if count <= FEW_LINES or count > LONGEST_LEGEND else 4]
+        shades = colours(count, ordered=ordered)
+        return [{"color": each} | strokes[i % len(strokes)] for i, each in enumerate(shades)]
+    return [{"color": PALETTE[i % len(PALETTE)]} | STROKES[i // len(PALETTE)] for i in range(count)]
 
 
 def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
-    """Beside the panels. A long legend shows evenly spaced entries."""
-    names = list(entries)
+    """Beside the panels. One that would be too long shows evenly spaced entries, and says so."""
+    names, title = list(entries), None
     if len(names) > LONGEST_LEGEND:
-        names = [names[round(i)] for i in np.linspace(0, len(names) - 1, LONGEST_LEGEND)]
+        names = [names[round(i)] for i in np.linspace(0, len(names) - 1, FEW_LINES)]
+        title = f"{len(names)} of {len(entries):,}"
     handles = [Line2D([], [], **entries[name]) for name in names]
-    figure.set_figwidth(figure.get_figwidth() + 0.6 + 0.075 * max(map(len, names)))
-    figure.legend(handles, names, loc="outside right center", frameon=False)
+    columns = math.ceil(len(names) / _LONGEST_COLUMN)
+    figure.set_figwidth(figure.get_figwidth() + columns * (0.7 + 0.075 * max(map(len, names))))
+    figure.legend(
+        handles,
+        names,
+        loc="outside right center",
+        frameon=False,
+        title=title,
+        ncols=columns,
+        handlelength=2.8,
+    )
 
 
 def panels(

@@ -1,5 +1,6 @@
 """Learned values beside the true ones, averaged over runs: as lines, or as maps."""
 
+import collections
 import itertools
 from typing import Any
 
@@ -22,7 +23,9 @@ _MOST_PANELS = 36
 
 def draw(result: Analysis, plot: ValuesPlot) -> Figure:
     layout = result.layout
-    frame = layout.widen(layout.with_problems(result.numbered(plot.table)), groups=True)
+    numbered = result.numbered(plot.table)
+    frame = layout.widen(layout.with_problems(numbered), groups=True)
+    frame["_diverged"] = result.diverged_at(numbered, final=plot.table == "values")
     frame = style.only_groups(frame, plot.groups)
     split = [name for name in (plot.x, plot.rows, plot.columns) if name]
     if not any(name == "problem" or name in layout.source_frame for name in split):
@@ -36,7 +39,8 @@ def draw(result: Analysis, plot: ValuesPlot) -> Figure:
             raise unknown("column", name, frame.columns)
     frame = frame[frame[plot.x].notna()]  # one problem's states may lack the parts of another's
     moment = [layout.unit] if plot.table == "snapshots" else []
-    apart = [n for n in ("source", "learner", *moment, "action") if n in frame and n not in used]
+    naming = "group" if layout.tuned else "learner"
+    apart = [n for n in ("source", naming, *moment, "action") if n in frame and n not in used]
     if plot.y is None:
         return _lines(frame, plot, apart)
     for name in [*apart, "state"]:
@@ -74,20 +78,26 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
     pens = dict(zip(names.values(), style.pens(len(names), ordered=ordered), strict=True))
     if frame[plot.x].nunique() < 30:  # open markers keep lines that coincide both in sight
         for pen, marker in zip(pens.values(), itertools.cycle("oxs+^1")):
-            pen.update(marker=marker, fillstyle="none", markersize=6)
+            pen.update(marker=marker, fillstyle="none", markersize=6, markevery=None)
     truth = {"color": "0.35", "linestyle": "--"}
     grid = _grid(frame, plot)
+    one_scale = style.share_problems([cell for cells in grid for _, cell in cells])
     figure, axes = style.panels(
-        len(grid), max(map(len, grid)), (4.6, 3.6), plot.title, sharey=not by_problem
+        len(grid), max(map(len, grid)), (4.6, 3.6), plot.title, sharey=one_scale
     )
     for row, cells in zip(axes, grid, strict=True):
         for panel, (title, cell) in zip(row, cells, strict=False):
             xs = cell[plot.x].infer_objects()
             numeric = pd.api.types.is_numeric_dtype(xs)
             cell = cell.assign(**{plot.x: xs if numeric else xs.map(style.literal).astype(str)})
-            for key, line in cell.groupby(apart):
-                means = line.groupby(plot.x)["value"].mean()
-                panel.plot(means, **pens[names[key]])
+            diverged = []
+            for key, line in (drawn := cell.groupby(apart)):
+                if line["_diverged"].any():
+                    diverged.append(names[key])
+                else:
+                    panel.plot(line.groupby(plot.x)["value"].mean(), **pens[names[key]])
+            if diverged:
+                style.note_divergence(panel, diverged, everything=len(diverged) == drawn.ngroups)
             for each in _sources(cell, plot.x) if "true_value" in cell else ():
                 panel.plot(each.groupby(plot.x)["true_value"].mean(), **truth)
             panel.set(title=title, xlabel=style.literal(plot.x))
@@ -116,29 +126,40 @@ def _maps(frame: pd.DataFrame, plot: ValuesPlot, y: str) -> Figure:
             for source, cell in sources.items():
                 row = [style.caption(plot.rows, cell[plot.rows].iloc[0])] if plot.rows else []
                 whose = [style.literal(source)] * (len(sources) > 1)
-                exact = cell.assign(value=cell["true_value"]).drop(
+                exact = cell.assign(value=cell["true_value"], _diverged=False).drop(
                     columns="greedy", errors="ignore"
                 )
                 cells.append(("\n".join([*row, *whose, "exact"]), exact))
-    tables = [
-        [cell.pivot_table("value", y, plot.x, dropna=False) for _, cell in cells] for cells in grid
-    ]
-    everything = np.concatenate([table.to_numpy().ravel() for row in tables for table in row])
-    finite = everything[np.isfinite(everything)]
-    scale = Normalize(finite.min(), finite.max()) if len(finite) else Normalize(0, 1)
+    tables = [[_map_of(cell, plot.x, y) for _, cell in cells] for cells in grid]
     arrows = "greedy" in frame and y == "row"
     figure, axes = style.panels(
         len(grid) * (1 + arrows), max(map(len, grid)), (2.7, 2.7), plot.title
     )
+    by_problem = collections.defaultdict(list)
     for r, cells in enumerate(grid):
         for c, (title, cell) in enumerate(cells):
             panel = axes[r * (1 + arrows), c]
-            image = draw_map(panel, tables[r][c], scale)
+            by_problem[cell["problem"].iloc[0] if "problem" in cell else ""].append(
+                (panel, tables[r][c])
+            )
             panel.set_title(title, fontsize="medium")
+            if cell["_diverged"].any():
+                style.note_divergence(panel, [], everything=True)
             if arrows:
                 draw_arrows(axes[2 * r + 1, c], cell, "greedy" if "greedy" in cell else None)
-    figure.colorbar(image, ax=axes[:: 1 + arrows], label="value", shrink=0.8, pad=0.01)
+    for maps in by_problem.values():
+        everything = np.concatenate([table.to_numpy().ravel() for _, table in maps])
+        finite = everything[np.isfinite(everything)]
+        scale = Normalize(finite.min(), finite.max()) if len(finite) else Normalize(0, 1)
+        images = [draw_map(panel, table, scale) for panel, table in maps]
+        panels = [panel for panel, _ in maps]
+        figure.colorbar(images[-1], ax=panels, label="value", shrink=0.8, pad=0.01)
     return figure
+
+
+def _map_of(cell: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
+    table = cell.pivot_table("value", y, x, dropna=False)
+    return table * np.nan if cell["_diverged"].any() else table
 
 
 def draw_map(panel: Axes, table: pd.DataFrame, scale: Normalize) -> Any:

@@ -1,0 +1,43 @@
+"""Which plugins gave which columns, so that a run's tables can later be taken apart."""
+
+import collections
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, TypeAlias
+
+from rlsim.core.arrays import Columns
+
+Schema: TypeAlias = tuple[tuple[str, str], ...]
+"""The names of some columns, each with its dtype."""
+
+
+class Origin(NamedTuple):
+    """Each of some plugins gave these columns of a table."""
+
+    table: str
+    kind: Literal["learner", "recorder"]
+    numbers: tuple[int, ...]
+    """Empty where a wrapper hides which recorder it was."""
+    columns: Schema
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.columns]
+
+
+def schema_of(table: Columns) -> Schema:
+    return tuple((name, column.dtype.str) for name, column in table.items())
+
+
+def of_recorder(table: str, position: int | None, columns: Schema) -> Origin:
+    return Origin(table, "recorder", () if position is None else (position,), columns)
+
+
+def of_learners(given: Iterable[tuple[str, int, Schema]]) -> list[Origin]:
+    """From a table's name, a learner's row and its columns. Learners that are alike share one."""
+    alike = collections.defaultdict(list)
+    for table, row, columns in given:
+        alike[table, columns].append(row)
+    return [
+        Origin(table, "learner", tuple(sorted(rows)), columns)
+        for (table, columns), rows in alike.items()
+    ]

@@ -1,0 +1,179 @@
+"""Enters an experiment's plugins in a folder's manifest, beside those that it leaves out."""
+
+import collections
+import functools
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from rlsim.core.columns import OF_LEARNER
+from rlsim.experiment import fingerprint
+from rlsim.experiment.definition import Experiment, rows_of_sources
+from rlsim.experiment.matching import Entry, matched
+from rlsim.results import problems
+from rlsim.results.problems import TERMS, one_or_each
+from rlsim.specs.identity import label_for, unique_labels
+from rlsim.storage.cells import Selection
+from rlsim.storage.layout import Layout
+from rlsim.storage.manifest import KINDS, Manifest
+
+
+class Catalog:
+    """`saved` is what the folder lists, and `used` the ids that have cells there."""
+
+    def __init__(
+        self, experiment: Experiment, saved: Manifest | None, used: Mapping[str, Collection[int]]
+    ) -> None:
+        self._experiment, self._manifest = experiment, saved
+        self._resolved, self._policies = experiment.resolved(), fingerprint.of_policies(experiment)
+        asked = _entries(self._resolved, experiment.layout, fingerprint.identities(experiment))
+        listed = _entries(saved.experiment, saved.layout, saved.identities) if saved else {}
+        self.saved = {
+            kind: {e.identity.id: e for e in listed.get(kind, ()) if e.identity.id in used[kind]}
+            for kind in KINDS
+        }
+        """By kind and id."""
+        self.asked: dict[str, list[Entry]] = {}
+        """By kind, with the ids that they have or will have in the folder."""
+        self._ids_used = dict(saved.ids_used) if saved else dict.fromkeys(KINDS, 0)
+        specs: list[Any] = [experiment.sources, experiment.learners, experiment.recorders]
+        for kind, own in zip(KINDS, specs, strict=True):
+            entries = [attrs.evolve(e, spec=spec) for e, spec in zip(asked[kind], own, strict=True)]
+            found = matched(entries, list(self.saved[kind].values()))
+            self.asked[kind] = [self._entered(kind, e, found.get(i)) for i, e in enumerate(entries)]
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        sources, learners, recorders = (tuple(e.identity.id for e in self.asked[k]) for k in KINDS)
+        comparing = {e.identity.id for e in self.asked["recorders"] if e.identity.compares_learners}
+        return Selection(sources, learners, recorders, self._experiment.options.runs, comparing)
+
+    def note_comparing(self, ids: Collection[int]) -> None:
+        """These recorders have been seen to compare learners."""
+        self.asked["recorders"] = [
+            attrs.evolve(e, identity=attrs.evolve(e.identity, compares_learners=True))
+            if e.identity.id in ids
+            else e
+            for e in self.asked["recorders"]
+        ]
+        vars(self).pop("selection", None)
+
+    def conflicts(self) -> Iterator[str]:
+        """The settings and data that keep the experiment's cells from joining the saved ones."""
+        if self._manifest is None or not self.saved["learners"]:
+            return
+        shared = {k: v for k, v in self._resolved.items() if k not in (*KINDS, *TERMS, "runs")}
+        yield from _changes(shared, self._manifest.experiment)
+        if fingerprint.differ(self._policies, self._manifest.policies):
+            yield "the policies changed"
+        for kind in KINDS:
+            for entry in self.asked[kind]:
+                if before := self.saved[kind].get(entry.identity.id):
+                    yield from _changes(entry.terms, before.terms)
+                    if fingerprint.differ(entry.identity.data, before.identity.data):
+                        yield f"the input data changed for the {kind[:-1]} {entry.label}"
+
+    def manifest(self, versions: dict[str, str], report: Mapping[str, Any] | None) -> Manifest:
+        saved = self._manifest if self.saved["learners"] else None
+        whole = {kind: self._all(kind) for kind in KINDS}
+        experiment = self._resolved | {
+            "runs": max(self._resolved["runs"], saved.experiment["runs"] if saved else 0),
+            **{term: one_or_each(e.terms[term] for e in whole["sources"]) for term in TERMS},
+            **{kind: [entry.described for entry in whole[kind]] for kind in KINDS},
+        }
+        layout = self._experiment.layout
+        if len(whole["learners"]) > len(layout.learners):
+            layout = attrs.evolve(layout, learners=self._learner_rows(whole["learners"]))
+        if len(whole["sources"]) > len(layout.sources):
+            layout = _with_sources(layout, whole["sources"], experiment)
+        if saved and any(len(whole[kind]) > len(self.asked[kind]) for kind in KINDS[1:]):
+            layout = attrs.evolve(layout, highest=sorted({*layout.highest, *saved.layout.highest}))
+        return Manifest(
+            experiment=experiment,
+            layout=layout,
+            identities={kind: [entry.identity for entry in whole[kind]] for kind in KINDS},
+            ids_used=self._ids_used,
+            policies=self._policies,
+            versions=versions | (saved.versions if saved else {}),
+            report=report or (saved.report if saved else None),
+            format_1=saved.format_1 if saved else None,
+        )
+
+    def _entered(self, kind: str, entry: Entry, before: Entry | None) -> Entry:
+        if before is None:
+            identity = attrs.evolve(entry.identity, id=self._ids_used[kind])
+            self._ids_used[kind] += 1
+        else:
+            compares = entry.identity.compares_learners or before.identity.compares_learners
+            identity = attrs.evolve(
+                entry.identity, id=before.identity.id, compares_learners=compares
+            )
+        return attrs.evolve(entry, identity=identity)
+
+    def _all(self, kind: str) -> list[Entry]:
+        """In the order asked for, unless some are left out: then the new ones come last."""
+        asked = {entry.identity.id: entry for entry in self.asked[kind]}
+        return list(
+            (
+                asked if asked.keys() >= self.saved[kind].keys() else self.saved[kind] | asked
+            ).values()
+        )
+
+    def _learner_rows(self, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+        """A group that no one experiment has named in full is named by what varies in it."""
+        groups = collections.defaultdict(list)
+        for entry in entries:
+            groups[entry.family].append(entry)
+        labels = {entry: entry.label for entry in entries}
+        for (name, group), members in groups.items():
+            is_mixed = len({entry.spec is None for entry in members}) > 1
+            if is_mixed and (name != group or len({e.label for e in members}) < len(members)):
+                names = dict.fromkeys(n for entry in members for n in entry.row)
+                varied = [
+                    n
+                    for n in names
+                    if n not in OF_LEARNER and len({e.row.get(n) for e in members}) > 1
+                ]
+                for entry in members:
+                    labels[entry] = label_for(group, {n: entry.row.get(n) for n in varied})
+        unique = unique_labels(labels.values())
+        return [e.row | {"learner": label} for e, label in zip(entries, unique, strict=True)]
+
+
+def _entries(
+    experiment: Mapping[str, Any], layout: Layout, identities: Mapping[str, Sequence[Any]]
+) -> dict[str, list[Entry]]:
+    rows = {"sources": layout.sources, "learners": layout.learners}
+    return {
+        kind: [
+            Entry(
+                identity,
+                experiment[kind][place],
+                rows[kind][place] if kind in rows else {},
+                problems.terms_of(experiment, place) if kind == "sources" else {},
+            )
+            for place, identity in enumerate(identities[kind])
+        ]
+        for kind in KINDS
+    }
+
+
+def _changes(now: Mapping[str, Any], before: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in now.items():
+        texts = {json.dumps(each, sort_keys=True) for each in (value, before.get(name))}
+        # A policy given as a function or a table is only named here.
+        if len(texts) > 1 and not all(text.startswith('"<') for text in texts):
+            yield f"{name} was {before.get(name)!r:.60}, now {value!r:.60}"
+
+
+def _with_sources(layout: Layout, entries: Sequence[Entry], experiment: dict[str, Any]) -> Layout:
+    groups = [entry.identity.group for entry in entries]
+    settings = [{k: v for k, v in entry.described.items() if k != "name"} for entry in entries]
+    return attrs.evolve(
+        layout,
+        sources=rows_of_sources([entry.name for entry in entries], groups, settings),
+        problems=problems.of_saved(experiment, groups, [e.identity.held for e in entries]),
+        resampled=any(entry.identity.resampled for entry in entries),
+    )

@@ -1,0 +1,81 @@
+"""An experiment in its results folder: the cells that are there, and those still to play."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from rlsim.core.errors import InputError
+from rlsim.experiment.catalog import Catalog
+from rlsim.experiment.definition import Experiment
+from rlsim.experiment.resuming import Replay
+from rlsim.specs import registry
+from rlsim.storage import cells, places
+from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage.folder import Folder
+from rlsim.storage.parts import Job, Part
+
+_RECORDED_PACKAGES = ("rlsim", "numpy", "numba", "scipy", "pandas", "pyarrow", "pluggy", "attrs")
+
+
+class Study:
+    def __init__(self, folder: Folder, selection: Selection) -> None:
+        self._folder, self._selection = folder, selection
+        self._source_ids = np.array(selection.sources, np.int32)
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(
+        cls, experiment: Experiment, path: Path, report: Mapping[str, Any] | None
+    ) -> Iterator[Self]:
+        """Start a folder or take one up. If the experiment is refused, it stays as it was."""
+        with registry.pinned_files(), Folder.locked(path) as folder:
+            catalog = Catalog(experiment, folder.manifest, places.ids_in(folder.contents.values()))
+            if not (found := list(itertools.islice(dict.fromkeys(catalog.conflicts()), 3))):
+                folder.read(catalog.selection)
+                found = list(itertools.islice(Replay(experiment, catalog, folder).changes(), 1))
+            if found:
+                advice = " give it a new label to keep both," * any(map(_is_of_plugin, found))
+                raise InputError(
+                    f"{path} holds a different experiment: {'; '.join(found)}. "
+                    f"Undo the change,{advice} or choose another folder"
+                )
+            study = cls(folder, catalog.selection)
+            if study.missing() or not folder.is_format_1:
+                folder.begin(catalog.manifest(_versions(experiment), report))
+            yield study
+
+    def missing(self) -> dict[tuple[int, ...], list[Job]]:
+        """The jobs to play, by the rows of the learners to play on them."""
+        return cells.missing(self._folder.parts, self._selection)
+
+    def add(self, rows: Sequence[int], part: Part) -> None:
+        """Save some runs of the learners in these rows."""
+        selection, ids = self._selection, self._source_ids
+        tables = {n: table | {"source": ids[table["source"]]} for n, table in part.tables.items()}
+        jobs = [(selection.sources[source], run) for source, run in part.jobs]
+        learners = tuple(map(selection.learners.__getitem__, rows))
+        own = attrs.evolve(part, jobs=jobs, tables=tables)
+        self._folder.add(SavedPart(own, learners, selection.recorders))
+
+    def finish(self) -> Part:
+        """Wait until all is saved, and return the experiment's tables."""
+        self._folder.close()
+        return cells.gathered(self._folder.parts, self._selection)
+
+
+def _is_of_plugin(conflict: str) -> bool:
+    return "the learner " in conflict or "the source " in conflict
+
+
+def _versions(experiment: Experiment) -> dict[str, str]:
+    names = {spec.plugin: spec for spec in experiment.specs}.values()
+    provided = (package for spec in names for package in registry.packages_providing(spec.name))
+    packages = dict.fromkeys([*_RECORDED_PACKAGES, *provided])
+    return {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}

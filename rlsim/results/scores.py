@@ -1,0 +1,59 @@
+"""A cell of a table of methods by problems, and its form in files."""
+
+import math
+from typing import Any
+
+import attrs
+import pandas as pd
+
+BEST, TIED = "best", "tied"
+
+
+@attrs.frozen(order=True)
+class Score:
+    mean: float
+    low: float
+    high: float
+    mark: str = ""
+    """`BEST`, `TIED` where it cannot be told from the best, or nothing."""
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __str__(self) -> str:
+        mark = {BEST: "*", TIED: "†"}.get(self.mark, "")
+        interval = f" [{self.low:.4g}, {self.high:.4g}]" * math.isfinite(self.high - self.low)
+        return f"{self.mean:.4g}{mark}{interval}"
+
+
+_BLANK = Score(math.nan, math.nan, math.nan)
+
+
+def spread_out(frame: pd.DataFrame) -> pd.DataFrame:
+    """A column `c` of scores as `c`, `c_low`, `c_high` and `c_mark`. The names must be text."""
+    columns: dict[str, Any] = {}
+    for name, column in frame.items():
+        if not _holds_scores(column):
+            columns[str(name)] = column
+            continue
+        cells = [cell if isinstance(cell, Score) else _BLANK for cell in column]
+        for field in attrs.fields(Score):
+            suffix = "" if field.name == "mean" else f"_{field.name}"
+            columns[f"{name}{suffix}"] = [getattr(cell, field.name) for cell in cells]
+    return pd.DataFrame(columns, copy=False) if len(columns) > frame.shape[1] else frame
+
+
+def marked_columns(frame: pd.DataFrame) -> list[str]:
+    """Those that `spread_out` has made of scores."""
+    return [
+        name
+        for name in map(str, frame)
+        if all(f"{name}_{part}" in frame for part in ("low", "high", "mark"))
+        and frame[f"{name}_mark"].fillna("").isin([BEST, TIED, ""]).all()
+    ]
+
+
+def _holds_scores(column: "pd.Series[Any]") -> bool:
+    if column.dtype != object or not len(given := column.dropna()):
+        return False
+    return all(isinstance(cell, Score) for cell in given)

@@ -1,0 +1,86 @@
+"""The table of methods by problems."""
+
+import html
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlsim.results import scores, statistics, typeset
+from rlsim.results.analysis import Analysis
+from rlsim.results.flat import flattened
+from rlsim.results.scores import BEST, TIED, Score
+
+
+class ScoreTable(pd.DataFrame):
+    """A frame of `Score` cells, which shows their intervals and marks."""
+
+    @property
+    def _constructor(self) -> type["ScoreTable"]:
+        return ScoreTable
+
+    def __repr__(self) -> str:
+        if (spread := self._spread_out()) is None:
+            return super().__repr__()
+        return f"{typeset.text(spread)}\n{self._note('*')}".rstrip()
+
+    def _repr_html_(self) -> Any:
+        if (spread := self._spread_out()) is None:
+            return pd.DataFrame(self)._repr_html_()  # type: ignore[operator]
+        return f"{typeset.html(spread)}<p><small>{html.escape(self._note('Bold'))}</small></p>"
+
+    def _spread_out(self) -> pd.DataFrame | None:
+        spread = scores.spread_out(flattened(self))
+        return spread if scores.marked_columns(spread) else None
+
+    def _note(self, best: str) -> str:
+        if "about" not in self.attrs:
+            return ""
+        return f"{self.attrs['about']} {best} is the best, and † cannot be told from it."
+
+
+def of(ranked: Analysis, confidence: float) -> ScoreTable:
+    layout, (metric, over) = ranked.layout, ranked.criterion
+    names = [learner["group" if layout.tuned else "learner"] for learner in layout.learners]
+    columns = {}
+    for problem, units in ranked.units():
+        means = statistics.with_interval(units, metric, confidence, ranked.is_resampled(problem))
+        marks = _marks(ranked, problem, units, means[metric], confidence)
+        columns[layout.problem_frame["problem"][problem]] = {
+            names[row]: Score(mean, low, high, marks[row])
+            for row, mean, low, high in means.itertuples()
+            if not np.isnan(mean)
+        }
+    rows = [n for n in dict.fromkeys(names) if any(n in column for column in columns.values())]
+    table = ScoreTable(
+        [[column.get(name) for column in columns.values()] for name in rows],
+        pd.Index(rows, name="method" if layout.tuned else "learner"),
+        pd.Index(list(columns), name="problem"),
+        object,
+    )
+    table.attrs["about"] = (
+        f"{metric} {'averaged over checkpoints' if over == 'mean' else 'at the end'}"
+        f"{', on held-out runs' * layout.tuned}, with {100 * confidence:g}% intervals; "
+        f"{'higher' if ranked.is_highest_best else 'lower'} is better."
+    )
+    return table
+
+
+def _marks(
+    ranked: Analysis,
+    problem: int,
+    units: pd.DataFrame,
+    means: "pd.Series[float]",
+    confidence: float,
+) -> "pd.Series[str]":
+    """Bonferroni's correction leaves the truly best unmarked at most half as often as allowed."""
+    marks = pd.Series("", means.index)
+    finite = means[np.isfinite(means)]
+    if finite.empty or means.count() < 2:
+        return marks
+    best: Any = finite.idxmax() if ranked.is_highest_best else finite.idxmin()
+    differences = ranked.differences(problem, units[means.notna()], best, confidence)
+    close = differences[~differences["significant"] & differences.index.isin(finite.index)]
+    marks[close.index] = TIED
+    marks[[best, *finite.index[finite == finite[best]]]] = BEST
+    return marks

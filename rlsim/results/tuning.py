@@ -1,0 +1,140 @@
+"""Picks each method's best setting on some runs, so that it can be scored on the others."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Columns, taken
+from rlsim.core.columns import OF_LEARNER
+from rlsim.core.errors import InputError, say_once
+from rlsim.results import statistics
+from rlsim.specs.identity import label_for, short_text, unique_labels
+from rlsim.storage.layout import Layout
+from rlsim.storage.parts import Part
+
+
+class Choice(NamedTuple):
+    """On one problem."""
+
+    held_out: pd.DataFrame
+    """The winners' scores on the units that had no part in the choice, shaped [learner, unit]."""
+    rivals: dict[int, list[int]]
+    """For each winner, the settings that it was picked from."""
+    unscored: list[int]
+    """The winners among several settings of which none has a score."""
+
+
+def methods(layout: Layout, by: str | Sequence[str] | None) -> dict[str, list[int]]:
+    """A name for each value of the learners' columns `by`, and the rows of its settings."""
+    keys, of_sources = layout.split(by)
+    if of_sources:
+        raise InputError(f"by groups learners, and {of_sources[0]} describes sources")
+    if layout.resampled:
+        raise InputError("resampled runs share their data; choose with rlsim.cross_validate")
+    groups = alike(layout, keys)
+    names = unique_labels(_name([layout.learners[row] for row in rows], keys) for rows in groups)
+    return dict(zip(names, groups, strict=True))
+
+
+def alike(layout: Layout, keys: Sequence[str]) -> list[list[int]]:
+    """The rows of the learners that agree in these columns."""
+    groups: dict[Any, list[int]] = {}
+    for row, learner in enumerate(layout.learners):
+        groups.setdefault(tuple(learner.get(key) for key in keys), []).append(row)
+    return list(groups.values())
+
+
+def choose(units: pd.DataFrame, groups: Sequence[Sequence[int]], highest: bool) -> Choice:
+    """From scores shaped [learner, unit]: pick on the even units, and hold out the odd ones."""
+    if units.shape[1] < 2:
+        raise InputError(
+            "tuning picks on some runs and reports on others, so it needs runs=2 or more"
+        )
+    losses = units.to_numpy(float)[:, ::2] * (-1 if highest else 1)
+    places = {row: place for place, row in enumerate(units.index)}
+    rivals, unscored = {}, []
+    for group in groups:
+        if rows := [row for row in group if row in places]:
+            own = losses[[places[row] for row in rows]]
+            winner = rows[_lowest(own)]
+            rivals[winner] = rows
+            unscored += [winner] * (len(rows) > 1 and bool(np.isnan(own).all()))
+    return Choice(units.loc[list(rivals)].iloc[:, 1::2], rivals, unscored)
+
+
+def searches(choice: Choice, layout: Layout) -> pd.DataFrame:
+    """For each winner: how many `settings` were tried, and the parameters that are `at_edge`."""
+    numbers = layout.learner_frame[layout.parameters].select_dtypes("number").astype(float)
+    rows = [(len(rows), _edges(numbers.loc[rows], row)) for row, rows in choice.rivals.items()]
+    return pd.DataFrame(rows, choice.held_out.index, ["settings", "at_edge"])
+
+
+def refuse_unscored(choices: Iterable[Choice], layout: Layout, metric: str) -> None:
+    for row in (row for choice in choices for row in choice.unscored):
+        raise InputError(
+            f"{layout.learners[row]['group']} has no {metric} to be tuned by; "
+            "choose another metric, or select the other learners first"
+        )
+
+
+def held_out_part(
+    part: Part, layout: Layout, scores: pd.DataFrame, choices: Mapping[int, Choice]
+) -> Part:
+    """Only the winners' rows on the held-out runs. `scores` has a row for each run and learner."""
+    scores = layout.with_problems(scores)
+    units = statistics.unit_of(scores, layout.pooled)
+    n_sources, n_learners = len(layout.sources), len(layout.learners)
+    held = np.zeros((n_sources, scores["run"].max() + 1), bool)
+    won = np.zeros((n_sources, n_learners), bool)
+    for problem, choice in choices.items():
+        own = scores[(scores["_problem"] == problem) & units.isin(choice.held_out.columns)]
+        held[own["source"], own["run"]] = True
+        won[np.ix_(own["source"].unique(), list(choice.rivals))] = True
+
+    def kept(table: Columns) -> Columns:
+        wanted = held[table["source"], table["run"]]
+        if "learner" in table and len(wanted):
+            wanted &= won[table["source"], table["learner"]]
+        return taken(table, wanted)
+
+    tables = {name: kept(table) for name, table in part.tables.items()}
+    return attrs.evolve(part, jobs=[job for job in part.jobs if held[job]], tables=tables)
+
+
+def _lowest(losses: Any) -> int:
+    """The row with the lowest mean or, if all have diverged, the one that did so least often."""
+    present = ~np.isnan(losses)
+    scored = present.any(axis=1)
+    shared = present[scored].all(axis=0)
+    if shared.any() and (present[scored] != shared).any():
+        say_once("some settings have scores on more runs than others; tuning uses those they share")
+        present &= shared
+    finite = present & np.isfinite(losses)
+    with np.errstate(all="ignore"):
+        failures = (present & (losses == np.inf)).sum(axis=1) / present.sum(axis=1)
+        means = np.where(finite, losses, 0.0).sum(axis=1) / finite.sum(axis=1)
+    return int(np.lexsort((means, failures))[0])  # NaN sorts last
+
+
+def _edges(parameters: pd.DataFrame, winner: int) -> str:
+    """Of two values, the winner is always the least or the greatest."""
+    return ", ".join(
+        str(name)
+        for name, column in parameters.items()
+        if column.nunique() > 2 and column[winner] in (column.min(), column.max())
+    )
+
+
+def _name(learners: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> str:
+    first, groups = learners[0], {learner["group"] for learner in learners}
+    head = ", ".join(dict.fromkeys(first[key] for key in keys if key in OF_LEARNER))
+    given = {
+        key: first[key] for key in keys if key not in OF_LEARNER and first.get(key) is not None
+    }
+    if head or len(groups) == 1:
+        return label_for(head or first["group"], given)
+    said = (f"{key}={short_text(given[key])}" if key in given else f"no {key}" for key in keys)
+    return ", ".join(said) or "best"

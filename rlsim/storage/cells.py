@@ -1,0 +1,189 @@
+"""Which cells some saved parts hold, and the tables of a selection of them.
+
+A cell is one learner on one run of one source. In a folder, plugins go by ids that never change;
+in a selection, by their places in it.
+"""
+
+import collections
+import functools
+from collections.abc import Collection, Iterator, Sequence
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Columns, Ints, taken
+from rlsim.core.columns import OF_RUN, OF_STATE, RUN_TABLES
+from rlsim.engine.origins import Origin
+from rlsim.storage.overlay import overlay
+from rlsim.storage.parts import Job, Part
+
+
+@attrs.frozen(eq=False)
+class SavedPart:
+    """A part whose sources are ids, and whose learners and recorders are places in these ids."""
+
+    part: Part
+    learners: tuple[int, ...]
+    recorders: tuple[int, ...]
+    has_origins: bool = True
+    """Format 1 kept none."""
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether one recorder's columns can be told from another's."""
+        return self.has_origins and all(origin.numbers for origin in self.part.origins)
+
+    def only(self, job: Job) -> "SavedPart":
+        return attrs.evolve(self, part=self.part.only(job))
+
+
+@attrs.frozen(eq=False, slots=False)
+class Selection:
+    sources: tuple[int, ...]
+    learners: tuple[int, ...]
+    recorders: tuple[int, ...]
+    runs: int
+    comparing: Collection[int] = ()
+    """The recorders that give a learner other numbers in other company."""
+
+    @functools.cached_property
+    def source_places(self) -> dict[int, int]:
+        return _places(self.sources)
+
+    @functools.cached_property
+    def learner_places(self) -> dict[int, int]:
+        return _places(self.learners)
+
+    def jobs_in(self, saved: SavedPart) -> list[Job]:
+        places = self.source_places
+        return [(places[s], run) for s, run in saved.part.jobs if s in places and run < self.runs]
+
+    def can_use(self, saved: SavedPart) -> bool:
+        """False also where the part's columns would bring along those of plugins left out."""
+        if not saved.has_origins and any(s not in self.source_places for s, _ in saved.part.jobs):
+            return False
+        whole = set(saved.recorders) <= set(self.recorders)
+        if not (saved.is_separable or (whole and self.recorders_in(saved) == saved.recorders)):
+            return False
+        return bool(self.jobs_in(saved)) and any(i in self.learner_places for i in saved.learners)
+
+    def recorders_in(self, saved: SavedPart) -> tuple[int, ...]:
+        same_company = saved.learners == self.learners
+        return tuple(
+            i
+            for i in saved.recorders
+            if i in self.recorders and (same_company or i not in self.comparing)
+        )
+
+
+def missing(parts: Sequence[SavedPart], selection: Selection) -> dict[tuple[int, ...], list[Job]]:
+    """The jobs to play, by the learners that lack a cell there, or a recorder's share of one."""
+    holders = collections.defaultdict(list)
+    for saved in filter(selection.can_use, parts):
+        held = saved.learners, selection.recorders_in(saved)
+        for job in selection.jobs_in(saved):
+            holders[job].append(held)
+
+    @functools.cache
+    def lacking(held: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]) -> tuple[int, ...]:
+        complete = set(selection.learners)
+        for recorder in selection.recorders:
+            complete &= {i for learners, others in held if recorder in others for i in learners}
+        return tuple(row for row, i in enumerate(selection.learners) if i not in complete)
+
+    jobs = collections.defaultdict(list)
+    for source in range(len(selection.sources)):
+        for run in range(selection.runs):
+            if learners := lacking(tuple(holders[source, run])):
+                jobs[learners].append((source, run))
+    return jobs
+
+
+def gathered(
+    parts: Sequence[SavedPart], selection: Selection, comparing: Collection[int] = ()
+) -> Part:
+    """The selection's tables, as one play of it would give them. The first of a cell counts.
+
+    Recorders in `comparing` are taken in whatever company the parts have them.
+    """
+    usable = list(filter(selection.can_use, parts))
+    own = [narrowed(saved, selection) for saved in usable]
+    jobs = [job for part in own for job in part.jobs]
+    companies = {tuple(map(selection.learner_places.get, saved.learners)) for saved in usable}
+    places = [place for place in companies.pop() if place is not None]
+    if not companies and places == sorted(places) and len(jobs) == len(set(jobs)):
+        return Part.join(own).arranged()
+    ids = {*selection.comparing, *comparing}
+    undivided = {
+        origin.table
+        for part in own
+        for origin in part.origins
+        if origin.kind == "recorder" and ids & {selection.recorders[n] for n in origin.numbers}
+    }
+    return overlay(own, len(selection.learners), undivided - {"metrics"}).arranged()
+
+
+def narrowed(saved: SavedPart, selection: Selection) -> Part:
+    """What the selection takes from a part, numbered by its places, in the part's own order."""
+    part, kept = saved.part, selection.recorders_in(saved)
+    learners = np.array([selection.learner_places.get(i, -1) for i in saved.learners])
+    recorders = np.array(
+        [selection.recorders.index(i) if i in kept else -1 for i in saved.recorders]
+    )
+    sources = np.full(max(source for source, _ in part.jobs) + 1, -1, np.int32)
+    for source in {source for source, _ in part.jobs}:
+        sources[source] = selection.source_places.get(source, -1)
+    origins = list(_renumbered(part.origins, {"learner": learners, "recorder": recorders}))
+    jobs, tables = selection.jobs_in(saved), {}
+    for name, table in part.tables.items():
+        before, now = ([o for o in each if o.table == name] for each in (part.origins, origins))
+        if before and not now and name not in RUN_TABLES:
+            continue
+        gone = {c for each in before for c in each.names} - {c for each in now for c in each.names}
+        table = {column: cells for column, cells in table.items() if column not in gone}
+        table["source"] = _mapped(table["source"], sources)
+        if "learner" in table:
+            table["learner"] = _mapped(table["learner"], learners)
+        if len(jobs) < len(part.jobs) or (learners < 0).any():
+            wanted = (table["source"] >= 0) & (table["run"] < selection.runs)
+            table = taken(table, wanted & (table.get("learner", 0) >= 0))
+            if name not in RUN_TABLES and any(each.kind == "learner" for each in now):
+                table = _retyped(table, now)
+            if not saved.has_origins and (learners < 0).any() and name in RUN_TABLES:
+                table = without_blank_columns(table)
+        tables[name] = table
+    return Part(jobs, tables, origins)
+
+
+def without_blank_columns(table: Columns) -> Columns:
+    always = *OF_RUN, "learner", *set(OF_STATE) - {"seen_as", "true_value"}
+    return {n: cells for n, cells in table.items() if n in always or not pd.isna(cells).all()}
+
+
+def _places(ids: Sequence[int]) -> dict[int, int]:
+    return {each: place for place, each in enumerate(ids)}
+
+
+def _mapped(numbers: Ints, new: Ints) -> Ints:
+    if not len(numbers) or (new == np.arange(len(new))).all():
+        return numbers
+    return new.take(numbers)
+
+
+def _renumbered(origins: Sequence[Origin], new: dict[str, Ints]) -> Iterator[Origin]:
+    for origin in origins:
+        numbers = new[origin.kind][list(origin.numbers)] if origin.numbers else np.empty(0, int)
+        if (numbers >= 0).any() or not origin.numbers:
+            yield origin._replace(numbers=tuple(np.sort(numbers[numbers >= 0]).tolist()))
+
+
+def _retyped(table: Columns, origins: Sequence[Origin]) -> Columns:
+    """A learners' table without the wider types that learners now left out had forced on it."""
+    schemas = [dict(origin.columns) for origin in origins]
+    types = {
+        name: np.result_type(*(schema.get(name, float) for schema in schemas))
+        for schema in schemas
+        for name in schema
+    }
+    return {name: cells.astype(types.get(name, cells.dtype)) for name, cells in table.items()}

@@ -1,0 +1,104 @@
+"""Joins parts that hold different learners of the same runs, or different columns of one cell."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from rlsim.core.arrays import Array, Columns, Ints, rows, taken
+from rlsim.storage.parts import Part
+
+
+def overlay(parts: Sequence[Part], n_learners: int, undivided: Collection[str]) -> Part:
+    """One part, in order of source, run and learner. Where parts overlap, the first counts.
+
+    The `undivided` tables take all of a run's rows from one part, in the order that they have.
+    """
+    jobs = sorted({job for part in parts for job in part.jobs})
+    n_runs = max(run for _, run in jobs) + 1
+    by_job = sorted(parts, key=lambda part: min(part.jobs))
+    tables = {}
+    for name in dict.fromkeys(name for part in by_job for name in part.tables):
+        own = [part.tables[name] for part in parts if name in part.tables]
+        columns = dict.fromkeys(c for part in by_job for c in part.tables.get(name, ()))
+        of_recorder = any(
+            o.table == name and o.kind == "recorder" for p in parts for o in p.origins
+        )
+        cells = [_cells(table, n_runs, 0 if name in undivided else n_learners) for table in own]
+        table = _overlaid(own, cells, list(columns))
+        clock = _clock(table) if of_recorder and name not in ("metrics", *undivided) else None
+        if clock and all(_goes_by(each, clock) for each in own):
+            table = taken(table, np.lexsort((table[clock], table["run"], table["source"])))
+        tables[name] = table
+    origins = dict.fromkeys(origin for part in by_job for origin in part.origins)
+    return Part(jobs, tables, list(origins))
+
+
+def keeps_its_order(table: Columns) -> bool:
+    """Whether `overlay` can rebuild one run's table: it goes by learner, or by time and learner."""
+    if "learner" not in table or _rises(table["learner"]):
+        return True
+    clock = _clock(table)
+    return clock is not None and _rises(np.lexsort((table["learner"], table[clock])))
+
+
+def _clock(table: Columns) -> str | None:
+    clocks = [c for c in ("step", "episode") if c in table and table[c].dtype.kind in "iuf"]
+    return clocks[0] if clocks and "learner" in table else None
+
+
+def _goes_by(table: Columns, clock: str) -> bool:
+    same_run = (np.diff(table["run"]) == 0) & (np.diff(table["source"]) == 0)
+    return clock in table and not (same_run & (np.diff(table[clock]) < 0)).any()
+
+
+def _rises(numbers: Array) -> bool:
+    return bool((numbers[1:] >= numbers[:-1]).all())
+
+
+def _cells(table: Columns, n_runs: int, n_learners: int) -> Ints:
+    """A number for each row's cell, which rises with source, run and learner."""
+    cells: Ints = table["source"] * np.int64(n_runs)
+    cells += table["run"]
+    if n_learners and "learner" in table and len(cells):
+        cells *= n_learners
+        cells += table["learner"]
+    return cells
+
+
+def _overlaid(tables: Sequence[Columns], cells: Sequence[Ints], names: Sequence[str]) -> Columns:
+    """Each cell has as many rows as the first table that holds it gives it."""
+    sizes = np.zeros(max(each.max(initial=0) for each in cells) + 1, np.int64)
+    sorted_tables = []
+    for table, own in zip(tables, cells, strict=True):
+        if not _rises(own):
+            order = np.argsort(own, kind="stable")
+            table, own = taken(table, order), own[order]
+        firsts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])[: len(own)]
+        held, counts = own[firsts], np.diff(firsts, append=len(own))
+        sizes[held] = np.where(sizes[held], sizes[held], counts)
+        sorted_tables.append((table, held, firsts, counts))
+
+    starts, total, placed = np.cumsum(sizes) - sizes, int(sizes.sum()), []
+    for table, held, firsts, counts in sorted_tables:
+        places = (starts[held] - firsts).repeat(counts)
+        places += np.arange(rows(table))
+        if not (fits := sizes[held] == counts).all():  # a table that never repeats
+            table, places = taken(table, fits.repeat(counts)), places[fits.repeat(counts)]
+        placed.append((table, places))
+    return {name: _column(placed, name, total) for name in names}
+
+
+def _column(placed: Sequence[tuple[Columns, Ints]], name: str, total: int) -> Array:
+    """From tables and the places of their rows. It is NaN where none of them has it."""
+    shares = [(table[name], places) for table, places in placed if name in table]
+    blank = np.full(total if len(shares) < len(placed) else 0, True)
+    for _, places in shares if len(blank) else ():
+        blank[places] = False
+    types = {cells.dtype for cells, _ in shares}
+    if blank.any():
+        column = np.full(total, np.nan, np.result_type(float, *types))
+    else:
+        column = np.empty(total, np.result_type(*types))
+    for cells, places in reversed(shares):
+        column[places] = cells
+    return column

@@ -1,0 +1,368 @@
+import collections
+import shutil
+import tempfile
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import rlsim
+from rlsim.experiment import resuming, samples
+from tests.experiment.test_resuming import assert_refused, write
+from tests.helpers import ROOT, MyTD, identical, log_of
+
+PLAYED = []
+WALK = rlsim.source("random-walk", states=3)
+
+
+class Counts(rlsim.Recorder):
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        PLAYED.extend((label, run.n_states, run.sample, run.index) for label in run.learners)
+
+
+@attrs.define
+class Talks(rlsim.Learner):
+    """Reports columns and tables that depend on its setting."""
+
+    kind_of_note: str = "count"
+
+    @rlsim.hookimpl
+    def on_checkpoint(self):
+        self.values += self.rng.random()
+        return {self.kind_of_note: self.values.sum(), f"{self.kind_of_note}s": 2 * self.values}
+
+    @rlsim.hookimpl
+    def on_run_end(self):
+        notes = {"count": [1, 2], "share": [0.5], "word": ["a", "b", "c"]}[self.kind_of_note]
+        return {"notes": {"note": notes, f"is_{self.kind_of_note}": [True] * len(notes)}}
+
+
+class Signs(rlsim.Recorder):
+    @rlsim.hookimpl
+    def on_checkpoint(self, checkpoint):
+        return {"positive": (checkpoint.values > 0).sum(axis=1)}
+
+
+class Rank(rlsim.Recorder):
+    @rlsim.hookimpl
+    def on_checkpoint(self, checkpoint):
+        sizes = np.abs(checkpoint.values).sum(axis=1)
+        return {"rank": (sizes[:, None] > sizes).sum(axis=1)}
+
+
+LEARNERS = [
+    "mc",
+    *rlsim.learner("td0", alpha=[0.1, 0.3]),
+    *rlsim.learner("td-lambda", lam=0.5, alpha=[0.1, 0.3]),
+    *rlsim.learner(MyTD, alpha=0.2),
+    *rlsim.learner(Talks, kind_of_note=["count", "share", "word"]),
+    *rlsim.learner("linear-td", alpha=0.1),
+    *rlsim.learner("linear-td", alpha=0.1, features=rlsim.features("random", count=2)),
+]
+SOURCES = [WALK, "gridworld", *rlsim.source("garnet", states=6, seed=[1, 2])]
+RECORDERS = ["snapshots", "stream", "coverage", "td-error", Signs]
+
+
+def some(items, least=1):
+    places = st.lists(st.integers(0, len(items) - 1), min_size=least, max_size=4, unique=True)
+    return places.map(lambda chosen: [items[place] for place in chosen])
+
+
+def play(learners, source=WALK, runs=2, **keywords):
+    PLAYED.clear()
+    keywords = {"steps": 20, "every": 10, "out": "out", "workers": 1} | keywords
+    return rlsim.run(source, learners, runs=runs, **keywords)
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """So that all that is played is new."""
+    monkeypatch.setattr(resuming.Replay, "changes", lambda _: iter(()))
+
+
+def labels(result):
+    return result.metrics["learner"].unique().tolist()
+
+
+QUICK = settings(max_examples=15, phases=[Phase.generate])  # shrinking takes minutes
+STEP = st.tuples(some(LEARNERS), some(SOURCES), st.integers(1, 3))
+
+
+@QUICK
+@given(st.lists(STEP, min_size=2, max_size=5), some(RECORDERS, 0))
+def test_a_study_grown_in_any_steps_plays_each_cell_once(steps, recorders):
+    checks, new, wanted = resuming.Replay.changes, [], set()
+
+    def aside(replay):
+        found = list(checks(replay))
+        PLAYED.clear()
+        return iter(found)
+
+    out, recorders = tempfile.mkdtemp(dir="."), [Counts, *recorders]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(resuming.Replay, "changes", aside)
+        for step in steps:
+            grown = play(*step, recorders=recorders, out=out)
+            new += PLAYED
+            identical(grown, play(*step, recorders=recorders, out=None))
+            wanted.update(PLAYED)
+    assert sorted(new) == sorted(wanted)
+    loaded = rlsim.load(out).metrics
+    assert len(loaded) == 2 * len(wanted)
+
+
+@QUICK
+@given(st.lists(st.tuples(STEP, some([*RECORDERS, Rank], 0)), min_size=2, max_size=4))
+def test_recorders_come_and_go_and_the_whole_loads_as_a_fresh_run(steps):
+    out = tempfile.mkdtemp(dir=".")
+    for step, recorders in steps:
+        fresh = play(*step, recorders=recorders, out=None)
+        identical(play(*step, recorders=recorders, out=out), fresh)
+    learners, sources, recorders = (
+        list({id(item): item for each in lists for item in each}.values())
+        for lists in zip(*((*step[:2], recorders) for step, recorders in steps), strict=True)
+    )
+    whole = play(learners, sources, 3, recorders=recorders, out=out)
+    identical(whole, play(learners, sources, 3, recorders=recorders, out=None))
+    identical(rlsim.load(out), whole)
+
+
+def test_a_late_recorder_replays_only_the_cells_that_lack_it(unchecked):
+    play(["mc", "td0"], recorders=Counts)
+    play("td0", runs=1, recorders=[Counts, "coverage"])
+    assert [cell[::3] for cell in PLAYED] == [("td0", 0)]
+    play(["mc", "td0"], recorders=[Counts, "coverage"])
+    assert [cell[::3] for cell in PLAYED] == [("mc", 0), ("mc", 1), ("td0", 1)]
+    play(["mc", "td0"], recorders=Counts)
+    assert not PLAYED
+
+
+def test_seeds_saved_apart_are_one_problem_and_other_sources_are_not():
+    sources = [*rlsim.source("garnet", states=6, seed=range(4)), WALK]
+    for source in sources[:2], sources[2], sources[3:]:
+        play(["mc", "td0"], source)
+    fresh = play(["mc", "td0"], sources, out=None)
+    identical(rlsim.load("out"), fresh)
+    pd.testing.assert_frame_equal(rlsim.load("out").summary(), fresh.summary())
+
+
+def test_a_folder_with_gaps_says_so_and_pairs_the_runs_that_learners_share(caplog):
+    play("mc", [WALK, "gridworld"], 6)
+    play("td0", WALK, 4)
+    loaded = rlsim.load("out")
+    assert "holds 16 of 24 cells" in caplog.text
+    assert loaded.summary()["runs"].tolist() == [6, 4, 6]
+    alone = play(["mc", "td0"], WALK, 4, out=None).compare("mc")
+    assert loaded.compare("mc")["difference_low"].tolist() == alone["difference_low"].tolist()
+    assert loaded.tuned().table().isna().to_numpy().tolist() == [[False, False], [False, True]]
+
+
+def test_settings_saved_one_at_a_time_are_named_by_what_varies():
+    for alpha in (0.1, 0.2):
+        play(rlsim.learner("td0", alpha=alpha, label="TD"))
+    assert labels(rlsim.load("out")) == ["TD(alpha=0.1)", "TD(alpha=0.2)"]
+
+
+def test_a_group_may_be_renamed_as_it_grows(unchecked):
+    play(rlsim.learner("td0", alpha=[0.1, 0.2]), runs=1, recorders=Counts)
+    grown = play(rlsim.learner("td0", alpha=[0.3, 0.2, 0.1], label="TD"), runs=1, recorders=Counts)
+    assert [cell[0] for cell in PLAYED] == ["TD(alpha=0.3)"]
+    identical(rlsim.load("out"), grown)
+
+
+def test_functions_are_known_by_what_they_hold_wherever_they_stand(unchecked):
+    def scaled(factor):
+        return lambda state: [factor * state, 1.0]
+
+    def sweep(*factors, **keywords):
+        learners = rlsim.learner("linear-td", features=list(map(scaled, factors)))
+        return play(learners, runs=1, recorders=Counts, **keywords)
+
+    sweep(1, 2)
+    grown = sweep(3, 2, 1)
+    assert len(PLAYED) == 1
+    identical(grown, sweep(3, 2, 1, out=None))
+
+
+def test_another_log_is_another_source_and_a_changed_one_is_refused():
+    keywords = {"runs": 1, "steps": None, "every": None}
+    for name, reward in (("a", 1), ("b", 2)):
+        Path(f"{name}.csv").write_text(f"episode,state,reward,terminated\n0,s,{reward},1\n")
+        play("mc", rlsim.source("log", path=f"{name}.csv"), **keywords)
+    assert rlsim.load("out").values["value"].tolist() == [1, 2]
+    Path("a.csv").write_text("episode,state,reward,terminated\n0,s,5,1\n")
+    changed = rlsim.source("log", path="a.csv")
+    assert_refused("input data changed", "mc", source=changed, episodes=None, **keywords)
+    logs = [log_of("s 3 end"), log_of("s 4 end")]
+    play("mc", logs[0], **keywords)
+    assert play("mc", logs[::-1], **keywords).values["value"].tolist() == [4, 3]
+
+
+def test_a_class_may_gain_a_parameter(unchecked):
+    play(rlsim.learner(MyTD, alpha=[0.1, 0.2]), runs=1, recorders=Counts)
+    wider = attrs.make_class("MyTD", {"boost": attrs.field(default=0)}, (MyTD,))
+    grown = play(rlsim.learner(wider, alpha=[0.1, 0.2], boost=[1, 0]), runs=1, recorders=Counts)
+    assert [cell[0] for cell in PLAYED] == ["MyTD(alpha=0.1, boost=1)", "MyTD(alpha=0.2, boost=1)"]
+    identical(rlsim.load("out"), grown)
+
+
+EDITED = {"steps": None, "every": None, "episodes": 4}
+
+
+@pytest.mark.parametrize(
+    ("learner", "source"),
+    [({"initial": 1}, WALK), ({}, "gridworld"), ({"initial": 1}, "gridworld")],
+)
+def test_an_edit_is_refused_though_none_of_the_saved_cells_is_asked_for(learner, source):
+    write()
+    play("mine.py:Mine", **EDITED)
+    write("0.1", "0.2")
+    added = rlsim.learner("mine.py:Mine", **learner)
+    assert_refused("the learner Mine now behaves otherwise", added, 2, source)
+    play(rlsim.learner("mine.py:Mine", label="Faster", **learner), source, **EDITED)
+    write("t.reward", "1 * t.reward")
+    play(rlsim.learner("mine.py:Mine", **learner), source, **EDITED)
+
+
+def test_an_edited_recorder_is_refused_though_its_learners_are_left_out():
+    write()
+    play("td0", recorders="mine.py:Mean", **EDITED)
+    write("values.mean", "values.max")
+    assert_refused("the recorder Mean now behaves", "mc", 2, WALK, recorders="mine.py:Mean")
+
+
+def test_an_edit_that_cannot_be_tried_is_refused():
+    log = log_of("s 1 end")
+    write()
+    play("mine.py:Mine", log, 1, **EDITED | {"episodes": 1})
+    write("0.1", "0.2")
+    assert_refused("Mine may have been edited", "mine.py:Mine", 1, WALK, episodes=1)
+
+
+def test_a_learner_that_fails_leaves_no_trace():
+    class Fails(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self):
+            raise ZeroDivisionError
+
+    saved = play("mc")
+    with pytest.raises(ZeroDivisionError):
+        play(["mc", Fails])
+    identical(rlsim.load("out"), saved)
+
+
+def test_recorders_that_share_a_name_both_load():
+    tables = [
+        play("mc", recorders=rlsim.recorder("snapshots", at=step)).tables["snapshots"]
+        for step in (10, 20)
+    ]
+    loaded = rlsim.load("out").tables
+    pd.testing.assert_frame_equal(loaded["snapshots"], tables[0])
+    pd.testing.assert_frame_equal(loaded["snapshots_2"], tables[1])
+
+
+class Largest(rlsim.Recorder):
+    @rlsim.hookimpl
+    def on_checkpoint(self, checkpoint):
+        return {"largest": np.abs(checkpoint.values).max()}
+
+
+class Leaders(rlsim.Recorder):
+    @rlsim.hookimpl
+    def on_run_end(self, run):
+        return {"leaders": {"learner": np.argsort(-np.abs(run.values).sum(axis=1))}}
+
+
+class BehindTheFirst(rlsim.Recorder):
+    @rlsim.hookimpl
+    def on_checkpoint(self, checkpoint):
+        return {"behind": (checkpoint.values - checkpoint.values[self.first]).sum(axis=1)}
+
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.first = run.learners.index("td0(alpha=0.1)")
+
+
+class Rarely(rlsim.Recorder):
+    compares_learners = True
+
+    @rlsim.hookimpl
+    def on_run_end(self, run):
+        return {"crowd": {"size": [len(run.learners) * run.index]}}
+
+
+class Wraps(rlsim.Recorder):
+    @rlsim.hookimpl(wrapper=True)
+    def on_checkpoint(self, checkpoint):
+        return [*(yield), {"first": checkpoint.values[:, 1]}]
+
+
+@pytest.mark.parametrize("recorder", [Rank, Largest, Leaders, BehindTheFirst, Rarely, Wraps])
+def test_a_recorder_that_compares_learners_sees_them_all(recorder):
+    for alphas in [0.1, 0.2], [0.1], [0.1, 0.2, 0.9], [0.9, 0.1], [0.1, 0.9, 0.2]:
+        learners = rlsim.learner("td0", alpha=alphas)
+        fresh = play(learners, recorders=recorder, out=None)
+        identical(play(learners, recorders=recorder), fresh)
+    identical(rlsim.load("out"), fresh)
+    identical(play(learners), play(learners, out=None))
+
+
+def test_many_settings_take_turns_at_being_replayed_unless_they_were_edited():
+    def sweep(cls, count):
+        return play(rlsim.learner(cls, alpha=np.arange(count) / 1000), runs=36, recorders=Counts)
+
+    sweep(MyTD, 2 * samples.MANY_SETTINGS)
+    sweep(MyTD, 2 * samples.MANY_SETTINGS + 1)
+    plays = collections.Counter(cell[0] for cell in PLAYED)
+    assert len(plays) == 201
+    assert plays.total() < 36 * 200 / 20
+
+    class Edited(MyTD):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            self.values += self.alpha == 0.123 and run.index == 0
+
+    Edited.__name__ = "MyTD"
+    with pytest.raises(rlsim.InputError, match=r"learner MyTD\(alpha=0.123\) now behaves"):
+        sweep(Edited, 200)
+
+
+@pytest.mark.parametrize("file", ["part.json", "metrics.parquet"])
+def test_a_damaged_addition_is_played_again_alone(file, unchecked):
+    play("mc", runs=1, recorders=Counts)
+    whole = play(["mc", "td0"], runs=1, recorders=Counts)
+    Path("out/runs/0000-000000-2", file).write_bytes(b"")
+    identical(play(["mc", "td0"], runs=1, recorders=Counts), whole)
+    assert [cell[0] for cell in PLAYED] == ["td0"]
+    identical(rlsim.load("out"), whole)
+
+
+def test_workers_play_only_the_added_learners():
+    learners = ["mc", MyTD, rlsim.learner(MyTD, alpha=0.3)]
+    play(learners[1], [WALK, "gridworld"], 4)
+    grown = play(learners, ["gridworld", WALK], 6, workers=2)
+    identical(grown, play(learners, ["gridworld", WALK], 6, out=None))
+
+
+@pytest.mark.parametrize("recorders", ["stream", [], ["coverage", "stream"]])
+def test_format_1_grows_around_its_own_files(recorders):
+    shutil.copytree(ROOT / "tests/fixtures/format-1", "out")
+    before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
+    source = rlsim.load("out").experiment["sources"][0] | {"states": [("a", 0), "010", "end"]}
+    keywords = {"source": source, "steps": None, "every": None, "episodes": 2}
+    play("mc", recorders="stream", **keywords)
+    assert all(path.read_bytes() == data for path, data in before.items())
+    learners = [rlsim.learner("td0", alpha=[1, 0.25], label="=TD"), "mc"]
+    keywords |= {"runs": 3, "recorders": recorders}
+    identical(play(learners, **keywords), play(learners, **keywords, out=None))
+    del before[Path("out/experiment.json")]
+    assert all(path.read_bytes() == data for path, data in before.items())
+    loaded = rlsim.load("out")
+    assert labels(loaded) == ["mc", *(f"=TD(alpha={alpha})" for alpha in (0.5, 1, 0.25))]
+    assert list(loaded.tables) == ["stream"]
+    assert loaded.select(alpha=0.5).values["value"].tolist() == [1.25, 1.5] * 2
