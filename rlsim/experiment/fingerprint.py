@@ -6,7 +6,6 @@ import os
 import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
 
@@ -36,7 +35,9 @@ def identities(experiment: Experiment) -> dict[str, list[Identity]]:
     """Those of the experiment's plugins by kind, with their places for ids."""
     data, held = _Data(), _Held()
     classes = {spec.plugin for spec in experiment.specs}
-    code = {cls: _text(_Code(cls.__module__), [_version(), cls]) for cls in classes}
+    code = {
+        cls: _text(_Code(cls.__module__), [registry.version_of("rlsim"), cls]) for cls in classes
+    }
 
     def identity(place: int, spec: Spec[Any], source_data: Iterable[Any] = ()) -> Identity:
         given = {k: v for k, v in spec.parameters.items() if not _is_plain(v, k)}
@@ -70,13 +71,8 @@ def differ(now: str | None, saved: str | None) -> bool:
     return bool(now and saved) and len(versions) == 1 and now != saved
 
 
-@functools.cache
-def _version() -> str:
-    return metadata.version("rlsim")
-
-
 def _of_data(digest: Digest, arrays: list[Any]) -> str:
-    return f"{_version()} {_text(digest, arrays)}" if arrays else NOTHING
+    return f"{registry.version_of('rlsim')} {_text(digest, arrays)}" if arrays else NOTHING
 
 
 def _text(digest: Digest, values: list[Any]) -> str:

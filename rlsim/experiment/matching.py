@@ -81,7 +81,7 @@ class Entry:
 def matched(asked: Sequence[Entry], saved: Sequence[Entry]) -> dict[int, Entry]:
     """By place among `asked`, the saved entries that they are. Their data may still differ."""
     pairs = _Pairs(asked, saved)
-    pairs.join(lambda e: (e.named, e.family, e.identity.held, e.identity.code, e.label))
+    pairs.join(lambda e: (repr(e.described), e.identity.group, e.identity.held, e.identity.code))
     pairs.join(lambda e: (e.named, e.family, e.identity.held, e.identity.code))
     pairs.join(lambda e: (e.unnamed, e.family, e.identity.held, e.identity.code))
     pairs.join(lambda e: (e.unnamed, e.family, e.identity.held))
@@ -112,10 +112,11 @@ class _Pairs:
         for entry in free:
             by_key[key(entry)].append(entry)
         for place, entry in enumerate(self._asked):
-            for other in () if place in self.found else by_key.get(key(entry), ()):
+            others = [] if place in self.found else by_key.get(key(entry), [])
+            for other in others:
                 if any_data or not fingerprint.differ(entry.identity.data, other.identity.data):
                     self.found[place] = other
-                    by_key[key(entry)].remove(other)
+                    others.remove(other)
                     break
 
     def join_by_settings(

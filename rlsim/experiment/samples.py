@@ -3,7 +3,6 @@
 import collections
 import itertools
 import math
-import random
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +24,7 @@ from rlsim.storage.parts import Job
 MANY_SETTINGS = 100
 """More than these take turns at being replayed."""
 _LEAST_SOURCES = 8
-_LARGEST_SHARE = 1 / 32
+_LARGEST_SHARE = 1 / 50
 """Of the cells of many settings."""
 
 
@@ -81,21 +80,28 @@ def samples(cohorts: Sequence[Cohort], edited: bool) -> tuple[list[Sample], Iter
 
 
 def _turns(learners: Sequence[Entry], share: float) -> Iterator[list[Entry]]:
-    """That share of each kind of learner at a time, drawn so as not to follow a grid's lines."""
+    """That share of each of the user's kinds of learner at a time, and one of each other kind.
+
+    Neighbours in a sweep go together, since they cost little more than one of them.
+    """
     kinds = collections.defaultdict(list)
-    for row in random.Random(0).sample(range(len(learners)), len(learners)):
-        own = learners[row].identity
-        kinds[own.code, own.held, own.data].append(row)
-    cycles = [(itertools.cycle(rows), math.ceil(share * len(rows))) for rows in kinds.values()]
+    for row, entry in enumerate(learners):
+        kinds[entry.identity.code, entry.identity.held, entry.identity.data].append(row)
+    cycles = []
+    for rows in kinds.values():
+        size = math.ceil(share * len(rows)) if learners[rows[0]].is_users else 1
+        firsts = comparison.spread(range(0, len(rows), size), len(rows))
+        cycles.append(itertools.cycle([rows[first : first + size] for first in firsts]))
     while True:
-        chosen = {row for rows, count in cycles for row in itertools.islice(rows, count)}
-        yield [learners[row] for row in sorted(chosen)]
+        yield [learners[row] for row in sorted(row for each in cycles for row in next(each))]
 
 
 def _playable(catalog: Catalog, kind: str, ids: Sequence[int]) -> dict[int, Entry]:
     """Those asked for. Where the user's own code would go untried, some left out are made anew."""
     asked = {entry.identity.id: entry for entry in catalog.asked[kind]}
     found = {i: asked[i] for i in ids if i in asked}
+    if len(found) == len(ids):
+        return found
     tried = {entry.family for entry in found.values()}
     untried = {e.family: e for e in asked.values() if e.family not in tried and e.is_users}
     has_own_code = any(entry.is_users for each in KINDS for entry in catalog.asked[each])

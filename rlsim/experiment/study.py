@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
@@ -78,4 +77,4 @@ def _versions(experiment: Experiment) -> dict[str, str]:
     names = {spec.plugin: spec for spec in experiment.specs}.values()
     provided = (package for spec in names for package in registry.packages_providing(spec.name))
     packages = dict.fromkeys([*_RECORDED_PACKAGES, *provided])
-    return {"python": sys.version.split()[0]} | {p: metadata.version(p) for p in packages}
+    return {"python": sys.version.split()[0]} | {p: registry.version_of(p) for p in packages}

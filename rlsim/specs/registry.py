@@ -28,6 +28,11 @@ def package_of(entry: metadata.EntryPoint) -> str:
 
 
 @functools.cache
+def version_of(package: str) -> str:
+    return metadata.version(package)
+
+
+@functools.cache
 def packages_providing(name: str) -> list[str]:
     return [entry.dist.name for entry in entry_points().select(name=name) if entry.dist]
 
