@@ -7,7 +7,7 @@ import os
 import platform
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -117,12 +117,12 @@ def _tells_the_place(played: Part, difference: Difference) -> bool:
     return len(given) > 0 and any((given.astype(object) == name).all() for name in names)
 
 
-def most_telling_first(jobs: Iterable[Job], kind_of: Callable[[int], Hashable]) -> list[Job]:
+def most_telling_first(jobs: Iterable[Job], kinds: Mapping[int, object]) -> list[Job]:
     """A run on each kind of source, then one on each source, and so on, spread far apart."""
     runs = collections.defaultdict(list)
     for source, run in sorted(jobs):
         runs[source].append(run)
-    firsts = {kind_of(source): source for source in reversed(runs)}
+    firsts = {kinds[source]: source for source in reversed(runs)}
     sources = dict.fromkeys([*sorted(firsts.values()), *_spread(list(runs))])
     rounds = itertools.zip_longest(*([(s, run) for run in _spread(runs[s])] for s in sources))
     return [job for each in rounds for job in each if job is not None]

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import json
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -141,25 +142,27 @@ class _Pairs:
     def join_renamed_groups(self) -> None:
         """A group that is no longer asked for, if all of it is there under one new name."""
         old, new = ({e.identity.group for e in each} for each in (self._saved, self._asked))
-        for group in sorted(old - new):
-            members, before = (
-                [e for e in self._saved if e.identity.group == group],
-                dict(self.found),
-            )
-            for name in sorted(new - old):
-                self.join(
-                    lambda e, names=(group, name): (  # type: ignore[misc]
-                        (e.unnamed, e.identity.held, e.identity.code, e.identity.group in names)
-                    ),
-                    members,
+        renamed: set[str] = set()
+        for group, name in itertools.product(sorted(old - new), sorted(new - old)):
+            if renamed.isdisjoint((group, name)):
+                members, before = (
+                    [e for e in self._saved if e.identity.group == group],
+                    dict(self.found),
                 )
+                self.join(functools.partial(_apart_from_group, (group, name)), members)
                 if len(self.found) == len(before) + len(members):
-                    break
-                self.found = dict(before)
+                    renamed.update((group, name))
+                else:
+                    self.found = before
 
     def _free(self) -> list[Entry]:
         taken = set(self.found.values())
         return [entry for entry in self._saved if entry not in taken]
+
+
+def _apart_from_group(names: tuple[str, str], entry: Entry) -> Hashable:
+    own = entry.identity
+    return entry if own.group not in names else (entry.unnamed, own.held, own.code)
 
 
 def _shared(

@@ -101,15 +101,19 @@ def perform(
     parts: list[Part] = []
     saved = len(every_job) - sum(map(len, missing.values()))
     with progress_bar(len(every_job), "runs", progress, saved) as bar:
+
+        def show(done: float) -> None:
+            bar.update(saved + done - bar.n)
+
         for rows, jobs in missing.items():
-            first = bar.n
             workers.Runner(
                 experiment.only(rows),
                 chosen,
                 limit,
                 keep=functools.partial(study.add, rows) if study else parts.append,
-                show=lambda done, first=first: bar.update(first + done - bar.n),  # type: ignore[misc]
+                show=show,
             ).work(jobs)
-            bar.update(first + len(jobs) - bar.n)
+            show(len(jobs))
+            saved += len(jobs)
     part = study.finish() if study else Part.join(parts).arranged()
     return Result(experiment.layout, part, experiment.resolved)

@@ -67,7 +67,9 @@ def samples(cohorts: Sequence[Cohort], edited: bool) -> tuple[list[Sample], Iter
     """Those that are always replayed, and those that are while time lasts."""
     first, later = [], []
     for cohort in cohorts:
-        jobs = comparison.most_telling_first(cohort.places, lambda i, c=cohort: c.sources[i].name)  # type: ignore[misc]
+        jobs = comparison.most_telling_first(
+            cohort.places, {i: e.name for i, e in cohort.sources.items()}
+        )
         least = max(min(len(cohort.sources), _LEAST_SOURCES), math.isqrt(len(jobs)))
         whole = [Sample(cohort, job, cohort.learners) for job in jobs]
         if len(cohort.learners) > MANY_SETTINGS:

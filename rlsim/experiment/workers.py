@@ -134,7 +134,9 @@ class Runner:
         kinds = {sources[source].plugin for source, _ in trials}
         size = self._size if self._local else len(self._workers.nthreads())
         wanted = min(len(jobs) // (_RUNS_TO_A_TRIAL * max(size, 1)), _MOST_TRIALS)
-        for job in comparison.most_telling_first(jobs, lambda source: id(sources[source].plugin)):
+        for job in comparison.most_telling_first(
+            jobs, {i: spec.plugin for i, spec in enumerate(sources)}
+        ):
             if len(trials) < wanted or sources[job[0]].plugin not in kinds:
                 trials.append(job)
                 kinds.add(sources[job[0]].plugin)

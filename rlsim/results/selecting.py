@@ -1,5 +1,6 @@
 """Finds the learners and sources that a user names, and cuts a result down to them."""
 
+import contextlib
 import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,8 +10,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.core.arrays import Array, Columns
 from rlsim.core.arrays import rows as count_rows
-from rlsim.core.columns import RUN_TABLES
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Source
 from rlsim.results import problems
@@ -117,7 +118,7 @@ def narrowed(
     recorders = tuple(range(max(numbers, default=0) + 1))
     whole = SavedPart(part, tuple(range(n_learners)), recorders)
     part = cells.gathered([whole], Selection(tuple(sources), tuple(kept), recorders, runs))
-    return kept, attrs.evolve(part, tables=dict(_filled_tables(part)))
+    return kept, attrs.evolve(part, tables=dict(_tidied(part)))
 
 
 def settings(
@@ -134,12 +135,21 @@ def settings(
     }
 
 
-def _filled_tables(part: Part) -> Iterator[tuple[str, Any]]:
+def _tidied(part: Part) -> Iterator[tuple[str, Columns]]:
+    """Its tables without the traces of other sources: blank columns, and numbers as objects."""
     for name, table in part.tables.items():
-        if name in RUN_TABLES:
-            yield name, cells.without_blank_columns(table)
-        elif count_rows(table):
-            yield name, table
+        if count_rows(table):
+            filled = cells.without_blank_columns(table)
+            yield name, {column: _as_numbers(each) for column, each in filled.items()}
+
+
+def _as_numbers(column: Array) -> Array:
+    if column.dtype != object:
+        return column
+    types = {"integer": int, "floating": float, "boolean": bool}
+    with contextlib.suppress(OverflowError):
+        return column.astype(types.get(pd.api.types.infer_dtype(column, skipna=False), object))
+    return column
 
 
 def _dotted(described: Mapping[str, Any], name: str) -> dict[str, Any]:

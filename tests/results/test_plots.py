@@ -2,11 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import rlsim
 from tests.helpers import close, refused
 from tests.results.labels import LABELS
+from tests.results.test_statistics import TICK, Guess
 
 
 def test_curves_are_the_means_with_literal_labels(result):
@@ -29,22 +31,104 @@ def test_a_notebook_shows_a_returned_figure_once(result, monkeypatch, backend, s
     assert bool(plt.get_fignums()) == still_open
 
 
-def test_a_hundred_settings_keep_a_short_legend():
-    result = rlsim.run(
-        "random-walk",
-        ["mc", rlsim.learner("n-step", n=range(1, 11), alpha=np.arange(10) / 10)],
-        episodes=2,
-        runs=2,
-    )
-    assert len(result.plot().legends[0].texts) <= 14
-    figure = result.plot(x="alpha")
-    close(
-        [line.get_ydata() for line in figure.axes[0].lines[1:]],
-        result.summary()["rmse"][1:].to_numpy().reshape(10, 10),
-    )
-    close(figure.axes[0].lines[0].get_ydata(), result.summary()["rmse"][0])
+@pytest.fixture(scope="module")
+def grid():
+    sweep = rlsim.learner("n-step", n=range(1, 11), alpha=np.arange(10) / 10)
+    return rlsim.run("random-walk", ["mc", sweep], episodes=2, runs=4)
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].texts]
+
+
+def look(line):
+    return to_hex(line.get_color()), line.get_linestyle(), line.get_marker()
+
+
+def test_sensitivity_is_at_the_best_other_parameters_on_held_out_runs(grid):
+    runs = grid.metrics.pivot_table("rmse", ["alpha", "n"], "run")
+    winners = runs[[0, 2]].mean(axis=1).groupby("alpha").idxmin()
+    figure = grid.plot(x="alpha")
+    level, line = figure.axes[0].lines
+    close(line.get_ydata(), runs.loc[winners, [1, 3]].mean(axis=1))
+    close(level.get_ydata(), grid.metrics.query("algorithm == 'mc' and run % 2")["rmse"].mean())
+    assert legend(figure) == ["mc", "n-step, best n"]
+    losers = runs[[0, 2]].mean(axis=1).groupby("alpha").idxmax()
+    line = grid.plot(x="alpha", highest=True).axes[0].lines[1]
+    close(line.get_ydata(), runs.loc[losers, [1, 3]].mean(axis=1))
+
+
+def test_a_parameter_named_in_by_keeps_its_lines_and_all_the_runs(grid):
+    level, *lines = grid.plot(x="alpha", by="n").axes[0].lines
+    means = grid.summary()["rmse"].to_numpy()
+    close([line.get_ydata() for line in lines], means[1:].reshape(10, 10))
+    close(level.get_ydata(), means[0])
+    assert len(grid.select(runs=1).plot(x="alpha").axes[0].lines) == 11
     with refused("did you mean 'alpha'"):
-        result.plot(x="alpah")
+        grid.plot(x="alpah")
+
+
+@pytest.mark.parametrize(
+    ("selection", "options"),
+    [
+        ({}, {}),
+        ({}, {"by": "n"}),
+        ({"n": 1}, {"by": "group"}),
+        ({"n": [1, 2, 3]}, {}),
+        ({"n": [1, 2], "alpha": [0.1, 0.2]}, {"by": "alpha"}),
+        ({"runs": 1}, {"x": "alpha", "by": "group"}),
+    ],
+)
+def test_every_line_can_be_found_from_the_legend(grid, selection, options):
+    figure = grid.select(**selection).plot(**options)
+    drawn = [look(line) for line in figure.axes[0].lines]
+    keys = [look(handle) for handle in figure.legends[0].legend_handles]
+    assert len(set(drawn)) == len(drawn)
+    assert len(set(keys)) == len(keys)
+    assert {colour for colour, *_ in drawn} <= {colour for colour, *_ in keys}
+    assert {dash for _, dash, _ in drawn} <= {dash for _, dash, _ in keys}
+
+
+def test_lines_too_many_to_tell_apart_are_counted(grid):
+    assert legend(grid.plot(by="group")) == ["mc", "n-step: 100 lines"]
+
+
+def test_a_default_step_size_is_not_drawn_like_its_sweep():
+    result = rlsim.run("random-walk", rlsim.learner("td0", alpha=[None, 0.1, 0.2]), episodes=2)
+    assert legend(result.plot(x="alpha")) == ["td0, no alpha", "td0"]
+
+
+def test_panels_share_a_scale_only_within_a_problem():
+    sources = rlsim.source("random-walk", states=3, left_reward=[-1, -100])
+    result = rlsim.run(sources, rlsim.learner("td0", alpha=[0.1, 0.9]), episodes=9, runs=4)
+    for figure, is_shared in (
+        (result.plot(), False),
+        (result.tuned().plot(), False),
+        (result.plot(x="alpha", panel="source_left_reward"), False),
+        (result.plot_values(columns="source"), False),
+        (result.select(sources={"left_reward": -1}).plot(panel="alpha"), True),
+    ):
+        assert (figure.axes[0].get_ylim() == figure.axes[1].get_ylim()) == is_shared
+    assert legend(result.tuned().plot()) == ["td0"]
+
+
+@pytest.mark.parametrize("options", [{}, {"yscale": "log"}, {"x": "error", "xscale": "log"}, None])
+def test_a_plot_says_what_diverged(options):
+    def notes(*learners):
+        result = rlsim.run(TICK, learners, episodes=2, runs=2)
+        figure = result.plot_values() if options is None else result.plot(**options)
+        figure.savefig("out.png")
+        return [text.get_text() for text in figure.axes[0].texts]
+
+    wild = rlsim.learner(Guess, error=1e9, label="wild")
+    assert notes(wild) == ["everything diverged"]
+    assert notes(wild, Guess) == ["diverged: wild"]
+    assert notes(Guess) == []
+
+
+def test_a_setting_on_the_brink_does_not_flatten_the_others():
+    result = rlsim.run(TICK, rlsim.learner(Guess, error=[10, 20, 30, 1e5]), episodes=1, runs=4)
+    assert 30 < result.plot(x="error").axes[0].get_ylim()[1] < 40
 
 
 def test_maps_hold_the_values():

@@ -150,3 +150,14 @@ def test_format_1_opens_whole(cli):
     assert result.summary()["runs"].tolist() == [2] * 3
     assert result.experiment["episodes"] == 2
     assert "figure.svg" in cli("plot", ROOT / "tests/fixtures/format-1", "-f", "svg", "--out", ".")
+
+
+def test_format_2_opens_whole():
+    """The fixture must never be made again. It is that of format 1, grown in two steps."""
+    result = rlsim.load(ROOT / "tests/fixtures/format-2")
+    assert result.values["learner"].tolist()[::2] == ["=TD(alpha=0.5)", "=TD(alpha=1)", "mc"]
+    assert result.values["state"].tolist() == [("a", 0), "010"] * 3
+    close(result.values["value"], [1.25, 1.5, 3, 2, 3, 2])
+    close(result.metrics["rmse"], np.sqrt([(2.5**2 + 1) / 2, (1.75**2 + 0.25) / 2, 2, 0, 0, 0]))
+    assert result.tables["stream"]["reward"].tolist() == [1, 2] * 2
+    assert [each["name"] for each in result.experiment["recorders"]] == ["rmse", "stream"]
