@@ -84,6 +84,7 @@ def play(
                 _deliver(steps, learners.steps, block.batch, recorders)
                 if len(block.stops):
                     measurements.take_checkpoint(block)
+            measurements.take_steps(block.batch)
             tick(checker.progress)
         return measurements.finish(checker)
 

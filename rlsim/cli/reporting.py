@@ -1,5 +1,6 @@
 """Which tables and figures the commands show."""
 
+import contextlib
 import functools
 import runpy
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from rlsim.cli.outputs import OutputFiles
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
 from rlsim.results import export, statistics, typeset
+from rlsim.results.fairness import Unrankable
 from rlsim.results.plots.options import MetricsPlot, listed
 from rlsim.results.result import Result
 from rlsim.specs import parameters
@@ -108,9 +110,11 @@ def _print_report(result: Result, report: Report) -> None:
     many = len(layout.learners) > _LONGEST_TABLE
     can_tune = not (of_sources or layout.resampled) and table["runs"].min() > 1
     if (by or many or report.tuned) and can_tune:
-        click.echo(f"\nThe best settings by {what}, picked and scored on separate runs:")
-        print_table(result.best(by or "group").drop(columns="group", errors="ignore"))
-        return
+        with contextlib.suppress(Unrankable):  # each setting's own score still stands
+            best = result.best(by or "group").drop(columns="group", errors="ignore")
+            click.echo(f"\nThe best settings by {what}, picked and scored on separate runs:")
+            print_table(best)
+            return
     intervals = ", with 95% intervals" * bool(table["runs"].max() > 1)
     first = "highest" if result.is_highest_best else "lowest"
     click.echo(f"\n{what}{intervals}{f', {first} first' * many}:")

@@ -92,6 +92,9 @@ def export(
     )
     result = reporting.tuned(result, report) if report.tuned else result
     options: dict[str, Any] = {"tables": tables, "baseline": baseline, "overwrite": overwrite}
+    if baseline is not None:
+        metric, over = result.criterion
+        click.echo(f"The comparison is of {metric}, with --over {over}.", err=True)
     for path in result.export(out or folder / "export", format, **options):
         click.echo(path)
 

@@ -16,7 +16,9 @@ NOT_PARAMETERS = (*IN_ANY_FRAME, *OF_CHECKPOINT, *OF_STATE, "action", "rmse")
 
 RUN_TABLES = ("metrics", "values")
 """Every run has these."""
-OWN_TABLES = (*RUN_TABLES, "summary", "comparison")
+TOTALS = "_totals"
+"""The hidden table by which to know a run's stream, where its source has no data to digest."""
+OWN_TABLES = (*RUN_TABLES, TOTALS, "summary", "comparison")
 
 
 def refuse_taken(column: object, taken: Collection[str], whose: str) -> None:

@@ -37,4 +37,6 @@ def remove(path: Path) -> None:
 def refuse_existing(paths: Iterable[Path]) -> None:
     for path in paths:
         if path.exists():
-            raise InputError(f"{path} exists; choose another place, or ask to overwrite it")
+            raise InputError(
+                f"{path} exists; choose another place, or give overwrite=True or --overwrite"
+            )

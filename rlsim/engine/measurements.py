@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from rlsim.core.arrays import Array, Columns, Floats, read_only
-from rlsim.core.columns import OF_CHECKPOINT, OF_RUN, refuse_taken
+from rlsim.core.columns import OF_CHECKPOINT, OF_RUN, TOTALS, refuse_taken
 from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transitions
 from rlsim.engine import frames, origins
 from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.divergence import Divergence
 from rlsim.engine.learners import Learners
 from rlsim.engine.origins import Origin
 from rlsim.engine.returned import checked_tables
+from rlsim.engine.totals import Totals
 from rlsim.events import Checkpoint, Checkpoints, Run
 from rlsim.streams.checker import Block, StreamChecker
 from rlsim.streams.view import View
@@ -45,8 +47,13 @@ class Measurements:
         self._metrics: list[Columns] = []
         self._known: set[str] = set()
         self._by_state: Columns = {}
+        self._totals = None if run.problem.data else Totals()
         self._owners: dict[str, int | None] = {}
         """For each of the recorders' metrics, the position of the recorder."""
+
+    def take_steps(self, batch: Transitions) -> None:
+        if self._totals:
+            self._totals.add(batch)
 
     def take_checkpoint(self, block: Block) -> None:
         """Measure the tables as they are now, at the end of a block with one checkpoint."""
@@ -121,6 +128,8 @@ class Measurements:
                 given.append(
                     origins.of_recorder("metrics", position, ((name, metrics[name].dtype.str),))
                 )
+        if self._totals:
+            own = {TOTALS: self._totals.table(), **own}
         return {"metrics": metrics, "values": values, **own}, given
 
     def _recorder(self, position: int | None) -> str:

@@ -60,6 +60,15 @@ class Catalog:
         ]
         vars(self).pop("selection", None)
 
+    def note_harmless_edits(self, kind: str, edited: Mapping[int, Entry]) -> None:
+        """These saved plugins have been seen to behave as before under another's code."""
+        for i, entry in edited.items():
+            saved = self.saved[kind][i]
+            own = attrs.evolve(saved.identity, code=entry.identity.code)
+            if saved.opaque_names == entry.opaque_names:
+                own = attrs.evolve(own, held=entry.identity.held)
+            self.saved[kind][i] = attrs.evolve(saved, identity=own)
+
     def conflicts(self) -> Iterator[str]:
         """The settings and data that keep the experiment's cells from joining the saved ones."""
         if self._manifest is None or not self.saved["learners"]:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Array, Mask, rows
+from rlsim.core.columns import TOTALS
 from rlsim.storage.parts import Job, Part
 
 ROUNDING = 1e-12
@@ -32,7 +33,7 @@ class Difference(NamedTuple):
 
     @property
     def in_stream(self) -> bool:
-        return self[:2] in _FROM_THE_SOURCE
+        return self[:2] in _FROM_THE_SOURCE or self.table == TOTALS
 
     @property
     def in_values(self) -> bool:

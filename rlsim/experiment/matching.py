@@ -68,6 +68,12 @@ class Entry:
         return frozenset(self.settings.items())
 
     @functools.cached_property
+    def opaque_names(self) -> Hashable:
+        """Those of the files, functions and objects that it holds."""
+        held = [(p, t) for p, t in self.settings.items() if '"<' in t or p[-1] == "path"]
+        return frozenset(held), self.row.get("features") if held else None
+
+    @functools.cached_property
     def unnamed(self) -> Hashable:
         """Its settings without the names of files and functions, whose contents are digested."""
         if self.identity.held == self.identity.data == fingerprint.NOTHING:
@@ -149,7 +155,8 @@ class _Pairs:
                     [e for e in self._saved if e.identity.group == group],
                     dict(self.found),
                 )
-                self.join(functools.partial(_apart_from_group, (group, name)), members)
+                is_known = all(entry.identity.code for entry in members)
+                self.join(functools.partial(_apart_from_group, (group, name), is_known), members)
                 if len(self.found) == len(before) + len(members):
                     renamed.update((group, name))
                 else:
@@ -160,9 +167,11 @@ class _Pairs:
         return [entry for entry in self._saved if entry not in taken]
 
 
-def _apart_from_group(names: tuple[str, str], entry: Entry) -> Hashable:
+def _apart_from_group(names: tuple[str, str], by_digests: bool, entry: Entry) -> Hashable:
     own = entry.identity
-    return entry if own.group not in names else (entry.unnamed, own.held, own.code)
+    if own.group not in names:
+        return entry
+    return (entry.unnamed, own.held, own.code) if by_digests else entry.named
 
 
 def _shared(

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from rlsim.compiler.kernels import working_clock
+from rlsim.core.columns import TOTALS
 from rlsim.core.errors import InputError
 from rlsim.experiment import company, comparison, definition, samples
 from rlsim.experiment.catalog import Catalog
@@ -15,6 +16,7 @@ from rlsim.experiment.comparison import Comparer, Difference, Unrepeatable
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.matching import Entry
 from rlsim.experiment.pools import play_runs
+from rlsim.experiment.remaking import Playable
 from rlsim.experiment.samples import Sample
 from rlsim.loop import Plan
 from rlsim.storage import cells
@@ -30,52 +32,51 @@ _SECONDS_AFTER_AN_EDIT, _SECONDS = 10.0, 1.0
 class Replay:
     def __init__(self, experiment: Experiment, catalog: Catalog, folder: Folder) -> None:
         self._experiment, self._catalog, self._folder = experiment, catalog, folder
+        self._playable = {kind: Playable(catalog, kind) for kind in KINDS}
+        self._cohorts = list(samples.cohorts(folder.contents, catalog, self._playable))
         self._comparer = Comparer()
-        self._covered: set[tuple[str, int]] = set()
         self._plans: dict[Any, Plan] = {}
 
     def changes(self) -> Iterator[str]:
-        """Why the experiment's cells cannot join the saved ones. Only the first is sure."""
-        catalog = self._catalog
-        if any(
-            saved.learners != catalog.selection.learners for saved in self._folder.contents.values()
-        ):
+        """Why the saved cells are not this experiment's. Only the first reason is sure."""
+        catalog, asked = self._catalog, self._catalog.selection
+        if any(saved.learners != asked.learners for saved in self._folder.contents.values()):
             places = company.comparing_recorders(self._experiment)
-            catalog.note_comparing({catalog.selection.recorders[place] for place in places})
-        edited = list(self._edited())
-        first, later = samples.samples(
-            list(samples.cohorts(self._folder.contents, catalog)), bool(edited)
+            catalog.note_comparing({asked.recorders[place] for place in places})
+        edited = any(
+            kind != "recorders" or self._has_lasting_columns(entry)
+            for kind, playable in self._playable.items()
+            for entry in playable.edited.values()
         )
+        first, later = samples.samples(self._cohorts, edited)
         is_large = len(catalog.saved["learners"]) > samples.MANY_SETTINGS
         seconds = _SECONDS_AFTER_AN_EDIT if edited else 0.0 if is_large else _SECONDS
         deadline = working_clock() + seconds
-        for sample in itertools.chain(
-            first, itertools.takewhile(lambda _: working_clock() < deadline, later)
-        ):
+        in_time = itertools.takewhile(lambda _: working_clock() < deadline, later)
+        for sample in itertools.chain(first, in_time):
             yield from self._changes_in(sample)
-        for kind, entry, kin in edited:
-            if entry.is_users and self._covered.isdisjoint((kind, i) for i in kin):
-                yield (
-                    f"the {kind[:-1]} {entry.label} may have been edited, and none of its saved "
-                    "runs can be replayed with what is given here; include a saved learner and "
-                    "source that it ran with"
-                )
+        for kind, playable in self._playable.items():
+            catalog.note_harmless_edits(kind, playable.edited)
 
-    def _edited(self) -> Iterator[tuple[str, Entry, list[int]]]:
-        """The plugins whose code or files are not as saved, with the ids that could show it."""
-        for kind in KINDS:
-            saved, seen = self._catalog.saved[kind], set()
-            for entry in self._catalog.asked[kind]:
-                now, before = entry.identity, saved.get(entry.identity.id)
-                if kind == "recorders" and not (before and self._has_lasting_columns(entry)):
-                    continue
-                if before and before.identity.held not in (None, now.held):
-                    yield kind, entry, [now.id]
-                elif (entry.family, now.code) not in seen:
-                    seen.add((entry.family, now.code))
-                    kin = [e.identity for e in saved.values() if e.family == entry.family]
-                    if kin and all(each.code != now.code for each in kin):
-                        yield kind, entry, [each.id for each in kin]
+    def untried_edits(self) -> Iterator[str]:
+        """The edits that could have changed saved cells that cannot be replayed."""
+        saved, tried = self._catalog.saved, [c for c in self._cohorts if c.learners]
+        for i, entry in self._playable["sources"].edited.items():
+            matters = entry.is_users or i in self._catalog.selection.source_places
+            if matters and not any(i in cohort.sources for cohort in tried):
+                yield _untried(entry, f"{saved['sources'][i].label} and a learner that ran on it")
+        for entry in self._playable["recorders"].edited.values():
+            ids = {each.identity.id for cohort in tried for each in cohort.recorders}
+            if entry.is_users and entry.identity.id not in ids and self._has_lasting_columns(entry):
+                yield _untried(entry, "a learner and a source that it ran with")
+        learners, sources = self._playable["learners"], self._playable["sources"]
+        for part in self._folder.contents.values():
+            for i in (i for i in part.learners if i in learners.edited):
+                if (entry := learners.edited[i]).is_users:
+                    if not learners.made_anew(i):
+                        yield _untried(entry, saved["learners"][i].label)
+                    for source in {s for s, _ in part.part.jobs if not sources.made_anew(s)}:
+                        yield _untried(entry, f"the source {saved['sources'][source].label}")
 
     def _has_lasting_columns(self, recorder: Entry) -> bool:
         """Whether what it has saved would stand beside what it gives next."""
@@ -94,6 +95,9 @@ class Replay:
         saved = self._folder.part_at(sample.cohort.places[sample.job])
         if saved is None:
             return
+        if not sample.learners:
+            yield from self._changes_in_stream(sample, saved)
+            return
         recorders, found, played = self._compared(sample, saved)
         if found and len(sample.learners) < len(sample.cohort.learners) == len(saved.learners):
             whole = sample._replace(learners=sample.cohort.learners)
@@ -102,10 +106,23 @@ class Replay:
                 self._catalog.note_comparing({recorders[place].identity.id for place in places})
                 found = {each for each in found if not places}
         if found:
-            yield _blame(sample, recorders, found, "now behaves otherwise")
-        plugins = [sample.cohort.sources[sample.job[0]]], sample.learners, recorders
-        for kind, entries in zip(KINDS, plugins, strict=True):
-            self._covered.update((kind, entry.identity.id) for entry in entries)
+            is_doubted = sample.job[0] in self._playable["sources"].edited
+            yield _blame(sample, recorders, found, "now behaves otherwise", is_doubted)
+
+    def _changes_in_stream(self, sample: Sample, saved: SavedPart) -> Iterator[str]:
+        """Any learner will do to draw it."""
+        if TOTALS in saved.part.tables and sample.job[0] in self._catalog.selection.source_places:
+            sample = sample._replace(learners=self._catalog.asked["learners"][:1])
+            parts = saved.part.only(sample.job), _played(self._plan(sample, ()), sample.job[1])
+            held, played = (
+                Part(
+                    [],
+                    {TOTALS: {c: v for c, v in p.tables.get(TOTALS, {}).items() if c != "source"}},
+                )
+                for p in parts
+            )
+            if found := comparison.differences(held, played, comparison.ROUNDING):
+                yield _blame(sample, (), found, "now behaves otherwise")
 
     def _compared(
         self, sample: Sample, saved: SavedPart
@@ -120,7 +137,7 @@ class Replay:
         key = source, learner_ids, recorder_ids
         if key not in self._plans:
             self._plans[key] = self._plan(sample, recorders)
-        replay = functools.partial(_played, self._plans[key], run)
+        replay = functools.partial(_played, self._plans[key], run, TOTALS in saved.part.tables)
         played = replay()
         held = cells.narrowed(saved.only(sample.job), Selection((source,), *key[1:], run + 1))
         if not (saved.is_separable or (is_whole and recorder_ids == saved.recorders)):
@@ -147,8 +164,18 @@ class Replay:
         return plan.for_learners(specs, labels)
 
 
-def _played(plan: Plan, run: int) -> Part:
-    return as_saved(play_runs(plan, [(0, run)]))
+def _untried(entry: Entry, needed: str) -> str:
+    return (
+        f"the {entry.playable.plugin.kind} {entry.label} may have changed, and its saved runs "
+        f"cannot be replayed without {needed}; include that once"
+    )
+
+
+def _played(plan: Plan, run: int, with_totals: bool = True) -> Part:
+    part = as_saved(play_runs(plan, [(0, run)]))
+    if not with_totals:  # format 1 has none
+        part.tables.pop(TOTALS, None)
+    return part
 
 
 def _with_columns_of(part: Part, other: Part) -> Part:
@@ -160,7 +187,13 @@ def _with_columns_of(part: Part, other: Part) -> Part:
     return attrs.evolve(part, tables=tables)
 
 
-def _blame(sample: Sample, recorders: Sequence[Entry], found: set[Difference], fault: str) -> str:
+def _blame(
+    sample: Sample,
+    recorders: Sequence[Entry],
+    found: set[Difference],
+    fault: str,
+    or_source: bool = False,
+) -> str:
     """Name the plugins that could make these differences: the user's own, if any of them are."""
     source = sample.cohort.sources[sample.job[0]]
     if shown := [each for each in found if each.in_stream]:
@@ -173,9 +206,11 @@ def _blame(sample: Sample, recorders: Sequence[Entry], found: set[Difference], f
     own = [entry for entry in suspects if not entry.is_built_in]
     if source not in own and source.is_users:  # it draws from code that it was given
         own.append(source)
-    suspects = own or [entry for entry in suspects if entry is not source] or suspects
+    others = [entry for entry in suspects if entry is not source]
+    suspects = own or (others[:2] + [source] * or_source if others else suspects)
     names = " or ".join(f"the {e.playable.plugin.kind} {e.label}" for e in suspects[:3])
     table, column = min(each[:2] for each in shown)
+    table = "stream" if table == TOTALS else table
     return f"{names} {fault} (see {column!r} in the {table} of run {sample.job[1]})"
 
 

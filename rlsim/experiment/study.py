@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,17 +36,15 @@ class Study:
         """Start a folder or take one up. If the experiment is refused, it stays as it was."""
         with registry.pinned_files(), Folder.locked(path) as folder:
             catalog = Catalog(experiment, folder.manifest, places.ids_in(folder.contents.values()))
-            if not (found := list(itertools.islice(dict.fromkeys(catalog.conflicts()), 3))):
-                folder.read(catalog.selection)
-                found = list(itertools.islice(Replay(experiment, catalog, folder).changes(), 1))
-            if found:
-                advice = " give it a new label to keep both," * any(map(_is_of_plugin, found))
-                raise InputError(
-                    f"{path} holds a different experiment: {'; '.join(found)}. "
-                    f"Undo the change,{advice} or choose another folder"
-                )
+            _refuse(path, catalog.conflicts())
+            folder.read(catalog.selection)
+            replay = Replay(experiment, catalog, folder)
+            untried = list(itertools.islice(replay.untried_edits(), 1))
+            _refuse(path, itertools.islice(replay.changes(), 1))
             study = cls(folder, catalog.selection)
-            if study.missing() or not folder.is_format_1:
+            if grows := study.missing():
+                _refuse(path, untried)
+            if grows or not (untried or folder.is_format_1):
                 folder.begin(catalog.manifest(_versions(experiment), report))
             yield study
 
@@ -69,8 +67,13 @@ class Study:
         return cells.gathered(self._folder.parts, self._selection)
 
 
-def _is_of_plugin(conflict: str) -> bool:
-    return "the learner " in conflict or "the source " in conflict
+def _refuse(path: Path, reasons: Iterable[str]) -> None:
+    if found := "; ".join(list(dict.fromkeys(reasons))[:3]):
+        has_label = "the learner " in found or "the source " in found
+        raise InputError(
+            f"{path} holds a different experiment: {found}. Undo the change,"
+            f"{' give it a new label to keep both,' * has_label} or choose another folder"
+        )
 
 
 def _versions(experiment: Experiment) -> dict[str, str]:

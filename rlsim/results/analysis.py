@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Mask
-from rlsim.core.columns import RUN_TABLES
+from rlsim.core.arrays import Ints, Mask
+from rlsim.core.columns import RUN_TABLES, TOTALS
 from rlsim.core.errors import InputError, unknown
-from rlsim.results import statistics, tuning, typeset
+from rlsim.results import fairness, problems, statistics, tuning, typeset
 from rlsim.storage.layout import Layout
 from rlsim.storage.parts import Part
 
@@ -58,7 +58,7 @@ class Analysis:
     @functools.cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The recorders' own tables, by name."""
-        names = [name for name in self._part.tables if name not in RUN_TABLES]
+        names = [name for name in self._part.tables if name not in (*RUN_TABLES, TOTALS)]
         return {name: self.layout.widen(self.numbered(name)) for name in names}
 
     @property
@@ -136,8 +136,7 @@ class Analysis:
         """
         ranked, layout = self.ranked_by(metric, over, highest), self.layout
         methods, tables = list(tuning.methods(layout, by).values()), {}
-        for problem, units in ranked.units():
-            choice = tuning.choose(units, methods, ranked.is_highest_best)
+        for problem, choice in ranked.choices(methods).items():
             scores = statistics.with_interval(
                 choice.held_out, ranked.criterion.metric, confidence, False
             )
@@ -172,12 +171,22 @@ class Analysis:
         flags = self.numbered("metrics").groupby(keys)["diverged"].last()
         return flags.reindex(pd.MultiIndex.from_frame(table[keys]), fill_value=False).to_numpy(bool)
 
+    def with_units(self, scores: pd.DataFrame, by_source: bool = False) -> pd.DataFrame:
+        """With `_problem`, and `_unit`: the sources of a problem that has several, or else runs."""
+        scores = self.layout.with_problems(scores)
+        if by_source or not self.layout.pooled.any():
+            return scores.assign(_unit=scores["run"])
+        is_pooled = self.layout.pooled[scores["_problem"]]
+        return scores.assign(
+            _unit=scores["run"].mask(is_pooled, self._seed_places[scores["source"]])
+        )
+
     def means(
         self, scores: pd.DataFrame, keys: Sequence[str], metric: str, confidence: float = 0.95
     ) -> pd.DataFrame:
         """A numbered table's mean and interval for each value of `keys`, from `row_keys`."""
         pooled = self.layout.pooled & ("source" not in keys)
-        units = statistics.by_unit(self.layout.with_problems(scores), keys, metric, pooled)
+        units = statistics.by_unit(self.with_units(scores, "source" in keys), keys, metric)
         resampled = self.layout.resampled & ~pooled[units.index.get_level_values("_problem")]
         return statistics.with_interval(units, metric, confidence, resampled)
 
@@ -204,48 +213,47 @@ class Analysis:
         """Each problem or source that has the criterion's metric, and scores [learner, unit]."""
         metric, over = self.criterion
         statistics.checked_metric(self.numbered("metrics"), metric)
-        scores = self.layout.with_problems(self.run_scores(over))
+        scores = self.with_units(self.run_scores(over), by_source)
         keys = ["source" if by_source else "_problem", "learner"]
-        units = statistics.by_unit(scores, keys, metric, self.layout.pooled & (not by_source))
+        units = statistics.by_unit(scores, keys, metric)
         if units.isna().all(axis=None):
             raise InputError(f"no run has a value of {metric}; choose another metric")
         for key, rows in units.groupby(keys[0]):
             if rows.notna().any(axis=None):
                 yield key, rows.droplevel(0).dropna(axis=1, how="all")
 
+    def choices(
+        self, methods: Sequence[Sequence[int]], *, by_source: bool = False
+    ) -> dict[Any, tuning.Choice]:
+        """For each problem or source, the best of each method's rows by the criterion."""
+        metric, choices = self.criterion.metric, {}
+        for key, units in self.units(by_source=by_source):
+            choices[key] = tuning.choose(units, methods, self.is_highest_best)
+            problem = self.layout.problem_numbers[key] if by_source else key
+            for rows in (rows for rows in choices[key].rivals.values() if len(rows) > 1):
+                fairness.refuse_gaps(self.layout, problem, units.loc[rows], metric)
+                if metric in statistics.ERRORS:
+                    self._scored.refuse_others(problem, rows)
+        return choices
+
     def differences(
         self, problem: int, units: pd.DataFrame, baseline: int, confidence: float
     ) -> pd.DataFrame:
         """The other learners' paired differences from one, from a problem's `units`."""
         if self.criterion.metric in statistics.ERRORS:
-            self._refuse_other_states(problem, baseline)
+            self._scored.refuse_others(problem, [baseline, *units.index])
         return statistics.paired(units, baseline, confidence, self.is_resampled(problem))
 
     def is_resampled(self, problem: int) -> bool:
         return self.layout.resampled and not self.layout.pooled[problem]
 
-    def _refuse_other_states(self, problem: int, baseline: int) -> None:
-        marks = self._scored_marks[problem]
-        for row in marks.index[(marks - marks.loc[baseline]).abs().gt(0).any(axis=1)][:1]:
-            one, other = (self.layout.learners[each]["learner"] for each in (row, baseline))
-            raise InputError(
-                f"{one} and {other} are scored on different states, so their errors cannot be "
-                'compared; run them apart, or give the source start="uniform"'
-            )
+    @functools.cached_property
+    def _scored(self) -> fairness.ScoredStates:
+        return fairness.ScoredStates(self.layout, self.numbered("values"))
 
     @functools.cached_property
-    def _scored_marks(self) -> dict[Any, pd.DataFrame]:
-        """For each problem, [learner, run]: a number that tells sets of scored states apart."""
-        values, keys = self.numbered("values"), ["source", "run", "learner"]
-        firsts = np.flatnonzero(values[keys].diff().ne(0).any(axis=1))
-        places = np.arange(len(values)) - firsts.repeat(np.diff(firsts, append=len(values)))
-        weights = np.random.default_rng(0).integers(2**30, size=places.max() + 1)
-        marks = np.add.reduceat(weights[places] * values["_scored"].to_numpy(bool), firsts)
-        cells = self.layout.with_problems(values[keys].iloc[firsts].assign(mark=marks))
-        return {
-            problem: own.pivot(index="learner", columns=["source", "run"], values="mark")
-            for problem, own in cells.groupby("_problem")
-        }
+    def _seed_places(self) -> Ints:
+        return np.array(problems.places_by_seed(self.experiment["sources"]))
 
     def _rows_named(self, name: str) -> list[int]:
         """The learner with this label, or else those of this group or algorithm."""

@@ -35,14 +35,15 @@ def write_table(
 ) -> Path:
     """Write any frame as .csv, .parquet, .jsonl, .xlsx, .md or .tex."""
     path = Path(path)
-    write = _WRITERS[suffix_of(path.suffix.lstrip("."))]
+    suffix = suffix_of(path.suffix.lstrip("."))
     flat = scores.spread_out(flattened(frame))
-    typeset.with_highest(flat, getattr(frame, "attrs", {}).get("highest", ()))
+    if suffix in ("md", "tex") and isinstance(frame, pd.DataFrame):
+        flat.attrs = frame.attrs  # which say what is best, and what the table is of
     refuse_oversize(flat, path)
     if not overwrite:
         files.refuse_existing([path])
     with files.atomic(path) as draft:
-        write(flat, draft)
+        _WRITERS[suffix](flat, draft)
     return path
 
 

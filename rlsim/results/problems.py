@@ -36,6 +36,18 @@ def sample_number(source: Source) -> int:
     return int.from_bytes(hashlib.sha256(repr(seeds).encode()).digest()[:16]) if any(seeds) else 0
 
 
+def places_by_seed(sources: Sequence[Any]) -> list[int]:
+    """Each described source's place in order of seeds, however they were listed."""
+    seeds = [
+        [(0, s) if isinstance(s, int | float) else (1, str(s)) for s in _seeds(each)]
+        for each in sources
+    ]
+    places = {
+        row: place for place, row in enumerate(sorted(range(len(seeds)), key=seeds.__getitem__))
+    }
+    return [places[row] for row in range(len(seeds))]
+
+
 def of_saved(
     experiment: Mapping[str, Any], groups: Sequence[str], held: Sequence[str | None]
 ) -> list[str]:

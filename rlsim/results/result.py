@@ -9,7 +9,7 @@ import attrs
 import pandas as pd
 
 from rlsim.core import files
-from rlsim.core.errors import checked_count, unknown
+from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.results import export, problems, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis, Over
 from rlsim.results.plots.options import MetricsPlot, ValuesPlot
@@ -42,6 +42,8 @@ class Result(Analysis):
         rows = selecting.learner_rows(self.layout, learners, parameters)
         places = selecting.source_rows(self.layout, self.experiment, sources)
         count = self.experiment["runs"] if runs is None else checked_count("runs", runs, 1)
+        if count > self.experiment["runs"]:
+            raise InputError(f"runs is {count}, and the result has {self.experiment['runs']}")
         return self._narrowed(self.layout, self._part, rows, places, count)
 
     def tuned(
@@ -57,12 +59,9 @@ class Result(Analysis):
         Their column `group` names the method, and `metric` and `over` become their defaults.
         """
         ranked, methods = self.ranked_by(metric, over, highest), tuning.methods(self.layout, by)
-        choices = {
-            problem: tuning.choose(units, list(methods.values()), ranked.is_highest_best)
-            for problem, units in ranked.units()
-        }
+        choices = ranked.choices(list(methods.values()))
         tuning.refuse_unscored(choices.values(), self.layout, ranked.criterion.metric)
-        scores = ranked.run_scores(ranked.criterion.over)
+        scores = self.with_units(ranked.run_scores(ranked.criterion.over))
         part = tuning.held_out_part(self._part, self.layout, scores, choices)
         method_of = {row: name for name, rows in methods.items() for row in rows}
         learners = [each | {"group": method_of[i]} for i, each in enumerate(self.layout.learners)]

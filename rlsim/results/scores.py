@@ -53,6 +53,14 @@ def marked_columns(frame: pd.DataFrame) -> list[str]:
     ]
 
 
+def caption(frame: pd.DataFrame, best: str = "Bold") -> str:
+    """What a table of scores says of itself. Any other frame has nothing to say."""
+    if "about" not in frame.attrs or not marked_columns(frame):
+        return ""
+    about = " ".join(str(frame.attrs["about"]).split())
+    return f"{about} {best} is the best, and † cannot be told from it."
+
+
 def _holds_scores(column: "pd.Series[Any]") -> bool:
     if column.dtype != object or not len(given := column.dropna()):
         return False

@@ -59,6 +59,8 @@ class _Listing:
         for column in self.naming:
             if found := [row for row in among if self.rows[row][column] == name]:
                 return found
+        if found := [row for row in among if _equals(self.rows[row][self.naming[0]], name)]:
+            return found
         names = dict.fromkeys(self.rows[row][column] for column in self.naming for row in among)
         raise unknown(self.kind, name, names)
 
@@ -162,4 +164,6 @@ def _equals(cell: Any, value: Any) -> bool:
     """A label shows ten digits, and 0.1 + 0.2 is not 0.3."""
     if isinstance(cell, numbers.Real) and isinstance(value, numbers.Real):
         return cell == value or (isinstance(cell, float) and math.isclose(cell, value))
+    if isinstance(cell, str) and isinstance(value, str):  # a name stands for all its settings
+        return cell == value or cell.startswith(f"{value}(")
     return bool(cell == describe(value)) or (isinstance(cell, str) and cell == short_text(value))

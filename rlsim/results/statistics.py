@@ -91,15 +91,9 @@ def run_scores(metrics: pd.DataFrame, over: str, highest: Collection[str]) -> pd
     return scores.assign(diverged=diverged).reset_index()
 
 
-def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str, pooled: Mask) -> pd.DataFrame:
-    """A row for each value of `keys`, and a column for each independent unit."""
-    return scores.groupby([*keys, unit_of(scores, pooled)], dropna=False)[metric].mean().unstack()
-
-
-def unit_of(scores: pd.DataFrame, pooled: Mask) -> "pd.Series[int]":
-    """The units are the sources of a problem that is `pooled`, and otherwise the runs."""
-    sample = scores.groupby("_problem")["source"].rank(method="dense").astype(int) - 1
-    return sample.where(pooled[scores["_problem"]], scores["run"]).rename("unit")
+def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFrame:
+    """A row for each value of `keys`, and a column for each independent `_unit`."""
+    return scores.groupby([*keys, "_unit"], dropna=False)[metric].mean().unstack()
 
 
 def with_interval(

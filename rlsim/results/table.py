@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.results import scores, statistics, typeset
+from rlsim.core.errors import checked_count
+from rlsim.results import fairness, scores, statistics, typeset
 from rlsim.results.analysis import Analysis
 from rlsim.results.flat import flattened
 from rlsim.results.scores import BEST, TIED, Score
@@ -19,24 +20,26 @@ class ScoreTable(pd.DataFrame):
     def _constructor(self) -> type["ScoreTable"]:
         return ScoreTable
 
+    def round(self, decimals: Any = 0, *args: Any, **keywords: Any) -> Any:
+        """Scores are shown to so many decimals, and keep their digits."""
+        rounded = super().round(decimals, *args, **keywords).copy()
+        rounded.attrs["decimals"] = checked_count("decimals", decimals)
+        return rounded
+
     def __repr__(self) -> str:
         if (spread := self._spread_out()) is None:
             return super().__repr__()
-        return f"{typeset.text(spread)}\n{self._note('*')}".rstrip()
+        return f"{typeset.text(spread)}\n{scores.caption(spread, '*')}".rstrip()
 
     def _repr_html_(self) -> Any:
         if (spread := self._spread_out()) is None:
             return pd.DataFrame(self)._repr_html_()  # type: ignore[operator]
-        return f"{typeset.html(spread)}<p><small>{html.escape(self._note('Bold'))}</small></p>"
+        return f"{typeset.html(spread)}<p><small>{html.escape(scores.caption(spread))}</small></p>"
 
     def _spread_out(self) -> pd.DataFrame | None:
         spread = scores.spread_out(flattened(self))
+        spread.attrs = self.attrs
         return spread if scores.marked_columns(spread) else None
-
-    def _note(self, best: str) -> str:
-        if "about" not in self.attrs:
-            return ""
-        return f"{self.attrs['about']} {best} is the best, and † cannot be told from it."
 
 
 def of(ranked: Analysis, confidence: float) -> ScoreTable:
@@ -44,6 +47,7 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     names = [learner["group" if layout.tuned else "learner"] for learner in layout.learners]
     columns = {}
     for problem, units in ranked.units():
+        fairness.refuse_gaps(layout, problem, units, metric)
         means = statistics.with_interval(units, metric, confidence, ranked.is_resampled(problem))
         marks = _marks(ranked, problem, units, means[metric], confidence)
         columns[layout.problem_frame["problem"][problem]] = {
@@ -58,9 +62,11 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
         pd.Index(list(columns), name="problem"),
         object,
     )
+    has_intervals = any(np.isfinite(s.low) for column in columns.values() for s in column.values())
     table.attrs["about"] = (
         f"{metric} {'averaged over checkpoints' if over == 'mean' else 'at the end'}"
-        f"{', on held-out runs' * layout.tuned}, with {100 * confidence:g}% intervals; "
+        f"{', on held-out runs' * layout.tuned}"
+        f"{f', with {100 * confidence:g}% intervals' * has_intervals}; "
         f"{'higher' if ranked.is_highest_best else 'lower'} is better."
     )
     return table

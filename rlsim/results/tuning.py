@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Columns, taken
+from rlsim.core.arrays import Columns, Floats, taken
 from rlsim.core.columns import OF_LEARNER
-from rlsim.core.errors import InputError, say_once
-from rlsim.results import statistics
+from rlsim.core.errors import InputError
+from rlsim.results.fairness import Unrankable
 from rlsim.specs.identity import label_for, short_text, unique_labels
 from rlsim.storage.layout import Layout
 from rlsim.storage.parts import Part
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     rivals: dict[int, list[int]]
     """For each winner, the settings that it was picked from."""
     unscored: list[int]
-    """The winners among several settings of which none has a score."""
+    """The winners that had no score to win by, or have no run to be shown on."""
 
 
 def methods(layout: Layout, by: str | Sequence[str] | None) -> dict[str, list[int]]:
@@ -32,6 +32,8 @@ def methods(layout: Layout, by: str | Sequence[str] | None) -> dict[str, list[in
     keys, of_sources = layout.split(by)
     if of_sources:
         raise InputError(f"by groups learners, and {of_sources[0]} describes sources")
+    if layout.tuned:
+        raise InputError("this result is tuned already; its summary() lists the winners")
     if layout.resampled:
         raise InputError("resampled runs share their data; choose with rlsim.cross_validate")
     groups = alike(layout, keys)
@@ -50,10 +52,11 @@ def alike(layout: Layout, keys: Sequence[str]) -> list[list[int]]:
 def choose(units: pd.DataFrame, groups: Sequence[Sequence[int]], highest: bool) -> Choice:
     """From scores shaped [learner, unit]: pick on the even units, and hold out the odd ones."""
     if units.shape[1] < 2:
-        raise InputError(
+        raise Unrankable(
             "tuning picks on some runs and reports on others, so it needs runs=2 or more"
         )
-    losses = units.to_numpy(float)[:, ::2] * (-1 if highest else 1)
+    scores = units.to_numpy(float)
+    losses = scores[:, ::2] * (-1 if highest else 1)
     places = {row: place for place, row in enumerate(units.index)}
     rivals, unscored = {}, []
     for group in groups:
@@ -61,7 +64,11 @@ def choose(units: pd.DataFrame, groups: Sequence[Sequence[int]], highest: bool) 
             own = losses[[places[row] for row in rows]]
             winner = rows[_lowest(own)]
             rivals[winner] = rows
-            unscored += [winner] * (len(rows) > 1 and bool(np.isnan(own).all()))
+            is_blind = len(rows) > 1 and bool(np.isnan(own).all())
+            is_unseen = not np.isnan(own).all() and bool(
+                np.isnan(scores[places[winner], 1::2]).all()
+            )
+            unscored += [winner] * (is_blind or is_unseen)
     return Choice(units.loc[list(rivals)].iloc[:, 1::2], rivals, unscored)
 
 
@@ -75,22 +82,22 @@ def searches(choice: Choice, layout: Layout) -> pd.DataFrame:
 def refuse_unscored(choices: Iterable[Choice], layout: Layout, metric: str) -> None:
     for row in (row for choice in choices for row in choice.unscored):
         raise InputError(
-            f"{layout.learners[row]['group']} has no {metric} to be tuned by; "
-            "choose another metric, or select the other learners first"
+            f"{layout.learners[row]['group']} has {metric} on too few runs to be tuned by it; "
+            "run the whole study, choose another metric, or select the other learners first"
         )
 
 
 def held_out_part(
     part: Part, layout: Layout, scores: pd.DataFrame, choices: Mapping[int, Choice]
 ) -> Part:
-    """Only the winners' rows on the held-out runs. `scores` has a row for each run and learner."""
-    scores = layout.with_problems(scores)
-    units = statistics.unit_of(scores, layout.pooled)
+    """Only the winners' rows on the held-out runs. `scores` gives each run's problem and unit."""
     n_sources, n_learners = len(layout.sources), len(layout.learners)
     held = np.zeros((n_sources, scores["run"].max() + 1), bool)
     won = np.zeros((n_sources, n_learners), bool)
     for problem, choice in choices.items():
-        own = scores[(scores["_problem"] == problem) & units.isin(choice.held_out.columns)]
+        own = scores[
+            (scores["_problem"] == problem) & scores["_unit"].isin(choice.held_out.columns)
+        ]
         held[own["source"], own["run"]] = True
         won[np.ix_(own["source"].unique(), list(choice.rivals))] = True
 
@@ -104,17 +111,11 @@ def held_out_part(
     return attrs.evolve(part, jobs=[job for job in part.jobs if held[job]], tables=tables)
 
 
-def _lowest(losses: Any) -> int:
+def _lowest(losses: Floats) -> int:
     """The row with the lowest mean or, if all have diverged, the one that did so least often."""
-    present = ~np.isnan(losses)
-    scored = present.any(axis=1)
-    shared = present[scored].all(axis=0)
-    if shared.any() and (present[scored] != shared).any():
-        say_once("some settings have scores on more runs than others; tuning uses those they share")
-        present &= shared
-    finite = present & np.isfinite(losses)
+    finite = np.isfinite(losses)
     with np.errstate(all="ignore"):
-        failures = (present & (losses == np.inf)).sum(axis=1) / present.sum(axis=1)
+        failures = (losses == np.inf).sum(axis=1) / (~np.isnan(losses)).sum(axis=1)
         means = np.where(finite, losses, 0.0).sum(axis=1) / finite.sum(axis=1)
     return int(np.lexsort((means, failures))[0])  # NaN sorts last
 
@@ -134,7 +135,7 @@ def _name(learners: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> str:
     given = {
         key: first[key] for key in keys if key not in OF_LEARNER and first.get(key) is not None
     }
-    if head or len(groups) == 1:
+    if head or (len(groups) == 1 and not given):
         return label_for(head or first["group"], given)
     said = (f"{key}={short_text(given[key])}" if key in given else f"no {key}" for key in keys)
     return ", ".join(said) or "best"

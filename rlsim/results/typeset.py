@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from rlsim.results import tex
-from rlsim.results.scores import BEST, TIED, marked_columns
+from rlsim.results.scores import BEST, TIED, caption, marked_columns
 from rlsim.results.statistics import ERRORS
 
 NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
@@ -65,7 +65,8 @@ def markdown(frame: pd.DataFrame) -> str:
     cells = _cells(frame, _Style(escaped, str, "**{}**", "**{}**"))
     rule = ["---:" if side == "r" else ":---" for side in _alignment(frame, cells, escaped)]
     rows = [list(cells.columns), rule, *cells.to_numpy().tolist()]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    below = f"\n{escaped(said)}\n" if (said := caption(frame)) else ""
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + below
 
 
 def latex(frame: pd.DataFrame) -> str:
@@ -83,7 +84,8 @@ def latex(frame: pd.DataFrame) -> str:
     header, *body = (f"{' & '.join(row)} \\\\" for row in [cells.columns, *cells.to_numpy()])
     opening = rf"\begin{{tabular}}{{{_alignment(frame, cells, tex.escaped)}}}"
     lines = [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    return tex.with_definitions("\n".join(lines) + "\n")
+    above = f"% {said}\n" if (said := caption(frame)) else ""
+    return above + tex.with_definitions("\n".join(lines) + "\n")
 
 
 def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
@@ -101,7 +103,9 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
         if name in bounded:
             rows = frame[[name, f"{name}_low", f"{name}_high"]].astype(float).to_numpy().tolist()
             if name in marked:
-                column = _scores(rows, list(frame[f"{name}_mark"]), style)
+                column = _scores(
+                    rows, list(frame[f"{name}_mark"]), style, frame.attrs.get("decimals")
+                )
             else:
                 forms = (style.bold if best else "{}" for best in _best(frame, name))
                 column = [
@@ -118,14 +122,19 @@ def _best(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
     """The rows that are best on their problem, where some are not and the direction is known."""
     is_highest = name in frame.attrs.get("highest", ())
     errors = frame[name].astype(float) * (-1 if is_highest else 1)
-    rivals = errors.groupby(frame["problem"].to_numpy() if "problem" in frame else lambda _: 0)
+    problems: Any = frame["problem"].to_numpy() if "problem" in frame else lambda _: 0
+    rivals = errors.groupby(problems)
     wins = errors == rivals.transform("min")
     wins &= rivals.transform("nunique" if is_highest else "size") > 1
+    if "runs" in frame:  # means over other runs are no rivals
+        wins &= frame["runs"].groupby(problems).transform("nunique") == 1
     is_known = is_highest or name in _ERRORS
     return wins & (errors < (0 if name == "difference" else math.inf)) & is_known
 
 
-def _scores(rows: Sequence[Sequence[float]], marks: Sequence[Any], style: _Style) -> list[str]:
+def _scores(
+    rows: Sequence[Sequence[float]], marks: Sequence[Any], style: _Style, asked: int | None
+) -> list[str]:
     """A column of a table of methods. Cells of much the same precision share their decimals."""
     own = [_decimals(*row) for row in rows]
     shared = statistics.median_low([each for each in own if each is not None] or [0])
@@ -141,7 +150,11 @@ def _scores(rows: Sequence[Sequence[float]], marks: Sequence[Any], style: _Style
             style,
             forms.get(mark, "{}"),
             style.small,
-            shared if decimals in range(shared - 2, shared) else None,
+            asked
+            if asked is not None
+            else shared
+            if decimals in range(shared - 2, shared)
+            else None,
         )
         for row, mark, decimals in zip(rows, marks, own, strict=True)
     ]

@@ -29,7 +29,13 @@ def recorder(plugin: Any, /, **given: Any) -> list[Spec[Recorder]]:
 
 
 def source(plugin: Any, /, **given: Any) -> Any:
-    """A source, by name or class. If a parameter is swept, a list of sources."""
+    """A source, by name or class. If a parameter is swept, a list of sources.
+
+    With a `label`, which names its problem in tables and plots, it is a list for `rlsim.run`.
+    """
+    if "label" in given and "label" not in parameters.annotations(registry.find(plugin, Source)):
+        label = given.pop("label")
+        return sweep(plugin, Source, given, label)
     made = [spec.prototype for spec in sweep(plugin, Source, given)]
     return made if parameters.expand(type(made[0]), given)[1] else made[0]
 

@@ -1,13 +1,14 @@
 """Imports the file of `file.py:Class`, and the modules beside it that it imports."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import importlib.util
 import sys
 import sysconfig
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import NamedTuple
@@ -47,27 +48,23 @@ def imported(file: Path) -> types.ModuleType:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     path = file.resolve()
     texts = _neighbours(path.parent, [source])
-    digests = {name: _digest(_neighbours(path.parent, own), own) for name, own in texts.items()}
-    for name, digest in digests.items():
-        _make_importable(name, _Neighbour(path.parent, digest), file)
+    every = (source, *(text for own in texts.values() for text in own))
+    late = texts.keys() & {each for text in every for each in _imports(text, late=True)}
+    clashing = {name for name in texts if _is_elsewhere(name, path.parent)}
+    for name in sorted(late & clashing):
+        raise InputError(
+            f"{file} imports {name} inside a function, and your script has a {name} too; "
+            "import it at the top"
+        )
     # Named by content, so that an edit is imported afresh.
     name = f"{file.stem}_{_digest(texts, [bytes(path), source]).hex()[:12]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = types.ModuleType(name)
-        module.__file__ = str(path)
-        # Bytecode is judged by a file's size and second, so a quick edit could go unseen.
-        writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-        try:
-            exec(compile(source, module.__file__, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        finally:
-            sys.dont_write_bytecode = writes
-        cloudpickle.register_pickle_by_value(module)  # workers cannot import it
-        every = (source, *(text for own in texts.values() for text in own))
-        late = {each for text in every for each in _imports(text, late=True)}
-        _late[name] = dict.fromkeys(late.intersection(texts), path.parent)
+    with _set_aside(clashing):
+        for each, own in texts.items():
+            digest = _digest(_neighbours(path.parent, own), own)
+            _make_importable(each, _Neighbour(path.parent, digest))
+        if name not in sys.modules:
+            _execute(name, path, source)
+            _late[name] = dict.fromkeys(late, path.parent)
     return sys.modules[name]
 
 
@@ -93,18 +90,52 @@ def is_installed(place: str) -> bool:
     )
 
 
-def _make_importable(name: str, neighbour: _Neighbour, file: Path) -> None:
-    before, module = _finder.neighbours.get(name), sys.modules.get(name)
-    if module and not (before and _is_in(module.__spec__, before.folder)):  # the user imported it
-        if _is_in(module.__spec__, neighbour.folder):
-            return
-        raise InputError(
-            f"{file} imports the {name} beside it, and another {name} is already imported; "
-            "rename one of them"
-        )
-    if before != neighbour:
-        for each in [key for key in sys.modules if key.partition(".")[0] == name]:
-            del sys.modules[each]
+def _execute(name: str, path: Path, source: bytes) -> None:
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = str(path)
+    # Bytecode is judged by a file's size and second, so a quick edit could go unseen.
+    writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        exec(compile(source, module.__file__, "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    finally:
+        sys.dont_write_bytecode = writes
+    cloudpickle.register_pickle_by_value(module)  # workers cannot import it
+
+
+def _is_elsewhere(name: str, folder: Path) -> bool:
+    """Whether the user's script has, or could import, another module of this name."""
+    module = None if name in _finder.neighbours else sys.modules.get(name)
+    spec = module.__spec__ if module else PathFinder.find_spec(name)
+    return (module or spec) is not None and not _is_in(spec, folder)
+
+
+@contextlib.contextmanager
+def _set_aside(names: Collection[str]) -> Iterator[None]:
+    """These names are the file's only while it is imported."""
+    theirs = {k: v for name in names for k, v in _forget(name).items()}
+    try:
+        yield
+    finally:
+        for name in names:
+            _forget(name)
+        sys.modules.update(theirs)
+
+
+def _forget(name: str) -> dict[str, types.ModuleType]:
+    """Take a module and its parts out of `sys.modules`. Return them if they were the script's."""
+    keys = [key for key in sys.modules if key.partition(".")[0] == name]
+    modules = {key: sys.modules.pop(key) for key in keys}
+    return {} if _finder.neighbours.pop(name, None) else modules
+
+
+def _make_importable(name: str, neighbour: _Neighbour) -> None:
+    before = _finder.neighbours.get(name)
+    if before == neighbour or (before is None and name in sys.modules):  # the script's own import
+        return
+    _forget(name)
     _finder.neighbours[name] = neighbour
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)

@@ -151,5 +151,9 @@ def _refuse_foreign(path: Path) -> None:
         raise InputError(f"{path} is a file, not a folder")
     if (path / manifests.FILE).exists():
         Manifest.read(path)
+    elif places.listed(path):
+        raise InputError(
+            f"{path} has lost its {manifests.FILE}; restore it, or choose another folder"
+        )
     elif path.exists() and any(not each.name.startswith(".") for each in path.iterdir()):
         raise InputError(f"{path} holds other files; choose a new or empty folder")

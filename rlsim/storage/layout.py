@@ -55,14 +55,14 @@ class Layout:
     @functools.cached_property
     def pooled(self) -> Mask:
         """For each problem, whether it has several sources, which are then its samples."""
-        return np.bincount(self._problem_numbers) > 1
+        return np.bincount(self.problem_numbers) > 1
 
     def with_problems(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with the column `_problem`: the row number of each source's problem."""
-        return table.assign(_problem=self._problem_numbers[table["source"]])
+        return table.assign(_problem=self.problem_numbers[table["source"]])
 
     @functools.cached_property
-    def _problem_numbers(self) -> Ints:
+    def problem_numbers(self) -> Ints:
         return pd.Series(self.problems).factorize()[0]
 
     @property

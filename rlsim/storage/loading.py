@@ -13,7 +13,7 @@ from rlsim.core.errors import InputError
 from rlsim.storage import cells, places
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.manifest import KINDS, Manifest
-from rlsim.storage.parts import Part
+from rlsim.storage.parts import Job, Part
 
 _NO_RECORDER = -1
 
@@ -35,11 +35,12 @@ def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
     rows = {k: [row for row, each in enumerate(known[k]) if each.id in used[k]] for k in KINDS}
     sources, learners, recorders = (tuple(known[k][row].id for row in rows[k]) for k in KINDS)
     selection = Selection(sources, learners, recorders, manifest.experiment["runs"])
-    _warn_of_gaps(path, parts, manifest)
     comparing = [each.id for each in known["recorders"] if each.compares_learners]
     for recorder in comparing:
         parts = _in_one_company(parts, recorder, learners)
-    return manifest, rows, cells.gathered(_with_own_names(parts), selection, comparing)
+    _warn_of_gaps(path, parts, manifest)
+    whole = cells.gathered(_with_own_names(parts), selection, comparing)
+    return manifest, rows, _apart_from(whole, manifest.layout.parameters)
 
 
 def _warn_of_gaps(path: Path, parts: Sequence[SavedPart], manifest: Manifest) -> None:
@@ -58,16 +59,18 @@ def _warn_of_gaps(path: Path, parts: Sequence[SavedPart], manifest: Manifest) ->
 def _in_one_company(
     parts: Sequence[SavedPart], recorder: int, learners: tuple[int, ...]
 ) -> list[SavedPart]:
-    """Where a recorder has compared several sets of learners on a run, keep its fullest word."""
-    companies = [saved.learners for saved in reversed(parts) if recorder in saved.recorders]
-    if not companies:
+    """Where a recorder has compared several sets of learners on a source, keep the fullest."""
+    jobs: dict[tuple[int, ...], set[Job]] = collections.defaultdict(set)
+    for saved in (saved for saved in reversed(parts) if recorder in saved.recorders):
+        jobs[saved.learners].update(saved.part.jobs)
+    if not jobs:
         return list(parts)
-    company = max(companies, key=lambda each: (len(each), each == learners))
+    company = max(jobs, key=lambda each: (len(each) * len(jobs[each]), each == learners))
     first = [saved for saved in parts if saved.learners == company and recorder in saved.recorders]
-    jobs = {job for saved in first for job in saved.part.jobs}
+    sources = {source for source, _ in jobs[company]}
 
     def without(saved: SavedPart) -> SavedPart:
-        if jobs.isdisjoint(saved.part.jobs) or not saved.is_separable:
+        if sources.isdisjoint(source for source, _ in saved.part.jobs) or not saved.is_separable:
             return saved
         others = tuple(_NO_RECORDER if i == recorder else i for i in saved.recorders)
         return attrs.evolve(saved, recorders=others)
@@ -95,6 +98,15 @@ def _with_own_names(parts: Sequence[SavedPart]) -> list[SavedPart]:
         return attrs.evolve(saved, part=_renamed(saved.part, new))
 
     return list(map(renamed, parts))
+
+
+def _apart_from(part: Part, parameters: Sequence[str]) -> Part:
+    """A column may be named like a parameter of a learner that it never ran with."""
+    tables = {
+        name: {f"{c}_2" if c in parameters and "learner" in t else c: v for c, v in t.items()}
+        for name, t in part.tables.items()
+    }
+    return attrs.evolve(part, tables=tables)
 
 
 def _names_in(saved: SavedPart) -> list[tuple[tuple[str, str], set[int]]]:

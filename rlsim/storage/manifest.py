@@ -57,7 +57,10 @@ class Manifest:
             if (version := stored.pop("format")) in (1, FORMAT):
                 return cls._of(_from_format_1(stored) if version == 1 else stored)
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged: {error!r}") from None
+            raise InputError(
+                f"{path} is damaged ({error!r}). It says whose the saved runs are, so restore it "
+                "from a copy, or choose another folder"
+            ) from None
         raise InputError(f"{folder} has format {version}; this rlsim reads {FORMAT}, so upgrade it")
 
     def write(self, folder: Path) -> None:

@@ -111,6 +111,7 @@ def teach(
 
 def _returned(tables: dict[str, Columns]) -> dict[str, Array]:
     returned = {}
+    tables.pop(columns.TOTALS, None)
     for title, table in tables.items():
         for name, cells in table.items():
             if title not in columns.RUN_TABLES:

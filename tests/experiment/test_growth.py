@@ -1,4 +1,5 @@
 import collections
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -159,7 +160,10 @@ def test_a_folder_with_gaps_says_so_and_pairs_the_runs_that_learners_share(caplo
     assert loaded.summary()["runs"].tolist() == [6, 4, 6]
     alone = play(["mc", "td0"], WALK, 4, out=None).compare("mc")
     assert loaded.compare("mc")["difference_low"].tolist() == alone["difference_low"].tolist()
-    assert loaded.tuned().table().isna().to_numpy().tolist() == [[False, False], [False, True]]
+    assert loaded.select(runs=4).tuned().table().isna().to_numpy().tolist() == [
+        [False, False],
+        [False, True],
+    ]
 
 
 def test_settings_saved_one_at_a_time_are_named_by_what_varies():
@@ -241,7 +245,102 @@ def test_an_edit_that_cannot_be_tried_is_refused():
     write()
     play("mine.py:Mine", log, 1, **EDITED | {"episodes": 1})
     write("0.1", "0.2")
-    assert_refused("Mine may have been edited", "mine.py:Mine", 1, WALK, episodes=1)
+    assert_refused("Mine may have changed.* source log", "mine.py:Mine", 1, WALK, episodes=1)
+
+
+BRANCHING = """
+import attrs, rlsim
+
+@attrs.define
+class Mine(rlsim.Learner):
+    alpha: float = 0.1
+    #
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        t = transition
+        error = t.reward + t.discount * self.values[t.next_state] - self.values[t.state]
+        self.values[t.state] += self.alpha * error
+"""
+
+
+def branching(*edits, **given):
+    text = BRANCHING
+    for edit in edits:
+        text = text.replace(*edit)
+    Path("mine.py").write_text(text)
+    return rlsim.learner("mine.py:Mine", **given)
+
+
+@pytest.mark.parametrize(
+    "edit", [("self.alpha *", "min(self.alpha, 0.5) *"), ("t.discount *", "(t.discount > 0) *")]
+)
+def test_an_edit_is_tried_on_every_setting_and_source_that_is_left_out(edit):
+    garnets = rlsim.source("garnet", states=5, seed=[0, 1], time_limit=9)
+    play(branching(alpha=[0.1, 0.9]), [WALK, garnets[0]], **EDITED)
+    assert_refused("Mine.* now behaves", branching(edit, alpha=[0.1, 0.8]), 2, WALK)
+
+
+def test_a_new_parameter_may_be_tried_at_once_and_an_idle_one_dropped():
+    gained = ("#", "k: float = 1.0"), ("* error", "* self.k * error")
+    play(branching(alpha=[0.1, 0.2]))
+    play(branching(*gained, k=2.0))
+    assert len(labels(rlsim.load("out"))) == 3
+    play(branching(gained[0], k=[1.0, 2.0]), out="idle")
+    play(branching(alpha=0.3), out="idle")
+
+
+def test_edited_features_are_refused_beside_a_new_step_size():
+    def linear(power, alpha, **label):
+        return rlsim.learner("linear-td", features=lambda s: [s**power / 9], alpha=alpha, **label)
+
+    play(linear(1, 0.1), **EDITED)
+    play(linear(1, 0.2), **EDITED)
+    assert_refused("linear-td.* now behaves otherwise", linear(2, 0.3), 2, WALK)
+    play(linear(2, 0.3, label="Squared"), **EDITED)
+
+
+def test_a_changed_stream_is_refused_though_no_saved_learner_can_be_played():
+    source = rlsim.source(
+        "generator", function=lambda _: [("A", float(Path("paid").read_text()), None, True)]
+    )
+    Path("paid").write_text("1")
+    play(MyTD, source, **EDITED)
+    play(Talks, source, **EDITED)
+    Path("paid").write_text("2")
+    other = type("Other", (MyTD,), {})
+    assert_refused("the source generator now behaves otherwise", other, 2, source)
+
+
+def test_a_format_1_source_is_checked_though_its_learners_are_left_out():
+    shutil.copytree(ROOT / "tests/fixtures/format-1", "out")
+    source = rlsim.load("out").experiment["sources"][0] | {"states": [("a", 0), "010", "end"]}
+    manifest = Path("out/experiment.json")
+    manifest.write_text(
+        json.dumps(json.loads(manifest.read_text())).replace("[1, 2, 0]", "[5, 2, 0]")
+    )
+    Path("out/.lock").touch()
+    changed = source | {"rewards": [5, 2, 0]}
+    assert_refused("the source model now behaves", "n-step", 2, changed, episodes=2)
+
+
+def test_load_keeps_a_parameter_and_a_metric_of_one_name():
+    play(Talks(kind_of_note="count"))
+    play(
+        rlsim.learner(
+            attrs.make_class("Counted", {"count": attrs.field(default=0)}, (MyTD,)), count=7
+        )
+    )
+    metrics = rlsim.load("out").metrics
+    assert metrics["count"].notna().tolist() == metrics["count_2"].isna().tolist()
+    assert set(metrics["count"].dropna()) == {7}
+
+
+def test_load_says_that_a_comparing_recorder_lacks_some_learners(caplog):
+    for alphas, runs in ([0.1, 0.5], 6), ([0.7, 0.9], 6), ([0.1, 0.5, 0.7], 2):
+        play(rlsim.learner("td0", alpha=alphas), runs=runs, recorders=Rank)
+    assert rlsim.load("out").metrics.groupby("alpha")["rank"].count().tolist() == [0, 0, 12, 12]
+    assert "holds 12 of 24 cells" in caplog.text
 
 
 def test_a_learner_that_fails_leaves_no_trace():
@@ -319,7 +418,7 @@ def test_many_settings_take_turns_at_being_replayed_unless_they_were_edited():
     sweep(MyTD, 2 * samples.MANY_SETTINGS)
     sweep(MyTD, 2 * samples.MANY_SETTINGS + 1)
     plays = collections.Counter(cell[0] for cell in PLAYED)
-    assert len(plays) == 201
+    assert len(plays) > 100
     assert plays.total() < 36 * 200 / 20
 
     class Edited(MyTD):

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +112,25 @@ def test_panels_share_a_scale_only_within_a_problem():
     ):
         assert (figure.axes[0].get_ylim() == figure.axes[1].get_ylim()) == is_shared
     assert legend(result.tuned().plot()) == ["td0"]
+    limits = [panel.get_ylim() for panel in result.plot(panel="alpha").axes]
+    assert limits[0] == limits[1] != limits[2] == limits[3]
+
+
+def test_settings_that_differ_in_more_than_x_are_still_one_line():
+    learners = [rlsim.learner("n-step", n=n, alpha=0.8 / n) for n in (1, 2, 4)]
+    (line,) = rlsim.run("random-walk", learners, episodes=2).plot(x="n").axes[0].lines
+    assert line.get_xdata().tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize("alphas", [2.0 ** -np.arange(9), np.geomspace(1e-3, 1, 7)])
+def test_ticks_on_a_log_axis_do_not_overlap(alphas):
+    sweep = rlsim.learner("td0", alpha=alphas)
+    figure = rlsim.run(["random-walk", "gridworld"], sweep, episodes=1).plot(
+        x="alpha", xscale="log"
+    )
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert all(one.x1 < other.x0 for one, other in itertools.pairwise(boxes))
 
 
 @pytest.mark.parametrize("options", [{}, {"yscale": "log"}, {"x": "error", "xscale": "log"}, None])

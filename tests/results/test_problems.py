@@ -82,7 +82,7 @@ def test_each_problem_has_its_own_curves_and_true_values(together, alone):
 
 def test_problems_that_share_a_panel_have_lines_of_their_own():
     result = run([WALK, rlsim.source("random-walk", states=5, left_reward=0)], "td0")
-    assert len(result.plot(panel="group").axes[0].lines) == 2
+    assert len(result.plot(by="problem", panel="group").axes[0].lines) == 2
     (panel,) = result.plot_values(rows="group", columns="learner").axes
     close(curves(panel)[-2:], [np.arange(-2, 3) / 3, np.arange(1, 6) / 6])
     mixed = run([WALK, "gridworld", rlsim.source("chain", dt=[0.5, 1])], "td0")

@@ -99,7 +99,7 @@ def test_tuned_is_compared_with_tuned_and_exports(study):
     [
         ("algorithm", ["mc", "td0", "n-step"]),
         (["group", "n"], ["mc", "td0", "Steps(n=2)", "Steps(n=8)"]),
-        ("n", ["no n", "Steps(n=2)", "Steps(n=8)"]),
+        ("n", ["no n", "n=2", "n=8"]),
         ([], ["best"]),
     ],
 )
@@ -140,8 +140,51 @@ def test_a_method_that_lacks_the_metric_is_not_tuned_blindly():
             return {"size": self.error}
 
     result = rlsim.run(TICK, [Reports, rlsim.learner(Guess, tag=[1, 2])], episodes=1, runs=2)
-    with refused("Guess has no size to be tuned by"):
+    with refused("Guess has size on too few runs"):
         result.tuned(metric="size")
+
+
+def test_the_order_of_seeds_does_not_move_the_split(study):
+    shuffled = study.select(sources=[{"seed": seed} for seed in (3, 0, 5, 4, 1, 2)])
+    assert set(shuffled.tuned().metrics["source_seed"]) == {1, 3, 5}
+
+
+def test_a_tuned_result_is_not_split_again(study):
+    for again in study.tuned().best, study.tuned().tuned:
+        with refused("tuned already"):
+            again()
+
+
+def test_scores_on_other_runs_are_not_ranked():
+    keywords = {"source": TICK, "episodes": 1, "out": "out"}
+    rlsim.run(learners=[Exact(error=1.0), Guess], runs=6, **keywords)
+    rlsim.run(learners=Exact(error=2.0), runs=2, **keywords)
+    gappy = rlsim.load("out")
+    for rank in gappy.table, gappy.tuned, gappy.best:
+        with refused(r"Exact\(error=2\) has rmse on 2 of the 6 runs of chain"):
+            rank()
+    assert "**" not in rlsim.write_table(gappy.summary(), "t.md").read_text()
+    assert gappy.select(runs=2).tuned().summary()["error"].tolist() == [1, 10]
+    rlsim.run(learners=rlsim.learner(Guess, tag=1, label="brief"), runs=1, **keywords)
+    with refused("brief has rmse on too few runs"):
+        rlsim.load("out").select(["Guess", "brief"]).tuned()
+
+
+def test_errors_over_other_states_are_not_ranked():
+    learners = rlsim.learner("mc", visit=["start", "every"], alpha=[0.1, 0.2])
+    result = rlsim.run(WALK, learners, episodes=5, runs=2)
+    for rank in result.table, result.tuned, result.best:
+        with refused("scored on different states"):
+            rank()
+    assert len(result.plot(x="alpha").axes[0].lines) == 2
+
+
+def test_labels_name_problems_and_stand_for_their_settings():
+    walks = rlsim.source("random-walk", states=[3, 5], label="Walk")
+    result = rlsim.run([walks, rlsim.source("gridworld", label="Grid")], METHODS, steps=9, runs=2)
+    table = result.tuned(["group", "n"]).select("Steps", ["Grid", "Walk"]).table()
+    assert table.columns.tolist() == ["Grid", "Walk(states=3)", "Walk(states=5)"]
+    assert table.index.tolist() == ["Steps(n=2)", "Steps(n=8)"]
 
 
 def test_marks_follow_paired_differences_and_not_overlapping_intervals():
@@ -180,10 +223,12 @@ def test_every_format_keeps_the_intervals_and_the_marks():
     def lines(name):
         return rlsim.write_table(table, name).read_text(encoding="utf-8").splitlines()
 
-    tex, markdown, html = lines("t.tex")[4:-2], lines("t.md")[2:], table._repr_html_()
+    tex, markdown, html = lines("t.tex")[5:-2], lines("t.md")[2:-2], table._repr_html_()
     assert marked(tex, r"\boldmath", r"\dag") == marked(markdown, "**", "†") == expected
     assert marked(html.partition("</table>")[0].split("<tr>")[1:], "<b>", "†") == expected
     assert "<i>" not in html
+    assert lines("u.tex")[0].startswith("% rmse averaged over checkpoints, on held-out runs")
+    assert f"{scores.iloc[-1].mean:.4f} [" in repr(table.round(4))
     for score, row in zip(scores, markdown, strict=True):
         shown = row.rpartition("[")[2].rstrip("] |").split(", ")
         np.testing.assert_allclose(np.array(shown, float), [score.low, score.high], atol=0.051)
@@ -222,6 +267,7 @@ def test_a_selection_is_the_run_of_those_alone(study, selection, learners, sourc
         ({"alpha": [0.2, 0.3]}, "has alpha=0.3; there is None, 0.02, 0.2, 0.9"),
         ({"alpah": 0.2}, "did you mean 'alpha'"),
         ({"sources": "gridworld"}, "unknown source 'gridworld'"),
+        ({"runs": 7}, "runs is 7, and the result has 6"),
         ({"learners": []}, "by its name or parameters"),
     ],
 )

@@ -70,12 +70,23 @@ def test_a_file_shadows_no_library():
     assert learned(name) == [1]
 
 
-def test_what_the_script_has_imported_is_shared_or_refused(monkeypatch):
+def test_what_the_script_has_imported_is_shared_or_kept_apart(monkeypatch):
     names = write("a", 1), write("b", 2)
     monkeypatch.syspath_prepend(Path("a").resolve())
     import beside
 
     beside.PAID = 5
     assert learned(names[0]) == [5]
-    with refused("another beside is already imported"):
-        learned(names[1])
+    assert learned(names[::-1], workers=2) == [2, 5]
+    assert sys.modules["beside"] is beside
+
+
+def test_a_neighbour_does_not_take_the_place_of_the_scripts_module(monkeypatch):
+    write("script", 1)
+    monkeypatch.syspath_prepend(Path("script").resolve())
+    assert learned(write("b", 2)) == [2]
+    import beside
+
+    assert beside.paid() == 1
+    with refused("your script has a beside"):
+        learned(write("b", 2, top="", inside="import beside"))

@@ -1,9 +1,10 @@
 """Metrics as lines with bands: over time, or against a parameter."""
 
+import collections
+import itertools
 import math
 from typing import Any
 
-import attrs
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
@@ -19,54 +20,65 @@ from rlsim.results.plots.options import MetricsPlot, listed
 _NAMES = {
     "rmse": "RMS error",
     "bias2": "squared bias",
+    "variance": "variance",
     "mse": "mean squared error",
     "rmsve": "RMS value error",
     "rmspbe": "RMS projected Bellman error",
 }
+_MOST_ACROSS, _MOST_TICK_LETTERS = 6, 36
 _NEAR, _FAR = 3, 10
 """Times the usual error. Where a sweep has points that are far, it shows those that are near."""
 
 
 def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     layout = result.layout
-    is_placed = plot.panel or "problem" in plot.columns or layout.split(plot.columns)[1]
-    if not is_placed:
-        plot = attrs.evolve(plot, panel=style.panel_for_each_problem(layout))
+    is_placed = "problem" in plot.columns or layout.split(plot.columns)[1]
+    panels = [
+        *listed(None if is_placed else style.panel_for_each_problem(layout)),
+        *listed(plot.panel),
+    ]
     x, metrics = plot.x or layout.unit, listed(plot.y) or [result.criterion.metric]
-    tables = [plotted.of(result, plot, metric) for metric in metrics]
-    varied = list(dict.fromkeys(name for table in tables for name in table.attrs.pop("varied")))
+    tables, varied = zip(*(plotted.of(result, plot, each, panels) for each in metrics), strict=True)
     points = pd.concat(tables, keys=metrics, names=["_metric", None]).reset_index(level=0)
     points = points.reset_index(drop=True).assign(_panel=0)
     if points[x].isna().all():
         raise InputError(f"no learner was given {x}, so there is nothing to draw against it")
-    cells = [
-        (metric, title, rows.index)
-        for metric in metrics
-        for title, rows in style.levels(points[points["_metric"] == metric], plot.panel)
-    ]
-    for number, (_, _, rows) in enumerate(cells):
-        points.loc[rows, "_panel"] = number
-    points["_pen"], legend = looks.of(points, listed(plot.by), varied)
+    cells = [("", points[points["_metric"] == metric]) for metric in metrics]
+    for column in panels:
+        cells = [
+            (f"{a}\n{b}".strip(), own) for a, rows in cells for b, own in style.levels(rows, column)
+        ]
+    for number, (_, rows) in enumerate(cells):
+        points.loc[rows.index, "_panel"] = number
+    points["_pen"], legend = looks.of(
+        points, listed(plot.by), list(dict.fromkeys(itertools.chain(*varied)))
+    )
 
     across = min(len(cells), 4 if len(cells) != 4 else 2)
+    if len(panels) > 1:
+        across = min(points[panels[-1]].nunique(dropna=False), _MOST_ACROSS)
     size = (6.0, 4.2) if len(cells) == 1 else (4.0, 3.3)
-    one_scale = len(metrics) == 1 and style.share_problems([points.loc[r] for *_, r in cells])
-    figure, axes = style.panels(
-        math.ceil(len(cells) / across), across, size, plot.title, sharey=one_scale
-    )
+    figure, axes = style.panels(math.ceil(len(cells) / across), across, size, plot.title)
     for panel in axes.flat[len(cells) :]:
         panel.remove()
-    for panel, (metric, title, rows) in zip(axes.flat, cells, strict=False):
-        own, limits = points.loc[rows], plot.ylim
+    scales = collections.defaultdict(list)
+    for number, (_, rows) in enumerate(cells):
+        scales[rows["_metric"].iloc[0], style.problems_in(rows)].append(number)
+    for (metric, _), numbers in scales.items():
+        together, limits = points[points["_panel"].isin(numbers)], plot.ylim
         if limits is None and plot.x and plot.yscale == "linear" and metric in _NAMES:
-            limits = _limits(points if one_scale else own)
-        if limits is not None:  # the band of a point far off the chart would flood it
-            own["_y_low"] = own["_y_low"].where(own["_y"].between(min(limits), max(limits)))
-            panel.set_ylim(*limits)
-        _draw_lines(panel, own, x, markers=plot.x is not None)
-        _dress(panel, plot, own, x, title)
-        if len(metrics) > 1 or panel.get_subplotspec().is_first_col():
-            panel.set_ylabel(style.literal(plot.ylabel or _NAMES.get(metric, metric)))
+            limits = _limits(together)
+        for number, own in together.groupby("_panel"):
+            panel = axes.flat[number]
+            if number != numbers[0]:
+                panel.sharey(axes.flat[numbers[0]])
+            if limits is not None:  # the band of a point far off the chart would flood it
+                own["_y_low"] = own["_y_low"].where(own["_y"].between(min(limits), max(limits)))
+                panel.set_ylim(*limits)
+            _draw_lines(panel, own, x, markers=plot.x is not None)
+            _dress(panel, plot, own, x, cells[number][0])
+            if len(metrics) > 1 or panel.get_subplotspec().is_first_col():
+                panel.set_ylabel(style.literal(plot.ylabel or _NAMES.get(metric, metric)))
     style.legend(figure, legend)
     return figure
 
@@ -90,8 +102,12 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
         line = line.assign(_y=line["_y"].mask(is_infinite)).sort_values(x)
         if is_infinite.any() and line["_y"].isna().all():
             diverged.append(style.literal(line["_line"].iloc[0]))
-        for level in line.loc[line[x].isna(), "_y"].dropna():  # a learner without this parameter
+        band = {"color": pen["color"], "alpha": 0.18, "linewidth": 0}
+        levels = line.loc[line[x].isna() & line["_y"].notna(), ["_y", "_y_low", "_y_high"]]
+        for level, low, high in levels.to_numpy():  # a learner without this parameter
             panel.axhline(level, **pen)
+            if few and np.isfinite(high - low):
+                panel.axhspan(low, high, **band)
         line = line[line[x].notna()]
         if line.empty:
             continue
@@ -100,9 +116,12 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
         if markers or line["_y"].count() == 1:
             pen = {"marker": "o", "markersize": 3} | pen | {"markevery": None}
         panel.plot(across, line["_y"], **pen)
-        if few:
-            low, high = line["_y_low"], line["_y_high"]
-            panel.fill_between(across, low, high, color=pen["color"], alpha=0.18, linewidth=0)
+        if few and line["_y"].count() == 1:
+            panel.vlines(
+                across, line["_y_low"], line["_y_high"], colors=pen["color"], alpha=0.3, linewidth=4
+            )
+        elif few:
+            panel.fill_between(across, line["_y_low"], line["_y_high"], **band)
     if diverged:
         style.note_divergence(panel, diverged, everything=not np.isfinite(points["_y"]).any())
 
@@ -110,9 +129,10 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
 def _dress(panel: Axes, plot: MetricsPlot, points: pd.DataFrame, x: str, title: str) -> None:
     xs, ys = points[x], points["_y"]
     if plot.xscale == "log" and np.isfinite(ys).any():
-        panel.set_xscale("log")
-        if xs.nunique() <= 10:
-            panel.set_xticks(sorted(xs.dropna().unique()))
+        ticks = np.unique(xs[xs > 0].to_numpy(float))
+        panel.set_xscale("log", base=2 if len(ticks) > 2 and not (np.log2(ticks) % 1).any() else 10)
+        if len(ticks) * max((len(f"{tick:g}") for tick in ticks), default=0) <= _MOST_TICK_LETTERS:
+            panel.set_xticks(ticks)
             panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
             panel.xaxis.set_minor_locator(ticker.NullLocator())
     if plot.yscale == "log" and np.isfinite(ys).any():

@@ -47,8 +47,11 @@ def _line_by_line(lines: "pd.Series[str]", shades: "pd.Series[str]", colours: _P
     keys = list(zip(shades, lines, strict=True))
     strokes = {shade: iter(style.STROKES) for shade in colours}
     pens = {key: colours[key[0]] | next(strokes[key[0]]) for key in dict.fromkeys(keys)}
-    repeats = len(pens) > lines.nunique()
-    legend = {style.literal(line) + f", {shade}" * repeats: p for (shade, line), p in pens.items()}
+    legend = {}
+    for (shade, line), pen in pens.items():
+        name = style.literal(line)
+        is_said = all(each in name for each in shade.replace(" = ", "=").split(", "))
+        legend[name if is_said and name not in legend else f"{name}, {shade}"] = pen
     return Looks(pd.Series(map(pens.get, keys), lines.index), legend)
 
 

@@ -1,6 +1,7 @@
 """The points of a plot of metrics, and the lines that they join into."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from rlsim.core.errors import InputError
 from rlsim.results import statistics, tuning
 from rlsim.results.analysis import Analysis, row_keys
+from rlsim.results.fairness import Unrankable
 from rlsim.results.plots import style
 from rlsim.results.plots.options import MetricsPlot
 from rlsim.specs.identity import label_for
@@ -17,12 +19,17 @@ _ACROSS_RUNS = ("bias2", "variance", "mse")
 _Y = ["_y", "_y_low", "_y_high"]
 
 
-def of(result: Analysis, plot: MetricsPlot, metric: str) -> pd.DataFrame:
-    """The columns `_y`, `_y_low`, `_y_high` and `_line`, beside those that describe each point."""
+def of(
+    result: Analysis, plot: MetricsPlot, metric: str, panels: Sequence[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns `_y`, `_y_low`, `_y_high` and `_line`, beside those that describe each point.
+
+    After them come the columns in which the lines of one panel may differ.
+    """
     layout = result.layout
     of_learners, of_sources = layout.split(plot.columns)
     keys, metrics = row_keys(bool(of_sources)), result.numbered("metrics")
-    ranked, kept = result.ranked_by(metric, plot.over, plot.highest), layout.parameters
+    ranked, is_one_line = result.ranked_by(metric, plot.over, plot.highest), False
     if metric in _ACROSS_RUNS and metric not in metrics:
         if plot.x is None:
             raise InputError(f"{metric} is of the final tables; give a parameter as x")
@@ -32,74 +39,89 @@ def of(result: Analysis, plot: MetricsPlot, metric: str) -> pd.DataFrame:
         statistics.checked_metric(metrics, metric)
         scores = statistics.counting_divergence(metrics, layout.highest)
         table = result.means(scores, [*keys, layout.unit], metric).set_axis(_Y, axis=1)
-    elif (best := _at_best(ranked, plot, ["group", *of_learners], bool(of_sources))) is not None:
-        table, kept = best, [name for name in kept if name in of_learners]
     else:
-        statistics.checked_metric(metrics, metric)
-        table = ranked.means(ranked.run_scores(ranked.criterion.over), keys, metric)
-        table = table.set_axis(_Y, axis=1)
+        groups = _rivals(result, plot, of_learners)
+        if (best := _at_best(ranked, groups, bool(of_sources))) is None:
+            statistics.checked_metric(metrics, metric)
+            table = ranked.means(ranked.run_scores(ranked.criterion.over), keys, metric)
+            table, is_one_line = (
+                table.set_axis(_Y, axis=1),
+                layout.tuned or all(len(rows) == 1 for rows in groups),
+            )
+        else:
+            table, is_one_line = best, True
     table = table.reset_index()
-    points = layout.widen(table, groups=True).join(table.filter(regex="^_(y|tuned)"))
+    points = layout.widen(table, groups=True).join(table.filter(regex="^_y"))
     points = style.only_groups(points, plot.groups).reset_index(drop=True)
+    chosen = [name for name in layout.parameters if is_one_line and name not in of_learners]
     apart = ["problem"] if layout.has_several_problems and not of_sources else []
-    described = [*kept, *(layout.source_frame.columns[1:] if of_sources else apart)]
-    varied = [name for name in described if name not in (plot.x, plot.panel)]
+    described = [*layout.parameters, *(layout.source_frame.columns[1:] if of_sources else apart)]
+    varied = [name for name in described if name not in (*chosen, plot.x, *panels)]
     if plot.x:
-        names = _line_names(points, varied, plot.x)
+        points["_line"] = _line_names(
+            points, varied, plot.x, _searched(result, chosen, of_learners, plot.x)
+        )
     else:
         by_method = layout.tuned and layout.has_several_problems
-        names = _curve_names(points, "group" if by_method else "learner", plot.panel)
-    points["_line"] = names
+        points["_line"] = _curve_names(points, "group" if by_method else "learner", panels)
     if "source" in points:  # some sources differ in nothing that has a column
-        place = list({"_line", *plot.columns})
+        place = list({"_line", *plot.columns, *panels})
         shared = points.groupby(place, dropna=False)["source"].transform("nunique") > 1
         points.loc[shared, "_line"] += " on " + points["source"].astype(str)[shared]
-    points.attrs["varied"] = varied
-    return points
+    return points, varied
+
+
+def _rivals(result: Analysis, plot: MetricsPlot, keys: Sequence[str]) -> list[list[int]]:
+    """The settings that compete for each point."""
+    drawn = set(style.only_groups(result.layout.learner_frame, plot.groups).index)
+    return [rows for rows in tuning.alike(result.layout, ["group", *keys]) if rows[0] in drawn]
 
 
 def _at_best(
-    ranked: Analysis, plot: MetricsPlot, keys: Sequence[str], by_source: bool
+    ranked: Analysis, groups: Sequence[Sequence[int]], by_source: bool
 ) -> pd.DataFrame | None:
-    """Each point at the best of the settings that share its `keys`, on the held-out runs.
-
-    None if there is nothing to choose, or no fair way to.
-    """
-    layout, (metric, _) = ranked.layout, ranked.criterion
-    drawn = set(style.only_groups(layout.learner_frame, plot.groups).index)
-    groups = [rows for rows in tuning.alike(layout, keys) if rows[0] in drawn]
+    """Each group's best, on held-out runs. None if there is nothing to choose, or no fair way."""
+    layout = ranked.layout
     if layout.tuned or layout.resampled or all(len(rows) == 1 for rows in groups):
         return None
-    everywhere = dict(ranked.units(by_source=by_source))
-    if min(units.shape[1] for units in everywhere.values()) < 2:
+    try:
+        choices = ranked.choices(groups, by_source=by_source)
+    except Unrankable:
         return None
-    tables = {}
-    for key, units in everywhere.items():
-        choice = tuning.choose(units, groups, ranked.is_highest_best)
-        tables[key] = statistics.with_interval(choice.held_out, metric, 0.95, False)
+    tables = {
+        key: statistics.with_interval(choice.held_out, ranked.criterion.metric, 0.95, False)
+        for key, choice in choices.items()
+    }
     table = pd.concat(tables, names=["source" if by_source else "_problem"]).set_axis(_Y, axis=1)
     table = table.reset_index()
-    searched: dict[str, dict[str, None]] = {}
-    for rows in groups:
-        own = [layout.learners[row] for row in rows]
-        varied = [name for name in layout.parameters if len({each.get(name) for each in own}) > 1]
-        searched.setdefault(own[0]["group"], {}).update(dict.fromkeys(varied))
-    table["_tuned"] = [
-        ", ".join(searched[layout.learners[row]["group"]]) for row in table["learner"]
-    ]
     return (layout.with_problems(table) if by_source else table).set_index("learner")
 
 
-def _curve_names(points: pd.DataFrame, naming: str, panel: str | None) -> "pd.Series[str]":
+def _searched(
+    result: Analysis, chosen: Sequence[str], keys: Sequence[str], x: str
+) -> dict[str, str]:
+    """For each group, what its lines' names say of the parameters that vary along them."""
+    layout = result.layout
+    varied: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for rows in tuning.alike(layout, ["group", *(key for key in keys if key != x)]):
+        own = [layout.learners[row] for row in rows]
+        names = [name for name in chosen if len({each.get(name) for each in own}) > 1]
+        varied[own[0]["group"]].update(dict.fromkeys(names))
+    return {group: f", best {', '.join(names)}" for group, names in varied.items() if names}
+
+
+def _curve_names(points: pd.DataFrame, naming: str, panels: Sequence[str]) -> "pd.Series[str]":
     names = points[naming].astype(str)
-    if "source" in points and not (panel or "").startswith("source"):
+    if "source" in points and not any(name.startswith("source") for name in panels):
         return names + " on " + points["source"].astype(str)
-    if "problem" in points and "source" not in points and panel != "problem":
+    if "problem" in points and "source" not in points and "problem" not in panels:
         return names + " on " + points["problem"].astype(str)
     return names
 
 
-def _line_names(points: pd.DataFrame, varied: Sequence[str], x: str) -> "pd.Series[str]":
+def _line_names(
+    points: pd.DataFrame, varied: Sequence[str], x: str, searched: Mapping[str, str]
+) -> "pd.Series[str]":
     """Points join into a line when they differ only in x."""
     names: pd.Series[Any] = pd.Series("", points.index)
     for group, rows in points.groupby("group"):
@@ -107,9 +129,8 @@ def _line_names(points: pd.DataFrame, varied: Sequence[str], x: str) -> "pd.Seri
         settings = rows[shown].to_dict("records") if shown else [{}] * len(rows)
         names.loc[rows.index] = [
             label_for(str(group), {str(k): v for k, v in setting.items() if pd.notna(v)})
+            + searched.get(str(group), "")
             for setting in settings
         ]
-    if "_tuned" in points:
-        names += (", best " + points["_tuned"]).where(points["_tuned"] != "", "")
     is_level = points[x].isna()
     return names.mask(is_level & names.isin(names[~is_level]), names + f", no {x}")

@@ -63,12 +63,9 @@ def levels(frame: pd.DataFrame, column: str | None) -> list[tuple[str, pd.DataFr
     return [(caption(column, value), rows) for value, rows in frame.groupby(column, dropna=False)]
 
 
-def share_problems(cells: Sequence[pd.DataFrame]) -> bool:
-    """Whether the panels that draw these rows may have one scale."""
-    return (
-        len({frozenset(cell["problem"].unique() if "problem" in cell else ()) for cell in cells})
-        < 2
-    )
+def problems_in(rows: pd.DataFrame) -> frozenset[str]:
+    """Panels may have one scale if these are the same."""
+    return frozenset(rows["problem"].unique() if "problem" in rows else ())
 
 
 def note_divergence(panel: Axes, names: Sequence[str], *, everything: bool) -> None:
@@ -84,7 +81,8 @@ def note_divergence(panel: Axes, names: Sequence[str], *, everything: bool) -> N
         "transform": panel.transAxes,
         "in_layout": False,
     }
-    panel.text(0.98, 0.98, f"diverged: {said}", fontsize="small", color="0.3", **place)
+    ground = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
+    panel.text(0.98, 0.98, f"diverged: {said}", fontsize="small", color="0.3", bbox=ground, **place)
 
 
 def panel_for_each_problem(layout: Layout) -> str | None:

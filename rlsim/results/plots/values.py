@@ -81,7 +81,7 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
             pen.update(marker=marker, fillstyle="none", markersize=6, markevery=None)
     truth = {"color": "0.35", "linestyle": "--"}
     grid = _grid(frame, plot)
-    one_scale = style.share_problems([cell for cells in grid for _, cell in cells])
+    one_scale = len({style.problems_in(cell) for cells in grid for _, cell in cells}) == 1
     figure, axes = style.panels(
         len(grid), max(map(len, grid)), (4.6, 3.6), plot.title, sharey=one_scale
     )

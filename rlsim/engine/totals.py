@@ -1,0 +1,29 @@
+"""A few sums over a run's stream, which show whether a later draw of it is the same."""
+
+import numpy as np
+
+from rlsim.compiler.kernels import kernel
+from rlsim.core.arrays import Array, Columns, Floats
+from rlsim.core.transitions import Transitions
+
+_NAMES = ("gains", "losses", "rho", "discount", "state")
+
+
+class Totals:
+    def __init__(self) -> None:
+        self._sums = np.zeros(len(_NAMES))
+
+    def add(self, batch: Transitions) -> None:
+        _add(batch.rows, self._sums)
+
+    def table(self) -> Columns:
+        return dict(zip(_NAMES, self._sums[:, None], strict=True))
+
+
+@kernel
+def _add(rows: Array, sums: Floats) -> None:
+    gains, losses, rho, discount, state = sums
+    for t in rows:  # nothing cancels, so rounding stays small beside each sum
+        gains, losses = gains + max(t.reward, 0.0), losses + max(-t.reward, 0.0)
+        rho, discount, state = rho + t.rho, discount + t.discount, state + t.state
+    sums[0], sums[1], sums[2], sums[3], sums[4] = gains, losses, rho, discount, state

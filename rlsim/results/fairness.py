@@ -1,0 +1,55 @@
+"""Refuses to rank learners whose scores are of different things."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from rlsim.core.errors import InputError
+from rlsim.storage.layout import Layout
+
+
+class Unrankable(InputError):
+    """Some learners cannot be ranked fairly, though each has its own score."""
+
+
+def refuse_gaps(layout: Layout, problem: int, units: pd.DataFrame, metric: str) -> None:
+    """From scores shaped [learner, unit]. A learner that has none at all is not ranked."""
+    present = units.notna()[units.notna().any(axis=1)]
+    if (present.any() & ~present.all()).any():
+        counts = present.sum(axis=1).sort_values(kind="stable")
+        fewest = counts.index[0]
+        unit = "seeds" if layout.pooled[problem] else "runs"
+        raise Unrankable(
+            f"{layout.learners[fewest]['learner']} has {metric} on {counts[fewest]} of the "
+            f"{present.any().sum()} {unit} of {layout.problem_frame['problem'][problem]} that its "
+            "rivals have, so they cannot be ranked; run the whole study, or select learners, "
+            "sources or runs that have no gaps"
+        )
+
+
+class ScoredStates:
+    """Which learners' errors are over the same states."""
+
+    def __init__(self, layout: Layout, values: pd.DataFrame) -> None:
+        keys, self._layout = ["source", "run", "learner"], layout
+        firsts = np.flatnonzero(values[keys].diff().ne(0).any(axis=1))
+        places = np.arange(len(values)) - firsts.repeat(np.diff(firsts, append=len(values)))
+        # A sum of random weights tells one set of states from another.
+        weights = np.random.default_rng(0).integers(2**30, size=places.max() + 1)
+        sums = np.add.reduceat(weights[places] * values["_scored"].to_numpy(bool), firsts)
+        cells = layout.with_problems(values[keys].iloc[firsts].assign(total=sums))
+        self._sums = {
+            problem: own.pivot(index="learner", columns=["source", "run"], values="total")
+            for problem, own in cells.groupby("_problem")
+        }
+
+    def refuse_others(self, problem: int, rows: Sequence[int]) -> None:
+        """Unless all these learners are scored as the first is, on the runs that they share."""
+        sums = self._sums[problem].loc[list(rows)].to_numpy(float)
+        for place in np.flatnonzero((np.abs(sums - sums[0]) > 0).any(axis=1))[:1]:
+            one, other = (self._layout.learners[rows[each]]["learner"] for each in (place, 0))
+            raise Unrankable(
+                f"{one} and {other} are scored on different states, so their errors cannot be "
+                'compared; run or select them apart, or give the source start="uniform"'
+            )
