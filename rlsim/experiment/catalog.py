@@ -14,17 +14,25 @@ from rlsim.experiment.definition import Experiment, rows_of_sources
 from rlsim.experiment.matching import Entry, matched
 from rlsim.results import problems
 from rlsim.results.problems import TERMS, one_or_each
-from rlsim.specs.identity import label_for, unique_labels
+from rlsim.specs.copying import SCALARS
+from rlsim.specs.identity import describe, label_for, unique_labels
 from rlsim.storage.cells import Selection
 from rlsim.storage.layout import Layout
 from rlsim.storage.manifest import KINDS, Manifest
 
 
 class Catalog:
-    """`saved` is what the folder lists, and `used` the ids that have cells there."""
+    """`saved` is what the folder lists, and `used` the ids that have cells there.
+
+    With `renames`, a new label may be that of a saved group.
+    """
 
     def __init__(
-        self, experiment: Experiment, saved: Manifest | None, used: Mapping[str, Collection[int]]
+        self,
+        experiment: Experiment,
+        saved: Manifest | None,
+        used: Mapping[str, Collection[int]],
+        renames: bool,
     ) -> None:
         self._experiment, self._manifest = experiment, saved
         self._resolved, self._policies = experiment.resolved(), fingerprint.of_policies(experiment)
@@ -41,7 +49,7 @@ class Catalog:
         specs: list[Any] = [experiment.sources, experiment.learners, experiment.recorders]
         for kind, own in zip(KINDS, specs, strict=True):
             entries = [attrs.evolve(e, spec=spec) for e, spec in zip(asked[kind], own, strict=True)]
-            found = matched(entries, list(self.saved[kind].values()))
+            found = matched(entries, list(self.saved[kind].values()), renames)
             self.asked[kind] = [self._entered(kind, e, found.get(i)) for i, e in enumerate(entries)]
 
     @functools.cached_property
@@ -49,6 +57,13 @@ class Catalog:
         sources, learners, recorders = (tuple(e.identity.id for e in self.asked[k]) for k in KINDS)
         comparing = {e.identity.id for e in self.asked["recorders"] if e.identity.compares_learners}
         return Selection(sources, learners, recorders, self._experiment.options.runs, comparing)
+
+    @property
+    def has_renames(self) -> bool:
+        pairs = (
+            (e, self.saved[kind].get(e.identity.id, e)) for kind in KINDS for e in self.asked[kind]
+        )
+        return any(now.identity.group != before.identity.group for now, before in pairs)
 
     def note_comparing(self, ids: Collection[int]) -> None:
         """These recorders have been seen to compare learners."""
@@ -60,14 +75,21 @@ class Catalog:
         ]
         vars(self).pop("selection", None)
 
-    def note_harmless_edits(self, kind: str, edited: Mapping[int, Entry]) -> None:
-        """These saved plugins have been seen to behave as before under another's code."""
-        for i, entry in edited.items():
-            saved = self.saved[kind][i]
-            own = attrs.evolve(saved.identity, code=entry.identity.code)
-            if saved.opaque_names == entry.opaque_names:
-                own = attrs.evolve(own, held=entry.identity.held)
-            self.saved[kind][i] = attrs.evolve(saved, identity=own)
+    def note_harmless_edit(self, kind: str, edited: Entry, remade: Entry) -> None:
+        """A saved plugin, `remade` with the code of one that was `edited`, behaves as before."""
+        saved = self.saved[kind][remade.identity.id]
+        own, described = saved.identity, describe(remade.playable)
+        if saved.name == edited.name:
+            own = attrs.evolve(own, code=edited.identity.code)
+        if saved.opaque_names == edited.opaque_names:
+            own = attrs.evolve(own, held=edited.identity.held)
+        gained = {name: v for name, v in described.items() if name not in saved.described}
+        cells = {
+            name: v for name, v in gained.items() if kind == "learners" and isinstance(v, SCALARS)
+        }
+        self.saved[kind][own.id] = attrs.evolve(
+            saved, identity=own, described=saved.described | gained, row=saved.row | cells
+        )
 
     def conflicts(self) -> Iterator[str]:
         """The settings and data that keep the experiment's cells from joining the saved ones."""

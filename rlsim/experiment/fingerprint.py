@@ -1,5 +1,6 @@
 """Digests of plugins. They tell one from another and notice edits; only a replay judges code."""
 
+import dis
 import functools
 import hashlib
 import os
@@ -28,6 +29,7 @@ from rlsim.storage.manifest import Identity
 
 NOTHING = ""
 """In place of a digest, for a plugin that holds nothing beside its plain settings."""
+_ASSIGNING = ("STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF")
 _RUN_BY_PYTHON = ("__attrs_post_init__", "__call__", "__getitem__")
 
 
@@ -35,9 +37,7 @@ def identities(experiment: Experiment) -> dict[str, list[Identity]]:
     """Those of the experiment's plugins by kind, with their places for ids."""
     data, held = _Data(), _Held()
     classes = {spec.plugin for spec in experiment.specs}
-    code = {
-        cls: _text(_Code(cls.__module__), [registry.version_of("rlsim"), cls]) for cls in classes
-    }
+    code = {cls: _of_class(cls) for cls in classes}
 
     def identity(place: int, spec: Spec[Any], source_data: Iterable[Any] = ()) -> Identity:
         given = {k: v for k, v in spec.parameters.items() if not _is_plain(v, k)}
@@ -69,6 +69,12 @@ def differ(now: str | None, saved: str | None) -> bool:
     """Whether two digests of data are sure to be of other data. Another version's cannot tell."""
     versions = {each.rpartition(" ")[0] for each in (now, saved) if each}
     return bool(now and saved) and len(versions) == 1 and now != saved
+
+
+def _of_class(cls: type) -> str:
+    scout = _Code(cls.__module__, set())
+    scout.of(cls)
+    return _text(_Code(cls.__module__, scout.assigned), [registry.version_of("rlsim"), cls])
 
 
 def _of_data(digest: Digest, arrays: list[Any]) -> str:
@@ -167,11 +173,11 @@ class _Held(_Data):
             return [value.__name__]
         if isinstance(value, types.FunctionType):
             *own, read = reads.function_parts(value)
-            return [*own, *(each for _, each in read if self.follows(each))]
+            return [*own, *(each for name, each in read if self.follows(name, each))]
         members = [(k, v) for k, v in vars(value).items() if k[0] != "_" or _may_matter(k)]
-        return [value.__bases__, *(each for each in members if self.follows(each[1]))]
+        return [value.__bases__, *(each for each in members if self.follows(*each))]
 
-    def follows(self, value: Any) -> bool:
+    def follows(self, name: str, value: Any) -> bool:
         return True
 
     def _is_own(self, module: str | None) -> bool:
@@ -181,14 +187,24 @@ class _Held(_Data):
 
 
 class _Code(_Held):
-    """Leaves out lists and the like, which a plugin may fill as it runs."""
+    """Leaves out what a plugin may change as it runs: lists and the like, and `assigned` names."""
 
-    def follows(self, value: Any) -> bool:
+    def __init__(self, module: str, assigned: set[str]) -> None:
+        super().__init__(module)
+        self.assigned = assigned
+
+    def parts(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, types.CodeType):
+            steps = dis.get_instructions(value)
+            self.assigned.update(each.argval for each in steps if each.opname in _ASSIGNING)
+        return super().parts(value)
+
+    def follows(self, name: str, value: Any) -> bool:
         if isinstance(value, tuple):
-            return all(map(self.follows, value))
+            return all(self.follows(name, each) for each in value)
         is_method = isinstance(value, property | functools.cached_property | classmethod)
         is_code = isinstance(value, type | types.FunctionType | staticmethod) or is_jitted(value)
-        return is_method or is_code or isinstance(value, SCALARS)
+        return is_method or is_code or (isinstance(value, SCALARS) and name not in self.assigned)
 
 
 def _may_matter(name: str) -> bool:

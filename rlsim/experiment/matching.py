@@ -85,7 +85,7 @@ class Entry:
         )
 
 
-def matched(asked: Sequence[Entry], saved: Sequence[Entry]) -> dict[int, Entry]:
+def matched(asked: Sequence[Entry], saved: Sequence[Entry], renames: bool) -> dict[int, Entry]:
     """By place among `asked`, the saved entries that they are. Their data may still differ."""
     pairs = _Pairs(asked, saved)
     pairs.join(lambda e: (repr(e.described), e.identity.group, e.identity.held, e.identity.code))
@@ -95,7 +95,8 @@ def matched(asked: Sequence[Entry], saved: Sequence[Entry]) -> dict[int, Entry]:
     pairs.join_by_settings(lambda _: True)
     # Format 1 has no digests by which to know a file that has moved.
     pairs.join_by_settings(lambda path: path[-1] != "path", lambda e: e.identity.held is None)
-    pairs.join_renamed_groups()
+    if renames:
+        pairs.join_renamed_groups()
     pairs.join(lambda e: (e.named, e.family, _features(e)), any_data=True)
     return pairs.found
 

@@ -23,7 +23,9 @@ class Playable:
         self._asked = {entry.identity.id: entry for entry in catalog.asked[kind]}
         self._made: dict[int, Entry | None] = {}
         self._siblings: dict[int, Entry] = {}
-        """For a saved one that is left out, the one asked for that would hold the same things."""
+        """For a saved one that is left out, the one asked for that has its class and objects."""
+        self._features: dict[int, Entry] = {}
+        """Likewise, one that has other features under the same name."""
         self.edited: dict[int, Entry] = {}
         """By saved id, the entries asked for whose code or files are not as that one's were."""
         for i, entry in self._asked.items():
@@ -31,16 +33,18 @@ class Playable:
                 self.edited[i] = entry
         if kind != "recorders" and self._saved.keys() - self._asked.keys():
             self._find_siblings()
+            self._find_features()
 
     def among(self, ids: Sequence[int], *, any_will_do: bool) -> dict[int, Entry]:
-        """Those asked for, the edited ones, and one of each of the user's families at least."""
-        found = {i: self._asked[i] for i in ids if i in self._asked}
-        tried = {entry.family for entry in found.values()}
-        for i in (i for i in ids if i not in self._asked and i in self._siblings):
-            is_untried = self._saved[i].family not in tried and self._siblings[i].is_users
-            if (i in self.edited or is_untried) and (made := self.made_anew(i)):
-                found[i] = made
-                tried.add(made.family)
+        """Those asked for, the edited ones, and the user's, whose edits a digest may miss."""
+        found = {
+            i: made
+            for i in ids
+            if i in self._asked
+            or i in self.edited
+            or (i in self._siblings and self._siblings[i].is_users)
+            if (made := self.made_anew(i))
+        }
         for i in ids if any_will_do else ():
             if not found and (made := self.made_anew(i)):
                 found[i] = made
@@ -50,7 +54,8 @@ class Playable:
         if saved_id in self._asked:
             return self._asked[saved_id]
         if saved_id not in self._made:
-            self._made[saved_id] = _made_anew(self._saved[saved_id], self._siblings.get(saved_id))
+            lenders = self._siblings.get(saved_id), self._features.get(saved_id)
+            self._made[saved_id] = _made_anew(self._saved[saved_id], *lenders)
         return self._made[saved_id]
 
     def _find_siblings(self) -> None:
@@ -84,13 +89,31 @@ class Playable:
                 bare = attrs.evolve(sibling.playable, given={}, copied=False)
                 self._siblings[i] = attrs.evolve(sibling, spec=bare, described={})
 
+    def _find_features(self) -> None:
+        """One name must stand for one set of features, whichever learners have them."""
+        known = set(map(_features_of, self._saved.values()))
+        new = {
+            entry.row["features"]: entry
+            for entry in self._asked.values()
+            if entry.row.get("features") not in (None, "<lambda>")
+            and _features_of(entry) not in known
+        }
+        for i, saved in self._saved.items():
+            if i not in self._asked and (entry := new.get(saved.row.get("features"))):
+                self._features[i] = entry
+                self.edited.setdefault(i, entry)
+
+
+def _features_of(entry: Entry) -> Hashable:
+    return entry.row.get("features"), entry.identity.held, repr(entry.described.get("features"))
+
 
 def _is_edit(saved: Entry, asked: Entry) -> bool:
     before, now = saved.identity, asked.identity
     return before.code != now.code or before.held not in (None, now.held)
 
 
-def _made_anew(saved: Entry, sibling: Entry | None) -> Entry | None:
+def _made_anew(saved: Entry, sibling: Entry | None, features: Entry | None) -> Entry | None:
     """With its own plain settings, and a sibling's class and objects, or else by installed name."""
     kind: Any = Learner if "learner" in saved.row else Source
     try:
@@ -99,6 +122,9 @@ def _made_anew(saved: Entry, sibling: Entry | None) -> Entry | None:
         wanted = {name: value for name, value in saved.described.items() if name in known}
         defaults = {field.alias: identity.describe(field.default) for field in attrs.fields(plugin)}
         given = {}
+        if features:
+            given["features"] = features.playable.parameters["features"]
+            del wanted["features"]
         for name, value in wanted.items():
             if sibling and name in sibling.playable.given and sibling.described[name] == value:
                 given[name] = sibling.playable.given[name]
@@ -110,7 +136,7 @@ def _made_anew(saved: Entry, sibling: Entry | None) -> Entry | None:
     except InputError:
         return None
     is_whole = not (sibling and sibling.playable.attributes)
-    is_whole &= bool(sibling and sibling.described) or not saved.identity.held
+    is_whole &= bool(features or (sibling and sibling.described)) or not saved.identity.held
     is_same = wanted.items() <= identity.describe(spec).items()
     return attrs.evolve(saved, spec=spec) if is_whole and is_same else None
 

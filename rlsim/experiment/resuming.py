@@ -56,7 +56,9 @@ class Replay:
         for sample in itertools.chain(first, in_time):
             yield from self._changes_in(sample)
         for kind, playable in self._playable.items():
-            catalog.note_harmless_edits(kind, playable.edited)
+            for i, entry in playable.edited.items():
+                if remade := playable.made_anew(i):
+                    catalog.note_harmless_edit(kind, entry, remade)
 
     def untried_edits(self) -> Iterator[str]:
         """The edits that could have changed saved cells that cannot be replayed."""
@@ -72,7 +74,7 @@ class Replay:
         learners, sources = self._playable["learners"], self._playable["sources"]
         for part in self._folder.contents.values():
             for i in (i for i in part.learners if i in learners.edited):
-                if (entry := learners.edited[i]).is_users:
+                if (entry := learners.edited[i]).is_users or entry.identity.held:
                     if not learners.made_anew(i):
                         yield _untried(entry, saved["learners"][i].label)
                     for source in {s for s, _ in part.part.jobs if not sources.made_anew(s)}:
@@ -98,7 +100,15 @@ class Replay:
         if not sample.learners:
             yield from self._changes_in_stream(sample, saved)
             return
-        recorders, found, played = self._compared(sample, saved)
+        asked = self._catalog.selection.learner_places
+        try:
+            recorders, found, played = self._compared(sample, saved)
+        except Exception as error:
+            left_out = [entry for entry in sample.learners if entry.identity.id not in asked]
+            if isinstance(error, InputError) or not left_out:
+                raise
+            yield f"the learner {left_out[0].identity.group} now fails on saved settings ({error!r:.80})"
+            return
         if found and len(sample.learners) < len(sample.cohort.learners) == len(saved.learners):
             whole = sample._replace(learners=sample.cohort.learners)
             if not self._compared(whole, saved)[1]:
@@ -166,8 +176,8 @@ class Replay:
 
 def _untried(entry: Entry, needed: str) -> str:
     return (
-        f"the {entry.playable.plugin.kind} {entry.label} may have changed, and its saved runs "
-        f"cannot be replayed without {needed}; include that once"
+        f"the {entry.playable.plugin.kind} {entry.identity.group} may have changed, and the saved "
+        f"runs cannot be replayed without {needed}; include that once if you can"
     )
 
 

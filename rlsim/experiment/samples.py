@@ -55,9 +55,9 @@ def cohorts(
         source_ids = sorted({source for source, _ in places})
         learners = playable["learners"].among(learner_ids, any_will_do=in_doubt)
         sources = playable["sources"].among(source_ids, any_will_do=in_doubt and bool(learners))
-        if learners.keys() & playable["learners"].edited or (
-            playable["recorders"].edited.keys() & recorder_ids
-        ):  # an edit may show on one source only
+        own = [entry for entry in (*learners.values(), *map(recorders.get, recorder_ids)) if entry]
+        if learners.keys() & playable["learners"].edited or any(entry.is_users for entry in own):
+            # An edit may show on one source only.
             sources = {i: made for i in source_ids if (made := playable["sources"].made_anew(i))}
         if sources and (learners or in_doubt):
             yield Cohort(
@@ -89,11 +89,14 @@ def samples(cohorts: Sequence[Cohort], edited: bool) -> tuple[list[Sample], Iter
 def _turns(learners: Sequence[Entry], share: float) -> Iterator[list[Entry]]:
     """That share of each of the user's kinds of learner at a time, and one of each other kind.
 
-    Neighbours in a sweep go together, since they cost little more than one of them.
+    Flags and words among the settings make other kinds. Neighbours in a sweep go together, since
+    they cost little more than one of them.
     """
     kinds = collections.defaultdict(list)
     for row, entry in enumerate(learners):
-        kinds[entry.identity.code, entry.identity.held, entry.identity.data].append(row)
+        own, settings = entry.identity, entry.playable.parameters.values() if entry.is_users else ()
+        branches = [each for each in settings if isinstance(each, bool | str | None)]
+        kinds[own.code, own.held, own.data, *branches].append(row)
     cycles = []
     for rows in kinds.values():
         size = math.ceil(share * len(rows)) if learners[rows[0]].is_users else 1

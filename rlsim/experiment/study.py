@@ -35,12 +35,7 @@ class Study:
     ) -> Iterator[Self]:
         """Start a folder or take one up. If the experiment is refused, it stays as it was."""
         with registry.pinned_files(), Folder.locked(path) as folder:
-            catalog = Catalog(experiment, folder.manifest, places.ids_in(folder.contents.values()))
-            _refuse(path, catalog.conflicts())
-            folder.read(catalog.selection)
-            replay = Replay(experiment, catalog, folder)
-            untried = list(itertools.islice(replay.untried_edits(), 1))
-            _refuse(path, itertools.islice(replay.changes(), 1))
+            catalog, untried = _checked(experiment, folder, renames=True)
             study = cls(folder, catalog.selection)
             if grows := study.missing():
                 _refuse(path, untried)
@@ -67,12 +62,27 @@ class Study:
         return cells.gathered(self._folder.parts, self._selection)
 
 
+def _checked(experiment: Experiment, folder: Folder, renames: bool) -> tuple[Catalog, list[str]]:
+    """The experiment's place in the folder, and any edit that could not be tried."""
+    catalog = Catalog(experiment, folder.manifest, places.ids_in(folder.contents.values()), renames)
+    _refuse(folder.path, catalog.conflicts())
+    folder.read(catalog.selection)
+    replay = Replay(experiment, catalog, folder)
+    untried = list(itertools.islice(replay.untried_edits(), 1))
+    changes = list(itertools.islice(replay.changes(), 1))
+    if (changes or untried) and catalog.has_renames:  # the new label is to keep both
+        return _checked(experiment, folder, renames=False)
+    _refuse(folder.path, changes)
+    return catalog, untried
+
+
 def _refuse(path: Path, reasons: Iterable[str]) -> None:
     if found := "; ".join(list(dict.fromkeys(reasons))[:3]):
         has_label = "the learner " in found or "the source " in found
+        keeping = " give it (or its features) a new label to keep both," * has_label
         raise InputError(
-            f"{path} holds a different experiment: {found}. Undo the change,"
-            f"{' give it a new label to keep both,' * has_label} or choose another folder"
+            f"{path} holds a different experiment: {found}. "
+            f"Undo any change,{keeping} or choose another folder"
         )
 
 

@@ -78,7 +78,8 @@ class Folder:
             if any(source in selection.source_places for source, _ in saved.part.jobs)
             and any(learner in selection.learner_places for learner in saved.learners)
         }
-        self.parts += self._fill(wanted)
+        self._fill({place: saved for place, saved in wanted.items() if place not in self._filled})
+        self.parts = [saved for place in wanted if (saved := self._filled[place])]
 
     def part_at(self, place: Path) -> SavedPart | None:
         """With its tables, or None if they are damaged."""
@@ -111,12 +112,11 @@ class Folder:
         while self._saves:
             self._saves.popleft().result()
 
-    def _fill(self, contents: dict[Path, SavedPart]) -> list[SavedPart]:
+    def _fill(self, contents: dict[Path, SavedPart]) -> None:
         for place, saved in places.all_filled(contents).items():
             self._filled[place] = None if isinstance(saved, places.Damaged) else saved
             if self._filled[place] is None:
                 self._damaged.append(place)
-        return [each for place in contents if (each := self._filled[place])]
 
     def _save(self) -> None:
         alike = collections.defaultdict(list)  # a join of others would change their types

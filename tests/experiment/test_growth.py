@@ -281,6 +281,72 @@ def test_an_edit_is_tried_on_every_setting_and_source_that_is_left_out(edit):
     assert_refused("Mine.* now behaves", branching(edit, alpha=[0.1, 0.8]), 2, WALK)
 
 
+@pytest.mark.parametrize("count", [2, samples.MANY_SETTINGS])
+def test_an_edit_that_no_digest_sees_is_tried_on_each_branch_and_a_label_keeps_both(count):
+    config = {"boost": 2}
+
+    @attrs.define
+    class Boosted(MyTD):
+        boosted: bool = False
+
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.values += config["boost"] * self.boosted
+
+    def sweep(alphas, **label):
+        return rlsim.learner(Boosted, alpha=alphas, boosted=[False, True], **label)
+
+    alphas = np.arange(count) / 1000
+    play(sweep(alphas), runs=1, **EDITED)
+    config["boost"] = 3
+    assert_refused("Boosted.* now behaves otherwise", sweep([0.5]), 1, WALK)
+    again = sweep(alphas, label="Stronger")
+    identical(play(again, runs=1, **EDITED), play(again, runs=1, out=None, **EDITED))
+    assert len(labels(rlsim.load("out"))) == 4 * count
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda power: np.arange(5.0)[:, None] ** power / 9,
+        lambda power: lambda state: [state**power / 9],
+    ],
+)
+def test_one_name_stands_for_one_set_of_features_in_all_learners(make):
+    def linear(name, power, label="basis"):
+        return rlsim.learner(name, features=rlsim.features(make(power), label=label))
+
+    play(linear("linear-td", 1), **EDITED)
+    for name in "linear-td", "tdc":
+        assert_refused("linear-td.* now behaves otherwise", linear(name, 2), 2, WALK)
+    play(linear("gtd2", 1), **EDITED)
+    play(linear("tdc", 2, "squares"), **EDITED)
+
+
+def test_a_saved_setting_that_now_fails_is_a_refusal():
+    play(branching(alpha=[0.1, 0.5]), **EDITED)
+    failing = branching(("self.alpha *", "{0.1: 0.1, 0.2: 0.2}[self.alpha] *"), alpha=0.2)
+    assert_refused(r"learner Mine.*KeyError\(0.5\).* new label", failing, 2, WALK)
+
+
+def test_a_counter_is_no_edit():
+    counts = ("        t = ", "        global N; N += 1; Mine.n += 1\n        t = "), ("#", "n = 0")
+    counts += (("@attrs.define", "N = 0\n@attrs.define(slots=False)"),)
+    play(branching(*counts), log_of("s 1 end"), 1, **EDITED | {"episodes": 1})
+    play(branching(*counts), WALK, 1, **EDITED | {"episodes": 1})
+    assert len(rlsim.load("out").summary()) == 2
+
+
+def test_settings_left_out_remember_the_default_that_a_new_parameter_had():
+    def with_default(default, **given):
+        return branching(("#", f"k: float = {default}"), ("* error", "* self.k * error"), **given)
+
+    play(branching(alpha=[0.1, 0.2]))
+    play(with_default(1.0, alpha=0.1))
+    grown = play(with_default(2.0, alpha=[0.1, 0.2], k=1.0))
+    identical(rlsim.load("out"), grown)
+
+
 def test_a_new_parameter_may_be_tried_at_once_and_an_idle_one_dropped():
     gained = ("#", "k: float = 1.0"), ("* error", "* self.k * error")
     play(branching(alpha=[0.1, 0.2]))

@@ -122,7 +122,9 @@ def test_settings_that_differ_in_more_than_x_are_still_one_line():
     assert line.get_xdata().tolist() == [1, 2, 4]
 
 
-@pytest.mark.parametrize("alphas", [2.0 ** -np.arange(9), np.geomspace(1e-3, 1, 7)])
+@pytest.mark.parametrize(
+    "alphas", [2.0 ** -np.arange(9), np.geomspace(1e-3, 1, 7), [0.01, 0.5, 0.6]]
+)
 def test_ticks_on_a_log_axis_do_not_overlap(alphas):
     sweep = rlsim.learner("td0", alpha=alphas)
     figure = rlsim.run(["random-walk", "gridworld"], sweep, episodes=1).plot(

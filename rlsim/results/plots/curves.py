@@ -25,7 +25,7 @@ _NAMES = {
     "rmsve": "RMS value error",
     "rmspbe": "RMS projected Bellman error",
 }
-_MOST_ACROSS, _MOST_TICK_LETTERS = 6, 36
+_MOST_ACROSS, _LETTERS_TO_AN_INCH = 6, 9
 _NEAR, _FAR = 3, 10
 """Times the usual error. Where a sweep has points that are far, it shows those that are near."""
 
@@ -76,7 +76,8 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
                 own["_y_low"] = own["_y_low"].where(own["_y"].between(min(limits), max(limits)))
                 panel.set_ylim(*limits)
             _draw_lines(panel, own, x, markers=plot.x is not None)
-            _dress(panel, plot, own, x, cells[number][0])
+            _dress(panel, plot, own, x, size[0])
+            panel.set_title(cells[number][0], fontsize="medium")
             if len(metrics) > 1 or panel.get_subplotspec().is_first_col():
                 panel.set_ylabel(style.literal(plot.ylabel or _NAMES.get(metric, metric)))
     style.legend(figure, legend)
@@ -126,17 +127,18 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
         style.note_divergence(panel, diverged, everything=not np.isfinite(points["_y"]).any())
 
 
-def _dress(panel: Axes, plot: MetricsPlot, points: pd.DataFrame, x: str, title: str) -> None:
+def _dress(panel: Axes, plot: MetricsPlot, points: pd.DataFrame, x: str, inches: float) -> None:
     xs, ys = points[x], points["_y"]
     if plot.xscale == "log" and np.isfinite(ys).any():
         ticks = np.unique(xs[xs > 0].to_numpy(float))
         panel.set_xscale("log", base=2 if len(ticks) > 2 and not (np.log2(ticks) % 1).any() else 10)
-        if len(ticks) * max((len(f"{tick:g}") for tick in ticks), default=0) <= _MOST_TICK_LETTERS:
+        gaps, letters = np.diff(np.log(ticks)), np.array([len(f"{tick:g}") for tick in ticks])
+        needed = (letters[1:] + letters[:-1] + 1) / 2 / (_LETTERS_TO_AN_INCH * inches)
+        if (gaps >= needed * gaps.sum()).all():
             panel.set_xticks(ticks)
             panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
             panel.xaxis.set_minor_locator(ticker.NullLocator())
     if plot.yscale == "log" and np.isfinite(ys).any():
         panel.set_yscale("log")
     panel.grid(alpha=0.25)
-    panel.set_title(title, fontsize="medium")
     panel.set_xlabel(style.literal(plot.xlabel or x.removeprefix("source_")))
