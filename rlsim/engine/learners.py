@@ -175,8 +175,10 @@ class Learners:
 
     def origins(self) -> list[Origin]:
         """Of all the columns that the learners gave. Ask after `finish`."""
-        weights = functools.cache(lambda b: (*origins.schema_of(b.names), ("weight", _FLOAT)))
-        given = [("weights", row, weights(basis)) for row, basis in self.bases.items()]
+        own = {
+            b: (*origins.schema_of(b.names), ("weight", _FLOAT)) for b in set(self.bases.values())
+        }
+        given = [("weights", row, own[basis]) for row, basis in self.bases.items()]
         for position, names in self._reported.items():
             for table, by_state in (("metrics", False), ("values", True)):
                 if columns := tuple((name, _FLOAT) for name, each in names if each == by_state):

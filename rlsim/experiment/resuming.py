@@ -107,7 +107,8 @@ class Replay:
             left_out = [entry for entry in sample.learners if entry.identity.id not in asked]
             if isinstance(error, InputError) or not left_out:
                 raise
-            yield f"the learner {left_out[0].identity.group} now fails on saved settings ({error!r:.80})"
+            group = left_out[0].identity.group
+            yield f"the learner {group} now fails on saved settings ({error!r:.80})"
             return
         if found and len(sample.learners) < len(sample.cohort.learners) == len(saved.learners):
             whole = sample._replace(learners=sample.cohort.learners)

@@ -20,7 +20,7 @@ from rlsim.storage.parts import Job
 MANY_SETTINGS = 100
 """More than these take turns at being replayed."""
 _LEAST_SOURCES = 8
-_LARGEST_SHARE = 1 / 50
+_LARGEST_SHARE = 1 / 100
 """Of the cells of many settings."""
 
 

@@ -4,8 +4,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Ints, rows, taken
+from rlsim.core.arrays import Array, Columns, Ints, taken
 from rlsim.storage.parts import Part
+
+_Move = tuple[slice | Ints, slice | Ints]
+_LONG_STRETCH = 200
 
 
 def overlay(parts: Sequence[Part], n_learners: int, undivided: Collection[str]) -> Part:
@@ -78,27 +81,37 @@ def _overlaid(tables: Sequence[Columns], cells: Sequence[Ints], names: Sequence[
         sizes[held] = np.where(sizes[held], sizes[held], counts)
         sorted_tables.append((table, held, firsts, counts))
 
-    starts, total, placed = np.cumsum(sizes) - sizes, int(sizes.sum()), []
+    starts, total = np.cumsum(sizes) - sizes, int(sizes.sum())
+    placed = []
     for table, held, firsts, counts in sorted_tables:
-        places = (starts[held] - firsts).repeat(counts)
-        places += np.arange(rows(table))
-        if not (fits := sizes[held] == counts).all():  # a table that never repeats
-            table, places = taken(table, fits.repeat(counts)), places[fits.repeat(counts)]
-        placed.append((table, places))
+        fits = sizes[held] == counts  # all but a table that never repeats
+        placed.append((table, _moves(firsts[fits], starts[held[fits]], counts[fits])))
     return {name: _column(placed, name, total) for name in names}
 
 
-def _column(placed: Sequence[tuple[Columns, Ints]], name: str, total: int) -> Array:
-    """From tables and the places of their rows. It is NaN where none of them has it."""
-    shares = [(table[name], places) for table, places in placed if name in table]
+def _moves(firsts: Ints, starts: Ints, counts: Ints) -> list[_Move]:
+    """For stretches of rows, from where to where. Long ones are copied fastest as slices."""
+    breaks = (np.diff(firsts) != counts[:-1]) | (np.diff(starts) != counts[:-1])
+    heads = np.flatnonzero(np.r_[True, breaks])[: len(counts)]
+    if len(heads) * _LONG_STRETCH < counts.sum():
+        stretches = zip(firsts[heads], starts[heads], np.add.reduceat(counts, heads), strict=True)
+        return [(slice(a, a + length), slice(b, b + length)) for a, b, length in stretches]
+    within = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
+    return [(firsts.repeat(counts) + within, starts.repeat(counts) + within)]
+
+
+def _column(placed: Sequence[tuple[Columns, list[_Move]]], name: str, total: int) -> Array:
+    """NaN where none of the tables has it."""
+    shares = [(table[name], moves) for table, moves in placed if name in table]
     blank = np.full(total if len(shares) < len(placed) else 0, True)
-    for _, places in shares if len(blank) else ():
-        blank[places] = False
+    for _, to in (move for _, moves in shares if len(blank) for move in moves):
+        blank[to] = False
     types = {cells.dtype for cells, _ in shares}
     if blank.any():
         column = np.full(total, np.nan, np.result_type(float, *types))
     else:
         column = np.empty(total, np.result_type(*types))
-    for cells, places in reversed(shares):
-        column[places] = cells
+    for cells, moves in reversed(shares):
+        for source, to in moves:
+            column[to] = cells[source]
     return column

@@ -484,7 +484,7 @@ def test_many_settings_take_turns_at_being_replayed_unless_they_were_edited():
     sweep(MyTD, 2 * samples.MANY_SETTINGS)
     sweep(MyTD, 2 * samples.MANY_SETTINGS + 1)
     plays = collections.Counter(cell[0] for cell in PLAYED)
-    assert len(plays) > 100
+    assert len(plays) > 60
     assert plays.total() < 36 * 200 / 20
 
     class Edited(MyTD):
@@ -505,6 +505,14 @@ def test_a_damaged_addition_is_played_again_alone(file, unchecked):
     identical(play(["mc", "td0"], runs=1, recorders=Counts), whole)
     assert [cell[0] for cell in PLAYED] == ["td0"]
     identical(rlsim.load("out"), whole)
+
+
+def test_long_stretches_of_rows_are_joined_as_short_ones_are():
+    keywords = {"steps": 600, "every": 1, "recorders": "coverage"}
+    play(["mc", "td0"], **keywords | {"recorders": []})
+    play("td0", **keywords)
+    learners = ["mc", "n-step", "td0"]
+    identical(play(learners, runs=3, **keywords), play(learners, runs=3, **keywords, out=None))
 
 
 def test_workers_play_only_the_added_learners():
