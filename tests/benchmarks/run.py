@@ -122,11 +122,13 @@ def growth():
     """One more setting for a saved study of 1,000, against running that study into a folder."""
     lams, alphas = np.arange(20) / 20, np.arange(1, 51) / 100
     studies = {
-        "td-lambda, 30 runs of 100,000 steps": (
+        f"td-lambda, 30 runs of {steps:,} steps": (
             rlsim.learner("td-lambda", lam=lams, alpha=alphas),
             rlsim.learner("td-lambda", lam=0.5, alpha=0.555),
-            {"steps": 100_000, "every": 1000, "runs": 30},
-        ),
+            {"steps": steps, "every": steps // 100, "runs": 30},
+        )
+        for steps in (1_000_000, 100_000)
+    } | {
         "a compiled class, 30 runs of 1,000,000 steps": (
             rlsim.learner(Clipped, limit=lams + 0.05, alpha=alphas),
             rlsim.learner(Clipped, limit=0.5, alpha=0.555),
