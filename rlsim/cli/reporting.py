@@ -104,7 +104,7 @@ def _print_report(result: Result, report: Report) -> None:
         print_table(table.drop(columns=["algorithm", *layout.parameters]))
         return
     metric = statistics.checked_metric(result.numbered("metrics"), result.criterion.metric)
-    what = f"{metric} {'averaged over checkpoints' if report.over == 'mean' else 'at the end'}"
+    what = result.criterion
     by, of_sources = layout.split(report.by)
     table = result.summary(report.over, by_source=bool(of_sources))
     many = len(layout.learners) > _LONGEST_TABLE

@@ -146,11 +146,8 @@ class Catalog:
     def _all(self, kind: str) -> list[Entry]:
         """In the order asked for, unless some are left out: then the new ones come last."""
         asked = {entry.identity.id: entry for entry in self.asked[kind]}
-        return list(
-            (
-                asked if asked.keys() >= self.saved[kind].keys() else self.saved[kind] | asked
-            ).values()
-        )
+        whole = asked if asked.keys() >= self.saved[kind].keys() else self.saved[kind] | asked
+        return list(whole.values())
 
     def _learner_rows(self, entries: Sequence[Entry]) -> list[dict[str, Any]]:
         """A group that no one experiment has named in full is named by what varies in it."""

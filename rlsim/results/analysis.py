@@ -25,6 +25,11 @@ class Criterion(NamedTuple):
     metric: str = "rmse"
     over: Over = "mean"
 
+    def __str__(self) -> str:
+        return (
+            f"{self.metric} {'averaged over checkpoints' if self.over == 'mean' else 'at the end'}"
+        )
+
 
 class Analysis:
     """What `Result` can compute. `Result` adds what it can write and draw."""
@@ -196,8 +201,11 @@ class Analysis:
 
     def ranked_by(self, metric: str | None, over: Over | None, highest: bool | None) -> Self:
         """The same with another criterion. What is None stays as it is."""
+        criterion = Criterion(metric or self.criterion.metric, over or self.criterion.over)
+        if criterion == self.criterion and highest is None:
+            return self  # so that what it works out is kept
         ranked = copy.copy(self)
-        ranked.criterion = Criterion(metric or self.criterion.metric, over or self.criterion.over)
+        ranked.criterion = criterion
         if not isinstance(highest, bool | None):
             raise InputError(f"highest must be True or False, not {highest!r}")
         if highest not in (None, ranked.is_highest_best):

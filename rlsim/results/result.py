@@ -12,7 +12,7 @@ from rlsim.core import files
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.results import export, problems, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis, Over
-from rlsim.results.plots.options import MetricsPlot, ValuesPlot
+from rlsim.results.plots.options import MetricsPlot, ValuesPlot, listed
 from rlsim.specs import parameters
 from rlsim.storage import loading
 from rlsim.storage.layout import Layout
@@ -104,7 +104,7 @@ class Result(Analysis):
         frames |= self.tables
         if baseline is not None:
             frames["comparison"] = self.compare(baseline, over=over)
-        wanted = [tables] if isinstance(tables, str) else tables or list(frames)
+        wanted = listed(tables) or list(frames)
         for name in wanted:
             if name not in frames:
                 raise unknown("table", name, frames)

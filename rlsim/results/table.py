@@ -43,7 +43,7 @@ class ScoreTable(pd.DataFrame):
 
 
 def of(ranked: Analysis, confidence: float) -> ScoreTable:
-    layout, (metric, over) = ranked.layout, ranked.criterion
+    layout, metric = ranked.layout, ranked.criterion.metric
     names = [learner["group" if layout.tuned else "learner"] for learner in layout.learners]
     columns = {}
     for problem, units in ranked.units():
@@ -64,8 +64,7 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     )
     has_intervals = any(np.isfinite(s.low) for column in columns.values() for s in column.values())
     table.attrs["about"] = (
-        f"{metric} {'averaged over checkpoints' if over == 'mean' else 'at the end'}"
-        f"{', on held-out runs' * layout.tuned}"
+        f"{ranked.criterion}{', on held-out runs' * layout.tuned}"
         f"{f', with {100 * confidence:g}% intervals' * has_intervals}; "
         f"{'higher' if ranked.is_highest_best else 'lower'} is better."
     )

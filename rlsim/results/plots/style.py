@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 
 from rlsim.core.columns import OF_LEARNER
 from rlsim.core.errors import unknown
+from rlsim.results.plots.options import listed
 from rlsim.specs.identity import short_text
 from rlsim.storage.layout import Layout
 
@@ -93,7 +94,7 @@ def panel_for_each_problem(layout: Layout) -> str | None:
 def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFrame:
     if groups is None:
         return frame
-    wanted = [groups] if isinstance(groups, str) else groups
+    wanted = listed(groups)
     for group in set(wanted) - set(frame["group"]):
         raise unknown("group", group, frame["group"].unique())
     return frame[frame["group"].isin(wanted)]
