@@ -42,10 +42,13 @@ from .mdp.linear import fixed_point as fixed_point
 from .mdp.model import Model as Model
 from .mdp.model import is_distribution as is_distribution
 from .mdp.policies import checked_policy as checked_policy
+from .mdp.policies import policy_for_data as policy_for_data
 from .mdp.policies import refuse_uncovered as refuse_uncovered
 from .mdp.source import ModelSource as ModelSource
 from .offline.estimation import estimate as estimate
+from .offline.fitting import fit_model as fit_model
 from .offline.recording import Recording as Recording
+from .offline.returns.table import estimate_return as estimate_return
 from .offline.source import RecordedSource as RecordedSource
 from .offline.validation import cross_validate as cross_validate
 from .plugin import Features as Features
@@ -55,6 +58,7 @@ from .plugin import Recorder as Recorder
 from .plugin import Source as Source
 from .plugin import Twin as Twin
 from .results.export import write_table as write_table
+from .results.plots.estimates import plot_estimates as plot_estimates
 from .results.result import Result as Result
 from .results.result import load as load
 from .specs.sweeps import as_source as as_source

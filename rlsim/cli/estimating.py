@@ -6,17 +6,33 @@ from typing import Any
 import click
 
 from rlsim.cli import flags
+from rlsim.core.errors import InputError
 
 _LONGEST_TABLE = 100
 _MOST_NAMED = 3
+_PICTURES = (".png", ".svg", ".pdf")
 _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--policy",
+    type=flags.policy,
+    metavar="FILE",
+    help="A new policy to evaluate: a table of state, action and probability.",
+)
+@click.option(
+    "--behaviour",
+    type=flags.policy,
+    metavar="FILE",
+    help="Such a table for the policy that was logged, in place of --probability.",
+)
 @click.option("--episode", multiple=True, help="The column(s) naming the episode.")
 @click.option("--state", multiple=True, help="The column(s) naming the state.")
-@click.option("--reward", help="The reward for leaving that state.")
+@click.option(
+    "--reward", help='The reward for leaving that state: a column, "column=value", or a number.'
+)
 @click.option("--order", multiple=True, help="The column(s) of numbers or times that order rows.")
 @click.option("--action", help="The action taken.")
 @click.option("--next-state", multiple=True, help="The column(s) naming the next state.")
@@ -38,6 +54,16 @@ _AGAINST = {"returns": "returns", "steps": "one-step targets"}
     help="What a cut episode's last row is, if it has no next state.",
 )
 @click.option(
+    "--last-rows",
+    type=click.Choice(["step", "state"]),
+    help="Whether each episode's last row only names its final state.",
+)
+@click.option(
+    "--reward-on",
+    type=click.Choice(["leaving", "arrival"]),
+    help="Whether a row's reward is for leaving its state or for reaching it.",
+)
+@click.option(
     "--autoreset",
     type=click.Choice(["True", "False"], case_sensitive=False),
     help="Whether episodes open with a vector environment's false step.",
@@ -52,60 +78,125 @@ _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 @click.option("--resamples", type=int, help="0 for no intervals.  [default: 100 to 2,000, by size]")
 @click.option("--folds", type=int, help="Also score the learners on held-out episodes.")
 @click.option("--seed", type=int, default=0, show_default=True)
-@click.option("--out", type=click.Path(path_type=Path), help="A .csv, .xlsx, .tex... to write.")
-@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="A .csv, .xlsx, .tex... for the values."
+)
+@click.option("--return-out", type=click.Path(path_type=Path), help="Another, for the return.")
+@click.option("--plot", type=click.Path(path_type=Path), help="A .png, .svg or .pdf of the values.")
+@click.option("--overwrite", is_flag=True, help="Replace those files if they exist.")
 def estimate(
     file: Path,
+    policy: Any,
+    behaviour: Any,
     learners: tuple[str, ...],
     gamma: float,
     resamples: int | None,
     folds: int | None,
     seed: int,
     out: Path | None,
+    return_out: Path | None,
+    plot: Path | None,
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Estimate each state's value from logged episodes.
+    """Estimate a policy's return, and each state's value, from logged episodes.
 
-    FILE is CSV, TSV, Parquet, JSON Lines or xlsx. A column option defaults to the column of its
-    own name, and False means that there is none. Separate several columns with commas.
+    FILE is CSV, TSV, Parquet, JSON Lines, xlsx or npz. A column option defaults to the column of
+    its own name, and False means that there is none. Separate several columns with commas.
     """
     import rlsim
-    from rlsim.cli.outputs import new_path
-    from rlsim.cli.reporting import print_table
-    from rlsim.core import files
+    from rlsim.cli.outputs import new_path, save_figure
     from rlsim.results import export
 
-    if out:
-        export.suffix_of(out.suffix.lstrip("."))
-        inputs = out.exists() and file.exists() and out.samefile(file)
-        files.refuse_existing([out] if inputs or not overwrite else [])
+    inputs = [file, *(Path(each) for each in (policy, behaviour) if isinstance(each, str))]
+    _check_outputs([out, return_out], plot, inputs, overwrite)
     given = {name: _columns(value) for name, value in options.items() if value}
     log = rlsim.source("log", path=file, **given)
     chosen = [flags.plugin_table(text) for text in learners] or None
-    scores = (
-        rlsim.cross_validate(log, chosen, gamma=gamma, folds=folds, seed=seed) if folds else None
-    )
-    table = rlsim.estimate(log, chosen, gamma=gamma, resamples=resamples, seed=seed)
+    task: dict[str, Any] = {"gamma": gamma, "policy": policy, "behaviour": behaviour}
+    scores = rlsim.cross_validate(log, chosen, folds=folds, seed=seed, **task) if folds else None
+    returns = rlsim.estimate_return(log, resamples=resamples, seed=seed, **task)
+    table = rlsim.estimate(log, chosen, resamples=resamples, seed=seed, **task)
 
-    recording = log.recording(rlsim.Task(gamma=gamma))
+    recording = log.recording(rlsim.Task(**task))
     click.echo("\n".join(recording.notes))
-    whose = " of the target policy" * recording.off_policy
-    click.echo(f"\nValues{whose} at gamma={gamma:g}{', with 95% intervals' * (resamples != 0)}:\n")
+    whose = f"{_name_of(policy, recording.off_policy)}, at gamma={gamma:g}"
+    whose += ", with 95% intervals" * (resamples != 0)
+    click.echo(f"\nReturn of an episode under {whose}:\n")
+    _print_returns(returns)
+    click.echo(f"\nValues of the states under {whose}:\n")
+    _print_values(table)
+    if scores is not None:
+        _print_scores(scores)
+    path = out or new_path(f"{file.name.partition('.')[0] or 'log'}-values", ".csv")
+    saved = [export.write_table(table, path, overwrite=overwrite)]
+    if return_out:
+        saved.append(export.write_table(returns, return_out, overwrite=overwrite))
+    if plot:
+        save_figure(rlsim.plot_estimates(table, title=f"Values under {whose}"), plot)
+        saved.append(plot)
+    click.echo(f"\nSaved in {', '.join(map(str, saved))}")
+
+
+def _check_outputs(
+    tables: list[Path | None], plot: Path | None, inputs: list[Path], overwrite: bool
+) -> None:
+    """Before any work. Not even `--overwrite` replaces an input."""
+    from rlsim.core import files
+    from rlsim.results import export
+
+    for path in filter(None, tables):
+        export.suffix_of(path.suffix.lstrip("."))
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise InputError(f"--plot takes a file that ends in {', '.join(_PICTURES)}, not {plot}")
+    paths = [path for path in (*tables, plot) if path]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("--out and --return-out need different files")
+    for path in paths:
+        is_input = path.exists() and any(each.exists() and path.samefile(each) for each in inputs)
+        files.refuse_existing([path] if is_input or not overwrite else [])
+
+
+def _name_of(policy: Any, has_ratios: bool) -> str:
+    if policy is None:
+        return "the target policy of the log's ratios" if has_ratios else "the logged policy"
+    if not isinstance(policy, str):
+        return "the policy given as --policy"
+    return "the uniform policy" if policy == "uniform" else f"the policy in {policy}"
+
+
+def _print_returns(returns: Any) -> None:
+    from rlsim.cli.reporting import print_table
+
+    shown = returns.drop(columns="note")
+    shown["effective_episodes"] = shown["effective_episodes"].round().astype("Int64")
+    print_table(shown.assign(unsupported=shown["unsupported"].map(_percent)))
+    noted = returns[returns["note"] != ""].groupby("note", sort=False)["estimator"]
+    if lines := [f"{', '.join(names)}: {note}." for note, names in noted]:
+        click.echo("\n" + "\n".join(lines))
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.001 else f"{100 * share:.3g}%"
+
+
+def _print_values(table: Any) -> None:
+    from rlsim.cli.reporting import print_table
+
     wide = _side_by_side(table)
     print_table(wide.head(_LONGEST_TABLE))
     if len(wide) > _LONGEST_TABLE:
         click.echo(f"... and {len(wide) - _LONGEST_TABLE:,} more states")
     if notes := _notes(table):
         click.echo("\n" + "\n".join(notes))
-    if scores is not None:
-        against = _AGAINST[scores.pop("against").iloc[0]]
-        click.echo(
-            f"\nSquared error against held-out {against}, and its difference from the first:\n"
-        )
-        print_table(scores)
-    path = out or new_path(f"{file.stem}-values", ".csv")
-    click.echo(f"\nSaved in {export.write_table(table, path, overwrite=overwrite)}")
+
+
+def _print_scores(scores: Any) -> None:
+    from rlsim.cli.reporting import print_table
+
+    against = _AGAINST[scores.pop("against").iloc[0]]
+    click.echo(f"\nSquared error against held-out {against}, and its difference from the first:\n")
+    print_table(scores)
 
 
 def _columns(value: Any) -> Any:

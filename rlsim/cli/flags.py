@@ -5,6 +5,7 @@ import re
 import shlex
 import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from rlsim.core.errors import InputError
@@ -27,12 +28,23 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
         if not (key and equals):
             raise InputError(f"cannot read {setting!r} after {name}: expected key=value")
         read = _labels if name == "model" and key in _LABELS else value
-        *outer, key = key.split(".")
+        *outer, key = key.split(".", 1 if name == "model" else -1)  # a state's label may hold dots
         inner = _inner(table, outer)
         if isinstance(inner.get(key), dict):
             raise InputError(f"put {setting} before the parameters that belong to it")
-        inner[key] = given if key in ("path", "label") else read(given)
+        inner[key] = given if key in ("path", "label", "sheet") else read(given)
     return table
+
+
+def policy(text: str) -> Any:
+    """A name or a file as it is, or else a list or a table of actions: `1,0`, `{a="x", b="y"}`."""
+    is_data = text.startswith(("[", "{")) or (
+        ("," in text or text.isdigit()) and not Path(text).is_file()
+    )
+    if not is_data:
+        return text
+    found = value(text) if text.startswith(("[", "{")) else _labels(text)
+    return found if isinstance(found, list | dict) else [found]
 
 
 def selector(text: str) -> str | dict[str, Any]:

@@ -23,7 +23,12 @@ from rlsim.core.errors import InputError, require
 @click.option("--runs", type=int, help="Independent streams from each source.  [default: 1]")
 @click.option("--seed", type=int, help="Decides the streams.  [default: 0]")
 @click.option("--gamma", type=float, help="The discount.  [default: the source's]")
-@click.option("--policy", help="The name of the policy to evaluate.")
+@click.option(
+    "--policy",
+    type=flags.policy,
+    metavar="TEXT",
+    help="The policy to evaluate: a name, or an action for each state.",
+)
 @click.option("--behaviour", help="The name of the policy that acts, if it is another.")
 @click.option("--predict", type=click.Choice(["v", "q"]), help="State or action values.")
 @click.option(

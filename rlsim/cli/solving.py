@@ -5,16 +5,21 @@ from typing import Any, Literal
 
 import click
 
-from rlsim.cli import flags
+from rlsim.cli import charts, flags
 
-_ARROWS = {"left": "←", "up": "↑", "down": "↓", "right": "→"}
 _LONGEST_TABLE = 500
 
 
 @click.command()
 @click.argument("source", nargs=-1, required=True)
 @click.option("--gamma", type=float, help="The discount.  [default: the source's]")
-@click.option("--policy", help='"uniform", "optimal", or one of the source\'s own.')
+@click.option(
+    "--policy",
+    type=flags.policy,
+    metavar="TEXT",
+    help='"uniform", "optimal", one of the source\'s own, or an action for each state, as in 1,0.',
+)
+@click.option("--horizon", type=int, help="Count only the rewards of this many steps.")
 @click.option(
     "--predict", type=click.Choice(["v", "q"]), default="v", help="State or action values."
 )
@@ -26,7 +31,8 @@ _LONGEST_TABLE = 500
 def solve(
     source: tuple[str, ...],
     gamma: float | None,
-    policy: str | None,
+    policy: Any,
+    horizon: int | None,
     predict: Literal["v", "q"],
     features: str | None,
     lam: float | None,
@@ -49,11 +55,16 @@ def solve(
     from rlsim.results.export import write_table
 
     found, gamma = evaluation.modelled(flags.plugin_table(source), gamma)
-    model, chances = found.model, found.policy(policy, gamma)
+    model = found.model
+    if horizon is None:
+        policy = chances = found.policy(policy, gamma)
+    else:
+        chances, _ = evaluation.within(found, gamma, policy, horizon)
     table = solving.solve(
         found,
         gamma=gamma,
-        policy=chances,
+        policy=policy,
+        horizon=horizon,
         predict=predict,
         features=features and flags.plugin_table(features),
         lam=lam,
@@ -70,17 +81,23 @@ def solve(
     if is_linear := features is not None or lam is not None:
         what = "The best fit" if lam == 1 else f"The fixed point of linear TD({lam or 0:g})"
         click.echo(f"{what}, with {features or 'the default features'}:")
-    if predict == "v" and {"row", "column"} <= set(model.states.parts):
-        cells = table.assign(**{k: model.states.parts[k][shown] for k in ("row", "column")})
-        _print_grid("Values", cells.assign(text=cells["value"].map("{:.4g}".format)))
-        _print_grid("Policy", cells.assign(text=cells["policy"].map(_arrows)))
+    if horizon is not None:
+        first = ", and the best action with that many to go" * (policy == "optimal")
+        click.echo(f"The rewards of the next {horizon:,} steps{first}:")
+    parts = {name: part[shown] for name, part in model.states.parts.items()}
+    if predict == "v" and {"row", "column"} <= set(parts):
+        charts.print_map(table.assign(**parts))
+    elif predict == "v" and charts.fits_a_chart(table.assign(**parts), list(parts)):
+        charts.print_charts(table.assign(**parts), list(parts))
     else:
         digits = table["value"].head(_LONGEST_TABLE).map("{:.9g}".format)
         width = max(len("value"), *digits.str.len())
         print_table(table.head(_LONGEST_TABLE).assign(value=digits.str.rjust(width)))
         if len(table) > _LONGEST_TABLE:
             click.echo(f"... and {len(table) - _LONGEST_TABLE:,} more; --out FILE writes them all")
-    value = evaluation.expected_return(found, gamma=gamma, policy=chances)
+    if model.start_is_sampled:
+        return
+    value = evaluation.expected_return(found, gamma=gamma, policy=policy, horizon=horizon)
     kind = "True expected" if is_linear else "Expected"
     click.echo(f"{kind} return from the start, at gamma={gamma:.15g}: {value:.9g}")
 
@@ -89,19 +106,3 @@ def _actions(names: Any, chances: Any) -> str:
     taken = {str(name): chance for name, chance in zip(names, chances, strict=True) if chance}
     even = len(set(taken.values())) == 1
     return " ".join(name if even else f"{name}:{chance:.3g}" for name, chance in taken.items())
-
-
-def _arrows(actions: str) -> str:
-    names = actions.split()
-    if not set(names) <= set(_ARROWS):
-        return actions
-    return "".join(arrow for name, arrow in _ARROWS.items() if name in names)
-
-
-def _print_grid(title: str, cells: Any) -> None:
-    grid = cells.pivot(index="row", columns="column", values="text").fillna("·")
-    width = cells["text"].str.len().max() + 2
-    click.echo(title)
-    for row in grid.to_numpy():
-        click.echo("".join(cell.rjust(width) for cell in row))
-    click.echo()

@@ -1,7 +1,7 @@
 """Puts numbers that carry labels, such as a Series or a DataFrame, in the order of a model."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -106,6 +106,25 @@ def places(index: "pd.Index[Any]", axes: Axes, what: str, *, strict: bool = True
         raise misfit
     _refuse_repeats(at[at >= 0], index[at >= 0], what)
     return at
+
+
+def keys_along(given: Any, axes: Axes) -> tuple[list[Any], list[Any]]:
+    """The labels along two axes, of a DataFrame or of a Series with levels for both."""
+    if isinstance(given, pd.DataFrame):
+        frame = given.T if _is_transposed(given, axes) else given
+        levels, last = ordered_levels(frame.index, dict([*axes.items()][:1])), frame.columns
+    else:
+        *levels, last = ordered_levels(given.index, axes)
+    first = levels[0].tolist() if len(levels) == 1 else list(zip(*levels, strict=True))
+    return first, last.tolist()
+
+
+def strangers(keys: Iterable[Any], labels: States) -> list[Any]:
+    """The distinct keys that stand for none of the labels."""
+    distinct = list(dict.fromkeys(keys))
+    if _are_only_row_numbers(distinct, labels):
+        return []
+    return [key for key in distinct if _place(key, labels) is None]
 
 
 def ordered_levels(index: "pd.Index[Any]", axes: Axes) -> list["pd.Index[Any]"]:

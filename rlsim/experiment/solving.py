@@ -31,8 +31,11 @@ def solve(
     features: Any = None,
     lam: float | None = None,
     behaviour: Any = None,
+    horizon: int | None = None,
 ) -> Values:
     """The exact values of a policy, indexed by state, and by action too if `predict="q"`.
+
+    With a `horizon`, only the rewards of that many steps count.
 
     With `features` or `lam`, they are the values at linear TD(λ)'s fixed point, under the
     `behaviour`'s share of time in each state. `lam` is 0 by default, and 1 gives the best fit.
@@ -40,7 +43,9 @@ def solve(
     if predict not in ("v", "q"):
         raise unknown("predict", predict, "vq")
     if features is None and lam is None:
-        return exact_values(source, gamma, policy, predict)
+        return exact_values(source, gamma, policy, predict, horizon)
+    if horizon is not None:
+        raise InputError("TD's fixed point has no horizon; leave out horizon, or features and lam")
     lam = checked_share("lam", 0.0 if lam is None else lam)
     problem = _problem(source, gamma, policy, behaviour, predict)
     try:

@@ -145,9 +145,12 @@ class MarkovChain:
 
     def refuse_endless(self, origins: Mask) -> None:
         for state in np.flatnonzero(graphs.reachable(self.moves, origins) & self.endless)[:1]:
+            label, model = self.model.states[state], self.model
+            is_stuck = (model.next_state[model.state == state] == state).all()
             raise InputError(
-                f"at gamma=1 state {self.model.states[state]!r} has no finite value: under this "
-                "policy its episode never ends and rewards keep coming; use a gamma below 1"
+                f"at gamma=1 state {label!r} has no finite value: under this policy its episode "
+                "never ends and rewards keep coming; use a gamma below 1"
+                + (f", or give terminal={[label]!r} if episodes end there" if is_stuck else "")
             )
 
     def visits(self, start: Floats, time_limit: int | None) -> Floats:

@@ -57,7 +57,7 @@ class Dynamics:
                 "give a gym source regular_cuts=True if only its time limit cuts"
             )
         target, acting = MarkovChain(model, problem.policy), MarkovChain(model, problem.behaviour)
-        start = model.start * ~acting.ends
+        start = model.exact_start() * ~acting.ends
         settled = np.unique(acting.classes[acting.reachable(start) & acting.unending])
         if problem.time_limit is None and len(settled) > 1:
             raise InputError(

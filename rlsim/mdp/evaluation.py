@@ -24,8 +24,12 @@ MOST_SWEEPS = 1_000_000
 
 
 def exact_values(
-    source: Any, gamma: float | None, policy: Any, predict: Literal["v", "q"]
+    source: Any, gamma: float | None, policy: Any, predict: Literal["v", "q"], horizon: int | None
 ) -> Values:
+    if horizon is not None:
+        found, gamma = modelled(source, gamma)
+        first, q = within(found, gamma, policy, horizon)
+        return as_series(found.model, q if predict == "q" else (first * q).sum(axis=1))
     chain, gamma = chain_of(source, gamma, policy)
     values = chain.values(gamma, chain.model.start > 0)
     return as_series(
@@ -33,19 +37,50 @@ def exact_values(
     )
 
 
-def expected_return(source: Any, *, gamma: float | None = None, policy: Any = None) -> float:
-    """J(π) = E[V(S₁)], over the source's start states.
+def expected_return(
+    source: Any, *, gamma: float | None = None, policy: Any = None, horizon: int | None = None
+) -> float:
+    """J(π) = E[V(S₁)], over the source's start states. With a `horizon`, of so many steps.
 
     A start that is anywhere leaves out the states that are absorbing under every policy. One in
     which only this policy idles counts as 0, or else giving up there would raise J.
     """
-    chain, gamma = chain_of(source, gamma, policy)
-    model, start = chain.model, chain.model.start
-    if model.starts_anywhere and chain.absorbing.any():
+    found, gamma = modelled(source, gamma)
+    model, start = found.model, found.model.exact_start()
+    chain = MarkovChain(model, found.policy(policy, gamma)) if horizon is None else None
+    if model.starts_anywhere and (chain is None or chain.absorbing.any()):
         start = start * ~MarkovChain(model, uniform(model.available)).absorbing
     if not (starts := start > 0).any():
         return 0.0
-    return float(start[starts] @ chain.values(gamma, starts)[starts] / start.sum())
+    if chain is None:
+        values = np.multiply(*within(found, gamma, policy, horizon)).sum(axis=1)
+    else:
+        values = chain.values(gamma, starts)
+    return float(start[starts] @ values[starts] / start.sum())
+
+
+def within(source: ModelSource, gamma: float, policy: Any, horizon: Any) -> tuple[Floats, Floats]:
+    """The first step's policy and Q, where only the rewards of `horizon` steps count.
+
+    The optimal policy is found by backward induction, so it may change as the end draws near.
+    """
+    model, steps = source.model, checked_count("horizon", horizon, 1)
+    if steps > MOST_SWEEPS:
+        raise InputError(f"horizon is {steps:,}; the limit is {MOST_SWEEPS:,}")
+    is_optimal = isinstance(policy, str) and policy == "optimal"
+    chain = None if is_optimal else MarkovChain(model, source.policy(policy, gamma))
+    values = np.zeros(len(model.states))
+    for _ in range(steps - 1):
+        before = values
+        if chain is None:
+            q = np.where(model.available, model.action_values(values, gamma), -np.inf)
+            values = np.where(model.terminal, 0.0, q.max(axis=1))
+        else:
+            values = chain.sweep(values, gamma)
+        if np.array_equal(before, values):
+            break
+    q = model.action_values(values, gamma)
+    return model.greedy(q, gamma) if chain is None else chain.policy, q
 
 
 def bellman(

@@ -45,6 +45,8 @@ class Model:
     terminated: Mask
     starts_anywhere: bool = True
     """No start was chosen, so `start` is uniform over the states that are not terminal."""
+    start_is_sampled: bool = False
+    """`start` only holds the shares of some trials, so nothing exact can rest on it."""
 
     @classmethod
     def from_outcomes(
@@ -113,7 +115,17 @@ class Model:
             raise InputError(f"start must be probabilities that sum to 1, not to {start.sum():.9g}")
         for s in np.flatnonzero(self.terminal & (start > 0))[:1]:
             raise InputError(f"an episode cannot start in the terminal state {self.states[s]!r}")
-        return attrs.evolve(self, start=start / start.sum(), starts_anywhere=False)
+        return attrs.evolve(
+            self, start=start / start.sum(), starts_anywhere=False, start_is_sampled=False
+        )
+
+    def exact_start(self) -> Floats:
+        if self.start_is_sampled:
+            raise InputError(
+                "the environment starts at random and has no initial_state_distrib, so the chance "
+                "of each start is unknown; add that attribute, or give sample=True and a start"
+            )
+        return self.start
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,16 +1,16 @@
 """Policies are arrays shaped [state, action]. This file checks the ones that users give."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlsim.core.alignment import aligned, has_labels, places
 from rlsim.core.arrays import Array, Floats, Mask
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import States
-from rlsim.mdp.model import SUM_TOLERANCE, as_probabilities, uniform
+from rlsim.mdp import policy_forms
+from rlsim.mdp.model import SUM_TOLERANCE, uniform
 
 
 def checked_policy(
@@ -18,8 +18,9 @@ def checked_policy(
 ) -> Floats:
     """A user's policy as an array whose rows sum to 1. States with no action are ignored.
 
-    It is "uniform", an array, a DataFrame, a Series of chances by state and action, or a mapping
-    or Series from each state to an action or to {action: chance}.
+    It is "uniform"; an array or a DataFrame of chances; a table of state, action and probability;
+    a Series of chances by state and action; a list of one action for each state; or a mapping or
+    Series from each state to an action or to {action: chance}.
     """
     if available is None:
         available = np.ones((len(states), len(actions)), bool)
@@ -27,17 +28,8 @@ def checked_policy(
         if given != "uniform":
             raise unknown(role, given, ["uniform"])
         return uniform(available)
-    if has_labels(given):
-        given = _tabulated(given, states, States(actions), f"the {role}")
-    if callable(given):
-        raise InputError(f"{role} must be a name or an array of probabilities")
-    policy = as_probabilities(given, role).copy()
-    if policy.shape != available.shape:
-        raise InputError(
-            f"{role} must be shaped [n_states, n_actions] = {list(available.shape)}, "
-            f"not {list(policy.shape)}"
-        )
-    acting = available.any(axis=1)
+    acting: Mask = available.sum(axis=1) > 0
+    policy = policy_forms.as_array(given, states, actions, acting, role)
     policy[~acting] = 0.0
     totals = policy.sum(axis=1)
     for faulty, fault in (
@@ -53,6 +45,29 @@ def checked_policy(
     return scaled
 
 
+def policy_for_data(
+    given: Any, states: States, actions: Array, visited: Mask, role: str = "policy"
+) -> tuple[Floats, Array]:
+    """A checked policy over the states of some data, and its actions: the data's, then any others.
+
+    Data shows only part of a problem, so the policy may name other states, which are passed over.
+    It need not name those that were not `visited`.
+    """
+    everywhere = states
+    if isinstance(given, pd.Series | pd.DataFrame | Mapping):
+        given = policy_forms.indexed(given, states, f"the {role}")
+        named, taken = policy_forms.labels_in(given, states, States(actions))
+        everywhere, actions = (
+            policy_forms.with_states(states, named),
+            policy_forms.with_actions(actions, taken, role),
+        )
+    if not isinstance(given, str):
+        needed = np.append(visited, np.zeros(len(everywhere) - len(states), bool))
+        given = policy_forms.as_array(given, everywhere, actions, needed, role)[: len(states)]
+        given[~visited & ~given.any(axis=1)] = 1 / len(actions)
+    return checked_policy(given, states, actions, role=role), actions
+
+
 def refuse_uncovered(
     policy: Floats, behaviour: Floats, visited: Mask, states: States, actions: Array
 ) -> None:
@@ -62,26 +77,3 @@ def refuse_uncovered(
             f"in state {states[state]!r} the policy takes action {actions.item(action)!r}, "
             "which the behaviour never takes"
         )
-
-
-def _tabulated(given: Any, states: States, actions: States, what: str) -> Floats:
-    if isinstance(given, pd.Series) and not _is_by_action(given.index, states):
-        labels = (states[at] for at in places(given.index, {"state": states}, what))
-        given = dict(zip(labels, given, strict=True))
-    if isinstance(given, Mapping):
-        given = {state: _as_chances(choice, actions) for state, choice in given.items()}
-    table = aligned(given, {"state": states, "action": actions}, what)
-    return np.where(np.isnan(table), 0.0, table)
-
-
-def _is_by_action(index: "pd.Index[Any]", states: States) -> bool:
-    levels_of_a_state = states.depth if isinstance(states[0], tuple) else 1
-    whole_states = index.nlevels > 1 and any(key[0] in states for key in index[:1])
-    return whole_states or index.nlevels > levels_of_a_state
-
-
-def _as_chances(choice: Any, actions: States) -> Any:
-    """One state's choice, which is an action, a blank, or chances already."""
-    if not isinstance(choice, Hashable) or (isinstance(choice, tuple) and choice not in actions):
-        return choice
-    return {} if choice not in actions and pd.isna(choice) else {choice: 1.0}

@@ -130,7 +130,9 @@ class ModelSource(Source):
             else _EpisodeLength(model, acting.policy, start),
             time_limit=self.episode_limit,
             data=attrs.astuple(
-                model, recurse=False, filter=attrs.filters.exclude("starts_anywhere")
+                model,
+                recurse=False,
+                filter=attrs.filters.exclude("starts_anywhere", "start_is_sampled"),
             ),
             releases_gil=True,
         )

@@ -10,6 +10,7 @@ from rlsim.experiment.workers import checked as checked_workers
 from rlsim.offline.discounted import Form
 from rlsim.offline.estimators import Estimators
 from rlsim.offline.intervals import Intervals
+from rlsim.offline.source import as_recorded, discounted
 from rlsim.results.statistics import risk
 
 _FIGURES = ("value", "value_low", "value_high")
@@ -27,17 +28,19 @@ def estimate(
     seed: int = 0,
     workers: Any = None,
     progress: bool | None = None,
+    **reading: Any,
 ) -> pd.DataFrame:
     """A row for each learner and state: `visits`, `value`, `value_low`, `value_high` and `note`.
 
     The learners are `mc` and `batch-td` by default. The value is learned from all the data, and
     the interval from `resamples` resamples of whole episodes or groups: by default 2,000, or down
     to 100 in a large log. What the data cannot support is left blank, and `note` says why.
+    A DataFrame or a path is read as a log, with any other keywords as the log's parameters.
     """
     resamples = None if resamples is None else checked_count("resamples", resamples)
     tail = risk(confidence) / 2
-    estimators = Estimators.of(source, learners, gamma, policy, behaviour, seed)
-    recording = estimators.data.recording
+    data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
+    estimators, recording = Estimators.of(data, learners, seed), data.recording
     n_states = len(recording.states)
     for part in {"learner", "visits", "note", *_FIGURES}.intersection(recording.states.parts):
         raise InputError(f"the states have a part {part!r}, and that column name is taken")
@@ -46,7 +49,7 @@ def estimate(
     low, high = np.full((2, *values.shape), np.nan)
     # A replayed learner is believed no further than batch TD, which has no bias from its start.
     forms: list[Form] = [form or "steps" for form in estimators.forms]
-    notes = np.array([estimators.data.support(form).reasons()[:n_states] for form in forms])
+    notes = np.array([data.support(form).reasons()[:n_states] for form in forms])
     notes[(notes == "") & np.isnan(values)] = "no value: this learner does not learn it"
     notes[(notes == "") & np.isinf(values)] = "no value: this learner diverged"
     values[notes != ""] = np.nan

@@ -9,16 +9,14 @@ import numpy as np
 
 from rlsim.core.arrays import Floats, Ints
 from rlsim.core.errors import InputError, checked_count
-from rlsim.core.problem import Problem, Task, checked_gamma
+from rlsim.core.problem import Problem, Task
 from rlsim.experiment.definition import rows_of_learners
 from rlsim.experiment.running import run
 from rlsim.offline.discounted import DiscountedRecording, Form
 from rlsim.offline.recording import Recording
-from rlsim.offline.source import RecordedSource
-from rlsim.offline.support import refuse_impossible_ratios
 from rlsim.plugin import Learner, Source
 from rlsim.specs.spec import Spec
-from rlsim.specs.sweeps import as_source, as_specs, learner
+from rlsim.specs.sweeps import as_specs, learner
 from rlsim.storage.layout import Layout
 
 _ORDER_FREE: dict[tuple[str, str], Form] = {
@@ -44,21 +42,12 @@ class Estimators:
     seed: int
 
     @classmethod
-    def of(
-        cls, source: Any, learners: Any, gamma: float | None, policy: Any, behaviour: Any, seed: int
-    ) -> Self:
-        found = as_source(source)
-        if not isinstance(found, RecordedSource):
-            raise InputError("this is for recorded data, such as a log; use rlsim.run")
-        discount = checked_gamma(found.default_gamma if gamma is None else gamma)
-        task = Task(gamma=discount, policy=policy, behaviour=behaviour)
-        recording = found.recording(task).sorted_by_content()
-        refuse_impossible_ratios(recording)
+    def of(cls, data: DiscountedRecording, learners: Any, seed: int) -> Self:
         if learners is None:
             learners = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
         if not (specs := as_specs(learners, Learner)):
             raise InputError("at least one learner is needed")
-        return cls(DiscountedRecording(recording, discount), specs, checked_count("seed", seed))
+        return cls(data, specs, checked_count("seed", seed))
 
     @functools.cached_property
     def layout(self) -> Layout:

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from tqdm import tqdm
 
-from rlsim.core.arrays import Array, Floats
+from rlsim.core.arrays import Array, Floats, Ints
 from rlsim.experiment.progress import progress_bar
 from rlsim.offline import resampling
 from rlsim.offline.discounted import Form
@@ -15,11 +15,26 @@ from rlsim.offline.estimators import Estimators
 from rlsim.offline.quantiles import LowQuantile, block_sizes
 from rlsim.offline.unseen import UnseenOutcome
 
-_FEWEST_RESAMPLES, _MOST_REPLAYS, _MOST_RESAMPLES = 100, 400, 2000
+_FEWEST_RESAMPLES, _MOST_REPLAYS, MOST_RESAMPLES = 100, 400, 2000
 _WORK = 400_000_000
 """Rows times resamples. A state costs as much as 20 rows."""
 FEWEST_GROUPS = 5
 """For an interval. The range of fewer is too likely to miss their mean."""
+
+
+def no_spread(groups: Ints, in_log: int, unseen: UnseenOutcome, resamples: int) -> Array:
+    """For values seen in so many `groups`, why each can have no interval, or else empty text."""
+    least, most = unseen.least.min(), unseen.most.max()
+    reasons = {
+        f"the log has fewer than {FEWEST_GROUPS} episodes or groups": in_log < FEWEST_GROUPS,
+        "it was seen in only one episode or group": groups < 2,
+        "every return in the log is the same": most - least <= 1e-9 * max(-least, most),
+        "one resample shows no spread": resamples == 1,
+    }
+    texts = np.full(len(groups), "", object)
+    for reason, applies in reasons.items():
+        texts[(texts == "") & applies] = f"no interval: {reason}"
+    return texts
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -36,7 +51,7 @@ class Intervals:
         if self.resamples is not None:
             return self.resamples
         steps = self.estimators.data.steps
-        most = _MOST_REPLAYS if None in self.estimators.forms else _MOST_RESAMPLES
+        most = _MOST_REPLAYS if None in self.estimators.forms else MOST_RESAMPLES
         return min(max(_WORK // (len(steps.node) + 20 * steps.n_states), _FEWEST_RESAMPLES), most)
 
     @functools.cached_property
@@ -46,20 +61,8 @@ class Intervals:
     def lacking(self, form: Form) -> Array:
         """For each state, why it can have no interval, or else empty text."""
         equations = self.estimators.data.support(form).equations
-        least, most = self.unseen.least.min(), self.unseen.most.max()
         groups = (equations.masses > 0).sum(axis=1)[: equations.targets.n_states]
-        reasons = {
-            f"the log has fewer than {FEWEST_GROUPS} episodes or groups": (
-                equations.targets.n_groups < FEWEST_GROUPS
-            ),
-            "it was seen in only one episode or group": groups < 2,
-            "every return in the log is the same": most - least <= 1e-9 * max(-least, most),
-            "one resample shows no spread": self.count == 1,
-        }
-        texts = np.full(len(groups), "", object)
-        for reason, applies in reasons.items():
-            texts[(texts == "") & applies] = f"no interval: {reason}"
-        return texts
+        return no_spread(groups, equations.targets.n_groups, self.unseen, self.count)
 
     def bounds(self, values: Floats) -> Floats:
         """The low bounds and the high, each shaped [learner, state].

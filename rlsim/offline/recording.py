@@ -42,6 +42,8 @@ class Recording:
     """The policy that took the actions, where it is known and is not `policy`."""
     unlogged: Floats | None = None
     """For each state, the policy's chance of an action that was never logged there, if known."""
+    counted: bool = False
+    """The ratios rest on how often each action was logged, in place of its true probability."""
     notes: tuple[str, ...] = ()
     """Sentences for the user on how the data was read, such as how its episodes end."""
 
@@ -96,6 +98,38 @@ class Recording:
     def rho(self) -> Floats:
         return np.ones(self.bounds[-1]) * self.columns.get("rho", 1.0)
 
+    @property
+    def pairs(self) -> Ints:
+        """Each step's place in a flattened [state, action] table. With no actions, its state."""
+        width = 1 if self.actions is None else len(self.actions)
+        pairs: Ints = self.columns["state"] * width + self.columns.get("action", 0)
+        return pairs
+
+    @functools.cached_property
+    def counts(self) -> Ints:
+        """Shaped [state, action]: how often each was logged."""
+        shape = len(self.states), 1 if self.actions is None else len(self.actions)
+        return np.bincount(self.pairs, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def with_counted_ratios(self) -> Self:
+        """Under these ratios, a state's weighted steps are the counted model's under `policy`."""
+        assert self.policy is not None
+        counts = self.counts
+        ratios = self.policy * counts.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
+        return attrs.evolve(
+            self,
+            columns=self.columns | {"rho": ratios.ravel()[self.pairs]},
+            behaviour=None,
+            unlogged=(self.policy * (counts == 0)).sum(axis=1),
+            counted=True,
+        )
+
+    def folds(self, count: int, seed: int) -> Ints:
+        """For each episode, a random fold that holds its whole group. Groups must be 0, 1, ..."""
+        order = np.random.default_rng(seed).permutation(self.groups.max() + 1)
+        folds: Ints = order[self.groups] % count
+        return folds
+
     def problem(self, gamma: float, *, resample: bool = False) -> Problem:
         if (self.columns["next_state"] < 0).any():
             many = self._count_dead_ends() > _FEW_DEAD_ENDS * len(self.groups)
@@ -127,8 +161,7 @@ class Recording:
         step stays where it is.
         """
         state, after = self.columns["state"], self.columns["next_state"]
-        action = self.columns.get("action", np.zeros(1, int))
-        for kind in (state * (action.max() + 1) + action, state):
+        for kind in (self.pairs, state):
             after = np.where(after < 0, self._borrowed(kind), after) if after.min() < 0 else after
         mended = self.columns | {"next_state": np.where(after < 0, state, after)}
         return attrs.evolve(self, columns=mended)

@@ -1,20 +1,33 @@
 """Intervals for the solution of a log's equations, by a Bayesian bootstrap of its groups."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
-from scipy.sparse import linalg
 
-from rlsim.core.arrays import Floats
+from rlsim.core.arrays import Floats, Ints, sums
 from rlsim.mdp.graphs import Matrix
-from rlsim.mdp.linear import fixed_point
-from rlsim.offline.equations import Equations, kish, ratio
+from rlsim.offline.equations import Equations, kish, ratio, solve_roughly
 from rlsim.offline.quantiles import LowQuantile, block_sizes
+from rlsim.offline.targets import Targets
 from rlsim.offline.unseen import UnseenOutcome
 
 _PROBES = 16
 _LARGEST_DENSE = 200
+_MOST_CELLS = 4_000_000
+
+
+class Spread(NamedTuple):
+    """What makes the values of some nodes uncertain."""
+
+    errors: Targets
+    """Each target less what was expected of it."""
+    groups: Floats
+    """For each node, the effective number of groups behind it."""
+    influence: Floats
+    """For each node, the largest share of its value that one more observation could decide."""
 
 
 def bounds(
@@ -25,18 +38,34 @@ def bounds(
     seed: int,
     tick: Callable[[int], object],
 ) -> tuple[Floats, Floats]:
-    """Each node's low and high bound.
+    """Each node's low and high bound."""
+    spread = Spread(equations.errors, equations.effective_groups, _influence(equations))
+    return around(equations.values, spread, unseen, resamples, tail, seed, tick)
+
+
+def around(
+    centre: Floats,
+    spread: Spread,
+    unseen: UnseenOutcome,
+    resamples: int,
+    tail: float,
+    seed: int,
+    tick: Callable[[int], object] = lambda _: None,
+) -> tuple[Floats, Floats]:
+    """The low and high bound of each node, whose value is `centre`.
 
     Each bound mixes in one more observation, at its own extreme of the returns. For 0/1 data this
     is Clopper and Pearson's interval, and the difference fades as 1/n.
     """
-    centre, groups = equations.values, equations.effective_groups
-    influence = _influence(equations)
-    influence += unseen.shared * np.maximum(ratio(np.ones(len(groups)), groups) - influence, 0)
+    errors, groups, influence = spread
+    of_a_group = ratio(np.ones(len(groups)), groups)
+    influence = influence + unseen.shared * np.maximum(of_a_group - influence, 0)
+    mass = sums(errors.node, errors.weight, errors.n_nodes)
     of_groups, of_extra = np.random.default_rng(seed).spawn(2)
     lows, highs = (LowQuantile(len(centre), resamples, tail) for _ in range(2))
-    for values, masses in _reweighted(equations, resamples, of_groups):
-        extra = influence * equations.mass * of_extra.standard_exponential((len(values), 1))
+    for changes, masses in _reweighted(errors, resamples, of_groups):
+        values = centre + changes
+        extra = influence * mass * of_extra.standard_exponential((len(values), 1))
         share = ratio(extra, extra + masses)
         lows.add(values - share * np.maximum(values - unseen.least, 0.0))
         highs.add(-values - share * np.maximum(unseen.most - values, 0.0))
@@ -71,30 +100,27 @@ def _influence(equations: Equations) -> Floats:
     signs = np.random.default_rng(0).choice([-1.0, 1.0], n)
     signed = signs * (largest if t.overlap else of_one_target)
     for probe in range(min(n, _PROBES)):
-        reach = _solve_roughly(equations.moves, signed * (np.arange(n) % _PROBES == probe))
+        reach = solve_roughly(equations.moves, signed * (np.arange(n) % _PROBES == probe))
         largest = np.maximum(largest, np.abs(reach))
     return np.minimum(largest, 1.0)
 
 
 def _reweighted(
-    equations: Equations, resamples: int, rng: np.random.Generator
+    t: Targets, resamples: int, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, Floats]]:
-    """Blocks of values and masses, shaped [sample, node], under exponential weights on the groups.
+    """Blocks of changes and masses, shaped [sample, node], under exponential weights on groups.
 
     Unlike drawing groups, this never leaves a state, or the way out of one, without data.
     """
-    t, n, centre = equations.targets, equations.targets.n_nodes, equations.values
-    errors = (t.under(centre) - centre[t.node]) * t.weight * equations.solved[t.node]
-    linked = np.flatnonzero(equations.flows)
-    edges, edge = np.unique(t.node[linked] * n + t.after[linked], return_inverse=True)
+    n, onward = t.n_nodes, t.weight * t.discount
+    linked = np.flatnonzero(onward)
+    edge, edges = pd.factorize(t.node[linked] * n + t.after[linked], sort=True)
     origin, end = np.divmod(edges, n)
     pattern = end.astype(np.int32), np.searchsorted(origin, np.arange(n + 1)).astype(np.int32)
     by_group = (
-        equations.masses,
-        equations.by_group(errors),
-        sparse.csr_array(
-            (equations.flows[linked], (edge, t.group[linked])), (len(end), t.n_groups)
-        ),
+        _summed(t.weight, t.node, t.group, (n, t.n_groups)),
+        _summed(t.weight * t.reward, t.node, t.group, (n, t.n_groups)),
+        _summed(onward[linked], edge, t.group[linked], (len(end), t.n_groups)),
     )
     dense = n <= _LARGEST_DENSE
     for size in block_sizes(resamples, max(t.n_groups, n * n if dense else n, len(end))):
@@ -107,17 +133,12 @@ def _reweighted(
             changes = np.linalg.solve(systems, changes[..., None])[..., 0].astype(float)
         elif len(end):
             for change, row in zip(changes, chances, strict=True):
-                change[:] = _solve_roughly(sparse.csr_array((row, *pattern), (n, n)), change)
-        yield centre + changes, masses
+                change[:] = solve_roughly(sparse.csr_array((row, *pattern), (n, n)), change)
+        yield changes, masses
 
 
-def _solve_roughly(moves: Matrix, rewards: Floats) -> Floats:
-    """`fixed_point` to the few digits that a resample needs, at a small part of the cost."""
-    size = np.abs(rewards).max()
-    if not (moves.nnz and size):
-        return rewards
-    system = linalg.LinearOperator(moves.shape, lambda v: v - moves @ v, dtype=float)
-    with np.errstate(all="ignore"):
-        found, failed = linalg.bicgstab(system, rewards / size, rtol=1e-4, maxiter=100)
-        failed = failed or not np.abs(system @ found - rewards / size).max() < 1e-2
-    return fixed_point(moves, rewards) if failed else np.asarray(size * found, float)
+def _summed(amounts: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Matrix:
+    """A matrix of totals. Where it is well filled it is dense, which multiplies much faster."""
+    if shape[0] * shape[1] > min(8 * len(amounts), _MOST_CELLS):
+        return sparse.csr_array((amounts, (rows, columns)), shape)
+    return sums(rows * shape[1] + columns, amounts, shape[0] * shape[1]).reshape(shape)

@@ -27,6 +27,7 @@ class Cause(enum.Enum):
     ENDLESS = "no value: from here rewards were never seen to stop; use a gamma below 1"
     UNLOGGED = "no value: here or later, the policy takes actions that the log lacks"
     UNEVEN = "no value: too few episodes followed the policy to their end; see batch-td"
+    UNWEIGHTED = "no value: whole returns need the logged actions' probabilities; see batch-td"
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -38,7 +39,8 @@ class Support:
     @classmethod
     def of_steps(cls, equations: Equations, recording: Recording) -> "Support":
         t = equations.targets
-        unlogged = _missing_weight(equations) if recording.off_policy else np.zeros(t.n_nodes)
+        has_ratios = recording.off_policy and not recording.counted
+        unlogged = _missing_weight(equations) if has_ratios else np.zeros(t.n_nodes)
         if recording.unlogged is not None:
             unlogged[: t.n_states] = np.maximum(unlogged[: t.n_states], recording.unlogged)
         unleft = np.bincount(t.node, minlength=t.n_nodes) == 0
@@ -67,6 +69,14 @@ class Support:
             gaps[Cause.UNLOGGED] = self.shares[Cause.UNLOGGED]
             unexplained = (unleft + dead == 0) & (gaps[Cause.UNLOGGED] <= MOST_UNSEEN)
             gaps[Cause.UNEVEN] = np.where(uneven, 1.0, _missing_weight(equations)) * unexplained
+        if (steps := self.equations.targets).pairs is not None:
+            # Counted ratios are right step by step, but not in products: a whole episode may have
+            # kept to one action, as in an A/B test.
+            followed = np.flatnonzero(np.diff(steps.episode[: len(steps.pairs)]) == 0)
+            longer = np.bincount(steps.node[followed], minlength=t.n_nodes) > 0
+            gaps[Cause.UNLOGGED] = self.shares[Cause.UNLOGGED]
+            gaps[Cause.UNWEIGHTED] = 1.0 * (longer & (gaps[Cause.UNLOGGED] <= MOST_UNSEEN))
+            gaps.pop(Cause.UNEVEN, None)
         return Support(equations, gaps)
 
     @functools.cached_property
@@ -87,7 +97,7 @@ class Support:
 
     def doubt(self, extreme: Floats) -> Floats:
         """How far each value would move if all that is unseen were worth `extreme`."""
-        return self._reach(self._gap * (extreme - self.equations.values))
+        return self._reach(self.gap * (extreme - self.equations.values))
 
     def reasons(self) -> Array:
         """For each node, why it has no value, or else empty text."""
@@ -95,15 +105,16 @@ class Support:
         return np.where(self.holds, "", texts[np.argmax(list(self.shares.values()), axis=0)])
 
     @functools.cached_property
-    def _gap(self) -> Floats:
+    def gap(self) -> Floats:
+        """For each node, the share of its own targets that is missing."""
         gap: Floats = np.minimum(sum(self.gaps.values()), 1.0)
         return gap
 
     def _reach(self, amounts: Floats) -> Floats:
         if not amounts.any():
             return amounts
-        moves = sparse.diags_array(1 - self._gap) @ self.equations.moves
-        return fixed_point(moves, amounts, leaks=self._gap + (1 - self._gap) * self.equations.leaks)
+        moves = sparse.diags_array(1 - self.gap) @ self.equations.moves
+        return fixed_point(moves, amounts, leaks=self.gap + (1 - self.gap) * self.equations.leaks)
 
 
 def refuse_impossible_ratios(recording: Recording) -> None:
@@ -122,7 +133,7 @@ def _missing_weight(equations: Equations) -> Floats:
     t = equations.targets
     counts = equations.total(np.ones(len(t.node)))
     deviation = t.weight - ratio(equations.mass, counts)[t.node]
-    by_group = equations.by_group(deviation).power(2).sum(axis=1)
+    by_group = t.by_group(deviation).power(2).sum(axis=1)
     noise = np.sqrt(np.maximum(equations.total(deviation**2), by_group))
     by_chance = np.maximum(3 * noise, 1.0)  # a few like ratios show no noise at all
     missing = ratio(np.maximum(counts - equations.mass - by_chance, 0.0), counts)
@@ -132,5 +143,5 @@ def _missing_weight(equations: Equations) -> Floats:
 
 def _evenness(equations: Equations) -> Floats:
     """The effective sample, as a share of what it would be with no weights."""
-    counts = equations.by_group(np.ones(len(equations.targets.node)))
+    counts = equations.targets.by_group(np.ones(len(equations.targets.node)))
     return ratio(equations.effective_groups, kish(counts))

@@ -1,25 +1,53 @@
 """What a log says of each state: targets `reward + discount * V(after)`, each with a weight."""
 
 import functools
-from typing import Self
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
+from scipy import sparse
 
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Floats, Ints
+from rlsim.mdp.graphs import Matrix
 from rlsim.offline.recording import Recording
 
 _HEAVIEST = 1e100
 """Products of ratios stop here, so that their squares stay finite."""
 
 
+class Sequels(NamedTuple):
+    """Matches the steps that went on unseen with the like steps that show where to."""
+
+    size: int
+    borrowers: Ints
+    borrowed: Ints
+    """The steps whose next state is unknown, and the sequel of each."""
+    lenders: Ints
+    lent: Ints
+    """The steps that stand for them, and the sequel of each. A step may be in two."""
+
+    @classmethod
+    def of(cls, recording: Recording, after: Ints) -> Self:
+        borrowers, state = np.flatnonzero(after < 0), recording.columns["state"]
+        if not len(borrowers):
+            return cls(0, borrowers, borrowers, borrowers, borrowers)
+        known = np.flatnonzero((after >= 0) & ~recording.columns["terminated"])
+        pair = recording.pairs + len(recording.states)
+        kind = np.where(np.isin(pair[borrowers], pair[known]), pair[borrowers], state[borrowers])
+        kinds, borrowed = np.unique(kind, return_inverse=True)
+        offered = np.append(state[known], pair[known])
+        wanted = np.isin(offered, kinds)
+        lent = kinds.searchsorted(offered[wanted])
+        return cls(len(kinds), borrowers, borrowed, np.tile(known, 2)[wanted], lent)
+
+
 @attrs.frozen(slots=False, kw_only=True, eq=False)
 class Targets:
-    """One row for each target. Its `node` is a state or, from `n_states` up, a state's sequel.
+    """One row for each target. Its `node` is a state or, from `n_states` up, a sequel.
 
-    A step that went on unseen leads to its state's sequel, whose targets are the states to which
-    that state's other steps went on.
+    A step that went on unseen leads to a sequel, whose targets are the states to which like steps
+    went on: those with its state and action or, if there are none, with its state.
     """
 
     n_states: int
@@ -34,6 +62,8 @@ class Targets:
     after: Ints
     overlap: bool = False
     """An episode's targets share its rewards, so one surprise would move them all."""
+    pairs: Ints | None = None
+    """Each step's state and action, where the weights fix each action's share of its state."""
 
     @classmethod
     def of_steps(cls, recording: Recording, gamma: float) -> Self:
@@ -43,26 +73,27 @@ class Targets:
         episode = np.arange(len(recording.groups)).repeat(np.diff(recording.bounds))
         rho = recording.rho
         after = after if n_states > 1 else state  # a lone state has nowhere else to go
-        has_sequel = np.bincount(state[after < 0], minlength=n_states) > 0
-        sequel = n_states + has_sequel.cumsum() - 1
-        like = np.flatnonzero(has_sequel[state] & going_on & (after >= 0))
+        sequels = Sequels.of(recording, after)
+        like, after = sequels.lenders, after.copy()
+        after[sequels.borrowers] = n_states + sequels.borrowed
         return cls(
             n_states=n_states,
-            n_nodes=n_states + int(has_sequel.sum()),
+            n_nodes=n_states + sequels.size,
             groups=recording.groups,
-            node=np.append(state, sequel[state[like]]),
+            node=np.append(state, n_states + sequels.lent),
             episode=np.append(episode, episode[like]),
             weight=np.append(rho, rho[like]),
             reward=np.append(columns["reward"], np.zeros(len(like))),
             discount=np.append(gamma * going_on, np.ones(len(like))),
-            after=np.append(np.where(after < 0, sequel[state], after), after[like]),
+            after=np.append(after, after[like]),
+            pairs=recording.pairs if recording.counted else None,
         )
 
     def to_episode_ends(self, bounds: Ints) -> Self:
         """Monte Carlo's, from batch TD's: all the rewards left, and then the value at any cut."""
         folded = {n: getattr(self, n).copy() for n in ("weight", "reward", "discount", "after")}
         _fold(bounds, *folded.values())
-        return attrs.evolve(self, **folded, overlap=True)
+        return attrs.evolve(self, **folded, overlap=True, pairs=None)
 
     def first_visits(self) -> Self:
         """Without the later visits to a state within an episode."""
@@ -78,6 +109,15 @@ class Targets:
     @property
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
+
+    def by_group(self, by_target: Floats) -> Matrix:
+        """The sums, shaped [node, group]."""
+        return sparse.csr_array((by_target, (self.node, self.group)), (self.n_nodes, self.n_groups))
+
+    def ending_by(self, gaps: Floats, worth: Floats | float) -> Self:
+        """As if each arrival at a node had the chance `gaps` of ending there with `worth`."""
+        reward = self.reward + self.discount * (gaps * worth)[self.after]
+        return attrs.evolve(self, reward=reward, discount=self.discount * (1 - gaps)[self.after])
 
     def under(self, values: Floats) -> Floats:
         """Each target, given a value for each node."""

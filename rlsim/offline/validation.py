@@ -7,11 +7,11 @@ import pandas as pd
 
 from rlsim.core.arrays import Floats, Ints, Mask, sums
 from rlsim.core.errors import InputError, checked_count
-from rlsim.mdp.linear import fixed_point
 from rlsim.offline.discounted import DiscountedRecording, Form
 from rlsim.offline.equations import Equations, ratio
 from rlsim.offline.estimators import Estimators
 from rlsim.offline.intervals import FEWEST_GROUPS
+from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import MOST_UNSEEN
 from rlsim.results import statistics
 
@@ -39,6 +39,7 @@ def cross_validate(
     folds: int = 5,
     confidence: float = 0.95,
     seed: int = 0,
+    **reading: Any,
 ) -> pd.DataFrame:
     """A row for each learner: its `mse` against the returns of held-out episodes.
 
@@ -46,12 +47,12 @@ def cross_validate(
     return is completed from the held-out episodes themselves, so that it favours no learner.
     `unscored` counts the steps from states that were not learned, or whose returns are unknown.
     """
-    estimators = Estimators.of(source, learners, gamma, policy, behaviour, seed)
-    groups = estimators.data.recording.groups
-    n_groups = groups.max() + 1
+    data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
+    estimators = Estimators.of(data, learners, seed)
+    n_groups = data.recording.groups.max() + 1
     if checked_count("folds", folds, 2) > n_groups:
         raise InputError(f"folds must be from 2 to the {n_groups} episodes or groups, not {folds}")
-    fold_of = (np.random.default_rng(seed).permutation(n_groups) % folds)[groups]
+    fold_of = estimators.data.recording.folds(folds, seed)
     parts = [_fold(estimators, fold_of == k) for k in range(folds)]
     form, scorable = _scorable(parts)
 
@@ -124,7 +125,7 @@ def _losses(equations: Equations, table: Floats, scored: Mask) -> Floats:
     # The values that complete cut returns are estimates too, so their noise counts.
     slopes = sums(t.after, 2 * weight * errors * t.discount, t.n_nodes)
     if slopes.any():
-        effects = fixed_point(equations.moves, slopes, leaks=equations.leaks, transposed=True)
+        effects = equations.visits(slopes)
         losses += (
             (effects * equations.solved)[t.node] * share * (targets - equations.values[t.node])
         )

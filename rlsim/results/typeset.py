@@ -173,12 +173,15 @@ def _estimate(
     around_interval: str = "{}",
     decimals: int | None = None,
 ) -> str:
-    if math.isnan(row[0]):
+    if math.isnan(row[0]) and not math.isfinite(row[2] - row[1]):
         return ""
-    decimals = _decimals(*row) if decimals is None else decimals
+    if decimals is None:
+        decimals = _decimals(row[1] if math.isnan(row[0]) else row[0], row[1], row[2])
     mean, low, high = (
         style.number(format(x, ".4g" if decimals is None else f".{decimals}f")) for x in row
     )
+    if math.isnan(row[0]):  # a worst and a best case
+        return around_interval.format(f"[{low}, {high}]")
     if not math.isfinite(row[2] - row[1]):
         return around_mean.format(mean)
     return f"{around_mean.format(mean)} {around_interval.format(f'[{low}, {high}]')}"

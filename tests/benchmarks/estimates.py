@@ -1,8 +1,9 @@
-"""How often `estimate` shows an interval that misses the truth, and what a large log costs.
+"""How often `estimate` and `estimate_return` show an interval that misses, and what they cost.
 
 Run it by hand from the top of a clone: python -m tests.benchmarks.estimates [PART ...]
 """
 
+import functools
 import itertools
 import resource
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import rlsim
-from tests.offline import simulated
+from tests.offline import decisions, simulated
 
 TRIALS = 200
 
@@ -51,6 +52,81 @@ SETTINGS = {
 }
 
 
+PANEL = decisions.from_starts(simulated.panel, {"paying": 1})
+TIERS = decisions.from_starts(simulated.tiers, {0: 0.7, 1: 0.2, 2: 0.1})
+FUNNEL = decisions.from_starts(simulated.funnel, {"visiting": 1})
+GROUPED = decisions.from_starts(simulated.grouped, dict.fromkeys(range(4), 0.25))
+OFFERS = decisions.offers
+RETURNS = {
+    "near": [
+        *grid(OFFERS, episodes=(10, 100, 1000), length=(1, 5, 40), shift=[0.1]),
+        *grid(OFFERS, episodes=(50, 500), noise=("none", "rare"), gamma=(1, 0.9)),
+        *grid(OFFERS, episodes=(50, 500), states=(30, 100), shift=[0.2]),
+        *grid(OFFERS, episodes=(50, 500), as_rho=[True]),
+    ],
+    "far": [
+        *grid(OFFERS, episodes=(50, 1000), length=(2, 5, 40), shift=(0.5, 1), noise=["clicks"]),
+        *grid(OFFERS, episodes=[1000], length=[40], shift=(0.3, 0.6), gamma=(0.5, 0.9)),
+        *grid(
+            decisions.fixed_length,
+            episodes=(100, 2000),
+            length=(3, 10),
+            shift=(0.6, 1),
+            noise=("none", "normal"),
+        ),
+        *grid(decisions.contexts, episodes=(200, 4000), states=(2, 20, 100)),
+    ],
+    "unlogged": [
+        *grid(
+            OFFERS, episodes=(30, 1000), unlogged=(0.05, 0.5, 1), length=(3, 20), noise=["clicks"]
+        ),
+        *grid(OFFERS, episodes=[300], unlogged=(0.1, 0.5), as_rho=BOTH, cut=(None, 4), gamma=[0.9]),
+    ],
+    "cuts": [
+        *grid(OFFERS, episodes=(30, 500), length=(5, 40), cut=[4], shift=(0.2, 0.8)),
+        *grid(PANEL, customers=(5, 20, 100, 1000), next_state=BOTH),
+        *grid(TIERS, customers=(20, 100, 1000), next_state=BOTH),
+        *grid(FUNNEL, visitors=(400, 4000)),
+        *grid(GROUPED, groups=(5, 20), alike=(0.5, 1), chance=[0.2]),
+    ],
+}
+
+
+def return_misses(part):
+    print(f"{part}: for each estimator, the percentage of intervals shown, and shown and missed")
+    for simulate, settings in RETURNS[part]:
+        rows = decisions.trials(simulate, TRIALS, **settings)
+        shares = 100 * rows.groupby("estimator", sort=False)[["shown", "missed"]].mean()
+        figures = [
+            f"{n[:3]} {shown:3.0f} {missed:4.1f}" for n, shown, missed in shares.itertuples()
+        ]
+        print(" ", *figures, simulate.__name__, settings, sep="  ", flush=True)
+
+
+def return_cost():
+    """Two actions, episodes of about ten steps, and a fifth of them cut."""
+    rng = np.random.default_rng(0)
+    sizes = [*itertools.product((10**5, 10**6, 10**7), [1000]), (10**6, 20)]
+    for rows, states in [*sizes, (10**6, 200_000)]:
+        last = rng.random(rows) < 0.1
+        frame = pd.DataFrame({"episode": last.cumsum() - last, "probability": 0.5})
+        frame["state"], frame["action"] = (
+            rng.integers(states, size=rows),
+            rng.integers(2, size=rows),
+        )
+        frame["reward"], frame["terminated"] = (
+            rng.normal(size=rows),
+            last & (rng.random(rows) < 0.8),
+        )
+        policy, times = np.tile([0.45, 0.55], (frame["state"].nunique(), 1)), []
+        for _ in range(3):
+            started = time.perf_counter()
+            table = rlsim.estimate_return(frame, policy=policy)
+            times.append(time.perf_counter() - started)
+        shown = table["value_low"].notna().sum()
+        print(f"{rows:,} rows, {len(policy):,} states: {np.median(times):.2f} s; {shown} intervals")
+
+
 def misses(part):
     print(f"{part}: the percentage of states with an interval, and with one that misses")
     for simulate, settings in SETTINGS[part]:
@@ -75,5 +151,8 @@ def cost():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["cost", *SETTINGS]:
-        cost() if name == "cost" else misses(name)
+    parts = {"cost": cost, "return-cost": return_cost}
+    parts |= {name: functools.partial(misses, name) for name in SETTINGS}
+    parts |= {name: functools.partial(return_misses, name) for name in RETURNS}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

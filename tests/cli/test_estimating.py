@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -34,3 +35,37 @@ def test_a_log_may_be_ordered_by_several_columns(cli):
     Path("log.csv").write_text("episode,y,m,state,reward\n0,2025,1,b,2\n0,2024,12,a,1\n")
     cli("estimate", "log.csv", "--order", "y,m", "-l", "mc", "--out", "v.csv")
     close(pd.read_csv("v.csv")["value"], [3, 2])
+
+
+def test_a_new_policy_from_an_old_log(cli):
+    rows = [f"{i},a,{'xy'[i % 2]},{i % 2 + i % 4 // 2},50%" for i in range(400)]
+    Path("log.csv").write_text("\n".join(["episode,state,action,reward,probability", *rows]))
+    Path("new.csv").write_text("state,action,probability\na,x,0.25\na,y,0.75\n")
+    assert "under the logged policy" in cli("estimate", "log.csv")
+    command = "estimate", "log.csv", "--policy", "new.csv", "--overwrite"
+    output = cli(*command, "--return-out", "return.csv", "--plot", "values.svg")
+    assert output.index("Return of an episode under the policy in new.csv") < output.index(
+        "Values of the states under the policy in new.csv"
+    )
+    close(pd.read_csv("return.csv")["value"].drop(1), 0.25 * 0.5 + 0.75 * 1.5)
+    assert "<svg" in Path("values.svg").read_text()
+    assert "exists" in cli(*command, "--out", "new.csv", code=2)
+    assert ".png" in cli(*command, "--plot", "values.doc", code=2)
+
+    Path("new.csv").write_text("state,action,probability\na,x,0.5\na,z,0.5\n")
+    output = cli(*command)
+    assert re.search(r"model +\[0\.\d+, 1\.\d+\] +200 +50%", output)
+    assert "such as 'z' in state 'a'; the interval spans the worst and the best case" in output
+
+
+def test_the_layouts_of_other_tools_have_flags(cli):
+    Path("log.csv").write_text("state,reward,end\na,0,0\nb,1,0\ngoal,10,1\n")
+    command = "estimate", "log.csv", "--terminated", "end", "--out", "v.csv", "--overwrite"
+    for flags, expected in (
+        (["--reward-on", "arrival", "--gamma", 0.5], [6, 10]),
+        (["--last-rows", "state"], [1, 1]),
+        (["--reward", 1], [3, 2, 1]),
+        (["--reward", "state=b"], [1, 1, 0]),
+    ):
+        cli(*command, "-l", "mc", *flags)
+        close(pd.read_csv("v.csv")["value"], expected)

@@ -10,7 +10,7 @@ import pandas as pd
 
 import rlsim
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.formats import open_sheet
+from rlsim_plugins.sheets.formats import Reading
 from rlsim_plugins.sheets.sheet import Sheet
 
 
@@ -39,8 +39,8 @@ class Table(rlsim.Features):
 
     def read(self) -> pd.DataFrame:
         keys, wanted = _listed(self.state), _listed(self.columns or ())
-        sheet = open_sheet(None, self.path, [*keys, *wanted], self.encoding, self.sheet)
-        sheet.decimal, sheet.case = self.decimal, self.case
+        reading = Reading(self.encoding, self.decimal, self.case, self.sheet)
+        sheet = reading.open(None, self.path, [*keys, *wanted])
         naming = {sheet.require(name, "the states"): name for name in keys}
         if (acting := sheet.find("action")) is not None:
             naming.setdefault(acting, "action")

@@ -1,9 +1,9 @@
-"""Reads a sheet's columns as numbers, flags or an order, or says which cell cannot be."""
+"""Reads a sheet's columns as numbers or flags, or says which cell cannot be."""
 
 import contextlib
 import re
 import reprlib
-import warnings
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
-from rlsim import Array, Floats, Ints, Mask
+from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.sheet import Sheet
 
@@ -24,7 +23,6 @@ _FLAGS = {
 }
 _BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
-_CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 
 
 def distinct(column: "pd.Series[Any]") -> tuple[Ints, "pd.Series[str]"]:
@@ -70,6 +68,43 @@ def numbers(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
     return values
 
 
+def amounts(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
+    """Numbers, or a column of true and false as 1 and 0."""
+    column = sheet[position]
+    if column.dtype.kind == "O" and any(
+        str(cell).strip().casefold() in _FLAGS for cell in column.iloc[:100]
+    ):
+        codes, texts = distinct(column)
+        level, missing = levels(texts), blank(texts)
+        if np.isin(level[~missing], (0, 1)).all():
+            refuse_any(sheet, position, missing[codes] & needed, "it is neither true nor false")
+            return level[codes]
+    return numbers(sheet, position, needed)
+
+
+def shares(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
+    """Numbers, in which 5% is 0.05."""
+    column = sheet[position]
+    if column.dtype.kind != "O":
+        return numbers(sheet, position, needed)
+    percent = column.astype("str").str.contains(r"%\s*$", na=False).to_numpy()
+    if not percent.any():
+        return numbers(sheet, position, needed)
+    bare = column.mask(percent, column.astype("str").str.replace(r"%\s*$", "", regex=True))
+    found = numbers(sheet.holding(bare.to_frame(position)), position, needed)
+    return np.where(percent, found / 100, found)
+
+
+def block_of_shares(sheet: Sheet, positions: Sequence[int], needed: Mask) -> Floats:
+    """Columns that were written together, so that one's decimal mark is that of all."""
+    if sheet.decimal is None:
+        texts = [sheet[at][is_text(pd.Index(sheet[at], dtype=object))] for at in positions]
+        joined = " ".join(text for column in texts for text in column)
+        marks = [mark for mark in ".," if mark in joined]
+        sheet.decimal = marks[0] if len(marks) == 1 else None  # no share has thousands
+    return np.transpose([shares(sheet, at, needed[:, i]) for i, at in enumerate(positions)])
+
+
 def flags(sheet: Sheet, position: int) -> Mask:
     """True or false, with blank as false."""
     column = sheet[position]
@@ -103,64 +138,6 @@ def _equal(texts: "pd.Series[str]", value: str) -> Mask:
     return same
 
 
-def orders(sheet: Sheet, position: int) -> list[Array]:
-    """Sort keys from numbers, dates or times: two, if day and month could be either way round."""
-    column = sheet[position]
-    refuse_any(sheet, position, column.isna().to_numpy(), "the order is missing")
-    if column.dtype.kind in "iuf":
-        return [column.to_numpy()]
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        return [column.cat.codes.to_numpy()]
-    if not isinstance(column.dtype, pd.StringDtype):
-        codes, found = typed.coded(column)
-        if not _is_text(found).any():
-            with contextlib.suppress(TypeError):  # such as dates beside numbers
-                return [found.argsort().argsort()[codes]]
-    with contextlib.suppress(pa.ArrowException):  # whole numbers keep all their digits
-        return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
-    codes, texts = distinct(column)
-    refuse_any(sheet, position, (texts == "").to_numpy()[codes], "the order is missing")
-    if not texts.iloc[:1].str.contains(r"\d[-/:T ]|[a-df-zA-DF-Z]|\.\d+\.").any():
-        return [numbers(sheet, position)]
-    readings = _moments(texts)
-    unread = min((reading.isna().to_numpy() for reading in readings), key=np.sum)
-    refuse_any(
-        sheet, position, unread[codes], "{cell} is not a number, date or time like the others"
-    )
-    return [
-        reading.rank(method="dense").to_numpy(int)[codes]
-        for reading in readings
-        if reading.notna().all()
-    ]
-
-
-def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
-    if texts.iloc[:1].str.fullmatch(_CLOCK).any():
-        whole = texts.where(texts.str.count(":") == 2, texts + ":00")
-        return [pd.to_timedelta(whole, errors="coerce")]
-    if texts.iloc[:1].str.match(r"\d{4}-\d\d-\d\d").any():
-        formats: list[str | None] = ["ISO8601"]
-    else:
-        with warnings.catch_warnings(action="ignore"):
-            year_first = texts.iloc[0][:4].isdigit()
-            day_first = (False,) if year_first else (False, True)
-            formats = [guess_datetime_format(texts.iloc[0], dayfirst=each) for each in day_first]
-    usable = [f for f in dict.fromkeys(formats) if f] or _unguessed(texts.iloc[0])
-    return [pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in usable]
-
-
-def _unguessed(text: str) -> list[str]:
-    """Formats that pandas does not guess: a clock with AM or PM, and two-digit years."""
-    seconds = ":%S" * (text.count(":") == 2)
-    meridiem = text.upper().endswith(("AM", "PM"))
-    clock = f"%I:%M{seconds} %p" if meridiem else f"%H:%M{seconds}" if ":" in text else ""
-    mark = next((mark for mark in "/.-" if text.count(mark) == 2), None)
-    if mark is None:
-        return [clock or "ISO8601"]
-    year = "%Y" if len(text.split()[0].split(mark)[-1]) == 4 else "%y"
-    return [f"{a}{mark}{b}{mark}{year} {clock}".strip() for a, b in (("%m", "%d"), ("%d", "%m"))]
-
-
 def _numbers(sheet: Sheet, position: int) -> Floats:
     """NaN where a cell holds no number."""
     column = sheet[position]
@@ -170,7 +147,7 @@ def _numbers(sheet: Sheet, position: int) -> Floats:
         with contextlib.suppress(pa.ArrowException):
             return np.asarray(pc.cast(pa.array(column), pa.float64()), float)
     codes, found = typed.coded(column)
-    text = _is_text(found)
+    text = is_text(found)
     values = np.full(len(found) + 1, np.nan)  # the last is for missing cells
     values[:-1][~text] = list(map(_number, found[~text]))
     if text.any():
@@ -187,7 +164,7 @@ def _number(cell: object) -> float:
         return np.inf
 
 
-def _is_text(found: "pd.Index[Any]") -> Mask:
+def is_text(found: "pd.Index[Any]") -> Mask:
     if found.dtype != object:
         return np.full(len(found), isinstance(found.dtype, pd.StringDtype))
     return np.array([isinstance(cell, str) for cell in found], bool)

@@ -1,7 +1,6 @@
 """CSV and its relatives. pyarrow parses them; the header's names decide the delimiter."""
 
 import csv
-import io
 import itertools
 from collections.abc import Callable
 from pathlib import Path
@@ -14,16 +13,20 @@ import pyarrow as pa
 import pyarrow.csv
 
 import rlsim
+from rlsim_plugins.sheets.containers import Contents
 from rlsim_plugins.sheets.sheet import HEADER_WITHIN, Sheet, find_header, refuse_long
 
 _DELIMITERS = ",;\t|"
 
 
-def open_delimited(file: Path, expected: set[str], encoding: str) -> Sheet:
-    with io.TextIOWrapper(pa.input_stream(file), without_bom(encoding), newline="") as text:
+def open_delimited(contents: Contents, expected: set[str], encoding: str) -> Sheet:
+    file = contents.file
+    with contents.text(encoding, newline="") as text:
         top = list(itertools.islice(text, HEADER_WITHIN))
+    if top and "\0" in top[0]:
+        raise contents.not_text(encoding)
     headers = {d: find_header(csv.reader(top, delimiter=d), expected) for d in _DELIMITERS}
-    delimiter = max(headers, key=lambda d: headers[d].fit)
+    delimiter = max(headers, key=lambda d: (headers[d].fit, -headers[d].position))
     _, at, names = headers[delimiter]
     if not names:
         raise rlsim.InputError(f"{file} is empty")
@@ -36,29 +39,23 @@ def open_delimited(file: Path, expected: set[str], encoding: str) -> Sheet:
     if first and not any((*first[len(names) :], *names[len(first) :])):  # a trailing delimiter
         names = (names + [""] * len(first))[: len(first)]
 
-    body = _Body(file, encoding, delimiter, lines_above, len(names))
+    body = _Body(contents, encoding, delimiter, lines_above, len(names))
     return Sheet(str(file), names, body.fetch, delimiter, textual=True)
-
-
-def without_bom(encoding: str) -> str:
-    return "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
-
-
-def not_text(file: Path, encoding: str) -> rlsim.InputError:
-    return rlsim.InputError(
-        f"{file} is not {encoding} text; save it as UTF-8, or give its encoding, such as cp1252"
-    )
 
 
 @attrs.frozen
 class _Body:
     """The rows below the header."""
 
-    file: Path
+    contents: Contents
     encoding: str
     delimiter: str
     lines_above: int
     width: int
+
+    @property
+    def file(self) -> Path:
+        return self.contents.file
 
     def fetch(self, positions: list[int], limit: int | None) -> tuple[pd.DataFrame, Any]:
         ragged: list[Any] = []
@@ -72,9 +69,9 @@ class _Body:
                 frame = self._read(positions, limit, None)
             except pa.ArrowInvalid:  # again on one thread, which knows the rows' numbers
                 frame = self._read(positions, limit, skip_blank)
-        except (pa.ArrowInvalid, UnicodeError) as error:
+        except (pa.ArrowInvalid, UnicodeError, OSError) as error:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                raise not_text(self.file, self.encoding) from None
+                raise self.contents.not_text(self.encoding) from None
             if not ragged:
                 raise rlsim.InputError(f"cannot read {self.file}: {error}") from None
             raise rlsim.InputError(
@@ -99,7 +96,7 @@ class _Body:
         """The columns at these sorted positions, and the last one."""
         keys = [str(i) for i in range(self.width)]
         table = (pyarrow.csv.open_csv if limit else pyarrow.csv.read_csv)(
-            self.file,
+            self.contents.stream(),
             pyarrow.csv.ReadOptions(
                 skip_rows=self.lines_above,
                 column_names=keys,

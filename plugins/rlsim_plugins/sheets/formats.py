@@ -1,55 +1,78 @@
-"""Opens a DataFrame, or a Parquet, JSON Lines, xlsx or delimited file, as a `Sheet`."""
+"""Opens a DataFrame, or a Parquet, JSON Lines, xlsx, npz or delimited file, as a `Sheet`."""
 
 import csv
 import json
+import lzma
 import zipfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 import rlsim
-from rlsim_plugins.sheets import typed
-from rlsim_plugins.sheets.delimited import not_text, open_delimited, without_bom
+from rlsim_plugins.sheets import parquet, typed
+from rlsim_plugins.sheets.containers import Contents, refuse_large
+from rlsim_plugins.sheets.delimited import open_delimited
 from rlsim_plugins.sheets.sheet import Sheet, plain_name, refuse_long
 from rlsim_plugins.sheets.workbook import open_workbook
 
-MOST_BYTES = 4_000_000_000
 MOST_WORKBOOK_BYTES = 500_000_000
+_BROKEN = (
+    *(OSError, EOFError, LookupError, NotImplementedError, csv.Error, pa.ArrowException),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
 
 
-def open_sheet(
-    data: Any, path: Any, wanted: Iterable[str], encoding: str, tab: str | None = None
-) -> Sheet:
-    """`wanted` holds the column names that are expected, by which the header is recognised."""
-    if (data is None) == (path is None):
-        raise rlsim.InputError("give either a DataFrame or a path")
-    if path is None:
-        return _frame(data)
-    file, expected = Path(path).expanduser(), {plain_name(name) for name in wanted}
-    kind = file.suffix.lower()
-    if kind in (".xls", ".ods", ".numbers", ".json"):
-        raise rlsim.InputError(f"{file}: save it as .csv, .xlsx, .jsonl or .parquet")
+class Reading(NamedTuple):
+    """The user's word on how their tables are written."""
+
+    encoding: str
+    decimal: str | None
+    case: str | None
+    tab: str | None
+
+    def open(
+        self, data: Any, path: Any, wanted: Iterable[Any], *, is_second: bool = False
+    ) -> Sheet:
+        """`wanted` holds the column names that are expected, by which the header is recognised.
+
+        A second table, such as a policy, is not on the tab of the first.
+        """
+        if (data is None) == (path is None):
+            raise rlsim.InputError("give either a DataFrame or a path")
+        if path is None:
+            sheet = _frame(data)
+        else:
+            file, expected = Path(path).expanduser(), {plain_name(name) for name in wanted}
+            try:
+                sheet = _file(file, expected, self.encoding, None if is_second else self.tab)
+            except _BROKEN as error:
+                reason = getattr(error, "strerror", 0) or error
+                raise rlsim.InputError(f"cannot read {file}: {reason}") from None
+        sheet.decimal, sheet.case = self.decimal, self.case
+        return sheet
+
+
+def _file(file: Path, expected: set[str], encoding: str, tab: str | None) -> Sheet:
+    if file.is_dir() or file.suffix.lower() in parquet.SUFFIXES:
+        return parquet.open_parquet(file)
+    is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
+    refuse_large(file, file.stat().st_size, MOST_WORKBOOK_BYTES if is_workbook else None)
+    if is_workbook:
+        return open_workbook(file, expected, tab)
+    contents = Contents.of(file)
     try:
-        size, limit = file.stat().st_size, MOST_WORKBOOK_BYTES if kind == ".xlsx" else MOST_BYTES
-        if size > limit:
-            raise rlsim.InputError(f"{file} has {size:,} bytes; the limit is {limit:,}")
-        if kind in (".parquet", ".pq"):
-            return _parquet(file)
-        if kind in (".jsonl", ".ndjson"):
-            return _json_lines(file, encoding)
-        if kind in (".xlsx", ".xlsm"):
-            return open_workbook(file, expected, tab)
-        return open_delimited(file, expected, encoding)
+        if contents.kind == ".npz":
+            return _arrays(file)
+        if contents.kind in (".jsonl", ".ndjson"):
+            return _json_lines(contents, encoding)
+        return open_delimited(contents, expected, encoding)
     except UnicodeError:
-        raise not_text(file, encoding) from None
-    except (OSError, LookupError, csv.Error, pa.ArrowException, zipfile.BadZipFile) as error:
-        raise rlsim.InputError(
-            f"cannot read {file}: {getattr(error, 'strerror', 0) or error}"
-        ) from None
+        raise contents.not_text(encoding) from None
 
 
 def _frame(data: Any, origin: str = "the data", numbers: Any = None) -> Sheet:
@@ -72,34 +95,43 @@ def _frame(data: Any, origin: str = "the data", numbers: Any = None) -> Sheet:
     )
 
 
-def _parquet(file: Path) -> Sheet:
-    stored = pyarrow.parquet.read_metadata(file)
-    refuse_long(file, stored.num_rows)
-    names = stored.schema.to_arrow_schema().names
+def _arrays(file: Path) -> Sheet:
+    """Each array is a column. Where it has more axes, each of its rows is one cell."""
+    with zipfile.ZipFile(file) as archive:
+        refuse_large(f"{file}, once unpacked,", sum(each.file_size for each in archive.infolist()))
+    with np.load(file) as stored:
+        try:
+            arrays = {name: array for name in stored if getattr(array := stored[name], "ndim", 0)}
+        except ValueError:
+            raise rlsim.InputError(
+                f"{file} holds Python objects, which are not safe to load; save plain arrays"
+            ) from None
+    lengths = {name: len(array) for name, array in arrays.items()}
+    usual = int(pd.Series([*lengths.values()] or [0]).mode().max())
+    refuse_long(file, usual)
+    names, odd = ([n for n in arrays if (lengths[n] == usual) is fits] for fits in (True, False))
 
     def fetch(positions: list[int], limit: int | None) -> tuple[pd.DataFrame, Any]:
-        chosen = [names[i] for i in positions]
-        try:
-            with pyarrow.parquet.ParquetFile(file) as opened:
-                table = (
-                    next(opened.iter_batches(limit, columns=chosen))
-                    if limit
-                    else opened.read(chosen)
-                )
-            frame = pd.DataFrame(
-                {name: typed.from_arrow(table[name]) for name in chosen}, copy=False
-            )
-        except (OSError, KeyError, pa.ArrowException) as error:
-            raise rlsim.InputError(f"cannot read {file}: {error}") from None
-        return frame, range(1, len(frame) + 1)
+        columns = {at: _column(arrays[names[at]][:limit]) for at in positions}
+        return pd.DataFrame(columns, copy=False), range(usual)
 
-    return Sheet(str(file), names, fetch)
+    others = ", ".join(f"{name!r} has {lengths[name]:,}" for name in odd)
+    origin = f"{file} (whose arrays have {usual:,} rows, but {others})" if odd else str(file)
+    return Sheet(origin, names, fetch)
 
 
-def _json_lines(file: Path, encoding: str) -> Sheet:
+def _column(array: rlsim.Array) -> Any:
+    array = array.astype(str) if array.dtype.kind == "S" else array
+    if array.size == len(array):
+        return array.ravel().astype(np.float32) if array.dtype == np.float16 else array.ravel()
+    return pd.Series(list(map(tuple, array.reshape(len(array), -1).tolist())), dtype=object)
+
+
+def _json_lines(contents: Contents, encoding: str) -> Sheet:
+    file = contents.file
     columns: dict[str, list[Any]] = {}
     numbers: list[int] = []
-    with file.open(encoding=without_bom(encoding)) as lines:
+    with contents.text(encoding) as lines:
         for number, line in enumerate(lines, 1):
             if line.isspace():
                 continue

@@ -18,6 +18,7 @@ from rlsim_plugins.sheets.sheet import Sheet
 
 Coded = tuple[Ints, "pd.Index[Any]"]
 """Each cell's code, -1 if it is missing, and the label of each code."""
+_NUMBER = r"[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
 
 
 def labels(sheet: Sheet, position: int, needed: Mask | bool = True) -> Coded:
@@ -59,6 +60,16 @@ def states(
     return rlsim.States.from_parts([sheet.names[i] for i in now], tuples), codes[:n], codes[n:]
 
 
+def headings(sheet: Sheet, known: "pd.Index[Any]", names: Sequence[str]) -> list[Any]:
+    """Column names as labels, spelt like those that are `known`."""
+    found = _trimmed(sheet, pd.Index(list(names), dtype="str"))
+    found = spelt_like(known, _untyped(found) if known.dtype.kind in "iu" else found)
+    if sheet.case == "merge":
+        by_folded = dict(zip(_folded(known), known, strict=True))
+        return [by_folded.get(key, own) for key, own in zip(_folded(found), found, strict=True)]
+    return found.tolist()
+
+
 def _with_next(sheet: Sheet, now: int, after: int, ignored: Mask) -> Coded:
     """The codes of the states and then of the next states, end to end."""
     codes, found = _complete(sheet, now)
@@ -66,12 +77,12 @@ def _with_next(sheet: Sheet, now: int, after: int, ignored: Mask) -> Coded:
     _refuse_rounded(sheet, after, next_codes, next_found, found)
     codes = np.append(codes, np.where(next_codes < 0, -1, next_codes + len(found)))
     if len(next_found):
-        more = _spelt_like(found, next_found)
+        more = spelt_like(found, next_found)
         found = found.append(more) if more.dtype == found.dtype else typed.index_of([*found, *more])
     codes, found = _tidied(sheet, now, codes, found)
     if ignored.any():
         last_codes, last_found = _read(sheet, after, ignored)
-        own, last = found, _spelt_like(found, last_found)
+        own, last = found, spelt_like(found, last_found)
         if _ignores_case(sheet, found):
             own, last = _folded(own), _folded(last)
         places = own.astype(object).get_indexer(last.astype(object))
@@ -149,8 +160,8 @@ def _refuse_rounded(
     )
 
 
-def _spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any]":
-    """Next states, spelt as the states are. A column with gaps turns 3 into 3.0."""
+def spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any]":
+    """Labels, spelt as the `known` ones are. A column with gaps turns 3 into 3.0."""
     if found.dtype == known.dtype != "str" and found.dtype != object:
         return found
     by_text = {str(label): label for label in known.tolist()}
@@ -214,6 +225,17 @@ def _untyped(found: "pd.Index[Any]") -> "pd.Index[Any]":
 
 
 def _sorted(codes: Ints, found: "pd.Index[Any]") -> Coded:
+    """Text is sorted by character, unless all of it spells numbers."""
+    codes, found = _sorted_as_typed(codes, found)
+    if found.dtype != "str" or not len(found) or not re.fullmatch(_NUMBER, found[-1]):
+        return codes, found
+    if not found.str.fullmatch(_NUMBER).all():
+        return codes, found
+    order = found.str.replace(",", ".").astype(float).to_numpy().argsort(kind="stable")
+    return np.append(order.argsort(), -1)[codes], found[order]
+
+
+def _sorted_as_typed(codes: Ints, found: "pd.Index[Any]") -> Coded:
     if found.is_unique and found.is_monotonic_increasing:
         return codes, found
     try:

@@ -21,7 +21,7 @@ SCREENED_ROWS = 2000
 
 class Header(NamedTuple):
     fit: tuple[int, int]
-    """How many expected names it has or, failing any, how many cells."""
+    """How many expected names it has or, failing any, how far its cells reach."""
     position: int
     names: list[str]
 
@@ -37,7 +37,7 @@ def find_header(rows: Iterable[Sequence[str]], expected: set[str]) -> Header:
     for position, row in enumerate(itertools.islice(rows, HEADER_WITHIN)):
         names = [cell.strip() for cell in row]
         matches = len(expected.intersection(map(plain_name, names)))
-        fit = matches, 0 if matches else sum(map(bool, names))
+        fit = matches, 0 if matches else max((i + 1 for i, x in enumerate(names) if x), default=0)
         if fit > best.fit:
             best = Header(fit, position, names)
     return best
@@ -60,6 +60,10 @@ class Sheet:
     """People may have typed its text, with stray spaces and capitals."""
     uncalculated: Mapping[int, int] = attrs.field(factory=dict)
     """For a column's position, the row number of a formula that has no result."""
+    partitions: Sequence[int] = ()
+    """The positions of the columns by whose values the rows were put in folders."""
+    other_tabs: Sequence[str] = ()
+    """Those of a workbook that fit as well as this one, since none has an expected name."""
     decimal: str | None = None
     case: str | None = None
     """Whether to "merge" or "keep" labels that differ only in case."""
@@ -109,6 +113,10 @@ class Sheet:
         """More columns, by position, for the loaded rows or the first few of them."""
         frame, places = self._fetched(positions, limit)[0], self._columns.index
         return frame.loc[places[: places.searchsorted(len(frame))]]
+
+    def peek_top(self, positions: Iterable[int], limit: int) -> pd.DataFrame:
+        """The first rows of some columns, before any are loaded."""
+        return self._fetched(positions, limit)[0]
 
     def holding(self, columns: pd.DataFrame) -> "Sheet":
         """A sheet of some rows that `peek` gave, under the same names and row numbers."""

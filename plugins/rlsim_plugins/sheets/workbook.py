@@ -25,6 +25,7 @@ def open_workbook(file: Path, expected: set[str], tab: str | None) -> Sheet:
         best = [name for name, fit in fits.items() if fit == max(fits.values())]
         if len(best) > 1 and fits[best[0]]:
             raise rlsim.InputError(f"{file} has several such tables; give sheet as one of {best}")
+        others = [name for name in best[1:] if any(any(row) for row in pages[name].values)]
         rows = [list(map(_value, row)) for row in pages[best[0]].rows]
     _, at, names = find_header(_texts(rows), expected)
     body = [(row + [None] * len(names))[: len(names)] for row in rows[at + 1 :]]
@@ -35,6 +36,7 @@ def open_workbook(file: Path, expected: set[str], tab: str | None) -> Sheet:
         names,
         lambda chosen, limit: (frame.iloc[:limit, chosen], numbers),
         textual=True,
+        other_tabs=others,
         uncalculated=_uncalculated(file, best[0], rows, at + 1),
     )
 

@@ -47,6 +47,8 @@ class Gym(rlsim.ModelSource):
         if self.start is not None and not self.sample:
             raise ValueError("an environment chooses its own start, unless sample=True")
         _ = self.facts
+        if self.sample:
+            self.model.exact_start()
 
     @property
     def facts(self) -> _Facts:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 from scipy import special
 
@@ -18,7 +19,7 @@ _HARMLESS_WRAPPERS = (
     *("RecordVideo", "RenderCollection", "HumanRendering"),
 )
 _WITHOUT_CUTS = "gymnasium.envs.toy_text.", "gymnasium.envs.classic_control."
-_TRIAL_STEPS, _TRIAL_STARTS = 5000, 500
+_TRIAL_STEPS, _TRIAL_STARTS, _SAMPLED_STARTS = 5000, 500, 10_000
 
 _Outcome = tuple[int | None, float]
 """The next state, which is None on termination, and the reward."""
@@ -81,9 +82,14 @@ def model_of(env: Any, copy_of: Callable[[int], Copy], limit: int | None) -> rls
     ):
         return None
     states, actions = (range(space.start, space.start + space.n) for space in spaces)
+    trials = None
+    if getattr(inner, "initial_state_distrib", None) is None and hasattr(inner, "P"):
+        with unrendered(copy_of(2)) as spare:
+            trials = [int(spare.reset(seed=0)[0])]
+            trials += [int(spare.reset()[0]) for _ in range(_SAMPLED_STARTS - 1)]
     with copy_of(0) as spare:
         try:
-            model = _read(spare.env.unwrapped, states, actions)
+            model = _read(spare.env.unwrapped, states, actions, trials)
         except (AttributeError, LookupError, TypeError, ValueError):  # no P, or one of another kind
             return None
     with unrendered(copy_of(1)) as spare:
@@ -111,11 +117,20 @@ def random_steps(
             state, age = env.reset()[0], 1
 
 
-def _read(env: Any, states: range, actions: range) -> rlsim.Model:
-    """Only the rows of states that are acted in, since the others may hold anything or nothing."""
-    start = np.asarray(env.initial_state_distrib, float)
-    acted_in = np.flatnonzero(start).tolist()
+def _read(env: Any, states: range, actions: range, trials: list[int] | None) -> rlsim.Model:
+    """Only the rows of states that are acted in, since the others may hold anything or nothing.
+
+    `trials` holds some starts, where the environment does not say what their chances are.
+    """
+    if trials is None:
+        start = np.asarray(env.initial_state_distrib, float)
+    else:
+        start = np.bincount([*map(states.index, trials)], minlength=len(states)) / len(trials)
+    is_sampled = trials is not None and np.count_nonzero(start) > 1
     terminal, outcomes = start == 0, []
+    if is_sampled:  # a rare start may not have been drawn
+        terminal &= ~_may_start(env.P, states, actions)
+    acted_in = np.flatnonzero(~terminal).tolist()
     for state in acted_in:  # which grows as more are found
         for action, name in enumerate(actions):
             for chance, after, reward, ends in env.P[states[state]][name]:
@@ -130,7 +145,19 @@ def _read(env: Any, states: range, actions: range) -> rlsim.Model:
     model = rlsim.Model.from_outcomes(states, actions, terminal=terminal, start=start, **columns)
     if not model.available[~terminal].all():
         raise ValueError("P leaves out an action")
-    return model
+    return attrs.evolve(model, start_is_sampled=bool(is_sampled))
+
+
+def _may_start(table: Any, states: range, actions: range) -> rlsim.Mask:
+    """The states that have rows, and that no outcome terminates in."""
+    listed: set[int] = set()
+    ends: set[int] = set()
+    for state in states:
+        with contextlib.suppress(LookupError, TypeError, ValueError):
+            rows = [table[state][action] for action in actions]
+            ends.update(after for row in rows for _, after, _, done in row if done)
+            listed.update([state] * all(map(len, rows)))
+    return np.isin(states, list(listed - ends))
 
 
 def _steps_as_it_says(env: Any, model: rlsim.Model, limit: int | None) -> bool:

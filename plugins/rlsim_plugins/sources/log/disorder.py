@@ -9,12 +9,13 @@ import pandas as pd
 
 import rlsim
 from rlsim import Ints, Mask
-from rlsim_plugins.sheets import cells
+from rlsim_plugins.sheets import cells, times
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
 from rlsim_plugins.sources.log import words
 from rlsim_plugins.sources.log.roles import Roles
 
 _DATE = r"\d{4}[-/]\d\d?\b|\d\d?([-/.])\w{1,3}\1\d\d|(\d\d? )?[A-Za-z]{3,9} (\d\d?, )?\d{4}"
+_DATE += r"|\d{4}-?Q[1-4]|Q[1-4][- ]\d{4}"
 _TIME = r"\d\d?:\d\d:\d\d"
 
 # The share of its changes within episodes that may be falls, for each kind of column.
@@ -81,7 +82,7 @@ def _moves(sheet: Sheet, position: int, rows: Ints, same: Mask) -> "pd.Series[in
     """By row, 1 where the column rises within an episode, -1 where it falls, and otherwise 0."""
     readings = []
     with contextlib.suppress(rlsim.InputError):
-        readings = cells.orders(sheet, position) if same.any() else []
+        readings = times.orders(sheet, position) if same.any() else []
     if not readings:
         return pd.Series(0, index=rows[:0])
     now, before = rows[same], rows[:-1][same[1:]]

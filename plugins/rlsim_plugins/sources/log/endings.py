@@ -33,6 +33,8 @@ def steps_of(view: Episodes, roles: Roles, ends: str | None) -> Steps:
         return _steps(view, roles, _unless_cut(view, roles, terminated, truncated, ends), rule)
 
     unflagged = view.last if truncated is None else view.last & ~truncated
+    if not roles.all("episode"):  # the rows after the last flag were cut by the log's own end
+        unflagged = np.zeros_like(unflagged)
     if ends == "next_state" and not roles.all("next_state"):
         raise rlsim.InputError("ends='next_state' needs a next_state column")
     steps = _steps(view, roles, unflagged & (ends != "cut"), rule)
@@ -81,8 +83,10 @@ def bare_rows(view: Episodes, roles: Roles, steps: Steps, asked: str | None) -> 
     unled: Mask = (steps.next_state < 0) & ~steps.terminated
     if asked == "state" or not unled.any():
         return unled
+    if not roles.has_reward_cells:
+        return np.zeros_like(unled)
     sheet, position = view.sheet, roles.all("reward")[0]
-    reward = view(cells.numbers(sheet, position, needed=False))
+    reward = view(roles.rewards(needed=False))
     bare = unled & np.isnan(reward)
     if bare.any():  # a mistyped number is no blank, and is refused later
         codes, texts = cells.distinct(sheet[position][view.unsorted(bare)])
@@ -108,12 +112,9 @@ def bare_rows(view: Episodes, roles: Roles, steps: Steps, asked: str | None) -> 
 
 
 def flags_of(view: Episodes, roles: Roles, role: str) -> Mask | None:
-    if (position := roles.one(role)) is None:
+    if (found := roles.flags(role)) is None:
         return None
-    if role in roles.tests:
-        flags = view(cells.passing(view.sheet[position], *roles.tests[role]))
-    else:
-        flags = view(cells.flags(view.sheet, position))
+    flags, position = view(found), roles.all(role)[0]
     if (early := flags & ~view.last).any():
         if not flags.all() and not view.changes(flags).any():  # it describes whole episodes
             return flags & view.last

@@ -9,7 +9,7 @@ import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sheets.sheet import Sheet
-from rlsim_plugins.sources.log import endings, resets, weights
+from rlsim_plugins.sources.log import arrivals, endings, resets, weights
 from rlsim_plugins.sources.log.ordering import Episodes, episodes_of
 from rlsim_plugins.sources.log.roles import Roles
 
@@ -18,6 +18,8 @@ class Logged(NamedTuple):
     recording: rlsim.Recording
     probability: Floats | None
     """Of each step's action, under the policy that took it."""
+    names: list[str]
+    """Of the state's columns, and then of the action's."""
 
 
 class Options(NamedTuple):
@@ -27,6 +29,8 @@ class Options(NamedTuple):
     cut_rows: str | None
     autoreset: bool | None
     drop_unfinished: bool
+    last_rows: str | None
+    reward_on: str
 
 
 def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
@@ -40,12 +44,22 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
         steps = endings.steps_of(view, roles, options.ends)
 
     copies, cut = weights.copies(view, roles), ~steps.terminated[view.last]
-    bare = endings.bare_rows(view, roles, steps, options.cut_rows)
+    only_states = arrivals.last_rows_are_states(view, roles, options.last_rows, options.reward_on)
+    if only_states:
+        bare, steps = view.last, arrivals.ending_earlier(view, steps)
+    else:
+        bare = endings.bare_rows(view, roles, steps, options.cut_rows)
     kept = (copies > 0) & ~(cut & options.drop_unfinished)
     is_step = ~bare if kept.all() else ~bare & kept.repeat(view.lengths)
     if not is_step.any():
         raise rlsim.InputError(f"{sheet.origin} has no complete step to learn from")
-    recording = _recording(view, roles, steps, is_step, copies)
+    if options.reward_on == "arrival":
+        reward = arrivals.rewards(view, roles, is_step)
+    else:
+        reward = view(roles.rewards(view.unsorted(is_step)))
+    recording = _recording(view, roles, steps, reward, is_step, copies)
+    if only_states:
+        recording = arrivals.without_final_states(recording)
 
     fate = "cut and dropped" if options.drop_unfinished else "cut"
     notes = [
@@ -56,13 +70,24 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
         "Cut episodes whose last row is a step to an unknown state": np.count_nonzero(
             recording.columns["next_state"] < 0
         ),
-        "Cut episodes whose last row only names a state": copies[bare[view.last] & kept].sum(),
+        f"{'E' if only_states else 'Cut e'}pisodes whose last row only names a state": copies[
+            bare[view.last] & kept
+        ].sum(),
+        "Episodes of one such row, which hold no step and are left out": copies[
+            bare[view.first] & kept
+        ].sum(),
+        "Rows that tie in order with the one before, and stay after it": view.ties,
         "False steps dropped after an automatic reset": false_steps.sum(),
     }
+    if not roles.all("episode"):
+        notes.append("No column names the episodes, so each runs from one end flag to the next.")
+    if options.reward_on == "arrival":
+        notes.append("Each row's reward is for the step into it, so first rows' are not counted.")
     notes += [f"{aside}: {count:,}." for aside, count in asides.items() if count]
     columns = dict(recording.columns)
     probability = columns.pop("probability", None)
-    return Logged(attrs.evolve(recording, columns=columns, notes=tuple(notes)), probability)
+    names = [sheet.names[position] for role in ("state", "action") for position in roles.all(role)]
+    return Logged(attrs.evolve(recording, columns=columns, notes=tuple(notes)), probability, names)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -70,13 +95,13 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _recording(
-    view: Episodes, roles: Roles, steps: endings.Steps, is_step: Mask, copies: Ints
+    view: Episodes, roles: Roles, steps: endings.Steps, reward: Floats, is_step: Mask, copies: Ints
 ) -> rlsim.Recording:
     sheet, needed, terminated = view.sheet, view.unsorted(is_step), steps.terminated
     ends = is_step & (view.last | np.append(~is_step[1:], False))
     columns = {
         "state": steps.state,
-        "reward": view(cells.numbers(sheet, roles.all("reward")[0], needed)),
+        "reward": reward,
         "next_state": np.where(terminated, steps.state, steps.next_state),
         "terminated": terminated,
         "truncated": ends & ~terminated,
@@ -118,7 +143,7 @@ def _ratios(sheet: Sheet, roles: Roles, needed: Mask) -> dict[str, Floats]:
         ("rho", lambda ratio: ratio >= 0, "0 or more"),
     ):
         if (position := roles.one(role)) is not None:
-            read[role] = np.where(needed, cells.numbers(sheet, position, needed), 1.0)
+            read[role] = np.where(needed, cells.shares(sheet, position, needed), 1.0)
             cells.refuse_any(sheet, position, ~allowed(read[role]), f"{{cell}} must be {problem}")  # type: ignore[no-untyped-call]
     if "target_probability" in read:
         if "probability" not in read or "rho" in read:

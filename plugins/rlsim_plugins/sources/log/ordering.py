@@ -1,6 +1,7 @@
 """Puts a log's rows in order, episode by episode."""
 
 import functools
+import re
 
 import attrs
 import numpy as np
@@ -8,10 +9,13 @@ import pandas as pd
 
 import rlsim
 from rlsim import Array, Ints, Mask
-from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.sheet import Sheet
-from rlsim_plugins.sources.log import disorder
+from rlsim_plugins.sheets import cells, labels, times
+from rlsim_plugins.sheets.sheet import Sheet, plain_name
+from rlsim_plugins.sources.log import disorder, flagged, words
 from rlsim_plugins.sources.log.roles import Roles
+
+_MANY = 20
+"""So many falls in `order`, with no rise, are no accident."""
 
 
 @attrs.frozen
@@ -44,6 +48,8 @@ class _Sorted:
 class Episodes(_Sorted):
     rank: Ints
     """For each row, its episode's place among the sorted labels."""
+    ties: int
+    """The rows whose `order` is that of the row before."""
 
     @functools.cached_property
     def last(self) -> Mask:
@@ -63,13 +69,14 @@ class Episodes(_Sorted):
 
 
 def episodes_of(sheet: Sheet, roles: Roles) -> Episodes:
-    rank = labels.keys(sheet, roles.all("episode"))
-    view = _in_order(sheet, roles, rank)
-    return Episodes(sheet, view.rows, view(rank))
+    named = roles.all("episode")
+    rank = labels.keys(sheet, named) if named else flagged.episodes(sheet, roles)
+    view, ties = _in_order(sheet, roles, rank)
+    return Episodes(sheet, view.rows, view(rank), ties)
 
 
-def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> _Sorted:
-    """Episodes in order of first appearance; their rows by `order`, or else as they stand."""
+def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:
+    """Episodes in order of first appearance; their rows by `order`, and then as they stand."""
     together = np.count_nonzero(rank[1:] != rank[:-1]) == rank.max()
     episode = rank if together and (rank[1:] >= rank[:-1]).all() else pd.factorize(rank)[0]
     grouped = _Sorted(sheet, None if together else _stable_order(episode))
@@ -81,7 +88,8 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> _Sorted:
     if not (positions := roles.all("order")):
         if roles.given["order"] is not False:
             disorder.refuse(sheet, roles, grouped(np.arange(len(rank))), same)
-        return grouped
+            _refuse_scattered(grouped, same)
+        return grouped, 0
 
     keys, position = _keys(sheet, positions), positions[-1]
     views = [
@@ -95,14 +103,37 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> _Sorted:
         everything = np.arange(len(key))
         problem = "day and month could be either way round; write dates as 2024-01-31"
         view.refuse(view(everything) != views[1](everything), position, problem)
-    repeated = same & np.append(False, key[1:] == key[:-1])
-    view.refuse(repeated, position, "row {before} of the same episode has the same order")
-    return view
+    if not roles.all("episode"):
+        problem = "it is lower than in row {before}, and no end flag lies between them"
+        grouped.refuse(falls(keys[-1]) & falls(keys[0]), position, problem)
+    tied = same & np.append(False, key[1:] == key[:-1])
+    _refuse_scattered(view, tied)
+    fallen = np.count_nonzero(falls(grouped(keys[0])))
+    if fallen >= _MANY and fallen + np.count_nonzero(tied) == np.count_nonzero(same):
+        problem = (
+            "it ties with row {before}, and the rows run newest first, so either may be the "
+            "earlier; put the rows oldest first, or add a column to order that tells them apart"
+        )
+        view.refuse(tied, position, problem)
+    return view, int(np.count_nonzero(tied))
+
+
+def _refuse_scattered(view: _Sorted, unordered: Mask) -> None:
+    """Rows in different partitions have no order of their own, unless those are by time."""
+    sheet = view.sheet
+    for position in sheet.partitions:
+        codes, texts = cells.distinct(sheet.peek([position])[position])
+        is_timed = re.fullmatch(words.TIMES + "|dt|ds|hour", plain_name(sheet.names[position]))
+        if not (is_timed and texts.str.match(r"\d{4}|\d+$").all()):
+            problem = "row {before} of the same episode is in another partition; give order"
+            codes = view(codes)
+            apart = unordered & np.append(False, codes[1:] != codes[:-1])
+            view.refuse(apart, position, f"{problem}, as a column that tells them apart")
 
 
 def _keys(sheet: Sheet, positions: list[int]) -> list[Array]:
     """A sort key for each reading of the columns, of which the first counts most."""
-    readings = [cells.orders(sheet, position) for position in positions]
+    readings = [times.orders(sheet, position) for position in positions]
     if len(readings) == 1:
         return readings[0]
     ranks = [[pd.factorize(key, sort=True)[0] for key in keys] for keys in readings]

@@ -1,84 +1,71 @@
 """Importance ratios, for evaluating a policy other than the one that was logged."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
 import rlsim
-from rlsim import Array, Floats, Ints, Mask
+from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sources.log.episodes import Logged
 
 _ROUNDING = 0.011
 """What probabilities written to two places, such as three of 0.33, may lack of 1."""
 
 
-def under_policy(logged: Logged, task: rlsim.Task) -> rlsim.Recording:
-    recording, columns = logged.recording, logged.recording.columns
-    states, actions = recording.states, recording.actions
-    if task.policy is None and task.behaviour is not None:
+def under_policy(logged: Logged, policy: Any, behaviour: Any) -> rlsim.Recording:
+    recording = logged.recording
+    if policy is None and behaviour is not None:
         raise rlsim.InputError("with a log, behaviour needs a policy to evaluate")
-    if actions is None:
-        if task.policy is not None:
+    if recording.actions is None:
+        if policy is not None:
             raise rlsim.InputError("to evaluate another policy, the log needs an action column")
         return recording
-    actions = _with_unlogged(actions, task.policy, task.behaviour)
-    recording = attrs.evolve(recording, actions=actions)
-    shape = len(states), len(actions)
-    pair = columns["state"] * len(actions) + columns["action"]
-    if task.policy is None:
-        weights = np.bincount(pair, columns.get("rho"), shape[0] * shape[1]).reshape(shape) * 1.0
-        weights[~weights.any(axis=1)] = 1.0
-        unlogged = None
-        if logged.probability is not None and "rho" in columns:
-            target, is_fixed = _by_pair(columns["rho"] * logged.probability, pair, shape)
-            lacking = 1 - target.sum(axis=1)
-            unlogged = np.where(is_fixed & (lacking > _ROUNDING), lacking, 0.0)
-        policy = weights / weights.sum(axis=1, keepdims=True)
-        return attrs.evolve(recording, policy=policy, unlogged=unlogged)
+    if policy is None:
+        return _as_logged(recording, logged.probability)
 
-    policy, behaviour = rlsim.checked_policy(task.policy, states, actions), None
-    if task.behaviour is not None:
-        behaviour = rlsim.checked_policy(task.behaviour, states, actions, role="behaviour")
+    states, visited = recording.states, recording.counts.sum(axis=1) > 0
+    policy, actions = rlsim.policy_for_data(policy, states, recording.actions, visited)
+    if behaviour is not None:
+        behaviour, actions = rlsim.policy_for_data(behaviour, states, actions, visited, "behaviour")
+        policy = np.pad(policy, [(0, 0), (0, len(actions) - policy.shape[1])])
+    recording = attrs.evolve(recording, actions=actions, policy=policy)
+    pair = recording.pairs
+    if behaviour is not None:
         taken = behaviour.ravel()[pair]
         if not taken.all():
             raise rlsim.InputError("the log holds an action that the behaviour never takes")
     elif logged.probability is not None:
         taken = logged.probability
-        table, is_fixed = _by_pair(taken, pair, shape)
+        table, is_fixed = _by_pair(taken, pair, policy.shape)
         table = np.where(table.any(axis=1, keepdims=True), table, policy)
         if is_fixed.all() and np.allclose(table.sum(axis=1), 1):
             behaviour = table
     else:
-        raise rlsim.InputError(
-            "to evaluate another policy, give the log a probability column, or give behaviour"
-        )
-    absent = np.bincount(pair, minlength=policy.size).reshape(shape) == 0
+        return recording.with_counted_ratios()
     return attrs.evolve(
         recording,
-        columns=columns | {"rho": policy.ravel()[pair] / taken},
-        policy=policy,
+        columns=recording.columns | {"rho": policy.ravel()[pair] / taken},
         behaviour=behaviour,
-        unlogged=(policy * absent).sum(axis=1),
+        unlogged=(policy * (recording.counts == 0)).sum(axis=1),
     )
 
 
-def _with_unlogged(actions: Array, *policies: Any) -> Array:
-    """The logged actions, and then any others that a policy given as a mapping names."""
-    known = rlsim.States(actions)
-    named = [
-        action
-        for policy in policies
-        if isinstance(policy, Mapping)
-        for choice in policy.values()
-        for action in (choice if isinstance(choice, Mapping) else [choice])
-        if isinstance(action, str | int) and action not in known and str(action) not in known
-    ]
-    return rlsim.States([*actions.tolist(), *dict.fromkeys(named)]).labels if named else actions
+def _as_logged(recording: rlsim.Recording, probability: Floats | None) -> rlsim.Recording:
+    """Under the logged policy, or the one that the log's own ratios are for."""
+    rho, pair, shape = recording.columns.get("rho"), recording.pairs, recording.counts.shape
+    weights = np.bincount(pair, rho, shape[0] * shape[1]).reshape(shape) * 1.0
+    weights[~weights.any(axis=1)] = 1.0
+    unlogged = None
+    if probability is not None and rho is not None:
+        target, is_fixed = _by_pair(rho * probability, pair, shape)
+        lacking = 1 - target.sum(axis=1)
+        unlogged = np.where(is_fixed & (lacking > _ROUNDING), lacking, 0.0)
+    policy = weights / weights.sum(axis=1, keepdims=True)
+    return attrs.evolve(recording, policy=policy, unlogged=unlogged)
 
 
-def _by_pair(chances: Floats, pair: Ints, shape: tuple[int, int]) -> tuple[Floats, Mask]:
+def _by_pair(chances: Floats, pair: Ints, shape: tuple[int, ...]) -> tuple[Floats, Mask]:
     """Each step's chance as a table, and the states in which it depends on the action alone."""
     table = np.zeros(shape)
     table.ravel()[pair] = chances

@@ -9,7 +9,6 @@ import pandas as pd
 
 import rlsim
 from rlsim import Ints, Mask
-from rlsim_plugins.sheets import cells
 from rlsim_plugins.sources.log.endings import Steps, flags_of
 from rlsim_plugins.sources.log.ordering import Episodes
 from rlsim_plugins.sources.log.roles import Roles
@@ -28,7 +27,7 @@ def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | No
         )
     if autoreset is False or not after:
         return none
-    reward = view(cells.numbers(view.sheet, roles.all("reward")[0], needed=False))
+    reward = view(roles.rewards(needed=False))
     idle = (reward == 0) & ~steps.terminated & (steps.next_state >= 0)
     if not (idle & view.first & ~view.last).any() and not autoreset:
         return none

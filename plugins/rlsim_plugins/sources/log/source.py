@@ -6,16 +6,15 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim_plugins.sheets.formats import open_sheet
+from rlsim_plugins.sheets import policies
+from rlsim_plugins.sheets.formats import Reading
+from rlsim_plugins.sheets.roles import Optional, names
 from rlsim_plugins.sources.log import episodes, ratios, roles
-
-Optional = str | bool | None
-"""A column's name; None for the column of the parameter's own name, if any; False for none."""
 
 
 @attrs.define(slots=False, kw_only=True)
 class Log(rlsim.RecordedSource):
-    """Logged episodes, from a DataFrame or a CSV, TSV, Parquet, JSON Lines or xlsx file."""
+    """Logged episodes, from a DataFrame or a CSV, TSV, Parquet, JSON Lines, xlsx or npz file."""
 
     example: ClassVar[Mapping[str, Any]] = {
         "data": {"episode": [1, 1, 2], "state": ["a", "b", "a"], "reward": [1, 2, 0]}
@@ -24,9 +23,11 @@ class Log(rlsim.RecordedSource):
     data: Sequence[Any] | Any = attrs.field(default=None, repr=False)
     path: str | os.PathLike[str] | None = None
 
-    episode: str | Sequence[str] = "episode"
+    episode: str | bool | Sequence[str] = "episode"
+    """Where there is no such column, each episode runs from one end flag to the next."""
     state: str | Sequence[str] = "state"
-    reward: str = "reward"
+    reward: str | float = "reward"
+    """A column of numbers or flags, a test that pays 1 where it passes, or one number."""
     order: Optional | Sequence[str] = None
     action: Optional = None
     next_state: Optional | Sequence[str] = None
@@ -46,6 +47,10 @@ class Log(rlsim.RecordedSource):
     """How an episode ends where there is no `terminated` column, or where both flags are set."""
     cut_rows: Literal["step", "state"] | None = None
     """Whether a cut episode's last row, without a next state, is a step or only names a state."""
+    last_rows: Literal["step", "state"] | None = None
+    """Whether every episode's last row is a step, or only names its final state as in RLDS."""
+    reward_on: Literal["leaving", "arrival"] = "leaving"
+    """Whether a row's reward is for leaving its state, or for reaching it."""
     autoreset: bool | None = None
     """Whether episodes open with a vector environment's false step from where another ended."""
     drop_unfinished: bool = False
@@ -84,10 +89,19 @@ class Log(rlsim.RecordedSource):
 
     def read(self) -> episodes.Logged:
         given = {role: getattr(self, role) for role in roles.ROLES}
-        sheet = open_sheet(self.data, self.path, roles.names(given), self.encoding, self.sheet)
-        sheet.decimal, sheet.case = self.decimal, self.case
-        options = episodes.Options(self.ends, self.cut_rows, self.autoreset, self.drop_unfinished)
+        sheet = self._reading.open(self.data, self.path, names(given))
+        options = episodes.Options(*(getattr(self, name) for name in episodes.Options._fields))
         return episodes.read(sheet, roles.Roles(sheet, given), options)
 
     def recording(self, task: rlsim.Task) -> rlsim.Recording:
-        return ratios.under_policy(self.logged, task)
+        policy, behaviour = map(self._tabulated, (task.policy, task.behaviour))
+        return ratios.under_policy(self.logged, policy, behaviour)
+
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.encoding, self.decimal, self.case, self.sheet)
+
+    def _tabulated(self, policy: Any) -> Any:
+        if self.logged.recording.actions is None:
+            return policy
+        return policies.read(policy, self.states, self.actions, self.logged.names, self._reading)

@@ -1,6 +1,6 @@
 """A model from arrays of transitions and rewards."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,14 @@ import pandas as pd
 from scipy import sparse
 
 import rlsim
-from rlsim import States
+from rlsim import Floats, Ints, Mask, States
+from rlsim_plugins.sheets import rounding
 from rlsim_plugins.sources.model import matrices
-from rlsim_plugins.sources.model.rewards import outcomes_with_rewards
+from rlsim_plugins.sources.model.axes import in_usual_order
+from rlsim_plugins.sources.model.rewards import by_state, outcomes_with_rewards
 from rlsim_plugins.sources.model.terminal import terminal_states
+
+_LACKING = "; if the state lacks that action, give it the reward -inf"
 
 
 def from_arrays(
@@ -21,9 +25,16 @@ def from_arrays(
     states: Any = None,
     actions: Any = None,
     start: Any = None,
+    axes: Any = None,
+    reward_on: str = "leaving",
 ) -> rlsim.Model:
     if transitions is None or rewards is None:
         raise rlsim.InputError("give transitions and rewards, or data, or a path")
+    transitions, rewards = map(_unboxed, (transitions, rewards))
+    if type(transitions) is dict and all(isinstance(row, Mapping) for row in transitions.values()):
+        transitions = pd.DataFrame(list(transitions.values()), list(transitions))
+    if axes is not None:
+        transitions, rewards = in_usual_order(axes, transitions, rewards)
     if isinstance(transitions, pd.DataFrame):
         transitions = [transitions]
     shape = matrices.shape_of(transitions)
@@ -31,7 +42,7 @@ def from_arrays(
         raise matrices.misshapen("transitions", shape)
     rewards, terminal = (_beside(states, column) for column in (rewards, terminal))
     if states is None:
-        states = _shared_labels(transitions) or range(shape[-1])
+        states = _shared_labels(transitions, rewards) or range(shape[-1])
     states = _labels(states, "states")
     actions = None if actions is None else _labels(actions, "actions")
     chances, by_action = _chances(transitions, states, actions)
@@ -46,22 +57,73 @@ def from_arrays(
         if len(given) != size:
             raise rlsim.InputError(f"{name} must be {size} different labels")
     terminal = terminal_states(terminal, states, ordered=True)
-    outcomes, reward = outcomes_with_rewards(chances, rewards, states, actions, terminal, by_action)
+    chances = _normalised(chances, terminal, axes is None)
+    if reward_on == "arrival":
+        outcomes = chances.tocsr().tocoo()
+        reward, lacking = by_state(rewards, states)[outcomes.col], np.zeros((1, 1), bool)
+    else:
+        outcomes, reward, lacking = outcomes_with_rewards(
+            chances, rewards, states, actions, terminal, by_action
+        )
+    lacking = np.broadcast_to(lacking, (len(states), n_actions))
     state, action = np.divmod(outcomes.row.astype(np.int64), n_actions)
+    probability = np.where(lacking[state, action], 0.0, outcomes.data)
+    for s in np.flatnonzero(~terminal & lacking.all(axis=1))[:1]:
+        raise rlsim.InputError(f"state {states[s]!r} has the reward -inf for every action")
+    for s in np.flatnonzero(~terminal & (np.bincount(state, probability != 0, len(states)) == 0))[
+        :1
+    ]:
+        raise rlsim.InputError(
+            f"state {states[s]!r} has no row, or its probabilities sum to 0, not 1; if episodes "
+            f"end there, name it in terminal, as in terminal={[states[s]]!r}"
+        )
     model = rlsim.Model.from_outcomes(
         states,
         actions.labels,
         state=state,
         action=action,
         next_state=outcomes.col,
-        probability=outcomes.data,
+        probability=probability,
         reward=reward,
         terminal=terminal,
         start=start,
     )
-    for s, a in np.argwhere(~model.available & ~model.terminal[:, None])[:1]:
-        raise rlsim.InputError(f"{model.name(s, a)}: probabilities sum to 0, not 1")
+    for s, a in np.argwhere(~model.available & ~lacking & ~model.terminal[:, None])[:1]:
+        raise rlsim.InputError(f"{model.name(s, a)}: probabilities sum to 0, not 1" + _LACKING)
     return model
+
+
+def _unboxed(given: Any) -> Any:
+    """pymdptoolbox keeps sparse matrices in an array of objects."""
+    is_boxed = isinstance(given, np.ndarray) and given.dtype == object and given.ndim == 1
+    return list(given) if is_boxed else given
+
+
+def _normalised(chances: Any, terminal: Mask, may_be_transposed: bool) -> Any:
+    """In shares that sum to 1, where they were in percent or rounded."""
+    n_states, n_actions = len(terminal), chances.shape[0] // len(terminal)
+    if chances.dtype.kind not in "biuf":
+        return chances
+    (state, action), given = np.divmod(chances.row, n_actions), chances.data.astype(float)
+    live = ~terminal[state]
+    shares = given.copy()
+    shares[live] = rounding.normalised(given[live], chances.row[live])
+    if may_be_transposed and not _sum_to_one(shares[live], chances.row[live]):
+        columns = chances.col * np.int64(n_actions) + action
+        if len(np.unique(columns)) > n_states / 2 and _sum_to_one(
+            rounding.normalised(given, columns), columns
+        ):
+            order = "next_state,state" if n_actions == 1 else "next_state,action,state"
+            raise rlsim.InputError(
+                "the columns of the transitions sum to 1, and the rows do not; transpose them, so "
+                f"that each row is a state's next states, or give their axes, as in axes={order!r}"
+            )
+    return sparse.coo_array((shares, chances.coords), chances.shape)
+
+
+def _sum_to_one(chances: Floats, bins: Ints) -> bool:
+    totals = np.bincount(bins, chances)
+    return bool(np.allclose(totals[totals != 0], 1, rtol=0, atol=1e-6))
 
 
 def _chances(given: Any, states: States, actions: States | None) -> tuple[Any, bool]:
@@ -71,16 +133,16 @@ def _chances(given: Any, states: States, actions: States | None) -> tuple[Any, b
     shape, labelled = matrices.shape_of(given), rlsim.has_labels(given)
     if not labelled and len(states) != shape[-1]:
         raise rlsim.InputError(f"states must be {shape[-1]} different labels")
-    by_state = {"state": states, "action": actions or States(range(shape[1])), "next_state": states}
+    usual = {"state": states, "action": actions or States(range(shape[1])), "next_state": states}
     by_action = False
     if len(shape) == 2:
         table = rlsim.aligned(given, matrices.flat_axes(shape[0], states), "transitions")
     elif matrices.is_list(given):
         first = {"action": actions or States(range(shape[0]))}
         flipped = first | {"state": states, "next_state": states}
-        table, by_action = matrices.either_way(given, "transitions", by_state, flipped)
+        table, by_action = matrices.either_way(given, "transitions", usual, flipped)
     elif labelled or shape[0] == shape[2]:
-        table = rlsim.aligned(given, by_state, "transitions")
+        table = rlsim.aligned(given, usual, "transitions")
     else:
         raise matrices.misshapen("transitions", shape)
     if labelled:
@@ -103,13 +165,21 @@ def _labels(given: Any, name: str) -> States:
     return States(labels)
 
 
-def _shared_labels(transitions: Any) -> list[Any]:
-    """The states, where DataFrames all list them in one order, down and across."""
+def _shared_labels(transitions: Any, rewards: Any) -> list[Any]:
+    """The states of DataFrames, unless they stand in two orders and the rewards need one."""
     if not (matrices.is_list(transitions) and isinstance(transitions[0], pd.DataFrame)):
         return []
-    labels: list[Any] = transitions[0].index.tolist()
-    axes = (axis for each in transitions for axis in getattr(each, "axes", ()))
-    return labels if all(axis.tolist() == labels for axis in axes) else []
+    axes = [axis for each in transitions for axis in getattr(each, "axes", ())]
+    down, across = ({str(label): label for label in axis} for axis in axes[:2])
+    if not down.keys() <= across.keys():
+        if down.keys() & across.keys():
+            odd = down[next(text for text in down if text not in across)]
+            raise rlsim.unknown("state", odd, across, where="in the rows of the transitions")
+        return []
+    orders = ([str(label) for label in axis] for axis in axes)
+    in_one_order = all(order == [x for x in across if x in set(order)] for order in orders)
+    is_free = rlsim.has_labels(rewards) or not matrices.shape_of(rewards)
+    return list((across | down).values()) if in_one_order or is_free else []
 
 
 def _beside(states: Any, given: Any) -> Any:

@@ -76,6 +76,8 @@ def either_way(given: Any, name: str, by_state: Axes, by_action: Axes) -> tuple[
         raise rlsim.InputError(
             f"{name} could hold an item for each state or for each action; give {first} if it is "
             f"by state, or {second} if by action"
+            + ", which axes='action,state,next_state' says too"
+            * (name == "transitions")
         )
     return readings[-1]
 
@@ -91,7 +93,10 @@ def _remedies(given: Any, name: str) -> tuple[str, str]:
 
 
 def misshapen(name: str, shape: tuple[int, ...]) -> rlsim.InputError:
+    by_action = len(shape) == 3 and shape[1] == shape[2]
     return rlsim.InputError(
         f"{name} must be shaped [s, a, s′] or [s·a, s′], or be a list of NumPy or sparse matrices "
         f"[s, s′] with one for each action, not {shape}"
+        + "; give axes='action,state,next_state' if there is a matrix for each action"
+        * by_action
     )

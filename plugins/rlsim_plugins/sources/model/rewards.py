@@ -1,5 +1,6 @@
 """Finds the reward of each outcome, from any of the shapes that rewards may have."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,11 @@ _READINGS: tuple[tuple[str, ...], ...] = (
 
 def outcomes_with_rewards(
     chances: Any, given: Any, states: States, actions: States, terminal: Mask, by_action: bool
-) -> tuple[Any, Floats]:
-    """The entries of `chances`, which is shaped [s·a, s′], and the reward of each."""
+) -> tuple[Any, Floats, Mask]:
+    """The entries of `chances`, which is shaped [s·a, s′], and the reward of each.
+
+    Last comes a mask that spreads over [state, action]: the actions whose reward is −inf.
+    """
     outcomes = chances.tocsr().tocoo()
     if matrices.is_sparse(given):
         given = matrices.by_pair(given, "rewards")
@@ -33,11 +37,13 @@ def outcomes_with_rewards(
             given = _as_dense(given, len(states), len(actions))
     state, action = np.divmod(outcomes.row, len(actions))
     if matrices.is_sparse(given):
-        _refuse_unpaid(_with_own_reward(given.row // len(actions), given.data, terminal), states)
+        refuse_unpaid(_with_own_reward(given.row // len(actions), given.data, terminal), states)
         entries = given.data if outcomes is chances else given.tocsr()[outcomes.row, outcomes.col]
-        return outcomes, np.asarray(entries)
+        return outcomes, np.asarray(entries), np.zeros((1, 1), bool)
     table = _table(given, states, actions, by_action)
-    _refuse_unpaid(_paying_terminals(table, terminal), states)
+    lacking: Mask = table.max(axis=2) == -np.inf
+    table = np.where(lacking[..., None], 0.0, table) if lacking.any() else table
+    refuse_unpaid(_paying_terminals(table, terminal), states)
     whole = np.broadcast_to(table, (len(states), len(actions), len(states)))
     reward = whole[state, action, outcomes.col]
     if rlsim.has_labels(given):
@@ -46,7 +52,21 @@ def outcomes_with_rewards(
                 f"rewards has no number for state {states[state[i]]!r}, action "
                 f"{actions[action[i]]!r}, next state {states[outcomes.col[i]]!r}; give one, or 0"
             )
-    return outcomes, reward
+    return outcomes, reward, lacking
+
+
+def by_state(given: Any, states: States) -> Floats:
+    """One reward for each state. Those that a mapping leaves out have none."""
+    depth = len(matrices.shape_of(given))
+    if depth > 1:
+        raise rlsim.InputError("these rewards must be one number, or one for each state")
+    table = rlsim.aligned(
+        given, {"state": states} if depth or isinstance(given, Mapping) else {}, "rewards"
+    )
+    if isinstance(given, Mapping):
+        named = rlsim.aligned(dict.fromkeys(given, 1.0), {"state": states}, "rewards") == 1
+        table[~named] = 0.0
+    return np.broadcast_to(table, len(states))
 
 
 def _same_entries(chances: Any, rewards: Any) -> Any:
@@ -73,6 +93,8 @@ def _as_dense(rewards: Any, n_states: int, n_actions: int) -> Any:
 def _table(given: Any, states: States, actions: States, by_action: bool) -> Floats:
     """Shaped [state, action, next state], with a length of 1 where the reward does not vary."""
     labels = {"state": states, "action": actions, "next_state": states}
+    if isinstance(given, Mapping) and all(map(np.isscalar, given.values())):
+        return by_state(given, states).reshape(-1, 1, 1)
     if isinstance(given, pd.DataFrame) and given.shape[1] == len(actions) == 1:
         given = given.iloc[:, 0] if given.columns[0] not in states else given
     if isinstance(given, pd.Series | pd.DataFrame):
@@ -149,13 +171,13 @@ def _with_own_reward(state: Ints, rewards: Floats, terminal: Mask) -> Ints:
     return (counts[counts == 1] if others_pay else counts).index.to_numpy()
 
 
-def _refuse_unpaid(unpaid: Ints, states: States) -> None:
+def refuse_unpaid(unpaid: Ints, states: States) -> None:
     """A reward for being in a terminal state is a sign that rewards are meant on arrival."""
     for state in unpaid[:1]:
         raise rlsim.InputError(
             f"the reward of state {states[state]!r} is never paid, since rewards come on leaving "
-            "a state and it is terminal; make it 0 or, to pay it on arrival, give rewards shaped "
-            "like transitions with it in that state's column"
+            "a state and it is terminal; make it 0 or, to pay each state's reward on arrival, give "
+            "reward_on='arrival'"
         )
 
 

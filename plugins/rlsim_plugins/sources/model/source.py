@@ -6,20 +6,23 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import rlsim
-from rlsim_plugins.sheets.formats import open_sheet
+from rlsim_plugins.sheets import policies, roles
+from rlsim_plugins.sheets.formats import Reading
 from rlsim_plugins.sheets.sheet import plain_name
+from rlsim_plugins.sources.model import grid, nested
 from rlsim_plugins.sources.model.arrays import from_arrays
-from rlsim_plugins.sources.model.table import COLUMNS, from_table
+from rlsim_plugins.sources.model.table import ROLES, ByState, from_table
 
-_ARRAYS = ("transitions", "rewards", "terminal", "states", "actions")
+_ARRAYS = ("transitions", "rewards", "terminal", "states", "actions", "axes")
 
 
 @attrs.define(slots=False, kw_only=True)
 class UserModel(rlsim.ModelSource):
-    """Your own MDP: dense or sparse arrays, an .npz of them, or a table of outcomes."""
+    """Your own MDP: arrays, a labelled matrix, a table of outcomes, or Gymnasium's P."""
 
     example: ClassVar[Mapping[str, Any]] = {
         "transitions": [[0.5, 0.5], [0.0, 1.0]],
@@ -33,30 +36,103 @@ class UserModel(rlsim.ModelSource):
     """Labels or a mask; with arrays, indices too."""
     states: Sequence[Hashable] | None = None
     actions: Sequence[Hashable] | None = None
+    axes: str | Sequence[str] | None = None
+    """The order of the transitions' axes, such as "action,state,next_state"."""
+    reward_on: Literal["leaving", "arrival"] = "leaving"
+    """Whether a state's reward is paid for leaving it, or for reaching it."""
     data: Sequence[Any] | Any = attrs.field(default=None, repr=False)
     path: str | os.PathLike[str] | None = None
+    state: str | Sequence[str] = "state"
+    """This and the next five name the columns of a table of outcomes."""
+    action: roles.Optional = None
+    next_state: str | Sequence[str] = "next_state"
+    probability: str = "probability"
+    reward: str | float = "reward"
+    terminated: roles.Optional = None
     ignore: str | Sequence[str] = ()
     """Columns of the table that mean nothing to the model, though they look as if they might."""
     case: Literal["merge", "keep"] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
+    sheet: str | None = None
 
     def __attrs_post_init__(self) -> None:
         _ = self.model  # now, so that later edits to the arrays or file cannot slip in
 
     def build(self) -> rlsim.Model:
         given = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
-        if self.path is not None and Path(self.path).suffix.lower() == ".npz":
-            return from_arrays(**_npz(Path(self.path)) | given)
+        file = Path("" if self.path is None else self.path)
+        if file.suffix.lower() == ".npz":
+            return from_arrays(**_npz(file) | given, reward_on=self.reward_on)
+        tables = [each for each in (self.transitions, self.data, self.path) if each is not None]
+        if len(tables) > 1:
+            raise rlsim.InputError("give only one of transitions, data and path")
+        table = tables[0] if tables else None
+        if file.suffix.lower() == ".json":
+            table = nested.from_json(file, self.encoding)
+        if nested.is_nested(table):
+            self._refuse_beside("a mapping of outcomes", given, "transitions", "terminal")
+            return nested.from_nested(table, self.terminal)  # type: ignore[arg-type]
         if "probability" in map(plain_name, getattr(self.transitions, "columns", ())):
             raise rlsim.InputError("a table of outcomes is given as data, not as transitions")
-        if self.data is None and self.path is None:
-            return from_arrays(**given)
-        for name in set(given) - {"terminal"}:
-            raise rlsim.InputError(f"a table of outcomes already says what {name} would")
-        sheet = open_sheet(self.data, self.path, COLUMNS, self.encoding)
-        sheet.decimal, sheet.case = self.decimal, self.case
-        return from_table(sheet, self.terminal, self.ignore)
+        if table is self.transitions and _is_numeric(table):
+            return from_arrays(**given, reward_on=self.reward_on)
+        return self._from_sheet(table, given)
+
+    def policy(self, given: Any, gamma: float, role: str = "policy") -> rlsim.Floats:
+        model, own = self.model, [*np.ravel(self.state).tolist(), self.action or "action"]
+        given = policies.read(given, model.states, model.actions, own, self._reading)
+        return super().policy(given, gamma, role)
+
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.encoding, self.decimal, self.case, self.sheet)
+
+    def _from_sheet(self, table: Any, given: dict[str, Any]) -> rlsim.Model:
+        columns = {role: getattr(self, role) for role in ROLES}
+        data = None if self.path is not None else _with_side(table)
+        sheet = self._reading.open(data, self.path, roles.names(columns))
+        is_outcomes = sheet.find(self.probability) is not None
+        if not is_outcomes and (side := grid.side_of(sheet)) is not None:
+            if self.rewards is None:
+                raise rlsim.InputError(
+                    f"{sheet.origin} holds a matrix of transitions; give rewards too: one number, "
+                    "or a mapping from states to numbers"
+                )
+            matrix = grid.matrix_of(sheet, side, self.ignore)
+            return from_arrays(**given | {"transitions": matrix}, reward_on=self.reward_on)
+        if self.transitions is not None:
+            return from_arrays(**given, reward_on=self.reward_on)
+        paid = None if self.rewards is None else ByState(self.rewards, self.reward_on == "arrival")
+        self._refuse_beside("a table of outcomes", given, "terminal", "rewards")
+        return from_table(sheet, columns, self.terminal, self.ignore, paid)
+
+    def _refuse_beside(self, what: str, given: Mapping[str, Any], *allowed: str) -> None:
+        unused = [name for name in given if name not in allowed]
+        unused += ["reward_on"] * (self.reward_on == "arrival" and self.rewards is None)
+        for name in unused:
+            raise rlsim.InputError(f"{what} already says what {name} would")
+
+
+def _is_numeric(transitions: Any) -> bool:
+    """False for a frame that holds text, such as its rows' labels or 5%."""
+    kinds = (
+        {kind.kind for kind in transitions.dtypes}
+        if isinstance(transitions, pd.DataFrame)
+        else set()
+    )
+    return "O" not in kinds
+
+
+def _with_side(data: Any) -> Any:
+    """A matrix's row labels as its first column, where they are its index."""
+    if not isinstance(data, pd.DataFrame) or data.index.nlevels > 1:
+        return data
+    down, across = (list(map(str, axis[: data.shape[1] + 1])) for axis in data.axes)
+    is_numbered = isinstance(data.index, pd.RangeIndex) and across[:1] != ["0"]
+    if is_numbered or 2 * len(set(down) & set(across)) <= len(down):
+        return data
+    return data.reset_index(names="", allow_duplicates=True)
 
 
 def _npz(file: Path) -> dict[str, Any]:

@@ -1,43 +1,72 @@
 """A model from a table with a row for each outcome."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import rlsim
-from rlsim_plugins.sheets import cells, labels
+from rlsim import Floats, Ints, Mask
+from rlsim_plugins.sheets import cells, labels, rounding
+from rlsim_plugins.sheets.roles import Roles
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
+from rlsim_plugins.sources.model.rewards import by_state, refuse_unpaid
 from rlsim_plugins.sources.model.terminal import never_paid, terminal_states
 
-COLUMNS = ("state", "action", "next_state", "probability", "reward", "terminated")
+ROLES = ("state", "action", "next_state", "probability", "reward", "terminated")
+_REQUIRED = ("state", "next_state", "probability", "reward")
 
 
-def from_table(sheet: Sheet, named_terminal: Any, ignore: Any) -> rlsim.Model:
-    required = ("state", "next_state", "probability", "reward")
-    now, after, chance, reward = (sheet.require(name, "the outcomes") for name in required)
-    acting, ending = sheet.find("action"), sheet.find("terminated")
-    used = [at for at in (now, after, chance, reward, acting, ending) if at is not None]
-    sheet.load(used)
-    no_rows = np.zeros(len(sheet), bool)
-    terminated = no_rows if ending is None else cells.flags(sheet, ending)
-    states, state, next_state = labels.states(sheet, [now], [after], no_rows)
+class ByState(NamedTuple):
+    """Rewards that are given beside the table."""
+
+    rewards: Any
+    on_arrival: bool
+
+    def of_outcomes(self, states: rlsim.States, terminal: Mask, state: Ints, after: Ints) -> Floats:
+        if not (rlsim.has_labels(self.rewards) or np.isscalar(self.rewards)):
+            raise rlsim.InputError("beside a table, rewards must be one number, or be by label")
+        each = by_state(self.rewards, states)
+        if self.on_arrival:
+            return np.where(after < 0, 0.0, each[after])
+        refuse_unpaid(
+            np.flatnonzero(terminal & (np.nan_to_num(each) != 0) & (np.ptp(each) != 0)), states
+        )
+        return each[state]
+
+
+def from_table(
+    sheet: Sheet, given: Mapping[str, Any], named_terminal: Any, ignore: Any, paid: ByState | None
+) -> rlsim.Model:
+    """`given` names the column of each role. With `paid`, the table has no rewards of its own."""
+    roles = Roles(sheet, {**given, "reward": 0} if paid else given, _REQUIRED)
+    if paid and sheet.find(given["reward"]) is not None and given["reward"] not in np.ravel(ignore):
+        raise rlsim.InputError("a table of outcomes already says what rewards would")
+    sheet.load(roles.used)
+    no_rows, after = np.zeros(len(sheet), bool), roles.all("next_state")
+    flags = roles.flags("terminated")
+    terminated = no_rows if flags is None else flags
+    states, state, next_state = labels.states(sheet, roles.all("state"), after, no_rows)
+    acting = roles.one("action")
     action, actions = (0, pd.Index([0])) if acting is None else labels.labels(sheet, acting)
     terminal = np.ones(len(states), bool)  # a state that is only ever entered as the end
     terminal[state] = terminal[next_state[~terminated & (next_state >= 0)]] = False
     terminal |= terminal_states(named_terminal, states, ordered=False)
-    used += [sheet.require(name, "ignore") for name in np.ravel(ignore).tolist()]
+    used = roles.used + [sheet.require(name, "ignore") for name in np.ravel(ignore).tolist()]
     ends = terminal[state] | (terminal[next_state] & (next_state >= 0))
-    _refuse_meaningful(sheet, used, ends if ending is None else None)
-    cells.refuse_any(sheet, after, (next_state < 0) & ~terminated, "the label is missing")
-    probability, rewards = cells.numbers(sheet, chance), cells.numbers(sheet, reward)
-    cells.refuse_any(
-        sheet,
-        reward,
-        never_paid(rewards, terminal[state]),
-        "a terminal state is never left, so this is never paid; make it 0, or pay it in the rows "
-        "that enter that state",
-    )
+    _refuse_meaningful(sheet, used, ends if flags is None else None)
+    cells.refuse_any(sheet, after[0], (next_state < 0) & ~terminated, "the label is missing")
+    probability = cells.shares(sheet, roles.all("probability")[0])
+    rewards = paid.of_outcomes(states, terminal, state, next_state) if paid else roles.rewards()
+    if roles.has_reward_cells:
+        cells.refuse_any(
+            sheet,
+            roles.all("reward")[0],
+            never_paid(rewards, terminal[state]),
+            "a terminal state is never left, so this is never paid; make it 0, or pay it in the "
+            "rows that enter that state",
+        )
     try:
         return rlsim.Model.from_outcomes(
             states,
@@ -45,7 +74,7 @@ def from_table(sheet: Sheet, named_terminal: Any, ignore: Any) -> rlsim.Model:
             state=state,
             action=action,
             next_state=np.where(next_state < 0, state, next_state),
-            probability=probability,
+            probability=rounding.normalised(probability, state * len(actions) + action),
             reward=rewards,
             terminated=terminated,
             terminal=terminal,
@@ -72,7 +101,7 @@ def _refuse_meaningful(sheet: Sheet, used: list[int], ends: rlsim.Mask | None) -
         elif ends is not None and (
             (levels == 1)[~ends].any() or (np.isnan(levels).any() and not ends.any())
         ):
-            meaning = "the ends of episodes; make it a column 'terminated' of true and false, or"
+            meaning = "the ends of episodes; give it, or a test of it, as terminated, or"
         else:
             continue
         raise rlsim.InputError(

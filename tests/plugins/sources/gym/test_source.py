@@ -408,7 +408,6 @@ def test_the_truth_from_a_table_that_is_partial_or_an_array(table):
         {"P": {5: {3: TOSS[:1]}}},
         {"P": {5: {3: [(0.5, 5, 1), (0.5, 6, 1)]}}},
         {"P": {5: {3: [TOSS[0], (0.5, 6, 1, False)]}}},
-        {"initial_state_distrib": None},
         {"initial_state_distrib": [0.9, 0.1]},
     ],
 )

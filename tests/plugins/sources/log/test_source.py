@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import rlsim
-from rlsim_plugins.sheets import formats, sheet
+from rlsim_plugins.sheets import containers, sheet
 from tests.helpers import close, learned, random_mdp, refused
 
 CLEAN = """\
@@ -201,10 +201,6 @@ def test_a_state_with_no_data_is_missing():
         ),
         (CLEAN.replace("1.5", "inf"), "row 2, column 'reward': 'inf' is not a finite"),
         (CLEAN.replace(",NA,0", ",,0"), "row 6, column 'state': the label is missing"),
-        (
-            CLEAN.replace("1,3,", "1,2,"),
-            "row 4, column 'order': row 3 of the same episode has the same order",
-        ),
         (CLEAN.replace("1,3,", "1,,"), "row 4, column 'order': the order is missing"),
         (
             CLEAN.replace("2,False", "2,True"),
@@ -281,7 +277,7 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(sheet, "MOST_ROWS", 4)
     with refused("5 rows; the limit is 4"):
         rlsim.source("log", data=frame())
-    monkeypatch.setattr(formats, "MOST_BYTES", 10)
+    monkeypatch.setattr(containers, "MOST_BYTES", 10)
     with refused("bytes; the limit is 10"):
         read(CLEAN)
 
@@ -336,7 +332,7 @@ def test_logged_probabilities_and_a_target_policy(predict):
 
 def test_a_target_that_the_log_cannot_speak_for():
     data = {"episode": [1, 2], "state": list("AB"), "action": list("xy"), "reward": 1}
-    with refused("give the log a probability column"):
+    with refused("give it a probability column"):
         rlsim.run(rlsim.source("log", data=data), "td0", policy="uniform")
     with refused("in state 'A' the policy takes action 'y', which the behaviour never takes"):
         rlsim.run(rlsim.source("log", data=data | {"probability": 1}), "td0", policy="uniform")

@@ -213,7 +213,7 @@ def test_an_order_of_several_columns():
     data = newest_first("y", [2024, 2024, 2023]).assign(m=[10, 9, 12] * 30)
     for order in (["y", "m"], ("y", "m")):
         assert learned(rlsim.source("log", data=data, order=order), "mc")["a"] == 8
-    with refused("column 'm': row 0 of the same episode has the same order"):
+    with refused("column 'm': it ties with row 0, and the rows run newest first"):
         cuts(data=data.assign(m=1), order=["y", "m"])
     with refused("day and month could be either way round"):
         cuts(data=data.assign(m=["01/02/2024", "02/01/2024", "01/01/2023"] * 30), order=["y", "m"])

@@ -54,7 +54,7 @@ def test_other_columns_are_left_alone():
 def test_a_table_is_sorted_by_label():
     table = TOSS.assign(state=["9", "10"], action=["z", "y"], next_state="9", probability=1)
     found = model(data=table).model
-    assert (list(found.states), list(found.actions)) == (["10", "9"], ["y", "z"])
+    assert (list(found.states), list(found.actions)) == (["9", "10"], ["y", "z"])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,114 @@
+"""Which of a table's columns plays which role, by the names that the user gave."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+import rlsim
+from rlsim import Floats, Mask
+from rlsim_plugins.sheets import cells
+from rlsim_plugins.sheets.sheet import Sheet
+
+Optional = str | bool | None
+"""A column's name; None for the column of the parameter's own name, if any; False for none."""
+
+_SEVERAL = ("episode", "state", "order", "next_state", "group")
+_TESTED = ("terminated", "truncated", "reward")
+_TEST = r"(.*?)(!=|==?)([^=]*)"
+
+
+def names(given: Mapping[str, Any]) -> Iterator[str]:
+    """Every column name that the header might hold."""
+    for role, named in given.items():
+        for name in map(str, _listed(role, named)):
+            yield name
+            if role in _TESTED and (test := re.fullmatch(_TEST, name)):
+                yield test[1]
+
+
+class Roles:
+    def __init__(self, sheet: Sheet, given: Mapping[str, Any], required: Collection[str]) -> None:
+        self.sheet, self.given = sheet, given
+        self.tests: dict[str, tuple[str, bool]] = {}
+        """For a role given as a test: the value, and whether a cell must equal it or differ."""
+        self.each_step = _constant(sheet, given.get("reward"))
+        """The reward, where it is given as one number."""
+        self._positions: dict[str, list[int]] = {}
+        for role, named in given.items():
+            self._positions[role] = found = self._find(role, named)
+            if role in required and not (found or self._is_constant(role)):
+                raise rlsim.InputError(f"{role} must name a column")
+            if named is None and found:
+                sheet.hints[found[0]] = f"if this column means something else, give {role}=False"
+
+    @property
+    def used(self) -> list[int]:
+        return [position for positions in self._positions.values() for position in positions]
+
+    def all(self, role: str) -> list[int]:
+        return self._positions[role]
+
+    def one(self, role: str) -> int | None:
+        return next(iter(self._positions[role]), None)
+
+    def flags(self, role: str) -> Mask | None:
+        """Each row's flag, or whether it passes the role's test."""
+        if (position := self.one(role)) is None:
+            return None
+        if role in self.tests:
+            return cells.passing(self.sheet[position], *self.tests[role])
+        return cells.flags(self.sheet, position)
+
+    @property
+    def has_reward_cells(self) -> bool:
+        return self.each_step is None and "reward" not in self.tests
+
+    def rewards(self, needed: Mask | bool = True) -> Floats:
+        """Each row's: from its cell, 1 if it passes the test, or the one number."""
+        if self.each_step is not None:
+            return np.full(len(self.sheet), self.each_step)
+        if self.has_reward_cells:
+            return cells.amounts(self.sheet, self.all("reward")[0], needed)
+        passed = self.flags("reward")
+        if passed is None or not passed.any():
+            raise rlsim.InputError(
+                f"{self.sheet.origin}: no row passes the test {self.given['reward']!r}; if nothing "
+                "was ever paid, give reward=0"
+            )
+        return passed.astype(float)
+
+    def _is_constant(self, role: str) -> bool:
+        return role == "reward" and self.each_step is not None
+
+    def _find(self, role: str, named: Any) -> list[int]:
+        if self._is_constant(role) or (named is None and self.sheet.find(role) is None):
+            return []
+        test = re.fullmatch(_TEST, str(named))
+        if role in _TESTED and test and self.sheet.find(named) is None:
+            named, self.tests[role] = test[1], (test[3].strip(), test[2] != "!=")
+        return [self.sheet.require(name, role) for name in _listed(role, named)]
+
+
+def _constant(sheet: Sheet, reward: Any) -> float | None:
+    """A number, or its text where no column has that name."""
+    if isinstance(reward, bool) or (isinstance(reward, str) and sheet.find(reward) is not None):
+        return None
+    if isinstance(reward, int | float) and sheet.find(f"{reward:g}") is not None:
+        raise rlsim.InputError(
+            f"reward={reward:g} could be a number or a column; give '{reward:g}' for the column, "
+            "or rename it"
+        )
+    with contextlib.suppress(TypeError, ValueError):
+        return float(reward) if np.isfinite(float(reward)) else None
+    return None
+
+
+def _listed(role: str, named: Any) -> list[Any]:
+    if named is False:
+        return []
+    if named is None or named is True:
+        return [role]
+    return list(named) if role in _SEVERAL and isinstance(named, list | tuple) else [named]

@@ -1,0 +1,105 @@
+"""Reads a column of numbers, dates, periods or times as an order."""
+
+import contextlib
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from rlsim import Array
+from rlsim_plugins.sheets import typed
+from rlsim_plugins.sheets.cells import distinct, is_text, numbers, refuse_any
+from rlsim_plugins.sheets.sheet import Sheet
+
+_MONTHS = dict(
+    zip(re.findall("...", "janfebmaraprmayjunjulaugsepoctnovdec"), range(1, 13), strict=True)
+)
+_PERIODS = (
+    r"(?:FY ?)?(?P<year>\d{4}|\d\d)[-/_ ]?[QqWwMmH](?P<part>\d\d?)",
+    r"[QqWwH](?P<part>\d\d?)[-/_ ]+(?:FY ?|')?(?P<year>\d{4}|\d\d)",
+    r"(?P<part>[A-Za-z]{3,9})\.?,?[-/ ]?'?(?P<year>\d{4}|\d\d)",
+    r"(?P<year>\d{4})[-/ ](?P<part>[A-Za-z]{3,9}|\d\d?)",
+    r"(?P<part>\d\d?)[-/](?P<year>\d{4})",
+)
+_CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
+
+
+def orders(sheet: Sheet, position: int) -> list[Array]:
+    """Sort keys from numbers, dates or times: two, if day and month could be either way round."""
+    column = sheet[position]
+    refuse_any(sheet, position, column.isna().to_numpy(), "the order is missing")
+    if column.dtype.kind in "iuf":
+        return [column.to_numpy()]
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return [column.cat.codes.to_numpy()]
+    if not isinstance(column.dtype, pd.StringDtype):
+        codes, found = typed.coded(column)
+        if not is_text(found).any():
+            with contextlib.suppress(TypeError):  # such as dates beside numbers
+                return [found.argsort().argsort()[codes]]
+    with contextlib.suppress(pa.ArrowException):  # whole numbers keep all their digits
+        return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
+    codes, texts = distinct(column)
+    refuse_any(sheet, position, (texts == "").to_numpy()[codes], "the order is missing")
+    if not texts.iloc[:1].str.contains(r"\d[-/:T ]|[a-df-zA-DF-Z]|\.\d+\.").any():
+        return [numbers(sheet, position)]
+    readings = _moments(texts)
+    unread = min((reading.isna().to_numpy() for reading in readings), key=np.sum)
+    refuse_any(
+        sheet, position, unread[codes], "{cell} is not a number, date or time like the others"
+    )
+    return [
+        reading.rank(method="dense").to_numpy(int)[codes]
+        for reading in readings
+        if reading.notna().all()
+    ]
+
+
+def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
+    if texts.iloc[:1].str.fullmatch(_CLOCK).any():
+        whole = texts.where(texts.str.count(":") == 2, texts + ":00")
+        return [pd.to_timedelta(whole, errors="coerce")]
+    if periods := _periods(texts):
+        return periods
+    if texts.iloc[:1].str.match(r"\d{4}-\d\d-\d\d").any():
+        formats: list[str | None] = ["ISO8601"]
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            year_first = texts.iloc[0][:4].isdigit()
+            day_first = (False,) if year_first else (False, True)
+            formats = [guess_datetime_format(texts.iloc[0], dayfirst=each) for each in day_first]
+    usable = [f for f in dict.fromkeys(formats) if f] or _unguessed(texts.iloc[0])
+    return [pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in usable]
+
+
+def _periods(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
+    """Quarters, weeks and months, as in 2022Q3, Q3 2022, 2024-W05, Nov 2024 and 11/2024."""
+    for pattern in _PERIODS:
+        if re.fullmatch(pattern, texts.iloc[0]):
+            found = texts.str.extract(f"^{pattern}$")
+            month = found["part"].str.casefold().str[:3].map(_MONTHS)
+            part = pd.to_numeric(found["part"], errors="coerce").fillna(month)
+            year = pd.to_numeric(found["year"])
+            year += 100 * (year < 69)  # as two-digit years are read everywhere: 68 is 2068
+            readings = [100 * year + part]
+            if texts.str.fullmatch(r"[A-Za-z]{3,9}\.? ([012]\d|3[01])").all():
+                readings.append(100 * part + year)  # Nov 24 may be a day, unlike Excel's Nov-24
+            return readings
+    return []
+
+
+def _unguessed(text: str) -> list[str]:
+    """Formats that pandas does not guess: a clock with AM or PM, and two-digit years."""
+    seconds = ":%S" * (text.count(":") == 2)
+    meridiem = text.upper().endswith(("AM", "PM"))
+    clock = f"%I:%M{seconds} %p" if meridiem else f"%H:%M{seconds}" if ":" in text else ""
+    mark = next((mark for mark in "/.-" if text.count(mark) == 2), None)
+    if mark is None:
+        return [clock or "ISO8601"]
+    year = "%Y" if len(text.split()[0].split(mark)[-1]) == 4 else "%y"
+    return [f"{a}{mark}{b}{mark}{year} {clock}".strip() for a, b in (("%m", "%d"), ("%d", "%m"))]

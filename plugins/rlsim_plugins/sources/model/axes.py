@@ -1,0 +1,56 @@
+"""Puts arrays whose axes stand in another order into [state, action, next state]."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+import rlsim
+from rlsim_plugins.sources.model import matrices
+
+_USUAL = ("state", "action", "next_state")
+
+
+def in_usual_order(given: str | Sequence[str], transitions: Any, rewards: Any) -> tuple[Any, Any]:
+    """The rewards follow `axes` too, where they have as many as the transitions."""
+    names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    if sorted(names) not in (sorted(_USUAL), ["next_state", "state"]):
+        raise rlsim.InputError(
+            "axes must list state, next_state and any action in the order of the transitions, as "
+            f"in 'action,state,next_state', not {given!r}"
+        )
+    if len(shape := matrices.shape_of(transitions)) != len(names):
+        raise rlsim.InputError(f"axes names {len(names)} axes, but the transitions are {shape}")
+    order = [names.index(name) for name in _USUAL if name in names]
+    is_alike = len(matrices.shape_of(rewards)) == len(names) and matrices.shape_of(rewards) == shape
+    return _moved(transitions, order), _moved(rewards, order) if is_alike else rewards
+
+
+def _moved(given: Any, order: list[int]) -> Any:
+    if isinstance(given, pd.DataFrame):
+        moved = given if order == [0, 1] else given.T
+        return moved.rename_axis(index=None, columns=None) if moved.index.nlevels == 1 else moved
+    if matrices.is_list(given) and (matrices.is_sparse(given) or rlsim.has_labels(given)):
+        if 1 not in (order.index(0), 2 - order.index(0)):  # the list is not by action
+            return _listed_by_state(given, order)
+        each = [_moved(item, [0, 1] if order[0] == 1 else [1, 0]) for item in given]
+        return [x.rename_axis("state") if isinstance(x, pd.DataFrame) else x for x in each]
+    if matrices.is_sparse(given) and len(order) == 2:
+        return given if order == [0, 1] else given.T
+    return (given.tocoo() if matrices.is_sparse(given) else _array(given)).transpose(order)
+
+
+def _listed_by_state(given: Any, order: list[int]) -> Any:
+    if order != [0, 1, 2]:
+        raise rlsim.InputError("a list of sparse or labelled matrices must be by state or action")
+    if matrices.is_sparse(given):
+        return sparse.vstack([sparse.coo_array(each) for each in given], format="coo")
+    return [each.rename_axis("action") for each in given]
+
+
+def _array(given: Any) -> rlsim.Floats:
+    shape = matrices.shape_of(given)
+    return rlsim.aligned(
+        given, {str(i): rlsim.States(range(n)) for i, n in enumerate(shape)}, "each array"
+    )

@@ -1,0 +1,160 @@
+"""`rlsim.fit_model`: the MDP in which each outcome has the share that it has in a log."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.alignment import has_labels
+from rlsim.core.arrays import Floats, Ints
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Task
+from rlsim.mdp.model import Model
+from rlsim.mdp.policies import policy_for_data
+from rlsim.mdp.source import ModelSource
+from rlsim.offline.equations import ratio
+from rlsim.offline.recording import Recording
+from rlsim.offline.source import as_recorded
+from rlsim.offline.support import MOST_UNSEEN
+from rlsim.offline.targets import Sequels
+from rlsim.specs import parameters
+
+_OUTCOME = ["state", "action", "next_state", "terminated", "reward"]
+_LONGEST = 100
+"""In a log of longer episodes, what is unseen is judged over this many steps."""
+
+
+@attrs.define(slots=False, kw_only=True)
+class FittedModel(ModelSource):
+    """A model counted from a log. Its default policy takes actions as often as the log did."""
+
+    default_policy: ClassVar[str] = "logged"
+
+    fitted: Model = attrs.field(repr=False)
+    counts: Any = attrs.field(repr=False)
+    """Shaped [state, action]: how often each was logged."""
+
+    def build(self) -> Model:
+        return self.fitted
+
+    def named_policies(self) -> Mapping[str, Floats]:
+        return {"logged": ratio(self.counts * 1.0, self.counts.sum(axis=1, keepdims=True))}
+
+    def policy(self, given: Any, gamma: float, role: str = "policy") -> Floats:
+        model = self.model
+        if has_labels(given):  # which, as for the log itself, may name states that it lacks
+            given, actions = policy_for_data(
+                given, model.states, model.actions, ~model.terminal, role
+            )
+            logged = np.pad(self.counts, [(0, 0), (0, len(actions) - len(model.actions))]) > 0
+            for state, action in np.argwhere((given > 0) & ~logged & ~model.terminal[:, None])[:1]:
+                raise InputError(
+                    f"in state {model.states[state]!r} the {role} takes action "
+                    f"{actions.item(action)!r}, which was never logged there; "
+                    "rlsim.estimate_return gives its worst and best case"
+                )
+            given = given[:, : len(model.actions)]
+        return super().policy(given, gamma, role)
+
+    @property
+    def outcomes(self) -> pd.DataFrame:
+        """The table that the source `model` reads, with how often each action was `logged`."""
+        model = self.model
+        return pd.DataFrame(
+            {
+                "state": model.states.labels[model.state],
+                "action": model.actions[model.action],
+                "next_state": model.states.labels[model.next_state],
+                "probability": model.probability,
+                "reward": model.reward,
+                "terminated": model.terminated,
+                "logged": self.counts[model.state, model.action],
+            }
+        )
+
+
+def fit_model(
+    source: Any, *, start: Any = None, time_limit: int | None = None, **reading: Any
+) -> FittedModel:
+    """The counted model of a log, as a source to solve, to improve on or to draw from.
+
+    It has the log's states and actions, in their order, and its episodes start as the log's do. A
+    state has only the actions that were logged there. A DataFrame or a path is read as a log, with
+    any other keywords as the log's parameters.
+    """
+    found = as_recorded(source, reading)
+    recording = found.recording(Task(gamma=found.default_gamma)).sorted_by_content()
+    counts, state = recording.counts, recording.columns["state"]
+    outcomes = _counted(recording)
+    starts = np.bincount(state[recording.bounds[:-1]], minlength=len(counts))
+    model = Model.from_outcomes(
+        recording.states,
+        [0] if recording.actions is None else recording.actions,
+        **{name: outcomes[name].to_numpy() for name in _OUTCOME},
+        probability=outcomes["count"].to_numpy() / counts[outcomes["state"], outcomes["action"]],
+        terminal=~counts.any(axis=1),
+        start=starts / starts.sum(),
+    )
+    given = {"fitted": model, "counts": counts, "start": start, "time_limit": time_limit}
+    fitted = parameters.build(FittedModel, given, "fit_model")
+    _ = fitted.model  # now, so that a bad start is refused here
+    return fitted
+
+
+def _counted(recording: Recording) -> pd.DataFrame:
+    """Each distinct outcome, with its `count`. A step that went on unseen is shared among some."""
+    steps = pd.DataFrame({name: recording.columns.get(name, 0) for name in _OUTCOME})
+    after, going_on = _known_destinations(recording), ~recording.columns["terminated"]
+    sequels = Sequels.of(recording, after)
+    lost = ~np.isin(sequels.borrowed, sequels.lent)
+    unseen = going_on & (after != recording.columns["next_state"])
+    unseen[sequels.borrowers[lost]] = True
+    _refuse_unseen(recording, np.flatnonzero(unseen))
+
+    # The few steps that have no like step are like any that went on.
+    moved, mended = after[going_on & (after >= 0)], after.copy()
+    moved = moved if len(moved) else recording.columns["state"]
+    mended[sequels.borrowers[lost]] = np.random.default_rng(0).choice(moved, lost.sum())
+    steps["next_state"] = mended
+    lenders = pd.DataFrame({"sequel": sequels.lent, "next_state": after[sequels.lenders]})
+    shares = lenders.groupby("sequel")["next_state"].value_counts(normalize=True).reset_index()
+    borrowers = steps.iloc[sequels.borrowers].assign(sequel=sequels.borrowed)
+    shared = (
+        borrowers.groupby(["sequel", "state", "action", "terminated"])["reward"]
+        .agg(reward="mean", count="size")
+        .reset_index()
+        .merge(shares, on="sequel")
+    )
+    shared["count"] *= shared["proportion"]
+    seen = steps[steps["next_state"] >= 0].assign(count=1.0)
+    return pd.concat([seen, shared[seen.columns]]).groupby(_OUTCOME, as_index=False).sum()
+
+
+def _known_destinations(recording: Recording) -> Ints:
+    """Each step's next state, or -1 if the log does not say, or never shows it being left."""
+    state, after = recording.columns["state"], recording.columns["next_state"]
+    is_left = np.append(recording.counts.any(axis=1), False)
+    if len(recording.states) == 1:  # a lone state has nowhere else to go
+        return state
+    return np.where(recording.columns["terminated"], state, np.where(is_left[after], after, -1))
+
+
+def _refuse_unseen(recording: Recording, steps: Ints) -> None:
+    """A model must say what follows each of these steps, so they have to be rare."""
+    endings = np.count_nonzero(recording.columns["terminated"])
+    if len(steps) <= MOST_UNSEEN * max(endings, recording.bounds[-1] / _LONGEST):
+        return
+    after, state = (recording.columns[name][steps] for name in ("next_state", "state"))
+    if 2 * np.count_nonzero(after >= 0) >= len(steps):
+        name = recording.states[np.bincount(after[after >= 0]).argmax()]
+        cause = f"a state that the log never shows being left, such as {name!r}"
+        remedy = "use coarser states, or mark those episodes as terminated if they ended there"
+    else:
+        name = recording.states[np.bincount(state[after < 0]).argmax()]
+        cause = f"an unknown state, as those from {name!r} are, and no like step says which"
+        remedy = "give next_state, or use coarser states"
+    raise InputError(
+        f"this log has no model: {len(steps):,} of its episodes are cut in {cause}; {remedy}"
+    )

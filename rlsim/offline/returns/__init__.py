@@ -1,0 +1,1 @@
+"""A policy's expected return, from a log. Start at `estimators.py`."""

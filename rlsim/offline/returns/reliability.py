@@ -1,0 +1,128 @@
+"""When an estimate of the return is not to be believed."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from scipy import special
+
+from rlsim.core.arrays import Floats, Ints, sums
+from rlsim.offline.equations import Equations, means, ratio
+from rlsim.offline.returns.estimators import Episodes
+from rlsim.offline.returns.evidence import Evidence
+from rlsim.offline.returns.spread import effective
+from rlsim.offline.support import MOST_UNSEEN, Cause
+
+_EVEN, _ENOUGH = 0.5, 20
+"""An interval needs effective episodes that are this share of all, or else this many."""
+_GAPS = {
+    Cause.UNLEFT: "no value: episodes were cut in states that the log never shows being left",
+    Cause.DEAD_END: "no value: some steps went on, and no like step says where to; give next_state",
+    Cause.ENDLESS: "no value: rewards were never seen to stop; use a gamma below 1",
+}
+
+
+class Trust(NamedTuple):
+    """How far one estimator can be believed."""
+
+    weights: Floats
+    """How much each episode counts."""
+    effective_episodes: float
+    heaviest: float = 1.0
+    """The weight to allow for in an episode that has not been seen."""
+    no_value: str = ""
+    no_interval: str = ""
+    """A note, and a reason. Each is empty where there is nothing wrong."""
+
+
+class Gaps(NamedTuple):
+    note: str = ""
+    """Why no estimator has a value, if none has."""
+    has_cases: bool = True
+    """There is a worst and a best case, for an interval to span."""
+
+
+def of_gaps(evidence: Evidence) -> Gaps:
+    shares = evidence.shares
+    if sum(shares[cause] for cause in _GAPS) > MOST_UNSEEN:
+        return Gaps(_GAPS[max(_GAPS, key=lambda cause: shares[cause])], has_cases=False)
+    if sum(shares.values()) <= MOST_UNSEEN:
+        return Gaps()
+    return Gaps(f"no value: the policy takes actions that the log lacks{_example(evidence)}")
+
+
+def _example(evidence: Evidence) -> str:
+    """The unlogged action that the policy meets most."""
+    recording = evidence.model.recording
+    if not evidence.has_table or recording.policy is None or recording.actions is None:
+        return ""
+    visits = _visits(evidence, evidence.cases[0].equations)[: len(recording.states), None]
+    met = visits * recording.policy * (recording.counts == 0)
+    state, action = np.unravel_index(met.argmax(), met.shape)
+    return f", such as {recording.actions.item(action)!r} in state {recording.states[state]!r}"
+
+
+def _visits(evidence: Evidence, equations: Equations) -> Floats:
+    starts = np.bincount(evidence.first, minlength=equations.targets.n_nodes).astype(float)
+    return np.maximum(equations.visits(starts), 0.0)
+
+
+def of_the_model(evidence: Evidence) -> Trust:
+    """The episodes, times Kish's share of steps weighted by how much the policy needs them."""
+    ones, t = evidence.central.episodes.ones, evidence.model.steps
+    if not evidence.model.recording.off_policy:
+        return Trust(ones, len(ones))
+    logged = Equations(attrs.evolve(t, weight=np.ones(len(t.node))))
+    had, needed = (
+        each.parts(_visits(evidence, each))[t.node < t.n_states]
+        for each in (logged, evidence.support.equations)
+    )
+    squares = had.sum() * (needed @ ratio(needed, had))
+    return Trust(ones, len(ones) * needed.sum() ** 2 / squares if squares else 0.0)
+
+
+def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust:
+    """Resamples cannot show heavy weights that were never drawn, so those must matter little.
+
+    The weights of the log may all be light by luck. So each episode is also given the weight that
+    it would have had with ratios typical of the policy's own steps in its states.
+    """
+    episodes = evidence.central.episodes
+    weights = weigh(episodes)
+    n, seen = len(weights), effective(weights)
+    if not seen:
+        return Trust(weights, seen, no_value="no value: no episode followed the policy to its end")
+
+    def likely(power: int) -> Floats:
+        high, low = (means(episodes.state, episodes.rho**p) for p in (power, power - 1))
+        return weigh(attrs.evolve(episodes, rho=ratio(high, low)[episodes.state]))
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        expected, heavy = n / likely(2).mean(), np.quantile(likely(3), 0.9, method="lower")
+    trust = Trust(weights, seen, heaviest=float(np.fmax(weights.max(), heavy)))
+    if seen < _EVEN * n and not (seen >= _ENOUGH and expected >= _ENOUGH):
+        reason = "too few episodes followed the policy for their weights to be trusted"
+        is_hopeless = seen < min(n / 10, 5 * _ENOUGH)
+    elif _misses_one(weights, evidence.logged.recording.groups):
+        reason = f"the weights average {weights.mean():.3g}, not 1, so a probability may be wrong"
+        is_hopeless = abs(weights.mean() - 1) > MOST_UNSEEN
+    else:
+        return trust
+    return trust._replace(no_value=f"no value: {reason}" if is_hopeless else "", no_interval=reason)
+
+
+def _misses_one(weights: Floats, groups: Ints) -> bool:
+    """Whether their mean is further from 1 than chance explains."""
+    excess = sums(groups, weights - 1, 0)
+    if len(excess) < _ENOUGH or abs(weights.mean() - 1) < 1e-3:
+        return False
+    noise = np.sqrt(len(excess) * excess.var()) + weights.max()
+    return bool(abs(excess.sum()) > 4 * noise)
+
+
+def contradicts(value: float, other: tuple[float, float, float], tail: float) -> bool:
+    """Whether a value lies beyond another's interval, and three standard errors from its centre."""
+    centre, low, high = other
+    reach = max(3 / -special.ndtri(tail), 1.0)
+    return bool(value - centre < reach * (low - centre) or value - centre > reach * (high - centre))

@@ -1,0 +1,154 @@
+"""Estimated values with their intervals: a row for each state, in as many columns as they need."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from rlsim.core.errors import InputError
+from rlsim.results.plots import style
+
+_FIGURES = ["value", "value_low", "value_high"]
+_ROWS, _MOST_STATES = 34, 136
+_LONGEST_LABEL = 32
+_MARKERS = "osD^v"
+_MARGIN = 0.05
+
+
+def plot_estimates(table: pd.DataFrame, *, title: str | None = None, sort: bool = False) -> Figure:
+    """Draw a table from `estimate` or `estimate_return`. With `sort`, the highest comes first.
+
+    Of more than 136 states, the most visited are drawn, and the figure says so.
+    """
+    columns = set(getattr(table, "columns", ()))
+    row = "estimator" if "estimator" in columns else "state"
+    if not {row, *_FIGURES} <= columns or table.empty:
+        raise InputError(
+            "give a table from rlsim.estimate or rlsim.estimate_return, with some rows"
+        )
+    series = table["learner"].astype(str) if "learner" in table else pd.Series("", table.index)
+    place, labels = pd.factorize(table[row], use_na_sentinel=False)
+    points = table[_FIGURES].astype(float).assign(place=place, series=series.to_numpy())
+    if points.duplicated(["place", "series"]).any():
+        raise InputError(f"the table has several rows for one {row}; name each in a column learner")
+    visits = table.get("visits", pd.Series(0, table.index)).groupby(place).max()
+    shown = visits.nlargest(_MOST_STATES).index.sort_values()
+    if sort:
+        means = points.groupby("place")["value"].mean()[shown]
+        shown = means.sort_values(ascending=False, kind="stable").index
+    points = points[points["place"].isin(shown)]
+
+    names = list(points["series"].unique())
+    colours = style.colours(len(names), ordered=False)
+    pens = {
+        name: {"color": colour, "marker": _MARKERS[i % len(_MARKERS)]}
+        for i, (name, colour) in enumerate(zip(names, colours, strict=True))
+    }
+    count = math.ceil(len(shown) / _ROWS)
+    rows = math.ceil(len(shown) / count)
+    texts = [_shortened(labels[each]) for each in shown]
+    width = (5.0 if count == 1 else 2.9) + 0.07 * max(map(len, texts))
+    pitch = (0.3 if rows <= 12 else 0.12) + 0.05 * len(names)
+    figure, axes = style.panels(1, count, (width, 0.7 + pitch * rows), title, sharex=True)
+    for text in figure.texts:
+        text.set_wrap(True)
+    limits = _limits(points)
+    for number, panel in enumerate(axes[0]):
+        own = slice(number * rows, (number + 1) * rows)
+        _draw(panel, points, shown[own], pens, limits, 5.5 if rows <= 12 else 3.5)
+        panel.set_yticks(range(len(texts[own])), texts[own], fontsize=10 if rows <= 12 else 8)
+        panel.set(ylim=(rows - 0.5, -0.5), xlabel="value" if row == "state" else "return")
+    axes[0, 0].set_ylabel(_heading(table) if row == "state" else "")
+    _explain(figure, points, pens, limits, (len(shown), len(labels)))
+    return figure
+
+
+def _draw(
+    panel: Axes,
+    points: pd.DataFrame,
+    places: "pd.Index[Any]",
+    pens: dict[str, dict[str, Any]],
+    limits: tuple[float, float],
+    size: float,
+) -> None:
+    points = points.assign(y=places.get_indexer(pd.Index(points["place"]))).query("y >= 0")
+    for i, (name, pen) in enumerate(pens.items()):
+        own = points[points["series"] == name]
+        y = own["y"].to_numpy() + (i - (len(pens) - 1) / 2) * min(0.7 / len(pens), 0.3)
+        value, low, high = own[_FIGURES].to_numpy().T
+        bounded = ~np.isnan(low)
+        panel.hlines(y[bounded], low[bounded], high[bounded], pen["color"], linewidth=size / 3.5)
+        for has, fill in ((bounded, "full"), (~bounded, "none")):
+            panel.plot(value[has], y[has], **pen, linestyle="", markersize=size, fillstyle=fill)
+        for past, limit, arrow in zip(
+            (low < limits[0], high > limits[1]), limits, "<>", strict=True
+        ):
+            at = np.full(past.sum(), limit)
+            panel.plot(at, y[past], arrow, color=pen["color"], ms=size, clip_on=not past.any())
+    is_blank = points[_FIGURES].isna().all(axis=1).groupby(points["y"]).all()
+    for blank in is_blank.index[is_blank]:
+        look: dict[str, Any] = {"va": "center", "ha": "center", "color": "0.45", "fontsize": 8}
+        panel.text(0.5, blank, "no value", transform=panel.get_yaxis_transform(), **look)
+    for stripe in range(0, len(places), 2):
+        panel.axhspan(stripe - 0.5, stripe + 0.5, color="0.95", linewidth=0, zorder=0)
+    panel.set_xlim(limits)
+    panel.tick_params("y", length=0)
+    panel.spines["left"].set_visible(False)
+    panel.grid(axis="x", alpha=0.3)
+
+
+def _limits(points: pd.DataFrame) -> tuple[float, float]:
+    """All the values and most of the intervals. A few very wide ones would flatten the rest."""
+    known = points[_FIGURES].where(np.isfinite(points[_FIGURES]))
+    if known.isna().all(axis=None):
+        return 0.0, 1.0
+    low, high = known.min().min(), known.max().max()
+    if known["value"].notna().any() and known["value_low"].notna().any():
+        reach = 3 * (known["value_high"] - known["value_low"]).median()
+        reach = max(reach, (known["value"].max() - known["value"].min()) / 2)
+        low, high = max(low, known["value"].min() - reach), min(high, known["value"].max() + reach)
+    margin = _MARGIN * ((high - low) or abs(high) or 1.0)
+    return low - margin, high + margin
+
+
+def _explain(
+    figure: Figure,
+    points: pd.DataFrame,
+    pens: dict[str, dict[str, Any]],
+    limits: tuple[float, float],
+    states: tuple[int, int],
+) -> None:
+    entries = {}
+    for name, pen in pens.items():
+        is_blank = points.loc[points["series"] == name, _FIGURES].isna().all(axis=None)
+        entries[style.literal(name) + ": no values" * bool(is_blank)] = pen
+    entries.pop("", None)
+    if (points["value"].notna() & points["value_low"].isna()).any():
+        entries["no interval"] = {"color": "0.3", "marker": "o", "fillstyle": "none", "ls": ""}
+    if (points["value"].isna() & points["value_low"].notna()).any():
+        entries["worst to best case, with no value"] = {"color": "0.3"}
+    if (points["value_low"] < limits[0]).any() or (points["value_high"] > limits[1]).any():
+        entries["the interval goes on"] = {"color": "0.3", "marker": ">", "ls": ""}
+    said = "the {} most visited of {:,} states".format(*states) if states[0] < states[1] else None
+    if entries or said:
+        handles = [Line2D([], [], **pen) for pen in entries.values()]
+        look: dict[str, Any] = {"ncols": min(max(len(entries), 1), 4), "frameon": False}
+        figure.legend(handles, list(entries), loc="outside lower center", title=said, **look)
+
+
+def _heading(table: pd.DataFrame) -> str:
+    """The names of the states' parts, where they have any."""
+    names = list(table.columns)
+    parts = names[names.index("state") + 1 : names.index("visits")] if "visits" in names else []
+    return style.literal(", ".join(map(str, parts)) or "state")
+
+
+def _shortened(label: Any) -> str:
+    """Without its middle, since paths that begin alike often differ at the end."""
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    text, half = " ".join(text.split()), _LONGEST_LABEL // 2
+    return style.literal(text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[-half:]}")

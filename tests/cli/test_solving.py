@@ -1,0 +1,47 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tests.helpers import close
+
+
+def solved(cli, *arguments):
+    cli("solve", "model", *arguments, "--out", "v.csv", "--overwrite")
+    return pd.read_csv("v.csv")["value"]
+
+
+def test_the_strategy_chart_of_blackjack(cli):
+    output = cli("solve", "blackjack", "--policy", "optimal")
+    assert len(output.splitlines()) < 50
+    rows = re.findall(r"^ *(\d+)((?: +[HS]){10}) +\1((?: +[HS]){10})$", output, re.MULTILINE)
+    chart = {
+        int(total): (hard.replace(" ", ""), soft.replace(" ", "")) for total, hard, soft in rows
+    }
+    # Sutton and Barto's Figure 5.2, against a dealer who shows an ace, 2, ... 10.
+    hard = {12: "HHHSSSHHHH"} | dict.fromkeys(range(13, 17), "HSSSSSHHHH")
+    soft = dict.fromkeys(range(12, 18), "H" * 10) | {18: "HSSSSSSSHH"}
+    assert chart == {n: (hard.get(n, "S" * 10), soft.get(n, "S" * 10)) for n in range(12, 22)}
+
+
+def test_a_published_matrix(cli):
+    Path("m.csv").write_text(",A,B.1,D\nA,90,8,2\nB.1,10,70,20\n")
+    paid = "path=m.csv", "terminal=D", "rewards.D=1", "reward_on=arrival"
+    close(solved(cli, *paid, "--horizon", 2), [0.02 + 0.018 + 0.016, 0.2 + 0.002 + 0.14])
+    close(solved(cli, "path=m.csv", "terminal=D", "rewards.B.1=1", "--horizon", 1), [0, 1])
+
+
+def test_arrays_and_policies(cli):
+    np.savez("m.npz", transitions=np.full((3, 2, 2), 0.5), rewards=[[1, 2, 3], [4, 8, -np.inf]])
+    given = "path=m.npz", "axes=action,state,next_state", "--gamma", 0
+    Path("policy.csv").write_text("state,action\n1,0\n0,1\n")
+    for policy in ("1,0", "[1, 0]", "policy.csv"):
+        close(solved(cli, *given, "--policy", policy), [2, 4])
+    close(solved(cli, *given, "--policy", "optimal", "--horizon", 3), [3, 8])
+
+
+def test_other_column_names(cli):
+    Path("m.csv").write_text("from,to,p\non,on,0.5\non,off,0.5\n")
+    names = "state=from", "next_state=to", "probability=p"
+    close(solved(cli, "path=m.csv", *names, "reward=1", "terminated=to=off"), [2])

@@ -1,0 +1,254 @@
+"""Logs as other tools lay them out and save them."""
+
+import gzip
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlsim
+from tests.helpers import close, refused
+
+D4RL = {"state": [0, 1, 0, 1], "reward": [1, 1, 1, 1], "terminated": [0, 1, 0, 1]}
+RLDS = pd.DataFrame(
+    {
+        "episode": [1, 1, 1, 2, 2],
+        "state": ["a", "b", "goal", "a", "b"],
+        "reward": [1, 1, None, 1, None],
+        "is_last": [False, False, True, False, True],
+        "is_terminal": [False, False, True, False, False],
+    }
+)
+PLAIN = pd.DataFrame({"episode": [1, 1, 2, 2], "state": list("abab"), "reward": [1, 2, 3, 4]})
+
+
+def values(given, **keywords):
+    given = pd.DataFrame(given) if isinstance(given, dict) else given
+    table = rlsim.estimate(given, "batch-td", resamples=0, **keywords)
+    return pytest.approx(dict(zip(table["state"], table["value"], strict=True)))
+
+
+def test_flags_part_the_episodes():
+    assert values(D4RL) == {0: 2, 1: 1}
+    np.savez("log.npz", **D4RL)
+    assert values("log.npz") == {0: 2, 1: 1}
+    more = pd.DataFrame({"state": [0], "reward": [3], "terminated": [0]})  # cut by the log's end
+    assert values(pd.concat([pd.DataFrame(D4RL), more])) == {0: 5 / 3 + 1, 1: 1}
+
+
+def test_arrays_as_d4rl_names_them():
+    np.savez_compressed(
+        "log.npz",
+        observations=np.array([[0, 0], [0, 1], [0, 0], [0, 0], [0, 1]], np.float32),
+        actions=np.array([0, 1, 1, 0, 1]),
+        rewards=np.ones((5, 1), np.float32),
+        terminals=np.array([0, 1, 0, 0, 1], bool),
+        timeouts=np.array([0, 0, 1, 0, 0], bool),
+        version=np.array(3),
+    )
+    names = {"state": "observations", "reward": "rewards", "terminated": "terminals"}
+    with refused("truncated='timeouts'"):
+        values("log.npz", **names)
+    assert values("log.npz", **names, truncated="timeouts") == {(0, 0): 2, (0, 1): 1}
+
+
+@pytest.mark.parametrize("name", ["customer_id", "who"])
+def test_a_column_that_may_name_the_episodes(name):
+    data = {name: [7, 7, 8, 8], "state": list("abab"), "reward": 1, "terminated": [0, 0, 0, 1]}
+    with refused(f"give episode='{name}' if that column names them, or episode=False"):
+        values(data)
+    assert values(data, episode=False) == {"a": 4, "b": 3}
+
+
+def test_no_episodes_and_no_flags():
+    with refused("has no column 'episode'; give the column .* or the flags"):
+        values(PLAIN.drop(columns="episode"))
+    with refused("no end flag lies between them"):
+        values(D4RL | {"order": [2, 1, 3, 4]})
+
+
+@pytest.mark.parametrize("data", [RLDS, RLDS.fillna(0), RLDS.drop(columns="episode")])
+@pytest.mark.parametrize(
+    "names",
+    [{}, {"terminated": "is_terminal"}, {"terminated": "is_terminal", "truncated": "is_last"}],
+)
+def test_last_rows_that_only_name_the_final_state(data, names):
+    assert values(data, **names) == {"a": 2, "b": 1}
+    data.to_csv("log.csv", index=False)
+    assert values("log.csv", **names) == {"a": 2, "b": 1}
+
+
+def test_such_rows_under_other_names():
+    data = RLDS.drop(columns="is_last").rename(columns={"is_terminal": "terminated"})
+    with refused("the number is missing; give last_rows='state'"):
+        values(data)
+    assert values(data, last_rows="state") == {"a": 2, "b": 1}
+
+
+def test_a_last_row_of_rlds_that_pays():
+    data = RLDS.assign(reward=[0, 1, 10, 0, 1])
+    with refused("last_rows='state'.*reward_on='arrival'.*last_rows='step'"):
+        values(data)
+    assert values(data, reward_on="arrival") == {"a": 11, "b": 10}
+    assert values(data, last_rows="step") == {"a": 11, "b": 11, "goal": 10}
+
+
+@pytest.mark.parametrize("first", [0, None, 99])
+def test_rewards_on_arrival(first):
+    data = {"episode": 1, "state": ["a", "b", "goal"], "reward": [first, 1, 10]}
+    assert values(data, reward_on="arrival", gamma=0.5) == {"a": 6, "b": 10}
+
+
+def test_rewards_that_are_no_column_of_numbers():
+    data = PLAIN.drop(columns="reward").assign(rating=list("ADAB"), won=["no", "Yes", "Yes", "no"])
+    assert values(data, reward=1) == {"a": 2, "b": 1}
+    assert values(data, reward="-0.5") == {"a": -1, "b": -0.5}
+    assert values(data, reward="rating=D") == {"a": 0.5, "b": 0.5}
+    assert values(data, reward="won") == {"a": 1, "b": 0.5}
+    for won in (data["won"] == "Yes", (data["won"] == "Yes").astype(object)):
+        assert values(data.assign(won=won), reward="won") == {"a": 1, "b": 0.5}
+    with refused("no row passes the test 'rating=E'"):
+        values(data, reward="rating=E")
+    with refused("row 2, column 'won': it is neither true nor false"):
+        values(data.assign(won=["no", "yes", "", "no"]), reward="won")
+    with refused("could be a number or a column"):
+        values(data.rename(columns={"won": 1}), reward=1)
+
+
+def test_rows_that_tie_keep_their_own_order():
+    data = {"episode": 1, "state": list("cab"), "reward": [4, 1, 2], "order": [2, 1, 1]}
+    assert values(data) == {"a": 7, "b": 6, "c": 4}
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["May 2024", "Nov 2024", "Feb 2025"],
+        ["September 2024", "Sept. 2025", "APRIL 2026"],
+        ["Dec-99", "Nov-24", "Feb-25"],
+        ["Nov-24", "Dec-24", "Jan-25"],
+        ["2022Q3", "2022Q4", "2023Q1"],
+        ["2022-Q3", "2022 Q4", "2023-Q1"],
+        ["Q3 2022", "Q4 2022", "Q1 2023"],
+        ["2024-9", "2024-10", "2025-01"],
+        ["9/2024", "10/2024", "1/2025"],
+        ["2024-W9", "2024-W10", "2025-W01"],
+        pd.period_range("2022Q3", periods=3, freq="Q"),
+    ],
+)
+def test_months_and_quarters_as_the_order(times):
+    data = pd.DataFrame({"episode": 1, "state": list("abc"), "reward": [1, 2, 4], "order": times})
+    assert values(data.iloc[[2, 0, 1]]) == {"a": 7, "b": 6, "c": 4}
+
+
+def test_a_month_with_a_year_or_a_day():
+    data = {"episode": 1, "state": list("ab"), "reward": 1, "order": ["Dec 24", "Jan 25"]}
+    with refused("write dates as 2024-01-31"):
+        values(data)
+    with refused("'Foo 2024' is not a number, date or time"):
+        values(data | {"order": ["Dec 2024", "Foo 2024"]})
+
+
+def test_a_partitioned_folder():
+    months = np.arange(1, 13)
+    data = pd.DataFrame({"episode": 1, "state": [f"{m:03}" for m in months], "reward": 1})
+    expected = {f"{m:03}": 13 - m for m in months}
+    data.assign(month=months).to_parquet("by_month", partition_cols=["month"])
+    Path("by_month/_SUCCESS").touch()
+    assert values(Path("by_month")) == expected
+    data.assign(month=months).to_parquet("by_state.parquet", partition_cols=["state"])
+    assert values("by_state.parquet", order="month") == expected
+    with refused("is in another partition; give order"):
+        values("by_state.parquet")
+    PLAIN.to_parquet("by_episode", partition_cols=["episode"])
+    assert values("by_episode") == {"a": 5, "b": 3}
+
+
+def test_a_folder_of_parts_with_other_types():
+    Path("parts").mkdir()
+    for part in range(11):
+        data = {"episode": [1], "state": [part], "reward": [0.5 if part == 10 else 1]}
+        pd.DataFrame(data).to_parquet(f"parts/part.{part}.parquet")
+    assert values("parts") == {state: 10.5 - state for state in range(11)}
+    Path("none").mkdir()
+    with refused("a folder with no Parquet file"):
+        values("none")
+
+
+@pytest.mark.parametrize("packing", ["zip", "gz", "bz2", "xz"])
+def test_compressed_files(packing):
+    PLAIN.to_csv(f"log.csv.{packing}", index=False)
+    PLAIN.to_json(f"log.jsonl.{packing}", orient="records", lines=True)
+    assert values(f"log.csv.{packing}") == {"a": 5, "b": 3}
+    assert values(f"log.jsonl.{packing}") == {"a": 5, "b": 3}
+    whole = Path(f"log.csv.{packing}").read_bytes()
+    Path(f"log.csv.{packing}").write_bytes(whole[: len(whole) // 2])
+    with refused("cannot read"):
+        values(f"log.csv.{packing}")
+
+
+def test_an_archive_must_hold_one_table():
+    with zipfile.ZipFile("Archive.zip", "w") as archive:
+        archive.writestr("export/log.csv", PLAIN.to_csv(index=False))
+        archive.writestr("__MACOSX/export/._log.csv", b"\0\5\26\7")
+    assert values("Archive.zip") == {"a": 5, "b": 3}
+    with zipfile.ZipFile("Archive.zip", "a") as archive:
+        archive.writestr("export/other.csv", "")
+    with refused("holds 2 files"):
+        values("Archive.zip")
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("log.feather", PLAIN.to_feather),
+        ("log.pkl.gz", PLAIN.to_pickle),
+        ("log.dta", PLAIN.to_stata),
+        ("log.weird", PLAIN.to_feather),
+        ("log.csv", PLAIN.to_parquet),
+        ("log.csv", lambda name: Path(name).write_bytes(gzip.compress(b"episode\n", mtime=0))),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_as_such(name, write):
+    write(name)
+    with refused("a format that is not read; save it as CSV"):
+        values(name)
+
+
+def test_numeric_labels_stand_in_numeric_order():
+    Path("log.csv").write_text("episode,state,reward\n1,1.0,1\n1,10.0,1\n1,2.0,1\n1,-0.5,1\n")
+    table = rlsim.estimate("log.csv", "mc", resamples=0)
+    assert table["state"].tolist() == ["-0.5", "1.0", "2.0", "10.0"]
+    close(table["value"], [1, 4, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "state,action,probability\na,x,0.3333\na,y,0.6666\nb,x,1\nc,x,1\n",
+        "The new policy;;\nState;Offer;Probability\na;x;33,33%\na;y;66,66%\nb;x;100%\n",
+        "segment,action,probability\na,x,33.33\na,y,66.66\na,z,0\nb,x,100\n",
+    ],
+)
+def test_a_policy_from_a_file(text):
+    Path("new.csv").write_text(text)
+    data = {"episode": [1, 2, 3], "segment": list("aab"), "offer": list("xyx"), "reward": [3, 6, 1]}
+    assert values(data, state="segment", action="offer", policy="new.csv") == {"a": 5, "b": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("state,action,probability\na,x,0.5\na,x,0.5\n", "row 3.*has this action twice"),
+        ("state,action,chance\na,x,0.5\na,y,0.5\n", "has no column 'probability'"),
+        ("state,action,probability\na,x,0.5\na,y,0.4\n", "sums to 0.9, not 1"),
+    ],
+)
+def test_a_faulty_policy_file(text, message):
+    Path("new.csv").write_text(text)
+    with refused(message):
+        values(
+            {"episode": [1, 2], "state": "a", "action": list("xy"), "reward": 1}, policy="new.csv"
+        )
