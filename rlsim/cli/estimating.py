@@ -133,7 +133,8 @@ def estimate(
     if return_out:
         saved.append(export.write_table(returns, return_out, overwrite=overwrite))
     if plot:
-        save_figure(rlsim.plot_estimates(table, title=f"Values under {whose}"), plot)
+        drawn, what = (table, "Values") if table["value"].notna().any() else (returns, "Return")
+        save_figure(rlsim.plot_estimates(drawn, title=f"{what} under {whose}"), plot)
         saved.append(plot)
     click.echo(f"\nSaved in {', '.join(map(str, saved))}")
 

@@ -1,5 +1,6 @@
 """Plugins and their parameters as command-line text: `n-step n=1,4,16 alpha=0.1`."""
 
+import ast
 import contextlib
 import re
 import shlex
@@ -32,7 +33,11 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
         inner = _inner(table, outer)
         if isinstance(inner.get(key), dict):
             raise InputError(f"put {setting} before the parameters that belong to it")
-        inner[key] = given if key in ("path", "label", "sheet") else read(given)
+        inner[key] = (
+            given
+            if key in ("path", "label", "sheet") or (key, given) == ("decimal", ",")
+            else read(given)
+        )
     return table
 
 
@@ -79,6 +84,8 @@ def _labels(text: str) -> Any:
     if text.startswith(("[", "{", '"', "'")):
         with contextlib.suppress(tomllib.TOMLDecodeError):
             return tomllib.loads(f"value = {text}", parse_float=str)["value"]
+        if text.startswith("[") and text.endswith("]"):  # a list that has no quotes
+            return [_labels(item.strip()) for item in text[1:-1].split(",")]
     found = value(text)
     if "," in text:
         flags = all(isinstance(item, bool) for item in found)
@@ -94,6 +101,9 @@ def value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         pass
+    if text.startswith("["):  # TOML has no .5
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(text)
     if "," in text:
         return [value(item) for item in text.split(",")]
     first, colon, last = text.partition(":")

@@ -69,7 +69,8 @@ class Equations:
         t, solved = self.targets, self.solved[self.targets.node]
         errors = t.under(self.values) - self.values[t.node]
         if t.pairs is not None:  # which action was logged is then no part of the noise
-            errors[: len(t.pairs)] -= means(t.pairs, errors[: len(t.pairs)])[t.pairs]
+            steps = slice(len(t.pairs))
+            errors[steps] -= means(t.pairs, errors[steps], 0, t.weight[steps])[t.pairs]
         return attrs.evolve(t, reward=errors * solved, discount=t.discount * solved)
 
     def visits(self, arrivals: Floats) -> Floats:
@@ -111,9 +112,10 @@ def kish(amounts: Matrix) -> Floats:
     return ratio(amounts.sum(axis=1) ** 2, amounts.power(2).sum(axis=1))
 
 
-def means(kinds: Ints, amounts: Floats, size: int = 0) -> Floats:
+def means(kinds: Ints, amounts: Floats, size: int = 0, weights: Floats | None = None) -> Floats:
     """The mean amount of each kind, or 0."""
-    return ratio(sums(kinds, amounts, size), np.bincount(kinds, minlength=size).astype(float))
+    totals = sums(kinds, amounts if weights is None else weights * amounts, size)
+    return ratio(totals, np.bincount(kinds, weights, size).astype(float))
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

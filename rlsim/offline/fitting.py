@@ -117,18 +117,18 @@ def _counted(recording: Recording) -> pd.DataFrame:
     moved, mended = after[going_on & (after >= 0)], after.copy()
     moved = moved if len(moved) else recording.columns["state"]
     mended[sequels.borrowers[lost]] = np.random.default_rng(0).choice(moved, lost.sum())
-    steps["next_state"] = mended
+    steps["next_state"], steps["count"] = mended, recording.fair_weights
     lenders = pd.DataFrame({"sequel": sequels.lent, "next_state": after[sequels.lenders]})
-    shares = lenders.groupby("sequel")["next_state"].value_counts(normalize=True).reset_index()
+    lenders["share"] = recording.fair_weights[sequels.lenders]
+    shares = lenders.groupby(["sequel", "next_state"]).sum().reset_index()
+    shares["share"] /= shares.groupby("sequel")["share"].transform("sum")
     borrowers = steps.iloc[sequels.borrowers].assign(sequel=sequels.borrowed)
-    shared = (
-        borrowers.groupby(["sequel", "state", "action", "terminated"])["reward"]
-        .agg(reward="mean", count="size")
-        .reset_index()
-        .merge(shares, on="sequel")
-    )
-    shared["count"] *= shared["proportion"]
-    seen = steps[steps["next_state"] >= 0].assign(count=1.0)
+    borrowers["paid"] = borrowers["reward"] * borrowers["count"]
+    totals = borrowers.groupby(["sequel", "state", "action", "terminated"])[["paid", "count"]].sum()
+    shared = totals.reset_index().merge(shares, on="sequel")
+    shared["reward"] = shared["paid"] / shared["count"]
+    shared["count"] *= shared["share"]
+    seen = steps[steps["next_state"] >= 0]
     return pd.concat([seen, shared[seen.columns]]).groupby(_OUTCOME, as_index=False).sum()
 
 

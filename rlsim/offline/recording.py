@@ -42,6 +42,8 @@ class Recording:
     """The policy that took the actions, where it is known and is not `policy`."""
     unlogged: Floats | None = None
     """For each state, the policy's chance of an action that was never logged there, if known."""
+    probability: Floats | None = None
+    """For each step, its action's probability under the policy that took it, if known."""
     counted: bool = False
     """The ratios rest on how often each action was logged, in place of its true probability."""
     notes: tuple[str, ...] = ()
@@ -64,13 +66,18 @@ class Recording:
         steps = _spans(self.bounds, episodes)
         columns = {name: column[steps] for name, column in self.columns.items()}
         return attrs.evolve(
-            self, columns=columns, groups=self.groups[episodes], ranks=self.ranks[episodes]
+            self,
+            columns=columns,
+            groups=self.groups[episodes],
+            ranks=self.ranks[episodes],
+            probability=None if self.probability is None else self.probability[steps],
         )
 
     def sorted_by_content(self) -> Self:
         """The episodes in an order that their names and places do not affect, groups from 0 up."""
         age = np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(np.diff(self.bounds))
-        steps = pd.DataFrame(self.columns | {"age": age}, copy=False)
+        chances = {} if self.probability is None else {"probability": self.probability}
+        steps = pd.DataFrame(self.columns | {"age": age} | chances, copy=False)
         digests = pd.util.hash_pandas_object(steps, index=False).to_numpy()
         of_episodes = pd.util.hash_array(np.add.reduceat(digests, self.bounds[:-1]))
         of_groups = pd.Series(of_episodes).groupby(self.groups).transform("sum")
@@ -111,6 +118,18 @@ class Recording:
         shape = len(self.states), 1 if self.actions is None else len(self.actions)
         return np.bincount(self.pairs, minlength=shape[0] * shape[1]).reshape(shape)
 
+    @functools.cached_property
+    def fair_weights(self) -> Floats:
+        """How much each step counts among those of its state and action, where 1 is the mean.
+
+        Where an action was likelier on some rows, those may differ in what the state does not show.
+        """
+        if self.probability is None:
+            return np.ones(self.bounds[-1])
+        pairs, inverse = self.pairs, 1 / self.probability
+        weights: Floats = inverse * self.counts.ravel()[pairs] / np.bincount(pairs, inverse)[pairs]
+        return np.where(np.abs(weights - 1) < 1e-9, 1.0, weights)
+
     def with_counted_ratios(self) -> Self:
         """Under these ratios, a state's weighted steps are the counted model's under `policy`."""
         assert self.policy is not None
@@ -118,7 +137,7 @@ class Recording:
         ratios = self.policy * counts.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
         return attrs.evolve(
             self,
-            columns=self.columns | {"rho": ratios.ravel()[self.pairs]},
+            columns=self.columns | {"rho": ratios.ravel()[self.pairs] * self.fair_weights},
             behaviour=None,
             unlogged=(self.policy * (counts == 0)).sum(axis=1),
             counted=True,

@@ -35,7 +35,7 @@ class UnseenOutcome:
         # A cut episode may have been about to end, which would leave only its rewards.
         outcomes = np.array([completed, data.returns.reward, values[t.node]])
         outcomes[:, t.node >= t.n_states] = values[t.node[t.node >= t.n_states]]
-        ranges = np.tile(_range(outcomes, completed[starts]), (t.n_nodes, 1))
+        ranges = np.tile(return_range(outcomes, completed[starts]), (t.n_nodes, 1))
 
         links = sparse.csr_array((np.ones(len(t.node)), (t.node, t.after)), (t.n_nodes,) * 2)
         n_parts, part = csgraph.connected_components(links, connection="weak")
@@ -47,11 +47,11 @@ class UnseenOutcome:
             for number, own in episodes.items():
                 returns = completed[starts[own]]
                 if len(own) > _SELF_SUFFICIENT and _unusual(returns).sum() >= _SELF_SUFFICIENT:
-                    ranges[nodes[number]] = _range(outcomes[:, targets[number]], returns)
+                    ranges[nodes[number]] = return_range(outcomes[:, targets[number]], returns)
         return cls(ranges[:, 0], ranges[:, 1], _correlation(data.returns, completed))
 
 
-def _range(outcomes: Floats, returns: Floats) -> tuple[float, float]:
+def return_range(outcomes: Floats, returns: Floats) -> tuple[float, float]:
     """The extremes of the outcomes, moved out as far as whole episodes' `returns` suggest."""
     least, mean, most = outcomes.min(), returns.mean(), outcomes.max()
     # Where returns seldom repeat, the next may lie beyond them all, as Good and Turing argued.

@@ -48,7 +48,10 @@ def cross_validate(
     `unscored` counts the steps from states that were not learned, or whose returns are unknown.
     """
     data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
-    estimators = Estimators.of(data, learners, seed)
+    counted = data.recording.counted
+    estimators = Estimators.of(data, "batch-td" if counted and learners is None else learners, seed)
+    if counted and {"returns", "first returns"}.intersection(estimators.forms):
+        raise InputError("under another policy, mc needs the logged actions' probabilities")
     n_groups = data.recording.groups.max() + 1
     if checked_count("folds", folds, 2) > n_groups:
         raise InputError(f"folds must be from 2 to the {n_groups} episodes or groups, not {folds}")

@@ -74,6 +74,7 @@ RETURNS = {
             shift=(0.6, 1),
             noise=("none", "normal"),
         ),
+        *grid(decisions.one_in_each, stores=(30, 200)),
         *grid(decisions.contexts, episodes=(200, 4000), states=(2, 20, 100)),
     ],
     "unlogged": [

@@ -101,6 +101,15 @@ def contexts(rng, episodes=1000, states=20, actions=10, noise="clicks"):
     return rlsim.source("log", data=data), {"policy": policy}, pay.max(axis=1).mean()
 
 
+def one_in_each(rng, stores=200, size=10):
+    """One customer in each store is treated, so that no state shows that action twice."""
+    action = 1 * (np.arange(stores * size) % size == 0)
+    data = {"episode": np.arange(len(action)), "state": np.arange(len(action)) // size}
+    data |= {"action": action, "reward": action + rng.normal(size=len(action))}
+    data["probability"] = np.where(action, 1 / size, 1 - 1 / size)
+    return rlsim.source("log", data=data), {"policy": [1] * stores}, 1.0
+
+
 def hidden_state(rng, episodes=1000, target=0.8):
     """The first action decides what the second step pays, and the state does not show it."""
     moves = np.zeros((3, 2, 3))

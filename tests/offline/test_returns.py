@@ -217,12 +217,104 @@ def test_doubly_robust_is_unbiased_where_the_model_is_wrong():
     close(errors.mean()["model"], 1 - 1.6, 0.05)
 
 
-def test_a_model_that_is_contradicted_has_no_interval():
+def covers(table, truth):
+    return (table["value_low"] < truth) & (truth < table["value_high"])
+
+
+def test_a_model_that_forgets_the_action_before_has_no_interval():
     log, keywords, truth = decisions.hidden_state(np.random.default_rng(0), 3000)
     table = returns(log, **keywords)
     assert np.isnan(table["value_low"]["model"])
+    assert "also depend on the action before" in table["note"]["model"]
+    assert covers(table, truth)[1:].all()
+
+
+def test_a_model_that_is_contradicted_has_no_interval():
+    rng = np.random.default_rng(0)  # the first action decides what the third step pays
+    action = rng.integers(2, size=(3000, 3))
+    data = {"episode": np.arange(9000) // 3, "state": np.arange(9000) % 3, "action": action.ravel()}
+    data |= {"reward": np.outer(action[:, 0], [0, 0, 1]).ravel(), "probability": 0.5}
+    table = returns(pd.DataFrame(data), policy=[[0.2, 0.8]] * 3)
+    assert np.isnan(table["value_low"]["model"])
     assert "contradicts" in table["note"]["model"]
-    assert table["value_low"]["doubly-robust"] < truth < table["value_high"]["doubly-robust"]
+
+
+def test_a_model_that_lacks_the_time_has_no_interval():
+    action = np.random.default_rng(0).integers(2, size=5000)
+    data = pd.DataFrame({"episode": np.arange(5000) // 10, "state": "s", "action": action})
+    row = returns(data.assign(reward=action), policy={"s": 1}, gamma=0.9).loc["model"]
+    assert np.isnan(row["value_low"])
+    assert "how long the episode has lasted" in row["note"]
+
+
+def test_cuts_spread_a_wrong_model_to_every_estimator():
+    rng = np.random.default_rng(0)  # half the customers leave at once, and the rest seldom do
+    life = np.where(rng.random(2000) < 0.5, 1, rng.geometric(0.02, 2000))
+    episode = np.arange(2000).repeat(np.minimum(life, 12))
+    data = pd.DataFrame({"episode": episode, "state": "paying", "reward": 10})
+    data["terminated"] = data.groupby("episode").cumcount() + 1 == life[episode]
+    table = returns(data)
+    assert table["value_low"].isna().all()
+    assert table["note"].str.contains("how long the episode has lasted").all()
+
+
+def choices(chance, reward, rng):
+    offered = rng.random(len(chance)) < chance
+    data = {
+        "episode": range(len(chance)),
+        "state": "s",
+        "action": np.where(offered, "offer", "wait"),
+    }
+    data["probability"] = np.where(offered, chance, 1 - chance)
+    return pd.DataFrame(data | {"reward": reward + rng.normal(size=len(chance))})
+
+
+def test_the_model_heeds_probabilities_that_depend_on_what_the_state_hides():
+    rng = np.random.default_rng(0)
+    is_keen = rng.random(5000) < 0.5
+    data = choices(np.where(is_keen, 0.8, 0.2), 2 * is_keen, rng)
+    assert covers(returns(data, policy={"s": "offer"}), 1).all()
+    close(rlsim.solve(rlsim.fit_model(data), predict="q"), 1, 0.06)
+    with refused("give probability='propensity', or probability=False"):
+        returns(data.rename(columns={"probability": "propensity"}), policy={"s": "offer"})
+
+
+@pytest.mark.parametrize("share", [0.04, 0.2])
+def test_rows_on_which_the_policys_action_was_not_open(share):
+    rng = np.random.default_rng(0)
+    is_held_out = rng.random(5000) < share
+    table = returns(choices(0.5 * ~is_held_out, 3 * is_held_out, rng), policy={"s": "offer"})
+    close(table["unsupported"], [0, *[is_held_out.mean()] * 4])
+    assert covers(table, 3 * share)[1:].all()
+    assert table["value"][1:].isna().all() == (share > 0.05)
+    assert "whether the logged action was certain" in table["note"]["model"]
+
+
+def test_an_arm_that_is_drawn_once():
+    rng = np.random.default_rng(0)
+    arm, first = rng.integers(2, size=1000), np.arange(1000)
+    episode = first.repeat(rng.geometric(0.2, 1000))
+    data = pd.DataFrame({"episode": episode, "state": "s", "action": arm[episode], "reward": 1})
+    data["probability"] = np.where(data["episode"].duplicated(), 1, 0.5)
+    table = returns(data, policy={"s": 1})
+    lengths = data[data["action"] == 1].groupby("episode").size()
+    close(table["value"]["weighted"], lengths.mean())
+    assert not table["unsupported"].any()
+    assert (table["value_high"] - table["value_low"])[
+        [*NAMES[:2], "weighted"]
+    ].max() < 7 * lengths.sem()
+
+
+def test_rounded_probabilities_and_an_offset_change_nothing():
+    rng = np.random.default_rng(0)
+    action = rng.integers(3, size=20_000)
+    data = pd.DataFrame({"episode": range(20_000), "state": "s", "action": action})
+    data = data.assign(reward=action + rng.normal(size=20_000), probability=1 / 3)
+    exact = returns(data, policy={"s": 2})
+    close(returns(data.assign(probability=0.33), policy={"s": 2})["value"][2:], exact["value"][2:])
+    moved = returns(data.assign(reward=data["reward"] + 1000), policy={"s": 2})
+    widths = [(t["value_high"] - t["value_low"])[[*NAMES[:2], "weighted"]] for t in (exact, moved)]
+    close(widths[0] / widths[1], 1, 0.1)
 
 
 @pytest.mark.parametrize(
@@ -233,6 +325,7 @@ def test_a_model_that_is_contradicted_has_no_interval():
         (decisions.offers, {"episodes": 200, "cut": 3, "gamma": 0.9, "states": 25}, True),
         (decisions.offers, {"episodes": 200, "unlogged": 0.5, "noise": "clicks"}, True),
         (decisions.contexts, {"episodes": 600, "states": 3}, True),
+        (decisions.one_in_each, {}, True),
         (
             decisions.fixed_length,
             {"episodes": 1000, "length": 10, "shift": 0.6, "noise": "none"},

@@ -95,14 +95,23 @@ def shares(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
     return np.where(percent, found / 100, found)
 
 
-def block_of_shares(sheet: Sheet, positions: Sequence[int], needed: Mask) -> Floats:
+def is_nothing(column: "pd.Series[Any]") -> Mask:
+    """The cells that are blank or a dash, as tables show a share of 0."""
+    codes, texts = distinct(column)
+    return texts.str.fullmatch("[-\N{EN DASH}\N{EM DASH}]*|[.]").to_numpy()[codes]
+
+
+def block_of_shares(sheet: Sheet, positions: Sequence[int]) -> Floats:
     """Columns that were written together, so that one's decimal mark is that of all."""
     if sheet.decimal is None:
         texts = [sheet[at][is_text(pd.Index(sheet[at], dtype=object))] for at in positions]
         joined = " ".join(text for column in texts for text in column)
         marks = [mark for mark in ".," if mark in joined]
         sheet.decimal = marks[0] if len(marks) == 1 else None  # no share has thousands
-    return np.transpose([shares(sheet, at, needed[:, i]) for i, at in enumerate(positions)])
+    empty = {at: is_nothing(sheet[at]) for at in positions}
+    return np.transpose(
+        [np.where(empty[at], 0.0, shares(sheet, at, ~empty[at])) for at in positions]
+    )
 
 
 def flags(sheet: Sheet, position: int) -> Mask:

@@ -34,13 +34,22 @@ def open_delimited(contents: Contents, expected: set[str], encoding: str) -> She
     list(itertools.islice(reader, at + 1))
     lines_above = reader.line_num
     first = next((row for row in reader if any(map(str.strip, row))), None)
-    if first is None and len(top) < HEADER_WITHIN:
+    if first is None and len(top) < HEADER_WITHIN and (headers[delimiter].fit[0] or not at):
         raise rlsim.InputError(f"{file} has no rows")
     if first and not any((*first[len(names) :], *names[len(first) :])):  # a trailing delimiter
         names = (names + [""] * len(first))[: len(first)]
 
+    def raw() -> list[list[Any]]:
+        try:
+            with contents.text(encoding, newline="") as text:
+                return list(csv.reader(text, delimiter=delimiter))
+        except UnicodeError:
+            raise contents.not_text(encoding) from None
+        except (csv.Error, OSError) as error:
+            raise rlsim.InputError(f"cannot read {file}: {error}") from None
+
     body = _Body(contents, encoding, delimiter, lines_above, len(names))
-    return Sheet(str(file), names, body.fetch, delimiter, textual=True)
+    return Sheet(str(file), names, body.fetch, delimiter, textual=True, raw=raw)
 
 
 @attrs.frozen

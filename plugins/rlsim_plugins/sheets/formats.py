@@ -36,20 +36,20 @@ class Reading(NamedTuple):
     tab: str | None
 
     def open(
-        self, data: Any, path: Any, wanted: Iterable[Any], *, is_second: bool = False
+        self, data: Any, path: Any, wanted: Iterable[Any], *, is_policy: bool = False
     ) -> Sheet:
         """`wanted` holds the column names that are expected, by which the header is recognised.
 
-        A second table, such as a policy, is not on the tab of the first.
+        A policy is not on the tab of the table that it is for.
         """
         if (data is None) == (path is None):
             raise rlsim.InputError("give either a DataFrame or a path")
         if path is None:
-            sheet = _frame(data)
+            sheet = _frame(data, "the policy" if is_policy else "the data")
         else:
             file, expected = Path(path).expanduser(), {plain_name(name) for name in wanted}
             try:
-                sheet = _file(file, expected, self.encoding, None if is_second else self.tab)
+                sheet = _file(file, expected, self.encoding, None if is_policy else self.tab)
             except _BROKEN as error:
                 reason = getattr(error, "strerror", 0) or error
                 raise rlsim.InputError(f"cannot read {file}: {reason}") from None
@@ -58,7 +58,7 @@ class Reading(NamedTuple):
 
 
 def _file(file: Path, expected: set[str], encoding: str, tab: str | None) -> Sheet:
-    if file.is_dir() or file.suffix.lower() in parquet.SUFFIXES:
+    if file.is_dir() or parquet.is_parquet(file):
         return parquet.open_parquet(file)
     is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
     refuse_large(file, file.stat().st_size, MOST_WORKBOOK_BYTES if is_workbook else None)

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
@@ -15,8 +14,13 @@ from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.containers import is_hidden, refuse_large
 from rlsim_plugins.sheets.sheet import Sheet, refuse_long
 
-SUFFIXES = (".parquet", ".pq", ".parq")
 _WHOLE = r"0|-?[1-9]\d{0,17}|__HIVE_DEFAULT_PARTITION__"
+
+
+def is_parquet(file: Path) -> bool:
+    """A name such as `log.parquet.gzip` only says how its columns are compressed."""
+    name = re.sub(r"\.(gzip|snappy|zstd|brotli)$", "", file.name.lower())
+    return name.endswith((".parquet", ".pq", ".parq"))
 
 
 def open_parquet(path: Path) -> Sheet:
@@ -56,7 +60,7 @@ def _files(folder: Path) -> list[Path]:
             f"{folder} is a Delta table, whose files may hold old rows; save it as plain Parquet"
         )
     found = [f for f in folder.rglob("*") if f.is_file() and not is_hidden(f.relative_to(folder))]
-    if not (files := [file for file in found if file.suffix.lower() in (*SUFFIXES, "")]):
+    if not (files := [file for file in found if is_parquet(file) or not file.suffix]):
         raise rlsim.InputError(f"{folder} is a folder with no Parquet file in it; give one file")
 
     def natural(file: Path) -> list[Any]:
@@ -68,7 +72,7 @@ def _files(folder: Path) -> list[Path]:
 def _keys(folders: list[Path]) -> list[Any]:
     """The fields that folders named `key=value` hold. Text such as 010 stays text."""
     is_whole: dict[str, bool] = {}
-    for part in np.unique([part for folder in folders for part in folder.parts]).tolist():
+    for part in dict.fromkeys(part for folder in folders for part in folder.parts):
         key, equals, value = part.partition("=")
         if equals:
             is_whole[key] = is_whole.get(key, True) and bool(re.fullmatch(_WHOLE, value))

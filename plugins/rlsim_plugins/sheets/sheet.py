@@ -60,6 +60,8 @@ class Sheet:
     """People may have typed its text, with stray spaces and capitals."""
     uncalculated: Mapping[int, int] = attrs.field(factory=dict)
     """For a column's position, the row number of a formula that has no result."""
+    raw: Callable[[], list[list[Any]]] | None = None
+    """Reads all the rows as they stand, where there may be others above the header."""
     partitions: Sequence[int] = ()
     """The positions of the columns by whose values the rows were put in folders."""
     other_tabs: Sequence[str] = ()
@@ -114,9 +116,12 @@ class Sheet:
         frame, places = self._fetched(positions, limit)[0], self._columns.index
         return frame.loc[places[: places.searchsorted(len(frame))]]
 
-    def peek_top(self, positions: Iterable[int], limit: int) -> pd.DataFrame:
-        """The first rows of some columns, before any are loaded."""
-        return self._fetched(positions, limit)[0]
+    def rows(self) -> list[list[Any]]:
+        """Every row's cells, from the very top, for a table that may have no plain header."""
+        if self.raw:
+            return self.raw()
+        frame = self._fetched(range(len(self.names)))[0].astype(object)
+        return [list(self.names), *frame.where(frame.notna(), None).to_numpy().tolist()]
 
     def holding(self, columns: pd.DataFrame) -> "Sheet":
         """A sheet of some rows that `peek` gave, under the same names and row numbers."""

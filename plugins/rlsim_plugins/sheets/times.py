@@ -19,9 +19,16 @@ from rlsim_plugins.sheets.sheet import Sheet
 _MONTHS = dict(
     zip(re.findall("...", "janfebmaraprmayjunjulaugsepoctnovdec"), range(1, 13), strict=True)
 )
+_PARTS = _MONTHS | {f"q{quarter}": quarter for quarter in range(1, 5)}
+_YEARLESS = r"[a-z]{3,9}\.?$|q[1-4]$"
+_MONTH, _YEAR = r"(?P<part>0?[1-9]|1[0-2])", r"(?P<year>(?:19|20)\d\d)"
+_DOTTED = rf"{_MONTH}\.{_YEAR}"
+_NUMERIC_MONTHS = (_DOTTED, _MONTH + _YEAR, rf"{_YEAR}\.{_MONTH}")
 _PERIODS = (
+    _DOTTED,
+    r"(?P<part>[1-4])[QqH] ?'?(?P<year>\d{4}|\d\d)",
     r"(?:FY ?)?(?P<year>\d{4}|\d\d)[-/_ ]?[QqWwMmH](?P<part>\d\d?)",
-    r"[QqWwH](?P<part>\d\d?)[-/_ ]+(?:FY ?|')?(?P<year>\d{4}|\d\d)",
+    r"[QqWwH](?P<part>\d\d?)(?:[-/_ ]+(?:FY ?|')?|')(?P<year>\d{4}|\d\d)",
     r"(?P<part>[A-Za-z]{3,9})\.?,?[-/ ]?'?(?P<year>\d{4}|\d\d)",
     r"(?P<year>\d{4})[-/ ](?P<part>[A-Za-z]{3,9}|\d\d?)",
     r"(?P<part>\d\d?)[-/](?P<year>\d{4})",
@@ -29,8 +36,36 @@ _PERIODS = (
 _CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 
 
-def orders(sheet: Sheet, position: int) -> list[Array]:
-    """Sort keys from numbers, dates or times: two, if day and month could be either way round."""
+def orders(sheet: Sheet, position: int, *, within: bool = False) -> list[Array]:
+    """Sort keys from numbers, dates or times: two, if they could be read two ways.
+
+    A column that only orders the rows `within` another's values may hold months with no year.
+    """
+    column = sheet[position]
+    if len(column) and re.match(_YEARLESS, str(column.iloc[0]).strip(), re.IGNORECASE):
+        codes, texts = distinct(column)
+        if (
+            texts.str.fullmatch(_YEARLESS, case=False).all()
+            and texts.str[:3].str.lower().isin(_PARTS).all()
+        ):
+            problem = "{cell} has no year; give order as the year's column and then this one"
+            refuse_any(sheet, position, np.full(len(codes), not within), problem)
+            return [texts.str[:3].str.lower().map(_PARTS).to_numpy()[codes]]
+    return [*_keys(sheet, position), *_as_months(column)][:2]
+
+
+def _as_months(column: "pd.Series[Any]") -> list[Array]:
+    """The other reading of numbers that all look like 112024 or 2024.11."""
+    for pattern in _NUMERIC_MONTHS:
+        if len(column) and re.fullmatch(pattern, str(column.iloc[0]).strip()):
+            codes, texts = distinct(column)
+            found = texts.str.extract(f"^{pattern}$").astype(float)
+            if found.notna().all(axis=None):
+                return [(100 * found["year"] + found["part"]).to_numpy()[codes]]
+    return []
+
+
+def _keys(sheet: Sheet, position: int) -> list[Array]:
     column = sheet[position]
     refuse_any(sheet, position, column.isna().to_numpy(), "the order is missing")
     if column.dtype.kind in "iuf":
@@ -46,12 +81,16 @@ def orders(sheet: Sheet, position: int) -> list[Array]:
         return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
     codes, texts = distinct(column)
     refuse_any(sheet, position, (texts == "").to_numpy()[codes], "the order is missing")
-    if not texts.iloc[:1].str.contains(r"\d[-/:T ]|[a-df-zA-DF-Z]|\.\d+\.").any():
+    is_dotted_month = texts.str.fullmatch(_DOTTED).all()
+    if not (is_dotted_month or re.search(r"\d[-/:T ]|[a-df-zA-DF-Z]|\.\d+\.", texts.iloc[0])):
         return [numbers(sheet, position)]
     readings = _moments(texts)
     unread = min((reading.isna().to_numpy() for reading in readings), key=np.sum)
     refuse_any(
-        sheet, position, unread[codes], "{cell} is not a number, date or time like the others"
+        sheet,
+        position,
+        unread[codes],
+        "{cell} is not a number, date or time like the others, in a form such as 2024-01-31",
     )
     return [
         reading.rank(method="dense").to_numpy(int)[codes]

@@ -36,6 +36,7 @@ def open_workbook(file: Path, expected: set[str], tab: str | None) -> Sheet:
         names,
         lambda chosen, limit: (frame.iloc[:limit, chosen], numbers),
         textual=True,
+        raw=lambda: rows,
         other_tabs=others,
         uncalculated=_uncalculated(file, best[0], rows, at + 1),
     )

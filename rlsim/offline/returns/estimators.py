@@ -101,14 +101,16 @@ class Estimator(NamedTuple):
     returns: Callable[[Episodes], Returns]
     weights: Callable[[Episodes], Floats] | None
     """How much each episode counts. None where the behaviour's probabilities play no part."""
+    is_centred: bool = True
+    """A heavy episode moves it by how far its return is from the usual, and not by all of it."""
 
 
 ESTIMATORS = {
     "model": Estimator(model, None),
     "doubly-robust": Estimator(doubly_robust, stepwise_weights),
-    "per-decision": Estimator(per_decision, stepwise_weights),
+    "per-decision": Estimator(per_decision, stepwise_weights, is_centred=False),
     "weighted": Estimator(weighted, whole_weights),
-    "ordinary": Estimator(ordinary, whole_weights),
+    "ordinary": Estimator(ordinary, whole_weights, is_centred=False),
 }
 
 

@@ -9,13 +9,11 @@ import numpy as np
 from rlsim.core.arrays import Floats, Ints
 from rlsim.offline.discounted import DiscountedRecording
 from rlsim.offline.equations import Equations, means, ratio
-from rlsim.offline.recording import Recording
+from rlsim.offline.returns import baselines
 from rlsim.offline.returns.estimators import Episodes, Estimator, Returns
 from rlsim.offline.support import Cause, Support
 from rlsim.offline.targets import Targets
 from rlsim.offline.unseen import UnseenOutcome
-
-_FOLDS = 5
 
 
 class Case(NamedTuple):
@@ -43,7 +41,9 @@ class Evidence:
 
     @functools.cached_property
     def model(self) -> DiscountedRecording:
-        return self._counted(self.logged.recording, self.logged.gamma)
+        if not self.has_table:
+            return self.logged
+        return DiscountedRecording(self.logged.recording.with_counted_ratios(), self.logged.gamma)
 
     @property
     def support(self) -> Support:
@@ -74,41 +74,89 @@ class Evidence:
         return min(float((gap + (1 - gap) * later)[self.first].mean()), 1.0)
 
     @functools.cached_property
+    def closed(self) -> Floats:
+        """For each step, the policy's further chance of an action that was not open on that row.
+
+        An action logged with certainty shows that. The model borrows from the state's other rows,
+        but no ratio can.
+        """
+        recording = self.logged.recording
+        if not self.has_table or recording.probability is None:
+            return np.zeros(recording.bounds[-1])
+        lacking = 1 - recording.rho - self._unlogged
+        return np.where((recording.probability > 1 - 1e-9) & (lacking > 1e-9), lacking, 0.0)
+
+    def reach_of_closed(self, *, discounted: bool) -> float:
+        """The policy's chance of meeting an action that was not open, by importance sampling."""
+        if not self.closed.any():
+            return 0.0
+        episodes, rho = self.central.episodes, self.logged.recording.rho
+        met, _ = episodes.total(self.closed, rho * episodes.discount if discounted else rho)
+        return float(met.mean())
+
+    @functools.cached_property
     def central(self) -> Case:
         """The policy keeps to the logged actions, in its own proportions where it has any."""
         recording, steps = self.logged.recording, self.model.steps
-        state, n = recording.columns["state"], recording.bounds[-1]
-        kept = (1 - self.support.gaps[Cause.UNLOGGED])[state]
-        rho = np.where(kept > 1e-12, ratio(recording.rho, kept), 1.0)
-        v, q = self._from_other_folds()
+        n, kept = recording.bounds[-1], 1 - self._unlogged - self.closed
+        v, q = baselines.from_other_folds(recording, self.logged.gamma, self.has_table, self.seed)
+        is_free = (kept > 1e-12) & (self.closed == 0)
         episodes = Episodes(
             bounds=recording.bounds,
-            state=state,
-            rho=rho,
+            state=recording.columns["state"],
+            rho=np.where(is_free, ratio(recording.rho, kept), 1.0),
             reward=steps.reward[:n],
             discount=steps.discount[:n],
             after=steps.after[:n],
             v=v,
-            q=np.where(kept > 1e-12, q, v),
+            q=np.where(is_free, q, v),
         )
         return Case(episodes, self.support.equations)
 
     @functools.cached_property
-    def cases(self) -> tuple[Case, ...]:
-        """The worst case and the best, which are one if nothing is unseen."""
-        if sum(self.shares.values()) == 0:
-            return (self.central,)
-        worst = min(self.unseen.least.min(), -self._best_path(-1))
-        best = max(self.unseen.most.max(), self._best_path(1))
-        return self._if_worth(worst), self._if_worth(best)
-
-    def _if_worth(self, worth: float) -> Case:
-        gap, n = self.support.gap, len(self.central.episodes.state)
-        steps = self.model.steps.ending_by(gap, worth)
-        episodes = attrs.evolve(
-            self.central.episodes, reward=steps.reward[:n], discount=steps.discount[:n]
+    def extremes(self) -> tuple[float, float]:
+        """The least and the most that any future is taken to be worth."""
+        return (
+            min(self.unseen.least.min(), -self._best_path(-1)),
+            max(self.unseen.most.max(), self._best_path(1)),
         )
-        return Case(episodes, Equations(steps), gap[self.first], worth)
+
+    def cases(self, *, by_ratios: bool) -> list[Case]:
+        """The worst case and the best, which are one if nothing is unseen."""
+        closed = self.closed * by_ratios
+        if not (sum(self.shares.values()) or closed.any()):
+            return [self.central]
+        episodes, gap = self.central.episodes, self.support.gap
+        first = episodes.bounds[:-1]
+        here = np.minimum(gap[episodes.state] + closed, 1.0)
+        ahead = np.roll(here, -1)
+        ahead[episodes.bounds[1:] - 1] = gap[episodes.last_state]
+        discount = episodes.discount * (1 - ahead)
+        return [
+            Case(
+                attrs.evolve(
+                    episodes,
+                    reward=episodes.reward + episodes.discount * ahead * worth,
+                    discount=discount,
+                ),
+                equations,
+                here[first],
+                worth,
+            )
+            for worth, equations in zip(self.extremes, self.bounding_models, strict=True)
+        ]
+
+    @functools.cached_property
+    def bounding_models(self) -> list[Equations]:
+        """The model in the worst case and in the best."""
+        gap = self.support.gap
+        if not gap.any():
+            return [self.support.equations] * 2
+        return [Equations(self.model.steps.ending_by(gap, worth)) for worth in self.extremes]
+
+    @property
+    def _unlogged(self) -> Floats:
+        return self.support.gaps[Cause.UNLOGGED][self.logged.recording.columns["state"]]
 
     def _best_path(self, sign: int) -> float:
         """The mean of sign × reward along a path of nothing but the log's best actions.
@@ -128,44 +176,3 @@ class Evidence:
         before = np.diff(recording.bounds).max() - 1
         paid = before if gamma == 1 else (1 - gamma**before) / (1 - gamma)
         return float(max(last, step * paid + gamma**before * last))
-
-    def _counted(self, recording: Recording, gamma: float) -> DiscountedRecording:
-        counted = recording.with_counted_ratios() if self.has_table else recording
-        return DiscountedRecording(counted, gamma)
-
-    def _from_other_folds(self) -> tuple[Floats, Floats]:
-        """Each step's v and q. Any model will do, so long as v is the policy's mean of q."""
-        recording = self.logged.recording
-        v, q = np.zeros((2, recording.bounds[-1]))
-        if recording.counted or not recording.groups.any():
-            return v, q
-        if not (recording.off_policy or self.has_table):  # where they would cancel
-            return v, q
-        folds = recording.folds(_FOLDS, self.seed)
-        state, pairs = recording.columns["state"], recording.pairs
-        for fold in np.unique(folds):
-            by_state, by_pair = self._fitted(recording.select(np.flatnonzero(folds != fold)))
-            own = (folds == fold).repeat(np.diff(recording.bounds))
-            v[own] = by_state[state[own]]
-            q[own] = v[own] if by_pair is None else by_pair.ravel()[pairs[own]]
-        return v, q
-
-    def _fitted(self, recording: Recording) -> tuple[Floats, Floats | None]:
-        """The counted model's V, and with a table its Q, in which an unseen action is average."""
-        t = self._counted(recording, self.logged.gamma).steps
-        values, policy = Equations(t, rough=True).values, self._within_the_log
-        if policy is None or t.pairs is None:
-            return values, None
-        errors = (t.under(values) - values[t.node])[: len(t.pairs)]
-        advantages = means(t.pairs, errors, policy.size).reshape(policy.shape)
-        values = values[: t.n_states]
-        return values + (policy * advantages).sum(axis=1), values[:, None] + advantages
-
-    @functools.cached_property
-    def _within_the_log(self) -> Floats | None:
-        """The policy's table, over the actions that were logged."""
-        recording = self.logged.recording
-        if not self.has_table or recording.policy is None:
-            return None
-        kept = recording.policy * (recording.counts > 0)
-        return ratio(kept, kept.sum(axis=1, keepdims=True))

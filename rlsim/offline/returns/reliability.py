@@ -16,10 +16,14 @@ from rlsim.offline.support import MOST_UNSEEN, Cause
 
 _EVEN, _ENOUGH = 0.5, 20
 """An interval needs effective episodes that are this share of all, or else this many."""
+_LIGHTEST = 0.01
+"""Weights should average 1. Below this, they have collapsed."""
+_TOO_FEW = "too few episodes followed the policy for their weights to be trusted"
+_TOO_RARE = "the policy often takes paths too rare for the log to hold, so the weights mislead"
 _GAPS = {
-    Cause.UNLEFT: "no value: episodes were cut in states that the log never shows being left",
-    Cause.DEAD_END: "no value: some steps went on, and no like step says where to; give next_state",
-    Cause.ENDLESS: "no value: rewards were never seen to stop; use a gamma below 1",
+    Cause.UNLEFT: "episodes were cut in states that the log never shows being left",
+    Cause.DEAD_END: "some steps went on, and no like step says where to; give next_state",
+    Cause.ENDLESS: "rewards were never seen to stop; use a gamma below 1",
 }
 
 
@@ -33,23 +37,26 @@ class Trust(NamedTuple):
     """The weight to allow for in an episode that has not been seen."""
     no_value: str = ""
     no_interval: str = ""
-    """A note, and a reason. Each is empty where there is nothing wrong."""
+    """Reasons, which are empty where there is nothing wrong."""
 
 
 class Gaps(NamedTuple):
-    note: str = ""
-    """Why no estimator has a value, if none has."""
+    no_value: str = ""
+    """The reason, if too much is unseen."""
     has_cases: bool = True
     """There is a worst and a best case, for an interval to span."""
 
 
-def of_gaps(evidence: Evidence) -> Gaps:
+def of_gaps(evidence: Evidence, *, by_ratios: bool) -> Gaps:
     shares = evidence.shares
     if sum(shares[cause] for cause in _GAPS) > MOST_UNSEEN:
         return Gaps(_GAPS[max(_GAPS, key=lambda cause: shares[cause])], has_cases=False)
-    if sum(shares.values()) <= MOST_UNSEEN:
+    closed = evidence.reach_of_closed(discounted=True) if by_ratios else 0.0
+    if sum(shares.values()) + closed <= MOST_UNSEEN:
         return Gaps()
-    return Gaps(f"no value: the policy takes actions that the log lacks{_example(evidence)}")
+    if closed > shares[Cause.UNLOGGED]:
+        return Gaps("the policy takes other actions where the logged one had probability 1")
+    return Gaps(f"the policy takes actions that the log lacks{_example(evidence)}")
 
 
 def _example(evidence: Evidence) -> str:
@@ -57,7 +64,7 @@ def _example(evidence: Evidence) -> str:
     recording = evidence.model.recording
     if not evidence.has_table or recording.policy is None or recording.actions is None:
         return ""
-    visits = _visits(evidence, evidence.cases[0].equations)[: len(recording.states), None]
+    visits = _visits(evidence, evidence.bounding_models[0])[: len(recording.states), None]
     met = visits * recording.policy * (recording.counts == 0)
     state, action = np.unravel_index(met.argmax(), met.shape)
     return f", such as {recording.actions.item(action)!r} in state {recording.states[state]!r}"
@@ -91,25 +98,35 @@ def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust
     episodes = evidence.central.episodes
     weights = weigh(episodes)
     n, seen = len(weights), effective(weights)
+    trust = Trust(
+        weights, effective(weigh(attrs.evolve(episodes, rho=evidence.logged.recording.rho)))
+    )
     if not seen:
-        return Trust(weights, seen, no_value="no value: no episode followed the policy to its end")
+        return trust._replace(no_value="no episode followed the policy to its end")
+    kinds = 2 * episodes.state
+    kinds[episodes.bounds[:-1]] += 1  # in an A/B test, only first steps are drawn
 
     def likely(power: int) -> Floats:
-        high, low = (means(episodes.state, episodes.rho**p) for p in (power, power - 1))
-        return weigh(attrs.evolve(episodes, rho=ratio(high, low)[episodes.state]))
+        high, low = (means(kinds, episodes.rho**p) for p in (power, power - 1))
+        return weigh(attrs.evolve(episodes, rho=ratio(high, low)[kinds]))
 
     with np.errstate(over="ignore", invalid="ignore"):
         expected, heavy = n / likely(2).mean(), np.quantile(likely(3), 0.9, method="lower")
-    trust = Trust(weights, seen, heaviest=float(np.fmax(weights.max(), heavy)))
-    if seen < _EVEN * n and not (seen >= _ENOUGH and expected >= _ENOUGH):
-        reason = "too few episodes followed the policy for their weights to be trusted"
-        is_hopeless = seen < min(n / 10, 5 * _ENOUGH)
+    trust = trust._replace(heaviest=float(np.fmax(weights.max(), min(heavy, 4 * weights.max()))))
+    if weights.mean() < _LIGHTEST:
+        reason, is_hopeless = _TOO_FEW, True
+    elif seen < _EVEN * n and not (seen >= _ENOUGH and expected >= _ENOUGH):
+        reason = _TOO_FEW if seen < _ENOUGH else _TOO_RARE
+        is_hopeless = seen < min(n / 10, 5 * _ENOUGH) or (n >= _ENOUGH and not expected >= 1)
     elif _misses_one(weights, evidence.logged.recording.groups):
-        reason = f"the weights average {weights.mean():.3g}, not 1, so a probability may be wrong"
+        reason = (
+            f"the weights average {weights.mean():.3g}, not 1, so some probabilities are wrong, "
+            "or the policy's action was not open on some rows"
+        )
         is_hopeless = abs(weights.mean() - 1) > MOST_UNSEEN
     else:
         return trust
-    return trust._replace(no_value=f"no value: {reason}" if is_hopeless else "", no_interval=reason)
+    return trust._replace(no_value=reason if is_hopeless else "", no_interval=reason)
 
 
 def _misses_one(weights: Floats, groups: Ints) -> bool:

@@ -1,48 +1,112 @@
-"""What makes an estimate of the return uncertain: its episodes, and the model that it leans on."""
+"""The interval of an estimated return, from the noise of its episodes and of the model."""
 
 import numpy as np
 
 from rlsim.core.arrays import Floats, Ints, sums
-from rlsim.offline.equations import Equations
+from rlsim.offline import resampling
+from rlsim.offline.equations import Equations, means
 from rlsim.offline.resampling import Spread
-from rlsim.offline.returns.estimators import Returns
+from rlsim.offline.returns.estimators import ESTIMATORS, Estimator, Returns
+from rlsim.offline.returns.evidence import Case, Evidence
 from rlsim.offline.targets import Targets
+from rlsim.offline.unseen import UnseenOutcome, return_range
 
+_UNUSUAL = 2.5
+"""In standard deviations of the returns."""
 _MOST_CLASSES = 16
 _MOST_POOLS = 2048
 """More groups are pooled at random, which changes an interval's width by about 2%."""
 
 
-def of(
-    returns: Returns, weights: Floats, heaviest: float, equations: Equations, seed: int
-) -> Spread:
+def bounds(
+    evidence: Evidence,
+    case: Case,
+    estimator: Estimator,
+    weights: Floats,
+    heaviest: float,
+    resamples: int,
+    tail: float,
+) -> tuple[float, float]:
+    """One estimator's interval in one case. `weights` say how much each episode counts."""
+    returns, values = case.returns(estimator), case.equations.values
+    value, (worst, best) = returns.mean(values), evidence.extremes
+    errors, of_a_step = _errors(returns, case.equations, evidence.seed)
+
+    # One more observation is an episode at an extreme, or a heavy one that is merely unusual, or a
+    # step of the model at an extreme. Whichever moves the estimate most is allowed for.
+    whole = evidence.central.returns(ESTIMATORS["weighted"])
+    outcomes = whole.under(evidence.central.equations.values)
+    share, heavy = 1 / effective(weights), heaviest / weights.sum()
+    ranges = [(share, *return_range(np.append(outcomes, whole.reward), outcomes))]
+    ranges.append((of_a_step, evidence.unseen.least.min(), evidence.unseen.most.max()))
+    if np.ptp(weights) > 0:
+        mean = np.average(outcomes, weights=weights)
+        unusual = _UNUSUAL * np.sqrt(np.average((outcomes - mean) ** 2, weights=weights))
+        added = 0.0 if estimator.is_centred else value
+        ranges.append((heavy, value - unusual + min(added, 0), value + unusual + max(added, 0)))
+    influence = min(max(size for size, _, _ in ranges), 1.0)
+    least = value + min(size * (low - value) for size, low, _ in ranges) / influence
+    most = value + max(size * (high - value) for size, _, high in ranges) / influence
+
+    n, t = errors.n_nodes, case.equations.targets
+    groups = effective(sums(t.groups, weights, t.n_groups))
+    noise = Spread(errors, np.full(n, groups), np.full(n, influence))
+    unseen = UnseenOutcome(np.array([least]), np.array([most]), evidence.unseen.shared)
+    low, high = resampling.around(np.full(n, value), noise, unseen, resamples, tail, evidence.seed)
+    return max(low[0], min(worst, value)), min(high[0], max(best, value))
+
+
+def _errors(returns: Returns, equations: Equations, seed: int) -> tuple[Targets, float]:
     """The estimate is node 0, and the others are classes of the model's nodes.
 
     Each of the model's targets is weighted by its part in the estimate. A resample then changes
     the estimate as a new fit would, to first order at least, at a cost that ignores the states.
+    The largest such part comes second.
     """
-    t, values = equations.errors, equations.values
+    t, values, rng = equations.errors, equations.values, np.random.default_rng(seed)
     share = returns.weight / returns.weight.sum()
     visits = equations.visits(sums(returns.after, share * returns.discount, t.n_nodes))
     visits = visits * (equations.solved & (visits > 1e-12 * visits.max()))
     part = equations.parts(visits)
     rows, classes = np.flatnonzero(part), _classes(visits, values)
-    after = classes[np.append(returns.after, t.after[rows])]
-    pools = np.random.default_rng(seed).permutation(t.n_groups) % _MOST_POOLS
+    node, after = classes[t.node[rows]], classes[np.append(returns.after, t.after[rows])]
+    pools = rng.permutation(t.n_groups) % _MOST_POOLS
+    surprise = _with_few_samples(equations, rng)[rows] if len(rows) else t.reward[rows]
     errors = Targets(
         n_states=1,
         n_nodes=int(classes.max()) + 1,
         groups=pools[t.groups],
-        node=np.append(np.zeros(len(share), np.int64), classes[t.node[rows]]),
+        node=np.append(np.zeros(len(share), np.int64), node),
         episode=np.append(np.arange(len(share)), t.episode[rows]),
         weight=np.append(share, part[rows]),
-        reward=np.append(returns.under(values) - returns.mean(values), t.reward[rows]),
+        reward=np.append(
+            returns.under(values) - returns.mean(values),
+            surprise - means(node, surprise, 0, part[rows])[node],
+        ),
         discount=np.append(returns.discount, t.discount[rows]) * (after > 0),
         after=after,
     )
-    groups = effective(sums(t.groups, weights, t.n_groups))
-    influence = min(max(heaviest / weights.sum(), part.max()), 1.0)
-    return Spread(errors, np.full(errors.n_nodes, groups), np.full(errors.n_nodes, influence))
+    return errors, float(part.max())
+
+
+def _with_few_samples(equations: Equations, rng: np.random.Generator) -> Floats:
+    """The errors, made up for lying too near the mean of their own state and action.
+
+    One that is alone there has no error at all, so it is measured from its state's other steps.
+    """
+    t, errors = equations.targets, equations.errors.reward.copy()
+    if t.pairs is not None:
+        n = len(t.pairs)
+        count, state, targets = (
+            np.bincount(t.pairs)[t.pairs],
+            t.node[:n],
+            t.under(equations.values)[:n],
+        )
+        alone = rng.choice([-1.0, 1.0], n) * (targets - means(state, targets)[state])
+        errors[:n] = np.where(
+            count > 1, errors[:n] * np.sqrt(count / np.maximum(count - 1, 1)), alone
+        )
+    return errors
 
 
 def effective(weights: Floats) -> float:

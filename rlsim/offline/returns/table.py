@@ -2,21 +2,20 @@
 
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 import pandas as pd
 
 from rlsim.core.errors import checked_count
-from rlsim.offline import resampling
 from rlsim.offline.intervals import MOST_RESAMPLES, no_spread
-from rlsim.offline.returns import reliability, spread
+from rlsim.offline.returns import markov, reliability, spread
 from rlsim.offline.returns.estimators import ESTIMATORS, Estimator
-from rlsim.offline.returns.evidence import Case, Evidence
-from rlsim.offline.returns.reliability import Gaps, Trust
+from rlsim.offline.returns.evidence import Evidence
+from rlsim.offline.returns.reliability import Gaps
 from rlsim.offline.source import as_recorded, discounted
+from rlsim.offline.support import MOST_UNSEEN
 from rlsim.results.statistics import risk
 
-_WRONG = "no interval: doubly-robust contradicts it, so the states do not hold all that matters"
+_CASES = "; the interval spans the worst and the best case"
 
 
 class _Row(NamedTuple):
@@ -24,7 +23,12 @@ class _Row(NamedTuple):
     value_low: float = np.nan
     value_high: float = np.nan
     effective_episodes: float = np.nan
+    unsupported: float = 0.0
     note: str = ""
+
+    def without_interval(self, reason: str) -> "_Row":
+        notes = filter(None, [self.note.removesuffix(_CASES), f"no interval: {reason}"])
+        return self._replace(value_low=np.nan, value_high=np.nan, note="; ".join(notes))
 
 
 def estimate_return(
@@ -51,29 +55,36 @@ def estimate_return(
     has_table = policy is not None and data.recording.policy is not None
     evidence = Evidence(data, has_table and "action" in data.recording.columns, seed)
 
-    gaps = reliability.of_gaps(evidence)
-    rows = {name: _row(evidence, gaps, each, count, tail) for name, each in ESTIMATORS.items()}
-    # Where the states hide something that matters, more data only narrows a wrong interval.
-    if reliability.contradicts(rows["model"].value, rows["doubly-robust"][:3], tail):
-        rows["model"] = rows["model"]._replace(value_low=np.nan, value_high=np.nan, note=_WRONG)
+    gaps = {each: reliability.of_gaps(evidence, by_ratios=each) for each in (False, True)}
+    rows = {
+        name: _row(evidence, gaps[each.weights is not None], each, count, tail)
+        for name, each in ESTIMATORS.items()
+    }
+    if count:
+        rows |= _without_a_wrong_model(evidence, rows, tail)
     table = pd.DataFrame(rows.values()).astype({"note": "str"})
     table.insert(0, "estimator", list(rows))
-    table.insert(5, "unsupported", evidence.unsupported)
     return table
 
 
 def _row(evidence: Evidence, gaps: Gaps, estimator: Estimator, resamples: int, tail: float) -> _Row:
+    row = _Row(unsupported=evidence.unsupported)
     if estimator.weights is None:
         trust = reliability.of_the_model(evidence)
     elif evidence.logged.recording.counted:
-        return _Row(note="no value: it needs the logged actions' probabilities")
+        return row._replace(note="no value: it needs the logged actions' probabilities")
     else:
         trust = reliability.of_weights(evidence, estimator.weights)
-    unseen, has_cases = gaps
-    row = _Row(effective_episodes=trust.effective_episodes, note=unseen or trust.no_value)
-    if trust.no_value or not has_cases:
+        row = _Row(
+            unsupported=min(row.unsupported + evidence.reach_of_closed(discounted=False), 1.0)
+        )
+    no_value = gaps.no_value or trust.no_value
+    row = row._replace(
+        effective_episodes=trust.effective_episodes, note=no_value and f"no value: {no_value}"
+    )
+    if not gaps.has_cases or (trust.no_value and not gaps.no_value):
         return row
-    if not unseen:
+    if not no_value:
         central = evidence.central
         row = row._replace(value=central.returns(estimator).mean(central.equations.values))
     if resamples == 0:
@@ -81,26 +92,33 @@ def _row(evidence: Evidence, gaps: Gaps, estimator: Estimator, resamples: int, t
 
     groups = evidence.model.steps.n_groups
     (lacking,) = no_spread(np.array([groups]), groups, evidence.unseen, resamples)
-    if lacking or trust.no_interval:
-        return row._replace(note=unseen or lacking or f"no interval: {trust.no_interval}")
-    found = [_bounds(evidence, case, estimator, trust, resamples, tail) for case in evidence.cases]
+    if reason := lacking.removeprefix("no interval: ") or trust.no_value or trust.no_interval:
+        return row.without_interval(reason)
+    found = [
+        spread.bounds(evidence, case, estimator, trust.weights, trust.heaviest, resamples, tail)
+        for case in evidence.cases(by_ratios=estimator.weights is not None)
+    ]
     return row._replace(
         value_low=np.fmin(found[0][0], row.value),
         value_high=np.fmax(found[-1][1], row.value),
-        note=unseen and f"{unseen}; the interval spans the worst and the best case",
+        note=row.note and row.note + _CASES,
     )
 
 
-def _bounds(
-    evidence: Evidence, case: Case, estimator: Estimator, trust: Trust, resamples: int, tail: float
-) -> tuple[float, float]:
-    returns, unseen = case.returns(estimator), evidence.unseen
-    value = returns.mean(case.equations.values)
-    # Where the weights are not divided by their sum, a heavy episode adds all of its return.
-    added = value * (np.ptp(trust.weights) > 0 and np.ptp(returns.weight) == 0)
-    least, most = unseen.least.min() + min(added, 0), unseen.most.max() + max(added, 0)
-    unseen = attrs.evolve(unseen, least=np.array([least]), most=np.array([most]))
-    noise = spread.of(returns, trust.weights, trust.heaviest, case.equations, evidence.seed)
-    centre = np.full(noise.errors.n_nodes, value)
-    low, high = resampling.around(centre, noise, unseen, resamples, tail, evidence.seed)
-    return low[0], high[0]
+def _without_a_wrong_model(
+    evidence: Evidence, rows: dict[str, _Row], tail: float
+) -> dict[str, _Row]:
+    """Where the states hide something that matters, more data only narrows a wrong interval."""
+    recording, central = evidence.logged.recording, evidence.central
+    is_a_mean = not (evidence.has_table or recording.off_policy) and evidence.logged.gamma == 1
+    leaning = [] if is_a_mean else ["model"]
+    if central.returns(ESTIMATORS["weighted"]).discount.mean() > MOST_UNSEEN:  # by their cuts
+        leaning = list(rows)
+    leaning = [name for name in leaning if not np.isnan(rows[name].value_low)]
+    if leaning and (clue := markov.hidden(evidence)):
+        reason = f"the model is wrong, since outcomes also depend on {clue}; put that in the state"
+        return {name: rows[name].without_interval(reason) for name in leaning}
+    if reliability.contradicts(rows["model"].value, rows["doubly-robust"][:3], tail):
+        reason = "doubly-robust contradicts it, so the states do not hold all that matters"
+        return {"model": rows["model"].without_interval(reason)}
+    return {}

@@ -25,7 +25,7 @@ def last_rows_are_states(view: Episodes, roles: Roles, asked: str | None, reward
     if reward_on == "arrival" or asked:
         return asked != "step"
     is_rlds = roles.is_rlds and not roles.all("next_state")
-    if not roles.has_reward_cells:
+    if roles.each_step is not None:
         return is_rlds
     reward, position = view(roles.rewards(needed=False)), roles.all("reward")[0]
     if is_rlds:

@@ -34,8 +34,11 @@ def refuse(sheet: Sheet, roles: Roles, rows: Ints, same: Mask) -> None:
         sample = np.flatnonzero(same | np.roll(same, -1))[: SCREENED_ROWS // 2]
         moves |= _sampled(sheet, roles, others, rows[sample], (~same).cumsum()[sample])
     confirmed = any(len(moved) and (moved > 0).all() for _, moved in moves.values())
+    years = [moved for p, (_, moved) in moves.items() if re.fullmatch(words.YEAR, roles.spare[p])]
     for position, (allowed, moved) in moves.items():
         falls = moved.index[moved < 0]
+        for year in years if allowed == _WRAPPING else ():
+            falls = falls.difference(year.index[year > 0], sort=False)
         if len(falls) > (_UNSTEADY if confirmed else allowed) * np.count_nonzero(moved):
             before = rows[np.argmax(rows == falls[0]) - 1]
             raise sheet.fault(

@@ -16,10 +16,10 @@ from rlsim_plugins.sources.log.roles import Roles
 
 class Logged(NamedTuple):
     recording: rlsim.Recording
-    probability: Floats | None
-    """Of each step's action, under the policy that took it."""
     names: list[str]
     """Of the state's columns, and then of the action's."""
+    propensity: str | None
+    """An unused column that is named as if it held the logged actions' probabilities."""
 
 
 class Options(NamedTuple):
@@ -57,6 +57,11 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
         reward = arrivals.rewards(view, roles, is_step)
     else:
         reward = view(roles.rewards(view.unsorted(is_step)))
+    if "reward" in roles.tests and not reward[is_step].any():
+        raise rlsim.InputError(
+            f"{sheet.origin}: the test {roles.given['reward']!r} passes on no row that is a step; "
+            "give reward_on='arrival' if it pays for reaching such a row"
+        )
     recording = _recording(view, roles, steps, reward, is_step, copies)
     if only_states:
         recording = arrivals.without_final_states(recording)
@@ -87,7 +92,10 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
     columns = dict(recording.columns)
     probability = columns.pop("probability", None)
     names = [sheet.names[position] for role in ("state", "action") for position in roles.all(role)]
-    return Logged(attrs.evolve(recording, columns=columns, notes=tuple(notes)), probability, names)
+    recording = attrs.evolve(
+        recording, columns=columns, probability=probability, notes=tuple(notes)
+    )
+    return Logged(recording, names, next((sheet.names[at] for at in roles.maybe_probability), None))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -9,11 +9,12 @@ import pandas as pd
 import rlsim
 from rlsim import Ints, Mask
 from rlsim_plugins.sheets import cells
-from rlsim_plugins.sheets.sheet import Sheet
+from rlsim_plugins.sheets.sheet import Sheet, plain_name
 from rlsim_plugins.sources.log import words
 from rlsim_plugins.sources.log.roles import UNITS, Roles
 
 _IDS = f"(.*_)?(id|{UNITS}|account|client|game|env|ep|run|trial|trajectory|path)(_?(id|no|index))?"
+_STARTS = "steps?|t|time_?step|step_(id|index|no)|(is_)?first|episode_starts?"
 
 
 def episodes(sheet: Sheet, roles: Roles) -> Ints:
@@ -29,6 +30,7 @@ def episodes(sheet: Sheet, roles: Roles) -> Ints:
         )
     ends: Mask = np.logical_or.reduce(flags)
     episode: Ints = np.append(0, ends[:-1].cumsum())
+    _refuse_restarts(sheet, roles, np.append(True, ends[:-1]))
     spare = sheet.peek(list(roles.spare)) if roles.spare else pd.DataFrame()
     for position, plain in roles.spare.items():
         name, column = sheet.names[position], spare[position]
@@ -43,6 +45,21 @@ def episodes(sheet: Sheet, roles: Roles) -> Ints:
                 "names them, or episode=False if each runs from one end flag to the next"
             )
     return episode
+
+
+def _refuse_restarts(sheet: Sheet, roles: Roles, is_first: Mask) -> None:
+    """A count of steps, or a flag on first rows, may show a start that follows no end flag."""
+    for position in [*roles.spare, *roles.all("order")]:
+        if re.fullmatch(_STARTS, plain_name(sheet.names[position])):
+            codes = cells.distinct(sheet.peek([position])[position])[0]
+            starts = codes == codes[0]
+            if starts[is_first].all() and not starts.all() and (starts & ~is_first).any():
+                raise sheet.fault(
+                    int((starts & ~is_first).argmax()),
+                    position,
+                    "an episode seems to start here, after no end flag; flag the row before as "
+                    "truncated, or number the episodes by a cumsum of these starts",
+                )
 
 
 def _flags_other_rows(column: "pd.Series[Any]", name: str, ends: Mask) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -101,8 +102,13 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:
     view, key = views[0], views[0](keys[0])
     if len(views) > 1:
         everything = np.arange(len(key))
-        problem = "day and month could be either way round; write dates as 2024-01-31"
+        problem = (
+            "it could be read two ways, as where day and month could be either way round; write "
+            "dates as 2024-01-31, and months as 2024-01"
+        )
         view.refuse(view(everything) != views[1](everything), position, problem)
+    if view is not grouped:
+        _refuse_falling_years(view, roles, falls)
     if not roles.all("episode"):
         problem = "it is lower than in row {before}, and no end flag lies between them"
         grouped.refuse(falls(keys[-1]) & falls(keys[0]), position, problem)
@@ -118,13 +124,26 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:
     return view, int(np.count_nonzero(tied))
 
 
+def _refuse_falling_years(view: _Sorted, roles: Roles, falls: Callable[[Array], Mask]) -> None:
+    """Months alone would put January before the December that it follows."""
+    for position in (at for at, name in roles.spare.items() if re.fullmatch(words.YEAR, name)):
+        codes, texts = cells.distinct(view.sheet.peek([position])[position])
+        names = [view.sheet.names[at] for at in (position, *roles.all("order"))]
+        problem = "it is lower than in row {before}, which order puts first; give order="
+        listed = repr(names).replace("{", "{{").replace("}", "}}")
+        view.refuse(falls(view(cells.levels(texts)[codes])), position, problem + listed)
+
+
 def _refuse_scattered(view: _Sorted, unordered: Mask) -> None:
     """Rows in different partitions have no order of their own, unless those are by time."""
-    sheet = view.sheet
+    sheet, has_year = view.sheet, False
     for position in sheet.partitions:
         codes, texts = cells.distinct(sheet.peek([position])[position])
-        is_timed = re.fullmatch(words.TIMES + "|dt|ds|hour", plain_name(sheet.names[position]))
-        if not (is_timed and texts.str.match(r"\d{4}|\d+$").all()):
+        name = plain_name(sheet.names[position])
+        is_timed = bool(re.fullmatch(words.TIMES + "|dt|ds|hour", name))
+        has_year |= is_timed and bool(texts.str.match(r"(19|20)\d\d").all())
+        may_wrap = not has_year and words.mentions(name, words.WRAPPING)
+        if may_wrap or not (is_timed and texts.str.match(r"\d{4}|\d+$").all()):
             problem = "row {before} of the same episode is in another partition; give order"
             codes = view(codes)
             apart = unordered & np.append(False, codes[1:] != codes[:-1])
@@ -133,7 +152,7 @@ def _refuse_scattered(view: _Sorted, unordered: Mask) -> None:
 
 def _keys(sheet: Sheet, positions: list[int]) -> list[Array]:
     """A sort key for each reading of the columns, of which the first counts most."""
-    readings = [times.orders(sheet, position) for position in positions]
+    readings = [times.orders(sheet, at, within=at != positions[0]) for at in positions]
     if len(readings) == 1:
         return readings[0]
     ranks = [[pd.factorize(key, sort=True)[0] for key in keys] for keys in readings]

@@ -7,6 +7,7 @@ import numpy as np
 
 import rlsim
 from rlsim import Floats, Ints, Mask
+from rlsim_plugins.sheets import rounding
 from rlsim_plugins.sources.log.episodes import Logged
 
 _ROUNDING = 0.011
@@ -22,7 +23,7 @@ def under_policy(logged: Logged, policy: Any, behaviour: Any) -> rlsim.Recording
             raise rlsim.InputError("to evaluate another policy, the log needs an action column")
         return recording
     if policy is None:
-        return _as_logged(recording, logged.probability)
+        return _as_logged(recording)
 
     states, visited = recording.states, recording.counts.sum(axis=1) > 0
     policy, actions = rlsim.policy_for_data(policy, states, recording.actions, visited)
@@ -35,34 +36,49 @@ def under_policy(logged: Logged, policy: Any, behaviour: Any) -> rlsim.Recording
         taken = behaviour.ravel()[pair]
         if not taken.all():
             raise rlsim.InputError("the log holds an action that the behaviour never takes")
-    elif logged.probability is not None:
-        taken = logged.probability
+    elif recording.probability is not None:
+        taken = _unrounded(recording.probability, pair, policy.shape)
         table, is_fixed = _by_pair(taken, pair, policy.shape)
         table = np.where(table.any(axis=1, keepdims=True), table, policy)
         if is_fixed.all() and np.allclose(table.sum(axis=1), 1):
             behaviour = table
+    elif logged.propensity:
+        raise rlsim.InputError(
+            f"the column {logged.propensity!r} may hold the logged actions' probabilities; give "
+            f"probability={logged.propensity!r}, or probability=False if it does not"
+        )
     else:
         return recording.with_counted_ratios()
     return attrs.evolve(
         recording,
         columns=recording.columns | {"rho": policy.ravel()[pair] / taken},
         behaviour=behaviour,
+        probability=taken,
         unlogged=(policy * (recording.counts == 0)).sum(axis=1),
     )
 
 
-def _as_logged(recording: rlsim.Recording, probability: Floats | None) -> rlsim.Recording:
+def _as_logged(recording: rlsim.Recording) -> rlsim.Recording:
     """Under the logged policy, or the one that the log's own ratios are for."""
     rho, pair, shape = recording.columns.get("rho"), recording.pairs, recording.counts.shape
     weights = np.bincount(pair, rho, shape[0] * shape[1]).reshape(shape) * 1.0
     weights[~weights.any(axis=1)] = 1.0
     unlogged = None
-    if probability is not None and rho is not None:
-        target, is_fixed = _by_pair(rho * probability, pair, shape)
+    if recording.probability is not None and rho is not None:
+        target, is_fixed = _by_pair(rho * recording.probability, pair, shape)
         lacking = 1 - target.sum(axis=1)
         unlogged = np.where(is_fixed & (lacking > _ROUNDING), lacking, 0.0)
     policy = weights / weights.sum(axis=1, keepdims=True)
     return attrs.evolve(recording, policy=policy, unlogged=unlogged)
+
+
+def _unrounded(chances: Floats, pair: Ints, shape: tuple[int, ...]) -> Floats:
+    """Three actions logged as 0.33 had a third each. Over long episodes the difference adds up."""
+    table, is_fixed = _by_pair(chances, pair, shape)
+    state, action = np.nonzero(table * is_fixed[:, None])
+    if len(state):
+        table[state, action] = rounding.normalised(table[state, action], state)
+    return np.where(is_fixed[pair // shape[1]], table.ravel()[pair], chances)
 
 
 def _by_pair(chances: Floats, pair: Ints, shape: tuple[int, ...]) -> tuple[Floats, Mask]:

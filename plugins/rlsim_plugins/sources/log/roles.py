@@ -15,11 +15,15 @@ _ONLY_IF_NAMED = ("group", "weight")
 """Many logs have columns of these names that mean something else."""
 _RLDS = {"terminated": "is_terminal", "truncated": "is_last"}
 _ORDERS = "order|steps?|t|time|time_?step|time_?stamp|date|date_?time|turn|seq|sequence"
-UNITS = "(episode|session|user|customer|visitor)"
+_PROPENSITIES = (
+    "p|p_?score|propensity(_score)?"
+    "|((action|behaviou?r|logging|logged)_?)?(prob|probs|probability|probabilities)"
+)
+UNITS = "(episode|session|user|customer|visitor|patient)"
 _WEIGHTS = (
     "((sample|sampling|survey|case|row|episode|freq|frequency)_?)?(weight|wt|wgt|count|cnt)s?"
     "|n|freq|frequency|multiplicity|copies|repeats|occurrences"
-    f"|((n|num|number_of)_)?{UNITS}s|{UNITS}_(count|cnt)"
+    f"|((n|num|number_of)_)?({UNITS}|path)s|{UNITS}_(count|cnt)|total_({UNITS}|path)s|people|size"
 )
 
 
@@ -46,6 +50,7 @@ class Roles(roles.Roles):
         self.says_terminated = "terminat" in flag or (self.is_rlds and flag == _RLDS["terminated"])
         """A flag such as `done` may be set at cuts too. One called `terminated` is not."""
         self.maybe_order = self._maybe("order", _ORDERS)
+        self.maybe_probability = self._maybe("probability", _PROPENSITIES)
         self.maybe_weight = self._maybe("weight", _WEIGHTS)
 
     def _maybe(self, role: str, pattern: str) -> list[int]:

@@ -25,6 +25,8 @@ EVENTS = f"{OUTCOMES}|end|done|exit|left|lost|quit|drop_?out|{_PARTICIPLE}"
 VERDICTS = "win|won|pass|success"
 
 PERIODS = "year|quarter|month|week|day|period|round|ts"
+WRAPPING = "quarter|month|week|day|hour"
+YEAR = "(fiscal_|calendar_)?(year|yr)"
 TIMES = rf"(.*_)?({PERIODS}|time|timestamp|date|at|step|seq|tenure)(_(id|index|no|num|number|ms))?"
 COUNTDOWNS = "left|remaining|until|to|countdown|clock|timer"
 

@@ -75,7 +75,8 @@ def from_arrays(
     ]:
         raise rlsim.InputError(
             f"state {states[s]!r} has no row, or its probabilities sum to 0, not 1; if episodes "
-            f"end there, name it in terminal, as in terminal={[states[s]]!r}"
+            f"end there, name it in terminal, as in terminal={[states[s]]!r}, or in ignore if it "
+            "is no state"
         )
     model = rlsim.Model.from_outcomes(
         states,
@@ -179,6 +180,12 @@ def _shared_labels(transitions: Any, rewards: Any) -> list[Any]:
     orders = ([str(label) for label in axis] for axis in axes)
     in_one_order = all(order == [x for x in across if x in set(order)] for order in orders)
     is_free = rlsim.has_labels(rewards) or not matrices.shape_of(rewards)
+    is_numbered = all(isinstance(label, int) for label in (*down.values(), *across.values()))
+    if not (in_one_order or is_free or is_numbered):
+        raise rlsim.InputError(
+            "the transitions list the states in two orders, so the rewards could follow either; "
+            "give states in the rewards' order, or give the rewards by label"
+        )
     return list((across | down).values()) if in_one_order or is_free else []
 
 

@@ -53,7 +53,10 @@ def from_nested(given: Mapping[Any, Any], named_terminal: Any) -> rlsim.Model:
     ]
     now, taken, chance, after, reward, done = zip(*rows, strict=True)
     listed = rlsim.States(given)
-    after = [listed[listed.index(label)] if label in listed else label for label in after]
+    spelt = (
+        label if label in listed or str(label) not in listed else str(label) for label in after
+    )
+    after = tuple(listed[listed.index(label)] if label in listed else label for label in spelt)
     states = _ordered([*given, *(label for label in after if label is not None)])
     actions = _ordered(taken)
     state, action = np.array([*map(states.index, now)]), np.array([*map(actions.index, taken)])

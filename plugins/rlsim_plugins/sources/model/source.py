@@ -60,6 +60,12 @@ class UserModel(rlsim.ModelSource):
         _ = self.model  # now, so that later edits to the arrays or file cannot slip in
 
     def build(self) -> rlsim.Model:
+        model = self._read()
+        if self.reward_on == "arrival" and not np.isscalar(self.rewards):
+            _refuse_paid_for_staying(model)
+        return model
+
+    def _read(self) -> rlsim.Model:
         given = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
         file = Path("" if self.path is None else self.path)
         if file.suffix.lower() == ".npz":
@@ -75,7 +81,7 @@ class UserModel(rlsim.ModelSource):
             return nested.from_nested(table, self.terminal)  # type: ignore[arg-type]
         if "probability" in map(plain_name, getattr(self.transitions, "columns", ())):
             raise rlsim.InputError("a table of outcomes is given as data, not as transitions")
-        if table is self.transitions and _is_numeric(table):
+        if table is self.transitions and _is_numeric(table, self.ignore):
             return from_arrays(**given, reward_on=self.reward_on)
         return self._from_sheet(table, given)
 
@@ -92,20 +98,36 @@ class UserModel(rlsim.ModelSource):
         columns = {role: getattr(self, role) for role in ROLES}
         data = None if self.path is not None else _with_side(table)
         sheet = self._reading.open(data, self.path, roles.names(columns))
-        is_outcomes = sheet.find(self.probability) is not None
-        if not is_outcomes and (side := grid.side_of(sheet)) is not None:
-            if self.rewards is None:
-                raise rlsim.InputError(
-                    f"{sheet.origin} holds a matrix of transitions; give rewards too: one number, "
-                    "or a mapping from states to numbers"
-                )
-            matrix = grid.matrix_of(sheet, side, self.ignore)
-            return from_arrays(**given | {"transitions": matrix}, reward_on=self.reward_on)
-        if self.transitions is not None:
-            return from_arrays(**given, reward_on=self.reward_on)
+        if all(sheet.find(name) is None for name in (self.probability, self.next_state)):
+            matrix = grid.matrix_of(sheet, self.ignore, may_lack_columns=self.axes is not None)
+            if matrix is not None or self.transitions is not None:
+                return self._from_matrix(sheet.origin, given, matrix)
+            raise rlsim.InputError(
+                f"{sheet.origin} has no column {self.probability!r} for a table of outcomes, nor "
+                "the same labels down the side and across the top, as a matrix has; name its "
+                "columns as state, next_state and probability, or label it so. Its columns are "
+                + ", ".join(repr(name) for name in sheet.names[:30] if name)
+            )
         paid = None if self.rewards is None else ByState(self.rewards, self.reward_on == "arrival")
         self._refuse_beside("a table of outcomes", given, "terminal", "rewards")
         return from_table(sheet, columns, self.terminal, self.ignore, paid)
+
+    def _from_matrix(self, origin: str, given: dict[str, Any], matrix: Any) -> rlsim.Model:
+        if self.rewards is None:
+            raise rlsim.InputError(
+                f"{origin} holds a matrix of transitions; give rewards too: one number, or a "
+                "mapping from states to numbers"
+            )
+        given = given if matrix is None else given | {"transitions": matrix}
+        try:
+            return from_arrays(**given, reward_on=self.reward_on)
+        except rlsim.InputError as error:
+            if not (np.size(self.ignore) and "probabilities sum to" in str(error)):
+                raise
+            raise rlsim.InputError(
+                f"{error}; to share out an ignored column, rescale the rows, as "
+                "frame.div(frame.sum(axis=1), axis=0) does"
+            ) from None
 
     def _refuse_beside(self, what: str, given: Mapping[str, Any], *allowed: str) -> None:
         unused = [name for name in given if name not in allowed]
@@ -114,14 +136,21 @@ class UserModel(rlsim.ModelSource):
             raise rlsim.InputError(f"{what} already says what {name} would")
 
 
-def _is_numeric(transitions: Any) -> bool:
-    """False for a frame that holds text, such as its rows' labels or 5%."""
-    kinds = (
-        {kind.kind for kind in transitions.dtypes}
-        if isinstance(transitions, pd.DataFrame)
-        else set()
-    )
-    return "O" not in kinds
+def _is_numeric(transitions: Any, ignore: Any) -> bool:
+    """False for a frame that holds more than numbers, such as its rows' labels, 5% or a total."""
+    if not isinstance(transitions, pd.DataFrame):
+        return True
+    return not np.size(ignore) and all(kind.kind != "O" for kind in transitions.dtypes)
+
+
+def _refuse_paid_for_staying(model: rlsim.Model) -> None:
+    leaves = np.bincount(model.state, model.next_state != model.state, len(model.states)) > 0
+    for state in model.state[~leaves[model.state] & ~model.terminated & (model.reward != 0)][:1]:
+        raise rlsim.InputError(
+            f"state {model.states[state]!r} only leads to itself, so its reward could be "
+            f"paid once or at every step; give terminal={[model.states[state]]!r} for once, or "
+            "else rewards shaped like transitions"
+        )
 
 
 def _with_side(data: Any) -> Any:

@@ -59,13 +59,13 @@ def from_table(
     cells.refuse_any(sheet, after[0], (next_state < 0) & ~terminated, "the label is missing")
     probability = cells.shares(sheet, roles.all("probability")[0])
     rewards = paid.of_outcomes(states, terminal, state, next_state) if paid else roles.rewards()
-    if roles.has_reward_cells:
+    if roles.each_step is None:
         cells.refuse_any(
             sheet,
             roles.all("reward")[0],
             never_paid(rewards, terminal[state]),
             "a terminal state is never left, so this is never paid; make it 0, or pay it in the "
-            "rows that enter that state",
+            "rows that enter that state, as a test of next_state does",
         )
     try:
         return rlsim.Model.from_outcomes(
@@ -101,7 +101,7 @@ def _refuse_meaningful(sheet: Sheet, used: list[int], ends: rlsim.Mask | None) -
         elif ends is not None and (
             (levels == 1)[~ends].any() or (np.isnan(levels).any() and not ends.any())
         ):
-            meaning = "the ends of episodes; give it, or a test of it, as terminated, or"
+            meaning = "the ends of episodes, or actions; give it as terminated or action, or"
         else:
             continue
         raise rlsim.InputError(

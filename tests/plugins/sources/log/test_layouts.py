@@ -135,6 +135,9 @@ def test_rows_that_tie_keep_their_own_order():
         ["2024-9", "2024-10", "2025-01"],
         ["9/2024", "10/2024", "1/2025"],
         ["2024-W9", "2024-W10", "2025-W01"],
+        ["4Q22", "1Q23", "2Q23"],
+        ["Q4'22", "Q1'23", "Q2'23"],
+        ["11.2024", "12.2024", "01.2025"],
         pd.period_range("2022Q3", periods=3, freq="Q"),
     ],
 )
@@ -151,13 +154,47 @@ def test_a_month_with_a_year_or_a_day():
         values(data | {"order": ["Dec 2024", "Foo 2024"]})
 
 
+@pytest.mark.parametrize(
+    "times", [["2024.9", "2024.10", "2024.11"], [112024, 122024, 12025], [11.2024, 12.2024, 1.2025]]
+)
+def test_numbers_that_may_be_months(times):
+    with refused("could be read two ways"):
+        values({"episode": 1, "state": list("abc"), "reward": 1, "order": times})
+
+
+@pytest.mark.parametrize("month", [[11, 12, 1], ["Nov", "December", "Jan"], ["Q3", "Q4", "Q1"]])
+def test_months_need_their_years(month):
+    data = {"episode": 1, "state": list("abc"), "reward": 1, "year": [2024, 2024, 2025]}
+    assert values(data | {"month": month}) == {"a": 3, "b": 2, "c": 1}
+    assert values(data | {"month": month}, order=["year", "month"]) == {"a": 3, "b": 2, "c": 1}
+    with refused(r"give order=\['year', 'month'\]|has no year"):
+        values(data | {"month": month}, order="month")
+
+
+@pytest.mark.parametrize("column", [{"step": [0, 1, 0, 0, 1]}, {"is_first": [1, 0, 1, 1, 0]}])
+def test_a_start_that_follows_no_flag(column):
+    with refused("row 3.*an episode seems to start here"):
+        values({"state": [0, 1, 0, 0, 1], "reward": 1, "terminated": [0, 1, 0, 0, 1]} | column)
+
+
+def test_a_test_that_only_final_states_pass():
+    for options in ({}, {"last_rows": "state"}):
+        with refused("reward_on='arrival'"):
+            values(RLDS, reward="state=goal", **options)
+    assert values(RLDS, reward="state=goal", reward_on="arrival") == {"a": 1, "b": 1}
+
+
 def test_a_partitioned_folder():
     months = np.arange(1, 13)
     data = pd.DataFrame({"episode": 1, "state": [f"{m:03}" for m in months], "reward": 1})
     expected = {f"{m:03}": 13 - m for m in months}
     data.assign(month=months).to_parquet("by_month", partition_cols=["month"])
     Path("by_month/_SUCCESS").touch()
-    assert values(Path("by_month")) == expected
+    with refused("is in another partition; give order"):  # January may follow December
+        values(Path("by_month"))
+    dated = data.assign(year=2024 + (months > 3), month=(months + 8) % 12 + 1)
+    dated.to_parquet("by_year", partition_cols=["year", "month"])
+    assert values("by_year") == values("by_month", order="month").expected == expected
     data.assign(month=months).to_parquet("by_state.parquet", partition_cols=["state"])
     assert values("by_state.parquet", order="month") == expected
     with refused("is in another partition; give order"):
@@ -228,6 +265,7 @@ def test_numeric_labels_stand_in_numeric_order():
     "text",
     [
         "state,action,probability\na,x,0.3333\na,y,0.6666\nb,x,1\nc,x,1\n",
+        "state,x,y\na,0.3333,0.6666\nb,1,\n",
         "The new policy;;\nState;Offer;Probability\na;x;33,33%\na;y;66,66%\nb;x;100%\n",
         "segment,action,probability\na,x,33.33\na,y,66.66\na,z,0\nb,x,100\n",
     ],

@@ -270,5 +270,5 @@ def test_such_an_integer_as_a_label(name, other):
 def test_the_logged_probability_is_kept_beside_a_target():
     data = {"episode": [0, 1], "state": "a", "reward": 1, "probability": [0.5, 0.25]}
     logged = rlsim.source("log", data=data | {"target_probability": 0.5}).logged
-    assert logged.probability.tolist() == [0.5, 0.25]
+    assert logged.recording.probability.tolist() == [0.5, 0.25]
     assert logged.recording.columns["rho"].tolist() == [1, 2]

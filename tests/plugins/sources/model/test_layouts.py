@@ -139,9 +139,14 @@ def test_a_mapping_of_outcomes():
     lake = gymnasium.make("FrozenLake-v1").unwrapped.P
     expected = rlsim.solve(rlsim.source("gym", id="FrozenLake-v1"), policy="optimal")
     Path("P.json").write_text(json.dumps(lake))
-    for given in ({"transitions": lake}, {"data": lake}, {"path": "P.json"}):
+    for given in (
+        {"transitions": lake},
+        {"data": lake},
+        {"path": "P.json"},
+        {"data": json.loads(json.dumps(lake))},
+    ):
         found = rlsim.solve(model(**given), gamma=0.99, policy="optimal")
-        close(found, expected.reindex(range(16), fill_value=0))
+        close(found.to_numpy(), expected.reindex(range(16), fill_value=0))
     named = {"a": {"go": [(0.5, "a", 1, False), (0.5, "end", 3, True)]}}
     assert rlsim.solve(model(transitions=named)).to_dict() == {"a": 4}
     with refused("does not fit"):
@@ -195,12 +200,49 @@ def test_one_action_for_each_state():
 def test_a_table_with_other_column_names():
     table = pd.DataFrame({"from": "on", "to": ["on", "off"], "p": ["50%", "50%"], "pay": 2})
     names = {"state": "from", "next_state": "to", "probability": "p"}
-    with refused("has no column 'state'"):
+    with refused("has no column 'probability' .* name its columns as state, next_state and"):
         model(data=table)
     for ending in ({"terminal": "off"}, {"terminated": "to=off"}):
         for paid in ({"reward": "pay"}, {"reward": 2}, {"rewards": {"on": 2}}):
             close(rlsim.solve(model(data=table, **names, **ending, **paid))["on"], 4)
     close(rlsim.solve(model(data=table, **names, terminal="off", reward="to=off"), horizon=2), 0.75)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (",on,off\non,.5,.5\n\nSource: us, 2024 edition\n*rounded\n", {}),
+        (",,To,\n,,on,off\nFrom,on,.5,.5\n,off,--,1\n", {}),
+        ('"on","off"\n"on",0.5,0.5\n"off",0,1\n', {}),
+        ("From,To,off\n,on,\non,0.5,0.5\n", {}),
+        (",on,off,Sum\non,.5,.5,1\noff,0,1,1\nTotal,.5,1.5,2\n", {"ignore": ["Sum", "Total"]}),
+        (",on\non,.5\noff,.5\n", {"axes": "next_state,state"}),
+    ],
+)
+def test_what_stands_around_a_matrix(text, options):
+    Path("m.csv").write_text(text)
+    close(on(path="m.csv", terminal="off", **options), 2)
+
+
+def test_a_column_that_is_no_state():
+    with refused("or in ignore if it is no state"):
+        on(transitions=SWITCH.assign(Total=1))
+    close(on(transitions=SWITCH.assign(Total=1), ignore="Total"), 2)
+    with refused("sum to 0.9, not 1; to share out an ignored column"):
+        on(transitions=(0.9 * SWITCH).assign(NR=0.1), ignore="NR")
+    Path("m.csv").write_text("1,0\n0,1\n")
+    with refused("nor the same labels down the side"):
+        on(path="m.csv")
+
+
+def test_a_reward_that_would_be_paid_too_often_or_never():
+    with refused(r"once or at every step; give terminal=\['off'\]"):
+        model(transitions=SWITCH, rewards={"off": 1}, reward_on="arrival")
+    table = SWITCH.stack().rename_axis(["state", "next_state"]).reset_index(name="probability")
+    with refused("never paid.*a test of next_state"):
+        model(data=table, terminal="off", reward="state=off")
+    with refused("in two orders.*give states"):
+        model(transitions=SWITCH.iloc[::-1], rewards=[1, 0])
 
 
 def test_an_absorbing_state_that_pays_may_be_an_end():
