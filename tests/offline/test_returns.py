@@ -326,6 +326,7 @@ def test_rounded_probabilities_and_an_offset_change_nothing():
         (decisions.offers, {"episodes": 200, "unlogged": 0.5, "noise": "clicks"}, True),
         (decisions.contexts, {"episodes": 600, "states": 3}, True),
         (decisions.one_in_each, {}, True),
+        (decisions.offers, {"episodes": 500, "length": 40, "cut": 4, "shift": 0.8}, True),
         (
             decisions.fixed_length,
             {"episodes": 1000, "length": 10, "shift": 0.6, "noise": "none"},

@@ -121,6 +121,16 @@ class Evidence:
             max(self.unseen.most.max(), self._best_path(1)),
         )
 
+    @functools.cached_property
+    def limits(self) -> tuple[float, float]:
+        """The extremes, where they hold however long the policy's episodes are."""
+        columns, (worst, best) = self.logged.recording.columns, self.extremes
+        on_the_way = columns["reward"][~columns["terminated"]]
+        return (
+            min(worst, columns["reward"].min()) if (on_the_way >= 0).all() else -np.inf,
+            max(best, columns["reward"].max()) if (on_the_way <= 0).all() else np.inf,
+        )
+
     def cases(self, *, by_ratios: bool) -> list[Case]:
         """The worst case and the best, which are one if nothing is unseen."""
         closed = self.closed * by_ratios

@@ -142,4 +142,5 @@ def contradicts(value: float, other: tuple[float, float, float], tail: float) ->
     """Whether a value lies beyond another's interval, and three standard errors from its centre."""
     centre, low, high = other
     reach = max(3 / -special.ndtri(tail), 1.0)
-    return bool(value - centre < reach * (low - centre) or value - centre > reach * (high - centre))
+    beyond = max(reach * (low - centre) + centre - value, value - centre - reach * (high - centre))
+    return bool(beyond > 1e-9 * abs(centre))

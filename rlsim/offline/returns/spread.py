@@ -29,7 +29,7 @@ def bounds(
 ) -> tuple[float, float]:
     """One estimator's interval in one case. `weights` say how much each episode counts."""
     returns, values = case.returns(estimator), case.equations.values
-    value, (worst, best) = returns.mean(values), evidence.extremes
+    value = returns.mean(values)
     errors, of_a_step = _errors(returns, case.equations, evidence.seed)
 
     # One more observation is an episode at an extreme, or a heavy one that is merely unusual, or a
@@ -37,6 +37,8 @@ def bounds(
     whole = evidence.central.returns(ESTIMATORS["weighted"])
     outcomes = whole.under(evidence.central.equations.values)
     share, heavy = 1 / effective(weights), heaviest / weights.sum()
+    if share > 2 / len(weights):  # the heaviest are then apt to be the most extreme too
+        share = heavy
     ranges = [(share, *return_range(np.append(outcomes, whole.reward), outcomes))]
     ranges.append((of_a_step, evidence.unseen.least.min(), evidence.unseen.most.max()))
     if np.ptp(weights) > 0:
@@ -53,7 +55,8 @@ def bounds(
     noise = Spread(errors, np.full(n, groups), np.full(n, influence))
     unseen = UnseenOutcome(np.array([least]), np.array([most]), evidence.unseen.shared)
     low, high = resampling.around(np.full(n, value), noise, unseen, resamples, tail, evidence.seed)
-    return max(low[0], min(worst, value)), min(high[0], max(best, value))
+    lowest, highest = evidence.limits
+    return max(low[0], min(lowest, value)), min(high[0], max(highest, value))
 
 
 def _errors(returns: Returns, equations: Equations, seed: int) -> tuple[Targets, float]:
