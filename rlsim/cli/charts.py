@@ -32,8 +32,8 @@ def fits_a_chart(cells: Any, parts: list[str]) -> bool:
 def print_charts(cells: Any, parts: list[str]) -> None:
     """The first part runs down, the second across, and a third tells the panels apart."""
     largest = cells["value"].abs().max()
-    decimals = 3 - math.floor(math.log10(largest)) - 1 if 1 <= largest < math.inf else 3
-    form = f"{{:.{max(decimals, 0)}f}}" if 0.01 <= largest < 1e6 else "{:.3g}"
+    decimals = 2 - math.floor(math.log10(largest)) if 1 <= largest < math.inf else 3
+    form = f"{{:z.{max(decimals, 0)}f}}" if 0.01 <= largest < 1e6 else "{:.3g}"
     _print_panels("Values", cells.assign(_text=cells["value"].map(form.format)), parts)
     choices = cells["policy"].unique()
     initials = {choice: choice[:1].upper() for choice in choices}

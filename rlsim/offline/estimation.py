@@ -11,9 +11,14 @@ from rlsim.offline.discounted import Form
 from rlsim.offline.estimators import Estimators
 from rlsim.offline.intervals import Intervals
 from rlsim.offline.source import as_recorded, discounted
+from rlsim.offline.support import Cause
 from rlsim.results.statistics import risk
 
 _FIGURES = ("value", "value_low", "value_high")
+_NOT_OPEN = (
+    "no value: the ratios fall short, as if the policy's action was not open on some rows; if the "
+    "states hold all that matters, give probability=False"
+)
 
 
 def estimate(
@@ -53,6 +58,8 @@ def estimate(
     notes[(notes == "") & np.isnan(values)] = "no value: this learner does not learn it"
     notes[(notes == "") & np.isinf(values)] = "no value: this learner diverged"
     values[notes != ""] = np.nan
+    if policy is not None and recording.unlogged is not None and not recording.unlogged.any():
+        notes[notes == Cause.UNLOGGED.value] = _NOT_OPEN
 
     if resamples != 0:
         intervals = Intervals(estimators, resamples, tail, checked_workers(workers), progress)

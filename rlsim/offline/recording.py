@@ -17,6 +17,8 @@ from rlsim.core.transitions import Transitions
 _BATCH = 16384
 _FEW_DEAD_ENDS = 0.001
 """As a share of the episodes."""
+_FEWEST_WEIGHED = 5
+"""Weights on fewer steps of a state and action would add noise, and mend little."""
 _GOLDEN = (5**0.5 - 1) / 2
 """Its multiples, modulo 1, cover the unit interval evenly in any stretch."""
 
@@ -127,8 +129,9 @@ class Recording:
         if self.probability is None:
             return np.ones(self.bounds[-1])
         pairs, inverse = self.pairs, 1 / self.probability
-        weights: Floats = inverse * self.counts.ravel()[pairs] / np.bincount(pairs, inverse)[pairs]
-        return np.where(np.abs(weights - 1) < 1e-9, 1.0, weights)
+        counts = self.counts.ravel()[pairs]
+        weights = inverse * counts / np.bincount(pairs, inverse)[pairs]
+        return np.where((np.abs(weights - 1) < 1e-9) | (counts < _FEWEST_WEIGHED), 1.0, weights)
 
     def with_counted_ratios(self) -> Self:
         """Under these ratios, a state's weighted steps are the counted model's under `policy`."""

@@ -178,7 +178,7 @@ def _estimate(
     if decimals is None:
         decimals = _decimals(row[1] if math.isnan(row[0]) else row[0], row[1], row[2])
     mean, low, high = (
-        style.number(format(x, ".4g" if decimals is None else f".{decimals}f")) for x in row
+        style.number(format(x, ".4g" if decimals is None else f"z.{decimals}f")) for x in row
     )
     if math.isnan(row[0]):  # a worst and a best case
         return around_interval.format(f"[{low}, {high}]")

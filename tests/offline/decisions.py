@@ -110,6 +110,18 @@ def one_in_each(rng, stores=200, size=10):
     return rlsim.source("log", data=data), {"policy": [1] * stores}, 1.0
 
 
+def cliff(rng, episodes=100, logged=0.02, target=0.05):
+    """Six steps cost 1 each. A rare slip, which the policy makes more often, may cost 100 more."""
+    moves, pay = np.eye(6, k=1)[:, None].repeat(2, axis=1), np.tile([-1.0, -11.0], (6, 1))
+    behaviour, policy = (np.tile([1 - slip, slip], (6, 1)) for slip in (logged, target))
+
+    def noise(rng, mean):
+        return -1 - 100.0 * (rng.random(len(mean)) < (-1 - mean) / 100)
+
+    log = rlsim.source("log", data=played(rng, moves, pay, noise, behaviour, episodes))
+    return log, {"policy": as_mapping(policy)}, worth(moves, pay, policy)
+
+
 def hidden_state(rng, episodes=1000, target=0.8):
     """The first action decides what the second step pays, and the state does not show it."""
     moves = np.zeros((3, 2, 3))

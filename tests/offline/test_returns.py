@@ -290,6 +290,20 @@ def test_rows_on_which_the_policys_action_was_not_open(share):
     assert "whether the logged action was certain" in table["note"]["model"]
 
 
+def test_values_say_that_an_action_was_not_always_open():
+    rng = np.random.default_rng(0)
+    data = choices(np.repeat([0.5, 0], 500), 0, rng)
+    assert rlsim.estimate(data, policy={"s": "offer"})["note"].str.contains("not open").all()
+
+
+def test_the_logged_policys_long_returns_do_not_widen_the_model():
+    grid = rlsim.source("gridworld")
+    steps = rlsim.run(grid, "mc", episodes=2000, recorders="stream").tables["stream"]
+    best = pd.DataFrame(grid.policy("optimal", 1), grid.model.states, grid.model.actions)
+    row = returns(steps[["episode", "state", "action", "reward"]], policy=best).loc["model"]
+    assert row["value_low"] < -2 < row["value_high"] < row["value_low"] + 0.1
+
+
 def test_an_arm_that_is_drawn_once():
     rng = np.random.default_rng(0)
     arm, first = rng.integers(2, size=1000), np.arange(1000)

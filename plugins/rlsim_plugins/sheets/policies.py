@@ -1,6 +1,7 @@
 """A policy from a table of state, action and probability."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import rlsim
-from rlsim_plugins.sheets import cells, labels, rounding, typed
+from rlsim_plugins.sheets import cells, labels, rounding
 from rlsim_plugins.sheets.formats import Reading
 from rlsim_plugins.sheets.sheet import Sheet, plain_name
 
@@ -19,9 +20,9 @@ def read(
     """A path, or a frame with an action column, as a mapping. Any other policy is left as it is.
 
     The table's columns are `state` and `action`, or have the `names` of the user's own: those of
-    the state, and then that of the action.
+    the state, and then those of the action and of its probability.
     """
-    *of_state, of_action = names
+    *of_state, of_action, of_chance = names
     if isinstance(given, pd.DataFrame):
         if not {"action", plain_name(of_action)} & set(map(plain_name, given.columns)):
             return given
@@ -36,10 +37,12 @@ def read(
     now = now or [sheet.require("state", "the policy's states")]
     known = [states.parts[name] for name in of_state] if now[1:] else [states.labels]
     named = "action" if sheet.find(of_action) is None else of_action
-    if sheet.find(named) is None and any(sheet.find(each) is not None for each in actions.tolist()):
+    if sheet.find(named) is None and set(_spelt_like(actions, [*sheet.names])) & {
+        *actions.tolist()
+    }:
         return _wide(sheet, now, known, actions)
     acting = sheet.require(named, "the policy's actions")
-    chance = _chance_column(sheet, [*now, acting])
+    chance = _chance_column(sheet, [*now, acting], of_chance)
     sheet.load([*now, acting, *([] if chance is None else [chance])])
 
     state, action = _states(sheet, now, known), _labels(sheet, acting, actions)
@@ -63,8 +66,7 @@ def _wide(sheet: Sheet, now: list[int], known: list[rlsim.Array], actions: rlsim
     chances = cells.block_of_shares(sheet, across)
     rows = np.arange(len(chances)).repeat(len(across))
     chances = rounding.normalised(chances.ravel(), rows).reshape(chances.shape)
-    own = typed.index_of(actions.tolist())
-    heads = labels.headings(sheet, own, [sheet.names[at] for at in across])
+    heads = _spelt_like(actions, [sheet.names[at] for at in across])
     listed = zip(_states(sheet, now, known), list(chances), strict=True)
     return {state: dict(zip(heads, row, strict=True)) for state, row in listed}
 
@@ -74,10 +76,11 @@ def _states(sheet: Sheet, now: list[int], known: list[rlsim.Array]) -> list[Any]
     return list(zip(*parts, strict=True)) if now[1:] else parts[0]
 
 
-def _chance_column(sheet: Sheet, used: list[int]) -> int | None:
+def _chance_column(sheet: Sheet, used: list[int], own: str) -> int | None:
     """None where the table names one action for each state."""
-    if (found := sheet.find("probability")) is not None:
-        return found
+    for name in ("probability", own):
+        if (found := sheet.find(name)) is not None:
+            return found
     sheet.load(used)
     if pd.Index(labels.keys(sheet, used[:-1])).has_duplicates:
         return sheet.require("probability", "the policy")
@@ -87,9 +90,17 @@ def _chance_column(sheet: Sheet, used: list[int]) -> int | None:
 def _labels(sheet: Sheet, position: int, known: rlsim.Array) -> list[Any]:
     """Each row's label, spelt as the source's are."""
     codes, found = labels.labels(sheet, position)
-    own = typed.index_of(pd.unique(known).tolist())
-    whole = {str(label)[:-2]: label for label in own if str(label).endswith(".0")}
-    spelt = [
-        x if x in own else whole.get(str(x), x) for x in labels.spelt_like(own, found).tolist()
-    ]
+    spelt = _spelt_like(known, found.tolist())
     return [spelt[code] for code in codes.tolist()]
+
+
+def _spelt_like(known: rlsim.Array, found: list[Any]) -> list[Any]:
+    """Formats differ in how they write a whole number, a flag or a day."""
+    own = dict.fromkeys(rlsim.States(known).labels.tolist())
+    by_text = {_plainly(label): label for label in own} | {str(label): label for label in own}
+    return [x if x in own else by_text.get(str(x), by_text.get(_plainly(x), x)) for x in found]
+
+
+def _plainly(label: Any) -> str:
+    text = re.sub(r"(?<=\d)(\.0|[ T]00:00:00)$", "", str(label))
+    return text.lower() if text.lower() in ("true", "false") else text

@@ -13,7 +13,7 @@ from rlsim.offline.returns import baselines
 from rlsim.offline.returns.estimators import Episodes, Estimator, Returns
 from rlsim.offline.support import Cause, Support
 from rlsim.offline.targets import Targets
-from rlsim.offline.unseen import UnseenOutcome
+from rlsim.offline.unseen import UnseenOutcome, return_range
 
 
 class Case(NamedTuple):
@@ -120,6 +120,15 @@ class Evidence:
             min(self.unseen.least.min(), -self._best_path(-1)),
             max(self.unseen.most.max(), self._best_path(1)),
         )
+
+    @functools.cached_property
+    def step_range(self) -> tuple[float, float]:
+        """What one more step of the model could be worth, with all that follows it."""
+        if not self.model.recording.off_policy:
+            return self.unseen.least.min(), self.unseen.most.max()
+        steps = self.model.steps  # the logged returns are another policy's
+        targets = steps.under(self.support.equations.values)
+        return return_range(np.append(targets, steps.reward), targets)
 
     @functools.cached_property
     def limits(self) -> tuple[float, float]:

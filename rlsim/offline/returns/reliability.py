@@ -9,6 +9,7 @@ from scipy import special
 
 from rlsim.core.arrays import Floats, Ints, sums
 from rlsim.offline.equations import Equations, means, ratio
+from rlsim.offline.intervals import FEWEST_GROUPS
 from rlsim.offline.returns.estimators import Episodes
 from rlsim.offline.returns.evidence import Evidence
 from rlsim.offline.returns.spread import effective
@@ -86,7 +87,10 @@ def of_the_model(evidence: Evidence) -> Trust:
         for each in (logged, evidence.support.equations)
     )
     squares = had.sum() * (needed @ ratio(needed, had))
-    return Trust(ones, len(ones) * needed.sum() ** 2 / squares if squares else 0.0)
+    trust = Trust(ones, len(ones) * needed.sum() ** 2 / squares if squares else 0.0)
+    if trust.effective_episodes < FEWEST_GROUPS and sum(evidence.shares.values()) <= MOST_UNSEEN:
+        return trust._replace(no_interval="the log holds too little of what the policy would do")
+    return trust
 
 
 def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust:
@@ -120,8 +124,8 @@ def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust
         is_hopeless = seen < min(n / 10, 5 * _ENOUGH) or (n >= _ENOUGH and not expected >= 1)
     elif _misses_one(weights, evidence.logged.recording.groups):
         reason = (
-            f"the weights average {weights.mean():.3g}, not 1, so some probabilities are wrong, "
-            "or the policy's action was not open on some rows"
+            f"the weights average {weights.mean():.3g}, not 1, so the heaviest episodes are "
+            "missing from the log, or some probabilities are wrong"
         )
         is_hopeless = abs(weights.mean() - 1) > MOST_UNSEEN
     else:

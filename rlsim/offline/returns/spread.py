@@ -39,8 +39,10 @@ def bounds(
     share, heavy = 1 / effective(weights), heaviest / weights.sum()
     if share > 2 / len(weights):  # the heaviest are then apt to be the most extreme too
         share = heavy
-    ranges = [(share, *return_range(np.append(outcomes, whole.reward), outcomes))]
-    ranges.append((of_a_step, evidence.unseen.least.min(), evidence.unseen.most.max()))
+    of_episodes = evidence.step_range
+    if estimator.weights or not evidence.model.recording.off_policy:
+        of_episodes = return_range(np.append(outcomes, whole.reward), outcomes)
+    ranges = [(share, *of_episodes), (of_a_step, *evidence.step_range)]
     if np.ptp(weights) > 0:
         mean = np.average(outcomes, weights=weights)
         unusual = _UNUSUAL * np.sqrt(np.average((outcomes - mean) ** 2, weights=weights))

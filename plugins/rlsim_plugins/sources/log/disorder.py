@@ -15,7 +15,8 @@ from rlsim_plugins.sources.log import words
 from rlsim_plugins.sources.log.roles import Roles
 
 _DATE = r"\d{4}[-/]\d\d?\b|\d\d?([-/.])\w{1,3}\1\d\d|(\d\d? )?[A-Za-z]{3,9} (\d\d?, )?\d{4}"
-_DATE += r"|\d{4}-?Q[1-4]|Q[1-4][- ]\d{4}"
+_DATE += r"|\d{4}-?Q[1-4]|Q[1-4][- ]\d{4}|\d\d?/\d{4}$"
+_DATE += r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-\d\d(\d\d)?$"
 _TIME = r"\d\d?:\d\d:\d\d"
 
 # The share of its changes within episodes that may be falls, for each kind of column.

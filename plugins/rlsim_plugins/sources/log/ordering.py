@@ -126,9 +126,12 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:
 
 def _refuse_falling_years(view: _Sorted, roles: Roles, falls: Callable[[Array], Mask]) -> None:
     """Months alone would put January before the December that it follows."""
-    for position in (at for at, name in roles.spare.items() if re.fullmatch(words.YEAR, name)):
-        codes, texts = cells.distinct(view.sheet.peek([position])[position])
-        names = [view.sheet.names[at] for at in (position, *roles.all("order"))]
+    sheet, order = view.sheet, roles.all("order")
+    for position in (*roles.spare, *order[1:]):
+        if not re.fullmatch(words.YEAR, plain_name(sheet.names[position])):
+            continue
+        codes, texts = cells.distinct(sheet.peek([position])[position])
+        names = [sheet.names[at] for at in dict.fromkeys((position, *order))]
         problem = "it is lower than in row {before}, which order puts first; give order="
         listed = repr(names).replace("{", "{{").replace("}", "}}")
         view.refuse(falls(view(cells.levels(texts)[codes])), position, problem + listed)

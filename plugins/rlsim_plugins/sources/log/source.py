@@ -104,4 +104,5 @@ class Log(rlsim.RecordedSource):
     def _tabulated(self, policy: Any) -> Any:
         if self.logged.recording.actions is None:
             return policy
-        return policies.read(policy, self.states, self.actions, self.logged.names, self._reading)
+        own = [*self.logged.names, self.probability or "probability"]
+        return policies.read(policy, self.states, self.actions, own, self._reading)

@@ -2,13 +2,16 @@
 
 import re
 
+import numpy as np
+
 import rlsim
 from rlsim import Mask
+from rlsim_plugins.sheets import cells
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS
 from rlsim_plugins.sources.log import shapes
 from rlsim_plugins.sources.log.ordering import Episodes
 from rlsim_plugins.sources.log.roles import Roles
-from rlsim_plugins.sources.log.words import CUT, ENDED, mentions
+from rlsim_plugins.sources.log.words import CUT, ENDED, GONE, mentioning, mentions
 
 _NAMES = {"terminated": f"(is_?)?({ENDED})s?", "truncated": f"(is_?)?({CUT})s?"}
 _REMARKS = "(note|comment|remark)s?"
@@ -31,6 +34,8 @@ def refuse_endings(
         p for p, role in role_of.items() if not roles.all(role) and not _waived(roles, role)
     ]
     unsaid = terminated is None and (truncated is None or not truncated.any())
+    if unsaid and not _waived(roles, None):
+        _refuse_fatal_states(view, roles, last)
     if terminated is None:
         terminated = view.last if truncated is None else view.last & ~truncated
         if not _waived(roles, None):
@@ -55,6 +60,20 @@ def refuse_endings(
             )
         if not agrees or marks.rows[~last].any():
             raise _refusal(view, roles, sheet.names[position], marks.test, role)
+
+
+def _refuse_fatal_states(view: Episodes, roles: Roles, last: Mask) -> None:
+    """A state such as `churned` that closes some episodes suggests that the others were cut."""
+    for position in roles.all("state"):
+        column = view.sheet[position]
+        if column.dtype.kind != "O":
+            continue
+        codes, texts = cells.distinct(column)
+        closing = texts[np.bincount(codes[~last], minlength=len(texts)) == 0][:100]
+        fatal = closing[mentioning(closing, f"{GONE}|default(ed)?")]
+        others = last & ~np.isin(codes, closing.index)
+        if len(fatal) and others.any():
+            raise _refusal(view, roles, view.sheet.names[position], f"={'|'.join(fatal)}", None)
 
 
 def _waived(roles: Roles, role: str | None) -> bool:

@@ -24,7 +24,7 @@ EVENTS = f"{OUTCOMES}|end|done|exit|left|lost|quit|drop_?out|{_PARTICIPLE}"
 """What may have befallen an episode, such as `lapsed`, or may be a trait of it."""
 VERDICTS = "win|won|pass|success"
 
-PERIODS = "year|quarter|month|week|day|period|round|ts"
+PERIODS = "year|quarter|month|week|day|period|round|ts|yyyy_?mm(_?dd)?"
 WRAPPING = "quarter|month|week|day|hour"
 YEAR = "(fiscal_|calendar_)?(year|yr)"
 TIMES = rf"(.*_)?({PERIODS}|time|timestamp|date|at|step|seq|tenure)(_(id|index|no|num|number|ms))?"

@@ -38,7 +38,10 @@ def matrix_of(sheet: Sheet, ignore: Any, *, may_lack_columns: bool) -> pd.DataFr
         )
     across = [at for at in across if sheet.names[at] not in ignored]
     heads = [sheet.names[at] for at in across]
-    has_numbers = np.any([sheet[at].map(_is_number).to_numpy(bool) for at in across], axis=0)
+    is_number = np.array([sheet[at].map(_is_number).to_numpy(bool) for at in across])
+    has_numbers = is_number.sum(axis=0) > (0 if may_lack_columns else len(across) // 2)
+    wordy = [at for at, column in zip(across, is_number, strict=True) if not column.any()]
+    sheet.hints = dict.fromkeys(wordy, "give it as ignore if it is no state")
     sheet.drop(~(has_numbers | np.isin(down, heads)) | np.isin(down, list(ignored)))
 
     codes, found = labels.labels(sheet, side)

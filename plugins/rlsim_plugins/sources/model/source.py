@@ -86,7 +86,10 @@ class UserModel(rlsim.ModelSource):
         return self._from_sheet(table, given)
 
     def policy(self, given: Any, gamma: float, role: str = "policy") -> rlsim.Floats:
-        model, own = self.model, [*np.ravel(self.state).tolist(), self.action or "action"]
+        model, own = (
+            self.model,
+            [*np.ravel(self.state).tolist(), self.action or "action", "probability"],
+        )
         given = policies.read(given, model.states, model.actions, own, self._reading)
         return super().policy(given, gamma, role)
 

@@ -184,6 +184,42 @@ def test_a_test_that_only_final_states_pass():
     assert values(RLDS, reward="state=goal", reward_on="arrival") == {"a": 1, "b": 1}
 
 
+def test_an_ending_that_only_the_state_shows():
+    data = {"episode": [1, 1, 2, 2], "state": ["active", "churned", "active", "active"]}
+    data["reward"] = [10, 0, 10, 10]
+    with refused("give terminated='state=churned' if those episodes terminated"):
+        values(data)
+    assert values(data, terminated="state=churned") == {"active": 20, "churned": 0}
+    assert values(data, ends="terminated") == {"active": 15, "churned": 0}
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"paid_in": ["01/2025", "12/2024"]},
+        {"bill": ["Apr-24", "Mar-24"]},
+        {"yyyymm": [202404, 202403]},
+    ],
+)
+def test_unused_months_that_fall(column):
+    with refused("give this column as order"):
+        values({"episode": 1, "state": list("ab"), "reward": 1} | column)
+
+
+def test_the_year_must_come_first():
+    data = {"episode": 1, "state": list("ab"), "reward": 1, "year": [2024, 2025], "month": [12, 1]}
+    with refused(r"give order=\['year', 'month'\]"):
+        values(data, order=["month", "year"])
+
+
+def test_a_policys_labels_in_another_format():
+    Path("new.csv").write_text("day,vip,action,p\n2024-01-01,TRUE,1,1\n2024-01-01,TRUE,0,0\n")
+    data = {"episode": [1, 2], "day": pd.Timestamp("2024-01-01"), "vip": True, "p": 0.5}
+    data |= {"action": [0.5, 1.0], "reward": [3, 7]}
+    found = values(data, state=["day", "vip"], probability="p", policy="new.csv")
+    assert list(found.expected.values()) == [7]
+
+
 def test_a_partitioned_folder():
     months = np.arange(1, 13)
     data = pd.DataFrame({"episode": 1, "state": [f"{m:03}" for m in months], "reward": 1})

@@ -211,7 +211,7 @@ def test_a_table_with_other_column_names():
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        (",on,off\non,.5,.5\n\nSource: us, 2024 edition\n*rounded\n", {}),
+        (",on,off\non,.5,.5\n\nSource: us, 2024\n*rounded\n", {}),
         (",,To,\n,,on,off\nFrom,on,.5,.5\n,off,--,1\n", {}),
         ('"on","off"\n"on",0.5,0.5\n"off",0,1\n', {}),
         ("From,To,off\n,on,\non,0.5,0.5\n", {}),
