@@ -12,27 +12,10 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from rlsim import Array
-from rlsim_plugins.sheets import typed
+from rlsim_plugins.sheets import periods, typed
 from rlsim_plugins.sheets.cells import distinct, is_text, numbers, refuse_any
 from rlsim_plugins.sheets.sheet import Sheet
 
-_MONTHS = dict(
-    zip(re.findall("...", "janfebmaraprmayjunjulaugsepoctnovdec"), range(1, 13), strict=True)
-)
-_PARTS = _MONTHS | {f"q{quarter}": quarter for quarter in range(1, 5)}
-_YEARLESS = r"[a-z]{3,9}\.?$|q[1-4]$"
-_MONTH, _YEAR = r"(?P<part>0?[1-9]|1[0-2])", r"(?P<year>(?:19|20)\d\d)"
-_DOTTED = rf"{_MONTH}\.{_YEAR}"
-_NUMERIC_MONTHS = (_DOTTED, _MONTH + _YEAR, rf"{_YEAR}\.{_MONTH}")
-_PERIODS = (
-    _DOTTED,
-    r"(?P<part>[1-4])[QqH] ?'?(?P<year>\d{4}|\d\d)",
-    r"(?:FY ?)?(?P<year>\d{4}|\d\d)[-/_ ]?[QqWwMmH](?P<part>\d\d?)",
-    r"[QqWwH](?P<part>\d\d?)(?:[-/_ ]+(?:FY ?|')?|')(?P<year>\d{4}|\d\d)",
-    r"(?P<part>[A-Za-z]{3,9})\.?,?[-/ ]?'?(?P<year>\d{4}|\d\d)",
-    r"(?P<year>\d{4})[-/ ](?P<part>[A-Za-z]{3,9}|\d\d?)",
-    r"(?P<part>\d\d?)[-/](?P<year>\d{4})",
-)
 _CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 
 
@@ -42,27 +25,11 @@ def orders(sheet: Sheet, position: int, *, within: bool = False) -> list[Array]:
     A column that only orders the rows `within` another's values may hold months with no year.
     """
     column = sheet[position]
-    if len(column) and re.match(_YEARLESS, str(column.iloc[0]).strip(), re.IGNORECASE):
-        codes, texts = distinct(column)
-        if (
-            texts.str.fullmatch(_YEARLESS, case=False).all()
-            and texts.str[:3].str.lower().isin(_PARTS).all()
-        ):
-            problem = "{cell} has no year; give order as the year's column and then this one"
-            refuse_any(sheet, position, np.full(len(codes), not within), problem)
-            return [texts.str[:3].str.lower().map(_PARTS).to_numpy()[codes]]
-    return [*_keys(sheet, position), *_as_months(column)][:2]
-
-
-def _as_months(column: "pd.Series[Any]") -> list[Array]:
-    """The other reading of numbers that all look like 112024 or 2024.11."""
-    for pattern in _NUMERIC_MONTHS:
-        if len(column) and re.fullmatch(pattern, str(column.iloc[0]).strip()):
-            codes, texts = distinct(column)
-            found = texts.str.extract(f"^{pattern}$").astype(float)
-            if found.notna().all(axis=None):
-                return [(100 * found["year"] + found["part"]).to_numpy()[codes]]
-    return []
+    if (parts := periods.yearless(column)) is not None:
+        problem = "{cell} has no year; give order as the year's column and then this one"
+        refuse_any(sheet, position, np.full(len(parts), not within), problem)
+        return [parts]
+    return [*_keys(sheet, position), *periods.from_numbers(column)][:2]
 
 
 def _keys(sheet: Sheet, position: int) -> list[Array]:
@@ -81,7 +48,7 @@ def _keys(sheet: Sheet, position: int) -> list[Array]:
         return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
     codes, texts = distinct(column)
     refuse_any(sheet, position, (texts == "").to_numpy()[codes], "the order is missing")
-    is_dotted_month = texts.str.fullmatch(_DOTTED).all()
+    is_dotted_month = texts.str.fullmatch(periods.DOTTED).all()
     if not (is_dotted_month or re.search(r"\d[-/:T ]|[a-df-zA-DF-Z]|\.\d+\.", texts.iloc[0])):
         return [numbers(sheet, position)]
     readings = _moments(texts)
@@ -103,8 +70,8 @@ def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
     if texts.iloc[:1].str.fullmatch(_CLOCK).any():
         whole = texts.where(texts.str.count(":") == 2, texts + ":00")
         return [pd.to_timedelta(whole, errors="coerce")]
-    if periods := _periods(texts):
-        return periods
+    if readings := periods.from_texts(texts):
+        return readings
     if texts.iloc[:1].str.match(r"\d{4}-\d\d-\d\d").any():
         formats: list[str | None] = ["ISO8601"]
     else:
@@ -114,22 +81,6 @@ def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
             formats = [guess_datetime_format(texts.iloc[0], dayfirst=each) for each in day_first]
     usable = [f for f in dict.fromkeys(formats) if f] or _unguessed(texts.iloc[0])
     return [pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in usable]
-
-
-def _periods(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
-    """Quarters, weeks and months, as in 2022Q3, Q3 2022, 2024-W05, Nov 2024 and 11/2024."""
-    for pattern in _PERIODS:
-        if re.fullmatch(pattern, texts.iloc[0]):
-            found = texts.str.extract(f"^{pattern}$")
-            month = found["part"].str.casefold().str[:3].map(_MONTHS)
-            part = pd.to_numeric(found["part"], errors="coerce").fillna(month)
-            year = pd.to_numeric(found["year"])
-            year += 100 * (year < 69)  # as two-digit years are read everywhere: 68 is 2068
-            readings = [100 * year + part]
-            if texts.str.fullmatch(r"[A-Za-z]{3,9}\.? ([012]\d|3[01])").all():
-                readings.append(100 * part + year)  # Nov 24 may be a day, unlike Excel's Nov-24
-            return readings
-    return []
 
 
 def _unguessed(text: str) -> list[str]:

@@ -68,16 +68,7 @@ def from_arrays(
     lacking = np.broadcast_to(lacking, (len(states), n_actions))
     state, action = np.divmod(outcomes.row.astype(np.int64), n_actions)
     probability = np.where(lacking[state, action], 0.0, outcomes.data)
-    for s in np.flatnonzero(~terminal & lacking.all(axis=1))[:1]:
-        raise rlsim.InputError(f"state {states[s]!r} has the reward -inf for every action")
-    for s in np.flatnonzero(~terminal & (np.bincount(state, probability != 0, len(states)) == 0))[
-        :1
-    ]:
-        raise rlsim.InputError(
-            f"state {states[s]!r} has no row, or its probabilities sum to 0, not 1; if episodes "
-            f"end there, name it in terminal, as in terminal={[states[s]]!r}, or in ignore if it "
-            "is no state"
-        )
+    _refuse_stuck(states, state[probability != 0], terminal, lacking)
     model = rlsim.Model.from_outcomes(
         states,
         actions.labels,
@@ -92,6 +83,18 @@ def from_arrays(
     for s, a in np.argwhere(~model.available & ~lacking & ~model.terminal[:, None])[:1]:
         raise rlsim.InputError(f"{model.name(s, a)}: probabilities sum to 0, not 1" + _LACKING)
     return model
+
+
+def _refuse_stuck(states: States, left: Ints, terminal: Mask, lacking: Mask) -> None:
+    """`left` holds the state of each outcome. A state that has none must be terminal."""
+    for s in np.flatnonzero(~terminal & (np.bincount(left, minlength=len(states)) == 0))[:1]:
+        if lacking[s].all():
+            raise rlsim.InputError(f"state {states[s]!r} has the reward -inf for every action")
+        raise rlsim.InputError(
+            f"state {states[s]!r} has no row, or its probabilities sum to 0, not 1; if episodes "
+            f"end there, name it in terminal, as in terminal={[states[s]]!r}, or in ignore if it "
+            "is no state"
+        )
 
 
 def _unboxed(given: Any) -> Any:
@@ -111,9 +114,8 @@ def _normalised(chances: Any, terminal: Mask, may_be_transposed: bool) -> Any:
     shares[live] = rounding.normalised(given[live], chances.row[live])
     if may_be_transposed and not _sum_to_one(shares[live], chances.row[live]):
         columns = chances.col * np.int64(n_actions) + action
-        if len(np.unique(columns)) > n_states / 2 and _sum_to_one(
-            rounding.normalised(given, columns), columns
-        ):
+        by_column = rounding.normalised(given, columns)
+        if len(np.unique(columns)) > n_states / 2 and _sum_to_one(by_column, columns):
             order = "next_state,state" if n_actions == 1 else "next_state,action,state"
             raise rlsim.InputError(
                 "the columns of the transitions sum to 1, and the rows do not; transpose them, so "

@@ -23,7 +23,7 @@ def in_usual_order(given: str | Sequence[str], transitions: Any, rewards: Any) -
     if len(shape := matrices.shape_of(transitions)) != len(names):
         raise rlsim.InputError(f"axes names {len(names)} axes, but the transitions are {shape}")
     order = [names.index(name) for name in _USUAL if name in names]
-    is_alike = len(matrices.shape_of(rewards)) == len(names) and matrices.shape_of(rewards) == shape
+    is_alike = matrices.shape_of(rewards) == shape
     return _moved(transitions, order), _moved(rewards, order) if is_alike else rewards
 
 
@@ -32,7 +32,7 @@ def _moved(given: Any, order: list[int]) -> Any:
         moved = given if order == [0, 1] else given.T
         return moved.rename_axis(index=None, columns=None) if moved.index.nlevels == 1 else moved
     if matrices.is_list(given) and (matrices.is_sparse(given) or rlsim.has_labels(given)):
-        if 1 not in (order.index(0), 2 - order.index(0)):  # the list is not by action
+        if order[1] != 0:  # the list is not by action
             return _listed_by_state(given, order)
         each = [_moved(item, [0, 1] if order[0] == 1 else [1, 0]) for item in given]
         return [x.rename_axis("state") if isinstance(x, pd.DataFrame) else x for x in each]
