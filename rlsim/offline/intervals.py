@@ -22,9 +22,9 @@ FEWEST_GROUPS = 5
 """For an interval. The range of fewer is too likely to miss their mean."""
 
 
-def no_spread(groups: Ints, in_log: int, unseen: UnseenOutcome, resamples: int) -> Array:
+def no_spread(groups: Ints, in_log: int, returns: Floats, resamples: int) -> Array:
     """For values seen in so many `groups`, why each can have no interval, or else empty text."""
-    least, most = unseen.least.min(), unseen.most.max()
+    least, most = returns.min(), returns.max()
     reasons = {
         f"the log has fewer than {FEWEST_GROUPS} episodes or groups": in_log < FEWEST_GROUPS,
         "it was seen in only one episode or group": groups < 2,
@@ -62,7 +62,8 @@ class Intervals:
         """For each state, why it can have no interval, or else empty text."""
         equations = self.estimators.data.support(form).equations
         groups = (equations.masses > 0).sum(axis=1)[: equations.targets.n_states]
-        return no_spread(groups, equations.targets.n_groups, self.unseen, self.count)
+        extremes = np.append(self.unseen.least, self.unseen.most)
+        return no_spread(groups, equations.targets.n_groups, extremes, self.count)
 
     def bounds(self, values: Floats) -> Floats:
         """The low bounds and the high, each shaped [learner, state].

@@ -77,7 +77,7 @@ RETURNS = {
         *grid(decisions.one_in_each, stores=(30, 200)),
         *grid(decisions.contexts, episodes=(200, 4000), states=(2, 20, 100)),
     ],
-    "disasters": [*grid(decisions.cliff, episodes=(100, 300, 1000))],
+    "disasters": [*grid(decisions.cliff, episodes=(100, 300, 1000), spread=(0, 0.1))],
     "unlogged": [
         *grid(
             OFFERS, episodes=(30, 1000), unlogged=(0.05, 0.5, 1), length=(3, 20), noise=["clicks"]

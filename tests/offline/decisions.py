@@ -110,13 +110,14 @@ def one_in_each(rng, stores=200, size=10):
     return rlsim.source("log", data=data), {"policy": [1] * stores}, 1.0
 
 
-def cliff(rng, episodes=100, logged=0.02, target=0.05):
+def cliff(rng, episodes=100, logged=0.02, target=0.05, spread=0.0):
     """Six steps cost 1 each. A rare slip, which the policy makes more often, may cost 100 more."""
     moves, pay = np.eye(6, k=1)[:, None].repeat(2, axis=1), np.tile([-1.0, -11.0], (6, 1))
     behaviour, policy = (np.tile([1 - slip, slip], (6, 1)) for slip in (logged, target))
 
     def noise(rng, mean):
-        return -1 - 100.0 * (rng.random(len(mean)) < (-1 - mean) / 100)
+        fell = rng.random(len(mean)) < (-1 - mean) / 100
+        return rng.normal(-1, spread, len(mean)) - 100.0 * fell
 
     log = rlsim.source("log", data=played(rng, moves, pay, noise, behaviour, episodes))
     return log, {"policy": as_mapping(policy)}, worth(moves, pay, policy)

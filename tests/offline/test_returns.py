@@ -194,6 +194,14 @@ def test_a_future_that_the_log_does_not_show(columns, note):
     assert table["note"].str.contains(note).all()
 
 
+def test_episodes_that_all_earn_the_same_show_no_spread():
+    table = returns(
+        pd.DataFrame({"episode": np.arange(60) // 3, "state": [0, 1, 2] * 20}), reward=-1
+    )
+    close(table["value"], -3)
+    assert table["note"].str.contains("every return in the log is the same").all()
+
+
 def test_weights_that_collapse_give_no_number():
     log, keywords, _ = decisions.fixed_length(np.random.default_rng(0), 500, length=30, shift=0.8)
     table = returns(log, **keywords)

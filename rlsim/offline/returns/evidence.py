@@ -10,10 +10,13 @@ from rlsim.core.arrays import Floats, Ints
 from rlsim.offline.discounted import DiscountedRecording
 from rlsim.offline.equations import Equations, means, ratio
 from rlsim.offline.returns import baselines
-from rlsim.offline.returns.estimators import Episodes, Estimator, Returns
+from rlsim.offline.returns.estimators import Episodes, Estimator, Returns, weighted
 from rlsim.offline.support import Cause, Support
 from rlsim.offline.targets import Targets
 from rlsim.offline.unseen import UnseenOutcome, return_range
+
+_NEAR = 0.8
+"""Kish's share of the steps."""
 
 
 class Case(NamedTuple):
@@ -122,11 +125,23 @@ class Evidence:
         )
 
     @functools.cached_property
+    def is_near(self) -> bool:
+        """Whether the policy is so like the logged one that the log's returns could be its own."""
+        rho = self.model.recording.rho
+        return bool(rho.mean() ** 2 >= _NEAR * (rho**2).mean() > 0)
+
+    @functools.cached_property
+    def whole_returns(self) -> tuple[Floats, Floats]:
+        """Each episode's return, completed at any cut, and its rewards alone."""
+        whole = weighted(self.central.episodes)
+        return whole.under(self.support.equations.values), whole.reward
+
+    @functools.cached_property
     def step_range(self) -> tuple[float, float]:
         """What one more step of the model could be worth, with all that follows it."""
-        if not self.model.recording.off_policy:
+        if self.is_near:
             return self.unseen.least.min(), self.unseen.most.max()
-        steps = self.model.steps  # the logged returns are another policy's
+        steps = self.model.steps
         targets = steps.under(self.support.equations.values)
         return return_range(np.append(targets, steps.reward), targets)
 

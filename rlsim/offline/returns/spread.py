@@ -6,7 +6,7 @@ from rlsim.core.arrays import Floats, Ints, sums
 from rlsim.offline import resampling
 from rlsim.offline.equations import Equations, means
 from rlsim.offline.resampling import Spread
-from rlsim.offline.returns.estimators import ESTIMATORS, Estimator, Returns
+from rlsim.offline.returns.estimators import Estimator, Returns
 from rlsim.offline.returns.evidence import Case, Evidence
 from rlsim.offline.targets import Targets
 from rlsim.offline.unseen import UnseenOutcome, return_range
@@ -34,14 +34,13 @@ def bounds(
 
     # One more observation is an episode at an extreme, or a heavy one that is merely unusual, or a
     # step of the model at an extreme. Whichever moves the estimate most is allowed for.
-    whole = evidence.central.returns(ESTIMATORS["weighted"])
-    outcomes = whole.under(evidence.central.equations.values)
+    outcomes, rewards = evidence.whole_returns
     share, heavy = 1 / effective(weights), heaviest / weights.sum()
     if share > 2 / len(weights):  # the heaviest are then apt to be the most extreme too
         share = heavy
     of_episodes = evidence.step_range
-    if estimator.weights or not evidence.model.recording.off_policy:
-        of_episodes = return_range(np.append(outcomes, whole.reward), outcomes)
+    if estimator.weights or evidence.is_near:
+        of_episodes = return_range(np.append(outcomes, rewards), outcomes)
     ranges = [(share, *of_episodes), (of_a_step, *evidence.step_range)]
     if np.ptp(weights) > 0:
         mean = np.average(outcomes, weights=weights)

@@ -91,7 +91,7 @@ def _row(evidence: Evidence, gaps: Gaps, estimator: Estimator, resamples: int, t
         return row
 
     groups = evidence.model.steps.n_groups
-    (lacking,) = no_spread(np.array([groups]), groups, evidence.unseen, resamples)
+    (lacking,) = no_spread(np.array([groups]), groups, np.ravel(evidence.whole_returns), resamples)
     if reason := lacking.removeprefix("no interval: ") or trust.no_value or trust.no_interval:
         return row.without_interval(reason)
     found = [
