@@ -123,7 +123,7 @@ def estimate(
     whose = f"{_name_of(policy, recording.off_policy)}, at gamma={gamma:g}"
     whose += ", with 95% intervals" * (resamples != 0)
     click.echo(f"\nReturn of an episode under {whose}:\n")
-    _print_returns(returns)
+    click.echo(repr(returns))
     click.echo(f"\nValues of the states under {whose}:\n")
     _print_values(table)
     if scores is not None:
@@ -164,21 +164,6 @@ def _name_of(policy: Any, has_ratios: bool) -> str:
     if not isinstance(policy, str):
         return "the policy given as --policy"
     return "the uniform policy" if policy == "uniform" else f"the policy in {policy}"
-
-
-def _print_returns(returns: Any) -> None:
-    from rlsim.cli.reporting import print_table
-
-    shown = returns.drop(columns="note")
-    shown["effective_episodes"] = shown["effective_episodes"].round().astype("Int64")
-    print_table(shown.assign(unsupported=shown["unsupported"].map(_percent)))
-    noted = returns[returns["note"] != ""].groupby("note", sort=False)["estimator"]
-    if lines := [f"{', '.join(names)}: {note}." for note, names in noted]:
-        click.echo("\n" + "\n".join(lines))
-
-
-def _percent(share: float) -> str:
-    return "under 0.1%" if 0 < share < 0.001 else f"{100 * share:.3g}%"
 
 
 def _print_values(table: Any) -> None:

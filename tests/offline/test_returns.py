@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -161,6 +163,15 @@ def test_an_unlogged_action_spans_its_worst_and_best_case():
     known = 0.25 + 0.5 * 0.2 * 0.5
     assert table["value_low"].between(known - 0.08, known).all()
     assert table["value_high"].between(known + 0.4, known + 0.48).all()
+
+
+def test_the_printed_table_has_the_intervals_and_says_why():
+    table = rlsim.estimate_return(two_steps(), policy={"a": "x", "b": "<new>"})
+    assert re.search(r"model +\[0\.\d+, 0\.\d+\] +\d+ +50%", str(table))
+    assert "such as '<new>' in state 'b'; the interval spans the worst and the best" in str(table)
+    assert "&lt;new&gt;" in table._repr_html_()
+    assert type(table[["value"]]) is pd.DataFrame
+    assert table["effective_episodes"].dtype == float
 
 
 def test_a_rare_unlogged_action_leaves_a_value():

@@ -80,7 +80,7 @@ def of_the_model(evidence: Evidence) -> Trust:
     """The episodes, times Kish's share of steps weighted by how much the policy needs them."""
     ones, t = evidence.central.episodes.ones, evidence.model.steps
     if not evidence.model.recording.off_policy:
-        return Trust(ones, len(ones))
+        return Trust(ones, float(len(ones)))
     logged = Equations(attrs.evolve(t, weight=np.ones(len(t.node))))
     had, needed = (
         each.parts(_visits(evidence, each))[t.node < t.n_states]

@@ -10,6 +10,7 @@ from rlsim.offline.intervals import MOST_RESAMPLES, no_spread
 from rlsim.offline.returns import markov, reliability, spread
 from rlsim.offline.returns.estimators import ESTIMATORS, Estimator
 from rlsim.offline.returns.evidence import Evidence
+from rlsim.offline.returns.printing import COLUMNS, ReturnTable
 from rlsim.offline.returns.reliability import Gaps
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import MOST_UNSEEN
@@ -62,9 +63,7 @@ def estimate_return(
     }
     if count:
         rows |= _without_a_wrong_model(evidence, rows, tail)
-    table = pd.DataFrame(rows.values()).astype({"note": "str"})
-    table.insert(0, "estimator", list(rows))
-    return table
+    return ReturnTable([(name, *row) for name, row in rows.items()], columns=COLUMNS)
 
 
 def _row(evidence: Evidence, gaps: Gaps, estimator: Estimator, resamples: int, tail: float) -> _Row:
