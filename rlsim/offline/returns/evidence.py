@@ -177,11 +177,11 @@ class Evidence:
                 here[first],
                 worth,
             )
-            for worth, equations in zip(self.extremes, self.bounding_models, strict=True)
+            for worth, equations in zip(self.extremes, self._bounding_models, strict=True)
         ]
 
     @functools.cached_property
-    def bounding_models(self) -> list[Equations]:
+    def _bounding_models(self) -> list[Equations]:
         """The model in the worst case and in the best."""
         gap = self.support.gap
         if not gap.any():

@@ -65,7 +65,7 @@ def _example(evidence: Evidence) -> str:
     recording = evidence.model.recording
     if not evidence.has_table or recording.policy is None or recording.actions is None:
         return ""
-    visits = _visits(evidence, evidence.bounding_models[0])[: len(recording.states), None]
+    visits = _visits(evidence, evidence.support.equations)[: len(recording.states), None]
     met = visits * recording.policy * (recording.counts == 0)
     state, action = np.unravel_index(met.argmax(), met.shape)
     return f", such as {recording.actions.item(action)!r} in state {recording.states[state]!r}"
