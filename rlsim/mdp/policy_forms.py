@@ -65,6 +65,12 @@ def indexed(given: Any, states: States, what: str) -> Any:
     elif isinstance(given.index, pd.RangeIndex):
         raise InputError(f"{what} has a column 'action', so it needs a column 'state' too")
     if "probability" not in given.columns:
+        for name, column in given.drop(columns="action").select_dtypes("number").items():
+            if column.between(0, 1).all() and not column.isin([0, 1]).all():
+                raise InputError(
+                    f"{what}'s column {name!r} may hold probabilities; name it 'probability' if "
+                    "it does, or else leave it out"
+                )
         return given["action"]
     return given.set_index("action", append=True)["probability"]
 

@@ -109,7 +109,7 @@ def _counted(recording: Recording) -> pd.DataFrame:
     after, going_on = _known_destinations(recording), ~recording.columns["terminated"]
     sequels = Sequels.of(recording, after)
     lost = ~np.isin(sequels.borrowed, sequels.lent)
-    unseen = going_on & (after != recording.columns["next_state"])
+    unseen = going_on & (after != recording.destinations)
     unseen[sequels.borrowers[lost]] = True
     _refuse_unseen(recording, np.flatnonzero(unseen))
 
@@ -134,10 +134,8 @@ def _counted(recording: Recording) -> pd.DataFrame:
 
 def _known_destinations(recording: Recording) -> Ints:
     """Each step's next state, or -1 if the log does not say, or never shows it being left."""
-    state, after = recording.columns["state"], recording.columns["next_state"]
+    state, after = recording.columns["state"], recording.destinations
     is_left = np.append(recording.counts.any(axis=1), False)
-    if len(recording.states) == 1:  # a lone state has nowhere else to go
-        return state
     return np.where(recording.columns["terminated"], state, np.where(is_left[after], after, -1))
 
 

@@ -108,6 +108,11 @@ class Recording:
         return np.ones(self.bounds[-1]) * self.columns.get("rho", 1.0)
 
     @property
+    def destinations(self) -> Ints:
+        """Each step's next state, or -1 if it is unknown. A lone state has nowhere else to go."""
+        return self.columns["next_state" if len(self.states) > 1 else "state"]
+
+    @property
     def pairs(self) -> Ints:
         """Each step's place in a flattened [state, action] table. With no actions, its state."""
         width = 1 if self.actions is None else len(self.actions)

@@ -69,10 +69,9 @@ class Targets:
     def of_steps(cls, recording: Recording, gamma: float) -> Self:
         """Batch TD's: each step's reward, and then the value of the next state."""
         columns, n_states = recording.columns, len(recording.states)
-        state, after, going_on = columns["state"], columns["next_state"], ~columns["terminated"]
+        state, after, going_on = columns["state"], recording.destinations, ~columns["terminated"]
         episode = np.arange(len(recording.groups)).repeat(np.diff(recording.bounds))
         rho = recording.rho
-        after = after if n_states > 1 else state  # a lone state has nowhere else to go
         sequels = Sequels.of(recording, after)
         like, after = sequels.lenders, after.copy()
         after[sequels.borrowers] = n_states + sequels.borrowed

@@ -4,7 +4,7 @@ import pytest
 
 import rlsim
 from tests.helpers import close, refused
-from tests.offline import decisions
+from tests.offline import decisions, simulated
 from tests.offline.test_returns import THREE
 
 
@@ -39,6 +39,11 @@ def test_it_is_the_model_of_the_estimates(seed, dropped):
         close(rlsim.expected_return(model, policy=policy, gamma=0.9), found["value"][0])
     values = rlsim.estimate(log, "batch-td", gamma=0.9, resamples=0)
     close(rlsim.solve(model, gamma=0.9), values["value"])
+
+
+def test_a_panel_of_one_state_needs_no_next_state():
+    data = simulated.panel_frame(np.random.default_rng(0)).drop(columns="next_state")
+    close(rlsim.solve(rlsim.fit_model(data)), [data["reward"].sum() / data["terminated"].sum()])
 
 
 def test_draws_keep_the_rewards_and_the_weights():

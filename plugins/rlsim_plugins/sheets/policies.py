@@ -47,9 +47,9 @@ def read(
 
     state, action = _states(sheet, now, known), _labels(sheet, acting, actions)
     row = labels.keys(sheet, now)
-    key = row if chance is None else labels.combined([row, labels.keys(sheet, [acting])])
-    problem = "has this action twice" if chance else "is listed twice, with no probability column"
-    cells.refuse_any(sheet, acting, pd.Index(key).duplicated(), f"this row's state {problem}")
+    key = labels.combined([row, labels.keys(sheet, [acting])])
+    problem = "this row's state has this action twice"
+    cells.refuse_any(sheet, acting, pd.Index(key).duplicated(), problem)
     chances = np.ones(len(row)) if chance is None else cells.shares(sheet, chance)
     policy: dict[Any, dict[Any, float]] = {}
     for s, a, p in zip(state, action, rounding.normalised(chances, row).tolist(), strict=True):
@@ -84,6 +84,15 @@ def _chance_column(sheet: Sheet, used: list[int], own: str) -> int | None:
     sheet.load(used)
     if pd.Index(labels.keys(sheet, used[:-1])).has_duplicates:
         return sheet.require("probability", "the policy")
+    others = [at for at, name in enumerate(sheet.names) if name and at not in used]
+    for at in others:
+        texts = cells.distinct(sheet.peek([at])[at])[1]
+        level = cells.levels(texts.str.rstrip("% ")) / np.where(texts.str.endswith("%"), 100, 1)
+        if ((level >= 0) & (level <= 1)).all() and not np.isin(level, (0, 1)).all():
+            raise rlsim.InputError(
+                f"{sheet.origin}: the column {sheet.names[at]!r} may hold probabilities; name it "
+                "'probability' if it does, or else leave it out"
+            )
     return None
 
 

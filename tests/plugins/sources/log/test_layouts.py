@@ -317,6 +317,7 @@ def test_a_policy_from_a_file(text):
     [
         ("state,action,probability\na,x,0.5\na,x,0.5\n", "row 3.*has this action twice"),
         ("state,action,chance\na,x,0.5\na,y,0.5\n", "has no column 'probability'"),
+        ("state,action,chance\na,x,30%\n", "column 'chance' may hold probabilities"),
         ("state,action,probability\na,x,0.5\na,y,0.4\n", "sums to 0.9, not 1"),
     ],
 )

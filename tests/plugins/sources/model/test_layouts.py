@@ -197,6 +197,13 @@ def test_one_action_for_each_state():
     close(rlsim.solve("random-walk", policy=["right"] * 19), 1)
 
 
+def test_a_policys_chances_under_another_name_are_not_passed_over():
+    table = pd.DataFrame({"state": range(1, 20), "action": "right"})
+    close(rlsim.solve("random-walk", policy=table.assign(rank=3, why="best")), 1)
+    with refused("column 'p' may hold probabilities"):
+        rlsim.solve("random-walk", policy=table.assign(p=0.3))
+
+
 def test_a_table_with_other_column_names():
     table = pd.DataFrame({"from": "on", "to": ["on", "off"], "p": ["50%", "50%"], "pay": 2})
     names = {"state": "from", "next_state": "to", "probability": "p"}
