@@ -63,6 +63,11 @@ class Recording:
         """For each episode, whether it was cut."""
         return ~self.columns["terminated"][self.bounds[1:] - 1]
 
+    @property
+    def ages(self) -> Ints:
+        """For each step, how many of its episode came before it."""
+        return np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(np.diff(self.bounds))
+
     def select(self, episodes: Ints) -> Self:
         """These episodes, in this order."""
         steps = _spans(self.bounds, episodes)
@@ -77,9 +82,8 @@ class Recording:
 
     def sorted_by_content(self) -> Self:
         """The episodes in an order that their names and places do not affect, groups from 0 up."""
-        age = np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(np.diff(self.bounds))
         chances = {} if self.probability is None else {"probability": self.probability}
-        steps = pd.DataFrame(self.columns | {"age": age} | chances, copy=False)
+        steps = pd.DataFrame(self.columns | {"age": self.ages} | chances, copy=False)
         digests = pd.util.hash_pandas_object(steps, index=False).to_numpy()
         of_episodes = pd.util.hash_array(np.add.reduceat(digests, self.bounds[:-1]))
         of_groups = pd.Series(of_episodes).groupby(self.groups).transform("sum")

@@ -126,6 +126,13 @@ def flags(sheet: Sheet, position: int) -> Mask:
     return raised
 
 
+def if_flags(column: "pd.Series[Any]") -> Mask | None:
+    """As `flags`, or None if some cell is neither true nor false."""
+    codes, texts = distinct(column)
+    level = np.where(texts == "", 0, levels(texts))
+    return (level == 1)[codes] if np.isin(level, (0, 1)).all() else None
+
+
 def passing(column: "pd.Series[Any]", value: str, must_equal: bool = True) -> Mask:
     """The cells that equal the value, or one of those in `a|b`, or else that hold another."""
     codes, texts = distinct(column)

@@ -63,7 +63,7 @@ def states(
 def headings(sheet: Sheet, known: "pd.Index[Any]", names: Sequence[str]) -> list[Any]:
     """Column names as labels, spelt like those that are `known`."""
     found = _trimmed(sheet, pd.Index(list(names), dtype="str"))
-    found = spelt_like(known, _untyped(found) if known.dtype.kind in "iu" else found)
+    found = _spelt_like(known, _untyped(found) if known.dtype.kind in "iu" else found)
     if sheet.case == "merge":
         by_folded = dict(zip(_folded(known), known, strict=True))
         return [by_folded.get(key, own) for key, own in zip(_folded(found), found, strict=True)]
@@ -77,12 +77,12 @@ def _with_next(sheet: Sheet, now: int, after: int, ignored: Mask) -> Coded:
     _refuse_rounded(sheet, after, next_codes, next_found, found)
     codes = np.append(codes, np.where(next_codes < 0, -1, next_codes + len(found)))
     if len(next_found):
-        more = spelt_like(found, next_found)
+        more = _spelt_like(found, next_found)
         found = found.append(more) if more.dtype == found.dtype else typed.index_of([*found, *more])
     codes, found = _tidied(sheet, now, codes, found)
     if ignored.any():
         last_codes, last_found = _read(sheet, after, ignored)
-        own, last = found, spelt_like(found, last_found)
+        own, last = found, _spelt_like(found, last_found)
         if _ignores_case(sheet, found):
             own, last = _folded(own), _folded(last)
         places = own.astype(object).get_indexer(last.astype(object))
@@ -160,7 +160,7 @@ def _refuse_rounded(
     )
 
 
-def spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any]":
+def _spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any]":
     """Labels, spelt as the `known` ones are. A column with gaps turns 3 into 3.0."""
     if found.dtype == known.dtype != "str" and found.dtype != object:
         return found

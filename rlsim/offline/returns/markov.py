@@ -38,8 +38,7 @@ def hidden(evidence: Evidence) -> str:
 
 
 def _clues(evidence: Evidence) -> Iterator[tuple[str, Floats]]:
-    recording = evidence.logged.recording
-    age = np.arange(recording.bounds[-1]) - recording.bounds[:-1].repeat(np.diff(recording.bounds))
+    age = evidence.logged.recording.ages
     yield "how long the episode has lasted", np.log1p(age)
     if evidence.model.recording.off_policy:
         before = np.roll(np.minimum(evidence.model.recording.rho, 2.0), 1)

@@ -1,17 +1,19 @@
 """`rlsim.estimate_return`: each estimator's value and interval, or why it has none."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from rlsim.core.arrays import Floats
 from rlsim.core.errors import checked_count
 from rlsim.offline.intervals import MOST_RESAMPLES, no_spread
 from rlsim.offline.returns import markov, reliability, spread
-from rlsim.offline.returns.estimators import ESTIMATORS, Estimator
+from rlsim.offline.returns.estimators import ESTIMATORS, Episodes, Estimator
 from rlsim.offline.returns.evidence import Evidence
 from rlsim.offline.returns.printing import COLUMNS, ReturnTable
-from rlsim.offline.returns.reliability import Gaps
+from rlsim.offline.returns.reliability import Gaps, Trust
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import MOST_UNSEEN
 from rlsim.results.statistics import risk
@@ -57,23 +59,35 @@ def estimate_return(
     evidence = Evidence(data, has_table and "action" in data.recording.columns, seed)
 
     gaps = {each: reliability.of_gaps(evidence, by_ratios=each) for each in (False, True)}
+    trusts = {weigh: _trust(evidence, weigh) for weigh in {e.weights for e in ESTIMATORS.values()}}
     rows = {
-        name: _row(evidence, gaps[each.weights is not None], each, count, tail)
-        for name, each in ESTIMATORS.items()
+        name: _row(evidence, gaps[e.weights is not None], trusts[e.weights], e, count, tail)
+        for name, e in ESTIMATORS.items()
     }
     if count:
         rows |= _without_a_wrong_model(evidence, rows, tail)
     return ReturnTable([(name, *row) for name, row in rows.items()], columns=COLUMNS)
 
 
-def _row(evidence: Evidence, gaps: Gaps, estimator: Estimator, resamples: int, tail: float) -> _Row:
+def _trust(evidence: Evidence, weigh: Callable[[Episodes], Floats] | None) -> Trust | None:
+    """None where the log has no probabilities to weigh by."""
+    if weigh is None:
+        return reliability.of_the_model(evidence)
+    return None if evidence.logged.recording.counted else reliability.of_weights(evidence, weigh)
+
+
+def _row(
+    evidence: Evidence,
+    gaps: Gaps,
+    trust: Trust | None,
+    estimator: Estimator,
+    resamples: int,
+    tail: float,
+) -> _Row:
     row = _Row(unsupported=evidence.unsupported)
-    if estimator.weights is None:
-        trust = reliability.of_the_model(evidence)
-    elif evidence.logged.recording.counted:
+    if trust is None:
         return row._replace(note="no value: it needs the logged actions' probabilities")
-    else:
-        trust = reliability.of_weights(evidence, estimator.weights)
+    if estimator.weights is not None:
         row = _Row(
             unsupported=min(row.unsupported + evidence.reach_of_closed(discounted=False), 1.0)
         )

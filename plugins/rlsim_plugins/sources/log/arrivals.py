@@ -4,18 +4,19 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim import Floats, Mask
+from rlsim import Floats
 from rlsim_plugins.sources.log.endings import Steps
 from rlsim_plugins.sources.log.ordering import Episodes
 from rlsim_plugins.sources.log.roles import Roles
 
-_READINGS = (
-    "give last_rows='state' if each episode's last row only names its final state, "
-    "reward_on='arrival' if each row's reward is for reaching its state"
-)
+_AS_STATES = "last_rows='state' if each episode's last row only names its final state"
+_ON_ARRIVAL = "reward_on='arrival' if each row's reward is for reaching its state"
 
 
-def last_rows_are_states(view: Episodes, roles: Roles, asked: str | None, reward_on: str) -> bool:
+def last_rows_are_states(
+    view: Episodes, roles: Roles, reward: Floats, asked: str | None, reward_on: str
+) -> bool:
+    """`reward` holds each row's, or NaN."""
     if reward_on == "arrival" and (asked == "step" or roles.all("next_state")):
         raise rlsim.InputError(
             "with reward_on='arrival' each row is an arrival and no step, so there is no "
@@ -27,28 +28,23 @@ def last_rows_are_states(view: Episodes, roles: Roles, asked: str | None, reward
     is_rlds = roles.is_rlds and not roles.all("next_state")
     if roles.each_step is not None:
         return is_rlds
-    reward, position = view(roles.rewards(needed=False)), roles.all("reward")[0]
+    position = roles.all("reward")[0]
     if is_rlds:
         problem = (
             "a last row has a reward, which in RLDS it has not; "
-            f"{_READINGS}, or last_rows='step' if last rows are steps"
+            f"give {_AS_STATES}, {_ON_ARRIVAL}, or last_rows='step' if last rows are steps"
         )
         view.refuse(view.last & (np.nan_to_num(reward) != 0), position, problem)
     elif np.isnan(reward[view.last]).all() and not np.isnan(reward).all():
-        view.sheet.hints[position] = _READINGS.partition(", ")[0]
+        view.sheet.hints[position] = f"give {_AS_STATES}"
     elif np.isnan(reward[view.first]).all() and not np.isnan(reward).all():
-        view.sheet.hints[position] = "give " + _READINGS.partition(", ")[2]
+        view.sheet.hints[position] = f"give {_ON_ARRIVAL}"
     return is_rlds
 
 
 def ending_earlier(view: Episodes, steps: Steps) -> Steps:
     """Each episode terminates on the step into its last row, if it does at all."""
     return steps._replace(terminated=np.roll(steps.terminated & ~view.first, -1))
-
-
-def rewards(view: Episodes, roles: Roles, is_step: Mask) -> Floats:
-    """Each step's, from the row that it arrives at."""
-    return np.roll(view(roles.rewards(view.unsorted(np.roll(is_step, 1)))), -1)
 
 
 def without_final_states(recording: rlsim.Recording) -> rlsim.Recording:

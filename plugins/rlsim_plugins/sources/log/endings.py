@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import rlsim
-from rlsim import Ints, Mask
+from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sources.log import unmapped
 from rlsim_plugins.sources.log.ordering import Episodes
@@ -78,7 +78,9 @@ def _unstated(view: Episodes, position: int, rows: Mask) -> Mask:
     return view(blank)
 
 
-def bare_rows(view: Episodes, roles: Roles, steps: Steps, asked: str | None) -> Mask:
+def bare_rows(
+    view: Episodes, roles: Roles, steps: Steps, reward: Floats, asked: str | None
+) -> Mask:
     """The last rows of cut episodes that hold no step, only the state at the cut."""
     unled: Mask = (steps.next_state < 0) & ~steps.terminated
     if asked == "state" or not unled.any():
@@ -86,7 +88,6 @@ def bare_rows(view: Episodes, roles: Roles, steps: Steps, asked: str | None) -> 
     if not roles.has_reward_cells:
         return np.zeros_like(unled)
     sheet, position = view.sheet, roles.all("reward")[0]
-    reward = view(roles.rewards(needed=False))
     bare = unled & np.isnan(reward)
     if bare.any():  # a mistyped number is no blank, and is refused later
         codes, texts = cells.distinct(sheet[position][view.unsorted(bare)])

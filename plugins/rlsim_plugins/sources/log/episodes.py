@@ -44,19 +44,23 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
         steps = endings.steps_of(view, roles, options.ends)
 
     copies, cut = weights.copies(view, roles), ~steps.terminated[view.last]
-    only_states = arrivals.last_rows_are_states(view, roles, options.last_rows, options.reward_on)
+    reward = view(roles.rewards(needed=False))
+    only_states = arrivals.last_rows_are_states(
+        view, roles, reward, options.last_rows, options.reward_on
+    )
     if only_states:
         bare, steps = view.last, arrivals.ending_earlier(view, steps)
     else:
-        bare = endings.bare_rows(view, roles, steps, options.cut_rows)
+        bare = endings.bare_rows(view, roles, steps, reward, options.cut_rows)
     kept = (copies > 0) & ~(cut & options.drop_unfinished)
     is_step = ~bare if kept.all() else ~bare & kept.repeat(view.lengths)
     if not is_step.any():
         raise rlsim.InputError(f"{sheet.origin} has no complete step to learn from")
+    needed = is_step
     if options.reward_on == "arrival":
-        reward = arrivals.rewards(view, roles, is_step)
-    else:
-        reward = view(roles.rewards(view.unsorted(is_step)))
+        reward, needed = np.roll(reward, -1), np.roll(is_step, 1)
+    if (is_step & ~np.isfinite(reward)).any():
+        roles.rewards(view.unsorted(needed))  # which refuses, and names the cell
     if "reward" in roles.tests and not reward[is_step].any():
         raise rlsim.InputError(
             f"{sheet.origin}: the test {roles.given['reward']!r} passes on no row that is a step; "

@@ -65,9 +65,8 @@ def _refuse_restarts(sheet: Sheet, roles: Roles, is_first: Mask) -> None:
 def _flags_other_rows(column: "pd.Series[Any]", name: str, ends: Mask) -> bool:
     if not words.mentions(name, f"{words.ENDED}|{words.CUT}"):
         return False
-    codes, texts = cells.distinct(column)
-    level = np.where(texts == "", 0, cells.levels(texts))
-    return bool(np.isin(level, (0, 1)).all() and (level == 1)[codes][:-1][~ends[:-1]].any())
+    flags = cells.if_flags(column)
+    return flags is not None and bool((flags & ~ends)[:-1].any())
 
 
 def _may_name_episodes(column: "pd.Series[Any]", name: str, ends: Mask, episode: Ints) -> bool:

@@ -199,9 +199,8 @@ def _all_alike(texts: "pd.Series[str]") -> bool:
 
 
 def _flagged(column: "pd.Series[Any]") -> MarkedRows | None:
-    codes, texts = cells.distinct(column)
-    level = np.where(texts == "", 0, cells.levels(texts))
-    return MarkedRows((level == 1)[codes]) if np.isin(level, (0, 1)).all() else None
+    flags = cells.if_flags(column)
+    return None if flags is None else MarkedRows(flags)
 
 
 def _other_than(column: "pd.Series[Any]", usual: str) -> MarkedRows:
