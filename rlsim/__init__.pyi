@@ -1,6 +1,7 @@
 from . import testing as testing
 from .compiler.kernels import kernel as kernel
 from .compiler.marking import compiled as compiled
+from .controller import Controller as Controller
 from .core.alignment import aligned as aligned
 from .core.alignment import has_labels as has_labels
 from .core.arrays import Array as Array
@@ -68,5 +69,6 @@ from .specs.sweeps import recorder as recorder
 from .specs.sweeps import source as source
 from .step_sizes import ScheduledLearner as ScheduledLearner
 from .step_sizes import step_scale as step_scale
+from .streams.environments import Environment as Environment
 from .streams.labelled import LabelledStream as LabelledStream
 from .streams.labelled import Step as Step

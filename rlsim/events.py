@@ -51,7 +51,7 @@ class Checkpoint(NamedTuple):
     """Episodes finished so far."""
     step: int
     visits: Ints
-    """How often each state has been left so far."""
+    """How often each state has been left so far, or each pair taken where values are of pairs."""
     scored: Mask
     """Shaped [learner, state]: the states over which each learner's error is measured."""
 
@@ -123,8 +123,13 @@ class Run:
 
     @property
     def predict(self) -> Literal["v", "q"]:
-        """Under "q", the pair of state s and action a has the index s * n_actions + a."""
-        return "v" if self.problem.states.actions is None else "q"
+        """Under "q", the pair of state s and action a is entry s * n_actions + a of `values`."""
+        return "v" if self.problem.entries.states.actions is None else "q"
+
+    @property
+    def is_control(self) -> bool:
+        """Whether the learner chooses the actions. Its steps are then between plain states."""
+        return self.problem.pairs is not None
 
     @property
     def n_actions(self) -> int:
@@ -138,6 +143,11 @@ class Run:
     @functools.cached_property
     def n_states(self) -> int:
         return len(self.problem.states)
+
+    @functools.cached_property
+    def n_values(self) -> int:
+        """The length of a learner's `values`: `n_states`, but in control `n_actions` times that."""
+        return len(self.problem.entries.states)
 
     @property
     def gamma(self) -> float:

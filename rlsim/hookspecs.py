@@ -24,6 +24,15 @@ def on_run_start(run: Run) -> None:
     """
 
 
+@hookspec(firstresult=True)
+def choose_action(state: int) -> int:
+    """For a controller: fires before each step, and returns the index of the action to take.
+
+    The state must have that action. `rlsim.Controller`'s own is ε-greedy.
+    """
+    raise NotImplementedError
+
+
 @hookspec
 def on_transition(transition: Transition) -> None:
     """Fires at each step.

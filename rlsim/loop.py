@@ -1,17 +1,22 @@
-"""One run: draw the stream once, and hand it to every learner, then to every recorder."""
+"""One run: draw the stream once, and hand it to every learner, then to every recorder.
+
+A controller draws its own stream by acting, so each is played through this loop alone.
+"""
 
 import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
 from rlsim.core.arrays import Columns
 from rlsim.core.basis import Basis
+from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.engine import blocks
+from rlsim.engine.actor import Actor
 from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import Group
@@ -22,8 +27,12 @@ from rlsim.events import Run
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
 from rlsim.streams.checker import StreamChecker
+from rlsim.streams.environments import with_room_for_states
 from rlsim.streams.labelled import discover
 from rlsim.streams.view import View
+
+Tick: TypeAlias = Callable[[float], None]
+Played: TypeAlias = tuple[dict[str, Columns], list[Origin]]
 
 
 @attrs.frozen(eq=False)
@@ -43,27 +52,40 @@ class Plan:
         """The most checkpoints to pass at once."""
         return blocks.block_size(self.groups, self.recorders, self.run)
 
+    @functools.cached_property
+    def one_by_one(self) -> list["Plan"]:
+        """In control, a plan for each setting."""
+        pairs = zip(self.groups, self.labels, strict=True)
+        return [attrs.evolve(self, groups=[group], labels=(label,)) for group, label in pairs]
+
     def for_learners(self, specs: Sequence[Spec[Learner]], labels: Sequence[str]) -> "Plan":
         """The same streams for other learners, or for some of these."""
         groups = group_learners(specs, self.run, self.groups)
         return attrs.evolve(self, groups=groups, labels=tuple(labels))
 
 
-def play(
-    plan: Plan, index: int, tick: Callable[[float], None]
-) -> tuple[dict[str, Columns], list[Origin]]:
+def play(plan: Plan, index: int, tick: Tick) -> Played:
     """Play run number `index`, for its tables and their origins. `tick` hears how much is done."""
-    problem, budget = plan.run.problem, plan.run.budget
-    run = attrs.evolve(plan.run, index=index)
+    problem, run = plan.run.problem, attrs.evolve(plan.run, index=index)
+    if run.is_control:
+        return with_room_for_states(problem, lambda roomy: _play(plan, run, roomy, None, tick))
     stream = problem.stream(np.random.default_rng(run.seed_sequence(0)))
     if not len(problem.states):
-        problem, stream = discover(problem, stream, budget)
+        problem, stream = discover(problem, stream, run.budget)
+    return _play(plan, run, problem, stream, tick)
 
-    view, checker, size = View(problem), StreamChecker(problem, budget), plan.block_size
+
+def _play(plan: Plan, run: Run, problem: Problem, stream: Any, tick: Tick) -> Played:
+    view, size = View(problem), plan.block_size
     seen = run if view.problem is run.problem else attrs.evolve(run, problem=view.problem)
-    learners = Learners(plan.groups, seen, plan.initial, in_blocks=size > 1)
     labels = [spec.label for spec in plan.recorders]
-    recorders = Dispatcher([spec.build() for spec in plan.recorders], labels, index)
+    learners = (Actor if run.is_control else Learners)(
+        plan.groups, seen, plan.initial, in_blocks=size > 1
+    )
+    recorders = Dispatcher([spec.build() for spec in plan.recorders], labels, run.index)
+    if isinstance(learners, Actor):
+        stream = learners.enter(problem, view, size, recorders)
+    checker = StreamChecker(problem, run.budget, plan.labels[0] if run.is_control else "the stream")
     run = attrs.evolve(
         run,
         problem=problem,

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Floats, Mask, read_only
+from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task
 from rlsim.core.states import States
 from rlsim.events import Run
@@ -71,7 +72,7 @@ class Learner(Plugin, _Learning):
 
     def scored_states(self, run: Run) -> Mask:
         """The states over which this learner's error is measured."""
-        return run.problem.reachable
+        return run.problem.entries.reachable
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -159,9 +160,22 @@ class Source(Plugin):
     kind: ClassVar[str] = "source"
     default_gamma: ClassVar[float] = 1.0
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """An inherited environment would pass over whatever a subclass does to the stream."""
+        super().__init_subclass__(**keywords)
+        if "problem" in vars(cls) and "control_problem" not in vars(cls):
+            cls.control_problem = Source.control_problem  # type: ignore[method-assign]
+
     def problem(self, task: Task) -> Problem:
         """This source under the task's discount and policies. Called once for all runs."""
         raise NotImplementedError(f"{type(self).__name__} must define problem(self, task)")
+
+    def control_problem(self, gamma: float) -> Problem:
+        """This source with an `environment` for controllers, and the optimal values if known."""
+        raise InputError(
+            f"{type(self).__name__} makes its own stream and has no control_problem, so a "
+            "controller cannot act in it; give a model, such as rlsim.fit_model makes, or gym"
+        )
 
     def built(self, build: Callable[[], Any]) -> Any:
         """What `build` returns, kept until one of this source's parameters is replaced."""

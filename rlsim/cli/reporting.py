@@ -50,10 +50,8 @@ def selected(result: Result, report: Report) -> Result:
     """The learners and sources that the report is of, with its criterion."""
     if report.learners is not None or report.sources is not None:
         result = result.select(report.learners, report.sources)
-    names = result.metric_names
-    metric = (
-        names[0] if report.metric == "rmse" and names and "rmse" not in names else report.metric
-    )
+    names, metric = result.metric_names, report.metric or result.criterion.metric
+    metric = names[0] if metric == "rmse" and names and "rmse" not in names else metric
     return result.ranked_by(metric, report.over, report.highest)
 
 

@@ -1,4 +1,4 @@
-"""A compiled class's loop over a batch of steps, as a numba kernel."""
+"""Translates a class for the learners at hand, and links the result into a numba kernel."""
 
 import functools
 import hashlib
@@ -12,6 +12,7 @@ from llvmlite import binding, ir
 from numba.extending import intrinsic
 
 from rlsim.compiler import library  # noqa: F401 (it fills the replacements)
+from rlsim.compiler.batches import Rule, emit_batch
 from rlsim.compiler.kernels import kernel, off_the_clock
 from rlsim.compiler.translation import attributes, calls, flow, fusion, numbers
 from rlsim.compiler.translation.code import (
@@ -33,20 +34,8 @@ from rlsim.core.arrays import Array, Floats, Ints
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import ROW, Transition
 
-_FIELDS: Any = ROW.fields
 _MOST_KEPT = 32
 """Translations of one class. A global that keeps changing would else make them pile up."""
-
-
-class Rule(NamedTuple):
-    """What to compile of a class."""
-
-    cls: type
-    on_transition: tuple[tuple[str, bool], ...]
-    """Each method's name, and whether it takes the transition."""
-    on_episode_end: tuple[str, ...]
-    writes_tables: bool
-    """Whether the kernel itself copies out `values` at checkpoints."""
 
 
 @attrs.frozen(eq=False)
@@ -90,7 +79,7 @@ def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
         slots = Slots(code, learners, overlapping)
         code.call = functools.partial(calls.call, code, slots)
         try:
-            _emit_batch(code, slots, rule)
+            emit_batch(code, slots, rule)
         except NotInLanes:
             return Program(slots.seen)
         except Refusal as refusal:
@@ -113,69 +102,6 @@ def _if_not_own(places: Sequence[Place], cls: type) -> str:
         return ""
     path = f"is reached from {own[-1]}" if own else f"is inherited by {cls.__name__}"
     return f". That code {path}; if it is not yours to change, remove @rlsim.compiled"
-
-
-def _emit_batch(code: Code, slots: Slots, rule: Rule) -> None:
-    """Play the rows up to each stop, write the table there, and then play the rest."""
-    b, given = code.builder, code.arguments
-    learner, step = slots.read(SELF), code.cell(STEP, INT)
-    b.store(INT(0), step)
-
-    def hear(method: str, *event: Value) -> None:
-        code.stack[:] = [Place(getattr(rule.cls, method), None)]
-        code.call(attributes.get_attribute(code, slots, learner, method), *event)
-
-    def end_episode() -> flow.Names:
-        for method in rule.on_episode_end:
-            hear(method)
-        return {}
-
-    with code.each(b.add(given["n_stops"], INT(1))) as stop:
-        is_stop, end = b.icmp_signed("<", stop, given["n_stops"]), code.entry.alloca(INT)
-        b.store(given["n_rows"], end)
-        with b.if_then(is_stop):
-            b.store(b.load(b.gep(b.inttoptr(given["stops"], INT.as_pointer()), [stop])), end)
-        with code.each(b.load(end), b.load(step)) as row:
-            fields = _row(code, row)
-            for method, takes_event in rule.on_transition:
-                hear(method, *[Items(Transition, tuple(fields.values()))] * takes_event)
-            ended = numbers.bitwise(code, fields["terminated"], fields["truncated"], "or_")
-            flow.branch(code, ended, end_episode, dict)
-            code.hear_interrupt()
-            b.store(b.add(row, INT(1)), step)
-        if rule.writes_tables:
-            flow.branch(code, Number(bool, word=is_stop), lambda: _write(code, slots, stop), dict)
-
-
-def _row(code: Code, row: Emitted) -> dict[str, Number]:
-    b, fields = code.builder, {}
-    begin = b.add(code.arguments["rows"], b.mul(row, INT(ROW.itemsize)))
-    for name in Transition._fields:
-        dtype, offset = DTYPES[ROW[name]], _FIELDS[name][1]
-        kept = BYTE if dtype is bool else word_type(code, dtype, False)
-        word = b.load(b.inttoptr(b.add(begin, INT(offset)), kept.as_pointer()))
-        fields[name] = Number(
-            dtype, word=b.icmp_unsigned("!=", word, BYTE(0)) if kept is BYTE else word
-        )
-    return fields
-
-
-def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
-    b, given = code.builder, code.arguments
-    table = attributes.get_attribute(code, slots, slots.read(SELF), "values")
-    table = numbers.present(code, table)
-    if not (isinstance(table, View) and table.ndim == 1):
-        raise code.refusal("self.values must stay an array with one number for each state")
-    whole = b.icmp_signed("==", table.shape[0], given["states"])
-    code.require(whole, InputError, "values must keep the shape ({},)", given["states"])
-    address = b.add(given["out"], b.mul(stop, b.mul(given["per_stop"], INT(8))))
-    shape, strides = [*table.shape, given["settings"]], [given["per_state"], given["per_setting"]]
-    out = View(float, 2, False, frozenset(), INT(0), address, shape, strides)
-    by_setting = [*table.strides, INT(int(table.lanes))]  # the lanes, as a second axis
-    fusion.assign(
-        code, out, attrs.evolve(table, ndim=2, lanes=False, shape=shape, strides=by_setting)
-    )
-    return {}
 
 
 @functools.cache

@@ -5,8 +5,11 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from rlsim.compiler.batches import Rule
 from rlsim.compiler.frame import Frame
-from rlsim.compiler.program import Rule, kernel_for, program_for
+from rlsim.compiler.program import kernel_for, program_for
 from rlsim.compiler.translation.code import DETAILS, LANE, STEP, Failure, NotInLanes, Place
 from rlsim.compiler.translation.lanes import width_for
 from rlsim.compiler.translation.paths import LONGEST_TUPLE
@@ -61,6 +64,11 @@ class SideBySide:
             learner = self.learners[min(cells[LANE], len(self.learners) - 1)]
             error = _error(self._program.failures[status - 1], cells[DETAILS:])
             raise Failed(error, learner, int(cells[STEP]) + 1)
+
+    def act(self, rows: Array, out: Floats) -> int:
+        """For a controller: fill `rows` or `out`, and return how many steps that took."""
+        self.learn(rows, np.empty(len(out), np.int64), out)
+        return int(self.frame.cells[STEP])
 
 
 def _error(failure: Failure, cells: Ints) -> BaseException:

@@ -96,12 +96,18 @@ def _checked(convert: Any, default: Callable[[Problem], object]) -> Any:
     return attrs.field(converter=converter, default=attrs.Factory(default, takes_self=True))
 
 
+def _no_stream(rng: np.random.Generator) -> Iterable[Transitions]:
+    raise InputError("this Problem has no stream: it is an environment for controllers")
+
+
 @attrs.frozen(slots=False, kw_only=True, eq=False)
 class Problem:
-    """A source under fixed policies: how to draw its stream, and all that is known about it."""
+    """A source's stream under fixed policies, or its environment, and all that is known of it."""
 
-    stream: Callable[[np.random.Generator], Iterable[Transitions]]
+    stream: Callable[[np.random.Generator], Iterable[Transitions]] = _no_stream
     """Draws one run's batches, for as long as they are asked for."""
+    environment: Callable[[np.random.Generator], Any] | None = None
+    """For control, in place of `stream`: makes the `rlsim.Environment` of one setting and run."""
     gamma: float = attrs.field(converter=checked_gamma)
     states: States = attrs.field(factory=States, converter=_as_states)
     """Empty where the labels are found only as each run unfolds."""
@@ -158,7 +164,12 @@ class Problem:
     releases_gil: bool = False
     """The stream is drawn by compiled code, so threads can share the work."""
 
+    pairs: Problem | None = None
+    """Set by the loop in control: the same problem with (state, action) pairs for its states."""
+
     def __attrs_post_init__(self) -> None:
+        if self.stream is _no_stream and not callable(self.environment):
+            raise InputError("a Problem needs a stream or an environment: a function of rng")
         if not callable(self.stream):
             raise InputError("a Problem's stream must be the function itself, which takes rng")
         if not (self.features is None or callable(self.features)):
@@ -167,6 +178,11 @@ class Problem:
             checked_count("a Problem's time_limit", self.time_limit, 1)
         if self.seen_as is not None and len(self.seen_as) != len(self.states.labels):
             raise InputError("a Problem's seen_as must hold a label for each of its states")
+
+    @property
+    def entries(self) -> Problem:
+        """The problem whose states are the entries of a learner's `values`."""
+        return self.pairs or self
 
     @functools.cached_property
     def ratios(self) -> Floats | None:

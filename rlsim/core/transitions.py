@@ -1,6 +1,7 @@
 """Experience, one step at a time and as columns."""
 
 import itertools
+import operator
 import reprlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self, cast
@@ -43,6 +44,7 @@ ROW = np.dtype(
     ],
     align=True,
 )
+_AS_ROW = operator.attrgetter(*ROW.names or ())
 _WANTED = {"i": "a whole number", "f": "a number", "b": "True or False"}
 
 
@@ -91,6 +93,11 @@ class Transitions:
         rows = np.zeros(np.size(state), ROW)
         columns = {"state": state, "reward": reward, "next_state": next_state, "rho": 1.0}
         return cls(_fill(rows, columns | others))
+
+    @classmethod
+    def listed(cls, steps: Iterable[Transition]) -> Self:
+        """A batch from single steps."""
+        return cls(np.array(list(map(_AS_ROW, steps)), ROW))
 
     @classmethod
     def join(cls, batches: Iterable["Transitions"]) -> Self:

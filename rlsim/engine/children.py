@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.controller import Controller
 from rlsim.core.arrays import Columns, Floats
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition, Transitions
@@ -39,15 +40,16 @@ class Children:
         initial: float | None = None,
     ) -> None:
         batched = bool(hooks.subscriptions((type(parent),))["on_transitions"])
+        problem = _predicted(run).problem
         self._run = attrs.evolve(
             run,
-            problem=run.problem if gamma is None else attrs.evolve(run.problem, gamma=gamma),
+            problem=problem if gamma is None else attrs.evolve(problem, gamma=gamma),
             compiled=run.compiled and batched and self._may_compile,  # single steps gain nothing
             nested=True,
         )
         # A parent's property `values` may not work yet, since its children are only being made.
         inherited = vars(parent).get("values", vars(parent).get("_rlsim_initial"))
-        first = inherited if initial is None else initial
+        first = inherited if initial is None and not run.is_control else initial
         specs = _specs(learners)
         self._labels = np.array([spec.label for spec in specs], object)
         siblings = vars(parent).setdefault("_rlsim_children", [])
@@ -63,7 +65,7 @@ class Children:
     @staticmethod
     def accept(learners: Any, run: Run) -> None:
         """For a parent's own `accept`: refuse the run if any of these learners would."""
-        group_learners(_specs(learners), attrs.evolve(run, compiled=False))
+        group_learners(_specs(learners), attrs.evolve(_predicted(run), compiled=False))
 
     @property
     def values(self) -> Floats:
@@ -117,7 +119,17 @@ def _specs(learners: Any) -> list[Spec[Learner]]:
     specs = as_specs(learners, Learner)
     if not specs:
         raise InputError("at least one child learner is needed")
+    for spec in specs:
+        if isinstance(spec.prototype, Controller):
+            raise InputError(f"{spec.label} chooses its own actions, so it cannot be a child")
     return specs
+
+
+def _predicted(run: Run) -> Run:
+    """A controller's children learn the values of states, from the steps that it feeds them."""
+    return (
+        attrs.evolve(run, problem=attrs.evolve(run.problem, pairs=None)) if run.is_control else run
+    )
 
 
 def _child_seeds(parent: Learner, sibling: int, row: int) -> np.random.SeedSequence:

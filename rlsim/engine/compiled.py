@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler.program import Rule
+from rlsim.compiler.batches import Rule
 from rlsim.compiler.running import Failed, SideBySide
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.lanes import MOST_LANES
@@ -46,9 +46,10 @@ class CompiledGroup(Group):
             self.plugin,
             tuple((each.method, each.takes_event) for each in subscribed["on_transition"]),
             tuple(each.method for each in ending if not self._keeps_episodes),
-            _has_plain_table(self.plugin),
+            run.is_control or _has_plain_table(self.plugin),
+            tuple((each.method, each.takes_event) for each in subscribed["choose_action"]),
         )
-        if not (rule.on_transition or rule.on_episode_end):
+        if not (rule.on_transition or rule.on_episode_end or rule.choose_action):
             raise InputError(
                 f"{self.plugin.__name__} has nothing to compile: give it on_transition, or an "
                 "on_episode_end that takes no argument, or else remove @rlsim.compiled"
@@ -67,7 +68,7 @@ class CompiledGroup(Group):
     def start(self, run: Run, equip: Equip) -> None:
         self.stepper, self.instances = _Stepper(self), [spec.build() for spec in self.specs]
         for instance, spec, row in zip(self.instances, self.specs, self.rows, strict=True):
-            equip(instance, spec, row, np.empty(run.n_states))
+            equip(instance, spec, row, np.empty(run.n_values))
         self._running: list[tuple[list[int], SideBySide]] = []
         """Empty while the instances hold the state."""
         self._open_episode: list[Transitions] = []
@@ -103,10 +104,13 @@ class CompiledGroup(Group):
             raise failed.error from None
         self._steps += len(batch)
 
-    def learn(self, batch: Transitions) -> None:
-        """Other plugins' Python runs between these batches, and may change what the rule reads."""
+    def follow_changes(self) -> None:
+        """Other plugins' Python runs between batches, and may change what the rule reads."""
         if not self._is_fixed and any(lanes.is_stale for _, lanes in self._running):
             self._write_back()
+
+    def learn(self, batch: Transitions) -> None:
+        self.follow_changes()
         ends = batch.ends.tolist() if self._keeps_episodes else []
         for begin, end in itertools.pairwise([0, *ends]):
             self.learn_block(batch[begin:end], _NO_STOPS, _NO_TABLES)

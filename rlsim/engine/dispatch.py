@@ -4,11 +4,10 @@ import traceback
 from collections.abc import Coroutine, Generator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rlsim.core.errors import InputError
-from rlsim.core.transitions import ROW, Transition, Transitions
+from rlsim.core.transitions import Transition, Transitions
 from rlsim.engine import hooks, marks
 from rlsim.events import Episode
 
@@ -63,8 +62,7 @@ class Dispatcher:
     def feed_one(self, transition: Transition) -> None:
         """Deliver one step, without making a batch of it unless a plugin needs one."""
         if self.on_transitions or self._keeps_episodes:
-            row = tuple(getattr(transition, name) for name in ROW.names or ())
-            self.feed(Transitions(np.array([row], ROW)))
+            self.feed(Transitions.listed([transition]))
             return
         self.step += 1
         try:

@@ -1,5 +1,6 @@
 """Asks each learner whether it accepts a run, and sorts the learners into groups."""
 
+import numbers
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -8,9 +9,11 @@ import numba
 import numpy as np
 
 from rlsim.compiler.marking import is_compiled
+from rlsim.controller import Controller
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, say_once
 from rlsim.engine import hooks
+from rlsim.engine.acting_groups import CompiledActor, PlainActor
 from rlsim.engine.bases import Bases
 from rlsim.engine.compiled import CompiledGroup
 from rlsim.engine.groups import Group, PlainGroup, TwinGroup, usable_twin
@@ -26,17 +29,16 @@ def group_learners(
 ) -> list[Group]:
     """The groups that every run like this one plays. A learner's row is its place in `specs`.
 
-    Those in `earlier` groups have accepted the run, and their features are made.
+    Those in `earlier` groups have accepted the run, and their features are made. A controller is
+    played alone, so its row is 0.
     """
     if run.problem.seen_as is not None:
         run = attrs.evolve(run, problem=View(run.problem).problem)
+    if run.is_control:
+        known = {group.specs[0]: group for group in earlier}
+        return [known.get(spec) or _actor(spec, run) for spec in specs]
     classes = tuple(dict.fromkeys(spec.plugin for spec in specs))
-    subscribed = hooks.subscriptions(classes)
-    # A wrapper must enclose every learner's step, so then all of them run as Python.
-    wrapped = any(each.wrapper for hook in hooks.PLAIN_HOOKS for each in subscribed[hook])
-    if wrapped and run.compiled and (marked := [c.__name__ for c in classes if is_compiled(c)]):
-        say_once(f"{', '.join(marked)} will run as Python, since a learner wraps a per-step hook")
-    kinds = {cls: _fastest(cls) if run.compiled and not wrapped else PlainGroup for cls in classes}
+    kinds = _kinds(classes, run)
     together: dict[tuple[type[Group], Hashable], list[int]] = {}
     bases, fixed = Bases(run), {}
     checked = {s: g.bases.get(r) for g in earlier for s, r in zip(g.specs, g.rows, strict=True)}
@@ -55,11 +57,27 @@ def group_learners(
     return groups
 
 
+def _actor(spec: Spec[Learner], run: Run) -> Group:
+    _accept(spec, run)
+    kind = _kinds((spec.plugin,), run)[spec.plugin]
+    return (CompiledActor if kind is CompiledGroup else PlainActor)([spec], [0], run)
+
+
+def _kinds(classes: Sequence[type[Learner]], run: Run) -> dict[type, type[Group]]:
+    subscribed = hooks.subscriptions(classes)
+    # A wrapper must enclose every learner's step, so then all of them run as Python.
+    wrapped = any(each.wrapper for hook in hooks.PLAIN_HOOKS for each in subscribed[hook])
+    if wrapped and run.compiled and (marked := [c.__name__ for c in classes if is_compiled(c)]):
+        say_once(f"{', '.join(marked)} will run as Python, since a learner wraps a per-step hook")
+    return {cls: _fastest(cls) if run.compiled and not wrapped else PlainGroup for cls in classes}
+
+
 def _fastest(learner: type[Learner]) -> type[Group]:
     if usable_twin(learner):
-        if issubclass(learner, LinearLearner):
+        if issubclass(learner, LinearLearner | Controller):
+            what = "linear" if issubclass(learner, LinearLearner) else "a controller"
             raise InputError(
-                f"{learner.__name__} is linear, so it can have no twin; mark it @rlsim.compiled"
+                f"{learner.__name__} is {what}, so it can have no twin; mark it @rlsim.compiled"
             )
         return TwinGroup
     return CompiledGroup if is_compiled(learner) and not numba.config.DISABLE_JIT else PlainGroup
@@ -71,15 +89,20 @@ def _accept(spec: Spec[Learner], run: Run) -> None:
             f"{spec.label} would learn the behaviour's values, not the policy's: "
             "off-policy runs need a learner with uses_rho = True"
         )
-    table = getattr(spec.plugin, "values", None)
+    if isinstance(spec.prototype, Controller) and isinstance(spec.prototype, LinearLearner):
+        raise InputError(f"{spec.label}: a controller keeps a table, so it cannot be linear too")
+    name = "q" if run.is_control else "values"
+    table = getattr(spec.plugin, name, None)
     needs_setter = not isinstance(spec.prototype, LinearLearner)
     if needs_setter and isinstance(table, property) and table.fset is None:
         raise InputError(
-            f"{spec.label}: its property values needs a @values.setter, to take the initial table"
+            f"{spec.label}: its property {name} needs a @{name}.setter, to take the initial table"
         )
     try:
         if run.n_states:
-            initial_table(spec.prototype.initial, run.states, strict=True)
+            initial_table(spec.prototype.initial, run.problem.entries.states, strict=True)
+        elif run.is_control and not isinstance(spec.prototype.initial, numbers.Real):
+            raise InputError("this source finds its states as it goes, so initial must be a number")
         spec.prototype.accept(run)
     except InputError as error:
         raise InputError(f"{spec.label}: {error}") from None

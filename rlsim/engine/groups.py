@@ -84,7 +84,7 @@ class PlainGroup(Group):
     def start(self, run: Run, equip: Equip) -> None:
         self.stepper = self.specs[0].build()
         self.instances = [self.stepper]
-        equip(self.stepper, self.specs[0], self.rows[0], np.empty(run.n_states))
+        equip(self.stepper, self.specs[0], self.rows[0], np.empty(run.n_values))
 
     def write_values(self, out: Floats) -> None:
         out[:, 0] = shaped(self.stepper.values, out.shape[:1], self.specs[0])

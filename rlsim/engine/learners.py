@@ -65,7 +65,7 @@ class Learners:
         columns = itertools.starmap(slice, itertools.pairwise(edges))
         self._placed = list(zip(groups, columns, strict=True))
         self._order = None if rows == sorted(rows) else np.argsort(rows)
-        self._shape = len(rows), run.n_states
+        self._shape = len(rows), run.n_values
 
         self._by_block = [each for each in self._placed if in_blocks and each[0].takes_blocks]
         self._by_hook = [each for each in self._placed if not (in_blocks and each[0].takes_blocks)]
@@ -208,7 +208,8 @@ class Learners:
     def _equip(self, instance: Any, spec: Spec[Learner], row: int, values: Floats) -> None:
         run = self._run
         first = self._initial(spec) if self._initial else None
-        values.T[:] = initial_table(spec.prototype.initial, run.states) if first is None else first
+        states = run.problem.entries.states
+        values.T[:] = initial_table(spec.prototype.initial, states) if first is None else first
         try:
             instance.gamma, instance._rlsim_initial = run.gamma, values
         except attrs.exceptions.FrozenInstanceError:
@@ -220,6 +221,11 @@ class Learners:
             if self._seeds
             else functools.partial(_own_seeds, spec, run)
         )
+        self._hand_table(instance, spec, row, values, first)
+
+    def _hand_table(
+        self, instance: Any, spec: Spec[Any], row: int, values: Floats, first: Any
+    ) -> None:
         if isinstance(instance, LinearLearner):
             # A number comes from a parent that chose it; a table may be only the parent's default.
             chosen = "initial" in spec.given or isinstance(first, int | float)

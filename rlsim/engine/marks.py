@@ -10,11 +10,13 @@ from typing import Any
 import pluggy
 
 from rlsim import hookspecs
+from rlsim.controller import Controller
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Recorder
 
 PLAIN_HOOKS = ("on_transition", "on_episode_end")
 BLOCK_REPLACES = ("on_transitions", "on_checkpoint")
+_OTHER_NAMES = ("act", "choose", "get_action", "pick_action", "select_action")
 _READER = pluggy.PluginManager("rlsim")
 ARGUMENTS = {
     name: tuple(inspect.signature(spec).parameters)
@@ -28,10 +30,16 @@ _HOLDERS = (
 )
 
 
+@functools.lru_cache(maxsize=256)
+def _hooks_for(cls: type) -> set[str]:
+    """Any other plugin may use the name `choose_action` as it likes."""
+    return ARGUMENTS.keys() - ([] if issubclass(cls, Controller) else ["choose_action"])
+
+
 def refuse_assigned(plugins: Iterable[object]) -> None:
     """Hooks are bound once for a class, so one that is put on an instance would be ignored."""
     for plugin in plugins:
-        for name in ARGUMENTS.keys() & vars(plugin).keys():
+        for name in _hooks_for(type(plugin)) & vars(plugin).keys():
             raise InputError(
                 f"{type(plugin).__name__} assigns self.{name}, which is never called: "
                 f"define {name} as a method, and put @rlsim.hookimpl above it"
@@ -48,6 +56,8 @@ def hook_methods(cls: type) -> list[str]:
         elif member is not None:  # None turns off an inherited hook
             _refuse_unmarked(cls, name, member)
     used = set(hooks.values())
+    if issubclass(cls, Controller) and [*hooks.values()].count("choose_action") != 1:
+        raise InputError(f"{cls.__name__} must choose its actions in one method, choose_action")
     if not issubclass(cls, Recorder) and "on_transitions" in used and used & set(PLAIN_HOOKS):
         raise InputError(
             f"{cls.__name__} would get each step twice: "
@@ -76,16 +86,28 @@ def _mark(member: Any) -> pluggy.HookimplOpts | None:
 
 def _refuse_unmarked(cls: type, name: str, member: Any) -> None:
     overrides = any(_mark(vars(base)[name]) for base in cls.__mro__ if name in vars(base))
-    if name in ARGUMENTS and _function(member) is None:
+    if name in _hooks_for(cls) and _function(member) is None:
         raise _not_a_method(cls, name)
-    if name in ARGUMENTS or overrides:
+    if name in _hooks_for(cls) or overrides:
         raise InputError(f"{cls.__name__}.{name} is never called: put @rlsim.hookimpl above it")
-    misspelt = name.startswith("on_") and _function(member) is not None
-    if misspelt and (near := difflib.get_close_matches(name, ARGUMENTS, 1, 0.8)):
+    if _function(member) is not None and (near := _meant_for(cls, name)):
         raise InputError(
             f"{cls.__name__}.{name} is never called: "
-            f"rename it {near[0]} and put @rlsim.hookimpl above it"
+            f"rename it {near} and put @rlsim.hookimpl above it"
         )
+
+
+def _meant_for(cls: type, name: str) -> str | None:
+    if name.startswith("on_"):
+        return next(iter(difflib.get_close_matches(name, _hooks_for(cls), 1, 0.8)), None)
+    is_near = difflib.get_close_matches(name, ["choose_action"], 1, 0.9) or name in _OTHER_NAMES
+    is_inherited = getattr(cls, "choose_action", None) is Controller.choose_action
+    return "choose_action" if is_near and is_inherited and not _is_called(cls, name) else None
+
+
+def _is_called(cls: type, name: str) -> bool:
+    functions = (_function(member) for _, member in inspect.getmembers_static(cls))
+    return any(name in function.__code__.co_names for function in functions if function)
 
 
 def _checked_hook(cls: type, name: str, member: Any, options: pluggy.HookimplOpts) -> str:
@@ -93,6 +115,8 @@ def _checked_hook(cls: type, name: str, member: Any, options: pluggy.HookimplOpt
     hook, where = options["specname"] or name, f"{cls.__name__}.{name}"
     if hook not in ARGUMENTS:
         raise unknown("hook", hook, ARGUMENTS, where=f"in {cls.__name__}")
+    if hook not in _hooks_for(cls):
+        raise InputError(f"{where} is never called: only an rlsim.Controller chooses actions")
     if (function := _function(member)) is None:
         raise _not_a_method(cls, name)
     if function is not member:  # binding would shed a mark that is above @staticmethod
@@ -110,6 +134,8 @@ def _checked_hook(cls: type, name: str, member: Any, options: pluggy.HookimplOpt
     wrapper = options["wrapper"] or options["hookwrapper"]
     if reporting and wrapper:
         raise InputError(f"{where} cannot be a wrapper in a learner")
+    if hook == "choose_action" and wrapper:
+        raise InputError(f"{where} cannot be a wrapper; call super().choose_action(state)")
     if hook == "on_checkpoints" and wrapper:
         raise InputError(f"{where} cannot be a wrapper; wrap on_checkpoint")
     if inspect.isgeneratorfunction(function) and not wrapper:

@@ -14,7 +14,7 @@ from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.divergence import Divergence
 from rlsim.engine.learners import Learners
 from rlsim.engine.origins import Origin
-from rlsim.engine.returned import checked_tables
+from rlsim.engine.returned import checked_tables, tagged
 from rlsim.engine.totals import Totals
 from rlsim.events import Checkpoint, Checkpoints, Run
 from rlsim.streams.checker import Block, StreamChecker
@@ -34,20 +34,21 @@ class Measurements:
     ) -> None:
         self._run, self._view, self._learners = run, view, learners
         self._recorders, self._taken = recorders, taken
-        truth = run.problem.true_values
+        entries = run.problem.entries
+        truth = entries.true_values
         self._truth = None if truth is None else read_only(truth)
         scored = view.by_real_state(learners.scored())
         if run.problem.seen_as is not None:  # a look may hold states that are never reached
-            scored = scored & run.problem.reachable
+            scored = scored & entries.reachable
         self._scored = read_only(scored)
         self._values = run.values
-        self._divergence = Divergence(run.problem, self._values)
+        self._divergence = Divergence(entries, self._values)
         self._episodes: list[int] = []
         self._steps: list[int] = []
         self._metrics: list[Columns] = []
         self._known: set[str] = set()
         self._by_state: Columns = {}
-        self._totals = None if run.problem.data else Totals()
+        self._totals = None if run.problem.data or run.is_control else Totals()
         self._owners: dict[str, int | None] = {}
         """For each of the recorders' metrics, the position of the recorder."""
 
@@ -106,6 +107,8 @@ class Measurements:
         for position, returned in self._recorders.call("on_run_end", self._run):
             owner = self._recorder(position)
             for name, table in checked_tables(returned, owner).items():
+                if self._run.is_control and "learner" not in table:  # it is of one setting's stream
+                    table = tagged(table, "learner", 0)
                 if own.setdefault(name, table) is not table:
                     raise InputError(f"{owner} cannot name its table {name!r}: another plugin does")
                 given.append(origins.of_recorder(name, position, origins.schema_of(table)))
@@ -115,7 +118,7 @@ class Measurements:
                 if column != "learner":
                     refuse_taken(column, taken, f"the table {name!r} has")
         values = frames.values_table(
-            self._run.problem,
+            self._run.problem.entries,
             self._values,
             self._visits,
             self._scored,

@@ -36,8 +36,8 @@ def comparing_recorders(experiment: Experiment) -> set[int]:
         for place, spec in enumerate(experiment.recorders)
         if not registry.is_built_in(spec.plugin.__module__)
     }
-    if not own:
-        return own
+    if not own or experiment.layout.is_control:  # where recorders see one setting at a time
+        return set()
     rows = list(range(len(experiment.learners)))
     rows = sorted(comparison.spread(rows, _FEW_TOGETHER if rows[_MOST_TOGETHER:] else len(rows)))
     specs = [experiment.learners[row] for row in rows]

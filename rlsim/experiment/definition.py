@@ -13,6 +13,7 @@ from rlsim.core.problem import Problem, Task, checked_gamma
 from rlsim.engine import hooks
 from rlsim.engine.grouping import group_learners
 from rlsim.events import Run
+from rlsim.experiment import control
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.results import problems
@@ -24,8 +25,6 @@ from rlsim.specs.sweeps import as_specs
 from rlsim.storage.layout import Layout
 from rlsim.streams.budget import Budget
 from rlsim.streams.pairs import over_pairs
-
-DEFAULT_RECORDER = "rmse"
 
 _COUNT = validators.optional(validators.ge(1))
 
@@ -64,10 +63,9 @@ class Experiment:
         sources, specs = as_specs(source, Source), as_specs(learners, Learner)
         if not (sources and specs):
             raise InputError("an experiment needs at least one source and one learner")
-        recorder_specs = as_specs(recorders or (), Recorder)
-        (default,) = as_specs(DEFAULT_RECORDER, Recorder)
-        if not any(issubclass(spec.plugin, default.plugin) for spec in recorder_specs):
-            recorder_specs.insert(0, default)
+        if is_control := control.is_asked_for(specs, options.policy, options.behaviour):
+            options = attrs.evolve(options, predict="q")
+        recorder_specs = _with_defaults(as_specs(recorders or (), Recorder), options, is_control)
         hooks.subscriptions(spec.plugin for spec in recorder_specs)
         every: list[Spec[Any]] = [*sources, *specs, *recorder_specs]
         user_files.refuse_clashes({spec.plugin for spec in every})
@@ -79,14 +77,17 @@ class Experiment:
         labels = tuple(row["learner"] for row in learner_rows)
         taken = _taken_columns(specs, source_rows)
         plans = [
-            plan_of(spec.prototype, options, specs, recorder_specs, labels, taken)
+            plan_of(spec.prototype, options, specs, recorder_specs, labels, taken, is_control)
             for spec in sources
         ]
         runs = [plan.run for plan in plans]
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
         highest = _highest([*specs, *recorder_specs])
-        layout = Layout(learner_rows, source_rows, runs[0].budget.unit, resampled, sampled, highest)
+        unit = runs[0].budget.unit
+        layout = Layout(
+            learner_rows, source_rows, unit, resampled, sampled, highest, is_control=is_control
+        )
         return cls(sources, specs, recorder_specs, options, layout, plans)
 
     @property
@@ -114,6 +115,14 @@ class Experiment:
         }
 
 
+def _with_defaults(
+    given: list[Spec[Recorder]], options: Options, is_control: bool
+) -> list[Spec[Recorder]]:
+    names = ["episodes", *["reward-rate"] * bool(options.steps)] if is_control else ["rmse"]
+    defaults = as_specs(names, Recorder)
+    return [d for d in defaults if not any(issubclass(s.plugin, d.plugin) for s in given)] + given
+
+
 def problem_of(source: Source, gamma: float | None, policy: Any, behaviour: Any) -> Problem:
     discount = checked_gamma(source.default_gamma if gamma is None else gamma)
     problem = source.problem(Task(gamma=discount, policy=policy, behaviour=behaviour))
@@ -134,10 +143,13 @@ def plan_of(
     recorders: Sequence[Spec[Recorder]],
     labels: tuple[str, ...],
     taken: frozenset[str],
+    is_control: bool,
 ) -> Plan:
-    problem = problem_of(source, options.gamma, options.policy, options.behaviour)
-    if options.predict == "q":
-        problem = over_pairs(problem)
+    if is_control:
+        problem = control.problem_of(source, options.gamma)
+    else:
+        problem = problem_of(source, options.gamma, options.policy, options.behaviour)
+        problem = over_pairs(problem) if options.predict == "q" else problem
     if problem.size and not problem.resampled and options.runs > 1:
         raise InputError(
             "every run would replay the same data, and intervals would have no width; "
@@ -157,6 +169,8 @@ def plan_of(
     groups = group_learners(learners, run)
     for spec in recorders:
         try:
+            if is_control and spec.prototype.compares_learners:
+                raise InputError("it compares learners, and each controller is recorded alone")
             spec.prototype.accept(attrs.evolve(run, learners=labels))
         except InputError as error:
             raise InputError(f"{spec.name}: {error}") from None

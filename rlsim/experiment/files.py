@@ -23,7 +23,7 @@ class Report:
 
     by: Any = None
     """Print the best setting for each value of these columns, rather than every setting."""
-    metric: str = "rmse"
+    metric: str | None = None
     over: Literal["mean", "final"] = "mean"
     highest: bool | None = None
     learners: Any = None

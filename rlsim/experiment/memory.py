@@ -70,7 +70,8 @@ def spare_copies(experiment: Experiment) -> int:
     n_parameters = len({name for row in experiment.layout.learners for name in row})
     row = 8 * (_FRAME_COPIES * (5 + len(experiment.recorders)) + n_parameters)
     runs = [attrs.evolve(plan.run, learners=plan.labels) for plan in experiment.plans]
-    tables = 8 * _TABLE_COPIES * n_learners * max(run.n_states for run in runs)
+    together = 1 if experiment.layout.is_control else n_learners
+    tables = 8 * _TABLE_COPIES * together * max(run.n_values for run in runs)
     needs = {
         "the learners' tables; run fewer learners at once": tables,
         "the metrics frame; raise every, or lower runs": row
@@ -78,7 +79,7 @@ def spare_copies(experiment: Experiment) -> int:
         * sum(n_learners * run.budget.n_checkpoints for run in runs),
         "the values frame; lower runs, or run fewer learners at once": row
         * n_runs
-        * sum(n_learners * run.n_states for run in runs),
+        * sum(n_learners * run.n_values for run in runs),
     }
     bases = [b for plan in experiment.plans for group in plan.groups for b in group.bases.values()]
     weights = sum(basis.matrix.shape[1] for basis in bases)

@@ -25,6 +25,8 @@ from rlsim.experiment.definition import Experiment
 from rlsim.experiment.trials import UnusablePool
 from rlsim.loop import Plan
 from rlsim.specs import registry
+from rlsim.storage import cells
+from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.parts import Job, Part
 
 _IDLE_SECONDS = 60
@@ -74,7 +76,20 @@ _trial_lock = threading.Lock()
 def play_runs(
     plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None
 ) -> Part:
-    return Part.join([Part.of(job, *loop.play(plan, job[1], tick)) for job in jobs])
+    if not (plan.run.is_control and plan.groups[1:]):
+        return Part.join([Part.of(job, *loop.play(plan, job[1], tick)) for job in jobs])
+    # Controllers are played apart, and joined as the cells of a saved study are.
+    rows, recorders = (tuple(range(len(each))) for each in (plan.groups, plan.recorders))
+
+    def share(row: int, done: float) -> None:
+        tick((row + done) / len(rows))
+
+    parts = [
+        SavedPart(play_runs(alone, jobs, functools.partial(share, row)), (row,), recorders)
+        for row, alone in enumerate(plan.one_by_one)
+    ]
+    sources, runs = (max(each) + 1 for each in zip(*jobs, strict=True))
+    return cells.gathered(parts, Selection(tuple(range(sources)), rows, recorders, runs))
 
 
 @contextlib.contextmanager

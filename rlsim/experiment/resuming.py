@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from rlsim.compiler.kernels import working_clock
+from rlsim.controller import Controller
 from rlsim.core.columns import TOTALS
 from rlsim.core.errors import InputError
 from rlsim.experiment import company, comparison, definition, samples
@@ -169,7 +170,8 @@ class Replay:
             plan = self._experiment.plans[places[source.identity.id]]
         else:
             options = attrs.evolve(self._experiment.options, **source.terms)
-            plan = definition.plan_of(source.playable.prototype, options, (), (), (), frozenset())
+            nobody, is_control = ((), (), (), frozenset[str]()), self._experiment.layout.is_control
+            plan = definition.plan_of(source.playable.prototype, options, *nobody, is_control)
         specs, labels = zip(*((e.playable, e.label) for e in sample.learners), strict=True)
         plan = attrs.evolve(plan, recorders=[entry.playable for entry in recorders])
         return plan.for_learners(specs, labels)
@@ -207,9 +209,10 @@ def _blame(
 ) -> str:
     """Name the plugins that could make these differences: the user's own, if any of them are."""
     source = sample.cohort.sources[sample.job[0]]
-    if shown := [each for each in found if each.in_stream]:
+    acts = any(isinstance(each.playable.prototype, Controller) for each in sample.learners)
+    if not acts and (shown := [each for each in found if each.in_stream]):
         suspects = [source]
-    elif shown := [each for each in found if each.in_values]:
+    elif shown := [each for each in found if each.in_values or each.in_stream]:
         suspects = [*_learners(sample, shown), source]
     else:
         shown = list(found)

@@ -46,9 +46,8 @@ class Sampler:
         # The draw of an episode's start is one more row, after the states' own.
         owners = np.append(model.state[taken], np.full(len(starts), len(start)))
         self._first = np.searchsorted(owners, np.arange(len(start) + 2)).astype(np.uint32)
-        self._slots = np.empty(len(owners), _SLOT)
+        self._slots = alias_table(self._first, np.append(chain.chances[taken], start[starts]))
         self._slots["entered"] = np.append(np.where(terminated, ~next_state, next_state), starts)
-        _fill_aliases(self._slots, self._first, np.append(chain.chances[taken], start[starts]))
         self._in_turn, self._time_limit = in_turn, time_limit or sys.maxsize
 
     def __call__(self, rng: np.random.Generator) -> Iterator[Transitions]:
@@ -64,6 +63,13 @@ class Sampler:
             )
             yield Transitions(rows[:count])
             size = min(2 * size, _LARGEST_BATCH)
+
+
+def alias_table(first: Ints, chances: Floats) -> Array:
+    """A slot for each chance, with `keep` and `alias`. Row i's slots begin at `first[i]`."""
+    slots = np.empty(len(chances), _SLOT)
+    _fill_aliases(slots, first.astype(np.uint32, copy=False), chances)
+    return slots
 
 
 @kernel

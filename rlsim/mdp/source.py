@@ -17,7 +17,8 @@ from rlsim.core.problem import Problem, Task
 from rlsim.core.states import States
 from rlsim.mdp import policies
 from rlsim.mdp.chain import MarkovChain
-from rlsim.mdp.model import SUM_TOLERANCE, Model
+from rlsim.mdp.environment import ModelEnvironment
+from rlsim.mdp.model import SUM_TOLERANCE, Model, uniform
 from rlsim.mdp.policy_iteration import optimum
 from rlsim.mdp.sampler import Sampler
 from rlsim.plugin import Source
@@ -95,9 +96,7 @@ class ModelSource(Source):
         behaviour = self.default_behaviour if task.behaviour is None else task.behaviour
         if behaviour is not None:
             acting = MarkovChain(model, self.policy(behaviour, task.gamma, "behaviour"))
-        start = model.start * ~acting.ends
-        if not start.any():
-            raise InputError("there is nothing to learn: no reward can follow any start state")
+        start = _start(acting)
         visited = acting.reachable(start)
         policies.refuse_uncovered(
             target.policy, acting.policy, visited, model.states, model.actions
@@ -108,7 +107,7 @@ class ModelSource(Source):
                 acting,
                 target.policy,
                 start,
-                in_turn=isinstance(self.start, str) and self.start == "each",
+                in_turn=self._starts_in_turn,
                 time_limit=self.episode_limit,
             ),
             gamma=task.gamma,
@@ -129,13 +128,35 @@ class ModelSource(Source):
             if self.episode_limit
             else _EpisodeLength(model, acting.policy, start),
             time_limit=self.episode_limit,
-            data=attrs.astuple(
-                model,
-                recurse=False,
-                filter=attrs.filters.exclude("starts_anywhere", "start_is_sampled"),
-            ),
+            data=_data(model),
             releases_gil=True,
         )
+
+    def control_problem(self, gamma: float) -> Problem:
+        model = self.model
+        anyhow = MarkovChain(model, uniform(model.available))
+        start, best = _start(anyhow), optimum(model, gamma)[1]
+        reachable = anyhow.reachable(start) & ~anyhow.ends
+        can_end = (anyhow.exits > 0) | anyhow.ends
+        return Problem(
+            environment=ModelEnvironment(model, start, anyhow.ends, in_turn=self._starts_in_turn),
+            gamma=gamma,
+            states=model.states,
+            terminal=model.terminal | anyhow.ends,
+            reachable=reachable & np.isfinite(best),
+            start=start > 0,
+            true_values=best,
+            model=model,
+            actions=model.actions,
+            continuing=self.episode_limit is None and not can_end[anyhow.reachable(start)].any(),
+            time_limit=self.episode_limit,
+            data=_data(model),
+            releases_gil=True,
+        )
+
+    @property
+    def _starts_in_turn(self) -> bool:
+        return isinstance(self.start, str) and self.start == "each"
 
     def _build_with_start(self) -> Model:
         model = self.build()
@@ -156,6 +177,18 @@ class _EpisodeLength:
 
     def __call__(self) -> float:
         return self._steps
+
+
+def _start(acting: MarkovChain) -> Floats:
+    start = acting.model.start * ~acting.ends
+    if not start.any():
+        raise InputError("there is nothing to learn: no reward can follow any start state")
+    return start
+
+
+def _data(model: Model) -> tuple[Any, ...]:
+    incidental = attrs.filters.exclude("starts_anywhere", "start_is_sampled")
+    return attrs.astuple(model, recurse=False, filter=incidental)
 
 
 def _with_start(model: Model, given: Any) -> Model:

@@ -41,7 +41,7 @@ class Analysis:
         experiment: Callable[[], dict[str, Any]],
         criterion: Criterion | None = None,
     ) -> None:
-        self.criterion = criterion or Criterion()
+        self.criterion = criterion or Criterion(_usual_metric(layout, part))
         self.layout, self._part, self._experiment = layout, part, experiment
         self._run_scores: dict[Over, pd.DataFrame] = {}
 
@@ -271,6 +271,15 @@ class Analysis:
                 return rows
         column = "group" if self.layout.tuned else "learner"
         raise unknown("learner", name, dict.fromkeys(learner[column] for learner in learners))
+
+
+def _usual_metric(layout: Layout, part: Part) -> str:
+    """A controller goes by its returns or, where no episode ever ends, by its rate of reward."""
+    if not layout.is_control:
+        return "rmse"
+    metrics = part.tables["metrics"]
+    ends_none = "reward_rate" in metrics and pd.isna(metrics.get("episode_return", np.nan)).all()
+    return "reward_rate" if ends_none else "episode_return"
 
 
 def row_keys(by_source: bool) -> list[str]:

@@ -11,7 +11,10 @@ from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError, unknown
 
 ERRORS = ("rmse", "weighted_rmse", "rmsve", "rmspbe", "mse")
-_OF_THE_STREAM = ("episode_return", "episode_length", "coverage", "min_visits")
+_OF_THE_STREAM = (
+    *("episode_return", "episode_length", "reward_rate", "action_share"),
+    *("coverage", "min_visits"),
+)
 _ROUNDING = 1e-11
 """Scores this close are equal. Rounding errors can lean one way, and would then be significant."""
 _ENOUGH_TO_TELL_THE_SIGN = 10

@@ -27,6 +27,8 @@ class Layout:
     """The metrics of which more is better."""
     tuned: bool = False
     """Each problem has one learner of each group: its best setting there."""
+    is_control: bool = False
+    """The learners are controllers, so each has its own stream."""
 
     def only(self, learners: Sequence[int], sources: Sequence[int]) -> Self:
         return attrs.evolve(

@@ -9,6 +9,8 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 
 MOST_CHECKPOINTS = 1000
+_SPANNING_EPISODES = 100
+"""Fewer, for control that is counted in steps: one that spans no episode's end has no return."""
 LONGEST_EPISODE = 1e10
 """The most steps that an episode may last on average, in a run that is counted in episodes."""
 _LONG_EPISODE, _LONGEST_RUN = 1e4, 1e12
@@ -44,7 +46,8 @@ class Budget:
             raise InputError(f"resampled data is replayed whole; leave out {unit}s")
         if unit == "episode":
             _refuse_unending(problem, total)
-        return cls(unit, total, every or math.ceil(total / MOST_CHECKPOINTS), asked is None)
+        most = _SPANNING_EPISODES if problem.pairs and unit == "step" else MOST_CHECKPOINTS
+        return cls(unit, total, every or math.ceil(total / most), asked is None)
 
     @property
     def n_checkpoints(self) -> int:
@@ -53,7 +56,8 @@ class Budget:
 
 def _refuse_unending(problem: Problem, episodes: int) -> None:
     if problem.continuing:
-        raise InputError(f"an episode of this source may never end under this policy; {_REMEDY}")
+        how = "never ends" if problem.pairs else "may never end under this policy"
+        raise InputError(f"an episode of this source {how}; {_REMEDY}")
     length = problem.episode_length() if problem.episode_length else 0.0
     # A rare trap adds little to the mean, but enough episodes will fall into it.
     if length > LONGEST_EPISODE or (length > _LONG_EPISODE and episodes * length > _LONGEST_RUN):

@@ -72,11 +72,11 @@ class Block(NamedTuple):
 class StreamChecker:
     """Checks and counts one run's steps, and finds its checkpoints."""
 
-    def __init__(self, problem: Problem, budget: Budget) -> None:
-        self._problem, self._budget = problem, budget
+    def __init__(self, problem: Problem, budget: Budget, name: str = "the stream") -> None:
+        self._problem, self._budget, self._name = problem, budget, name
         self._place = np.array([(0, 0, 0, -1, 0.0, 0.0)], _PLACE)
-        self._visits = np.zeros(len(problem.states), np.int64)
-        self._visits[problem.terminal] = -1  # so that counting a step also checks it
+        self._visits = np.zeros(len(problem.entries.states), np.int64)
+        self._visits[problem.entries.terminal] = -1  # so that counting a step also checks it
         self.weighted = np.zeros(len(problem.states), bool)
         """Off-policy with no truth: the states that have been left with a rho above 0."""
         self.episode = self.step = 0
@@ -95,11 +95,14 @@ class StreamChecker:
         problem, budget = self._problem, self._budget
         by_step = budget.unit == "step"
         has_truth = problem.true_values is not None
-        sure_to_end = by_step or has_truth or problem.size or problem.time_limit
+        sure_to_end = by_step or problem.size or problem.time_limit
+        sure_to_end = sure_to_end or (has_truth and not problem.pairs)
+        n_actions = 0 if problem.actions is None else len(problem.actions)
         rules = (
             self._visits if len(self._visits) else None,  # not while states are being discovered
-            problem.ratios,
-            0 if problem.actions is None else len(problem.actions),
+            None if problem.pairs else problem.ratios,
+            n_actions if problem.pairs else None,
+            n_actions,
             bool(problem.off_policy) or problem.states.actions is not None,
             problem.gamma,
             by_step,
@@ -123,7 +126,7 @@ class StreamChecker:
                     batch.rows, rows, begin, self._place, rules, self._visits, marks, scales, visits
                 )
                 if status in _FAULTS:
-                    raise InputError(f"step {self.step + 1} of the stream: {_FAULTS[status]}")
+                    raise InputError(f"step {self.step + 1} of {self._name}: {_FAULTS[status]}")
                 steps = Transitions(admitted[begin:end])
                 if problem.off_policy and not has_truth and n_states:
                     self.weighted[steps.state[steps.rho > 0]] = True
@@ -178,6 +181,7 @@ def _admit(
     places: Array,
     visits: Ints | None,
     ratios: Floats | None,
+    width: int | None,
     n_actions: int,
     off_policy: bool,
     gamma: float,
@@ -186,7 +190,10 @@ def _admit(
     every: int,
     longest: int,
 ) -> tuple[int, int]:
-    """Copy checked steps to `out`, up to the next checkpoint, and count them."""
+    """Copy checked steps to `out`, up to the next checkpoint, and count them.
+
+    With a `width`, visits are counted for each (state, action) pair.
+    """
     place = places[0]
     episode, step, here, gain, scale = (
         place.episode,
@@ -229,7 +236,9 @@ def _admit(
             if not _near(rho, expected):
                 status = _IMPOSSIBLE if np.isnan(expected) else _WRONG_RHO
                 break
-        if visits is not None:
+        if visits is not None and width is not None:  # `Acting` has checked the pair
+            visits[np.uint64(state * width + action)] += 1
+        elif visits is not None:
             if visits[np.uint64(state)] >= 0:
                 visits[np.uint64(state)] += 1
             elif reward != 0.0 or not terminated:

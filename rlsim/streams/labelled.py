@@ -29,12 +29,36 @@ class Step(NamedTuple):
     rho: float = 1.0
 
 
+class Numbering:
+    """Labels' indices among `states` or, without those, in order of their first appearance."""
+
+    def __init__(self, states: States | None) -> None:
+        self._states = states
+        self.found: dict[Hashable, int] = {}
+
+    def knows(self, label: Any) -> bool:
+        return isinstance(label, Hashable) and label in (self._states or self.found)
+
+    def index(self, label: Hashable) -> int:
+        try:
+            if self._states is not None:
+                return self._states.index(label)
+            index = self.found.setdefault(label, len(self.found))
+        except TypeError:
+            raise InputError(
+                f"a state must be hashable, like a tuple; this one is a {type(label).__name__}"
+            ) from None
+        if label != label:
+            raise InputError("a state is NaN, which cannot be a label")
+        return index
+
+
 class LabelledStream:
     """Turns `Step`s into batches. Without `states`, it numbers the labels as they first appear."""
 
     def __init__(self, steps: Iterable[Step], states: States | None = None) -> None:
-        self._steps, self._states = iter(steps), states
-        self.found: dict[Hashable, int] = {}
+        numbering = Numbering(states)
+        self._steps, self._index, self.found = iter(steps), numbering.index, numbering.found
 
     def __iter__(self) -> Iterator[Transitions]:
         drawn = 0
@@ -48,19 +72,6 @@ class LabelledStream:
         state = self._index(step.state)
         after = state if step.terminated else self._index(step.next_state)
         return state, step.reward, after, step.terminated, step.truncated, step.action, step.rho
-
-    def _index(self, label: Hashable) -> int:
-        try:
-            if self._states is not None:
-                return self._states.index(label)
-            index = self.found.setdefault(label, len(self.found))
-        except TypeError:
-            raise InputError(
-                f"a state must be hashable, like a tuple; this one is a {type(label).__name__}"
-            ) from None
-        if label != label:
-            raise InputError("a state is NaN, which cannot be a label")
-        return index
 
 
 def discover(

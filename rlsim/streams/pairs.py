@@ -1,12 +1,13 @@
-"""Action values: the same stream, seen as a chain over (state, action) pairs."""
+"""Action values: a problem and its stream, seen as a chain over (state, action) pairs."""
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Floats
+from rlsim.core.arrays import Floats, Mask, read_only
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
@@ -23,17 +24,41 @@ def over_pairs(problem: Problem) -> Problem:
     # A log may not know its behaviour. The policy itself then draws the actions after cuts.
     acting = problem.policy if problem.behaviour is None else problem.behaviour
     taken = acting > 0
+    ratios = np.divide(problem.policy, acting, out=np.zeros(taken.shape), where=taken)
+    stream = functools.partial(_pair_stream, problem, acting.cumsum(axis=1), ratios)
+    return _paired(problem, taken, stream)
+
+
+def for_control(problem: Problem) -> Problem:
+    """With its `pairs`. A controller's steps are between states, and its values are of pairs."""
+    if problem.actions is None or problem.environment is None:
+        raise InputError("a Problem for control needs its actions and an environment")
+    taken = np.ones((len(problem.states), len(problem.actions)), bool)
+    if problem.model is not None and problem.true_values is not None:
+        taken = np.isfinite(problem.model.action_values(problem.true_values, problem.gamma))
+    elif problem.true_values is not None:
+        raise InputError("a Problem for control needs a model, to have true_values")
+    return attrs.evolve(problem, pairs=_paired(problem, taken, problem.stream))
+
+
+def available_actions(problem: Problem) -> Mask:
+    """In control, shaped [state, action]. A terminal state has them all, so that any max works."""
+    lacking = problem.entries.terminal.reshape(len(problem.states), -1)
+    return read_only(~lacking | problem.terminal[:, None])
+
+
+def _paired(problem: Problem, taken: Mask, stream: Any) -> Problem:
     true_values = None
     if problem.model is not None and problem.true_values is not None:
         true_values = problem.model.action_values(problem.true_values, problem.gamma).ravel()
-    terminal = np.repeat(problem.terminal, len(problem.actions))
+    terminal = np.repeat(problem.terminal, taken.shape[1])
     if problem.model is not None:
         terminal |= ~problem.model.available.ravel()
-    ratios = np.divide(problem.policy, acting, out=np.zeros(taken.shape), where=taken)
     unsupported = problem.unsupported_actions
     return attrs.evolve(
         problem,
-        stream=functools.partial(_pair_stream, problem, acting.cumsum(axis=1), ratios),
+        stream=stream,
+        pairs=None,
         states=attrs.evolve(problem.states, actions=problem.actions),
         terminal=terminal,
         reachable=(problem.reachable[:, None] & taken).ravel(),

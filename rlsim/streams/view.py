@@ -6,11 +6,13 @@ from collections.abc import Hashable, Iterator
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Mask, read_only
+from rlsim.core.arrays import Array, Ints, Mask, read_only
 from rlsim.core.basis import Basis
+from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
+from rlsim.streams.pairs import available_actions
 
 
 class View:
@@ -19,7 +21,9 @@ class View:
     def __init__(self, real: Problem) -> None:
         self.problem = real
         """The problem whose states are the looks."""
-        self._look = None
+        self.looks: Ints | None = None
+        """The index of each real state's look, unless each has its own."""
+        self._by_entry = None
         if real.seen_as is None:
             return
         numbers: dict[Hashable, int] = {}
@@ -27,7 +31,9 @@ class View:
             [numbers.setdefault(label, len(numbers)) for label in real.seen_as.tolist()]
         )
         width = len(real.states) // len(look)  # the actions, where the states are pairs
-        self._look = look = (look[:, None] * width + np.arange(width)).ravel()
+        self.looks = look = (look[:, None] * width + np.arange(width)).ravel()
+        of_pairs = real.pairs and View(real.pairs)
+        self._by_entry = of_pairs.looks if of_pairs else look
 
         def of_any(states: Mask) -> Mask:
             return np.bincount(look, states) > 0
@@ -46,27 +52,35 @@ class View:
             initial_weights=None,
             policy=None,
             behaviour=None,
+            pairs=of_pairs.problem if of_pairs else None,
         )
+        if of_pairs:
+            unlike = available_actions(real) != available_actions(self.problem)[look]
+            for state in np.flatnonzero(unlike.any(axis=1) & real.reachable)[:1]:
+                raise InputError(
+                    f"state {real.states[state]!r} lacks an action of another that looks like it, "
+                    "so a controller could not know what it may do there"
+                )
 
     def steps(self, batch: Transitions) -> Transitions:
         """Real steps, as the learners see them."""
-        if self._look is None:
+        if self.looks is None:
             return batch
-        return batch.replace(state=self._look[batch.state], next_state=self._look[batch.next_state])
+        return batch.replace(state=self.looks[batch.state], next_state=self.looks[batch.next_state])
 
     def by_real_state(self, tables: Array) -> Array:
         """From a last axis over looks to one over real states."""
-        return tables if self._look is None else read_only(tables.take(self._look, axis=-1))
+        return tables if self._by_entry is None else read_only(tables.take(self._by_entry, axis=-1))
 
     def real_basis(self, basis: Basis | None) -> Basis | None:
         """A learner's features, over real states. None stands for a value to each state."""
-        if self._look is None:
+        if self.looks is None:
             return None if basis is None or basis.one_hot else basis
         if basis is None:
             n_looks = len(self.problem.states)
-            Basis.refuse_oversize(len(self._look), n_looks)
+            Basis.refuse_oversize(len(self.looks), n_looks)
             basis = Basis(np.eye(n_looks), {"feature": np.arange(n_looks)})
-        return basis.rows(self._look)
+        return basis.rows(self.looks)
 
     def _stream(self, real: Problem, rng: np.random.Generator) -> Iterator[Transitions]:
         return map(self.steps, real.stream(rng))

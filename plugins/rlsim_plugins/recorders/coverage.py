@@ -13,7 +13,7 @@ class Coverage(rlsim.Recorder):
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.reachable = run.problem.reachable
+        self.reachable = run.problem.entries.reachable
 
     @rlsim.hookimpl
     def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+import sys
+
 import attrs
 import numpy as np
 
@@ -11,13 +13,16 @@ class Episodes(rlsim.Recorder):
     higher_is_better = ("episode_return",)
 
     @rlsim.hookimpl
-    def on_run_start(self) -> None:
+    def on_run_start(self, run: rlsim.Run) -> None:
+        is_cut_short = run.is_control and run.budget.unit == "step"
+        self.steps_left = run.budget.total if is_cut_short else sys.maxsize
+        self.time_limit = run.problem.time_limit or 0
         self.open = 0.0, 1.0, 0  # the open episode's return, discount and length
         self.sums = np.zeros(3)  # returns, lengths and episodes
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
-        self.open = _add_up(batch.rows, *self.open, self.sums)
+        self.open = _add_up(self.counted(batch), *self.open, self.sums)
 
     @rlsim.hookimpl
     def on_checkpoint(self) -> dict[str, float]:
@@ -28,10 +33,18 @@ class Episodes(rlsim.Recorder):
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
-        rows, stops = checkpoints.batch.rows, checkpoints.stops
+        rows, stops = self.counted(checkpoints.batch), checkpoints.stops
         means = np.empty((2, len(stops)))
         self.open = _add_up_each(rows, stops, self.open, self.sums, means)
         return {"episode_return": means[0], "episode_length": means[1]}
+
+    def counted(self, batch: rlsim.Transitions) -> rlsim.Array:
+        """Part of an episode would pass for a whole one, so the one that a budget cuts is left open."""
+        self.steps_left -= len(batch)
+        if self.steps_left or not (len(batch) and batch.truncated[-1]):
+            return batch.rows
+        age = np.diff(batch.ends, prepend=-self.open[2])[-1]
+        return batch.rows if age == self.time_limit else batch.rows[:-1]
 
 
 @rlsim.kernel

@@ -35,16 +35,17 @@ class Snapshots(rlsim.Recorder):
     @rlsim.hookimpl
     def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:
         episodes, steps, tables = map(np.array, zip(*self.kept, strict=True))
-        moment, learner, state = np.nonzero(np.broadcast_to(~run.problem.terminal, tables.shape))
+        entries = run.problem.entries
+        moment, learner, state = np.nonzero(np.broadcast_to(~entries.terminal, tables.shape))
         table = {
             "learner": learner,
             "episode": episodes[moment],
             "step": steps[moment],
-            **run.states.columns(state),
+            **entries.states.columns(state),
             "value": tables[moment, learner, state],
         }
-        if run.problem.true_values is not None:
-            table["true_value"] = run.problem.true_values[state]
+        if entries.true_values is not None:
+            table["true_value"] = entries.true_values[state]
         if self.greedy:
             best = np.array([[_greedy_actions(run, row) for row in rows] for rows in tables])
             table["greedy"] = best[moment, learner, state]
@@ -60,12 +61,12 @@ class Snapshots(rlsim.Recorder):
                     f"{budget.unit} {moment} is not a checkpoint: they come every {budget.every} "
                     f"up to {budget.total}; change at, or every"
                 )
-        if self.greedy and (run.problem.model is None or run.states.actions is not None):
+        if self.greedy and (run.problem.model is None or run.predict != "v"):
             raise rlsim.InputError('greedy needs a source with a model, and predict="v"')
 
     def table_rows(self, run: rlsim.Run) -> int:
         moments = run.budget.n_checkpoints if self.at is None else int(np.size(self.at))
-        return moments * len(run.learners) * run.n_states
+        return moments * len(run.learners) * run.n_values
 
 
 def _greedy_actions(run: rlsim.Run, values: Floats) -> list[str]:

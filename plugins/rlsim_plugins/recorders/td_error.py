@@ -33,6 +33,10 @@ class TDError(rlsim.Recorder):
         self.on_transitions(batch[begin:])
         return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
+    def accept(self, run: rlsim.Run) -> None:
+        if run.is_control:
+            raise rlsim.InputError("each controller has its own δ; report it from on_checkpoint")
+
     def restart(self, tables: Floats) -> None:
         self.tables, self.sums, self.weight = tables, np.zeros((2, len(tables))), 0.0
 

@@ -33,7 +33,12 @@ class Aliased(rlsim.Source):
         return float(self.source.default_gamma)
 
     def problem(self, task: rlsim.Task) -> rlsim.Problem:
-        inner: rlsim.Problem = self.source.problem(task)
+        return self.with_looks(self.source.problem(task))
+
+    def control_problem(self, gamma: float) -> rlsim.Problem:
+        return self.with_looks(self.source.control_problem(gamma))
+
+    def with_looks(self, inner: rlsim.Problem) -> rlsim.Problem:
         if not len(inner.states):
             raise rlsim.InputError("only a source that lists its states can be aliased")
         states = list(inner.states) if inner.seen_as is None else inner.seen_as.tolist()

@@ -16,6 +16,7 @@ _CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
 _STATES = list(itertools.product(range(12, 22), range(1, 11), (False, True)))
 _INDEX = {state: index for index, state in enumerate(_STATES)}
 
+State = tuple[int, int, bool]
 Hand = tuple[int, bool]
 """The total, and whether an ace in it counts as 11."""
 
@@ -84,6 +85,17 @@ class Blackjack(rlsim.ModelSource):
             releases_gil=False,
         )
 
+    def control_problem(self, gamma: float) -> rlsim.Problem:
+        if self.decks is None:
+            return super().control_problem(gamma)
+        return attrs.evolve(
+            Blackjack().control_problem(gamma),
+            environment=functools.partial(_Table, self.decks),
+            model=None,
+            true_values=None,
+            releases_gil=False,
+        )
+
 
 def _add(hand: Hand, card: int) -> Hand:
     total, soft = hand
@@ -122,28 +134,44 @@ def _outcomes(player: int, dealer: int, ace: bool) -> Iterator[tuple[int, int, f
             yield HIT, _INDEX[total, dealer, soft], chance, 0.0, False
 
 
+class _Table(rlsim.Environment):
+    """Deals each hand from a newly shuffled shoe."""
+
+    def __init__(self, decks: int, rng: np.random.Generator) -> None:
+        self.shoe, self.rng = np.repeat(np.minimum(np.arange(1, 14), 10), 4 * decks), rng
+
+    def reset(self) -> State:
+        self.cards = map(int, self.rng.permutation(self.shoe))
+        self.showing = next(self.cards)
+        self.hand = self.drawn_to(12, (0, False))
+        return self.state
+
+    def step(self, action: int) -> tuple[State, float, bool, bool]:
+        if action == HIT:
+            self.hand = _add(self.hand, next(self.cards))
+            return self.state, -1.0 if self.hand[0] > 21 else 0.0, self.hand[0] > 21, False
+        dealer, _ = self.drawn_to(17, _add((0, False), self.showing))
+        return self.state, _payoff(self.hand[0], dealer), True, False
+
+    @property
+    def state(self) -> State:
+        return self.hand[0], self.showing, self.hand[1]
+
+    def drawn_to(self, goal: int, hand: Hand) -> Hand:
+        while hand[0] < goal:
+            hand = _add(hand, next(self.cards))
+        return hand
+
+
 def _deal(
     decks: int, policy: rlsim.Floats, behaviour: rlsim.Floats, rng: np.random.Generator
 ) -> Iterator[rlsim.Step]:
-    shoe = np.repeat(np.minimum(np.arange(1, 14), 10), 4 * decks)
+    table = _Table(decks, rng)
     while True:
-        cards = map(int, rng.permutation(shoe))
-        showing = next(cards)
-        hand: Hand = (0, False)
-        while hand[0] < 12:
-            hand = _add(hand, next(cards))
-        action = HIT
-        while action == HIT and hand[0] <= 21:
-            state = (hand[0], showing, hand[1])
+        state, over = table.reset(), False
+        while not over:
             action = int(rng.random() < behaviour[_INDEX[state], HIT])
             rho = policy[_INDEX[state], action] / behaviour[_INDEX[state], action]
-            if action == HIT:
-                hand = _add(hand, next(cards))
-                reward = -1.0 if hand[0] > 21 else 0.0
-            else:
-                dealer = _add((0, False), showing)
-                while dealer[0] < 17:
-                    dealer = _add(dealer, next(cards))
-                reward = _payoff(hand[0], dealer[0])
-            over = action == STICK or hand[0] > 21
-            yield rlsim.Step(state, reward, (hand[0], showing, hand[1]), over, False, action, rho)
+            after, reward, over, _ = table.step(action)
+            yield rlsim.Step(state, reward, after, over, False, action, rho)
+            state = after

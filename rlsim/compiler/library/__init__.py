@@ -6,6 +6,7 @@ and so works in lanes too. It is never run as it stands.
 
 from rlsim.compiler.library import (  # noqa: F401
     arrays,
+    callbacks,
     loops,
     mathematics,
     operators,

@@ -143,7 +143,9 @@ class Code:
 
     def note_written(self, origin: Hashable) -> None:
         if origin in self.read_only:
-            raise self.refusal("a linear learner's values are read-only; change self.weights")
+            raise self.refusal(
+                "these values are read-only; change self.weights, or a controller's self.q"
+            )
         place = self.places[-1]
         self.written.setdefault(origin, place)
         if not (isinstance(origin, tuple) and place.node in origin):  # or else it is being made

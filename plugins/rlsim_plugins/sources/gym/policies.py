@@ -1,10 +1,11 @@
-"""Turns a policy function into an array, where it depends on the observation alone."""
+"""Turns a policy function into an array, and a table over found states into a function."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import rlsim
 from rlsim import Floats
@@ -64,6 +65,16 @@ def tabulated(
                 if assumed.any() and (as_chances(policy(state), actions) != assumed).any():
                     raise reads
     return chances
+
+
+def by_label(
+    given: pd.DataFrame, observe: Callable[[Any], Hashable], actions: range, role: str
+) -> Callable[[Any], Floats]:
+    """A state that the table lacks takes every action alike, as a controller would have."""
+    states = rlsim.States(dict.fromkeys(given["state"] if "state" in given else given.index))
+    chances = rlsim.checked_policy(given, states, np.array(actions), role=role)
+    rows, anyhow = dict(zip(states, chances, strict=True)), np.full(len(actions), 1 / len(actions))
+    return lambda observation: rows.get(observe(observation), anyhow)
 
 
 @contextlib.contextmanager

@@ -1,15 +1,17 @@
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import attrs
 import numpy as np
+import pandas as pd
 
 import rlsim
 from rlsim import Floats
 from rlsim_plugins.sources.gym import making, policies, spaces, table
 from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
-from rlsim_plugins.sources.gym.stepping import Stepper
+from rlsim_plugins.sources.gym.stepping import Controlled, Stepper
 
 
 class _Facts(NamedTuple):
@@ -198,6 +200,35 @@ class Gym(rlsim.ModelSource):
             irregular_cuts=irregular or (facts.limit is None and not self.regular_cuts),
         )
 
+    def control_problem(self, gamma: float) -> rlsim.Problem:
+        original = self.original()
+        self.refresh()
+        facts = self.facts
+        if self.sample:
+            return super().control_problem(gamma)
+        if facts.actions is None:
+            raise rlsim.InputError("a controller needs a Discrete space of actions")
+        observe = self.observe or spaces.label_of
+        stepped = functools.partial(Controlled, original.copy, observe, facts.actions)
+        irregular = not self.regular_cuts and table.may_truncate(self.built(self.make))
+        if self.has_model:
+            exact = super().control_problem(gamma)
+            return attrs.evolve(
+                exact,
+                environment=stepped,
+                irregular_cuts=irregular,
+                continuing=exact.continuing and not irregular,
+                releases_gil=False,
+            )
+        return rlsim.Problem(
+            environment=stepped,
+            gamma=gamma,
+            states=facts.states or rlsim.States(),
+            actions=np.array(facts.actions),
+            time_limit=facts.limit,
+            irregular_cuts=irregular,
+        )
+
     def steppable(self, given: Any, gamma: float, role: str) -> Any:
         """A function or an array; or None, where the actions are to be sampled from their space."""
         facts = self.facts
@@ -208,6 +239,8 @@ class Gym(rlsim.ModelSource):
                 return None
             chances = np.full(len(facts.actions), 1 / len(facts.actions))
             return np.tile(chances, (len(facts.states), 1)) if facts.states else lambda _: chances
+        if facts.states is None and facts.actions and isinstance(given, pd.DataFrame):
+            return policies.by_label(given, self.observe or spaces.label_of, facts.actions, role)
         if self.has_model:
             given = self.policy(given, gamma, role)
             given[self.model.terminal] = 1 / self.n_actions

@@ -1,4 +1,4 @@
-"""Steps a real environment under a policy that is a table or a function."""
+"""Steps a real environment: under a policy that is a table or a function, or for a controller."""
 
 import functools
 import itertools
@@ -96,6 +96,33 @@ class Stepper:
         assert self.states is not None
         row: Floats = policy[self.states.index(state)]
         return row
+
+
+class Controlled(rlsim.Environment):
+    def __init__(
+        self,
+        copy: Callable[[int], Copy],
+        observe: Callable[[Any], Hashable],
+        actions: range,
+        rng: np.random.Generator,
+    ) -> None:
+        seed = int(rng.integers(2**31))
+        self._copy, self._actions, self._seeds = copy(seed), actions, iter([seed])
+        self._observe = self._copy.observe or observe
+
+    def reset(self) -> Hashable:
+        return self._observe(self._copy.env.reset(seed=next(self._seeds, None))[0])
+
+    def step(self, action: int) -> tuple[Hashable, float, bool, bool]:
+        observation, reward, terminated, truncated, _ = self._copy.env.step(self._actions[action])
+        return self._observe(observation), reward, terminated, truncated
+
+    def in_use(self) -> Copy:
+        return self._copy
+
+    def close(self) -> None:
+        with self._copy:
+            self._copy.env.close()
 
 
 class _Stream(rlsim.LabelledStream):

@@ -1,0 +1,1 @@
+"""Controllers: learners that choose their own actions."""

@@ -1,0 +1,17 @@
+import attrs
+
+import rlsim
+from rlsim_plugins.learners.control.base import ScheduledController
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class ExpectedSarsa(ScheduledController):
+    """Expected Sarsa: Q(S, A) moves toward R + γ Σₐ π(a | S′) Q(S′, a), where π is ε-greedy."""
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, q = transition, self.q
+        target = t.reward + t.discount * self.expected(t.next_state)
+        best = int(q[t.next_state].argmax())
+        q[t.state, t.action] += self.rate(t, best) * (target - q[t.state, t.action])

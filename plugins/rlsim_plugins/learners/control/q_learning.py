@@ -1,0 +1,17 @@
+import attrs
+
+import rlsim
+from rlsim_plugins.learners.control.base import ScheduledController
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class QLearning(ScheduledController):
+    """Q-learning: Q(S, A) moves toward R + γ maxₐ Q(S′, a)."""
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        t, q = transition, self.q
+        best = int(q[t.next_state].argmax())
+        target = t.reward + t.discount * q[t.next_state, best]
+        q[t.state, t.action] += self.rate(t, best) * (target - q[t.state, t.action])

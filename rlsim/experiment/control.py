@@ -1,0 +1,38 @@
+"""What an experiment with controllers is checked for, and asks of its sources."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rlsim.controller import Controller
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem, checked_gamma
+from rlsim.plugin import Learner, Source
+from rlsim.specs import registry
+from rlsim.specs.spec import Spec
+from rlsim.streams.pairs import for_control
+
+
+def is_asked_for(specs: Sequence[Spec[Learner]], policy: Any, behaviour: Any) -> bool:
+    """Whether the learners are controllers. Either all are, or none."""
+    examples = {isinstance(spec.prototype, Controller): spec.name for spec in reversed(specs)}
+    if len(examples) > 1:
+        raise InputError(
+            f"{examples[True]} chooses its own actions and {examples[False]} evaluates a fixed "
+            "policy, so they cannot share a run; run controllers and predictors apart"
+        )
+    if True in examples and not (policy is None and behaviour is None):
+        raise InputError(
+            f"{examples[True]} chooses its own actions; leave out policy and behaviour"
+        )
+    return True in examples
+
+
+def problem_of(source: Source, gamma: float | None) -> Problem:
+    cls, discount = type(source), checked_gamma(source.default_gamma if gamma is None else gamma)
+    try:
+        problem = source.control_problem(discount)
+    except InputError as error:
+        raise InputError(f"{registry.name_of(cls)}: {error}") from None
+    if not (isinstance(problem, Problem) and problem.gamma == discount):
+        raise InputError(f"{cls.__name__}.control_problem must return a Problem with that gamma")
+    return for_control(problem)

@@ -1,0 +1,82 @@
+"""A controller's side of its environment: the steps, and where episodes and checkpoints fall."""
+
+from typing import Any
+
+import numpy as np
+
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
+from rlsim.core.transitions import Transition
+from rlsim.streams.budget import Budget
+from rlsim.streams.environments import Indexed
+from rlsim.streams.pairs import available_actions
+from rlsim.streams.view import View
+
+
+class IllegalAction(Exception):
+    """Its argument is the action, as text."""
+
+
+class Acting:
+    """One setting's run. A compiled controller compiles `observe`, `take` and `as_seen` too."""
+
+    def __init__(self, environment: Indexed, problem: Problem, budget: Budget, view: View) -> None:
+        self.environment, self._problem = environment, problem
+        self.looks, self.batch_as_seen = view.looks, view.steps
+        self.available, self.gamma = available_actions(problem), problem.gamma
+        self.by_step, self.every, self.total = budget.unit == "step", budget.every, budget.total
+        self.time_limit = problem.time_limit or -1
+        self.pauses_at_ends = False
+        self.place: Any = [0, 0, 0, min(budget.every, budget.total)]
+        """The state, the episode's age, the budget spent, and that at the next checkpoint."""
+
+    def observe(self) -> int:
+        """The state to act in. It starts an episode if none is open."""
+        if not self.place[1]:
+            self.place[0] = self.environment.reset()
+        return int(self.place[0] if self.looks is None else self.looks[self.place[0]])
+
+    def take(self, action: int) -> tuple[Transition, bool]:
+        """The step, and whether a checkpoint or a pause follows it."""
+        place = self.place
+        state, age, spent = int(place[0]), int(place[1]) + 1, int(place[2])
+        if not (0 <= action < self.available.shape[1] and self.available[state, action]):
+            raise IllegalAction(f"{action}")
+        after, reward, terminated, cut = self.environment.step(state, action)
+        cut = cut or age == self.time_limit or (self.by_step and spent + 1 == self.total)
+        ended = terminated or cut
+        place[0], place[1] = after, 0 if ended else age
+        stops = ended and self.pauses_at_ends
+        if ended or self.by_step:
+            place[2] = spent + 1
+            if spent + 1 == place[3]:
+                place[3], stops = min(spent + 1 + self.every, self.total), True
+        discount, truncated = 0.0 if terminated else self.gamma, cut and not terminated
+        return Transition(state, action, reward, after, discount, terminated, truncated, 1.0), stops
+
+    def as_seen(self, t: Transition) -> Transition:
+        if self.looks is None:
+            return t
+        return t._replace(state=int(self.looks[t.state]), next_state=int(self.looks[t.next_state]))
+
+    @property
+    def checkpoints_left(self) -> int:
+        spent = int(self.place[2])
+        return (
+            0 if spent == self.total else (self.total - 1) // self.every + 1 - spent // self.every
+        )
+
+    def refusal(self, action: str) -> InputError:
+        """For an action that was chosen in the present state, and cannot be taken there."""
+        state, labels = int(self.place[0]), self._problem.actions
+        assert labels is not None
+        legal = [
+            str(i) if labels.item(i) == i else f"{i} ({labels.item(i)})"
+            for i in np.flatnonzero(self.available[state]).tolist()
+        ]
+        return InputError(
+            f"choose_action returned {action} in state {self._problem.states[state]!r}, where it "
+            f"must return the index of an action that the state has: {', '.join(legal[:30])}"
+            + ", ..."
+            * bool(legal[30:])
+        )
