@@ -9,6 +9,7 @@ from .core.arrays import Floats as Floats
 from .core.arrays import Ints as Ints
 from .core.arrays import Mask as Mask
 from .core.arrays import aligned_zeros as aligned_zeros
+from .core.arrays import shared_ties as shared_ties
 from .core.basis import Basis as Basis
 from .core.errors import InputError as InputError
 from .core.errors import require as require
@@ -45,6 +46,7 @@ from .mdp.model import is_distribution as is_distribution
 from .mdp.policies import checked_policy as checked_policy
 from .mdp.policies import policy_for_data as policy_for_data
 from .mdp.policies import refuse_uncovered as refuse_uncovered
+from .mdp.returns import PolicyReturns as PolicyReturns
 from .mdp.source import ModelSource as ModelSource
 from .offline.estimation import estimate as estimate
 from .offline.fitting import fit_model as fit_model

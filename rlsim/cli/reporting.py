@@ -16,7 +16,7 @@ from rlsim.cli.outputs import OutputFiles
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
 from rlsim.results import export, statistics, typeset
 from rlsim.results.fairness import Unrankable
-from rlsim.results.plots.options import MetricsPlot, listed
+from rlsim.results.plots.options import MetricsPlot, PolicyPlot, listed
 from rlsim.results.result import Result
 from rlsim.specs import parameters
 
@@ -72,7 +72,8 @@ def figures(
         plot = plot_options({"title": title, **table})
         is_sweep = isinstance(plot, MetricsPlot) and plot.x is not None
         result = winners() if table.get("tuned", report.tuned and not is_sweep) else chosen
-        draw = result.plot if isinstance(plot, MetricsPlot) else result.plot_values
+        draws = {MetricsPlot: result.plot, PolicyPlot: result.plot_policy}
+        draw = draws.get(type(plot), result.plot_values)
         yield "figure" if number == 1 else f"figure-{number}", draw(**parameters.values_of(plot))
 
 

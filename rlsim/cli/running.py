@@ -16,7 +16,7 @@ from rlsim.core.errors import InputError, require
 @click.argument("experiment", required=False)
 @click.option("-s", "--source", multiple=True, help='A source, such as "garnet seed=0:30".')
 @click.option("-l", "--learner", "learners", multiple=True, help='Such as "td0 alpha=0.1,0.3".')
-@click.option("-r", "--recorder", "recorders", multiple=True, help="A recorder, besides rmse.")
+@click.option("-r", "--recorder", "recorders", multiple=True, help="A recorder, besides the usual.")
 @click.option("--episodes", type=int, help="The length of each run.")
 @click.option("--steps", type=int, help="In place of --episodes.")
 @click.option("--every", type=int, help="Episodes or steps between checkpoints.")

@@ -24,7 +24,7 @@ _SHARED = (
     click.option(
         "--tune-by", metavar="COLUMN", multiple=True, help="What a method is.  [default: group]"
     ),
-    click.option("--metric", help="What to tune by and to show.  [default: rmse]"),
+    click.option("--metric", help="What to tune by and to show.  [default: the usual]"),
     click.option("--over", type=click.Choice(["mean", "final"]), help="What stands for a run."),
     click.option("--highest/--lowest", default=None, help="Which end of the metric is best."),
     click.option(

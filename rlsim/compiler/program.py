@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numba
@@ -14,11 +14,9 @@ from numba.extending import intrinsic
 from rlsim.compiler import library  # noqa: F401 (it fills the replacements)
 from rlsim.compiler.batches import Rule, emit_batch
 from rlsim.compiler.kernels import kernel, off_the_clock
-from rlsim.compiler.translation import attributes, calls, flow, fusion, numbers
+from rlsim.compiler.translation import calls
 from rlsim.compiler.translation.code import (
-    BYTE,
     INT,
-    STEP,
     Code,
     Failure,
     Findings,
@@ -26,13 +24,11 @@ from rlsim.compiler.translation.code import (
     Place,
     Refusal,
 )
-from rlsim.compiler.translation.lanes import word_type
-from rlsim.compiler.translation.paths import DTYPES, SELF, Path, has_kind
+from rlsim.compiler.translation.paths import Path, has_kind
 from rlsim.compiler.translation.slots import Slot, Slots
-from rlsim.compiler.translation.values import Emitted, Items, Number, Value, View
+from rlsim.compiler.translation.values import Value
 from rlsim.core.arrays import Array, Floats, Ints
-from rlsim.core.errors import InputError
-from rlsim.core.transitions import ROW, Transition
+from rlsim.core.transitions import ROW
 
 _MOST_KEPT = 32
 """Translations of one class. A global that keeps changing would else make them pile up."""

@@ -1,6 +1,7 @@
 """Names for the kinds of array that rlsim passes around."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -56,3 +57,16 @@ def stacked(tables: Sequence[Columns]) -> Columns:
         name: np.concatenate([t[name] if name in t else np.full(rows(t), np.nan) for t in tables])
         for name in names
     }
+
+
+def shared_ties(q: Floats, available: Mask) -> Floats:
+    """Along the last axis: equal chances for the available actions that score highest.
+
+    NaN ranks last, and only equal scores are tied, as they are for a controller.
+    """
+    ranked = np.where(available & ~np.isnan(q), q, -np.inf)
+    best = available & (
+        ranked == functools.reduce(np.maximum, np.moveaxis(ranked, -1, 0))[..., None]
+    )
+    chances: Floats = best / np.maximum(best @ np.ones(best.shape[-1]), 1)[..., None]
+    return chances

@@ -8,7 +8,7 @@ import numpy as np
 from rlsim.compiler.running import Failed
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
-from rlsim.core.transitions import ROW, Transitions
+from rlsim.core.transitions import ROW, Transition, Transitions
 from rlsim.engine import hooks
 from rlsim.engine.callbacks import CalledBack
 from rlsim.engine.compiled import CompiledGroup
@@ -38,7 +38,7 @@ class PlainActor(PlainGroup):
 
     def act(self, most_steps: int, out: Floats) -> Transitions:
         """Take steps until there are so many, or until each stop has filled a table of `out`."""
-        acting, rows, stops = self._acting, [], 0
+        acting, rows, stops = self._acting, list[Transition](), 0
         while len(rows) < most_steps and stops < len(out):
             step, is_stop = acting.take(self._action(acting.observe()))
             rows.append(step)

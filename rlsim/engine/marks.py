@@ -39,9 +39,10 @@ def _hooks_for(cls: type) -> set[str]:
 def refuse_assigned(plugins: Iterable[object]) -> None:
     """Hooks are bound once for a class, so one that is put on an instance would be ignored."""
     for plugin in plugins:
-        for name in _hooks_for(type(plugin)) & vars(plugin).keys():
+        cls: type = type(plugin)
+        for name in _hooks_for(cls) & vars(plugin).keys():
             raise InputError(
-                f"{type(plugin).__name__} assigns self.{name}, which is never called: "
+                f"{cls.__name__} assigns self.{name}, which is never called: "
                 f"define {name} as a method, and put @rlsim.hookimpl above it"
             )
 

@@ -95,8 +95,8 @@ class Catalog:
         """The settings and data that keep the experiment's cells from joining the saved ones."""
         if self._manifest is None or not self.saved["learners"]:
             return
-        if self._manifest.layout.is_control != self._experiment.layout.is_control:
-            yield f"its learners {'are' if self._manifest.layout.is_control else 'are not'} controllers"
+        if (is_control := self._manifest.layout.is_control) != self._experiment.layout.is_control:
+            yield f"its learners {'are' if is_control else 'are not'} controllers"
             return
         shared = {k: v for k, v in self._resolved.items() if k not in (*KINDS, *TERMS, "runs")}
         yield from _changes(shared, self._manifest.experiment)

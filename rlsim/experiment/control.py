@@ -27,6 +27,16 @@ def is_asked_for(specs: Sequence[Spec[Learner]], policy: Any, behaviour: Any) ->
     return True in examples
 
 
+def refuse(specs: Sequence[Spec[Learner]], what: str) -> None:
+    """Where only a fixed policy can be evaluated."""
+    for spec in specs:
+        if isinstance(spec.prototype, Controller):
+            raise InputError(
+                f"{spec.name} chooses its own actions, and {what} needs a learner that evaluates "
+                "a fixed policy, such as td0; give controllers to rlsim.run"
+            )
+
+
 def problem_of(source: Source, gamma: float | None) -> Problem:
     cls, discount = type(source), checked_gamma(source.default_gamma if gamma is None else gamma)
     try:

@@ -11,10 +11,14 @@ import attrs
 from rlsim.core.errors import InputError, unknown
 from rlsim.experiment.definition import Experiment, Options
 from rlsim.results import export, selecting, tuning
-from rlsim.results.plots.options import MetricsPlot, PlotOptions, ValuesPlot, listed
+from rlsim.results.plots.options import MetricsPlot, PlotOptions, PolicyPlot, ValuesPlot, listed
 from rlsim.specs import parameters, registry
 
-PLOT_KINDS: dict[str, type[PlotOptions]] = {"metrics": MetricsPlot, "values": ValuesPlot}
+PLOT_KINDS: dict[str, type[PlotOptions]] = {
+    "metrics": MetricsPlot,
+    "values": ValuesPlot,
+    "policy": PolicyPlot,
+}
 
 
 @attrs.frozen(kw_only=True)

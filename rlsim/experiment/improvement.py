@@ -9,6 +9,7 @@ import pandas as pd
 
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError, checked_count
+from rlsim.experiment import control
 from rlsim.experiment.running import run
 from rlsim.mdp.evaluation import Values, as_series, modelled
 from rlsim.mdp.model import Model
@@ -63,6 +64,7 @@ def policy_iteration(
     specs = as_specs(learner, Learner)
     if len(specs) != 1:
         raise InputError("policy iteration takes one learner, not a sweep")
+    control.refuse(specs, "policy iteration")
     if not (explore is None or 0 <= explore <= 1):
         raise InputError(f"explore must be from 0 to 1, not {explore}")
     seed = checked_count("seed", seed)

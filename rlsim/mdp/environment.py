@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rlsim.core.arrays import Floats, Mask
+from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.mdp.model import Model
 from rlsim.mdp.sampler import alias_table
 from rlsim.streams.environments import Indexed, Outcome
@@ -15,6 +15,7 @@ class ModelEnvironment(Indexed):
     """Call it with a generator for one run's copy. Entering one of the `ends` terminates."""
 
     rng: np.random.Generator
+    episodes: Ints
 
     def __init__(self, model: Model, start: Floats, ends: Mask, *, in_turn: bool) -> None:
         order, starts = np.argsort(model.pair, kind="stable"), np.flatnonzero(start)

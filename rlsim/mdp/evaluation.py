@@ -46,17 +46,29 @@ def expected_return(
     which only this policy idles counts as 0, or else giving up there would raise J.
     """
     found, gamma = modelled(source, gamma)
-    model, start = found.model, found.model.exact_start()
+    model, start = found.model, scored_start(found.model)
     chain = MarkovChain(model, found.policy(policy, gamma)) if horizon is None else None
-    if model.starts_anywhere and (chain is None or chain.absorbing.any()):
-        start = start * ~MarkovChain(model, uniform(model.available)).absorbing
     if not (starts := start > 0).any():
         return 0.0
     if chain is None:
         values = np.multiply(*within(found, gamma, policy, horizon)).sum(axis=1)
     else:
         values = chain.values(gamma, starts)
-    return float(start[starts] @ values[starts] / start.sum())
+    return float(start[starts] @ values[starts])
+
+
+def scored_start(model: Model) -> Floats:
+    """The chance of each start. One that is anywhere leaves out what absorbs under every policy."""
+    start = model.exact_start()
+    if model.starts_anywhere:
+        start = start * ~MarkovChain(model, uniform(model.available)).absorbing
+    return start / (start.sum() or 1.0)
+
+
+def checked_horizon(horizon: Any) -> int:
+    if (steps := checked_count("horizon", horizon, 1)) > MOST_SWEEPS:
+        raise InputError(f"horizon is {steps:,}; the limit is {MOST_SWEEPS:,}")
+    return steps
 
 
 def within(source: ModelSource, gamma: float, policy: Any, horizon: Any) -> tuple[Floats, Floats]:
@@ -64,9 +76,7 @@ def within(source: ModelSource, gamma: float, policy: Any, horizon: Any) -> tupl
 
     The optimal policy is found by backward induction, so it may change as the end draws near.
     """
-    model, steps = source.model, checked_count("horizon", horizon, 1)
-    if steps > MOST_SWEEPS:
-        raise InputError(f"horizon is {steps:,}; the limit is {MOST_SWEEPS:,}")
+    model, steps = source.model, checked_horizon(horizon)
     is_optimal = isinstance(policy, str) and policy == "optimal"
     chain = None if is_optimal else MarkovChain(model, source.policy(policy, gamma))
     values = np.zeros(len(model.states))

@@ -15,7 +15,7 @@ from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.problem import Problem, Task
 from rlsim.core.states import States
-from rlsim.mdp import policies
+from rlsim.mdp import policies, policy_forms
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.environment import ModelEnvironment
 from rlsim.mdp.model import SUM_TOLERANCE, Model, uniform
@@ -88,6 +88,11 @@ class ModelSource(Source):
             if given not in named:
                 raise unknown(role, given, ["optimal", *named])
             given = named[given]
+        elif has_labels(given):  # a learned policy has no row where its episodes end
+            given = policy_forms.as_array(given, model.states, model.actions, ~model.terminal, role)
+            if (blank := ~given.any(axis=1) & ~model.terminal).any():
+                anyhow = MarkovChain(model, uniform(model.available))
+                given = np.where((blank & anyhow.ends)[:, None], anyhow.policy, given)
         return policies.checked_policy(given, model.states, model.actions, model.available, role)
 
     def problem(self, task: Task) -> Problem:

@@ -10,6 +10,7 @@ import numpy as np
 from rlsim.core.arrays import Floats, Ints
 from rlsim.core.errors import InputError, checked_count
 from rlsim.core.problem import Problem, Task
+from rlsim.experiment import control
 from rlsim.experiment.definition import rows_of_learners
 from rlsim.experiment.running import run
 from rlsim.offline.discounted import DiscountedRecording, Form
@@ -47,6 +48,7 @@ class Estimators:
             learners = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
         if not (specs := as_specs(learners, Learner)):
             raise InputError("at least one learner is needed")
+        control.refuse(specs, "recorded data")
         return cls(data, specs, checked_count("seed", seed))
 
     @functools.cached_property

@@ -278,7 +278,7 @@ def _usual_metric(layout: Layout, part: Part) -> str:
     if not layout.is_control:
         return "rmse"
     metrics = part.tables["metrics"]
-    ends_none = "reward_rate" in metrics and pd.isna(metrics.get("episode_return", np.nan)).all()
+    ends_none = "reward_rate" in metrics and np.isnan(metrics.get("episode_return", np.nan)).all()
     return "reward_rate" if ends_none else "episode_return"
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from rlsim.core import files
 from rlsim.core.errors import InputError, checked_count, unknown
-from rlsim.results import export, problems, selecting, table, tuning, typeset
+from rlsim.results import export, policies, problems, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis, Over
-from rlsim.results.plots.options import MetricsPlot, ValuesPlot, listed
+from rlsim.results.plots.options import MetricsPlot, PolicyPlot, ValuesPlot, listed
 from rlsim.specs import parameters
 from rlsim.storage import loading
 from rlsim.storage.layout import Layout
@@ -84,6 +84,13 @@ class Result(Analysis):
         """
         return table.of(self.ranked_by(metric, over, highest), confidence)
 
+    def policy(self, learner: Any = None, source: Any = None, *, run: int = 0) -> pd.DataFrame:
+        """One learner's greedy policy at the end of a run, in a form that `policy=` takes.
+
+        It has a row for each state and a column for each action, and ties share the chance.
+        """
+        return policies.of(self.select(learner, source), run)
+
     def export(
         self,
         directory: str | os.PathLike[str],
@@ -132,6 +139,15 @@ class Result(Analysis):
         from rlsim.results.plots import values
 
         return values.draw(self, parameters.build(ValuesPlot, options, "plot_values"))
+
+    def plot_policy(self, **options: Any) -> "Figure":
+        """One run's greedy policies beside the exact one: as arrows on a grid, or else as maps.
+
+        The options are the fields of `PolicyPlot`.
+        """
+        from rlsim.results.plots import policies
+
+        return policies.draw(self, parameters.build(PolicyPlot, options, "plot_policy"))
 
     def __repr__(self) -> str:
         return self._overview().to_string(index=False, max_rows=40)

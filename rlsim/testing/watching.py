@@ -12,7 +12,6 @@ from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task
 from rlsim.core.transitions import Transition, Transitions
-from rlsim.experiment.definition import DEFAULT_RECORDER
 from rlsim.experiment.running import run
 from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder, Source, Twin
@@ -95,8 +94,8 @@ def _numbers(
         progress=False,
         **length,
     )
-    is_default = issubclass(spec.plugin, registry.find(DEFAULT_RECORDER, Recorder))
-    others = [*NOT_METRICS, *[DEFAULT_RECORDER] * (not is_default)]
+    is_default = issubclass(spec.plugin, registry.find("rmse", Recorder))
+    others = [*NOT_METRICS, *["rmse"] * (not is_default)]
     frames = [result.numbered("metrics").drop(columns=others), *result.tables.values()]
     columns = [column for frame in frames for _, column in frame.items() if column.notna().any()]
     numbers = [c.to_numpy(float) if c.dtype.kind in "biuf" else pd.factorize(c)[0] for c in columns]

@@ -39,7 +39,7 @@ class Episodes(rlsim.Recorder):
         return {"episode_return": means[0], "episode_length": means[1]}
 
     def counted(self, batch: rlsim.Transitions) -> rlsim.Array:
-        """Part of an episode would pass for a whole one, so the one that a budget cuts is left open."""
+        """Part of an episode would pass for a whole, so one that the budget cuts is left out."""
         self.steps_left -= len(batch)
         if self.steps_left or not (len(batch) and batch.truncated[-1]):
             return batch.rows

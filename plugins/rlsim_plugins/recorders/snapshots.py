@@ -5,6 +5,7 @@ import numpy as np
 
 import rlsim
 from rlsim import Array, Floats
+from rlsim_plugins.recorders.greedy import greedy_policies
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -47,7 +48,7 @@ class Snapshots(rlsim.Recorder):
         if entries.true_values is not None:
             table["true_value"] = entries.true_values[state]
         if self.greedy:
-            best = np.array([[_greedy_actions(run, row) for row in rows] for rows in tables])
+            best = np.array([_greedy_actions(run, rows) for rows in tables])
             table["greedy"] = best[moment, learner, state]
         return {"snapshots": table}
 
@@ -69,8 +70,7 @@ class Snapshots(rlsim.Recorder):
         return moments * len(run.learners) * run.n_values
 
 
-def _greedy_actions(run: rlsim.Run, values: Floats) -> list[str]:
-    model = run.problem.model
-    assert model is not None
-    policy = model.greedy(model.action_values(values, run.gamma), run.gamma)
-    return [" ".join(map(str, model.actions[row > 0])) for row in policy]
+def _greedy_actions(run: rlsim.Run, tables: Floats) -> list[list[str]]:
+    actions, policies = run.problem.actions, greedy_policies(run, tables)
+    assert actions is not None
+    return [[" ".join(map(str, actions[row > 0])) for row in policy] for policy in policies]

@@ -17,13 +17,19 @@ from rlsim.results.plots import looks, style
 from rlsim.results.plots import points as plotted
 from rlsim.results.plots.options import MetricsPlot, listed
 
-_NAMES = {
+_ERROR_NAMES = {
     "rmse": "RMS error",
     "bias2": "squared bias",
     "variance": "variance",
     "mse": "mean squared error",
     "rmsve": "RMS value error",
     "rmspbe": "RMS projected Bellman error",
+}
+_NAMES = _ERROR_NAMES | {
+    "episode_return": "return of an episode",
+    "episode_length": "steps in an episode",
+    "greedy_return": "return of the greedy policy",
+    "reward_rate": "reward of a step",
 }
 _MOST_ACROSS, _LETTERS_TO_AN_INCH = 6, 9
 _NEAR, _FAR = 3, 10
@@ -66,7 +72,7 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         scales[rows["_metric"].iloc[0], style.problems_in(rows)].append(number)
     for (metric, _), numbers in scales.items():
         together, limits = points[points["_panel"].isin(numbers)], plot.ylim
-        if limits is None and plot.x and plot.yscale == "linear" and metric in _NAMES:
+        if limits is None and plot.x and plot.yscale == "linear" and metric in _ERROR_NAMES:
             limits = _limits(together)
         for number, own in together.groupby("_panel"):
             panel = axes.flat[number]

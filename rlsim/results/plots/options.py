@@ -60,3 +60,18 @@ class ValuesPlot(PlotOptions):
     """A column whose values each get a row of panels."""
     columns: str | None = None
     table: Literal["values", "snapshots"] = "values"
+
+
+@attrs.frozen(kw_only=True)
+class PolicyPlot(PlotOptions):
+    run: int = 0
+    width: int | None = attrs.field(
+        default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
+    )
+    """For states that are numbered along the rows of a grid: the length of a row."""
+    actions: Sequence[str] | None = None
+    """New names for the actions, in order. Up, down, left and right are drawn as arrows."""
+    x: str | None = None
+    y: str | None = None
+    rows: str | None = None
+    """Parts of the state, for maps. By default, y is the first, x the next and rows the third."""

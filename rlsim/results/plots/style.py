@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from rlsim.core.columns import OF_LEARNER
-from rlsim.core.errors import unknown
+from rlsim.core.errors import InputError, unknown
 from rlsim.results.plots.options import listed
 from rlsim.specs.identity import short_text
 from rlsim.storage.layout import Layout
@@ -30,7 +30,7 @@ FEW_LINES = 14
 """So many have bands, and colours of their own."""
 LONGEST_LEGEND = 48
 _LONGEST_COLUMN = 16
-_MOST_PROBLEM_PANELS = 12
+_MOST_PROBLEM_PANELS, _MOST_PANELS = 12, 36
 
 
 class _Figure(Figure):
@@ -134,6 +134,11 @@ def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
         ncols=columns,
         handlelength=2.8,
     )
+
+
+def refuse_many_panels(count: int) -> None:
+    if count > _MOST_PANELS:
+        raise InputError(f"that would be more than {_MOST_PANELS} panels; draw fewer groups")
 
 
 def panels(

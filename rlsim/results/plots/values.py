@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-from typing import Any
 
 import attrs
 import numpy as np
@@ -13,12 +12,8 @@ from matplotlib.figure import Figure
 
 from rlsim.core.errors import InputError, unknown
 from rlsim.results.analysis import Analysis
-from rlsim.results.plots import style
+from rlsim.results.plots import grids, style
 from rlsim.results.plots.options import ValuesPlot
-
-_ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
-_MOST_ANNOTATED = 36
-_MOST_PANELS = 36
 
 
 def draw(result: Analysis, plot: ValuesPlot) -> Figure:
@@ -59,8 +54,7 @@ def _grid(frame: pd.DataFrame, plot: ValuesPlot) -> list[list[tuple[str, pd.Data
         ]
         for row, rows in style.levels(frame, plot.rows)
     ]
-    if sum(map(len, grid)) > _MOST_PANELS:
-        raise InputError(f"that would be more than {_MOST_PANELS} panels; draw fewer groups")
+    style.refuse_many_panels(sum(map(len, grid)))
     return grid
 
 
@@ -146,52 +140,26 @@ def _maps(frame: pd.DataFrame, plot: ValuesPlot, y: str) -> Figure:
             if cell["_diverged"].any():
                 style.note_divergence(panel, [], everything=True)
             if arrows:
-                draw_arrows(axes[2 * r + 1, c], cell, "greedy" if "greedy" in cell else None)
+                _draw_greedy(axes[2 * r + 1, c], cell)
     for maps in by_problem.values():
         everything = np.concatenate([table.to_numpy().ravel() for _, table in maps])
         finite = everything[np.isfinite(everything)]
         scale = Normalize(finite.min(), finite.max()) if len(finite) else Normalize(0, 1)
-        images = [draw_map(panel, table, scale) for panel, table in maps]
+        images = [grids.draw_map(panel, table, scale) for panel, table in maps]
         panels = [panel for panel, _ in maps]
         figure.colorbar(images[-1], ax=panels, label="value", shrink=0.8, pad=0.01)
     return figure
 
 
+def _draw_greedy(panel: Axes, cell: pd.DataFrame) -> None:
+    if "greedy" not in cell:
+        panel.set_axis_off()
+        return
+    first = cell.drop_duplicates(["row", "column"])
+    grids.draw_arrows(panel, first, first["greedy"].str.split(), first)
+    panel.set_title("greedy policy", fontsize="medium")
+
+
 def _map_of(cell: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     table = cell.pivot_table("value", y, x, dropna=False)
     return table * np.nan if cell["_diverged"].any() else table
-
-
-def draw_map(panel: Axes, table: pd.DataFrame, scale: Normalize) -> Any:
-    """A grid's row 0 is at the top; any other y rises."""
-    grid = table.index.name == "row"
-    image = panel.imshow(table, norm=scale, origin="upper" if grid else "lower", aspect="auto")
-    for axis, labels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
-        stride = -(-len(labels) // 12)
-        shown = range(0, len(labels), stride) if not grid else []
-        axis.set_ticks(shown, [style.literal(labels[i]) for i in shown], fontsize="small")
-        axis.set_label_text("" if grid else style.literal(labels.name))
-    panel.spines[:].set_visible(False)
-    for (row, column), value in np.ndenumerate(table if table.size <= _MOST_ANNOTATED else []):
-        if np.isfinite(value):
-            ink = "white" if scale(value) < 0.55 else "black"
-            panel.text(column, row, f"{value:.1f}", ha="center", va="center", color=ink)
-    return image
-
-
-def draw_arrows(panel: Axes, cells: pd.DataFrame, column: str | None) -> None:
-    """The actions named in a column, as arrows on the grid of `row` and `column`."""
-    if column is None:
-        panel.set_axis_off()
-        return
-    first = cells.drop_duplicates(["row", "column"])
-    for row, across, actions in zip(first["row"], first["column"], first[column], strict=True):
-        for dx, dy in (_ARROWS[action] for action in actions.split() if action in _ARROWS):
-            panel.arrow(across, row, 0.24 * dx, 0.24 * dy, head_width=0.13, color="0.15")
-    for axis, part in ((panel.xaxis, "column"), (panel.yaxis, "row")):
-        axis.set_ticks(np.arange(cells[part].max() + 2) - 0.5, [])
-    panel.set(xlim=(-0.5, cells["column"].max() + 0.5), ylim=(cells["row"].max() + 0.5, -0.5))
-    panel.tick_params(length=0)
-    panel.spines[:].set_visible(True)
-    panel.grid()
-    panel.set_title("greedy policy", fontsize="medium")

@@ -71,7 +71,7 @@ def by_label(
     given: pd.DataFrame, observe: Callable[[Any], Hashable], actions: range, role: str
 ) -> Callable[[Any], Floats]:
     """A state that the table lacks takes every action alike, as a controller would have."""
-    states = rlsim.States(dict.fromkeys(given["state"] if "state" in given else given.index))
+    states = rlsim.States(dict.fromkeys(given.get("state", given.index)))
     chances = rlsim.checked_policy(given, states, np.array(actions), role=role)
     rows, anyhow = dict(zip(states, chances, strict=True)), np.full(len(actions), 1 / len(actions))
     return lambda observation: rows.get(observe(observation), anyhow)

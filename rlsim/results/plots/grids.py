@@ -1,0 +1,63 @@
+"""States laid out in two dimensions: as coloured cells, or with arrows for their actions."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, Normalize
+
+from rlsim.results.plots import style
+
+ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
+_MOST_ANNOTATED = 36
+
+
+def draw_map(
+    panel: Axes, table: pd.DataFrame, scale: Normalize, categories: Colormap | None = None
+) -> Any:
+    """A grid's row 0 is at the top; any other y rises. A small map of numbers shows them."""
+    grid = table.index.name == "row"
+    image = panel.imshow(
+        table, categories, scale, origin="upper" if grid else "lower", aspect="auto"
+    )
+    for axis, labels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
+        stride = -(-len(labels) // 12)
+        shown = range(0, len(labels), stride) if not grid else []
+        axis.set_ticks(shown, [style.literal(labels[i]) for i in shown], fontsize="small")
+        axis.set_label_text("" if grid else style.literal(labels.name))
+    panel.spines[:].set_visible(False)
+    is_annotated = table.size <= _MOST_ANNOTATED and categories is None
+    for (row, column), value in np.ndenumerate(table if is_annotated else []):
+        if np.isfinite(value):
+            ink = "white" if scale(value) < 0.55 else "black"
+            panel.text(column, row, f"{value:.1f}", ha="center", va="center", color=ink)
+    return image
+
+
+def draw_arrows(
+    panel: Axes, cells: pd.DataFrame, actions: Iterable[Iterable[str]], whole: pd.DataFrame
+) -> None:
+    """Each cell's actions, on a grid of `row` and `column` that holds all the `whole` cells.
+
+    An action that is no direction is a dot. Cells that are not states, such as walls, are grey.
+    """
+    height, width = (int(whole[part].max()) + 1 for part in ("row", "column"))
+    lacking = np.ones((height, width))
+    lacking[cells["row"].astype(int), cells["column"].astype(int)] = np.nan
+    panel.imshow(lacking, "Greys", Normalize(0, 3.5), aspect="auto")
+    for row, across, names in zip(cells["row"], cells["column"], actions, strict=True):
+        for name in names:
+            if name in ARROWS:
+                dx, dy = ARROWS[name]
+                panel.arrow(
+                    across, row, 0.2 * dx, 0.2 * dy, head_width=0.13, color="0.15", zorder=3
+                )
+            else:
+                panel.plot(across, row, ".", color="0.15")
+    for axis, count in ((panel.xaxis, width), (panel.yaxis, height)):
+        axis.set_ticks(np.arange(count + 1) - 0.5, [])
+    panel.tick_params(length=0)
+    panel.spines[:].set_visible(True)
+    panel.grid()

@@ -1,0 +1,168 @@
+"""Greedy policies: as arrows on a grid, or as a map of the actions."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.figure import Figure
+
+from rlsim.core.errors import InputError, unknown
+from rlsim.results import policies
+from rlsim.results.analysis import Analysis
+from rlsim.results.plots import grids, style
+from rlsim.results.plots.options import PolicyPlot
+
+_GRID = ["row", "column"]
+_CELL_INCHES, _WIDEST_INCHES = 0.42, 12.0
+_TIE: dict[str, Any] = {"color": "0.85", "linewidth": 8}
+
+
+class _Policy(NamedTuple):
+    title: str
+    cells: pd.DataFrame
+    """A row for each state: its label, its parts, and a tuple of its `best` actions."""
+    path: pd.DataFrame | None
+
+
+def draw(result: Analysis, plot: PolicyPlot) -> Figure:
+    found = list(_policies(result, plot))
+    style.refuse_many_panels(len(found))
+    if plot.x is None and plot.y is None and all(set(_GRID) <= set(p.cells) for p in found):
+        return _grids(found, plot)
+    return _maps(found, plot)
+
+
+def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
+    layout, values = result.layout, policies.of_run(result, plot.run)
+    drawn = style.only_groups(pd.DataFrame(layout.learners), plot.groups).index
+    paths = result.numbered("greedy_path") if "greedy_path" in result.tables else values[:0]
+    paths = paths[paths["run"] == plot.run]
+    for source, own in enumerate(layout.sources):
+        where = style.literal(f"{own['source']}\n") * (len(layout.sources) > 1)
+        here = values[(values["source"] == source) & values["learner"].isin(drawn)]
+        for learner in here["learner"].unique():
+            title = where + style.literal(layout.learners[learner]["learner"])
+            rows = here[here["learner"] == learner]
+            path = paths[(paths["source"] == source) & (paths["learner"] == learner)]
+            cells = _cells(rows, "value", plot)
+            if result.diverged_at(rows, final=True).any():
+                cells["best"] = [()] * len(cells)
+                title, path = f"{title}\ndiverged", path[:0]
+            yield _Policy(title, cells, _placed(path, plot) if len(path) else None)
+        if "true_value" in here and here["true_value"].notna().any():
+            name = "optimal" if layout.is_control else "greedy in the true values"
+            yield _Policy(where + name, _cells(_with_ties(rows), "true_value", plot), None)
+
+
+def _with_ties(rows: pd.DataFrame) -> pd.DataFrame:
+    """Exact values that are equal can differ in their last digits."""
+    exact = rows["true_value"]
+    best = exact.groupby(pd.factorize(rows["state"])[0]).transform("max")
+    return rows.assign(true_value=exact.mask(np.isclose(exact, best, 1e-9, 0.0), best))
+
+
+def _cells(rows: pd.DataFrame, column: str, plot: PolicyPlot) -> pd.DataFrame:
+    states, actions, chances = policies.greedy(rows, column)
+    if plot.actions is not None:
+        if len(plot.actions) != len(actions):
+            raise InputError(f"actions needs a name for each of the {len(actions)} actions")
+        actions = list(plot.actions)
+    best = [tuple(str(actions[a]) for a in np.flatnonzero(row)) for row in chances]
+    return _placed(pd.DataFrame(states.columns(np.arange(len(states))) | {"best": best}), plot)
+
+
+def _placed(cells: pd.DataFrame, plot: PolicyPlot) -> pd.DataFrame:
+    if plot.width is None:
+        return cells
+    numbers = cells["state"].infer_objects()
+    if not pd.api.types.is_integer_dtype(numbers):
+        raise InputError("width needs states that are whole numbers, counted along the rows")
+    return cells.assign(row=numbers // plot.width, column=numbers % plot.width)
+
+
+def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
+    places = pd.concat([each for p in found for each in (p.cells, p.path) if each is not None])
+    height, width = (int(places[part].max()) + 1 for part in _GRID)
+    inches = min(_CELL_INCHES, _WIDEST_INCHES / max(height, width))
+    across = max(1, min(len(found), int(_WIDEST_INCHES / (inches * width))))
+    across = 1 if len(found) == 3 > across else across
+    size = max(inches * width, 2.4), inches * height + 0.4
+    figure, axes = style.panels(math.ceil(len(found) / across), across, size, plot.title)
+    for panel in axes.flat[len(found) :]:
+        panel.remove()
+    for panel, (title, cells, path) in zip(axes.flat, found, strict=False):
+        if cells.duplicated(_GRID).any():
+            raise InputError("several states share a cell; give x, y and rows, for maps")
+        if (
+            not (named := {name for best in cells["best"] for name in best}) & set(grids.ARROWS)
+            and named
+        ):
+            raise InputError(
+                f"no action is named {' or '.join(grids.ARROWS)}; give actions=[...], with such "
+                "a name for each"
+            )
+        whole = pd.concat([cells, path])
+        grids.draw_arrows(panel, cells, cells["best"], whole)
+        if path is not None:
+            line = {
+                "color": style.PALETTE[1],
+                "linewidth": 6,
+                "alpha": 0.45,
+                "solid_capstyle": "round",
+            }
+            panel.plot(
+                path["column"], path["row"], marker="o", markevery=[0], markersize=13, **line
+            )
+        panel.set_aspect("equal")
+        panel.set_title(title, fontsize="medium")
+    return figure
+
+
+def _maps(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
+    parts = [str(name) for name in found[0].cells if name not in ("state", "best")]
+    x, y, split = _axes(parts, plot)
+    names = sorted({best[0] for p in found for best in p.cells["best"] if len(best) == 1})
+    colours = style.colours(len(names), ordered=False)
+    grid = [style.levels(policy.cells, split) for policy in found]
+    style.refuse_many_panels(sum(map(len, grid)))
+    figure, axes = style.panels(max(map(len, grid)), len(grid), (2.9, 2.9), plot.title)
+    shades, scale = ListedColormap([*colours, _TIE["color"]]), Normalize(-0.5, len(names) + 0.5)
+    for column, policy, levels in zip(axes.T, found, grid, strict=True):
+        for panel, (level, cells) in zip(column, levels, strict=False):
+            if cells.duplicated([name for name in (x, y) if name]).any():
+                raise InputError("a map would mix several states; tell them apart by x, y and rows")
+            _draw_actions(panel, cells, x, y, names, scale, shades)
+            panel.set_title("\n".join(filter(None, (policy.title, level))), fontsize="medium")
+    pens = {style.literal(n): _TIE | {"color": c} for n, c in zip(names, colours, strict=True)}
+    has_ties = any(len(best) > 1 for policy in found for best in policy.cells["best"])
+    style.legend(figure, pens | ({"several": _TIE} if has_ties else {}))
+    return figure
+
+
+def _axes(parts: list[str], plot: PolicyPlot) -> tuple[str, str | None, str | None]:
+    """As given, or else the state's first parts: up the side, along the foot, and by panel."""
+    for name in filter(None, (plot.x, plot.y, plot.rows)):
+        if name not in ("state", *parts):
+            raise unknown("column", name, ["state", *parts])
+    spare = iter(name for name in parts if name not in (plot.x, plot.y, plot.rows))
+    y = plot.y or (None if plot.x == "state" or len(parts) < 2 else next(spare, None))
+    return plot.x or next(spare, "state"), y, plot.rows or next(spare, None)
+
+
+def _draw_actions(
+    panel: Axes,
+    cells: pd.DataFrame,
+    x: str,
+    y: str | None,
+    names: list[str],
+    scale: Normalize,
+    shades: ListedColormap,
+) -> None:
+    codes = {(name,): number for number, name in enumerate(names)} | {(): np.nan}
+    coded = cells.assign(best=[codes.get(best, len(names)) for best in cells["best"]])
+    table = coded.assign(**{" ": ""}).pivot_table("best", y or " ", x, dropna=False)
+    grids.draw_map(panel, table, scale, shades)
