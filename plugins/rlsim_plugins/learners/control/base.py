@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import attrs
 import numpy as np
 
@@ -17,7 +19,28 @@ class ScheduledController(rlsim.Controller, rlsim.ScheduledLearner):
         mean = np.where(available, row, 0.0).sum() / available.sum()
         return float((1 - self.epsilon) * row.max() + self.epsilon * mean)
 
-    def rate(self, t: rlsim.Transition, next_action: int, lam: float = 0.0) -> float:
-        """Count an update whose target leans on `next_action`, and return its step size."""
+
+@attrs.define(slots=False, kw_only=True)
+class OneStepController(ScheduledController):
+    """One whose target depends on the step and the table alone, and on no later choice."""
+
+    certain_step: ClassVar[float] = 1.0
+    """The least default step of a pair that has had only one outcome, and so nothing to average."""
+
+    @rlsim.hookimpl
+    def on_run_start(self) -> None:
+        self.first_outcomes = np.full((self.q.size, 2), np.inf)
+        """Each pair's next state and reward: inf before its first step, and NaN once they vary."""
+
+    def rate(self, t: rlsim.Transition, next_action: int, table: int = 0, other: int = 0) -> float:
+        """Count an update of `table` that leans on `next_action` in `other`, for its step size."""
         here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, next_action)
-        return self.step_size(here, t.discount, ahead, 1.0, lam, True)
+        step = self.step_size(table * self.q.size + here, t.discount, other * self.q.size + ahead)
+        if not self.adaptive:
+            return step
+        first, entered = self.first_outcomes[here], t.next_state if t.discount else -1
+        if first[0] == np.inf:
+            first[0], first[1] = entered, t.reward
+        elif first[0] != entered or first[1] != t.reward:
+            first[0] = np.nan
+        return max(step, self.certain_step) if first[0] == entered else step

@@ -17,6 +17,7 @@ class DynaQ(QLearning):
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:
+        super().on_run_start()
         n_states, shape = len(self.q), self.q.shape
         self.seen, self.n_seen = np.zeros(n_states, int), 0
         self.tried, self.n_tried = np.zeros(shape, int), np.zeros(n_states, int)

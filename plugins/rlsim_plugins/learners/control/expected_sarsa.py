@@ -1,12 +1,12 @@
 import attrs
 
 import rlsim
-from rlsim_plugins.learners.control.base import ScheduledController
+from rlsim_plugins.learners.control.base import OneStepController
 
 
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
-class ExpectedSarsa(ScheduledController):
+class ExpectedSarsa(OneStepController):
     """Expected Sarsa: Q(S, A) moves toward R + γ Σₐ π(a | S′) Q(S′, a), where π is ε-greedy."""
 
     @rlsim.hookimpl

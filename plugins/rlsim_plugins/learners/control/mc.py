@@ -15,34 +15,33 @@ class MonteCarloControl(ScheduledController):
     visit: Literal["first", "every"] = "first"
     window: int = attrs.field(default=10_000, validator=attrs.validators.ge(1))
     """After so many steps it learns as at a cut, or a policy that loops would never be mended."""
-    c: float = 1.0
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:
-        self.states, self.actions = np.zeros(self.window, int), np.zeros(self.window, int)
-        self.returns, self.length = np.zeros(self.window), 0
-        self.met = np.zeros(self.q.shape, bool)
-        self.n = np.zeros(self.q.shape)
+        self.pairs, self.returns = np.zeros(self.window + 1, int), np.zeros(self.window)
+        self.length, self.met = 0, np.zeros(self.q.size, bool)
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, i = transition, self.length
-        self.states[i], self.actions[i], self.returns[i] = t.state, t.action, t.reward
-        self.length += 1
+        self.pairs[i], self.returns[i], self.length = self.pair(t.state, t.action), t.reward, i + 1
         if t.terminated or t.truncated or self.length == self.window:
-            self.complete(0.0 if t.terminated else self.expected(t.next_state))
+            self.pairs[i + 1] = self.pair(t.next_state, int(self.q[t.next_state].argmax()))
+            self.complete(self.expected(t.next_state), t.discount)
 
-    def complete(self, following: float) -> None:
+    def complete(self, following: float, last_discount: float) -> None:
+        discount, last = last_discount, self.length - 1
         for i in reversed(range(self.length)):
-            self.returns[i] = following = self.returns[i] + self.gamma * following
+            self.returns[i] = following = self.returns[i] + discount * following
+            discount = self.gamma
         for i in range(self.length):
-            s, a = self.states[i], self.actions[i]
-            if self.visit == "every" or not self.met[s, a]:
-                self.met[s, a] = True
-                self.n[s, a] += 1
-                self.q[s, a] += (
-                    self.c / (self.c + self.n[s, a] - 1) * (self.returns[i] - self.q[s, a])
-                )
+            pair, discount = self.pairs[i], last_discount if i == last else self.gamma
+            if self.visit == "every" or not self.met[pair]:
+                s, a = divmod(pair, self.q.shape[1])
+                # A return rests on later choices that still change, so it ages as TD's target does.
+                step = self.step_size(pair, discount, self.pairs[i + 1])
+                self.q[s, a] += step * (self.returns[i] - self.q[s, a])
+                self.met[pair] = True
         for i in range(self.length):
-            self.met[self.states[i], self.actions[i]] = False
+            self.met[self.pairs[i]] = False
         self.length = 0

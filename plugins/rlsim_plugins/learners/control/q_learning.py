@@ -1,12 +1,12 @@
 import attrs
 
 import rlsim
-from rlsim_plugins.learners.control.base import ScheduledController
+from rlsim_plugins.learners.control.base import OneStepController
 
 
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
-class QLearning(ScheduledController):
+class QLearning(OneStepController):
     """Q-learning: Q(S, A) moves toward R + γ maxₐ Q(S′, a)."""
 
     @rlsim.hookimpl

@@ -38,7 +38,9 @@ class Sarsa(ScheduledController):
         if not z[t.state, t.action]:
             self.traced[self.n_traced, 0], self.traced[self.n_traced, 1] = t.state, t.action
             self.n_traced += 1
-        z[t.state, t.action], self.steps[t.state, t.action] = 1.0, self.rate(t, following, self.lam)
+        here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, following)
+        step = self.step_size(here, t.discount, ahead, 1.0, self.lam, True)
+        z[t.state, t.action], self.steps[t.state, t.action] = 1.0, step
         self.spread(delta, 0.0 if ended else t.discount * self.lam)
 
     def spread(self, delta: float, fading: float) -> None:
