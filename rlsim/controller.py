@@ -46,16 +46,21 @@ class Controller(Learner):
 
     def best_action(self, state: int, scores: Floats) -> int:
         """The state's action with the highest score, with ties broken at random."""
-        available, first = self.available[state], int(scores.argmax())
-        if available[first] and np.count_nonzero(scores == scores[first]) == 1:
-            return first
+        available, best, top, ties = self.available[state], 0, scores[0], 0
+        for action in range(len(scores)):
+            if scores[action] > top:
+                best, top, ties = action, scores[action], 1
+            elif not scores[action] < top:
+                ties += 1
+        if ties == 1 and available[best]:
+            return best
         return self._one_at_least(np.where(available, scores, -np.inf).max(), scores, available)
 
     def _one_at_least(self, least: float, scores: Floats | Mask, available: Mask) -> int:
         """Nothing is below NaN, so a table that has diverged acts at random."""
         count = np.count_nonzero(available & ~(scores < least))
-        action, left = -1, int(self.rng.random() * count) if count > 1 else 0
-        while left >= 0:
-            action += 1
+        chosen, left = 0, int(self.rng.random() * count) if count > 1 else 0
+        for action in range(len(available)):  # with no branch for a processor to guess wrong
             left -= int(available[action] & ~(scores[action] < least))
-        return action
+            chosen += left >= 0
+        return chosen

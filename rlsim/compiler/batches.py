@@ -28,6 +28,8 @@ class Rule(NamedTuple):
     """Whether the kernel itself copies out `values` at checkpoints."""
     choose_action: tuple[tuple[str, bool], ...] = ()
     """A controller's method. It acts through its attribute `_rlsim_acting`."""
+    is_fixed: bool = False
+    """Its classes and globals never change, so only the learners need be looked at again."""
 
 
 def emit_batch(code: Code, slots: Slots, rule: Rule) -> None:
@@ -55,6 +57,7 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
     With no rows, it writes the table as it is.
     """
     b, given, ((method, takes_state),) = code.builder, code.arguments, rule.choose_action
+    slots.fixes_rows = True  # it is all rows of actions, and it has no lanes to hide their cost
     written = code.entry.alloca(INT)
     b.store(INT(0), written)
 

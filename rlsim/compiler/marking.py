@@ -1,12 +1,14 @@
 """The decorator `rlsim.compiled`."""
 
 import inspect
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from rlsim.compiler import source
 from rlsim.core.errors import InputError
 
 _L = TypeVar("_L", bound=type)
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def compiled(cls: _L, /) -> _L:
@@ -27,3 +29,13 @@ def compiled(cls: _L, /) -> _L:
 def is_compiled(cls: type) -> bool:
     """Whether this exact class is marked: a subclass does not inherit the mark."""
     return "_rlsim_compiled" in vars(cls)
+
+
+def unchecked(function: _F) -> _F:
+    """For rlsim's own methods whose every index is in range, and not negative."""
+    vars(function)["_rlsim_unchecked"] = True
+    return function
+
+
+def is_unchecked(function: Callable[..., Any]) -> bool:
+    return "_rlsim_unchecked" in vars(function)

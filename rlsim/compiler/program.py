@@ -70,6 +70,10 @@ def _programs(rule: Rule, width: int, overlapping: bool) -> list[Program]:
 
 def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bool) -> Program:
     findings, tried = Findings(), list[object]([{}])
+
+    def watched() -> dict[Path, Value]:
+        return {path: kind for path, kind in slots.seen.items() if not (rule.is_fixed and path.root)}
+
     while True:
         code = Code(width, findings)
         slots = Slots(code, learners, overlapping)
@@ -77,14 +81,14 @@ def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
         try:
             emit_batch(code, slots, rule)
         except NotInLanes:
-            return Program(slots.seen)
+            return Program(watched())
         except Refusal as refusal:
             if code.settled:
                 raise Refusal(f"{refusal}{_if_not_own(code.places, rule.cls)}") from None
         if code.settled:
             layout = code.n_cells, code.block_cells
             return Program(
-                slots.seen, code.finish(), slots.slots, code.written, code.failures, *layout
+                watched(), code.finish(), slots.slots, code.written, code.failures, *layout
             )
         if (sure := findings.of_numbers()) not in tried:
             findings.kinds = dict(sure)

@@ -40,7 +40,7 @@ class SideBySide:
         self._shared = [
             path
             for path, kind in self._program.seen.items()
-            if path.root or len(path.steps) > 1 or isinstance(kind, Items)
+            if not rule.is_fixed and (path.root or len(path.steps) > 1 or isinstance(kind, Items))
         ]
         self._as_packed = self._held_elsewhere()
 

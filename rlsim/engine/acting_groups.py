@@ -62,7 +62,7 @@ class PlainActor(PlainGroup):
 class CompiledActor(CompiledGroup):
     """A marked controller, in one kernel with its environment or with calls to it."""
 
-    longest_batch = 16384
+    longest_batch = 65536
 
     def __init__(self, specs: Sequence[Spec[Learner]], rows: Sequence[int], run: Run) -> None:
         super().__init__(specs, rows, run)

@@ -48,13 +48,13 @@ class CompiledGroup(Group):
             tuple(each.method for each in ending if not self._keeps_episodes),
             run.is_control or _has_plain_table(self.plugin),
             tuple((each.method, each.takes_event) for each in subscribed["choose_action"]),
+            registry.is_built_in(self.plugin.__module__),
         )
         if not (rule.on_transition or rule.on_episode_end or rule.choose_action):
             raise InputError(
                 f"{self.plugin.__name__} has nothing to compile: give it on_transition, or an "
                 "on_episode_end that takes no argument, or else remove @rlsim.compiled"
             )
-        self._is_fixed = registry.is_built_in(self.plugin.__module__)
         self.takes_blocks = rule.writes_tables and not self._keeps_episodes
         self.releases_gil = self.takes_blocks and "on_checkpoint" not in self._in_python
         self._sets = [list(range(len(specs)))]
@@ -106,7 +106,7 @@ class CompiledGroup(Group):
 
     def follow_changes(self) -> None:
         """Other plugins' Python runs between batches, and may change what the rule reads."""
-        if not self._is_fixed and any(lanes.is_stale for _, lanes in self._running):
+        if any(lanes.is_stale for _, lanes in self._running):
             self._write_back()
 
     def learn(self, batch: Transitions) -> None:
@@ -165,7 +165,7 @@ class CompiledGroup(Group):
         between = self._steps / self._packs
         if self._copied > _WORTH_COPYING + between:  # a lone setting works on its own arrays
             self._sets[:] = [[each] for each in range(len(self.specs))]
-        seldom_pays = between * len(self.specs) < _STEPS_TO_A_PACK and not self._is_fixed
+        seldom_pays = between * len(self.specs) < _STEPS_TO_A_PACK and not self._rule.is_fixed
         if self._packs == _MANY_PACKS and seldom_pays:
             say_once(
                 f"{self.plugin.__name__} leaves compiled code for Python every few steps, "

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rlsim.compiler.marking import unchecked
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition
@@ -30,12 +31,14 @@ class Acting:
         self.place: Any = [0, 0, 0, min(budget.every, budget.total)]
         """The state, the episode's age, the budget spent, and that at the next checkpoint."""
 
+    @unchecked
     def observe(self) -> int:
         """The state to act in. It starts an episode if none is open."""
         if not self.place[1]:
             self.place[0] = self.environment.reset()
         return int(self.place[0] if self.looks is None else self.looks[self.place[0]])
 
+    @unchecked
     def take(self, action: int) -> tuple[Transition, bool]:
         """The step, and whether a checkpoint or a pause follows it."""
         place = self.place
@@ -54,6 +57,7 @@ class Acting:
         discount, truncated = 0.0 if terminated else self.gamma, cut and not terminated
         return Transition(state, action, reward, after, discount, terminated, truncated, 1.0), stops
 
+    @unchecked
     def as_seen(self, t: Transition) -> Transition:
         if self.looks is None:
             return t

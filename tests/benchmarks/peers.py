@@ -175,3 +175,58 @@ def pandas_means(read, path):
     log = read(path)
     returns = log[::-1].groupby("episode", sort=False)["reward"].cumsum()
     return returns.groupby(log["state"]).mean()
+
+
+def cliff_tables():
+    """Shaped [state, action]: the next state and the reward. The start is 36 and the goal 47."""
+    row, column = np.divmod(np.arange(48)[:, None], 12)
+    entered = 12 * np.clip(row + np.array([-1, 1, 0, 0]), 0, 3)
+    entered += np.clip(column + np.array([0, 0, 1, -1]), 0, 11)
+    falls = (entered > 36) & (entered < 47)
+    return np.where(falls, 36, entered), np.where(falls, -100.0, -1.0)
+
+
+def bare_q_learning(steps, seed, alpha=0.5, epsilon=0.1):
+    """Q-learning on the cliff, as textbooks' code has it. Returns the mean reward, and Q."""
+    entered, rewards = (table.tolist() for table in cliff_tables())
+    q, rng, state, total = np.zeros((48, 4)), np.random.default_rng(seed), 36, 0.0
+    for _ in range(steps):
+        if rng.random() < epsilon:
+            action = int(rng.random() * 4)
+        else:
+            row = q[state].tolist()
+            top = max(row)
+            best = [a for a in range(4) if row[a] == top]
+            action = best[int(rng.random() * len(best))] if best[1:] else best[0]
+        after, reward = entered[state][action], rewards[state][action]
+        q[state, action] += alpha * (reward + q[after].max() - q[state, action])
+        state, total = 36 if after == 47 else after, total + reward
+    return total / steps, q
+
+
+def jax_q_learners(steps, alpha=0.5, epsilon=0.1):
+    """Compiled forms of the same, from a seed for each run. Each returns the runs' mean rewards."""
+    import jax
+    import jax.numpy as jnp
+
+    entered, rewards = cliff_tables()
+
+    def step(carry, draws):
+        q, state, total = carry
+        allowed = (q[state] == q[state].max()) | (draws[0] < epsilon)
+        action = (allowed.cumsum() <= jnp.floor(draws[1] * allowed.sum())).sum()
+        after, reward = (jnp.asarray(table)[state, action] for table in (entered, rewards))
+        q = q.at[state, action].add(alpha * (reward + q[after].max() - q[state, action]))
+        return (q, jnp.where(after == 47, 36, after), total + reward), None
+
+    def form(generator, chunk):
+        def in_chunk(carry, key):
+            return jax.lax.scan(step, carry, jax.random.uniform(key, (chunk, 2), "float32"))[0], None
+
+        def one_run(seed):
+            keys = jax.random.split(jax.random.key(seed, impl=generator), steps // chunk)
+            return jax.lax.scan(in_chunk, (jnp.zeros((48, 4)), 36, 0.0), keys)[0][2] / steps
+
+        return one_run
+
+    return over_runs([form(each, n) for each in ("threefry2x32", "rbg") for n in (1000, steps)])

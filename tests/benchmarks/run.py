@@ -401,6 +401,28 @@ def blackjack():
 
 
 @row
+def control():
+    learner = rlsim.learner("q-learning", alpha=0.5)
+    for runs, steps in ((16, 10**6), (100, 10_000)):
+        ours = functools.partial(framed, "cliff", learner, steps=steps, runs=runs)
+        what, seeds = f"q-learning, {runs} runs of {steps:,} steps", np.arange(runs)
+        forms = [functools.partial(form, seeds) for form in peers.jax_q_learners(steps)]
+        best = min(forms, key=lambda form: (form(), seconds(form))[1][0])
+        mine, theirs, result, rates = race(ours, best)
+        own = result.metrics.groupby("run")["reward_rate"].mean()
+        error = np.hypot(own.sem(), rates.std() / np.sqrt(runs))
+        assert abs(own.mean() - rates.mean()) < 5 * error
+        faster(f"{what}, against JAX", mine, theirs, 2)
+        slices = [
+            lambda some=some, steps=steps: [peers.bare_q_learning(steps, s)[0] for s in some]
+            for some in np.split(seeds, 4)
+        ]
+        mine, theirs, _, rates = race_slices(ours, slices)
+        assert abs(own.mean() - np.mean(rates)) < 5 * error
+        faster(f"{what}, against a bare loop", mine, theirs, 60)
+
+
+@row
 def solve():
     for name, size, solvers in (
         ("garnet", 10**6, [peers.by_bicgstab]),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from rlsim.compiler.marking import is_unchecked
 from rlsim.compiler.translation import flow, fusion, memory, numbers
 from rlsim.compiler.translation.code import INT, Code, NotInLanes
 from rlsim.compiler.translation.messages import remedy
@@ -169,6 +170,8 @@ def _narrowed(code: Code, view: View, index: Value) -> tuple[View, View | None]:
 
 
 def _checked(code: Code, i: Emitted, length: Emitted, axis: int) -> Emitted:
+    if is_unchecked(code.stack[-1].function):
+        return i
     b = code.builder
     wrapped = b.select(b.icmp_signed("<", i, INT(0)), b.add(i, length), i)
     message = f"index {{}} is out of bounds for axis {axis} with size {{}}"

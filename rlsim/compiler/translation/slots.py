@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 from llvmlite import ir
 
 from rlsim.compiler.translation import lanes, memory
@@ -11,6 +12,8 @@ from rlsim.compiler.translation.code import FLAG, INT, Code, NotInLanes
 from rlsim.compiler.translation.paths import SELF, UNLIKE, Path, kind_at
 from rlsim.compiler.translation.values import Emitted, Items, Value, View, parts
 from rlsim.compiler.translation.words import assembled, widened, words_of
+
+_SHORT_ROW = 8
 
 
 @attrs.frozen
@@ -30,6 +33,8 @@ class Slots:
         """The translation holds for any learners in which these paths lead to these kinds."""
         self.slots: dict[Path, Slot] = {}
         self._cells: dict[Path, list[Emitted]] = {}
+        self.fixes_rows = False
+        """Whether to translate anew for each length of short rows. Only outside lanes."""
 
     def read(self, path: Path) -> Value:
         if not (slot := self._slot(path)).assigned:
@@ -69,8 +74,22 @@ class Slots:
             return _load(code.entry, cells[-1], word_type)
 
         offset = code.n_cells
-        self.slots[path] = Slot(assembled(code, kind, load), offset, path in code.findings.kinds)
+        value, assigned = assembled(code, kind, load), path in code.findings.kinds
+        if self.fixes_rows and isinstance(value, View) and not assigned:
+            value = self._with_fixed_rows(value, path)
+        self.slots[path] = Slot(value, offset, assigned)
         return self.slots[path]
+
+    def _with_fixed_rows(self, view: View, path: Path) -> View:
+        """With its last stride and a short row's length as constants, so that loops unroll."""
+        layout = path.then(_row_length, None, path.name)
+        self.seen[layout] = kind_at(layout, self.learners)
+        if (length := layout.follow(self.learners)[0]) is None:
+            return view
+        if not length:
+            return attrs.evolve(view, strides=[*view.strides[:-1], INT(1)])
+        shape, strides = [*view.shape[:-1], INT(int(length))], [INT(int(length)), INT(1)]
+        return attrs.evolve(view, shape=shape, strides=[*view.strides[:-2], *strides])
 
     def _as_found(self, kind: Value) -> Value:
         if isinstance(kind, Items):
@@ -80,6 +99,13 @@ class Slots:
         in_lanes = kind.lanes or bool(kind.origins & self._code.findings.in_lanes)
         origins = kind.origins | {SELF} if self._overlapping else kind.origins
         return attrs.evolve(kind, lanes=in_lanes, origins=origins)
+
+
+def _row_length(array: Any, _: None) -> str | None:
+    """As text, which makes it a constant. It is "" for a long row or a vector."""
+    if not (isinstance(array, np.ndarray) and array.flags.c_contiguous and array.size):
+        return None
+    return str(array.shape[-1]) if array.ndim > 1 and array.shape[-1] <= _SHORT_ROW else ""
 
 
 def _load(builder: ir.IRBuilder, cell: Emitted, word_type: ir.Type) -> Emitted:

@@ -13,6 +13,9 @@ class ScheduledController(rlsim.Controller, rlsim.ScheduledLearner):
     def pair(self, state: int, action: int) -> int:
         return state * int(self.q.shape[1]) + action
 
+    def best_pair(self, state: int) -> int:
+        return self.pair(state, int(self.q[state].argmax()))
+
     def expected(self, state: int) -> float:
         """Σₐ π(a | S) Q(S, a), where π is ε-greedy."""
         row, available = self.q[state], self.available[state]
@@ -32,9 +35,11 @@ class OneStepController(ScheduledController):
         self.first_outcomes = np.full((self.q.size, 2), np.inf)
         """Each pair's next state and reward: inf before its first step, and NaN once they vary."""
 
-    def rate(self, t: rlsim.Transition, next_action: int, table: int = 0, other: int = 0) -> float:
-        """Count an update of `table` that leans on `next_action` in `other`, for its step size."""
-        here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, next_action)
+    def rate(self, t: rlsim.Transition, table: int = 0, other: int = 0) -> float:
+        """Count an update of `table` that leans on `other`, and return its step size."""
+        if self.alpha is not None and self.decay is None:
+            return self.alpha
+        here, ahead = self.pair(t.state, t.action), self.best_pair(t.next_state)
         step = self.step_size(table * self.q.size + here, t.discount, other * self.q.size + ahead)
         if not self.adaptive:
             return step

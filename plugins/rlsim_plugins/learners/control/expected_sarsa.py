@@ -13,5 +13,4 @@ class ExpectedSarsa(OneStepController):
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, q = transition, self.q
         target = t.reward + t.discount * self.expected(t.next_state)
-        best = int(q[t.next_state].argmax())
-        q[t.state, t.action] += self.rate(t, best) * (target - q[t.state, t.action])
+        q[t.state, t.action] += self.rate(t) * (target - q[t.state, t.action])

@@ -26,7 +26,7 @@ class MonteCarloControl(ScheduledController):
         t, i = transition, self.length
         self.pairs[i], self.returns[i], self.length = self.pair(t.state, t.action), t.reward, i + 1
         if t.terminated or t.truncated or self.length == self.window:
-            self.pairs[i + 1] = self.pair(t.next_state, int(self.q[t.next_state].argmax()))
+            self.pairs[i + 1] = self.best_pair(t.next_state)
             self.complete(self.expected(t.next_state), t.discount)
 
     def complete(self, following: float, last_discount: float) -> None:

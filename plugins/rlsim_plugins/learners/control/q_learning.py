@@ -12,6 +12,5 @@ class QLearning(OneStepController):
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, q = transition, self.q
-        best = int(q[t.next_state].argmax())
-        target = t.reward + t.discount * q[t.next_state, best]
-        q[t.state, t.action] += self.rate(t, best) * (target - q[t.state, t.action])
+        target = t.reward + t.discount * q[t.next_state].max()
+        q[t.state, t.action] += self.rate(t) * (target - q[t.state, t.action])
