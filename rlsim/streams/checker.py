@@ -117,9 +117,9 @@ class StreamChecker:
                     f"a stream must yield rlsim.Transitions, not a {type(batch).__name__}; "
                     "make them with Transitions.of, or with rlsim.LabelledStream"
                 )
-            rows = np.empty(len(batch), ROW)
-            admitted, begin = read_only(rows), 0
-            while begin < len(rows):
+            rows = np.empty(0 if problem.pairs else len(batch), ROW)
+            admitted, begin = batch.rows if problem.pairs else read_only(rows), 0
+            while begin < len(batch):
                 marks, scales = np.empty((3, size), np.int64), np.empty(size)
                 visits = np.empty((size, n_states), np.int64)
                 end, found, status, self.episode, self.step, age = _admit_block(
@@ -192,7 +192,8 @@ def _admit(
 ) -> tuple[int, int]:
     """Copy checked steps to `out`, up to the next checkpoint, and count them.
 
-    With a `width`, visits are counted for each (state, action) pair.
+    With a `width` the steps are a controller's, which `Acting` has made and checked. None is
+    copied, and visits are counted for each (state, action) pair.
     """
     place = places[0]
     episode, step, here, gain, scale = (
@@ -208,27 +209,28 @@ def _admit(
         n_states = np.uint64(len(visits))
     last_action = np.uint64(n_actions - 1) if n_actions else ~np.uint64(0)
     least, most = (0.0, 1e308) if off_policy else (1.0 - _ROUNDING, 1.0 + _ROUNDING)
-    last_episode = -1 if by_step else due
+    last_episode, is_foreign = -1 if by_step else due, width is None
     stop = begin + min(len(source) - begin, due - step if by_step else longest - place.age)
     end, opened, status = begin, begin - place.age, _FINE if stop > begin else _ENDLESS
     while end < stop:
         t = source[np.uint64(end)]  # unsigned indices need no wrapping
         state, action, next_state, reward, rho = t.state, t.action, t.next_state, t.reward, t.rho
         terminated, truncated = t.terminated, t.truncated
-        if max(np.uint64(state), np.uint64(next_state)) >= n_states:
+        if is_foreign and max(np.uint64(state), np.uint64(next_state)) >= n_states:
             status = _BAD_STATE
             break
-        if np.uint64(action) > last_action:
+        if is_foreign and np.uint64(action) > last_action:
             status = _BAD_ACTION
             break
         if not least <= rho + 0.0 * reward <= most:  # 0 × inf is NaN
             status = _ON_POLICY if 0.0 <= rho + 0.0 * reward <= 1e308 else _BAD_NUMBER
             break
         # Only a discount that was left out has no bit set: `Transitions` signs a given 0.
-        if np.float64(t.discount).view(np.int64) and not (terminated or _near(t.discount, gamma)):
+        has_discount = is_foreign and np.float64(t.discount).view(np.int64) != 0
+        if has_discount and not (terminated or _near(t.discount, gamma)):
             status = _OWN_DISCOUNT
             break
-        if state != here and here >= 0:
+        if is_foreign and state != here and here >= 0:
             status = _JUMP
             break
         if ratios is not None:
@@ -236,7 +238,7 @@ def _admit(
             if not _near(rho, expected):
                 status = _IMPOSSIBLE if np.isnan(expected) else _WRONG_RHO
                 break
-        if visits is not None and width is not None:  # `Acting` has checked the pair
+        if visits is not None and width is not None:
             visits[np.uint64(state * width + action)] += 1
         elif visits is not None:
             if visits[np.uint64(state)] >= 0:
@@ -247,13 +249,14 @@ def _admit(
             if truncated and not terminated and visits[np.uint64(next_state)] < 0:
                 status = _PAST_TERMINAL
                 break
-        row = out[np.uint64(end)]  # filled by field: numba copies a whole record byte by byte
-        row.state, row.action, row.reward, row.next_state = state, action, reward, next_state
-        row.discount, row.rho, row.terminated, row.truncated = gamma, rho, terminated, False
+        if is_foreign:
+            row = out[np.uint64(end)]  # filled by field: numba copies a whole record byte by byte
+            row.state, row.action, row.reward, row.next_state = state, action, reward, next_state
+            row.discount, row.rho = 0.0 if terminated else gamma, rho
+            row.terminated, row.truncated = terminated, truncated and not terminated
         here, end, gain = next_state, end + 1, gamma * gain + reward
         scale = abs(gain) if abs(gain) > scale else scale
         if terminated or truncated:
-            row.discount, row.truncated = 0.0 if terminated else gamma, not terminated
             episode, opened, here, gain = episode + 1, end, -1, 0.0
             if episode == last_episode:
                 break
