@@ -1,4 +1,4 @@
-"""Tabular value prediction: many learners on one stream, scored against the truth.
+"""Value prediction and control: many learners side by side, scored against the truth.
 
 The public names are listed in `__init__.pyi` and imported on first use.
 """

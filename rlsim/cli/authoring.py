@@ -13,7 +13,7 @@ from rlsim.cli import flags
 from rlsim.core.errors import InputError
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_KINDS = ["learner", "linear-learner", "features", "recorder", "source"]
+_KINDS = ["learner", "linear-learner", "controller", "features", "recorder", "source"]
 _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yellow"}
 
 

@@ -35,7 +35,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="rlsim", prog_name="rlsim")
 def main() -> None:
-    """Tabular value prediction: many learners on one stream, scored against the truth.
+    """Value prediction and control: many learners side by side, scored against the truth.
 
     Start with: rlsim run n-step-walk
     """

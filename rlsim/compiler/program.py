@@ -72,7 +72,9 @@ def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
     findings, tried = Findings(), list[object]([{}])
 
     def watched() -> dict[Path, Value]:
-        return {path: kind for path, kind in slots.seen.items() if not (rule.is_fixed and path.root)}
+        return {
+            path: kind for path, kind in slots.seen.items() if not (rule.is_fixed and path.root)
+        }
 
     while True:
         code = Code(width, findings)

@@ -89,7 +89,10 @@ class Result(Analysis):
 
         It has a row for each state and a column for each action, and ties share the chance.
         """
-        return policies.of(self.select(learner, source), run)
+        is_label = (
+            isinstance(learner, str) and learner in self.layout.learner_frame["learner"].tolist()
+        )
+        return policies.of(self.select({"learner": learner} if is_label else learner, source), run)
 
     def export(
         self,

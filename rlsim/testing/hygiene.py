@@ -8,6 +8,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from rlsim.controller import Controller
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
@@ -17,13 +18,16 @@ from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
 from rlsim.events import Run
+from rlsim.experiment import control
 from rlsim.experiment.definition import problem_of
 from rlsim.plugin import Features, Learner, LinearLearner, Recorder, Source
 from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import learner
 from rlsim.streams.budget import Budget
 from rlsim.streams.checker import StreamChecker
 from rlsim.testing import linear, watching
 from rlsim.testing.samples import Sample
+from rlsim.testing.tasks import VARIED
 from rlsim.testing.teaching import teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, ambient_seed, expect_same
 
@@ -65,8 +69,10 @@ def read_only(spec: Spec[Any]) -> None:
 
 def _changes_batches(spec: Spec[Learner]) -> bool:
     run = _short_run(spec)
-    left, drawn = teach(spec, run).steps, _checked(run.problem, run.budget, 0)
-    return bool((left.rows != drawn.rows).any())
+    left = teach(spec, run).steps
+    return not run.is_control and bool(
+        (left.rows != _checked(run.problem, run.budget, 0).rows).any()
+    )
 
 
 def run_leak(spec: Spec[Any]) -> None:
@@ -149,7 +155,7 @@ def worker(spec: Spec[Any]) -> None:
         try:
             sent = _pickled_copy(spec, restoring)
             if isinstance(spec.prototype, Source):
-                cloudpickle.dumps(problem_of(spec.prototype, None, None, None))
+                cloudpickle.dumps(default_problem(spec))
         except Exception as error:
             raise Fault(
                 "it to cloudpickle, as workers need",
@@ -192,21 +198,34 @@ def _output(spec: Spec[Any], *, index: int = 0, ambient: int = 0, batch: int | N
             if not len(numbers := watching.recorded(spec, index, batch)):
                 raise NotApplicable("it returns nothing to compare, on any test stream")
             return numbers
-        steps = draw(spec, index, 300)
+        steps = draw(spec, index, 300, ambient)
         columns = [getattr(steps, name) for name in Transition._fields]
         return np.concatenate([*columns, own_matrix(spec, index).ravel()], dtype=float)
 
 
 def _short_run(spec: Spec[Learner], batch: int | None = None) -> Run:
     try:
-        return Sample(batch=batch).taken_by(spec)
+        return (VARIED if isinstance(spec.prototype, Controller) else Sample(batch=batch)).taken_by(
+            spec
+        )
     except Refused as refusal:  # the checks of learning fail for this
         raise NotApplicable(f"it refuses every test stream: {refusal.reason}") from None
 
 
-def draw(spec: Spec[Source], index: int, length: int) -> Transitions:
+def default_problem(spec: Spec[Source]) -> Problem:
+    """For prediction, unless the source is only an environment for controllers."""
+    cls = spec.plugin
+    if cls.problem is Source.problem and cls.control_problem is not Source.control_problem:
+        return control.problem_of(spec.prototype, None)
+    return problem_of(spec.prototype, None, None, None)
+
+
+def draw(spec: Spec[Source], index: int, length: int, ambient: int = 0) -> Transitions:
     """The start of a run's stream, after the loop's own checks."""
-    problem = problem_of(spec.prototype, None, None, None)
+    problem = default_problem(spec)
+    if problem.pairs:
+        run = Run(problem=problem, budget=Budget("step", length, length))
+        return teach(learner(Controller, epsilon=1.0), run, index=index, ambient=ambient).steps
     length = min(length, problem.size[1]) if problem.size else length
     budget = Budget("step", length, length, problem.resampled)
     return _checked(problem, budget, index)
@@ -214,7 +233,7 @@ def draw(spec: Spec[Source], index: int, length: int) -> Transitions:
 
 def own_matrix(spec: Spec[Source], index: int) -> Floats:
     """The features that a source gives to a run, after the loop's own checks. Perhaps none."""
-    problem = problem_of(spec.prototype, None, None, None)
+    problem = default_problem(spec)
     own = own_features(problem, np.random.default_rng(index)) if len(problem.states) else None
     return np.empty(0) if own is None else basis_for(own, problem).matrix
 

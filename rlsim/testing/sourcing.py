@@ -3,10 +3,9 @@
 import numpy as np
 
 from rlsim.core.errors import InputError
-from rlsim.experiment.definition import problem_of
 from rlsim.plugin import Source
 from rlsim.specs.spec import Spec
-from rlsim.testing.hygiene import draw, own_matrix
+from rlsim.testing.hygiene import default_problem, draw, own_matrix
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _RUNS, _STEPS, _BANDS = 16, 2000, 8
@@ -14,7 +13,7 @@ _RUNS, _STEPS, _BANDS = 16, 2000, 8
 
 def stream(spec: Spec[Source]) -> None:
     """Its steps are valid, and keep what its problem declares."""
-    problem, fed = problem_of(spec.prototype, None, None, None), f"a generator, for {_STEPS} steps"
+    problem, fed = default_problem(spec), f"a generator, for {_STEPS} steps"
     try:
         steps = draw(spec, 0, _STEPS)
         own_matrix(spec, 0)
@@ -57,10 +56,12 @@ def stream(spec: Spec[Source]) -> None:
 
 def truth(spec: Spec[Source]) -> None:
     """Its true values are the means of its returns."""
-    problem = problem_of(spec.prototype, None, None, None)
+    problem = default_problem(spec)
     values = problem.true_values
     if values is None:
         raise NotApplicable("it claims no true values")
+    if problem.pairs:
+        raise NotApplicable("its true values are the optimal ones, which no stream shows")
     n = len(values)
     errors, visits = np.zeros((2, _RUNS, n))
     largest = 0.0

@@ -10,6 +10,7 @@ import pandas as pd
 
 from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.translation.code import Refusal
+from rlsim.controller import Controller
 from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
 from rlsim.engine.grouping import group_learners
@@ -21,6 +22,7 @@ from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import sweep
 from rlsim.testing.linear import mixed, with_features
 from rlsim.testing.samples import Moves, Sample
+from rlsim.testing.tasks import VARIED
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
 
@@ -68,7 +70,10 @@ def compiled(spec: Spec[Learner]) -> None:
         "or on something that other settings change too; if neither, this is a fault in rlsim"
     )
     try:
-        _compare(with_features(spec, mixed), "its compiled form", cause, cause)
+        if isinstance(spec.prototype, Controller):
+            _compare_acting(spec, cause)
+        else:
+            _compare(with_features(spec, mixed), "its compiled form", cause, cause)
     except Refusal as refusal:
         raise Fault(
             "its hooks, to the compiler", "machine code", "a refusal", str(refusal)
@@ -112,6 +117,16 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
             "Python: a wrapper, or an on_checkpoint or on_run_end that its twin lacks; "
             "check it with other parameters, or waive this check",
         )
+
+
+def _compare_acting(spec: Spec[Learner], cause: str) -> None:
+    run = VARIED.taken_by(spec)
+    fed = "a task with chance and cuts, to the class and to its compiled form"
+    for initial in (None, np.resize([-0.7, 0.2, 1.9, -3.1, 0.4], run.n_values)):
+        plain, fast = (teach(spec, run, initial=initial, compiled=each) for each in (False, True))
+        expect_same(plain.history, fast.history, fed, cause)
+        expect_same(plain.steps.action, fast.steps.action, fed, cause)
+        _expect_same_columns(plain, fast, fed, cause)
 
 
 def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str, cause: str) -> None:

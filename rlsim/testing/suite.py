@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple
 import attrs
 
 from rlsim.compiler import kernels
+from rlsim.controller import Controller
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import LinearLearner, Plugin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.testing import converging, hygiene, learning, linear, sourcing, stand_ins
+from rlsim.testing import controlling, converging, hygiene, learning, linear, sourcing, stand_ins
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _Check = Callable[[Spec[Any]], None]
@@ -22,6 +23,7 @@ _Check = Callable[[Spec[Any]], None]
 # A plugin that fails one of these cannot be compared with itself, which the rest rely on.
 _FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
     "learner": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
+    "controller": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "recorder": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "source": (sourcing.stream, hygiene.run_leak),
     "features": (linear.matrix, hygiene.run_leak),
@@ -32,6 +34,11 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
         *(learning.terminal, learning.cut, learning.gamma, learning.sign, learning.next_state),
         *(learning.tail, learning.episode_leak, converging.convergence, converging.rho),
         *(stand_ins.twin, stand_ins.compiled),
+    ),
+    "controller": (
+        *(hygiene.randomness, hygiene.batch_size, hygiene.worker),
+        *(controlling.terminal, controlling.cut, controlling.gamma, controlling.episode_leak),
+        *(controlling.ties, controlling.actions, controlling.improvement, stand_ins.compiled),
     ),
     "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
@@ -91,7 +98,8 @@ def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
         plugin = {"name": plugin, **registry.find(plugin, Plugin).example}
     made: list[Case] = []
     for spec in as_specs(plugin, Plugin):
-        kind, waivers = spec.plugin.kind, {**spec.plugin.waivers, **(waive or {})}
+        kind = "controller" if issubclass(spec.plugin, Controller) else spec.plugin.kind
+        waivers = {**spec.plugin.waivers, **(waive or {})}
         checks = (*_FOUNDATIONS[kind], *_OTHERS[kind])
         if issubclass(spec.plugin, LinearLearner):
             checks += (linear.features,)

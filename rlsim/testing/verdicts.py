@@ -8,6 +8,11 @@ from unittest import mock
 
 import numpy as np
 
+_VARIANTS = (
+    "for V and Q, on- and off-policy, discounted or not, whole, cut or continuing, "
+    "recorded or not, with and without a model"
+)
+
 
 class Fault(AssertionError):
     """A plugin is wrong."""
@@ -21,11 +26,10 @@ class Fault(AssertionError):
 class Refused(Fault):
     """A plugin refuses every variant of a check's stream, so it goes untested."""
 
-    def __init__(self, refusals: Sequence[str]) -> None:
+    def __init__(self, refusals: Sequence[str], variants: str = _VARIANTS) -> None:
         self.reason = next(iter(refusals), "")
         super().__init__(
-            "its test stream in each variant: for V and Q, on- and off-policy, discounted or "
-            "not, whole, cut or continuing, recorded or not, with and without a model",
+            f"its test stream in each variant: {variants}",
             "it to accept one",
             "; ".join(list(dict.fromkeys(refusals))[:3]),
             "this check cannot run; give parameters with which it accepts one of these streams, "

@@ -7,6 +7,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.compiler.marking import compiled
+from rlsim.controller import Controller
 from rlsim.core.arrays import Floats
 from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError
@@ -18,8 +20,11 @@ from rlsim.plugin import Learner, Recorder, Source, Twin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.testing.samples import CHOICES, Sample
+from rlsim.testing.tasks import VARIED
 from rlsim.testing.variants import CUT, Variant, dressed, variants
 from rlsim.testing.verdicts import Refused, ambient_seed
+
+_OF_EPISODES = ["episode_return", "episode_length"]
 
 
 class _Averager(Learner):
@@ -43,6 +48,16 @@ class _AveragerTwin(Twin):
             self.values[t.state] += 0.1 * (t.reward - self.values[t.state])
 
 
+@compiled
+class _Actor(Controller):
+    """The same for a recorder of control. It is compiled, so that it too is played in blocks."""
+
+    @hookimpl
+    def on_transition(self, transition: Transition) -> None:
+        t, q = transition, self.q
+        q[t.state, t.action] += 0.1 * (t.reward - q[t.state, t.action])
+
+
 class _OneAtATime(Recorder):
     @hookimpl
     def on_checkpoint(self) -> None:
@@ -56,6 +71,9 @@ class _Given(Source):
     def problem(self, task: Task) -> Problem:
         return self.given
 
+    def control_problem(self, gamma: float) -> Problem:
+        return VARIED.problem(gamma)
+
 
 def recorded(spec: Spec[Recorder], index: int, batch: int | None, in_blocks: bool = True) -> Floats:
     """All that the recorder itself returns in one run, as numbers."""
@@ -63,10 +81,10 @@ def recorded(spec: Spec[Recorder], index: int, batch: int | None, in_blocks: boo
 
 
 @functools.lru_cache(maxsize=1)
-def _variant_for(spec: Spec[Recorder]) -> Variant:
-    """The first variant in which it returns something, or else the first that it accepts."""
+def _variant_for(spec: Spec[Recorder]) -> Variant | None:
+    """The first in which it returns something, or else that it accepts. None is for control."""
     silent, refusals = [], []
-    for variant in variants(**CHOICES | {"gamma": (0.8, 1.0), "ending": (*CUT, "whole")}):
+    for variant in (*variants(**CHOICES | {"gamma": (0.8, 1.0), "ending": (*CUT, "whole")}), None):
         try:
             with ambient_seed(0):
                 if len(_numbers(spec, variant, 0, None, False)):
@@ -80,13 +98,15 @@ def _variant_for(spec: Spec[Recorder]) -> Variant:
 
 
 def _numbers(
-    spec: Spec[Recorder], variant: Variant, index: int, batch: int | None, in_blocks: bool
+    spec: Spec[Recorder], variant: Variant | None, index: int, batch: int | None, in_blocks: bool
 ) -> Floats:
-    sample = dressed(Sample(time_limit=6, batch=batch).build(variant), variant)
+    form = variant or next(variants())
+    sample = dressed(Sample(time_limit=6, batch=batch).build(form), form)
+    watched = _Averager if variant else _Actor
     length: dict[str, Any] = {f"{sample.budget.unit}s": sample.budget.total}
     result = run(
         _Given(given=sample.problem),
-        [_Averager(), _Averager(initial=1.0)],
+        [watched(), watched(initial=1.0)],
         every=10,
         seed=index,
         recorders=[spec] if in_blocks else [spec, _OneAtATime],
@@ -94,8 +114,8 @@ def _numbers(
         progress=False,
         **length,
     )
-    is_default = issubclass(spec.plugin, registry.find("rmse", Recorder))
-    others = [*NOT_METRICS, *["rmse"] * (not is_default)]
+    usual, names = ("rmse", ["rmse"]) if variant else ("episodes", _OF_EPISODES)
+    others = [*NOT_METRICS, *names * (not issubclass(spec.plugin, registry.find(usual, Recorder)))]
     frames = [result.numbered("metrics").drop(columns=others), *result.tables.values()]
     columns = [column for frame in frames for _, column in frame.items() if column.notna().any()]
     numbers = [c.to_numpy(float) if c.dtype.kind in "biuf" else pd.factorize(c)[0] for c in columns]

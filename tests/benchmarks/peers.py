@@ -1,6 +1,7 @@
 """What people would write without rlsim."""
 
 import functools
+import random
 
 import numpy as np
 from scipy import linalg, sparse
@@ -187,21 +188,20 @@ def cliff_tables():
 
 
 def bare_q_learning(steps, seed, alpha=0.5, epsilon=0.1):
-    """Q-learning on the cliff, as textbooks' code has it. Returns the mean reward, and Q."""
+    """Q-learning on the cliff, with lists, which are faster here than arrays. The mean reward."""
     entered, rewards = (table.tolist() for table in cliff_tables())
-    q, rng, state, total = np.zeros((48, 4)), np.random.default_rng(seed), 36, 0.0
+    q, rng, state, total = np.zeros((48, 4)).tolist(), random.Random(int(seed)), 36, 0.0
     for _ in range(steps):
         if rng.random() < epsilon:
             action = int(rng.random() * 4)
         else:
-            row = q[state].tolist()
-            top = max(row)
-            best = [a for a in range(4) if row[a] == top]
+            top = max(q[state])
+            best = [a for a in range(4) if q[state][a] == top]
             action = best[int(rng.random() * len(best))] if best[1:] else best[0]
         after, reward = entered[state][action], rewards[state][action]
-        q[state, action] += alpha * (reward + q[after].max() - q[state, action])
+        q[state][action] += alpha * (reward + max(q[after]) - q[state][action])
         state, total = 36 if after == 47 else after, total + reward
-    return total / steps, q
+    return total / steps
 
 
 def jax_q_learners(steps, alpha=0.5, epsilon=0.1):
@@ -221,7 +221,9 @@ def jax_q_learners(steps, alpha=0.5, epsilon=0.1):
 
     def form(generator, chunk):
         def in_chunk(carry, key):
-            return jax.lax.scan(step, carry, jax.random.uniform(key, (chunk, 2), "float32"))[0], None
+            return jax.lax.scan(step, carry, jax.random.uniform(key, (chunk, 2), "float32"))[
+                0
+            ], None
 
         def one_run(seed):
             keys = jax.random.split(jax.random.key(seed, impl=generator), steps // chunk)

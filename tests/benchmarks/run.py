@@ -414,7 +414,7 @@ def control():
         assert abs(own.mean() - rates.mean()) < 5 * error
         faster(f"{what}, against JAX", mine, theirs, 2)
         slices = [
-            lambda some=some, steps=steps: [peers.bare_q_learning(steps, s)[0] for s in some]
+            lambda some=some, steps=steps: [peers.bare_q_learning(steps, s) for s in some]
             for some in np.split(seeds, 4)
         ]
         mine, theirs, _, rates = race_slices(ours, slices)

@@ -217,7 +217,7 @@ def test_scaffolds_install_pass_their_tests_and_run_by_name(cli, tmp_path):
         return done.stdout
 
     kinds = {"my-td": "learner", "worst": "recorder", "corridor": "source"}
-    kinds |= {"my-linear": "linear-learner", "bells": "features"}
+    kinds |= {"my-linear": "linear-learner", "bells": "features", "my-q": "controller"}
     for name, kind in kinds.items():
         cli("new", kind, name)
     python(

@@ -205,6 +205,38 @@ def collision(result):
     assert best["emphatic-td"].max() < 0.15 < best["v-trace"].min()
 
 
+@claim
+def cliff(result):
+    paths = result.tables["greedy_path"].groupby(["learner", "run"])["row"]
+    assert paths.min().groupby("learner").median().to_dict() == {"q-learning": 2, "sarsa": 0}
+    assert paths.size()["q-learning"].eq(14).all()
+    assert result.compare("q-learning")["difference_low"].item() > 10
+
+
+@claim
+def max_bias(result):
+    single, double = result.metrics.pivot_table(
+        "action_share", "learner", "episode", sort=False
+    ).to_numpy()
+    assert single.max() > 0.9 > 0.55 > double.max()
+    assert single[-50:].mean() > 0.1 > double[-50:].mean()
+
+
+@claim
+def dyna_maze(result):
+    lengths = result.metrics.pivot_table("episode_length", "episode", "planning")
+    assert lengths.loc[5, 50] < 20 < 100 < lengths.loc[5, 0]
+    assert lengths.loc[2:].mean().is_monotonic_decreasing
+
+
+@claim
+def blackjack_control(result):
+    best = rlsim.expected_return("blackjack", policy="optimal")
+    assert best - 0.0005 < result.metrics["greedy_return"].iloc[-1] <= best + 1e-12
+    exact = rlsim.solve("blackjack", policy="optimal", predict="q").unstack().idxmax(axis=1)
+    assert (result.policy().idxmax(axis=1) == exact).sum() >= 195
+
+
 def test_the_published_sweep_has_the_papers_settings_and_ranking():
     tables = files.read(files.locate("collision-sweep"))
     assert (tables["runs"], tables["steps"], tables["every"]) == (50, 20_000, 1000)
