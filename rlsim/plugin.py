@@ -168,6 +168,10 @@ class Source(Plugin):
 
     def problem(self, task: Task) -> Problem:
         """This source under the task's discount and policies. Called once for all runs."""
+        if type(self).control_problem is not Source.control_problem:
+            raise InputError(
+                f"{type(self).__name__} has only a control_problem, so only controllers can use it"
+            )
         raise NotImplementedError(f"{type(self).__name__} must define problem(self, task)")
 
     def control_problem(self, gamma: float) -> Problem:

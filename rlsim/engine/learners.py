@@ -134,6 +134,7 @@ class Learners:
             own = self._reported.setdefault(position or 0, {})
             try:
                 for name, reported in report.items():
+                    reported = self._flat(reported)
                     by_state = np.ndim(reported) > (not isinstance(rows, int))
                     if (name, by_state) not in columns:
                         columns[name, by_state] = np.full(self._shape[: 1 + by_state], np.nan)
@@ -145,6 +146,9 @@ class Learners:
                     "{column: a number, or one number for each state}"
                 ) from None
         return columns
+
+    def _flat(self, reported: Any) -> Any:
+        return reported
 
     def finish(self) -> dict[str, Columns]:
         """End the run for each learner's children, then for the learners. Return their tables."""

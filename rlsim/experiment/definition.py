@@ -118,7 +118,7 @@ class Experiment:
 def _with_defaults(
     given: list[Spec[Recorder]], options: Options, is_control: bool
 ) -> list[Spec[Recorder]]:
-    names = ["episodes", *["reward-rate"] * bool(options.steps)] if is_control else ["rmse"]
+    names = ["episodes", *["per-step"] * bool(options.steps)] if is_control else ["rmse"]
     defaults = as_specs(names, Recorder)
     return [d for d in defaults if not any(issubclass(s.plugin, d.plugin) for s in given)] + given
 

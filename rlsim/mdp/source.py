@@ -140,7 +140,7 @@ class ModelSource(Source):
     def control_problem(self, gamma: float) -> Problem:
         model = self.model
         anyhow = MarkovChain(model, uniform(model.available))
-        start, best = _start(anyhow), optimum(model, gamma)[1]
+        start, best = _start(anyhow), self._optimal_values(gamma)
         reachable = anyhow.reachable(start) & ~anyhow.ends
         can_end = (anyhow.exits > 0) | anyhow.ends
         return Problem(
@@ -148,7 +148,7 @@ class ModelSource(Source):
             gamma=gamma,
             states=model.states,
             terminal=model.terminal | anyhow.ends,
-            reachable=reachable & np.isfinite(best),
+            reachable=reachable if best is None else reachable & np.isfinite(best),
             start=start > 0,
             true_values=best,
             model=model,
@@ -158,6 +158,15 @@ class ModelSource(Source):
             data=_data(model),
             releases_gil=True,
         )
+
+    def _optimal_values(self, gamma: float) -> Floats | None:
+        """Under a time limit every return is finite, so there is a task even if these are not."""
+        try:
+            return optimum(self.model, gamma)[1]
+        except InputError:
+            if self.episode_limit is None:
+                raise
+            return None
 
     @property
     def _starts_in_turn(self) -> bool:

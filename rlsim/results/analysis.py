@@ -12,7 +12,7 @@ import pandas as pd
 from rlsim.core.arrays import Ints, Mask
 from rlsim.core.columns import RUN_TABLES, TOTALS
 from rlsim.core.errors import InputError, unknown
-from rlsim.results import fairness, problems, statistics, tuning, typeset
+from rlsim.results import control, fairness, problems, statistics, tuning, typeset
 from rlsim.storage.layout import Layout
 from rlsim.storage.parts import Part
 
@@ -41,7 +41,9 @@ class Analysis:
         experiment: Callable[[], dict[str, Any]],
         criterion: Criterion | None = None,
     ) -> None:
-        self.criterion = criterion or Criterion(_usual_metric(layout, part))
+        if layout.is_control and criterion is None:
+            criterion = Criterion(control.usual_metric(layout, part.tables["metrics"]))
+        self.criterion = criterion or Criterion()
         self.layout, self._part, self._experiment = layout, part, experiment
         self._run_scores: dict[Over, pd.DataFrame] = {}
 
@@ -159,7 +161,10 @@ class Analysis:
         """A numbered row for each run and learner. Most tables start here, so it is kept."""
         if over not in self._run_scores:
             metrics = self.numbered("metrics")
-            self._run_scores[over] = statistics.run_scores(metrics, over, self.layout.highest)
+            scores = statistics.run_scores(metrics, over, self.layout.highest)
+            if self.layout.is_control:
+                scores = control.rescored(scores, metrics, self.layout, over)
+            self._run_scores[over] = scores
         return self._run_scores[over]
 
     def final_tables(self) -> pd.DataFrame:
@@ -271,15 +276,6 @@ class Analysis:
                 return rows
         column = "group" if self.layout.tuned else "learner"
         raise unknown("learner", name, dict.fromkeys(learner[column] for learner in learners))
-
-
-def _usual_metric(layout: Layout, part: Part) -> str:
-    """A controller goes by its returns or, where no episode ever ends, by its rate of reward."""
-    if not layout.is_control:
-        return "rmse"
-    metrics = part.tables["metrics"]
-    ends_none = "reward_rate" in metrics and np.isnan(metrics.get("episode_return", np.nan)).all()
-    return "reward_rate" if ends_none else "episode_return"
 
 
 def row_keys(by_source: bool) -> list[str]:

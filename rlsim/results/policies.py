@@ -5,36 +5,47 @@ import pandas as pd
 
 from rlsim.core.arrays import Floats, shared_ties
 from rlsim.core.columns import OF_RUN
-from rlsim.core.errors import InputError
+from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import States
 from rlsim.results.analysis import Analysis
 
 
-def of(result: Analysis, run: int) -> pd.DataFrame:
-    """Of a result's only learner and source: a row for each state, and a column for each action."""
-    layout = result.layout
-    for kind, held in (("learner", layout.learners), ("source", layout.sources)):
-        if len(held) > 1:
+def of(selected: Analysis, learner: object, source: object, run: int | None) -> pd.DataFrame:
+    """A row for each state, and a column for each action.
+
+    A name selects all its settings, so among those, one whose whole label it is comes first.
+    """
+    layout, rows = selected.layout, of_run(selected, run)
+    for kind, asked, held in (
+        ("learner", learner, layout.learners),
+        ("source", source, layout.sources),
+    ):
+        labels = [each[kind] for each in held]
+        if isinstance(asked, str) and asked in labels:
+            rows = rows[rows[kind] == labels.index(asked)]
+        if len(found := rows[kind].unique()) > 1:
             raise InputError(
-                f"there are {len(held)} {kind}s, each with its own policy; name one, "
-                f"such as {kind}={held[0][kind]!r}"
+                f"there are {len(found)} {kind}s, each with its own policy; name one, "
+                f"such as {kind}={labels[found[0]]!r}"
             )
-    rows = of_run(result, run)
-    if result.diverged_at(rows, final=True).any():
-        raise InputError(f"{layout.learners[0]['learner']} diverged in run {run}")
+    if rows.empty:
+        raise InputError("the result does not hold that learner on that source and run")
+    if selected.diverged_at(rows, final=True).any():
+        label = layout.learners[rows["learner"].iloc[0]]["learner"]
+        raise InputError(f"{label} diverged in run {rows['run'].iloc[0]}")
     states, actions, chances = greedy(rows, "value")
     index = states.pandas_index(np.arange(len(states)))
-    return pd.DataFrame(chances, index, pd.Index(actions, name="action"))
+    return pd.DataFrame(chances, index, pd.Index(actions, name="action", tupleize_cols=False))
 
 
-def of_run(result: Analysis, run: int) -> pd.DataFrame:
-    """The numbered action values of one run."""
+def of_run(result: Analysis, run: int | None) -> pd.DataFrame:
+    """The numbered action values of one run: by default the first that each source has."""
     values = result.numbered("values")
     if "action" not in values:
         raise InputError('a policy comes from action values: run controllers, or predict="q"')
-    if not (rows := values[values["run"] == run]).size:
-        held = values["run"].unique()
-        raise InputError(f"there is no run {run!r}; they go from {held.min()} to {held.max()}")
+    wanted = values.groupby("source")["run"].transform("min") if run is None else run
+    if not (rows := values[values["run"] == wanted]).size:
+        raise unknown("run", run, values["run"].unique().tolist())
     return rows
 
 

@@ -84,15 +84,14 @@ class Result(Analysis):
         """
         return table.of(self.ranked_by(metric, over, highest), confidence)
 
-    def policy(self, learner: Any = None, source: Any = None, *, run: int = 0) -> pd.DataFrame:
-        """One learner's greedy policy at the end of a run, in a form that `policy=` takes.
+    def policy(
+        self, learner: Any = None, source: Any = None, *, run: int | None = None
+    ) -> pd.DataFrame:
+        """One learner's greedy policy at the end of a run, by default the first, for `policy=`.
 
         It has a row for each state and a column for each action, and ties share the chance.
         """
-        is_label = (
-            isinstance(learner, str) and learner in self.layout.learner_frame["learner"].tolist()
-        )
-        return policies.of(self.select({"learner": learner} if is_label else learner, source), run)
+        return policies.of(self.select(learner, source), learner, source, run)
 
     def export(
         self,

@@ -12,7 +12,7 @@ from rlsim.core.errors import InputError, unknown
 
 ERRORS = ("rmse", "weighted_rmse", "rmsve", "rmspbe", "mse")
 _OF_THE_STREAM = (
-    *("episode_return", "episode_length", "reward_rate", "action_share"),
+    *("episode_return", "episode_length", "reward_rate", "running_return", "action_share"),
     *("coverage", "min_visits"),
 )
 _ROUNDING = 1e-11

@@ -63,6 +63,9 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
         object,
     )
     has_intervals = any(np.isfinite(s.low) for column in columns.values() for s in column.values())
+    runs = ranked.run_scores(ranked.criterion.over)
+    infinite = runs[np.isinf(runs[metric].astype(float))].groupby("learner")["diverged"]
+    table.attrs["diverged"] = bool(infinite.any().all())  # a greedy return can be infinite as it is
     table.attrs["about"] = (
         f"{ranked.criterion}{', on held-out runs' * layout.tuned}"
         f"{f', with {100 * confidence:g}% intervals' * has_intervals}; "

@@ -3,7 +3,7 @@
 import math
 import re
 import statistics
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -103,9 +103,7 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
         if name in bounded:
             rows = frame[[name, f"{name}_low", f"{name}_high"]].astype(float).to_numpy().tolist()
             if name in marked:
-                column = _scores(
-                    rows, list(frame[f"{name}_mark"]), style, frame.attrs.get("decimals")
-                )
+                column = _scores(rows, list(frame[f"{name}_mark"]), style, frame.attrs)
             else:
                 forms = (style.bold if best else "{}" for best in _best(frame, name))
                 column = [
@@ -133,7 +131,7 @@ def _best(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
 
 
 def _scores(
-    rows: Sequence[Sequence[float]], marks: Sequence[Any], style: _Style, asked: int | None
+    rows: Sequence[Sequence[float]], marks: Sequence[Any], style: _Style, about: Mapping[Any, Any]
 ) -> list[str]:
     """A column of a table of methods. Cells of much the same precision share their decimals."""
     own = [_decimals(*row) for row in rows]
@@ -141,10 +139,10 @@ def _scores(
     least = min((abs(row[0]) for row in rows if 0 < abs(row[0]) < math.inf), default=0)
     has_three_digits = least * 10**shared >= 100
     shared += shared + 1 in own or not has_three_digits
-    forms = {BEST: style.best, TIED: style.tied}
+    forms, asked = {BEST: style.best, TIED: style.tied}, about.get("decimals")
     return [
         style.text("diverged")
-        if math.isinf(row[0])
+        if math.isinf(row[0]) and about.get("diverged", True)
         else _estimate(
             row,
             style,

@@ -109,6 +109,7 @@ class StreamChecker:
             sys.maxsize if budget.whole_stream else budget.total,
             budget.every,
             sys.maxsize if sure_to_end else LONGEST_EPISODE,
+            problem.time_limit or 0,
         )
         status, age, n_states = _FINE, 0, len(self._visits)
         for batch in stream:
@@ -189,6 +190,7 @@ def _admit(
     total: int,
     every: int,
     longest: int,
+    time_limit: int,
 ) -> tuple[int, int]:
     """Copy checked steps to `out`, up to the next checkpoint, and count them.
 
@@ -257,6 +259,8 @@ def _admit(
         here, end, gain = next_state, end + 1, gamma * gain + reward
         scale = abs(gain) if abs(gain) > scale else scale
         if terminated or truncated:
+            if not (is_foreign or terminated) and by_step and step + end - begin == total:
+                episode -= end - opened != time_limit  # a controller's count is of whole ones
             episode, opened, here, gain = episode + 1, end, -1, 0.0
             if episode == last_episode:
                 break

@@ -18,6 +18,7 @@ Outcome: TypeAlias = tuple[int, float, bool, bool]
 """The next state, the reward, and whether the step terminated or was truncated."""
 
 _ROOMS = [1024 * 8**k for k in range(5)]
+_FLAGS = (False, True)
 _T = TypeVar("_T")
 
 
@@ -65,7 +66,16 @@ class Numbered(Indexed):
         return self._index(self._environment.reset())
 
     def step(self, state: int, action: int) -> Outcome:
-        label, reward, terminated, truncated = self._environment.step(action)
+        match outcome := self._environment.step(action):
+            case label, reward, terminated, truncated if (
+                terminated in _FLAGS and truncated in _FLAGS
+            ):
+                pass
+            case _:
+                raise InputError(
+                    f"{type(self._environment).__name__}.step must return the next state, the "
+                    f"reward, terminated and truncated, the last two as flags; not {outcome!r:.80}"
+                )
         after = state if terminated and not self._numbering.knows(label) else self._index(label)
         terminated = terminated or self._problem.terminal[after]
         return after, float(reward), bool(terminated), bool(truncated)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Floats, shared_ties
+from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
@@ -29,6 +29,8 @@ def terminal(spec: Spec[Learner]) -> None:
         )[:2]
         for last in (2, 0)
     )
+    if not (plain.any() or other.any()):
+        raise NotApplicable("with one action, its q learns nothing")
     if not np.abs(plain - other).max() <= 0.05 * np.abs(plain).max():
         raise Fault(
             "episodes whose terminating step names an unused state, and then the start state",
@@ -42,20 +44,29 @@ def terminal(spec: Spec[Learner]) -> None:
 def cut(spec: Spec[Learner]) -> None:
     """It bootstraps where an episode is cut."""
 
-    def before_cut(own: float, later: float) -> float:
+    def first(own: float, later: float, time_limit: int | None, episodes: int = 400) -> float:
         moves = [Move(0, 0, 1, own), Move(1, 0, 1, later, True)]
-        return float(_learned(spec, Task(moves, "each", time_limit=1))[0])
+        return float(_learned(spec, Task(moves, "each", episodes, time_limit))[0])
 
-    if same(plain := before_cut(0.5, 1.0), before_cut(0.5, -1.0)):
-        if same(plain, before_cut(-0.5, 1.0)):
-            raise NotApplicable("it learns nothing from the step before a cut")
-        raise Fault(
-            "episodes that are cut on entering a state worth 1, and then on entering one worth −1",
-            "the value of the step before the cut to differ",
-            f"{plain:.4g} both times",
-            "it treats a cut as the end; only a step that has terminated has no future, so use "
-            "transition.discount, and complete a cut return with the next state's value",
+    if same(first(0.5, 1.0, 1), first(-0.5, 1.0, 1)):
+        raise NotApplicable("with one action, its q learns nothing from the step before a cut")
+    for episodes in (400, 400 * PATIENCE, 400 * PATIENCE**2):
+        with_cuts, without = (
+            first(0.5, 1.0, limit, episodes) - first(0.5, -1.0, limit, episodes)
+            for limit in (1, None)
         )
+        if abs(with_cuts) >= 0.75 * abs(without):
+            return
+        if not with_cuts:
+            break
+    raise Fault(
+        "episodes that are cut on entering a state worth 1, and then on entering one worth −1",
+        f"the value of the step before to differ by about {without:.3g}, as it does with no cuts",
+        f"a difference of {with_cuts:.3g}",
+        "it treats a cut as the end, in an update or in what it remembers; only a step that has "
+        "terminated has no future, so use transition.discount, and complete a cut return with "
+        "the next state's value",
+    )
 
 
 def gamma(spec: Spec[Learner]) -> None:
@@ -74,6 +85,14 @@ def gamma(spec: Spec[Learner]) -> None:
             "values that differ",
             f"{values[0]:.4g} both times",
             "it ignores γ; multiply the next value by transition.discount",
+        )
+    before, last = _learned(spec, attrs.evolve(task, episodes=400 * PATIENCE), [other])
+    if abs(last - 1) < 0.01 and abs(before - other) > 0.15 * other:
+        raise Fault(
+            f"a reward of 1 that comes one step later, at gamma={other:g}",
+            f"the value {other:g}",
+            f"{before:.4g}",
+            "it has the wrong power of γ; transition.discount holds γ already",
         )
 
 
@@ -117,7 +136,7 @@ def ties(spec: Spec[Learner]) -> None:
                 f"{counts.sum():,} first visits to states whose three values are {row}",
                 "the tied actions to be taken about equally often",
                 f"the counts {counts.tolist()}",
-                "it breaks ties always one way, as argmax does; use self.best_action(state, scores)",
+                "it breaks ties always one way, as argmax does; use self.best_action",
             )
 
 
@@ -131,34 +150,44 @@ def actions(spec: Spec[Learner]) -> None:
             fed,
             "only actions that the state has",
             str(error),
-            "choose among self.available[state], as self.random_action and self.best_action do",
+            "choose among self.available[state], as self.random_action and self.best_action do, "
+            "and carry no choice over into the next episode",
         ) from None
-    if not np.isfinite(history).all():
+    # The other actions belong to a state that is never reached, so they should change nothing.
+    moves = [Move(0, 0, 1, 0.0), Move(1, 0, 1, -1.0, True)]
+    narrow, wide = (
+        _learned(spec, Task([*moves, *(Move(2, a, 2, 1.0, True) for a in range(width))]))[0]
+        for width in (1, 8)
+    )
+    if not (np.isfinite(history).all() and abs(narrow - wide) <= 0.01 * abs(narrow)):
         raise Fault(
             fed,
-            "finite values",
-            shown(history[-1, 0]),
-            "a sum or a mean takes in the actions that a state lacks; "
-            "use np.where(self.available[state], self.q[state], 0.0)",
+            f"finite values, and {narrow:.4g} for one that is so where no action is lacking",
+            f"{wide:.4g}" if np.isfinite(history).all() else shown(history[-1, 0]),
+            "a sum, a mean or a max takes in the actions that a state lacks; "
+            "work on self.q[state][self.available[state]]",
         )
 
 
 def improvement(spec: Spec[Learner]) -> None:
     """It finds the best policy of a small task, where the best first reward misleads."""
     # Every return is negative, so that first values of 0 lead even a greedy controller to explore.
-    moves = [Move(0, 0, 1, -0.1), Move(0, 1, 2, -0.3)]
-    moves += [Move(1 + i // 2, i % 2, 0, r, True) for i, r in enumerate((-0.8, -1.0, -0.4, -0.1))]
+    moves = [Move(0, 0, 1, -0.1), Move(0, 1, 2, -0.15)]
+    moves += [Move(1 + i // 2, i % 2, 0, r, True) for i, r in enumerate((-0.7, -0.75, -0.1, -0.9))]
     for episodes in (2000, 2000 * PATIENCE):
         run = Task(moves, episodes=episodes).taken_by(spec)
-        tables = [teach(spec, run, index=index).settled.reshape(3, 2) for index in range(3)]
-        if sum(shared_ties(q, q == q)[[0, 2], 1].min() == 1 for q in tables) > 1:
+        lessons = [teach(spec, run, index=index) for index in range(3)]
+        tables = [each.settled.reshape(3, 2) for each in lessons]
+        share = np.mean([each.steps.action[::2].mean() for each in lessons])
+        if sum(q[0, 1] > q[0, 0] and q[2, 0] > q[2, 1] for q in tables) > 1 and share > 0.45:
             return
     raise Fault(
-        f"{episodes:,} episodes of two choices, in which the second action is best both times",
-        "q to be highest for that action, in most of three runs",
-        f"{shown(tables[0][0])} in the first state, and {shown(tables[0][2])} in the next",
-        "it explores too little, never looks past the first reward, or learns with the wrong "
-        "sign, state or action",
+        f"{episodes:,} episodes of two choices, in which the best are action 1 and then action 0",
+        "q to be highest for those in most of three runs, and action 1 not to be shunned",
+        f"{shown(tables[0][0])} and then {shown(tables[0][2])}, "
+        f"with action 1 in {share:.0%} of starts",
+        "it explores too little, never looks past the first reward, or learns or chooses with "
+        "the wrong sign, state or action",
     )
 
 

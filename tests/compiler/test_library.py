@@ -9,6 +9,7 @@ import re
 import numpy as np
 import pytest
 
+from rlsim.compiler.library.callbacks import call_back
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.expressions import OPERATORS
 from rlsim.compiler.translation.replacements import REPLACEMENTS
@@ -190,4 +191,5 @@ def test_the_docs_list_exactly_what_can_be_called():
         slice.indices,
         "_replace",
         read_only,
+        call_back,
     }

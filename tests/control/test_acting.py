@@ -201,6 +201,7 @@ def test_a_finite_shoe_of_cards_is_played():
             ),
             "Discrete",
         ),
+        (lambda: rlsim.run(Corridor(), "td0", episodes=1), "only controllers"),
         (lambda: rlsim.learner("sarsa", epsilon=1.5), "epsilon"),
     ],
 )
@@ -224,3 +225,33 @@ def test_what_makes_no_sense_is_refused(call, message):
 def test_a_choice_that_would_never_be_asked_for_is_refused(base, members, message):
     with refused(message):
         rlsim.run("cliff", type("Mistaken", (base,), members), episodes=1)
+
+
+def test_a_time_limit_makes_a_task_of_a_loop_that_gains():
+    rows = [("a", "stay", "a", 1), ("a", "quit", "end", 0)]
+    with refused("no optimal policy"):
+        rlsim.run(listed(*rows), MyQ, episodes=1)
+    result = rlsim.run(listed(*rows, time_limit=10), MyQ, episodes=20, recorders="greedy-return")
+    assert "true_value" not in result.values
+    assert result.metrics["greedy_return"].iloc[-1] == np.inf
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    "outcome", [("p0", True, -1.0, False), ("p0", 0, False, {"x": 1}), ("p0", 0, True, False, {})]
+)
+def test_an_environments_step_must_have_the_form(outcome, compiled, monkeypatch):
+    monkeypatch.setattr(Walk, "step", lambda self, action: outcome)
+    with refused("Walk.step must return"):
+        rlsim.run(Corridor(), MyQ, steps=5, compiled=compiled, workers=1)
+
+
+def test_a_controller_reports_by_state_or_by_pair():
+    class Reporting(MyQ):
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            return {"best": self.q.max(axis=1), "twice": 2 * self.q}
+
+    values = rlsim.run(listed(*UNEVEN, start="a"), Reporting, episodes=30).values
+    close(values["best"], values.groupby("state")["value"].transform("max"))
+    close(values["twice"], 2 * values["value"])

@@ -107,7 +107,7 @@ def test_a_policy_that_is_not_one_is_refused():
     result = rlsim.run("cliff", [MyQ, MyQ(alpha=50.0)], steps=5000)
     with refused("name one, such as learner='MyQ'"):
         result.policy()
-    with refused("no run 3"):
+    with refused("unknown run 3"):
         result.policy("MyQ", run=3)
     with refused("diverged"):
         result.policy({"alpha": 50.0})

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import rlsim
-from rlsim_plugins.learners.control.double_q import DoubleQ
-from rlsim_plugins.learners.control.dyna_q import DynaQ
+from rlsim_plugins.learners.control import DoubleQ, DynaQ, Sarsa
 from tests.control.examples import BUILT_IN, listed, q_of, steps_of
 from tests.helpers import close, identical, random_mdp
 
@@ -161,3 +160,13 @@ def test_compiled_equals_python(name):
     sources = [random_mdp(1, time_limit=7), "max-bias"]
     both = [rlsim.run(sources, name, episodes=80, gamma=GAMMA, compiled=c) for c in (True, False)]
     identical(*both)
+
+
+def test_sarsa_follows_a_subclasss_own_choices():
+    class Worst(Sarsa):
+        @rlsim.hookimpl
+        def choose_action(self, state):
+            return self.best_action(state, -self.q[state])
+
+    source = listed(("a", "x", "b", 0), ("b", "x", "end", 1), ("b", "y", "end", -1), start="a")
+    close(q_of(rlsim.run(source, Worst(alpha=0.5), episodes=200)).loc["a", "x"], -1)

@@ -4,6 +4,7 @@ import pytest
 
 import rlsim
 from rlsim import hookimpl, testing
+from rlsim_plugins.learners.control import DynaQ
 from tests.control.examples import Corridor, MyQ
 
 
@@ -54,6 +55,19 @@ def unseeded(self, state):
 def softmax(self, state):
     weights = np.exp((self.q[state] - self.q[state].max()) / 0.2)
     return self.rng.choice(len(weights), p=weights / weights.sum())
+
+
+def zeroed(self, state):
+    return np.where(self.available[state], self.q[state], 0.0)
+
+
+def least(self, state):
+    return self.q[state][self.available[state]].min()
+
+
+class RemembersCutsAsEnds(DynaQ):
+    def remember(self, t):
+        super().remember(t._replace(discount=0.0) if t.truncated else t)
 
 
 class Leaky(rlsim.Controller):
@@ -111,6 +125,11 @@ class KeepsADict(Q):
         ("cut", aiming_at(lambda s, t: t.reward if t.truncated else Q.target(s, t))),
         ("cut", EpisodicMC),
         ("gamma", aiming_at(lambda s, t: t.reward + (not t.terminated) * s.q[t.next_state].max())),
+        ("cut", RemembersCutsAsEnds),
+        ("gamma", aiming_at(lambda s, t: t.reward + t.discount**2 * s.q[t.next_state].max())),
+        ("actions", aiming_at(lambda s, t: t.reward + t.discount * zeroed(s, t.next_state).max())),
+        ("improvement", aiming_at(lambda s, t: t.reward + t.discount * least(s, t.next_state))),
+        ("improvement", choosing(lambda self, state: self.best_action(state, -self.q[state]))),
         ("episode-leak", Leaky),
         ("ties", choosing(first_best)),
         ("ties", choosing(random_only_if_all_tie)),

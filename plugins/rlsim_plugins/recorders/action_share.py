@@ -1,3 +1,4 @@
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import attrs
@@ -10,9 +11,9 @@ import rlsim
 class ActionShare(rlsim.Recorder):
     """`action_share`: how often `action` was taken in `state`, since the last checkpoint."""
 
-    state: Any = None
+    state: Hashable | Sequence[Any] = None
     """A label. By default, every state."""
-    action: Any = None
+    action: Hashable | Sequence[Any] = None
     """A label. By default, the first."""
 
     @rlsim.hookimpl
@@ -39,13 +40,18 @@ class ActionShare(rlsim.Recorder):
     def places(self, run: rlsim.Run) -> tuple[slice, int]:
         assert run.problem.actions is not None
         actions = rlsim.States(run.problem.actions)
-        if self.action is not None and self.action not in actions:
-            raise rlsim.unknown("action", self.action, actions)
-        column = 0 if self.action is None else actions.index(self.action)
-        if self.state is None:
+        state, action = (
+            tuple(x) if isinstance(x, Sequence) and not isinstance(x, str) else x
+            for x in (self.state, self.action)
+        )
+        if action is not None and action not in actions:
+            raise rlsim.unknown("action", action, actions)
+        column = 0 if action is None else actions.index(action)
+        if state is None:
             return slice(None), column
-        label = tuple(self.state) if isinstance(self.state, list) else self.state
-        row = attrs.evolve(run.states, actions=None).index(label)
+        row = attrs.evolve(run.states, actions=None).index(state)
+        if run.problem.entries.terminal[row * len(actions) + column]:
+            raise rlsim.InputError(f"the state {state!r} has no action {actions[column]!r}")
         return slice(row, row + 1), column
 
     def accept(self, run: rlsim.Run) -> None:

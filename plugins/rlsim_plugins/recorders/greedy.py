@@ -39,13 +39,15 @@ class GreedyReturn(rlsim.Recorder):
 class GreedyPath(rlsim.Recorder):
     """The table `greedy_path`: the states along the final greedy policy's likeliest steps.
 
-    It runs from the likeliest start to an end, or until it meets a state again.
+    It runs from the likeliest start to an end, or until it can only meet a state again.
     """
 
     @rlsim.hookimpl
     def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:
         model = _model(run)
-        paths = [_path(model, policy) for policy in greedy_policies(run, run.values)]
+        starts = run.problem.start.reshape(len(model.states), -1).any(axis=1)
+        start = int((model.start * starts).argmax())
+        paths = [_path(model, policy, start) for policy in greedy_policies(run, run.values)]
         table = {
             "learner": np.repeat(range(len(paths)), [*map(len, paths)]),
             "move": np.concatenate([np.arange(len(path)) for path in paths]),
@@ -72,12 +74,19 @@ def _model(run: rlsim.Run) -> rlsim.Model:
     return model
 
 
-def _path(model: rlsim.Model, policy: Floats) -> list[int]:
-    chances, path = rlsim.MarkovChain(model, policy).chances, [int(model.start.argmax())]
-    while path[-1] not in path[:-1]:
-        begin, end = np.searchsorted(model.state, [path[-1], path[-1] + 1])
-        entered = model.next_state[begin:end]
-        path.append(int(np.bincount(entered, chances[begin:end]).argmax()))
-        if model.terminated[begin:end][(entered == path[-1]) & (chances[begin:end] > 0)].all():
-            break
-    return path
+def _path(model: rlsim.Model, policy: Floats, start: int) -> list[int]:
+    """The likeliest step that leads somewhere new, if any does. Of two, the one that pays more."""
+    chances, path, met = rlsim.MarkovChain(model, policy).chances, [start], {start}
+    while True:
+        steps = np.arange(*np.searchsorted(model.state, [path[-1], path[-1] + 1]))
+        steps = steps[chances[steps] > 0]
+        entered, ends = model.next_state[steps], model.terminated[steps]
+        places = 2 * entered + ends
+        is_new = ends | [state not in met for state in entered.tolist()]
+        likelihood = np.bincount(places, chances[steps])[places].round(9)
+        best = np.lexsort((model.reward[steps], likelihood, is_new))[-1]
+        if not (ends[best] and entered[best] == path[-1]):  # which is an end that has no state
+            path.append(int(entered[best]))
+            met.add(path[-1])
+        if ends[best] or not is_new[best]:
+            return path

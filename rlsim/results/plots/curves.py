@@ -29,6 +29,7 @@ _NAMES = _ERROR_NAMES | {
     "episode_return": "return of an episode",
     "episode_length": "steps in an episode",
     "greedy_return": "return of the greedy policy",
+    "running_return": "return of the latest episode",
     "reward_rate": "reward of a step",
 }
 _MOST_ACROSS, _LETTERS_TO_AN_INCH = 6, 9
@@ -123,13 +124,19 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
         if markers or line["_y"].count() == 1:
             pen = {"marker": "o", "markersize": 3} | pen | {"markevery": None}
         panel.plot(across, line["_y"], **pen)
+        known = line["_y"].notna()
+        alone = known & ~known.shift(1, fill_value=False) & ~known.shift(-1, fill_value=False)
+        if "marker" not in pen and alone.any():  # a line cannot show a point between two blanks
+            panel.scatter(across[alone], line["_y"][alone], 6, color=pen["color"])
         if few and line["_y"].count() == 1:
             panel.vlines(
                 across, line["_y_low"], line["_y_high"], colors=pen["color"], alpha=0.3, linewidth=4
             )
         elif few:
             panel.fill_between(across, line["_y_low"], line["_y_high"], **band)
-    if diverged:
+    if (points["_metric"] == "greedy_return").all() and np.isinf(points["_y"]).any():
+        style.note(panel, "not drawn where infinite in some run")
+    elif diverged:
         style.note_divergence(panel, diverged, everything=not np.isfinite(points["_y"]).any())
 
 

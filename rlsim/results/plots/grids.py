@@ -11,7 +11,7 @@ from matplotlib.colors import Colormap, Normalize
 from rlsim.results.plots import style
 
 ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
-_MOST_ANNOTATED = 36
+_MOST_ANNOTATED, _LETTERS_ACROSS = 36, 36
 
 
 def draw_map(
@@ -23,7 +23,8 @@ def draw_map(
         table, categories, scale, origin="upper" if grid else "lower", aspect="auto"
     )
     for axis, labels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
-        stride = -(-len(labels) // 12)
+        letters = max(len(str(label)) for label in labels) if axis is panel.xaxis else 0
+        stride = -(-len(labels) // max(min(12, _LETTERS_ACROSS // (letters + 1)), 1))
         shown = range(0, len(labels), stride) if not grid else []
         axis.set_ticks(shown, [style.literal(labels[i]) for i in shown], fontsize="small")
         axis.set_label_text("" if grid else style.literal(labels.name))

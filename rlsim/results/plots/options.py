@@ -64,7 +64,8 @@ class ValuesPlot(PlotOptions):
 
 @attrs.frozen(kw_only=True)
 class PolicyPlot(PlotOptions):
-    run: int = 0
+    run: int | None = None
+    """By default, the first."""
     width: int | None = attrs.field(
         default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
     )

@@ -40,14 +40,13 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
     layout, values = result.layout, policies.of_run(result, plot.run)
     drawn = style.only_groups(pd.DataFrame(layout.learners), plot.groups).index
     paths = result.numbered("greedy_path") if "greedy_path" in result.tables else values[:0]
-    paths = paths[paths["run"] == plot.run]
     for source, own in enumerate(layout.sources):
         where = style.literal(f"{own['source']}\n") * (len(layout.sources) > 1)
         here = values[(values["source"] == source) & values["learner"].isin(drawn)]
         for learner in here["learner"].unique():
             title = where + style.literal(layout.learners[learner]["learner"])
             rows = here[here["learner"] == learner]
-            path = paths[(paths["source"] == source) & (paths["learner"] == learner)]
+            path = paths.merge(rows[["source", "run", "learner"]].head(1))
             cells = _cells(rows, "value", plot)
             if result.diverged_at(rows, final=True).any():
                 cells["best"] = [()] * len(cells)
@@ -72,7 +71,11 @@ def _cells(rows: pd.DataFrame, column: str, plot: PolicyPlot) -> pd.DataFrame:
             raise InputError(f"actions needs a name for each of the {len(actions)} actions")
         actions = list(plot.actions)
     best = [tuple(str(actions[a]) for a in np.flatnonzero(row)) for row in chances]
-    return _placed(pd.DataFrame(states.columns(np.arange(len(states))) | {"best": best}), plot)
+    cells = pd.DataFrame(states.columns(np.arange(len(states))) | {"best": best})
+    if not states.parts and {isinstance(s, tuple) and len(s) for s in states} == {states.depth}:
+        cells = cells.join(pd.DataFrame(list(states)).add_prefix("obs_"))
+    is_known = rows[column].notna().groupby(pd.factorize(rows["state"])[0]).any()
+    return _placed(cells[is_known if is_known.any() else ~is_known], plot)
 
 
 def _placed(cells: pd.DataFrame, plot: PolicyPlot) -> pd.DataFrame:
@@ -124,6 +127,8 @@ def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
 
 def _maps(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
     parts = [str(name) for name in found[0].cells if name not in ("state", "best")]
+    if len({tuple(policy.cells) for policy in found}) > 1:
+        raise InputError("the sources' states have different parts; select one source to draw")
     x, y, split = _axes(parts, plot)
     names = sorted({best[0] for p in found for best in p.cells["best"] if len(best) == 1})
     colours = style.colours(len(names), ordered=False)

@@ -76,6 +76,10 @@ def note_divergence(panel: Axes, names: Sequence[str], *, everything: bool) -> N
         panel.tick_params(left=False, labelleft=False)
         return
     said = "\n".join(names) if len(names) <= 3 else f"{len(names)} lines"
+    note(panel, f"diverged: {said}")
+
+
+def note(panel: Axes, text: str) -> None:
     place: dict[str, Any] = {
         "ha": "right",
         "va": "top",
@@ -83,7 +87,7 @@ def note_divergence(panel: Axes, names: Sequence[str], *, everything: bool) -> N
         "in_layout": False,
     }
     ground = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
-    panel.text(0.98, 0.98, f"diverged: {said}", fontsize="small", color="0.3", bbox=ground, **place)
+    panel.text(0.98, 0.98, text, fontsize="small", color="0.3", bbox=ground, **place)
 
 
 def panel_for_each_problem(layout: Layout) -> str | None:

@@ -93,7 +93,8 @@ def _lines(frame: pd.DataFrame, plot: ValuesPlot, apart: list[str]) -> Figure:
             if diverged:
                 style.note_divergence(panel, diverged, everything=len(diverged) == drawn.ngroups)
             for each in _sources(cell, plot.x) if "true_value" in cell else ():
-                panel.plot(each.groupby(plot.x)["true_value"].mean(), **truth)
+                for _, own in style.levels(each, "action" if "action" in apart else None):
+                    panel.plot(own.groupby(plot.x)["true_value"].mean(), **truth)
             panel.set(title=title, xlabel=style.literal(plot.x))
             panel.grid(alpha=0.25)
             if pd.api.types.is_integer_dtype(cell[plot.x]):

@@ -12,7 +12,10 @@ _FADED = 1e-14
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class Sarsa(ScheduledController):
-    """Sarsa(λ): Q(S, A) moves toward R + γ Q(S′, A′), and earlier pairs by replacing traces."""
+    """Sarsa(λ): Q(S, A) moves toward R + γ Q(S′, A′), and earlier pairs by replacing traces.
+
+    A step waits for the next one to show A′, so the rule holds however actions are chosen.
+    """
 
     lam: float = attrs.field(default=0.0, validator=[validators.ge(0), validators.le(1)])
 
@@ -20,36 +23,31 @@ class Sarsa(ScheduledController):
     def on_run_start(self) -> None:
         self.z, self.steps = np.zeros(self.q.shape), np.zeros(self.q.shape)
         self.traced, self.n_traced = np.zeros((self.q.size, 2), int), 0
-        self.next_action = -1
-
-    @rlsim.hookimpl
-    def choose_action(self, state: int) -> int:
-        return self.next_action if self.next_action >= 0 else super().choose_action(state)
+        self.waiting: rlsim.Transition | None = None
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
-        t, q, z = transition, self.q, self.z
-        following = (
-            int(q[t.next_state].argmax()) if t.terminated else super().choose_action(t.next_state)
-        )
-        ended = t.terminated or t.truncated
-        self.next_action = -1 if ended else following
-        delta = t.reward + t.discount * q[t.next_state, following] - q[t.state, t.action]
+        t = transition
+        if self.waiting is not None:
+            self.update(self.waiting, t.action, self.gamma * self.lam)
+        self.waiting = None if t.terminated or t.truncated else t
+        if t.terminated:
+            self.update(t, int(self.q[t.next_state].argmax()), 0.0)  # any action that it has
+        elif t.truncated:
+            self.update(t, self.choose_action(t.next_state), 0.0)
+
+    def update(self, t: rlsim.Transition, next_action: int, fading: float) -> None:
+        q, z = self.q, self.z
+        delta = t.reward + t.discount * q[t.next_state, next_action] - q[t.state, t.action]
         if not z[t.state, t.action]:
             self.traced[self.n_traced, 0], self.traced[self.n_traced, 1] = t.state, t.action
             self.n_traced += 1
-        here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, following)
-        step = self.step_size(here, t.discount, ahead, 1.0, self.lam, True)
-        z[t.state, t.action], self.steps[t.state, t.action] = 1.0, step
-        self.spread(delta, 0.0 if ended else t.discount * self.lam)
-
-    def spread(self, delta: float, fading: float) -> None:
-        count, self.n_traced = self.n_traced, 0
+        here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, next_action)
+        self.steps[t.state, t.action] = self.step_size(here, t.discount, ahead, 1.0, self.lam, True)
+        z[t.state, t.action], count, self.n_traced = 1.0, self.n_traced, 0
         for s, a in self.traced[:count]:
-            self.q[s, a] += self.steps[s, a] * delta * self.z[s, a]
-            self.z[s, a] *= fading
-            if self.z[s, a] < _FADED:
-                self.z[s, a] = 0.0
-            else:
+            q[s, a] += self.steps[s, a] * delta * z[s, a]
+            z[s, a] = z[s, a] * fading if z[s, a] * fading >= _FADED else 0.0
+            if z[s, a]:
                 self.traced[self.n_traced, 0], self.traced[self.n_traced, 1] = s, a
                 self.n_traced += 1
