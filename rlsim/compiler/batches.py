@@ -76,14 +76,23 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
 
     flow.branch(code, Number(bool, word=b.icmp_signed("==", given["n_rows"], INT(0))), write, dict)
     with code.each(given["n_rows"]) as row:
-        chosen = _hear(code, slots, rule, method, *[act("observe")][:takes_state])
+        _assume_indices(code, state := act("observe"))
+        chosen = _hear(code, slots, rule, method, *[state][:takes_state])
         forgotten = InputError, "choose_action returned None; it must return an action's index"
         flow.branch(code, numbers.is_absent(code, chosen), lambda: code.fail(*forgotten), dict)
         step, is_stop = act("take", Number(int, word=numbers.whole(code, chosen))).items
         for (_, pointer), field in zip(_fields(code, row), step.items, strict=True):
             b.store(b.zext(numbers.number(code, field).word, pointer.type.pointee), pointer)
-        _learn(code, slots, rule, act("as_seen", step), row)
+        seen = Transition(*act("as_seen", step).items)
+        _assume_indices(code, seen.state, seen.action, seen.next_state)
+        _learn(code, slots, rule, Items(Transition, tuple(seen)), row)
         flow.branch(code, numbers.truth(code, is_stop), write, dict)
+
+
+def _assume_indices(code: Code, *indices: Any) -> None:
+    """They are never negative, which spares each subscript the test of that."""
+    for index in indices:
+        code.builder.assume(code.builder.icmp_signed(">=", index.word, INT(0)))
 
 
 def _learn(code: Code, slots: Slots, rule: Rule, step: Items, row: Emitted) -> None:

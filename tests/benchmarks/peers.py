@@ -231,4 +231,6 @@ def jax_q_learners(steps, alpha=0.5, epsilon=0.1):
 
         return one_run
 
-    return over_runs([form(each, n) for each in ("threefry2x32", "rbg") for n in (1000, steps)])
+    return over_runs(
+        [form(each, n) for each in ("threefry2x32", "rbg") for n in (1000, min(steps, 10**6))]
+    )

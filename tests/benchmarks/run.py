@@ -403,7 +403,7 @@ def blackjack():
 @row
 def control():
     learner = rlsim.learner("q-learning", alpha=0.5)
-    for runs, steps in ((16, 10**6), (100, 10_000)):
+    for runs, steps in ((16, 10**7), (16, 10**6), (100, 10_000)):
         ours = functools.partial(framed, "cliff", learner, steps=steps, runs=runs)
         what, seeds = f"q-learning, {runs} runs of {steps:,} steps", np.arange(runs)
         forms = [functools.partial(form, seeds) for form in peers.jax_q_learners(steps)]
@@ -413,6 +413,8 @@ def control():
         error = np.hypot(own.sem(), rates.std() / np.sqrt(runs))
         assert abs(own.mean() - rates.mean()) < 5 * error
         faster(f"{what}, against JAX", mine, theirs, 2)
+        if steps > 10**6:  # the bare loop would take six minutes
+            continue
         slices = [
             lambda some=some, steps=steps: [peers.bare_q_learning(steps, s) for s in some]
             for some in np.split(seeds, 4)
