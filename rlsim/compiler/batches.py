@@ -83,9 +83,10 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
         step, is_stop = act("take", Number(int, word=numbers.whole(code, chosen))).items
         for (_, pointer), field in zip(_fields(code, row), step.items, strict=True):
             b.store(b.zext(numbers.number(code, field).word, pointer.type.pointee), pointer)
-        seen = Transition(*act("as_seen", step).items)
-        _assume_indices(code, seen.state, seen.action, seen.next_state)
-        _learn(code, slots, rule, Items(Transition, tuple(seen)), row)
+        seen = act("as_seen", step)
+        named = Transition(*seen.items)
+        _assume_indices(code, named.state, named.action, named.next_state)
+        _learn(code, slots, rule, seen, row)
         flow.branch(code, numbers.truth(code, is_stop), write, dict)
 
 

@@ -1,5 +1,6 @@
 """The names of columns and tables that rlsim keeps for itself."""
 
+import re
 from collections.abc import Collection
 
 from rlsim.core.errors import InputError
@@ -19,6 +20,11 @@ RUN_TABLES = ("metrics", "values")
 TOTALS = "_totals"
 """The hidden table by which to know a run's stream, where its source has no data to digest."""
 OWN_TABLES = (*RUN_TABLES, TOTALS, "summary", "comparison")
+
+
+def unnumbered(name: str) -> str:
+    """A metric's name without the number that it gains where a saved study has two of that name."""
+    return re.sub(r"_\d+$", "", name)
 
 
 def refuse_taken(column: object, taken: Collection[str], whose: str) -> None:

@@ -41,9 +41,8 @@ class Analysis:
         experiment: Callable[[], dict[str, Any]],
         criterion: Criterion | None = None,
     ) -> None:
-        if layout.is_control and criterion is None:
-            criterion = Criterion(control.usual_metric(layout, part.tables["metrics"]))
-        self.criterion = criterion or Criterion()
+        usual = Criterion(control.usual_metric(layout)) if layout.is_control else Criterion()
+        self.criterion = criterion or usual
         self.layout, self._part, self._experiment = layout, part, experiment
         self._run_scores: dict[Over, pd.DataFrame] = {}
 

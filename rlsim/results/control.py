@@ -1,9 +1,8 @@
 """How a controller's run is scored. Its checkpoints hold unequal numbers of episodes and steps."""
 
-import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Columns
+from rlsim.core.columns import unnumbered
 from rlsim.storage.layout import Layout
 
 _MEANS_OVER = {
@@ -14,12 +13,9 @@ _MEANS_OVER = {
 }
 
 
-def usual_metric(layout: Layout, metrics: Columns) -> str:
+def usual_metric(layout: Layout) -> str:
     """Counted in steps, a mean over the episodes that ended would pass over one that is stuck."""
-    if layout.unit == "episode" or "running_return" not in metrics:
-        return "episode_return"
-    ending = metrics["source"][metrics["episode"] > 0]
-    return "running_return" if np.isin(metrics["source"], ending).all() else "reward_rate"
+    return "episode_return" if layout.unit == "episode" else "running_return"
 
 
 def rescored(
@@ -32,9 +28,9 @@ def rescored(
     runs = metrics.groupby(["source", "run", "learner"])
     number, rivals = runs.ngroup(), [layout.with_problems(scores)["_problem"], scores["learner"]]
     columns = {}
-    for name in _MEANS_OVER.keys() & metrics.keys():
+    for name in (name for name in metrics.columns if unnumbered(name) in _MEANS_OVER):
         if over == "mean":
-            unit, column = _MEANS_OVER[name], metrics[name]
+            unit, column = _MEANS_OVER[unnumbered(name)], metrics[name]
             counts = runs[unit].diff().fillna(metrics[unit]).where(column.notna())
             score = (column * counts).groupby(number).sum() / counts.groupby(number).sum()
         else:

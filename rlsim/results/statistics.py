@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from rlsim.core.arrays import Floats, Ints, Mask
-from rlsim.core.columns import NOT_METRICS
+from rlsim.core.columns import NOT_METRICS, unnumbered
 from rlsim.core.errors import InputError, unknown
 
 ERRORS = ("rmse", "weighted_rmse", "rmsve", "rmspbe", "mse")
@@ -77,7 +77,7 @@ def checked_metric(metrics: pd.DataFrame, metric: str) -> str:
 
 def counting_divergence(metrics: pd.DataFrame, highest: Collection[str]) -> pd.DataFrame:
     """The metrics, infinitely bad where the learner has diverged, unless they are the stream's."""
-    names = [name for name in metric_names(metrics) if name not in _OF_THE_STREAM]
+    names = [name for name in metric_names(metrics) if unnumbered(name) not in _OF_THE_STREAM]
     worst = {name: -np.inf if name in highest else np.inf for name in names}
     diverged = metrics["diverged"]
     return metrics.assign(**{n: metrics[n].astype(float).mask(diverged, worst[n]) for n in names})

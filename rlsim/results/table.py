@@ -55,7 +55,8 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
             for row, mean, low, high in means.itertuples()
             if not np.isnan(mean)
         }
-    rows = [n for n in dict.fromkeys(names) if any(n in column for column in columns.values())]
+    scored = set(names) if layout.is_control else set[str]().union(*columns.values())
+    rows = [name for name in dict.fromkeys(names) if name in scored]
     table = ScoreTable(
         [[column.get(name) for column in columns.values()] for name in rows],
         pd.Index(rows, name="method" if layout.tuned else "learner"),

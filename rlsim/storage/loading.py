@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from rlsim.core.columns import RUN_TABLES
+from rlsim.core.columns import RUN_TABLES, unnumbered
 from rlsim.core.errors import InputError
 from rlsim.storage import cells, places
 from rlsim.storage.cells import SavedPart, Selection
@@ -40,7 +40,10 @@ def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
         parts = _in_one_company(parts, recorder, learners)
     _warn_of_gaps(path, parts, manifest)
     whole = cells.gathered(_with_own_names(parts), selection, comparing)
-    return manifest, rows, _apart_from(whole, manifest.layout.parameters)
+    whole, layout = _apart_from(whole, manifest.layout.parameters), manifest.layout
+    renamed = set(whole.tables["metrics"]).difference(*(p.part.tables["metrics"] for p in parts))
+    highest = layout.highest + sorted(n for n in renamed if unnumbered(n) in layout.highest)
+    return attrs.evolve(manifest, layout=attrs.evolve(layout, highest=highest)), rows, whole
 
 
 def _warn_of_gaps(path: Path, parts: Sequence[SavedPart], manifest: Manifest) -> None:

@@ -77,8 +77,8 @@ def test_a_task_with_no_end_is_counted_in_steps_and_judged_by_its_rate():
     with refused("never ends"):
         rlsim.run(source, MyQ, episodes=5, gamma=0.5)
     result = rlsim.run(source, Always(choice=1), steps=50, gamma=0.5)
-    assert result.criterion.metric == "reward_rate"
-    close(result.summary()["reward_rate"], 3)
+    assert result.criterion.metric == "running_return"
+    close(result.summary("final")[["reward_rate", "running_return"]], [[3, 3 / (1 - 0.5)]])
 
 
 @BOTH_WAYS

@@ -153,3 +153,19 @@ def test_blackjacks_exact_strategy_is_a_map():
     sticks = hard.images[0].get_array() == 1
     assert (12 + sticks.argmax(axis=0)).tolist() == [17, 13, 13, 12, 12, 12, 17, 17, 17, 17]
     plt.close("all")
+
+
+def test_names_go_to_numbered_actions_in_rising_order():
+    moves = {0: {1: [(1, 1, 0, False)]}, 1: {0: [(1, 0, -1, False)], 1: [(1, None, 1, True)]}}
+    result = rlsim.run(rlsim.source("model", transitions=moves), MyQ, episodes=1)
+    optimal = result.plot_policy(width=2, actions=["left", "right"]).axes[-1]
+    assert arrows(optimal) == {(0, 0, 0, 1), (0, 1, 0, 1)}
+    plt.close("all")
+
+
+def test_snapshots_name_a_controllers_greedy_actions():
+    kept = rlsim.run(
+        "cliff", MyQ, episodes=3, recorders=rlsim.recorder("snapshots", greedy=True)
+    ).tables["snapshots"]
+    is_best = kept["value"] == kept.groupby(["episode", "state"])["value"].transform("max")
+    assert [row.action in row.greedy.split() for row in kept.itertuples()] == is_best.tolist()

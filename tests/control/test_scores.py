@@ -17,8 +17,8 @@ def recounted(steps, gamma):
         if t.terminated or len(rewards) == 9:
             episodes.append(rewards)
             rewards = []
-        shown = episodes[-1] if episodes and len(rewards) <= len(episodes[-1]) else rewards
-        running.append(np.polyval(shown[::-1], gamma))
+        is_stuck = len(rewards) > 2 * max(map(len, episodes), default=0)
+        running.append(np.polyval(rewards if is_stuck else episodes[-1][::-1], gamma))
     return [np.polyval(each[::-1], gamma) for each in episodes], running
 
 
@@ -116,3 +116,31 @@ def test_each_action_has_its_own_line_of_true_values():
     lines = rlsim.run(listed(*rows), MyQ, episodes=5).plot_values().axes[0].lines
     close([line.get_ydata() for line in lines if line.get_color() == "0.35"], [[10, 4], [0, 2]])
     plt.close("all")
+
+
+def test_the_running_return_of_a_fixed_policy_is_its_mean_return_whatever_the_lengths():
+    rows = [
+        ("s", "x", "end", 1, 0.5),
+        ("s", "x", "w", 0, 0.5),
+        ("w", "x", "w", 0, 0.9),
+        ("w", "x", "end", 3, 0.1),
+    ]
+    scores = rlsim.run(listed(*rows, start="s"), MyQ, steps=50_000, runs=10).metrics
+    by_run = scores.groupby("run")["running_return"].mean()
+    assert abs(by_run.mean() - 2) < 4 * by_run.sem() < 0.05
+
+
+def test_a_metric_that_a_grown_study_renames_is_scored_as_before(tmp_path):
+    for recorders in ([], rlsim.recorder("episodes", discounted=False)):
+        rlsim.run(
+            "cliff",
+            rlsim.learner(MyQ, alpha=[0.1, 0.9]),
+            steps=3000,
+            runs=4,
+            recorders=recorders,
+            out=tmp_path / "study",
+        )
+    first, second = map(
+        rlsim.load(tmp_path / "study").table, ("episode_return", "episode_return_2")
+    )
+    assert first.equals(second)

@@ -79,7 +79,7 @@ def test_sarsa_completes_a_cut_with_an_action_that_it_would_have_taken():
 
 @pytest.mark.parametrize("limit", [None, 3])
 @pytest.mark.parametrize("visit", ["first", "every"])
-@pytest.mark.parametrize("window", [2, 10_000])
+@pytest.mark.parametrize("window", [4, 10_000])
 def test_monte_carlo(visit, limit, window):
     result = played("mc-control", limit, visit=visit, window=window, alpha=None, decay=1.0)
     q, returns, episode = first_table(), collections.defaultdict(list), []
@@ -89,7 +89,7 @@ def test_monte_carlo(visit, limit, window):
             rewards = [*(each.reward for each in episode), expected(q, t.next_state)]
             pairs = [(each.state, each.action) for each in episode]
             for i, pair in enumerate(pairs):
-                if visit == "every" or pair not in pairs[:i]:
+                if visit == "every" or len(episode) == window or pair not in pairs[:i]:
                     returns[pair].append(sum(GAMMA**k * r for k, r in enumerate(rewards[i:])))
                     q[pair] = np.mean(returns[pair])
             episode = []
@@ -170,3 +170,9 @@ def test_sarsa_follows_a_subclasss_own_choices():
 
     source = listed(("a", "x", "b", 0), ("b", "x", "end", 1), ("b", "y", "end", -1), start="a")
     close(q_of(rlsim.run(source, Worst(alpha=0.5), episodes=200)).loc["a", "x"], -1)
+
+
+def test_in_episodes_of_one_step_lam_leaves_sarsas_default_step_a_mean():
+    source = listed(("a", "go", "end", 0, 0.9), ("a", "go", "end", 10, 0.1))
+    result = rlsim.run(source, rlsim.learner("sarsa", lam=0.9), episodes=300)
+    close(result.values["value"], result.metrics["episode_return"].mean())

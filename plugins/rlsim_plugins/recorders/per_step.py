@@ -8,8 +8,9 @@ import rlsim
 class PerStep(rlsim.Recorder):
     """`reward_rate` and `running_return`: means over the steps since the last checkpoint.
 
-    A step's running return is that of the latest episode to end, or that of the open one so far
-    once it has lasted longer. So it is never blank, and a learner that is stuck cannot hide.
+    A step's running return is that of the latest episode to end. Once the open episode is over
+    twice as long as any before it, it is that episode's rewards, discounted back from the step.
+    So a learner that is stuck cannot hide, and a stream with no episodes has a score too.
     """
 
     higher_is_better = ("reward_rate", "running_return")
@@ -19,7 +20,7 @@ class PerStep(rlsim.Recorder):
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.gamma = run.gamma if self.discounted else 1.0
-        self.memory = np.append(1.0, np.zeros(7))  # the kernel's variables, between its calls
+        self.memory = np.append(1.0, np.zeros(8))  # the kernel's variables, between its calls
         # The run's last step may cut an episode short, which must not pass for a whole one.
         self.steps_left = run.budget.total if run.budget.unit == "step" else -1
 
@@ -47,20 +48,21 @@ def _means(
     rows: rlsim.Array, stops: rlsim.Ints, gamma: float, last: int, memory: rlsim.Floats
 ) -> rlsim.Floats:
     means, begin = np.empty((2, len(stops))), 0
-    discount, so_far, age, latest, latest_age, rewards, returns, steps = memory
+    discount, so_far, recent, age, latest, longest, rewards, returns, steps = memory
     for k in range(len(stops) + 1):
         end = stops[k] if k < len(stops) else len(rows)
         for i in range(begin, end):
             t = rows[np.uint64(i)]
             so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
-            latest = so_far if age > latest_age else latest
+            recent = gamma * recent + t.reward
+            latest = recent if age > 2 * longest else latest
             if t.terminated or (t.truncated and i != last):
-                latest, latest_age, so_far, discount, age = so_far, age, 0.0, 1.0, 0.0
+                latest, longest = so_far, max(longest, age)
+                discount, so_far, recent, age = 1.0, 0.0, 0.0, 0.0
             rewards, returns = rewards + t.reward, returns + latest
         steps, begin = steps + (end - begin), end
         if k < len(stops):
             means[0, k], means[1, k] = rewards / steps, returns / steps
             rewards = returns = steps = 0.0
-    for i, kept in enumerate((discount, so_far, age, latest, latest_age, rewards, returns, steps)):
-        memory[i] = kept
+    memory[:] = discount, so_far, recent, age, latest, longest, rewards, returns, steps
     return means

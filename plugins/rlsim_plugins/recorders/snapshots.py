@@ -49,7 +49,7 @@ class Snapshots(rlsim.Recorder):
             table["true_value"] = entries.true_values[state]
         if self.greedy:
             best = np.array([_greedy_actions(run, rows) for rows in tables])
-            table["greedy"] = best[moment, learner, state]
+            table["greedy"] = best[moment, learner, state // (tables.shape[2] // best.shape[2])]
         return {"snapshots": table}
 
     def accept(self, run: rlsim.Run) -> None:
@@ -62,8 +62,8 @@ class Snapshots(rlsim.Recorder):
                     f"{budget.unit} {moment} is not a checkpoint: they come every {budget.every} "
                     f"up to {budget.total}; change at, or every"
                 )
-        if self.greedy and (run.problem.model is None or run.predict != "v"):
-            raise rlsim.InputError('greedy needs a source with a model, and predict="v"')
+        if self.greedy and run.problem.model is None:
+            raise rlsim.InputError("greedy needs a source with a model")
 
     def table_rows(self, run: rlsim.Run) -> int:
         moments = run.budget.n_checkpoints if self.at is None else int(np.size(self.at))

@@ -18,6 +18,13 @@ from rlsim.results.plots.options import PolicyPlot
 
 _GRID = ["row", "column"]
 _CELL_INCHES, _WIDEST_INCHES = 0.42, 12.0
+_PATH: dict[str, Any] = {
+    "color": style.PALETTE[1],
+    "linewidth": 6,
+    "alpha": 0.45,
+    "marker": "o",
+    "markersize": 13,
+}
 _TIE: dict[str, Any] = {"color": "0.85", "linewidth": 8}
 
 
@@ -69,7 +76,9 @@ def _cells(rows: pd.DataFrame, column: str, plot: PolicyPlot) -> pd.DataFrame:
     if plot.actions is not None:
         if len(plot.actions) != len(actions):
             raise InputError(f"actions needs a name for each of the {len(actions)} actions")
-        actions = list(plot.actions)
+        numbers: Any = actions  # a first state that lacks some would give them in another order
+        in_order = sorted(numbers) if all(isinstance(a, int) for a in actions) else actions
+        actions = [plot.actions[in_order.index(action)] for action in actions]
     best = [tuple(str(actions[a]) for a in np.flatnonzero(row)) for row in chances]
     cells = pd.DataFrame(states.columns(np.arange(len(states))) | {"best": best})
     if not states.parts and {isinstance(s, tuple) and len(s) for s in states} == {states.depth}:
@@ -100,10 +109,8 @@ def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
     for panel, (title, cells, path) in zip(axes.flat, found, strict=False):
         if cells.duplicated(_GRID).any():
             raise InputError("several states share a cell; give x, y and rows, for maps")
-        if (
-            not (named := {name for best in cells["best"] for name in best}) & set(grids.ARROWS)
-            and named
-        ):
+        named = {name for best in cells["best"] for name in best}
+        if named and named.isdisjoint(grids.ARROWS):
             raise InputError(
                 f"no action is named {' or '.join(grids.ARROWS)}; give actions=[...], with such "
                 "a name for each"
@@ -111,15 +118,7 @@ def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
         whole = pd.concat([cells, path])
         grids.draw_arrows(panel, cells, cells["best"], whole)
         if path is not None:
-            line = {
-                "color": style.PALETTE[1],
-                "linewidth": 6,
-                "alpha": 0.45,
-                "solid_capstyle": "round",
-            }
-            panel.plot(
-                path["column"], path["row"], marker="o", markevery=[0], markersize=13, **line
-            )
+            panel.plot(path["column"], path["row"], markevery=[0], **_PATH)
         panel.set_aspect("equal")
         panel.set_title(title, fontsize="medium")
     return figure

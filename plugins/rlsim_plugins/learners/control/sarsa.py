@@ -39,11 +39,13 @@ class Sarsa(ScheduledController):
     def update(self, t: rlsim.Transition, next_action: int, fading: float) -> None:
         q, z = self.q, self.z
         delta = t.reward + t.discount * q[t.next_state, next_action] - q[t.state, t.action]
-        if not z[t.state, t.action]:
+        is_traced = bool(z[t.state, t.action])
+        if not is_traced:
             self.traced[self.n_traced, 0], self.traced[self.n_traced, 1] = t.state, t.action
             self.n_traced += 1
         here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, next_action)
-        self.steps[t.state, t.action] = self.step_size(here, t.discount, ahead, 1.0, self.lam, True)
+        step = self.step_size(here, t.discount, ahead, lam=self.lam, replacing=is_traced)
+        self.steps[t.state, t.action] = step
         z[t.state, t.action], count, self.n_traced = 1.0, self.n_traced, 0
         for s, a in self.traced[:count]:
             q[s, a] += self.steps[s, a] * delta * z[s, a]
