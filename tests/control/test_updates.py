@@ -79,7 +79,7 @@ def test_sarsa_completes_a_cut_with_an_action_that_it_would_have_taken():
 
 @pytest.mark.parametrize("limit", [None, 3])
 @pytest.mark.parametrize("visit", ["first", "every"])
-@pytest.mark.parametrize("window", [4, 10_000])
+@pytest.mark.parametrize("window", [4, 1000])
 def test_monte_carlo(visit, limit, window):
     result = played("mc-control", limit, visit=visit, window=window, alpha=None, decay=1.0)
     q, returns, episode = first_table(), collections.defaultdict(list), []
@@ -89,7 +89,7 @@ def test_monte_carlo(visit, limit, window):
             rewards = [*(each.reward for each in episode), expected(q, t.next_state)]
             pairs = [(each.state, each.action) for each in episode]
             for i, pair in enumerate(pairs):
-                if visit == "every" or len(episode) == window or pair not in pairs[:i]:
+                if visit == "every" or pair not in pairs[:i]:
                     returns[pair].append(sum(GAMMA**k * r for k, r in enumerate(rewards[i:])))
                     q[pair] = np.mean(returns[pair])
             episode = []

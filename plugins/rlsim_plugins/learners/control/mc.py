@@ -13,7 +13,7 @@ class MonteCarloControl(ScheduledController):
     """On-policy Monte Carlo control: at an episode's end, Q(S, A) moves toward the return."""
 
     visit: Literal["first", "every"] = "first"
-    window: int = attrs.field(default=10_000, validator=attrs.validators.ge(1))
+    window: int = attrs.field(default=1000, validator=attrs.validators.ge(1))
     """After so many steps it learns as at a cut, or a policy that loops would never be mended."""
 
     @rlsim.hookimpl
@@ -31,13 +31,12 @@ class MonteCarloControl(ScheduledController):
 
     def complete(self, following: float, last_discount: float) -> None:
         discount, last = last_discount, self.length - 1
-        counts_all = self.visit == "every" or self.length == self.window
         for i in reversed(range(self.length)):
             self.returns[i] = following = self.returns[i] + discount * following
             discount = self.gamma
         for i in range(self.length):
             pair, discount = self.pairs[i], last_discount if i == last else self.gamma
-            if counts_all or not self.met[pair]:
+            if self.visit == "every" or not self.met[pair]:
                 s, a = divmod(pair, self.q.shape[1])
                 # A return rests on later choices that still change, so it ages as TD's target does.
                 step = self.step_size(pair, discount, self.pairs[i + 1])
