@@ -144,3 +144,10 @@ def test_a_metric_that_a_grown_study_renames_is_scored_as_before(tmp_path):
         rlsim.load(tmp_path / "study").table, ("episode_return", "episode_return_2")
     )
     assert first.equals(second)
+
+
+def test_an_episode_that_reaches_its_time_limit_on_the_last_step_is_whole():
+    rows = [("a", "x", "a", 1), ("b", "x", "b", 5)]
+    result = rlsim.run(listed(*rows, start="each", time_limit=3), MyQ, steps=6, every=1, gamma=0.5)
+    last = result.metrics[["episode", "episode_return", "running_return"]].iloc[-1]
+    close(last, [2, 5 * 1.75, 5 * 1.75])

@@ -23,6 +23,7 @@ class PerStep(rlsim.Recorder):
         self.memory = np.append(1.0, np.zeros(8))  # the kernel's variables, between its calls
         # The run's last step may cut an episode short, which must not pass for a whole one.
         self.steps_left = run.budget.total if run.budget.unit == "step" else -1
+        self.time_limit = run.problem.time_limit or 0
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
@@ -38,14 +39,20 @@ class PerStep(rlsim.Recorder):
         return self.means(checkpoints.batch, checkpoints.stops)
 
     def means(self, batch: rlsim.Transitions, stops: rlsim.Ints) -> dict[str, rlsim.Floats]:
-        means = _means(batch.rows, stops.copy(), self.gamma, self.steps_left - 1, self.memory)
+        last = self.steps_left - 1
+        means = _means(batch.rows, stops.copy(), self.gamma, last, self.time_limit, self.memory)
         self.steps_left -= len(batch)
         return {"reward_rate": means[0], "running_return": means[1]}
 
 
 @rlsim.kernel
 def _means(
-    rows: rlsim.Array, stops: rlsim.Ints, gamma: float, last: int, memory: rlsim.Floats
+    rows: rlsim.Array,
+    stops: rlsim.Ints,
+    gamma: float,
+    last: int,
+    time_limit: int,
+    memory: rlsim.Floats,
 ) -> rlsim.Floats:
     means, begin = np.empty((2, len(stops))), 0
     discount, so_far, recent, age, latest, longest, rewards, returns, steps = memory
@@ -56,7 +63,7 @@ def _means(
             so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
             recent = gamma * recent + t.reward
             latest = recent if age > 2 * longest else latest
-            if t.terminated or (t.truncated and i != last):
+            if t.terminated or (t.truncated and (i != last or age == time_limit)):
                 latest, longest = so_far, max(longest, age)
                 discount, so_far, recent, age = 1.0, 0.0, 0.0, 0.0
             rewards, returns = rewards + t.reward, returns + latest
