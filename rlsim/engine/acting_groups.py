@@ -1,6 +1,6 @@
 """The ways of playing a controller. Each setting has its own stream, so it is a group of one."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -71,10 +71,6 @@ class CompiledActor(CompiledGroup):
                 f"{self.plugin.__name__} is a compiled controller, so it cannot take batches: "
                 "give it on_transition, or else remove @rlsim.compiled"
             )
-
-    @staticmethod
-    def key(spec: Spec[Learner]) -> Hashable:
-        return object()
 
     def enter(self, acting: Acting) -> None:
         self._errors: list[BaseException] = []

@@ -46,8 +46,9 @@ def expected_return(
     which only this policy idles counts as 0, or else giving up there would raise J.
     """
     found, gamma = modelled(source, gamma)
-    model, start = found.model, scored_start(found.model)
+    model = found.model
     chain = MarkovChain(model, found.policy(policy, gamma)) if horizon is None else None
+    start = scored_start(model, chain)
     if not (starts := start > 0).any():
         return 0.0
     if chain is None:
@@ -57,10 +58,13 @@ def expected_return(
     return float(start[starts] @ values[starts])
 
 
-def scored_start(model: Model) -> Floats:
-    """The chance of each start. One that is anywhere leaves out what absorbs under every policy."""
+def scored_start(model: Model, chain: MarkovChain | None = None) -> Floats:
+    """The chance of each start. One that is anywhere leaves out what absorbs under every policy.
+
+    A `chain` in which nothing absorbs spares the search for those states.
+    """
     start = model.exact_start()
-    if model.starts_anywhere:
+    if model.starts_anywhere and (chain is None or chain.absorbing.any()):
         start = start * ~MarkovChain(model, uniform(model.available)).absorbing
     return start / (start.sum() or 1.0)
 

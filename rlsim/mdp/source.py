@@ -141,8 +141,8 @@ class ModelSource(Source):
         model = self.model
         anyhow = MarkovChain(model, uniform(model.available))
         start, best = _start(anyhow), self._optimal_values(gamma)
-        reachable = anyhow.reachable(start) & ~anyhow.ends
-        can_end = (anyhow.exits > 0) | anyhow.ends
+        visited = anyhow.reachable(start)
+        reachable, can_end = visited & ~anyhow.ends, (anyhow.exits > 0) | anyhow.ends
         return Problem(
             environment=ModelEnvironment(model, start, anyhow.ends, in_turn=self._starts_in_turn),
             gamma=gamma,
@@ -153,7 +153,7 @@ class ModelSource(Source):
             true_values=best,
             model=model,
             actions=model.actions,
-            continuing=self.episode_limit is None and not can_end[anyhow.reachable(start)].any(),
+            continuing=self.episode_limit is None and not can_end[visited].any(),
             time_limit=self.episode_limit,
             data=_data(model),
             releases_gil=True,

@@ -78,9 +78,8 @@ class Acting:
             str(i) if labels.item(i) == i else f"{i} ({labels.item(i)})"
             for i in np.flatnonzero(self.available[state]).tolist()
         ]
+        shown = ", ".join(legal[:30]) + ", ..." * bool(legal[30:])
         return InputError(
             f"choose_action returned {action} in state {self._problem.states[state]!r}, where it "
-            f"must return the index of an action that the state has: {', '.join(legal[:30])}"
-            + ", ..."
-            * bool(legal[30:])
+            f"must return the index of an action that the state has: {shown}"
         )
