@@ -60,6 +60,8 @@ from .plugin import LinearLearner as LinearLearner
 from .plugin import Recorder as Recorder
 from .plugin import Source as Source
 from .plugin import Twin as Twin
+from .replays.document import Replay as Replay
+from .replays.playing import replay as replay
 from .results.export import write_table as write_table
 from .results.plots.estimates import plot_estimates as plot_estimates
 from .results.result import Result as Result

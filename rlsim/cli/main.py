@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rlsim.cli import authoring, estimating, listing, running, saved, solving
+from rlsim.cli import authoring, estimating, listing, replaying, running, saved, solving
 from rlsim.core.errors import InputError
 
 
@@ -46,6 +46,7 @@ def main() -> None:
 
 for command in (
     running.run,
+    replaying.replay,
     listing.list_plugins,
     solving.solve,
     estimating.estimate,

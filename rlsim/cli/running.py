@@ -8,34 +8,13 @@ from typing import Any
 
 import click
 
-from rlsim.cli import flags
+from rlsim.cli import experiments
 from rlsim.core.errors import InputError, require
 
 
 @click.command()
-@click.argument("experiment", required=False)
-@click.option("-s", "--source", multiple=True, help='A source, such as "garnet seed=0:30".')
-@click.option("-l", "--learner", "learners", multiple=True, help='Such as "td0 alpha=0.1,0.3".')
-@click.option("-r", "--recorder", "recorders", multiple=True, help="A recorder, besides the usual.")
-@click.option("--episodes", type=int, help="The length of each run.")
-@click.option("--steps", type=int, help="In place of --episodes.")
-@click.option("--every", type=int, help="Episodes or steps between checkpoints.")
+@experiments.options
 @click.option("--runs", type=int, help="Independent streams from each source.  [default: 1]")
-@click.option("--seed", type=int, help="Decides the streams.  [default: 0]")
-@click.option("--gamma", type=float, help="The discount.  [default: the source's]")
-@click.option(
-    "--policy",
-    type=flags.policy,
-    metavar="TEXT",
-    help="The policy to evaluate: a name, or an action for each state.",
-)
-@click.option("--behaviour", help="The name of the policy that acts, if it is another.")
-@click.option("--predict", type=click.Choice(["v", "q"]), help="State or action values.")
-@click.option(
-    "--compiled/--no-compiled",
-    default=None,
-    help="Use compiled learners and twins.  [default: yes]",
-)
 @click.option("--workers", type=int, help="Cores to use.  [default: all, where that pays]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--out", metavar="DIR", help="Save or resume here.  [default: new, in results/]")
@@ -57,15 +36,14 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
     from rlsim.experiment import files, running
 
     path = None if experiment is None else files.locate(experiment)
-    overrides = {key: value for key, value in given.items() if value not in (None, ())}
-    if path and path.suffix == ".py" and path in files.bundled().values():
-        if extra := set(overrides) - {"out"}:
+    if path and files.is_script(path):
+        if extra := set(experiments.given_flags(given)) - {"out"}:
             raise InputError(f"{experiment} is a script, so it takes no --{min(extra)}")
         with _place(given["out"], str(experiment)) as out:
             reporting.run_script(path, out, overwrite)
         return
 
-    file = files.structure(_merged({} if path is None else files.read(path), overrides))
+    file = files.structure(experiments.merged({} if path is None else files.read(path), given))
     prepared = file.prepare()
     name = path.stem if path else prepared.sources[0].name
     with contextlib.ExitStack() as stack:
@@ -85,21 +63,6 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
                 raise
             raise SystemExit(130) from None
         reporting.present(result, file, outputs)
-
-
-def _merged(tables: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    for key in ("source", "learners", "recorders"):
-        if key in overrides:
-            overrides[key] = [flags.plugin_table(text) for text in overrides[key]]
-    if not tables and not {"source", "learners"} <= set(overrides):
-        raise InputError("name an experiment (see rlsim list), or give --source and --learner")
-    dropped = []
-    for unit, other in (("episodes", "steps"), ("steps", "episodes")):
-        if unit in overrides and other in tables:
-            dropped += [other, "every"]
-    if {"source", "learners"} & set(overrides):
-        dropped += ["plots", "report", "title"]  # they speak of the file's own plugins
-    return {key: value for key, value in tables.items() if key not in dropped} | overrides
 
 
 @contextlib.contextmanager

@@ -101,6 +101,11 @@ def bundled() -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
+def is_script(path: Path) -> bool:
+    """Whether it is a bundled experiment that is written in Python."""
+    return path.suffix == ".py" and path in bundled().values()
+
+
 def locate(name: str) -> Path:
     """A file, or else the bundled experiment of that name."""
     path = Path(name)

@@ -1,0 +1,1 @@
+"""`rlsim.replay`: one run, recorded step by step and written as a page."""

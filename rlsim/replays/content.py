@@ -1,0 +1,168 @@
+"""All that a page shows, as plain data. Its script only looks things up."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Columns, Floats
+from rlsim.core.columns import OF_CHECKPOINT
+from rlsim.core.transitions import Transition
+from rlsim.experiment.definition import Experiment
+from rlsim.plugin import Recorder, Source
+from rlsim.replays import boards
+from rlsim.replays.history import History
+from rlsim.results import captions
+from rlsim.specs.spec import Spec
+from rlsim.specs.sweeps import as_specs
+
+
+class Played(NamedTuple):
+    """One stream: that of all the predictors, or of one controller."""
+
+    history: History
+    tables: Mapping[str, Columns]
+
+
+def of(experiment: Experiment, played: Sequence[Played], width: int | None) -> dict[str, Any]:
+    histories = [each.history for each in played]
+    run = histories[0].run
+    learners = [
+        {"stream": number, **learner}
+        for number, each in enumerate(played)
+        for learner in _learners(each)
+    ]
+    for learner, row in zip(learners, experiment.layout.learners, strict=True):
+        learner["label"] = captions.of_learner(row)
+    unit, every = run.budget.unit, run.budget.every
+    frames = _frames(histories)
+    kind = "action values" if run.predict == "q" else "values"
+    facts = [f"γ = {run.gamma:g}", *["off-policy"] * run.problem.off_policy]
+    return {
+        "title": _title(experiment.sources[0]),
+        "facts": ", ".join([*facts, f"seed {run.seed}", f"run {run.index}"]),
+        "truthTitle": f"{'Optimal' if run.is_control else 'True'} {kind}",
+        "byEpisode": unit == "episode",
+        "checkpoint": "At" if every == 1 else f"Measured every {every:,} {unit}s, last at",
+        "offPolicy": bool(run.problem.off_policy),
+        "streams": [
+            _stream(history, width) | {"at": at}
+            for history, at in zip(histories, frames, strict=True)
+        ],
+        "learners": learners,
+    }
+
+
+def _title(source: Spec[Source]) -> str:
+    """A page is passed round, so it names a file without its folders."""
+    shown = {
+        name: PurePath(str(value)).name if name == "path" else value
+        for name, value in source.given.items()
+        if isinstance(value, str | int | float | PurePath) and f"{name}=" in source.label
+    }
+    return captions.of_settings(source.group, shown)
+
+
+def _stream(history: History, width: int | None) -> dict[str, Any]:
+    steps = [
+        [moment.step, moment.episode, *_step(history, moment.transition)]
+        for moment in history.moments
+    ]
+    moves = {(state, after) for _, _, state, _, _, after, *_ in steps}
+    return {"board": boards.of(history.run.problem, moves, width), "steps": steps}
+
+
+def _step(history: History, t: Transition) -> list[Any]:
+    """The state, action, reward, next state, next action, rho and ending."""
+    problem = history.run.problem
+    pairs = problem.states.actions
+    width = 1 if pairs is None else len(pairs)
+    state, (after, next_action) = t.state // width, divmod(t.next_state, width)
+    # Unless it is a terminal one, the state after an ending may be only a placeholder.
+    is_terminal = problem.terminal[after * width : (after + 1) * width].all()
+    is_real = not t.terminated or is_terminal or (problem.model is not None and after != state)
+    return [
+        state,
+        t.action,
+        t.reward,
+        after if is_real else None,
+        None if pairs is None or t.terminated else next_action,
+        t.rho,
+        "ends" if t.terminated else "is cut" if t.truncated else None,
+    ]
+
+
+def _frames(histories: Sequence[History]) -> list[list[int]]:
+    """For each stream, how many of its steps have been taken at each frame.
+
+    In a run that is counted in episodes, controllers start each episode together.
+    """
+    by_episode = histories[0].run.budget.unit == "episode"
+    lengths = [
+        np.unique([m.episode * by_episode for m in history.moments], return_counts=True)[1]
+        for history in histories
+    ]
+    longest = np.max(lengths, axis=0)
+    into = np.concatenate([np.arange(count) for count in longest])
+    return [[0, *np.cumsum(into < own.repeat(longest)).tolist()] for own in lengths]
+
+
+def _learners(played: Played) -> list[dict[str, Any]]:
+    history, metrics = played.history, pd.DataFrame(played.tables["metrics"])
+    shown = np.flatnonzero(~history.run.problem.entries.terminal)
+    reported = played.tables["values"]["value"].reshape(len(history.first), -1)
+    curves = _curves(history)
+    return [
+        {
+            "first": first.tolist(),
+            "changes": [
+                [m.entries[own].tolist(), m.values[own].tolist()]
+                for m in history.moments
+                for own in [m.learners == row]
+            ],
+            "curve": curves[:, row].tolist(),
+            "checkpoints": _checkpoints(metrics[metrics["learner"] == row], history),
+            "unsupported": shown[
+                np.isnan(reported[row]) & ~np.isnan(history.last.values[row, shown])
+            ].tolist(),
+        }
+        for row, first in enumerate(history.first)
+    ]
+
+
+def _curves(history: History) -> Floats:
+    """Shaped [step, learner]: the error or, with no truth, the step's total change."""
+    if history.last.true_values is None:
+        live = ~history.run.problem.entries.terminal
+        tables = itertools.chain([history.first], history.tables())
+        pairs = itertools.pairwise(each[:, live] for each in tables)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.array([np.nansum(np.abs(b - a), axis=1) for a, b in pairs])
+    rmse: Any = as_specs("rmse", Recorder)[0].build()
+    checkpoints = (history.last._replace(values=tables) for tables in history.tables())
+    return np.array([rmse.on_checkpoint(each)["rmse"] for each in checkpoints])
+
+
+def _checkpoints(metrics: pd.DataFrame, history: History) -> list[dict[str, Any]]:
+    """What the other recorders and the learner itself reported, from the first step shown."""
+    metrics = metrics[metrics["step"] >= history.moments[0].step - 1]
+    names = [name for name in metrics if name not in ("learner", "rmse", *OF_CHECKPOINT)]
+    return [
+        {
+            "step": row["step"],
+            "diverged": row["diverged"],
+            "metrics": [[name, _plain(row[name])] for name in names if _is_given(row[name])],
+        }
+        for row in metrics.to_dict("records")
+    ]
+
+
+def _is_given(cell: Any) -> bool:
+    return pd.isna(cell) is not True
+
+
+def _plain(cell: Any) -> Any:
+    return cell if isinstance(cell, int | float) and not isinstance(cell, bool) else str(cell)

@@ -1,0 +1,63 @@
+"""`Replay`: the page, as a file or in a notebook."""
+
+import html
+import json
+import os
+import string
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from rlsim.core import files
+from rlsim.core.errors import InputError
+
+_FRAME = "width: 100%; height: 44rem; max-height: 90vh; border: 1px solid #ccc; background: white"
+
+
+class Replay:
+    """What `rlsim.replay` returns. A notebook shows it, and `save` writes it to a file."""
+
+    def __init__(self, content: Mapping[str, Any]) -> None:
+        self._content = content
+
+    @property
+    def html(self) -> str:
+        """The whole page, which needs no other file and no network."""
+        data = json.dumps(self._content, separators=(",", ":"))
+        return string.Template(_read("page.html")).substitute(
+            style=_read("page.css", "board.css"),
+            data=data.replace("<", "\\u003c"),  # so that no label can close the script
+            script=_read("text.js", "board.js", "panel.js", "player.js"),
+        )
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the page, and return its path."""
+        target = checked_path(path, overwrite)
+        with files.atomic(target) as draft:
+            draft.write_text(self.html, encoding="utf-8")
+        return target
+
+    def __repr__(self) -> str:
+        labels = "; ".join(learner["label"] for learner in self._content["learners"])
+        return f"<Replay of {self._content['title']}: {labels}>"
+
+    def _repr_html_(self) -> str:
+        """A frame keeps the page's style and keys apart from the notebook's."""
+        return (
+            f'<iframe title="Replay" style="{_FRAME}" srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def checked_path(path: str | os.PathLike[str], overwrite: bool) -> Path:
+    target = Path(path)
+    if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
+        raise InputError(f"a replay is saved as one file whose name ends in .html, not as {target}")
+    if not overwrite:
+        files.refuse_existing([target])
+    return target
+
+
+def _read(*names: str) -> str:
+    folder = resources.files("rlsim.replays") / "page"
+    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)

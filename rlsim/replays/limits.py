@@ -1,0 +1,56 @@
+"""How much a replay may hold and still be worth watching, and what to do about one that is more."""
+
+from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
+from rlsim.streams.budget import Budget
+
+MOST_LEARNERS = 8
+MOST_ENTRIES = 5_000
+"""In one learner's table."""
+MOST_STEPS = 20_000
+"""In one stream."""
+MOST_CHANGES = 500_000
+"""Of all the learners together. Each takes some 25 bytes of the page."""
+
+
+class TooLarge(InputError):
+    """The replay's own refusal, for which no plugin is to blame."""
+
+
+def refuse_many_learners(count: int) -> None:
+    if count > MOST_LEARNERS:
+        raise TooLarge(
+            f"a replay shows at most {MOST_LEARNERS} learners, and this has {count:,}; "
+            "give fewer learners, or fewer values of a parameter"
+        )
+
+
+def refuse_many_entries(problem: Problem) -> None:
+    if (count := (~problem.entries.terminal).sum()) > MOST_ENTRIES:
+        raise TooLarge(
+            f"a replay shows tables of at most {MOST_ENTRIES:,} entries, and these have {count:,}; "
+            "give the source fewer states"
+        )
+
+
+def refuse_long_budget(budget: Budget, skip: int) -> None:
+    """Before any work: an episode has at least one step."""
+    if budget.total - skip > MOST_STEPS:
+        raise TooLarge(
+            f"a replay shows at most {MOST_STEPS:,} steps, and this has {budget.total - skip:,} "
+            f"{budget.unit}s; lower {budget.unit}s, or raise skip to show only the last of them"
+        )
+
+
+def passed(limit: str, budget: Budget, skip: int, fitting: int, steps: int) -> TooLarge:
+    """`fitting` episodes or steps of the run are within the limit, and so are `steps` shown."""
+    units = f"{budget.unit}s"
+    remedy = f"lower {units} to {fitting} or less, or raise skip to show only the last {units}"
+    if fitting <= skip:
+        remedy = (
+            f"one episode is too long for that, so give steps in place of episodes, up to {steps}"
+        )
+    return TooLarge(
+        f"a replay shows at most {limit}, and this one passes that in {budget.unit} "
+        f"{fitting + 1:,}; {remedy}"
+    )

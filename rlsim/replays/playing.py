@@ -1,0 +1,130 @@
+"""`rlsim.replay`: play one run of an experiment, with a recorder that keeps every step."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+import attrs
+
+from rlsim import loop
+from rlsim.compiler import kernels
+from rlsim.core.errors import InputError, checked_count
+from rlsim.experiment import memory
+from rlsim.experiment.definition import Experiment
+from rlsim.experiment.progress import progress_bar
+from rlsim.experiment.workers import checked as checked_workers
+from rlsim.plugin import Recorder
+from rlsim.replays import content, limits
+from rlsim.replays.document import Replay, checked_path
+from rlsim.replays.history import History, HistoryRecorder
+from rlsim.specs import registry
+from rlsim.specs.spec import Spec
+
+
+def replay(
+    source: Any,
+    learners: Any,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    every: int | None = None,
+    runs: int | None = None,
+    seed: int = 0,
+    gamma: float | None = None,
+    policy: Any = None,
+    behaviour: Any = None,
+    predict: Literal["v", "q"] = "v",
+    recorders: Any = (),
+    compiled: bool = True,
+    workers: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+    run: int = 0,
+    skip: int = 0,
+    width: int | None = None,
+    overwrite: bool = False,
+) -> Replay:
+    """A page that steps through one run of what `rlsim.run` would play with these arguments.
+
+    Args:
+        out: The .html file to write. Without it, show the page in a notebook, or call `save`.
+        run: The number of the run to show. Only that one is played, in this process.
+        skip: The episodes or steps, as the run is counted, that are learned from but not shown.
+        width: For states that are numbered along the rows of a grid: the length of a row.
+        overwrite: Whether `out` may be replaced.
+    """
+    if out is not None:
+        checked_path(out, overwrite)
+    checked_workers(workers)
+    kernels.refresh(is_fixed=registry.is_built_in)
+    experiment = Experiment.prepare(
+        source,
+        learners,
+        recorders,
+        episodes=episodes,
+        steps=steps,
+        every=every,
+        runs=checked_count("run", run) + 1 if runs is None else runs,
+        seed=seed,
+        gamma=gamma,
+        policy=policy,
+        behaviour=behaviour,
+        predict=predict,
+        compiled=compiled,
+    )
+    page = of(experiment, run, skip, width, progress)
+    if out is not None:
+        page.save(out, overwrite=overwrite)
+    return page
+
+
+@registry.pinned_files()
+def of(
+    experiment: Experiment, run: int, skip: int, width: int | None, progress: bool | None
+) -> Replay:
+    run, skip = checked_count("run", run), checked_count("skip", skip)
+    width = None if width is None else checked_count("width", width, 1)
+    plan = _checked_plan(experiment, run, skip)
+    plans = plan.one_by_one if plan.run.is_control else [plan]
+    with progress_bar(len(plans), "streams", progress) as bar:
+
+        def tick(done: float) -> None:
+            bar.update(len(played) + done - bar.n)
+
+        played: list[content.Played] = []
+        for each in plans:
+            played.append(_play(each, run, skip, limits.MOST_CHANGES // len(plans), tick))
+    return Replay(content.of(experiment, played, width))
+
+
+def _checked_plan(experiment: Experiment, run: int, skip: int) -> loop.Plan:
+    if len(experiment.plans) > 1:
+        raise InputError(f"a replay shows one source, and this has {len(experiment.plans)}")
+    (plan,), runs = experiment.plans, experiment.options.runs
+    budget = plan.run.budget
+    if run >= runs:
+        raise InputError(f"there is no run {run}: runs is {runs}, and they are numbered from 0")
+    if skip >= budget.total:
+        raise InputError(f"skip={skip} leaves none of the {budget.total} {budget.unit}s to show")
+    limits.refuse_many_learners(len(experiment.learners))
+    limits.refuse_many_entries(plan.run.problem)
+    limits.refuse_long_budget(budget, skip)
+    memory.spare_copies(attrs.evolve(experiment, options=attrs.evolve(experiment.options, runs=1)))
+    return plan
+
+
+def _play(
+    plan: loop.Plan, run: int, skip: int, most_changes: int, tick: Callable[[float], None]
+) -> content.Played:
+    kept: list[History] = []
+    given: dict[str, Any] = {"skip": skip, "most_changes": most_changes, "keep": kept.append}
+    recorder = Spec[Recorder](HistoryRecorder(**given), given, "replay", "replay")
+    try:
+        tables, _ = loop.play(attrs.evolve(plan, recorders=[*plan.recorders, recorder]), run, tick)
+    except limits.TooLarge as error:
+        raise InputError(str(error)) from None
+    (history,) = kept
+    limits.refuse_many_entries(history.run.problem)  # some sources' states are known only now
+    if not history.moments:
+        raise InputError(f"skip={skip} leaves nothing of this resampled run to show")
+    return content.Played(history, tables)

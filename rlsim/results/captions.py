@@ -1,0 +1,57 @@
+"""Parameters and learners as a reader would write them: α = 0.1, not alpha=0.1."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rlsim.specs.identity import short_text
+
+_SYMBOLS = {"alpha": "α", "beta": "β", "gamma": "γ", "epsilon": "ε", "eta": "η", "lam": "λ"}
+
+
+def of_parameter(name: str) -> str:
+    own = name.removeprefix("source_")
+    return _SYMBOLS.get(own) or of_part(own)
+
+
+def of_part(name: str) -> str:
+    """A part of a state is the user's own word, so it never becomes a symbol."""
+    return str(name).replace("_", " ").strip() or name
+
+
+def of_setting(name: str, value: Any) -> str:
+    """`α = 0.1`, or for a flag `offline` and `not offline`."""
+    return _with_value(of_parameter(name), value, "not")
+
+
+def of_level(name: str, value: Any) -> str:
+    """The states with one value of a part: `dealer = 2`, `usable ace` or `no usable ace`."""
+    return _with_value(of_part(name), value, "no")
+
+
+def of_settings(group: str, settings: Mapping[str, Any]) -> str:
+    return ", ".join([group, *(of_setting(name, value) for name, value in settings.items())])
+
+
+def of_learner(row: Mapping[str, Any]) -> str:
+    """From a row of a layout. It has the parameters that the label has, in the same order."""
+    label, group = str(row["learner"]), str(row["group"])
+    if not label.startswith(f"{group}("):
+        return label
+    rest, shown = label[len(group) + 1 :], {}
+    while True:
+        name = rest.partition("=")[0]
+        spelt = f"{name}={short_text(row.get(name))}"
+        if not rest.startswith((f"{spelt}, ", f"{spelt})")):
+            return label
+        shown[name], rest = row.get(name), rest[len(spelt) :]
+        if rest.startswith(")"):
+            return of_settings(group, shown) + rest[1:]
+        rest = rest[2:]
+
+
+def _with_value(name: str, value: Any, negation: str) -> str:
+    if isinstance(value, bool | np.bool_):
+        return name if value else f"{negation} {name}"
+    return f"{name} = {value if isinstance(value, str) else short_text(value)}"

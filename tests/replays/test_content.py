@@ -1,0 +1,214 @@
+"""What is recorded, how it is laid out and what is refused. No browser is needed."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlsim
+from rlsim.replays import limits
+from rlsim.specs import registry
+from tests.control.examples import BUILT_IN, listed
+from tests.helpers import close, log_of, refused
+
+
+def data_of(html):
+    return json.loads(re.search(r"^const replay = (.*);$", html, re.M)[1])
+
+
+def content(source, learners="td0", **options):
+    return data_of(rlsim.replay(source, learners, **options).html)
+
+
+def board(source, learners="td0", **options):
+    return content(source, learners, **{"steps": 30} | options)["streams"][0]["board"]
+
+
+def final(data, row=0):
+    learner = data["learners"][row]
+    values = np.array(learner["first"])
+    for entries, updated in learner["changes"]:
+        values[entries] = updated
+    return values[np.equal(data["streams"][learner["stream"]]["board"]["lacking"], 0)]
+
+
+def test_it_takes_every_argument_of_run():
+    ours, runs = (inspect.signature(each).parameters for each in (rlsim.replay, rlsim.run))
+    assert set(runs) <= set(ours)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        entry.name
+        for entry in registry.entry_points("rlsim")
+        if entry.module.startswith("rlsim_plugins.learners")
+    ],
+)
+def test_every_built_in_learner_ends_where_a_run_does(name):
+    learner = rlsim.learner(name, **registry.find(name, rlsim.Learner).example)
+    options = {"episodes": 4, "gamma": 0.9, "recorders": ["rmse"] * (name in BUILT_IN)}
+    options["predict"] = "q" if name == "retrace" else "v"
+    result = rlsim.run("gridworld", learner, runs=3, **options)
+    data = content("gridworld", learner, run=2, skip=1, **options)
+    close(final(data), result.values.query("run == 2")["value"])
+    errors = result.metrics.query("run == 2")["rmse"].to_numpy()
+    close(np.array(data["learners"][0]["curve"])[[0, -1]], errors[[0, -1]])
+
+
+def test_a_change_made_at_a_checkpoint_belongs_to_the_step_before():
+    @attrs.define
+    class Late(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.values[transition.state] += 1
+
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            self.values *= 10
+            return {"total": self.values.sum()}
+
+    log = log_of("A 0 B 0 end", "A 0 end")
+    (learner,) = content(log, Late)["learners"]
+    assert learner["changes"] == [[[0], [1]], [[0, 1], [10, 10]], [[0, 1], [110, 100]]]
+    assert [each["metrics"] for each in learner["checkpoints"]] == [
+        [["total", 20]],
+        [["total", 210]],
+    ]
+    assert content(log, Late, skip=1)["learners"][0]["first"] == [10, 10]
+
+
+def test_rounding_in_a_solver_lights_nothing():
+    log = log_of("A 0.1 B 0.7 A 0.3 B 0.2 end", *(f"C {k} end" for k in range(9)))
+    changes = content(log, "batch-td", gamma=0.9)["learners"][0]["changes"]
+    assert [entries for entries, _ in changes[5:]] == [[2]] * 8
+
+
+def test_values_that_a_run_leaves_blank_are_marked():
+    data = content(log_of("A 1 end", "B 1 end"), episodes=1)
+    assert data["learners"][0]["unsupported"] == [1]
+
+
+def test_a_grid_follows_its_rows_and_columns():
+    (block,) = board("maze")["blocks"]
+    assert (block["columns"], block["cells"]) == (9, list(range(54)))
+    (block,) = board(rlsim.source("gym", id="FrozenLake-v1"), width=4)["blocks"]
+    assert (block["columns"], block["cells"]) == (4, list(range(16)))
+
+
+def test_three_parts_make_a_grid_for_each_value_of_the_third():
+    drawn = board("blackjack")
+    without, with_ace = drawn["blocks"]
+    assert without["title"] == "player by dealer, no usable ace"
+    assert drawn["labels"][with_ace["cells"][12]] == "(20, 3, True)"
+    assert (with_ace["down"][1], with_ace["across"][2]) == ("20", "3")
+
+
+def walker(*states):
+    def steps(rng):
+        for state, after in zip(states, [*states[1:], None], strict=True):
+            yield state, 0.0, after, after is None
+
+    return rlsim.source("generator", function=steps)
+
+
+@pytest.mark.parametrize(
+    ("source", "shape", "order"),
+    [
+        (rlsim.source("random-walk", states=3), "line", "0 1 2 3 4"),
+        (rlsim.source("random-walk", states=5, jump=3), "line", "0 1 2 3 4 5 6"),
+        (rlsim.source("garnet", states=6, branching=1), "table", "0 1 2 3 4 5"),
+        (walker(10, 9, 10, 11), "line", "9 10 11"),
+        (walker(10, 9, 11), "table", "9 10 11"),
+        (walker((1, 0), (1, 1), (0, 1)), "grid", "- (0,1) (1,0) (1,1)"),
+        (walker(*((i, -i) for i in range(5))), "table", "(0,0) (1,-1) (2,-2) (3,-3) (4,-4)"),
+        (walker("tea", (1, 2)), "table", "tea (1,2)"),
+        (listed(("x", "go", "y", 1), ("y", "go", "x", 1), time_limit=3), "table", "x y"),
+    ],
+)
+def test_the_source_suggests_the_shape(source, shape, order):
+    drawn = board(source, gamma=0.9)
+    (block,) = drawn["blocks"]
+    labels = ["-" if s is None else drawn["labels"][s].replace(" ", "") for s in block["cells"]]
+    assert (drawn["shape"], labels) == (shape, order.split())
+
+
+def test_a_long_line_is_a_curve_alone():
+    drawn = board(rlsim.source("random-walk", states=1000, jump=100))
+    assert (drawn["shape"], drawn["blocks"]) == ("line", [])
+
+
+def test_the_page_does_not_name_the_folders_of_a_file(tmp_path):
+    (path := tmp_path / "visits.csv").write_text("episode,state,reward,done\n1,A,1,1\n")
+    html = rlsim.replay(rlsim.source("log", path=path), "mc").html
+    assert data_of(html)["title"] == "log, path = visits.csv"
+    assert tmp_path.name not in html
+
+
+@pytest.mark.parametrize(
+    ("message", "options"),
+    [
+        ("at most 8 learners", {"learners": rlsim.learner("n-step", n=range(1, 10))}),
+        ("at most 5,000 entries.*fewer states", {"source": rlsim.source("gridworld", size=71)}),
+        ("at most 20,000 steps.*lower steps, or raise skip", {"steps": 10**12}),
+        ("one source", {"source": ["gridworld", "cliff"]}),
+        ("no run 2", {"runs": 2, "run": 2}),
+        ("skip=5 leaves none", {"skip": 5}),
+        ("skip must be a whole number", {"skip": -1}),
+        ("width must be", {"width": 0}),
+        ("whole numbers", {"source": "blackjack", "width": 4}),
+        ("ends in .html", {"out": "results"}),
+    ],
+)
+def test_refusals(message, options):
+    with refused(message):
+        rlsim.replay(**{"source": "gridworld", "learners": "td0", "steps": 5} | options)
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MOST_STEPS", 7), ("MOST_CHANGES", 7)])
+def test_the_option_that_a_refusal_names_shrinks_it_enough(monkeypatch, limit, most):
+    monkeypatch.setattr(limits, limit, most)
+    log = log_of(*["A 1 B 1 C 1 end"] * 4)
+    learner = rlsim.learner("td0", alpha=0.1)
+    with refused("passes that in episode 3; lower episodes to 2 or less") as caught:
+        rlsim.replay(log, learner)
+    assert not hasattr(caught.value, "__notes__")
+    for options in ({"episodes": 2}, {"skip": 2}):
+        assert len(content(log, learner, **options)["streams"][0]["steps"]) == 6
+    with refused("give steps in place of episodes, up to 7"):
+        rlsim.replay(log_of("A 1 " * 9 + "end"), learner)
+
+
+def test_a_page_replaces_no_file_unasked():
+    Path("page.html").write_text("mine")
+    with refused("exists"):
+        rlsim.replay("gridworld", "td0", episodes=1, out="page.html")
+    assert Path("page.html").read_text() == "mine"
+    page = rlsim.replay("gridworld", "td0", episodes=1, out="page.html", overwrite=True)
+    assert Path("page.html").read_text(encoding="utf-8") == page.html
+
+
+def test_the_command_writes_what_the_function_does(cli):
+    flags = ["-s", "gridworld", "-l", "td0 alpha=0.5", "--episodes", 3, "--run", 4, "--skip", 1]
+    assert "page.html" in cli("replay", *flags, "--out", "page.html")
+    page = rlsim.replay("gridworld", rlsim.learner("td0", alpha=0.5), episodes=3, run=4, skip=1)
+    assert Path("page.html").read_text(encoding="utf-8") == page.html
+    assert "exists" in cli("replay", *flags, "--out", "page.html", code=2)
+
+
+def test_the_command_takes_an_experiment(cli):
+    cli("replay", "batch-mc-vs-td", "--episodes", 2)
+    data = data_of(Path("results/batch-mc-vs-td-1.html").read_text(encoding="utf-8"))
+    assert [each["label"] for each in data["learners"]] == ["batch MC", "batch TD"]
+    assert "is a script" in cli("replay", "policy-iteration", code=2)
+
+
+def test_a_controllers_entries_are_those_of_its_frame():
+    data = content("max-bias", "q-learning", episodes=20)
+    values = rlsim.run("max-bias", "q-learning", episodes=20).values
+    pd.testing.assert_series_equal(pd.Series(final(data), name="value"), values["value"])

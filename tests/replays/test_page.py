@@ -1,0 +1,263 @@
+"""The page in headless Chromium: what a viewer reads, against `rlsim.run` and sums by hand."""
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import rlsim
+from tests.control.examples import Corridor, MyQ
+from tests.helpers import MyTD, log_of
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+LECTURE = [rlsim.learner("td0", alpha=0.5), rlsim.learner("td-lambda", alpha=0.5), "mc"]
+READ = """() => [...document.querySelectorAll("section")].map((section) => {
+    const text = (node, selector) => node.querySelector(selector)?.textContent;
+    const all = (selector) => [...section.querySelectorAll(selector)];
+    return {
+        title: text(section, "h2").trim(),
+        values: all("[data-entry]").map((node) => [node.dataset.entry, text(node, ".now")]),
+        lit: all(".lit").map((at) => [at.dataset.entry, text(at, ".was"), text(at, ".moved")]),
+        changes: all("tbody tr").map((row) => [...row.cells].map((cell) => cell.textContent)),
+        error: text(section, ".error"),
+        here: text(section, ".here .label"),
+    };
+})"""
+
+
+def number(text):
+    for shown, plain in {"−": "-", "▼": "-", "▲": "", "≈": "", "∞": "inf"}.items():
+        text = text.replace(shown, plain)
+    return float(text)
+
+
+def scrub(page, frame):
+    page.locator("#scrubber").fill(str(frame))
+
+
+def place(page):
+    return int(page.locator("#scrubber").input_value())
+
+
+def names(rows):
+    columns = [rows[name].astype(str) for name in ("state", "action") if name in rows]
+    return [", ".join(each) for each in zip(*columns, strict=True)]
+
+
+def assert_shows(panel, rows, column="value"):
+    shown = dict(panel["values"])
+    assert set(shown) == set(names(rows))
+    assert_allclose([number(shown[name]) for name in names(rows)], rows[column], 5e-3, 5.1e-4)
+
+
+def assert_lists_changes(panel, before, after):
+    old, new = before["value"].to_numpy(), after["value"].to_numpy()
+    expected = {
+        name: (a, b, b - a)
+        for name, a, b in zip(names(after), old, new, strict=True)
+        if abs(b - a) > 1e-12 * abs(a)
+    }
+    assert {name for name, *_ in panel["lit"]} == set(expected)
+    assert {name for name, *_ in panel["changes"]} == set(expected)
+    for name, *cells in panel["changes"]:
+        assert_allclose(list(map(number, cells)), expected[name], 5e-4)
+    sizes = [abs(number(row[3])) for row in panel["changes"]]
+    assert sizes == sorted(sizes, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "learners", "options"),
+    [
+        ("gridworld", LECTURE, {}),
+        ("gridworld", [MyTD(), "n-step"], {"predict": "q", "gamma": 0.9, "seed": 3}),
+        ("random-walk", ["true-online", "batch-td"], {"steps": 150, "compiled": False}),
+        ("baird", rlsim.learner("linear-td", alpha=0.1), {}),
+        ("blackjack", ["td0"], {"behaviour": "uniform"}),
+        (rlsim.source("aliased", source="random-walk", width=5), ["td0"], {"steps": 150}),
+        ("cliff", [MyQ(), "sarsa", "dyna-q"], {"recorders": ["rmse"]}),
+        ("max-bias", ["double-q"], {"recorders": ["rmse"]}),
+    ],
+    ids=["grid", "q", "line", "linear", "parts", "aliased", "control", "table"],
+)
+def test_stepping_and_scrubbing_show_the_numbers_of_a_run(open_page, source, learners, options):
+    options = {"steps": 60} | options
+    last = options["steps"]
+    page = open_page(rlsim.replay(source, learners, **options).html)
+    kept = [*options.pop("recorders", []), rlsim.recorder("snapshots", at=range(last + 1))]
+    result = rlsim.run(source, learners, every=1, recorders=kept, **options)
+    tables = dict(list(result.tables["snapshots"].groupby(["learner", "step"], observed=True)))
+    errors = result.metrics.set_index(["learner", "step"])["rmse"]
+
+    def check(step):
+        *panels, exact = page.evaluate(READ)
+        assert place(page) == step
+        for panel, label in zip(panels, result.summary()["learner"], strict=True):
+            assert_shows(panel, tables[label, step])
+            assert_shows(exact, tables[label, step], "true_value")
+            assert_lists_changes(panel, tables[label, max(step - 1, 0)], tables[label, step])
+            if step:
+                assert number(panel["error"]) == pytest.approx(errors[label, step], 5e-4)
+
+    check(0)
+    for step in range(1, 7):
+        page.keyboard.press("ArrowRight")
+        check(step)
+    for step in (last, 17, 43):
+        scrub(page, step)
+        check(step)
+    page.click("#back")
+    check(42)
+
+
+def test_monte_carlo_waits_td_changes_one_entry_and_a_trace_reaches_back(open_page):
+    learners = [
+        rlsim.learner("td0", alpha=0.5),
+        rlsim.learner("td-lambda", alpha=0.5, lam=0.5),
+        "mc",
+    ]
+    page = open_page(rlsim.replay(log_of("A 2 B 4 C -8 end"), learners).html)
+    page.click("#forward")
+    page.click("#forward")
+    assert page.inner_text("#story").strip() == "Step 2, episode 1: from B, reward 4, to C."
+    td, trace, mc = page.evaluate(READ)
+    assert td["lit"] == [["B", "0", "▲2"]]
+    assert trace["changes"] == [["B", "0", "2", "▲2"], ["A", "1", "2", "▲1"]]
+    assert (mc["lit"], mc["here"], trace["error"]) == ([], "C", "3")
+    assert page.locator(".path").first.inner_text() == "Path: A → B → C"
+    page.click("#forward")
+    assert page.inner_text("#story") == "Step 3, episode 1: from C, reward −8. The episode ends."
+    assert page.evaluate(READ)[2]["lit"] == [["A", "0", "▼2"], ["B", "0", "▼4"], ["C", "0", "▼8"]]
+
+
+def test_keys_and_buttons_jump_to_the_ends_of_episodes(open_page):
+    ends = rlsim.run("gridworld", "mc", episodes=3).metrics["step"].tolist()
+    page = open_page(rlsim.replay("gridworld", "mc", episodes=3).html)
+    presses = [
+        ("Shift+ArrowRight", ends[0]),
+        ("Shift+ArrowRight", ends[1]),
+        ("PageDown", ends[1] + 1),
+        ("Shift+ArrowLeft", ends[1]),
+        ("End", ends[2]),
+        ("ArrowRight", ends[2]),
+        ("Home", 0),
+        ("ArrowLeft", 0),
+    ]
+    page.focus("#scrubber")  # whose own keys must not add a step
+    for key, frame in presses:
+        page.keyboard.press(key)
+        assert place(page) == frame
+    for button, frame in [("next", ends[0]), ("next", ends[1]), ("last", ends[0]), ("last", 0)]:
+        page.click(f"#{button}-end")
+        assert place(page) == frame
+    box = page.locator("#scrubber").bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    assert abs(place(page) - ends[2] / 2) <= 1
+
+
+def test_it_plays_pauses_and_stops_at_the_end(open_page):
+    page = open_page(rlsim.replay("gridworld", "td0", steps=20).html)
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    page.select_option("#speed", "1")
+    page.click("#play")
+    page.clock.run_for(3500)
+    page.keyboard.press("Space")
+    page.clock.run_for(3000)
+    assert (place(page), page.inner_text("#play")) == (3, "play")
+    page.keyboard.press("Space")
+    page.select_option("#speed", "10")
+    page.clock.run_for(5000)
+    assert (place(page), page.inner_text("#play")) == (20, "play")
+
+
+def test_the_path_runs_through_the_cells_of_the_episode(open_page):
+    steps = rlsim.run("gridworld", "mc", episodes=2, recorders="stream").tables["stream"]
+    page = open_page(rlsim.replay("gridworld", "mc", episodes=2).html)
+    second = steps[steps["terminated"].cumsum().shift(fill_value=0) == 1]
+    scrub(page, len(steps))
+    board = page.locator(".learner .sheet").bounding_box()
+    points = page.get_attribute(".learner polyline", "points")
+    x, y = np.array([point.split(",") for point in points.split()], float).T
+    cells = 4 * (4 * y // board["height"]) + 4 * x // board["width"]
+    assert cells.tolist() == [*second["state"], second["next_state"].iloc[-1]]
+    assert f"action {second['action'].iloc[-1]}" in page.inner_text("#story")
+
+
+@pytest.mark.parametrize("source", ["cliff", Corridor()], ids=["listed", "found"])
+def test_controllers_end_each_episode_together_after_a_skip(open_page, source):
+    learners, options = ["sarsa", "mc-control"], {"seed": 2}
+    page = open_page(rlsim.replay(source, learners, episodes=33, skip=30, run=1, **options).html)
+    for episodes in range(30, 34):
+        result = rlsim.run(source, learners, episodes=episodes, runs=2, **options)
+        values = result.values.query("run == 1")
+        for panel, label in zip(page.evaluate(READ), learners, strict=False):
+            own = values[values["learner"] == label]
+            assert_shows(panel, own.fillna({"value": 0.0}))
+        returns = result.metrics.query(f"run == 1 and episode == {episodes}")["episode_return"]
+        said = [text.split()[4].rstrip(",") for text in page.locator(".metrics").all_inner_texts()]
+        assert list(map(number, said)) == returns.tolist()
+        page.click("#next-end")
+
+
+def test_labels_stay_text(open_page):
+    hostile = [
+        "</script><b>x",
+        "<!--<script>",
+        "$data & \\u003c \"'",
+        "<img src=x onerror=alert(1)>",
+    ]
+    steps = {"episode": 0, "state": hostile, "action": hostile[::-1], "reward": 1.0}
+    log = rlsim.source("log", data=pd.DataFrame(steps), label=hostile[3], ends="terminated")
+    learner = rlsim.learner("td0", label="<i>alpha=1</i>")
+    replay = rlsim.replay(log, learner)
+    page = open_page(replay.html)
+    page.click("#forward")
+    (panel,) = page.evaluate(READ)
+    assert (panel["title"], {name for name, _ in panel["values"]}) == ("<i>alpha=1</i>", {*hostile})
+    assert page.inner_text("#title") == hostile[3]
+    assert f"from {hostile[0]}, action {hostile[3]}" in page.inner_text("#story")
+    assert page.locator("img").count() == 0
+
+
+def test_a_notebook_shows_two_replays_apart(open_page):
+    cells = [rlsim.replay(log_of(f'"&lt;" {reward} end'), "mc")._repr_html_() for reward in (1, 2)]
+    page = open_page("<!doctype html><meta charset=utf-8>" + "".join(cells))
+    first, second = page.main_frame.child_frames
+    second.click("#forward")
+    assert first.evaluate(READ)[0]["values"] == [['"&lt;"', "0"]]
+    assert second.evaluate(READ)[0]["values"] == [['"&lt;"', "2"]]
+
+
+def test_values_that_overflow_are_shown_as_they_are(open_page):
+    @attrs.define
+    class Exploding(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self):
+            self.values[1:4] = (abs(self.values[1:4]) + 1) * [1e200, -1e200, np.nan]
+
+    page = open_page(rlsim.replay("random-walk", [Exploding, "td0"], steps=3).html)
+    page.keyboard.press("ArrowRight")
+    assert [text for _, text in page.evaluate(READ)[0]["values"][:3]] == ["1e200", "−1e200", "NaN"]
+    page.keyboard.press("ArrowRight")
+    panel, sound, _ = page.evaluate(READ)
+    assert [text for _, text in panel["values"][:3]] == ["∞", "−∞", "NaN"]
+    assert (panel["title"], panel["error"], sound["title"]) == ("Exploding diverged", "∞", "td0")
+
+
+@pytest.mark.parametrize(("source", "learners"), [("gridworld", LECTURE), ("cliff", ["sarsa"])])
+def test_a_phone_keeps_the_controls_and_the_agent_in_sight(open_page, source, learners):
+    page = open_page(rlsim.replay(source, learners, episodes=1).html, 390, 844)
+    page.keyboard.press("End")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    agent = page.locator(".here").first.bounding_box()
+    assert 0 <= agent["x"] <= 390 - agent["width"]
+    page.evaluate("scrollTo(0, 9999)")
+    assert page.locator("#forward").bounding_box()["y"] >= 0
+
+
+def test_the_lectures_page_fits_a_projector(open_page):
+    page = open_page(rlsim.replay("gridworld", LECTURE, episodes=3).html)
+    assert len({each.bounding_box()["y"] for each in page.locator("section").all()}) == 1
+    assert page.evaluate("document.documentElement.scrollHeight") == 720
