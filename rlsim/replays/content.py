@@ -35,8 +35,7 @@ def of(experiment: Experiment, played: Sequence[Played], width: int | None) -> d
         for number, each in enumerate(played)
         for learner in _learners(each)
     ]
-    for learner, row in zip(learners, experiment.layout.learners, strict=True):
-        learner["label"] = captions.of_learner(row)
+    labels = captions.of_learners(experiment.layout.learners).values()
     unit, every = run.budget.unit, run.budget.every
     frames = _frames(histories)
     kind = "action values" if run.predict == "q" else "values"
@@ -52,7 +51,7 @@ def of(experiment: Experiment, played: Sequence[Played], width: int | None) -> d
             _stream(history, width) | {"at": at}
             for history, at in zip(histories, frames, strict=True)
         ],
-        "learners": learners,
+        "learners": [each | {"label": x} for each, x in zip(learners, labels, strict=True)],
     }
 
 

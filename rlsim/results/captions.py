@@ -1,6 +1,7 @@
 """Parameters and learners as a reader would write them: α = 0.1, not alpha=0.1."""
 
-from collections.abc import Mapping
+import collections
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def of_part(name: str) -> str:
 
 def of_setting(name: str, value: Any) -> str:
     """`α = 0.1`, or for a flag `offline` and `not offline`."""
+    if name == "features" and isinstance(value, str):  # whose own name says what they are
+        return value
     return _with_value(of_parameter(name), value, "not")
 
 
@@ -30,11 +33,22 @@ def of_level(name: str, value: Any) -> str:
     return _with_value(of_part(name), value, "no")
 
 
+def of_moment(unit: str, count: int) -> str:
+    return f"after {count:,} {unit}{'s' * (count != 1)}" if count else "at the start"
+
+
 def of_settings(group: str, settings: Mapping[str, Any]) -> str:
     return ", ".join([group, *(of_setting(name, value) for name, value in settings.items())])
 
 
-def of_learner(row: Mapping[str, Any]) -> str:
+def of_learners(rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """By label. Captions that would be alike give way to the labels."""
+    captions = {row["learner"]: _of_learner(row) for row in rows}
+    counts = collections.Counter(captions.values())
+    return {label: text if counts[text] == 1 else label for label, text in captions.items()}
+
+
+def _of_learner(row: Mapping[str, Any]) -> str:
     """From a row of a layout. It has the parameters that the label has, in the same order."""
     label, group = str(row["learner"]), str(row["group"])
     if not label.startswith(f"{group}("):

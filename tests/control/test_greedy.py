@@ -149,7 +149,7 @@ def test_numbered_states_and_actions_can_be_drawn_as_a_grid():
 
 def test_blackjacks_exact_strategy_is_a_map():
     figure = rlsim.run("blackjack", "mc-control", episodes=10).plot_policy()
-    (hard,) = (p for p in figure.axes if p.get_title() == "optimal\nusable_ace = False")
+    (hard,) = (p for p in figure.axes if p.get_title() == "optimal\nno usable ace")
     sticks = hard.images[0].get_array() == 1
     assert (12 + sticks.argmax(axis=0)).tolist() == [17, 13, 13, 12, 12, 12, 17, 17, 17, 17]
     plt.close("all")

@@ -35,6 +35,8 @@ def n_step_walk(result):
     assert best.idxmin() in (2, 4, 8)
     assert best[1] > best.min() + 0.05 < best[64]
     assert table.idxmin(axis=1).is_monotonic_decreasing
+    assert table[[tenths / 10 for tenths in range(11)]].notna().sum(axis=None) == 110
+    assert table.loc[512, 0.02] == pytest.approx(0.48, abs=0.01)
 
 
 @claim
@@ -75,6 +77,15 @@ def blackjack(result):
 
 
 @claim
+def walk_values(result):
+    tables = result.tables["snapshots"].pivot(index="episode", columns="state", values="value")
+    close(tables.loc[0], 0.5)
+    close(np.sort((tables.loc[1] - 0.5).abs()), [0, 0, 0, 0, 0.05])
+    assert (tables - np.arange(1, 6) / 6).pow(2).mean(axis=1).is_monotonic_decreasing
+    close(tables.loc[100], np.arange(1, 6) / 6, 0.1)
+
+
+@claim
 def mc_vs_td(result):
     by_algorithm = result.summary().groupby("algorithm")["rmse"]
     assert by_algorithm.max()["td0"] < by_algorithm.min()["mc"]
@@ -87,7 +98,7 @@ def batch_mc_vs_td(result):
 
 @claim
 def first_vs_every(result):
-    assert surely_better(result, "MC(visit=first)", "MC(visit=every)")
+    assert surely_better(result, "first visit", "every visit")
     assert (curves(result).loc[100] < curves(result).loc[10] / 2.5).all()
 
 
@@ -146,8 +157,8 @@ def long_trajectory(result):
 @claim
 def aliasing(result):
     final = errors(result, "final")
-    assert (0.35 / 19) ** 0.5 < final["mc"] < 0.15  # no staircase of these steps errs less
-    assert min(final["td0"], final["batch-td"]) > 0.3
+    assert (0.35 / 19) ** 0.5 < final["Monte Carlo"] < 0.15  # no staircase of these steps errs less
+    assert min(final["TD(0)"], final["batch TD"]) > 0.3
 
 
 @claim
@@ -208,9 +219,9 @@ def collision(result):
 @claim
 def cliff(result):
     paths = result.tables["greedy_path"].groupby(["learner", "run"])["row"]
-    assert paths.min().groupby("learner").median().to_dict() == {"q-learning": 2, "sarsa": 0}
-    assert paths.size()["q-learning"].eq(14).all()
-    assert result.compare("q-learning")["difference_low"].item() > 10
+    assert paths.min().groupby("learner").median().to_dict() == {"Q-learning": 2, "Sarsa": 0}
+    assert paths.size()["Q-learning"].eq(14).all()
+    assert result.compare("Q-learning")["difference_low"].item() > 10
 
 
 @claim

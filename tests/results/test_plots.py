@@ -97,7 +97,7 @@ def test_lines_too_many_to_tell_apart_are_counted(grid):
 
 def test_a_default_step_size_is_not_drawn_like_its_sweep():
     result = rlsim.run("random-walk", rlsim.learner("td0", alpha=[None, 0.1, 0.2]), episodes=2)
-    assert legend(result.plot(x="alpha")) == ["td0, no alpha", "td0"]
+    assert legend(result.plot(x="alpha")) == ["td0, no α", "td0"]
 
 
 def test_panels_share_a_scale_only_within_a_problem():

@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, YAxis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from rlsim.core.errors import InputError
+from rlsim.results import captions
 from rlsim.results.analysis import Analysis
-from rlsim.results.plots import looks, style
+from rlsim.results.plots import line_labels, looks, style
 from rlsim.results.plots import points as plotted
 from rlsim.results.plots.options import MetricsPlot, listed
 
@@ -33,6 +36,8 @@ _NAMES = _ERROR_NAMES | {
     "reward_rate": "reward of a step",
 }
 _MOST_ACROSS, _LETTERS_TO_AN_INCH = 6, 9
+_MARGIN = 0.4
+"""About how many inches of a panel's size its ticks and titles take."""
 _NEAR, _FAR = 3, 10
 """Times the usual error. Where a sweep has points that are far, it shows those that are near."""
 
@@ -50,16 +55,19 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     points = points.reset_index(drop=True).assign(_panel=0)
     if points[x].isna().all():
         raise InputError(f"no learner was given {x}, so there is nothing to draw against it")
+    by, caption = listed(plot.by), style.captioner(layout)
+    if plot.overlay and len(metrics) > 1:
+        points, by, metrics = _overlaid(points), ["_measure"], [""]
     cells = [("", points[points["_metric"] == metric]) for metric in metrics]
     for column in panels:
         cells = [
-            (f"{a}\n{b}".strip(), own) for a, rows in cells for b, own in style.levels(rows, column)
+            (f"{a}\n{b}".strip(), own)
+            for a, rows in cells
+            for b, own in style.levels(rows, column, caption)
         ]
     for number, (_, rows) in enumerate(cells):
         points.loc[rows.index, "_panel"] = number
-    points["_pen"], legend = looks.of(
-        points, listed(plot.by), list(dict.fromkeys(itertools.chain(*varied)))
-    )
+    points["_pen"], legend = looks.of(points, by, list(dict.fromkeys(itertools.chain(*varied))))
 
     across = min(len(cells), 4 if len(cells) != 4 else 2)
     if len(panels) > 1:
@@ -69,6 +77,7 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     for panel in axes.flat[len(cells) :]:
         panel.remove()
     scales = collections.defaultdict(list)
+    pens: dict[Line2D, int] = {}
     for number, (_, rows) in enumerate(cells):
         scales[rows["_metric"].iloc[0], style.problems_in(rows)].append(number)
     for (metric, _), numbers in scales.items():
@@ -82,13 +91,26 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
             if limits is not None:  # the band of a point far off the chart would flood it
                 own["_y_low"] = own["_y_low"].where(own["_y"].between(min(limits), max(limits)))
                 panel.set_ylim(*limits)
-            _draw_lines(panel, own, x, markers=plot.x is not None)
+            pens |= _draw_lines(panel, own, x, markers=plot.x is not None)
             _dress(panel, plot, own, x, size[0])
             panel.set_title(cells[number][0], fontsize="medium")
             if len(metrics) > 1 or panel.get_subplotspec().is_first_col():
                 panel.set_ylabel(style.literal(plot.ylabel or _NAMES.get(metric, metric)))
-    style.legend(figure, legend)
+    names = {id(pen): name for name, pen in legend.items()}
+    labels = {line: names[pen] for line, pen in pens.items() if pen in names}
+    inches = size[0] - _MARGIN, size[1] - _MARGIN
+    if len(labels) < len(pens) or not line_labels.add(figure.axes, labels, inches):
+        style.legend(figure, legend)
+    else:
+        figure.set_figwidth(figure.get_figwidth() + line_labels.room(labels) * across)
     return figure
+
+
+def _overlaid(points: pd.DataFrame) -> pd.DataFrame:
+    """As one nameless metric, whose lines are told apart by what they measure."""
+    measures = points["_metric"].map(lambda metric: _NAMES.get(metric, metric))
+    lines = points["_line"] + ", " + measures if points["_line"].nunique() > 1 else measures
+    return points.assign(_metric="", _measure=measures, _line=lines)
 
 
 def _limits(points: pd.DataFrame) -> tuple[float, float] | None:
@@ -101,10 +123,12 @@ def _limits(points: pd.DataFrame) -> tuple[float, float] | None:
     return min(0.0, ys.min()), 1.15 * ys[ys <= _NEAR * usual].max()
 
 
-def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> None:
+def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> dict[Line2D, Any]:
+    """Returns the identity of each drawn line's pen."""
+    drawn = {}
     lines = points.groupby([points["_pen"].map(id), "_line"], sort=False)
     few, diverged = lines.ngroups <= style.FEW_LINES, []
-    for _, line in lines:
+    for (identity, _), line in lines:
         pen: dict[str, Any] = line["_pen"].iloc[0] | {"linewidth": 1.6 if few else 0.8}
         is_infinite = np.isinf(line["_y"])
         line = line.assign(_y=line["_y"].mask(is_infinite)).sort_values(x)
@@ -113,7 +137,7 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
         band = {"color": pen["color"], "alpha": 0.18, "linewidth": 0}
         levels = line.loc[line[x].isna() & line["_y"].notna(), ["_y", "_y_low", "_y_high"]]
         for level, low, high in levels.to_numpy():  # a learner without this parameter
-            panel.axhline(level, **pen)
+            drawn[panel.axhline(level, **pen)] = identity
             if few and np.isfinite(high - low):
                 panel.axhspan(low, high, **band)
         line = line[line[x].notna()]
@@ -123,7 +147,7 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
         across = line[x].to_numpy(float) if numeric else line[x].map(style.literal).to_numpy(str)
         if markers or line["_y"].count() == 1:
             pen = {"marker": "o", "markersize": 3} | pen | {"markevery": None}
-        panel.plot(across, line["_y"], **pen)
+        drawn[panel.plot(across, line["_y"], **pen)[0]] = identity
         known = line["_y"].notna()
         alone = known & ~known.shift(1, fill_value=False) & ~known.shift(-1, fill_value=False)
         if "marker" not in pen and alone.any():  # a line cannot show a point between two blanks
@@ -138,20 +162,34 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> Non
         style.note(panel, "not drawn where infinite in some run")
     elif diverged:
         style.note_divergence(panel, diverged, everything=not np.isfinite(points["_y"]).any())
+    return drawn
 
 
 def _dress(panel: Axes, plot: MetricsPlot, points: pd.DataFrame, x: str, inches: float) -> None:
     xs, ys = points[x], points["_y"]
     if plot.xscale == "log" and np.isfinite(ys).any():
         ticks = np.unique(xs[xs > 0].to_numpy(float))
-        panel.set_xscale("log", base=2 if len(ticks) > 2 and not (np.log2(ticks) % 1).any() else 10)
+        base = 2 if len(ticks) > 2 and not (np.log2(ticks) % 1).any() else 10
+        panel.set_xscale("log", base=base)
         gaps, letters = np.diff(np.log(ticks)), np.array([len(f"{tick:g}") for tick in ticks])
         needed = (letters[1:] + letters[:-1] + 1) / 2 / (_LETTERS_TO_AN_INCH * inches)
         if (gaps >= needed * gaps.sum()).all():
             panel.set_xticks(ticks)
             panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
             panel.xaxis.set_minor_locator(ticker.NullLocator())
+        elif base == 10:
+            _write_plainly(panel.xaxis, *panel.get_xlim())
     if plot.yscale == "log" and np.isfinite(ys).any():
         panel.set_yscale("log")
+        _write_plainly(panel.yaxis, *panel.get_ylim())
     panel.grid(alpha=0.25)
-    panel.set_xlabel(style.literal(plot.xlabel or x.removeprefix("source_")))
+    panel.set_xlabel(style.literal(plot.xlabel or captions.of_parameter(x)))
+
+
+def _write_plainly(axis: Axis, low: float, high: float) -> None:
+    """On a log axis of moderate numbers, 0.2 reads better than 2 × 10⁻¹."""
+    if 1e-4 < low < high / 5 and high < 1e6:
+        is_short = high < low * (300 if isinstance(axis, YAxis) else 30)
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_short else (1,)))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
+        axis.set_minor_formatter(ticker.NullFormatter())

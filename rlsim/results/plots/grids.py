@@ -8,9 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, Normalize
 
+from rlsim.results import captions
 from rlsim.results.plots import style
 
 ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
+_HEADS = {"up": "^", "down": "v", "left": "<", "right": ">"}
 _MOST_ANNOTATED, _LETTERS_ACROSS = 36, 36
 
 
@@ -27,14 +29,33 @@ def draw_map(
         stride = -(-len(labels) // max(min(12, _LETTERS_ACROSS // (letters + 1)), 1))
         shown = range(0, len(labels), stride) if not grid else []
         axis.set_ticks(shown, [style.literal(labels[i]) for i in shown], fontsize="small")
-        axis.set_label_text("" if grid else style.literal(labels.name))
+        axis.set_label_text("" if grid else style.literal(captions.of_part(str(labels.name))))
     panel.spines[:].set_visible(False)
     is_annotated = table.size <= _MOST_ANNOTATED and categories is None
     for (row, column), value in np.ndenumerate(table if is_annotated else []):
         if np.isfinite(value):
-            ink = "white" if scale(value) < 0.55 else "black"
-            panel.text(column, row, f"{value:.1f}", ha="center", va="center", color=ink)
+            text = f"{value:z.1f}".replace("-", "−")
+            panel.text(column, row, text, ha="center", va="center", color=_ink(scale, value))
     return image
+
+
+def mark_actions(
+    panel: Axes, table: pd.DataFrame, scale: Normalize, actions: "pd.Series[Any]"
+) -> None:
+    """On a map, an arrowhead at the edge of a cell for each of its actions that is a direction."""
+    size, (height, width) = min(6, 40 / max(table.shape)), table.shape
+    borders: dict[str, Any] = {"color": "white", "linewidth": size / 4}
+    panel.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, **borders)
+    panel.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, **borders)
+    for (row, column), value in np.ndenumerate(table):
+        names = actions.get((table.index[row], table.columns.tolist()[column]), ())
+        for name in filter(ARROWS.__contains__, names if np.isfinite(value) else ()):
+            (dx, dy), ink = ARROWS[name], _ink(scale, value)
+            panel.plot(column + 0.4 * dx, row + 0.4 * dy, _HEADS[name], color=ink, markersize=size)
+
+
+def _ink(scale: Normalize, value: float) -> str:
+    return "white" if scale(value) < 0.55 else "black"
 
 
 def draw_arrows(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from rlsim.results.captions import of_parameter
 from rlsim.results.plots import style
 
 _Pens = dict[str, dict[str, Any]]
@@ -23,6 +24,8 @@ def of(points: pd.DataFrame, by: Sequence[str], varied: Sequence[str]) -> Looks:
     columns = [*["group"] * (points["group"].nunique() > 1), *varies.index[varies]]
     if not by and columns and points["_line"].nunique() > style.FEW_LINES:
         by = [next((c for c in columns if _fit_a_legend(points, [c], columns)), columns[0])]
+    if list(by[:1]) in ([], ["group"]) and _are_few_families(points):
+        by = ["group"]
     shades = _captions(points, by) if by else points["_line"].map(style.literal)
     names = _in_order(shades, points, by)
     ordered = len(by) == 1 and pd.api.types.is_numeric_dtype(points[by[0]])
@@ -43,14 +46,26 @@ def of(points: pd.DataFrame, by: Sequence[str], varied: Sequence[str]) -> Looks:
     return Looks(shades.map(pens.get), families)
 
 
+def _are_few_families(points: pd.DataFrame) -> bool:
+    """Whether there are several groups, some with several lines, and each line can have a look."""
+    lines = points[["_panel", "group", "_line"]].drop_duplicates()
+    is_few = lines["_line"].nunique() <= style.FEW_LINES
+    has_kin = lines.duplicated(["_panel", "group"]).any()
+    return bool(is_few and has_kin and 1 < lines["group"].nunique() <= len(style.PALETTE))
+
+
 def _line_by_line(lines: "pd.Series[str]", shades: "pd.Series[str]", colours: _Pens) -> Looks:
     keys = list(zip(shades, lines, strict=True))
-    strokes = {shade: iter(style.STROKES) for shade in colours}
-    pens = {key: colours[key[0]] | next(strokes[key[0]]) for key in dict.fromkeys(keys)}
+    pens = {}
+    for shade, pen in colours.items():
+        own = [key for key in dict.fromkeys(keys) if key[0] == shade]
+        tones = style.tones(pen["color"], len(own))
+        for key, tone, stroke in zip(own, tones, style.STROKES, strict=False):
+            pens[key] = {"color": tone} | stroke
     legend = {}
     for (shade, line), pen in pens.items():
         name = style.literal(line)
-        is_said = all(each in name for each in shade.replace(" = ", "=").split(", "))
+        is_said = all(each in name for each in shade.split(", "))
         legend[name if is_said and name not in legend else f"{name}, {shade}"] = pen
     return Looks(pd.Series(map(pens.get, keys), lines.index), legend)
 
@@ -88,6 +103,6 @@ def _captions(points: pd.DataFrame, columns: Sequence[str]) -> "pd.Series[str]":
         given = [style.caption(c, v) for c, v in zip(columns, values, strict=True) if pd.notna(v)]
         groups = rows["group"].unique()
         whose = style.literal(groups[0]) if len(groups) == 1 else ""
-        lacking = f"no {' or '.join(columns)}"
+        lacking = f"no {' or '.join(map(of_parameter, columns))}"
         captions[rows.index] = ", ".join(given or filter(None, (whose, lacking)))
     return captions

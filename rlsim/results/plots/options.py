@@ -21,6 +21,8 @@ class PlotOptions:
 class MetricsPlot(PlotOptions):
     y: str | Sequence[str] | None = None
     """A metric, or "bias2", "variance" or "mse". Several get a panel each."""
+    overlay: bool = False
+    """Draw several metrics in one panel, with a colour for each."""
     x: str | None = None
     """A parameter. By default, the episode or the step."""
     by: str | Sequence[str] | None = None
@@ -60,6 +62,8 @@ class ValuesPlot(PlotOptions):
     """A column whose values each get a row of panels."""
     columns: str | None = None
     table: Literal["values", "snapshots"] = "values"
+    unit: str | None = None
+    """What the captions of snapshots call an episode or a step, such as "sweep"."""
 
 
 @attrs.frozen(kw_only=True)

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.errors import InputError
-from rlsim.results import statistics, tuning
+from rlsim.results import captions, statistics, tuning
 from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.fairness import Unrankable
 from rlsim.results.plots import style
 from rlsim.results.plots.options import MetricsPlot
-from rlsim.specs.identity import label_for
 
 _ACROSS_RUNS = ("bias2", "variance", "mse")
 _Y = ["_y", "_y_low", "_y_high"]
@@ -63,7 +62,8 @@ def of(
         )
     else:
         by_method = layout.tuned and layout.has_several_problems
-        points["_line"] = _curve_names(points, "group" if by_method else "learner", panels)
+        learners = points["learner"].astype(str).map(captions.of_learners(layout.learners))
+        points["_line"] = _curve_names(points, points["group"] if by_method else learners, panels)
     if "source" in points:  # some sources differ in nothing that has a column
         place = list({"_line", *plot.columns, *panels})
         shared = points.groupby(place, dropna=False)["source"].transform("nunique") > 1
@@ -106,12 +106,14 @@ def _searched(
     for rows in tuning.alike(layout, ["group", *(key for key in keys if key != x)]):
         own = [layout.learners[row] for row in rows]
         names = [name for name in chosen if len({each.get(name) for each in own}) > 1]
-        varied[own[0]["group"]].update(dict.fromkeys(names))
+        varied[own[0]["group"]].update(dict.fromkeys(map(captions.of_parameter, names)))
     return {group: f", best {', '.join(names)}" for group, names in varied.items() if names}
 
 
-def _curve_names(points: pd.DataFrame, naming: str, panels: Sequence[str]) -> "pd.Series[str]":
-    names = points[naming].astype(str)
+def _curve_names(
+    points: pd.DataFrame, learners: "pd.Series[Any]", panels: Sequence[str]
+) -> "pd.Series[str]":
+    names = learners.astype(str)
     if "source" in points and not any(name.startswith("source") for name in panels):
         return names + " on " + points["source"].astype(str)
     if "problem" in points and "source" not in points and "problem" not in panels:
@@ -128,9 +130,11 @@ def _line_names(
         shown = [name for name in varied if rows[name].nunique(dropna=False) > 1]
         settings = rows[shown].to_dict("records") if shown else [{}] * len(rows)
         names.loc[rows.index] = [
-            label_for(str(group), {str(k): v for k, v in setting.items() if pd.notna(v)})
+            captions.of_settings(str(group), {str(k): v for k, v in setting.items() if pd.notna(v)})
             + searched.get(str(group), "")
             for setting in settings
         ]
     is_level = points[x].isna()
-    return names.mask(is_level & names.isin(names[~is_level]), names + f", no {x}")
+    return names.mask(
+        is_level & names.isin(names[~is_level]), names + f", no {captions.of_parameter(x)}"
+    )

@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
 from rlsim.core.errors import InputError, unknown
-from rlsim.results import policies
+from rlsim.results import captions, policies
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots import grids, style
 from rlsim.results.plots.options import PolicyPlot
@@ -40,18 +40,19 @@ def draw(result: Analysis, plot: PolicyPlot) -> Figure:
     style.refuse_many_panels(len(found))
     if plot.x is None and plot.y is None and all(set(_GRID) <= set(p.cells) for p in found):
         return _grids(found, plot)
-    return _maps(found, plot)
+    return _maps(found, plot, style.captioner(result.layout))
 
 
 def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
     layout, values = result.layout, policies.of_run(result, plot.run)
     drawn = style.only_groups(pd.DataFrame(layout.learners), plot.groups).index
+    names = list(captions.of_learners(layout.learners).values())
     paths = result.numbered("greedy_path") if "greedy_path" in result.tables else values[:0]
     for source, own in enumerate(layout.sources):
         where = style.literal(f"{own['source']}\n") * (len(layout.sources) > 1)
         here = values[(values["source"] == source) & values["learner"].isin(drawn)]
         for learner in here["learner"].unique():
-            title = where + style.literal(layout.learners[learner]["learner"])
+            title = where + style.literal(names[learner])
             rows = here[here["learner"] == learner]
             path = paths.merge(rows[["source", "run", "learner"]].head(1))
             cells = _cells(rows, "value", plot)
@@ -101,7 +102,6 @@ def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
     height, width = (int(places[part].max()) + 1 for part in _GRID)
     inches = min(_CELL_INCHES, _WIDEST_INCHES / max(height, width))
     across = max(1, min(len(found), int(_WIDEST_INCHES / (inches * width))))
-    across = 1 if len(found) == 3 > across else across
     size = max(inches * width, 2.4), inches * height + 0.4
     figure, axes = style.panels(math.ceil(len(found) / across), across, size, plot.title)
     for panel in axes.flat[len(found) :]:
@@ -124,14 +124,14 @@ def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
     return figure
 
 
-def _maps(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
+def _maps(found: Sequence[_Policy], plot: PolicyPlot, caption: style.Caption) -> Figure:
     parts = [str(name) for name in found[0].cells if name not in ("state", "best")]
     if len({tuple(policy.cells) for policy in found}) > 1:
         raise InputError("the sources' states have different parts; select one source to draw")
     x, y, split = _axes(parts, plot)
     names = sorted({best[0] for p in found for best in p.cells["best"] if len(best) == 1})
     colours = style.colours(len(names), ordered=False)
-    grid = [style.levels(policy.cells, split) for policy in found]
+    grid = [style.levels(policy.cells, split, caption) for policy in found]
     style.refuse_many_panels(sum(map(len, grid)))
     figure, axes = style.panels(max(map(len, grid)), len(grid), (2.9, 2.9), plot.title)
     shades, scale = ListedColormap([*colours, _TIE["color"]]), Normalize(-0.5, len(names) + 0.5)

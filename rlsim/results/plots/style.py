@@ -1,22 +1,26 @@
 """Colours, legends and panels that all figures share."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from rlsim.core.columns import OF_LEARNER
 from rlsim.core.errors import InputError, unknown
+from rlsim.results import captions
 from rlsim.results.plots.options import listed
-from rlsim.specs.identity import short_text
 from rlsim.storage.layout import Layout
+
+Caption: TypeAlias = Callable[[str, Any], str]
+"""From a column and a value in it."""
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -48,20 +52,39 @@ def literal(text: object) -> str:
 
 
 def caption(column: str, value: Any) -> str:
+    """Of a parameter, or of a column that holds names."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
-        return literal(f"no {column.removeprefix('source_')}")
-    named = column in (*OF_LEARNER, "source", "problem")
-    text = str(value) if isinstance(value, str) else short_text(value)
-    return literal(text if named else f"{column.removeprefix('source_')} = {text}")
+        return literal(f"no {captions.of_parameter(column)}")
+    is_a_name = column in (*OF_LEARNER, "source", "problem") or column.startswith("_")
+    return literal(value if is_a_name else captions.of_setting(column, value))
 
 
-def levels(frame: pd.DataFrame, column: str | None) -> list[tuple[str, pd.DataFrame]]:
+def captioner(layout: Layout, unit: str | None = None) -> Caption:
+    """Captions for any column of a result's frames. `unit` is another word for its own."""
+    learners = captions.of_learners(layout.learners)
+
+    def of(column: str, value: Any) -> str:
+        if column == "learner":
+            return literal(learners[value])
+        if column == layout.unit:
+            return literal(captions.of_moment(unit or column, value))
+        is_ours = column in (*OF_LEARNER, "problem", *layout.parameters, *layout.source_frame)
+        if is_ours or pd.isna(value) is True:
+            return caption(column, value)
+        return literal(captions.of_level(column, value))
+
+    return of
+
+
+def levels(
+    frame: pd.DataFrame, column: str | None, name: Caption
+) -> list[tuple[str, pd.DataFrame]]:
     """The rows for each value of a column, with a caption; all rows if there is no column."""
     if column is None:
         return [("", frame)]
     if column not in frame:
         raise unknown("column", column, frame.columns)
-    return [(caption(column, value), rows) for value, rows in frame.groupby(column, dropna=False)]
+    return [(name(column, value), rows) for value, rows in frame.groupby(column, dropna=False)]
 
 
 def problems_in(rows: pd.DataFrame) -> frozenset[str]:
@@ -107,8 +130,18 @@ def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFra
 def colours(count: int, *, ordered: bool) -> list[Any]:
     """All different: a ramp where they have an order, or are very many."""
     if (ordered and count > 3) or count > len(_MORE_COLOURS):
-        return list(map(tuple, mpl.colormaps["viridis"](np.linspace(0, 0.92, count))))
+        return list(map(tuple, mpl.colormaps["viridis"](np.linspace(0, 0.86, count))))
     return list(PALETTE if count <= len(PALETTE) else _MORE_COLOURS)[:count]
+
+
+def blended(colour: Any, other: Any, share: float) -> tuple[float, ...]:
+    return tuple(np.average([to_rgb(colour), to_rgb(other)], 0, [1 - share, share]).tolist())
+
+
+def tones(colour: Any, count: int) -> list[Any]:
+    """Of one hue, from light to dark."""
+    shares = np.linspace(-0.35, 0.45, count) if count > 1 else [0.0]
+    return [blended(colour, "white" if share < 0 else "black", abs(share)) for share in shares]
 
 
 def pens(count: int, *, ordered: bool) -> list[dict[str, Any]]:
