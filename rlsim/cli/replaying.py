@@ -13,6 +13,7 @@ from rlsim.core.errors import InputError
 @click.option("--run", type=int, default=0, help="The number of the run to show.  [default: 0]")
 @click.option("--skip", type=int, default=0, help="Episodes or steps to learn from, but not show.")
 @click.option("--width", type=int, help="Draw numbered states as a grid with rows of this length.")
+@click.option("--actions", metavar="NAMES", help="New names, such as left,down,right,up.")
 @click.option("--out", metavar="FILE", help="The .html file.  [default: new, in results/]")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 def replay(
@@ -20,6 +21,7 @@ def replay(
     run: int,
     skip: int,
     width: int | None,
+    actions: str | None,
     out: str | None,
     overwrite: bool,
     **given: Any,
@@ -34,16 +36,19 @@ def replay(
     """
     from rlsim.cli.outputs import new_path
     from rlsim.experiment import files
-    from rlsim.replays import document, playing
+    from rlsim.replays import boards, document, playing
+    from rlsim.specs import parameters
 
+    names = None if actions is None else actions.split(",")
+    hints = parameters.build(boards.Hints, {"width": width, "actions": names}, "replay")
     if out is not None:
         document.checked_path(out, overwrite)
     path = None if experiment is None else files.locate(experiment)
     if path and files.is_script(path):
         raise InputError(f"{experiment} is a script, so it cannot be replayed")
     tables = experiments.merged({} if path is None else files.read(path), given)
-    of_the_run = {key: tables[key] for key in tables if key not in ("plots", "report")}
-    prepared = files.structure({"runs": max(run, 0) + 1} | of_the_run).prepare()
-    page = playing.of(prepared, run, skip, width, progress=None)
+    of_the_run = {key: tables[key] for key in tables if key not in ("runs", "plots", "report")}
+    prepared = files.structure(of_the_run).prepare()
+    page = playing.of(prepared, run, skip, hints, progress=None)
     target = out or new_path(path.stem if path else prepared.sources[0].name, ".html")
     click.echo(f"Saved {page.save(target, overwrite=overwrite)}. Open it in a browser.")

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.alignment import by_state
-from rlsim.core.arrays import Array, Floats, Mask
+from rlsim.core.arrays import Array, Floats, Ints, Mask
 from rlsim.core.errors import InputError, checked_count
 from rlsim.core.states import States, as_labels
 from rlsim.core.transitions import Transitions
@@ -159,6 +159,8 @@ class Problem:
     """The same for action values, shaped [state, action]."""
     dead_ends: bool = False
     """So many recorded steps have a made-up `next_state` that shared weights would be biased."""
+    made_up: Ints | None = None
+    """The recorded steps, in the order of the data, whose `next_state` is made up."""
     data: tuple[Any, ...] = ()
     """What the stream is made from. A saved experiment resumes only if this is unchanged."""
     releases_gil: bool = False

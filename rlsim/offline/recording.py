@@ -162,10 +162,10 @@ class Recording:
         return folds
 
     def problem(self, gamma: float, *, resample: bool = False) -> Problem:
-        if (self.columns["next_state"] < 0).any():
+        if len(unseen := np.flatnonzero(self.columns["next_state"] < 0)):
             many = self._count_dead_ends() > _FEW_DEAD_ENDS * len(self.groups)
             mended = self._with_destinations().problem(gamma, resample=resample)
-            return attrs.evolve(mended, dead_ends=many)
+            return attrs.evolve(mended, dead_ends=many, made_up=unseen)
         if resample and len(np.unique(self.groups)) < 2:
             raise InputError("resampling needs at least two episodes, or two groups")
         state, n = self.columns["state"], len(self.states)

@@ -1,44 +1,82 @@
 """Decides where a page draws each state: on a grid, along a line, or in a table."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
+import attrs
 import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Mask
-from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
-from rlsim.mdp.model import Model
+from rlsim.mdp.model import ROUNDING, Model
+from rlsim.replays import grids
 from rlsim.results import captions
 
+_Moves: TypeAlias = Iterable[tuple[int, int]]
+
+_COMPASS = {"up", "down", "left", "right"}
+_MOST_ROOMY_CELLS = 36
+"""In a grid whose cells show the old value and the change too."""
 _MOST_IN_A_CELL, _LONGEST_IN_A_CELL = 4, 8
 """Actions, and letters of a label. More need the rows of a table."""
 _LONGEST_LINE = 64
 """A longer line is drawn as a curve alone."""
-_LONGEST_SIDE, _MOST_GRIDS, _MOST_CELLS = 32, 4, 10_000
-_SPARSEST = 4
-"""Cells for each state, in a grid that is only a guess from the states' parts."""
 
 
-def of(problem: Problem, moves: Iterable[tuple[int, int]], width: int | None) -> dict[str, Any]:
+@attrs.frozen(kw_only=True)
+class Hints:
+    """What a source with numbered states and actions cannot say itself."""
+
+    width: int | None = attrs.field(
+        default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
+    )
+    actions: Sequence[str] | None = None
+
+
+def of(problem: Problem, moves: _Moves, hints: Hints) -> dict[str, Any]:
     """The states as the page's script needs them. `moves` are the run's, from state to state."""
-    entries, labels = problem.entries, problem.states.labels.tolist()
-    per_state = len(entries.states) // len(labels)
-    is_live = np.asarray(~entries.terminal.reshape(len(labels), per_state).all(axis=1))
-    names = [str(label) for label in labels]
-    board = {
+    entries, names = problem.entries, _names(problem.states.labels.tolist())
+    per_state = len(entries.states) // len(names)
+    is_live = np.asarray(~entries.terminal.reshape(len(names), per_state).all(axis=1))
+    actions = [] if problem.actions is None else problem.actions.tolist()
+    actions = _names(captions.of_actions(actions, hints.actions))
+    of_pairs = entries.states.actions is not None
+    layout = _layout(problem, is_live, per_state, moves, hints.width)
+    return {
         "labels": names,
-        "actions": None if problem.actions is None else list(map(str, problem.actions.tolist())),
-        "ofPairs": entries.states.actions is not None,
+        "actions": actions,
+        "ofPairs": of_pairs,
+        "width": per_state,
         "lacking": entries.terminal.astype(int).tolist(),
-        "truth": None if entries.true_values is None else entries.true_values.tolist(),
+        "truth": _truth(entries),
+        **layout,
+        **_look(layout, actions if of_pairs else None),
     }
+
+
+def _names(labels: Sequence[object]) -> list[str]:
+    """Text gets quotes where it would read as another label, as "1" would beside 1."""
+    others = {str(label) for label in labels if not isinstance(label, str)}
+    return [repr(x) if isinstance(x, str) and x in others else str(x) for x in labels]
+
+
+def _truth(entries: Problem) -> list[float] | None:
+    """A true 0 comes from the solver with some rounding."""
+    if (truth := entries.true_values) is None:
+        return None
+    largest = np.abs(truth[np.isfinite(truth)]).max(initial=0.0)
+    return list(np.where(np.abs(truth) < ROUNDING * largest, 0.0, truth).tolist())
+
+
+def _layout(
+    problem: Problem, is_live: Mask, per_state: int, moves: _Moves, width: int | None
+) -> dict[str, Any]:
+    """The shape, and its blocks of cells, each of which is a state or None."""
     fits_cells = per_state <= _MOST_IN_A_CELL
-    parts = _parts(problem, is_live, width)
-    if (fits_cells or width) and (blocks := _grids(parts)):
-        return board | {"shape": "grid", "blocks": blocks}
-    live = np.flatnonzero(is_live).tolist()
+    if (fits_cells or width) and (blocks := grids.of(problem.states, is_live, width)):
+        return {"shape": "grid", "blocks": blocks}
+    labels, live = problem.states.labels.tolist(), np.flatnonzero(is_live).tolist()
     are_numbers = all(isinstance(labels[state], int | float) for state in live)
     if model := problem.model:
         is_a_line = _never_skips(model, is_live, are_numbers)
@@ -50,79 +88,28 @@ def of(problem: Problem, moves: Iterable[tuple[int, int]], width: int | None) ->
         is_a_line = are_numbers and strides - {0} == {1}
     is_long = len(order) > _LONGEST_LINE
     fits_a_line = per_state == 1 if is_long else fits_cells
-    if is_a_line and fits_a_line and max(len(names[s]) for s in live) <= _LONGEST_IN_A_CELL:
-        return board | {
-            "shape": "line",
-            "order": order,
-            "blocks": [{"cells": order}] * (not is_long),
-        }
-    return board | {"shape": "table", "blocks": [{"cells": live}]}
+    if is_a_line and fits_a_line and max(len(str(labels[s])) for s in live) <= _LONGEST_IN_A_CELL:
+        return {"shape": "line", "order": order, "blocks": [] if is_long else [{"cells": order}]}
+    return {"shape": "table", "blocks": [{"cells": live}]}
 
 
-def _parts(problem: Problem, is_live: Mask, width: int | None) -> pd.DataFrame:
-    """A row for each state that has a place, and a column for each part."""
-    states = problem.states
-    labels = pd.Series(states.labels, dtype=states.labels.dtype)
-    if width:
-        numbers = labels[is_live | labels.map(lambda x: isinstance(x, int))].infer_objects()
-        if not pd.api.types.is_integer_dtype(numbers) or numbers.min() < 0:
-            raise InputError("width needs states that are whole numbers, counted along the rows")
-        if (numbers.max() // width + 1) * width > _MOST_CELLS:
-            raise InputError(f"width={width} would make a grid of over {_MOST_CELLS:,} cells")
-        return pd.DataFrame({"row": numbers // width, "column": numbers % width})
-    if states.parts:
-        parts = pd.DataFrame(dict(states.parts))
+def _look(layout: Mapping[str, Any], actions: Sequence[str] | None) -> dict[str, Any]:
+    """The classes that style the cells, and the `room` in rem that the board would like."""
+    shape, blocks = layout["shape"], layout["blocks"]
+    if not blocks:
+        return {"looks": ["long"], "room": 24}
+    if actions is None:
+        is_roomy = shape != "grid" or len(blocks[0]["cells"]) <= _MOST_ROOMY_CELLS
+        looks = ["single", "roomy"] if is_roomy else ["single"]
+        cell = 3.6 if is_roomy and shape == "grid" else 2.9
+    elif shape != "table" and len(set(actions) & _COMPASS) == len(actions):
+        looks, cell = ["pairs", "compass"], 4.1
     else:
-        tuples = labels[labels.map(lambda x: isinstance(x, tuple) and len(x) == states.depth)]
-        parts = pd.DataFrame(tuples.tolist(), tuples.index)
-    parts = parts.dropna().infer_objects()
-    return parts if np.isin(np.flatnonzero(is_live), parts.index).all() else pd.DataFrame()
-
-
-def _grids(parts: pd.DataFrame) -> list[dict[str, Any]]:
-    """`row` and `column` are a map. Other parts go up the side, along the foot, and by grid."""
-    is_map = {"row", "column"} <= set(parts)
-    names: list[Any] = list(parts)
-    if is_map:
-        others = [name for name in names if name not in ("row", "column")]
-        names = ["row", "column", *others * bool(parts.duplicated(["row", "column"]).any())]
-    if len(names) not in (2, 3) or parts.duplicated(names).any():
-        return []
-    down, across, *apart = (_levels(parts[name], is_map and name in names[:2]) for name in names)
-    n_grids = len(apart[0]) if apart else 1
-    n_cells = len(down) * len(across) * n_grids
-    is_likely = max(len(down), len(across)) <= _LONGEST_SIDE and n_cells <= _SPARSEST * len(parts)
-    if n_grids > _MOST_GRIDS or n_cells > _MOST_CELLS or not (is_map or is_likely):
-        return []
-    is_named = isinstance(names[0], str)
-    if is_named and not is_map:  # as in plots; a bare tuple reads as (row, column)
-        down = down[::-1]
-    state_at = dict(zip(parts[names].itertuples(False, None), parts.index.tolist(), strict=True))
-    blocks = []
-    for level in [(each,) for each in apart[0]] if apart else [()]:
-        title = []
-        if is_named and not is_map:
-            title.append(" by ".join(map(captions.of_part, names[:2])))
-        if level:
-            title.append(captions.of_level(names[2] if is_named else "third part", *level))
-        blocks.append(
-            {
-                "title": ", ".join(title),
-                "columns": len(across),
-                "cells": [state_at.get((y, x, *level)) for y in down for x in across],
-                "down": None if is_map else list(map(str, down)),
-                "across": None if is_map else list(map(str, across)),
-            }
-        )
-    return blocks
-
-
-def _levels(part: "pd.Series[Any]", is_a_side: bool) -> Sequence[Any]:
-    """A map's side keeps a row or column that holds no state, such as a wall."""
-    if is_a_side and pd.api.types.is_integer_dtype(part):
-        return range(part.min(), part.max() + 1)
-    levels: list[Any] = part.drop_duplicates().tolist()
-    return sorted(levels) if pd.api.types.is_numeric_dtype(part) else levels
+        looks, cell = ["pairs"], 5.4
+    if shape == "table":
+        return {"looks": looks, "room": 9 + 3.6 * len(actions) if actions else 18}
+    columns = blocks[0].get("columns", len(blocks[0]["cells"]))
+    return {"looks": looks, "room": cell * columns + 2 * bool(blocks[0].get("down"))}
 
 
 def _never_skips(model: Model, is_live: Mask, are_numbers: bool) -> bool:

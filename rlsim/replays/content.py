@@ -10,11 +10,11 @@ import pandas as pd
 
 from rlsim.core.arrays import Columns, Floats
 from rlsim.core.columns import OF_CHECKPOINT
-from rlsim.core.transitions import Transition
+from rlsim.core.problem import Problem
 from rlsim.experiment.definition import Experiment
 from rlsim.plugin import Recorder, Source
 from rlsim.replays import boards
-from rlsim.replays.history import History
+from rlsim.replays.history import History, Moment
 from rlsim.results import captions
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
@@ -27,7 +27,22 @@ class Played(NamedTuple):
     tables: Mapping[str, Columns]
 
 
-def of(experiment: Experiment, played: Sequence[Played], width: int | None) -> dict[str, Any]:
+class _Step(NamedTuple):
+    """Between plain states, even where values are of pairs."""
+
+    step: int
+    episode: int
+    state: int
+    action: int
+    reward: float
+    next_state: int | None
+    caveat: str | None
+    next_action: int | None
+    rho: float
+    ending: str | None
+
+
+def of(experiment: Experiment, played: Sequence[Played], hints: boards.Hints) -> dict[str, Any]:
     histories = [each.history for each in played]
     run = histories[0].run
     learners = [
@@ -47,8 +62,9 @@ def of(experiment: Experiment, played: Sequence[Played], width: int | None) -> d
         "byEpisode": unit == "episode",
         "checkpoint": "At" if every == 1 else f"Measured every {every:,} {unit}s, last at",
         "offPolicy": bool(run.problem.off_policy),
+        "stepFields": _Step._fields,
         "streams": [
-            _stream(history, width) | {"at": at}
+            _stream(history, hints) | {"at": at}
             for history, at in zip(histories, frames, strict=True)
         ],
         "learners": [each | {"label": x} for each, x in zip(learners, labels, strict=True)],
@@ -65,33 +81,38 @@ def _title(source: Spec[Source]) -> str:
     return captions.of_settings(source.group, shown)
 
 
-def _stream(history: History, width: int | None) -> dict[str, Any]:
-    steps = [
-        [moment.step, moment.episode, *_step(history, moment.transition)]
-        for moment in history.moments
-    ]
-    moves = {(state, after) for _, _, state, _, _, after, *_ in steps}
-    return {"board": boards.of(history.run.problem, moves, width), "steps": steps}
-
-
-def _step(history: History, t: Transition) -> list[Any]:
-    """The state, action, reward, next state, next action, rho and ending."""
+def _stream(history: History, hints: boards.Hints) -> dict[str, Any]:
     problem = history.run.problem
-    pairs = problem.states.actions
+    steps = [_step(problem, moment) for moment in history.moments]
+    moves = {(t.state, t.next_state) for t in steps if t.next_state is not None}
+    return {"board": boards.of(problem, moves, hints), "steps": steps}
+
+
+def _step(problem: Problem, moment: Moment) -> _Step:
+    t, pairs = moment.transition, problem.states.actions
     width = 1 if pairs is None else len(pairs)
     state, (after, next_action) = t.state // width, divmod(t.next_state, width)
     # Unless it is a terminal one, the state after an ending may be only a placeholder.
     is_terminal = problem.terminal[after * width : (after + 1) * width].all()
     is_real = not t.terminated or is_terminal or (problem.model is not None and after != state)
-    return [
-        state,
-        t.action,
-        t.reward,
-        after if is_real else None,
-        None if pairs is None or t.terminated else next_action,
-        t.rho,
-        "ends" if t.terminated else "is cut" if t.truncated else None,
-    ]
+    caveat = None
+    if t.truncated and problem.made_up is not None:
+        if problem.resampled:
+            caveat = "perhaps standing in for a state that was not logged"
+        elif moment.step - 1 in problem.made_up:
+            caveat = "standing in for a state that was not logged"
+    return _Step(
+        step=moment.step,
+        episode=moment.episode,
+        state=state,
+        action=t.action,
+        reward=t.reward,
+        next_state=after if is_real else None,
+        caveat=caveat,
+        next_action=None if pairs is None or t.terminated else next_action,
+        rho=t.rho,
+        ending="ends" if t.terminated else "is cut" if t.truncated else None,
+    )
 
 
 def _frames(histories: Sequence[History]) -> list[list[int]]:
@@ -135,9 +156,8 @@ def _learners(played: Played) -> list[dict[str, Any]]:
 def _curves(history: History) -> Floats:
     """Shaped [step, learner]: the error or, with no truth, the step's total change."""
     if history.last.true_values is None:
-        live = ~history.run.problem.entries.terminal
         tables = itertools.chain([history.first], history.tables())
-        pairs = itertools.pairwise(each[:, live] for each in tables)
+        pairs = itertools.pairwise(map(np.copy, tables))
         with np.errstate(invalid="ignore", over="ignore"):
             return np.array([np.nansum(np.abs(b - a), axis=1) for a, b in pairs])
     rmse: Any = as_specs("rmse", Recorder)[0].build()
@@ -146,8 +166,8 @@ def _curves(history: History) -> Floats:
 
 
 def _checkpoints(metrics: pd.DataFrame, history: History) -> list[dict[str, Any]]:
-    """What the other recorders and the learner itself reported, from the first step shown."""
-    metrics = metrics[metrics["step"] >= history.moments[0].step - 1]
+    """What the recorders and the learner reported, from the last checkpoint before the page."""
+    metrics = metrics[metrics["step"].shift(-1, fill_value=2**62) >= history.moments[0].step]
     names = [name for name in metrics if name not in ("learner", "rmse", *OF_CHECKPOINT)]
     return [
         {

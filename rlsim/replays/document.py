@@ -12,6 +12,7 @@ from typing import Any
 from rlsim.core import files
 from rlsim.core.errors import InputError
 
+_SCRIPTS = "numbers.js", "drawing.js", "board.js", "steps.js", "panel.js", "player.js"
 _FRAME = "width: 100%; height: 44rem; max-height: 90vh; border: 1px solid #ccc; background: white"
 
 
@@ -28,7 +29,7 @@ class Replay:
         return string.Template(_read("page.html")).substitute(
             style=_read("page.css", "board.css"),
             data=data.replace("<", "\\u003c"),  # so that no label can close the script
-            script=_read("text.js", "board.js", "panel.js", "player.js"),
+            script=_read(*_SCRIPTS),
         )
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:

@@ -12,6 +12,7 @@ from rlsim.events import Checkpoint, Run
 from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Recorder
 from rlsim.replays import limits
+from rlsim.streams.environments import has_room
 
 _ROUNDING = 1e-12
 """A learner that solves for its table anew moves unrelated entries by less, relatively."""
@@ -59,6 +60,7 @@ class HistoryRecorder(Recorder):
         self.moments: list[Moment] = []
         self.counts = {"step": 0, "episode": 0}
         self.changes = 0
+        self.finds_states = has_room(run.problem)
 
     @hookimpl
     def on_transition(self, transition: Transition) -> None:
@@ -90,7 +92,8 @@ class HistoryRecorder(Recorder):
 
     def _record(self, step: int, episode: int, transition: Transition, tables: Floats) -> None:
         changed = ~np.isclose(tables, self.before, _ROUNDING, 0.0, equal_nan=True)
-        changed &= ~self.run.problem.entries.terminal
+        if self.finds_states:  # its spare rows are no states yet, so their changes are not shown
+            changed &= self.run.problem.entries.reachable
         self.now = np.where(changed, tables, self.before)
         learners, entries = changed.nonzero()
         self.moments.append(Moment(step, episode, transition, learners, entries, tables[changed]))
@@ -103,4 +106,5 @@ class HistoryRecorder(Recorder):
             limit = f"{limits.MOST_CHANGES:,} changes of entries"
         else:
             return
-        raise limits.passed(limit, self.run.budget, self.skip, fitting, len(self.moments) - 1)
+        steps = range(self.moments[0].step - 1, self.moments[-1].step - 1)
+        raise limits.passed(limit, self.run.budget, self.skip, fitting, steps)

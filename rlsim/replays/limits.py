@@ -42,14 +42,13 @@ def refuse_long_budget(budget: Budget, skip: int) -> None:
         )
 
 
-def passed(limit: str, budget: Budget, skip: int, fitting: int, steps: int) -> TooLarge:
-    """`fitting` episodes or steps of the run are within the limit, and so are `steps` shown."""
+def passed(limit: str, budget: Budget, skip: int, fitting: int, steps: range) -> TooLarge:
+    """`fitting` episodes or steps of the run are within the limit, and so are these `steps`."""
     units = f"{budget.unit}s"
     remedy = f"lower {units} to {fitting} or less, or raise skip to show only the last {units}"
     if fitting <= skip:
-        remedy = (
-            f"one episode is too long for that, so give steps in place of episodes, up to {steps}"
-        )
+        skipped = f", with skip={steps.start}" * bool(skip)
+        remedy = f"give steps in place of episodes, up to {steps.stop}{skipped}"
     return TooLarge(
         f"a replay shows at most {limit}, and this one passes that in {budget.unit} "
         f"{fitting + 1:,}; {remedy}"

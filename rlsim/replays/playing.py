@@ -1,7 +1,7 @@
 """`rlsim.replay`: play one run of an experiment, with a recorder that keeps every step."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -12,12 +12,12 @@ from rlsim.core.errors import InputError, checked_count
 from rlsim.experiment import memory
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
-from rlsim.experiment.workers import checked as checked_workers
 from rlsim.plugin import Recorder
 from rlsim.replays import content, limits
+from rlsim.replays.boards import Hints
 from rlsim.replays.document import Replay, checked_path
 from rlsim.replays.history import History, HistoryRecorder
-from rlsim.specs import registry
+from rlsim.specs import parameters, registry
 from rlsim.specs.spec import Spec
 
 
@@ -28,7 +28,7 @@ def replay(
     episodes: int | None = None,
     steps: int | None = None,
     every: int | None = None,
-    runs: int | None = None,
+    runs: int = 1,
     seed: int = 0,
     gamma: float | None = None,
     policy: Any = None,
@@ -42,20 +42,22 @@ def replay(
     run: int = 0,
     skip: int = 0,
     width: int | None = None,
+    actions: Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> Replay:
     """A page that steps through one run of what `rlsim.run` would play with these arguments.
 
     Args:
         out: The .html file to write. Without it, show the page in a notebook, or call `save`.
-        run: The number of the run to show. Only that one is played, in this process.
+        run: The number of the run to show. Only it is played, whatever `runs` and `workers` are.
         skip: The episodes or steps, as the run is counted, that are learned from but not shown.
         width: For states that are numbered along the rows of a grid: the length of a row.
+        actions: New names for the actions, in order.
         overwrite: Whether `out` may be replaced.
     """
     if out is not None:
         checked_path(out, overwrite)
-    checked_workers(workers)
+    hints = parameters.build(Hints, {"width": width, "actions": actions}, "replay")
     kernels.refresh(is_fixed=registry.is_built_in)
     experiment = Experiment.prepare(
         source,
@@ -64,7 +66,6 @@ def replay(
         episodes=episodes,
         steps=steps,
         every=every,
-        runs=checked_count("run", run) + 1 if runs is None else runs,
         seed=seed,
         gamma=gamma,
         policy=policy,
@@ -72,19 +73,16 @@ def replay(
         predict=predict,
         compiled=compiled,
     )
-    page = of(experiment, run, skip, width, progress)
+    page = of(experiment, run, skip, hints, progress)
     if out is not None:
         page.save(out, overwrite=overwrite)
     return page
 
 
 @registry.pinned_files()
-def of(
-    experiment: Experiment, run: int, skip: int, width: int | None, progress: bool | None
-) -> Replay:
+def of(experiment: Experiment, run: int, skip: int, hints: Hints, progress: bool | None) -> Replay:
     run, skip = checked_count("run", run), checked_count("skip", skip)
-    width = None if width is None else checked_count("width", width, 1)
-    plan = _checked_plan(experiment, run, skip)
+    plan = _checked_plan(experiment, skip)
     plans = plan.one_by_one if plan.run.is_control else [plan]
     with progress_bar(len(plans), "streams", progress) as bar:
 
@@ -94,22 +92,20 @@ def of(
         played: list[content.Played] = []
         for each in plans:
             played.append(_play(each, run, skip, limits.MOST_CHANGES // len(plans), tick))
-    return Replay(content.of(experiment, played, width))
+    return Replay(content.of(experiment, played, hints))
 
 
-def _checked_plan(experiment: Experiment, run: int, skip: int) -> loop.Plan:
+def _checked_plan(experiment: Experiment, skip: int) -> loop.Plan:
     if len(experiment.plans) > 1:
         raise InputError(f"a replay shows one source, and this has {len(experiment.plans)}")
-    (plan,), runs = experiment.plans, experiment.options.runs
+    (plan,) = experiment.plans
     budget = plan.run.budget
-    if run >= runs:
-        raise InputError(f"there is no run {run}: runs is {runs}, and they are numbered from 0")
     if skip >= budget.total:
         raise InputError(f"skip={skip} leaves none of the {budget.total} {budget.unit}s to show")
     limits.refuse_many_learners(len(experiment.learners))
     limits.refuse_many_entries(plan.run.problem)
     limits.refuse_long_budget(budget, skip)
-    memory.spare_copies(attrs.evolve(experiment, options=attrs.evolve(experiment.options, runs=1)))
+    memory.spare_copies(experiment)
     return plan
 
 

@@ -1,11 +1,12 @@
 """Parameters and learners as a reader would write them: α = 0.1, not alpha=0.1."""
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from rlsim.core.errors import InputError
 from rlsim.specs.identity import short_text
 
 _SYMBOLS = {"alpha": "α", "beta": "β", "gamma": "γ", "epsilon": "ε", "eta": "η", "lam": "λ"}
@@ -35,6 +36,16 @@ def of_level(name: str, value: Any) -> str:
 
 def of_moment(unit: str, count: int) -> str:
     return f"after {count:,} {unit}{'s' * (count != 1)}" if count else "at the start"
+
+
+def of_actions(actions: Sequence[Any], names: Sequence[str] | None) -> list[Any]:
+    """The actions under the user's `names`, if any. Numbered ones take them in rising order."""
+    if names is None:
+        return list(actions)
+    if isinstance(names, str) or len(names) != len(actions):
+        raise InputError(f"actions needs a name for each of the {len(actions)} actions")
+    in_order = sorted(actions) if all(isinstance(a, int) for a in actions) else actions
+    return [names[in_order.index(action)] for action in actions]
 
 
 def of_settings(group: str, settings: Mapping[str, Any]) -> str:

@@ -60,7 +60,7 @@ class Numbered(Indexed):
 
     def __init__(self, environment: Environment, problem: Problem) -> None:
         self._environment, self._problem = environment, problem
-        self._numbering = Numbering(None if _has_room(problem) else problem.states)
+        self._numbering = Numbering(None if has_room(problem) else problem.states)
 
     def reset(self) -> int:
         return self._index(self._environment.reset())
@@ -112,5 +112,6 @@ def with_room_for_states(problem: Problem, play: Callable[[Problem], _T]) -> _T:
     raise InputError(f"a run has met over {_ROOMS[-1]:,} states; make them coarser")
 
 
-def _has_room(problem: Problem) -> bool:
+def has_room(problem: Problem) -> bool:
+    """Before a run: whether its states are spare ones, to be named as they are found."""
     return problem.states[0] is problem.states[-1] is None

@@ -13,7 +13,7 @@ import pytest
 import rlsim
 from rlsim.replays import limits
 from rlsim.specs import registry
-from tests.control.examples import BUILT_IN, listed
+from tests.control.examples import BUILT_IN, Corridor, listed
 from tests.helpers import close, log_of, refused
 
 
@@ -81,6 +81,35 @@ def test_a_change_made_at_a_checkpoint_belongs_to_the_step_before():
         [["total", 210]],
     ]
     assert content(log, Late, skip=1)["learners"][0]["first"] == [10, 10]
+
+
+def test_the_page_opens_on_the_last_checkpoint_that_it_skipped():
+    (learner,) = content("gridworld", steps=12, skip=7, every=3)["learners"]
+    assert [each["step"] for each in learner["checkpoints"]] == [6, 9, 12]
+
+
+def test_labels_that_would_read_alike_are_told_apart():
+    assert board(walker(1, "1", "2"))["labels"] == ["1", "'1'", "2"]
+
+
+def test_named_directions_take_their_sides_of_a_cell():
+    lake, names = rlsim.source("gym", id="FrozenLake-v1"), ["left", "down", "right", "up"]
+    drawn = board(lake, "sarsa", width=4, actions=names)
+    assert (drawn["actions"], drawn["looks"]) == (names, ["pairs", "compass"])
+
+
+def test_a_state_not_yet_found_shows_no_change_until_it_is():
+    @attrs.define
+    class Rising(rlsim.Controller):
+        @rlsim.hookimpl
+        def on_transition(self):
+            self.q += 1
+
+    data = content(Corridor(), Rising, episodes=2)
+    labels = data["streams"][0]["board"]["labels"]
+    changed = {labels[e // 2] for entries, _ in data["learners"][0]["changes"] for e in entries}
+    assert changed == {"p0", "p1", "p2", "p3"}
+    close(final(data), len(data["streams"][0]["steps"]))
 
 
 def test_rounding_in_a_solver_lights_nothing():
@@ -157,10 +186,10 @@ def test_the_page_does_not_name_the_folders_of_a_file(tmp_path):
         ("at most 5,000 entries.*fewer states", {"source": rlsim.source("gridworld", size=71)}),
         ("at most 20,000 steps.*lower steps, or raise skip", {"steps": 10**12}),
         ("one source", {"source": ["gridworld", "cliff"]}),
-        ("no run 2", {"runs": 2, "run": 2}),
+        ("a name for each of the 4 actions", {"actions": ["up"]}),
         ("skip=5 leaves none", {"skip": 5}),
         ("skip must be a whole number", {"skip": -1}),
-        ("width must be", {"width": 0}),
+        ("width.* must be", {"width": 0}),
         ("whole numbers", {"source": "blackjack", "width": 4}),
         ("ends in .html", {"out": "results"}),
     ],
@@ -182,6 +211,8 @@ def test_the_option_that_a_refusal_names_shrinks_it_enough(monkeypatch, limit, m
         assert len(content(log, learner, **options)["streams"][0]["steps"]) == 6
     with refused("give steps in place of episodes, up to 7"):
         rlsim.replay(log_of("A 1 " * 9 + "end"), learner)
+    with refused("up to 9, with skip=2"):
+        rlsim.replay(log_of("A 1 B 1 end", "A 1 " * 9 + "end"), learner, skip=1)
 
 
 def test_a_page_replaces_no_file_unasked():

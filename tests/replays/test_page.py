@@ -17,7 +17,7 @@ READ = """() => [...document.querySelectorAll("section")].map((section) => {
     const text = (node, selector) => node.querySelector(selector)?.textContent;
     const all = (selector) => [...section.querySelectorAll(selector)];
     return {
-        title: text(section, "h2").trim(),
+        title: section.querySelector("h2").innerText.trim(),
         values: all("[data-entry]").map((node) => [node.dataset.entry, text(node, ".now")]),
         lit: all(".lit").map((at) => [at.dataset.entry, text(at, ".was"), text(at, ".moved")]),
         changes: all("tbody tr").map((row) => [...row.cells].map((cell) => cell.textContent)),
@@ -129,6 +129,60 @@ def test_monte_carlo_waits_td_changes_one_entry_and_a_trace_reaches_back(open_pa
     page.click("#forward")
     assert page.inner_text("#story") == "Step 3, episode 1: from C, reward −8. The episode ends."
     assert page.evaluate(READ)[2]["lit"] == [["A", "0", "▼2"], ["B", "0", "▼4"], ["C", "0", "▼8"]]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [({}, "(standing in for a state that was not logged)"), ({"resample": True}, "(perhaps")],
+)
+def test_a_next_state_that_the_log_lacks_is_not_told_as_a_fact(open_page, options, said):
+    rows = {"episode": [1, 1, 1, 2, 2], "state": list("abcab"), "terminated": [0, 0, 1, 0, 0]}
+    log = rlsim.source("log", data=pd.DataFrame(rows).assign(reward=1), **options)
+    page, stories = open_page(rlsim.replay(log, "td0").html), set()
+    for _ in range(6):
+        page.keyboard.press("ArrowRight")
+        stories.add(page.inner_text("#story"))
+    assert {said in story for story in stories if "is cut" in story} == {True}
+    assert not any("standing" in story for story in stories if "is cut" not in story)
+
+
+def test_a_write_to_a_terminal_state_is_listed(open_page):
+    @attrs.define
+    class Backward(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.values[transition.next_state] += 1
+
+    page = open_page(rlsim.replay(rlsim.source("chain", dt=1), Backward, episodes=1).html)
+    page.keyboard.press("End")
+    assert page.evaluate(READ)[0]["changes"] == [["1 (not in use)", "0", "1", "▲1"]]
+
+
+def test_a_small_change_of_a_large_value_keeps_its_digits(open_page):
+    page = open_page(rlsim.replay(log_of("A 10049.99 end", "A 10050.25 end"), "mc").html)
+    page.keyboard.press("End")
+    assert "reward 10050.25." in page.inner_text("#story")
+    assert page.evaluate(READ)[0]["changes"] == [["A", "10050", "10050.1", "▲0.13"]]
+
+
+def test_learners_share_the_scale_of_amber(open_page):
+    page = open_page(rlsim.replay(log_of("A 1 end"), rlsim.learner("td0", alpha=[0.25, 1])).html)
+    page.keyboard.press("End")
+    shares = "(nodes) => nodes.map((node) => node.style.getPropertyValue('--share'))"
+    assert page.eval_on_selector_all("section .lit", shares) == ["0.5", "1"]
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (390, 844)])
+def test_boards_keep_still_and_show_what_changed(open_page, size):
+    page = open_page(rlsim.replay("max-bias", ["q-learning", "double-q"], episodes=12).html, *size)
+    places, seen = set(), 0
+    for _ in range(15):
+        places.add(page.locator(".board").last.bounding_box()["y"])
+        for lit in page.locator(".board .lit").all():
+            box, seen = lit.bounding_box(), seen + 1
+            assert 0 <= box["x"] <= size[0] - box["width"]
+        page.keyboard.press("ArrowRight")
+    assert (len(places), seen > 5) == (1, True)
 
 
 def test_keys_and_buttons_jump_to_the_ends_of_episodes(open_page):

@@ -6,11 +6,11 @@ const { board: firstBoard } = replay.streams[0];
 let frame = 0;
 let timer = null;
 
-// The shading's range. It comes from the truth, if known, so that a diverging learner cannot wash it out.
+// The shading's range: from the truth, if known, so that a diverging learner cannot wash it out.
 function valueScale() {
   const tables = replay.learners.flatMap((learner) => {
     const { lacking, truth } = replay.streams[learner.stream].board;
-    const aim = truth ?? tableAfter(learner, learner.changes.length)[0];
+    const aim = truth ?? tableAfter(learner, learner.changes.length).values;
     return [learner.first, aim].flatMap((table) => table.filter((_, entry) => !lacking[entry]));
   });
   return extent(tables);
@@ -27,14 +27,15 @@ function curveRange(learner) {
 const scale = valueScale();
 const panels = replay.learners.map((learner) => new Panel(learner, scale, curveRange(learner)));
 const main = document.querySelector("main");
-main.style.setProperty("--room", `${panels[0].board.room}rem`);
-main.append(...panels.map((each) => each.node));
+main.style.setProperty("--room", `${firstBoard.room}rem`);
+main.append(...panels.map((each) => each.parts.node));
 const exact = firstBoard.truth ? new Board(firstBoard, scale) : null;
 if (exact) {
   exact.showValues(firstBoard.truth);
   const title = element("h2", "", replay.truthTitle);
   main.append(element("section", "exact", element("div", "table-of-values", title, exact.node)));
 }
+const scrollers = document.querySelectorAll(".scroller");
 
 // The frames at which an episode ends. Controllers that start episodes together end them together.
 const endsAt = (at) =>
@@ -45,11 +46,14 @@ const ends = frames.filter((at) => endsAt(at)[replay.byEpisode ? "every" : "some
 function show(wanted) {
   frame = Math.max(0, Math.min(lastFrame, wanted));
   byId("scrubber").value = frame;
-  for (const each of panels) each.show(frame);
+  const tables = panels.map((each) => each.tableAt(frame));
+  const [, largest] = extent([0, ...tables.flatMap((table) => table.sizes)]);
+  panels.forEach((each, i) => each.show(frame, tables[i], largest));
   if (replay.streams.length === 1) {
-    byId("story").replaceChildren(...story(replay.streams[0], frame));
+    byId("story").replaceChildren(...sentence(replay.streams[0], frame));
     exact?.showPath(...pathAfter(replay.streams[0], frame));
   }
+  scrollers.forEach(fadeEdges);
 }
 
 function setPlaying(isPlaying) {
@@ -94,6 +98,7 @@ for (const [id, command] of Object.entries(commands)) byId(id).addEventListener(
 byId("scrubber").max = lastFrame;
 byId("scrubber").addEventListener("input", (event) => go(Number(event.target.value)));
 byId("speed").addEventListener("change", () => setPlaying(timer !== null));
+for (const each of scrollers) each.addEventListener("scroll", () => fadeEdges(each));
 addEventListener("resize", () => show(frame));
 addEventListener("keydown", (event) => {
   const command = keys[(event.shiftKey ? "Shift+" : "") + event.key];

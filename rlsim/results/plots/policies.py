@@ -74,12 +74,7 @@ def _with_ties(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _cells(rows: pd.DataFrame, column: str, plot: PolicyPlot) -> pd.DataFrame:
     states, actions, chances = policies.greedy(rows, column)
-    if plot.actions is not None:
-        if len(plot.actions) != len(actions):
-            raise InputError(f"actions needs a name for each of the {len(actions)} actions")
-        numbers: Any = actions  # a first state that lacks some would give them in another order
-        in_order = sorted(numbers) if all(isinstance(a, int) for a in actions) else actions
-        actions = [plot.actions[in_order.index(action)] for action in actions]
+    actions = captions.of_actions(actions, plot.actions)
     best = [tuple(str(actions[a]) for a in np.flatnonzero(row)) for row in chances]
     cells = pd.DataFrame(states.columns(np.arange(len(states))) | {"best": best})
     if not states.parts and {isinstance(s, tuple) and len(s) for s in states} == {states.depth}:
