@@ -1,5 +1,7 @@
 """Plays the settings of a class marked `@rlsim.compiled`, in as few sets of lanes as they allow."""
 
+import contextlib
+import contextvars
 import itertools
 import math
 import weakref
@@ -31,6 +33,17 @@ _STEPS_TO_A_PACK, _MANY_PACKS = 100, 1000
 """Python takes so many steps in the time of one packing, and so many packings are felt."""
 _NO_STEPS = Transitions.join([])
 _NO_STOPS, _AT_ONCE, _NO_TABLES = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty((0, 0, 0))
+_advises = contextvars.ContextVar("advises", default=True)
+
+
+@contextlib.contextmanager
+def unconcerned_with_speed() -> Iterator[None]:
+    """For a run that is slowed on purpose, in which advice on compiling would mislead."""
+    token = _advises.set(False)
+    try:
+        yield
+    finally:
+        _advises.reset(token)
 
 
 class CompiledGroup(Group):
@@ -166,7 +179,7 @@ class CompiledGroup(Group):
         if self._copied > _WORTH_COPYING + between:  # a lone setting works on its own arrays
             self._sets[:] = [[each] for each in range(len(self.specs))]
         seldom_pays = between * len(self.specs) < _STEPS_TO_A_PACK and not self._rule.is_fixed
-        if self._packs == _MANY_PACKS and seldom_pays:
+        if self._packs == _MANY_PACKS and seldom_pays and _advises.get():
             say_once(
                 f"{self.plugin.__name__} leaves compiled code for Python every few steps, "
                 "so it may be faster without @rlsim.compiled"

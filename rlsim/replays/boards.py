@@ -1,7 +1,7 @@
 """Decides where a page draws each state: on a grid, along a line, or in a table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,9 +13,6 @@ from rlsim.mdp.model import ROUNDING, Model
 from rlsim.replays import grids
 from rlsim.results import captions
 
-_Moves: TypeAlias = Iterable[tuple[int, int]]
-
-_COMPASS = {"up", "down", "left", "right"}
 _MOST_ROOMY_CELLS = 36
 """In a grid whose cells show the old value and the change too."""
 _MOST_IN_A_CELL, _LONGEST_IN_A_CELL = 4, 8
@@ -34,15 +31,16 @@ class Hints:
     actions: Sequence[str] | None = None
 
 
-def of(problem: Problem, moves: _Moves, hints: Hints) -> dict[str, Any]:
-    """The states as the page's script needs them. `moves` are the run's, from state to state."""
+def of(problem: Problem, moves: Iterable[tuple[int, int, int]], hints: Hints) -> dict[str, Any]:
+    """The states as the page's script needs them. A move is a state, an action and a state."""
     entries, names = problem.entries, _names(problem.states.labels.tolist())
     per_state = len(entries.states) // len(names)
     is_live = np.asarray(~entries.terminal.reshape(len(names), per_state).all(axis=1))
     actions = [] if problem.actions is None else problem.actions.tolist()
     actions = _names(captions.of_actions(actions, hints.actions))
     of_pairs = entries.states.actions is not None
-    layout = _layout(problem, is_live, per_state, moves, hints.width)
+    named = {(state, actions[a] if actions else None, after) for state, a, after in moves}
+    layout = _layout(problem, is_live, per_state, named, hints.width)
     return {
         "labels": names,
         "actions": actions,
@@ -70,11 +68,11 @@ def _truth(entries: Problem) -> list[float] | None:
 
 
 def _layout(
-    problem: Problem, is_live: Mask, per_state: int, moves: _Moves, width: int | None
+    problem: Problem, is_live: Mask, per_state: int, moves: grids.Moves, width: int | None
 ) -> dict[str, Any]:
     """The shape, and its blocks of cells, each of which is a state or None."""
     fits_cells = per_state <= _MOST_IN_A_CELL
-    if (fits_cells or width) and (blocks := grids.of(problem.states, is_live, width)):
+    if (fits_cells or width) and (blocks := grids.of(problem.states, is_live, moves, width)):
         return {"shape": "grid", "blocks": blocks}
     labels, live = problem.states.labels.tolist(), np.flatnonzero(is_live).tolist()
     are_numbers = all(isinstance(labels[state], int | float) for state in live)
@@ -84,7 +82,7 @@ def _layout(
     else:  # a source that finds its states as they come has them in no order
         live = order = sorted(live, key=labels.__getitem__) if are_numbers else live
         place = {state: number for number, state in enumerate(live)}
-        strides = {abs(place[a] - place[b]) for a, b in moves if a in place and b in place}
+        strides = {abs(place[a] - place[b]) for a, _, b in moves if a in place and b in place}
         is_a_line = are_numbers and strides - {0} == {1}
     is_long = len(order) > _LONGEST_LINE
     fits_a_line = per_state == 1 if is_long else fits_cells
@@ -102,7 +100,7 @@ def _look(layout: Mapping[str, Any], actions: Sequence[str] | None) -> dict[str,
         is_roomy = shape != "grid" or len(blocks[0]["cells"]) <= _MOST_ROOMY_CELLS
         looks = ["single", "roomy"] if is_roomy else ["single"]
         cell = 3.6 if is_roomy and shape == "grid" else 2.9
-    elif shape != "table" and len(set(actions) & _COMPASS) == len(actions):
+    elif shape != "table" and len(set(actions) & set(grids.DIRECTIONS)) == len(actions):
         looks, cell = ["pairs", "compass"], 4.1
     else:
         looks, cell = ["pairs"], 5.4

@@ -84,7 +84,7 @@ def _title(source: Spec[Source]) -> str:
 def _stream(history: History, hints: boards.Hints) -> dict[str, Any]:
     problem = history.run.problem
     steps = [_step(problem, moment) for moment in history.moments]
-    moves = {(t.state, t.next_state) for t in steps if t.next_state is not None}
+    moves = {(t.state, t.action, t.next_state) for t in steps if t.next_state is not None}
     return {"board": boards.of(problem, moves, hints), "steps": steps}
 
 

@@ -100,11 +100,13 @@ class HistoryRecorder(Recorder):
         self.changes += len(entries)
 
     def _refuse_excess(self, fitting: int) -> None:
+        budget = self.run.budget  # whose end adds changes, which would spoil the advice below
+        is_last = self.counts[budget.unit] == budget.total and budget.unit == "step"
         if len(self.moments) > limits.MOST_STEPS:
             limit = f"{limits.MOST_STEPS:,} steps"
-        elif self.changes > self.most_changes:
+        elif self.changes > self.most_changes and not is_last:
             limit = f"{limits.MOST_CHANGES:,} changes of entries"
         else:
             return
         steps = range(self.moments[0].step - 1, self.moments[-1].step - 1)
-        raise limits.passed(limit, self.run.budget, self.skip, fitting, steps)
+        raise limits.passed(limit, budget, self.skip, fitting, steps)

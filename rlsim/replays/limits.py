@@ -16,6 +16,9 @@ MOST_CHANGES = 500_000
 class TooLarge(InputError):
     """The replay's own refusal, for which no plugin is to blame."""
 
+    fitting = 0, 0
+    """The episodes or steps of the run that are within the limit, and how many steps they show."""
+
 
 def refuse_many_learners(count: int) -> None:
     if count > MOST_LEARNERS:
@@ -49,7 +52,9 @@ def passed(limit: str, budget: Budget, skip: int, fitting: int, steps: range) ->
     if fitting <= skip:
         skipped = f", with skip={steps.start}" * bool(skip)
         remedy = f"give steps in place of episodes, up to {steps.stop}{skipped}"
-    return TooLarge(
+    refusal = TooLarge(
         f"a replay shows at most {limit}, and this one passes that in {budget.unit} "
         f"{fitting + 1:,}; {remedy}"
     )
+    refusal.fitting = fitting, len(steps)
+    return refusal

@@ -9,6 +9,7 @@ import attrs
 from rlsim import loop
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, checked_count
+from rlsim.engine.compiled import unconcerned_with_speed
 from rlsim.experiment import memory
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
@@ -84,14 +85,20 @@ def of(experiment: Experiment, run: int, skip: int, hints: Hints, progress: bool
     run, skip = checked_count("run", run), checked_count("skip", skip)
     plan = _checked_plan(experiment, skip)
     plans = plan.one_by_one if plan.run.is_control else [plan]
-    with progress_bar(len(plans), "streams", progress) as bar:
+    played: list[content.Played] = []
+    refusals: list[limits.TooLarge] = []
+    with progress_bar(len(plans), "streams", progress) as bar, unconcerned_with_speed():
 
         def tick(done: float) -> None:
-            bar.update(len(played) + done - bar.n)
+            bar.update(len(played) + len(refusals) + done - bar.n)
 
-        played: list[content.Played] = []
         for each in plans:
-            played.append(_play(each, run, skip, limits.MOST_CHANGES // len(plans), tick))
+            try:
+                played.append(_play(each, run, skip, limits.MOST_CHANGES // len(plans), tick))
+            except limits.TooLarge as refusal:  # another controller may fit still less
+                refusals.append(refusal)
+    if refusals:
+        raise InputError(str(min(refusals, key=lambda refusal: refusal.fitting)))
     return Replay(content.of(experiment, played, hints))
 
 
@@ -115,10 +122,7 @@ def _play(
     kept: list[History] = []
     given: dict[str, Any] = {"skip": skip, "most_changes": most_changes, "keep": kept.append}
     recorder = Spec[Recorder](HistoryRecorder(**given), given, "replay", "replay")
-    try:
-        tables, _ = loop.play(attrs.evolve(plan, recorders=[*plan.recorders, recorder]), run, tick)
-    except limits.TooLarge as error:
-        raise InputError(str(error)) from None
+    tables, _ = loop.play(attrs.evolve(plan, recorders=[*plan.recorders, recorder]), run, tick)
     (history,) = kept
     limits.refuse_many_entries(history.run.problem)  # some sources' states are known only now
     if not history.moments:

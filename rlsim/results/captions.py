@@ -35,7 +35,8 @@ def of_level(name: str, value: Any) -> str:
 
 
 def of_moment(unit: str, count: int) -> str:
-    return f"after {count:,} {unit}{'s' * (count != 1)}" if count else "at the start"
+    plural = "es" if unit.endswith(("s", "x", "ch", "sh")) else "s"
+    return f"after {count:,} {unit}{plural * (count != 1)}" if count else "at the start"
 
 
 def of_actions(actions: Sequence[Any], names: Sequence[str] | None) -> list[Any]:
@@ -43,7 +44,9 @@ def of_actions(actions: Sequence[Any], names: Sequence[str] | None) -> list[Any]
     if names is None:
         return list(actions)
     if isinstance(names, str) or len(names) != len(actions):
-        raise InputError(f"actions needs a name for each of the {len(actions)} actions")
+        raise InputError(
+            f"actions needs a list, with a name for each of the {len(actions)} actions"
+        )
     in_order = sorted(actions) if all(isinstance(a, int) for a in actions) else actions
     return [names[in_order.index(action)] for action in actions]
 

@@ -167,6 +167,25 @@ def test_the_source_suggests_the_shape(source, shape, order):
     assert (drawn["shape"], labels) == (shape, order.split())
 
 
+@pytest.mark.parametrize(
+    "label",
+    [lambda y, x: (y, x), lambda y, x: (x, -y), lambda y, x: (-y, -x)],
+    ids=["row, column", "x, y", "backward"],
+)
+def test_a_grid_of_tuples_is_turned_so_that_up_is_up(label):
+    ways = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+    cells = [(y, x) for y in range(2) for x in range(3)]
+    rows = [
+        (label(y, x), way, label(*((y + dy, x + dx) if (y + dy, x + dx) in cells else (y, x))), 1)
+        for y, x in cells
+        for way, (dy, dx) in ways.items()
+    ]
+    rows.append((label(0, 0), "stop", (-9, -9), 0))
+    drawn = board(listed(*rows, terminal=[(-9, -9)]), steps=200, gamma=0.9)
+    (block,) = drawn["blocks"]
+    assert [drawn["labels"][s] for s in block["cells"]] == [str(label(*cell)) for cell in cells]
+
+
 def test_a_long_line_is_a_curve_alone():
     drawn = board(rlsim.source("random-walk", states=1000, jump=100))
     assert (drawn["shape"], drawn["blocks"]) == ("line", [])
@@ -213,6 +232,33 @@ def test_the_option_that_a_refusal_names_shrinks_it_enough(monkeypatch, limit, m
         rlsim.replay(log_of("A 1 " * 9 + "end"), learner)
     with refused("up to 9, with skip=2"):
         rlsim.replay(log_of("A 1 B 1 end", "A 1 " * 9 + "end"), learner, skip=1)
+
+
+@pytest.mark.parametrize(
+    ("source", "learners", "unit"),
+    [
+        ("max-bias", rlsim.learner("q-learning", epsilon=[0, 1], alpha=0.1), "episodes"),
+        ("garnet", [rlsim.learner("mc", horizon=20), "td0"], "steps"),
+    ],
+)
+def test_the_advice_holds_for_all_streams_and_for_a_final_cut(monkeypatch, source, learners, unit):
+    monkeypatch.setattr(limits, "MOST_CHANGES", 100)
+    with refused("lower") as caught:
+        rlsim.replay(source, learners, **{unit: 2000})
+    advised = int(re.search(r"to (\d+) or less", str(caught.value))[1])
+    assert len(content(source, learners, **{unit: advised})["streams"][0]["steps"]) >= advised
+
+
+def test_it_gives_no_advice_against_compiling(caplog):
+    @rlsim.compiled
+    @attrs.define
+    class Counting(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.values[transition.state] += 1
+
+    assert final(content("random-walk", Counting, steps=1100)).sum() == 1100
+    assert "faster without" not in caplog.text
 
 
 def test_a_page_replaces_no_file_unasked():

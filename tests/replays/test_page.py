@@ -297,7 +297,11 @@ def test_values_that_overflow_are_shown_as_they_are(open_page):
     page.keyboard.press("ArrowRight")
     panel, sound, _ = page.evaluate(READ)
     assert [text for _, text in panel["values"][:3]] == ["∞", "−∞", "NaN"]
-    assert (panel["title"], panel["error"], sound["title"]) == ("Exploding diverged", "∞", "td0")
+    assert (panel["title"], panel["error"], sound["title"]) == (
+        "Exploding diverged, as of step 2",
+        "∞",
+        "td0",
+    )
 
 
 @pytest.mark.parametrize(("source", "learners"), [("gridworld", LECTURE), ("cliff", ["sarsa"])])

@@ -8,7 +8,7 @@ from matplotlib.colors import rgb_to_hsv, to_rgb
 from matplotlib.text import Text
 
 import rlsim
-from tests.helpers import close
+from tests.helpers import close, refused
 from tests.results.test_plots import legend, look
 from tests.results.test_statistics import TICK, Guess
 
@@ -74,7 +74,8 @@ def test_many_lines_are_each_labelled_where_they_end(options):
 
 
 def test_a_dashed_line_or_one_out_of_sight_brings_the_legend_back():
-    eight = rlsim.run(TICK, rlsim.learner(Guess, error=range(1, 9)), episodes=2)
+    guesses = [rlsim.learner(Guess, error=k, label=f"guess {k}") for k in range(1, 9)]
+    eight = rlsim.run(TICK, guesses, episodes=2)
     result = eight.select(error=list(range(1, 8)))
     assert (len(legend(eight.plot())), result.plot().legends) == (8, [])
     figure = result.plot(ylim=[0, 6.5])
@@ -103,3 +104,53 @@ def test_a_long_row_of_maps_wraps_and_holds_the_greedy_actions():
     beside_a_corner = {(1, 0): "<", (0, 1): "^", (3, 2): "v", (2, 3): ">"}
     assert {(x, y): m for x, y, m in marks if (x, y) in beside_a_corner} == beside_a_corner
     assert len(marks) == 4 + 10 * 4
+
+
+def test_colouring_by_a_parameter_keeps_the_groups_and_a_baseline_apart():
+    sweeps = [rlsim.learner("td0", alpha=[0.3, 0.4]), rlsim.learner("mc", alpha=[0.1, 0.2])]
+    figure = rlsim.run("random-walk", [*sweeps, "batch-td"], episodes=2).plot(by="alpha")
+    swept = ["mc, α = 0.1", "mc, α = 0.2", "td0, α = 0.3", "td0, α = 0.4"]
+    assert legend(figure) == [*swept, "batch-td, no α"]
+    assert len(set(to_rgb(figure.legends[0].legend_handles[-1].get_color()))) == 1
+
+
+def test_a_long_sweep_of_a_number_is_labelled_by_it():
+    figure = rlsim.run(TICK, rlsim.learner(Guess, error=range(1, 10)), episodes=2).plot()
+    assert sorted(text.get_text() for text in figure.axes[0].texts) == [
+        f"error = {k}" for k in range(1, 10)
+    ]
+
+
+def test_a_figure_says_what_was_chosen_once():
+    sweep = rlsim.learner("td-lambda", alpha=[0.1, 0.4], lam=[0.5, 0.9], offline=[False, True])
+    result = rlsim.run("random-walk", sweep, episodes=2, runs=4)
+    assert result.plot(x="alpha").get_supxlabel() == ""
+    assert (
+        result.plot(x="alpha", by="lam").get_supxlabel() == "Each point is at its own best offline."
+    )
+    (line,) = result.plot(x="offline").axes[0].lines
+    assert list(line.get_xdata()) == ["not offline", "offline"]
+    with refused("offline is not a number"):
+        result.plot(x="offline", xscale="log")
+
+
+def test_each_part_or_action_has_its_own_exact_map():
+    result = rlsim.run("blackjack", "mc", episodes=10)
+    panels = result.plot_values(x="dealer", y="player", columns="usable_ace").axes[2:4]
+    for panel, (ace, rows) in zip(panels, result.values.groupby("usable_ace"), strict=True):
+        assert panel.get_title() == f"{'' if ace else 'no '}usable ace\nexact"
+        close(panel.images[0].get_array(), rows.pivot_table("true_value", "player", "dealer"))
+    cliff = rlsim.run("cliff", "sarsa", episodes=1).plot_values(
+        x="column", y="row", columns="action"
+    )
+    (down,) = (panel for panel in cliff.axes if panel.get_title() == "action = down\nexact")
+    close(down.images[0].get_array()[2, 1:11], -113)
+
+
+@pytest.mark.parametrize(("runs", "said"), [(1, ""), (5, "arrows of run 0, mean values")])
+def test_arrows_that_differ_between_runs_name_theirs(runs, said):
+    kept = rlsim.recorder("snapshots", at=[5, 6], greedy=True)
+    result = rlsim.run("gridworld", "td0", episodes=6, runs=runs, recorders=kept)
+    maps = {"x": "column", "y": "row", "table": "snapshots", "unit": "pass"}
+    for figure in (result.plot_values(**maps), result.plot_values(rows="episode", **maps)):
+        assert (figure.axes[0].get_title(), figure.axes[0].get_xlabel()) == ("after 5 passes", said)

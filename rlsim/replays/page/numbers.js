@@ -33,7 +33,7 @@ const briefSize = (size) =>
 // Enough significant digits to tell two values apart, within reason.
 function digitsToTell(before, after) {
   const needed = Math.log10(Math.abs(after) / Math.abs(after - before)) + 2;
-  return Math.min(9, Math.max(5, Math.floor(needed) || 0));
+  return Math.min(12, Math.max(5, Math.floor(needed) || 0));
 }
 
 function change(before, after, spell) {

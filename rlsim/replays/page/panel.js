@@ -2,6 +2,7 @@
 
 const LONGEST_LIST = 100;
 const LONGEST_TOLD_PATH = 8;
+const LETTERS_IN_A_LINE = 32; // the metrics get all the room that they will need, so nothing jumps
 
 class Panel {
   constructor(learner, scale, range) {
@@ -14,7 +15,9 @@ class Panel {
     parts.story.hidden = replay.streams.length === 1;
     parts.story.after(board.node);
     parts.path.hidden = board.shape !== "table";
+    const letters = extent(learner.checkpoints.map((each) => report(each).length))[1];
     parts.metrics.hidden = learner.checkpoints.every((each) => !each.metrics.length);
+    parts.metrics.style.height = `${1.25 * Math.ceil(letters / LETTERS_IN_A_LINE)}em`;
     const curve = stream.at.map((taken, frame) =>
       this.waitsAt(frame) && !board.truth ? NaN : learner.curve[taken],
     );
@@ -66,10 +69,16 @@ class Panel {
 
   showCheckpoint(step) {
     const latest = this.learner.checkpoints.findLast((checkpoint) => checkpoint.step <= step);
-    const spell = (value) => (typeof value === "number" ? number(value, 4) : value);
-    const said = latest?.metrics.map(([name, value]) => `${name}\u00a0${spell(value)}`).join(", ");
-    const when = latest && `${replay.checkpoint} step ${count(latest.step)}`;
-    this.parts.metrics.textContent = said ? `${when}: ${said}` : "";
+    this.parts.metrics.textContent = latest ? report(latest) : "";
     this.parts.diverged.hidden = !latest?.diverged;
+    this.parts.diverged.textContent = latest?.diverged
+      ? `diverged, as of step ${count(latest.step)}`
+      : "";
   }
+}
+
+function report({ step, metrics }) {
+  const spell = (value) => (typeof value === "number" ? number(value, 4) : value);
+  const said = metrics.map(([name, value]) => `${name}\u00a0${spell(value)}`).join(", ");
+  return said && `${replay.checkpoint} step ${count(step)}: ${said}`;
 }

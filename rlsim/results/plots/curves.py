@@ -29,6 +29,7 @@ _ERROR_NAMES = {
     "rmspbe": "RMS projected Bellman error",
 }
 _NAMES = _ERROR_NAMES | {
+    "weighted_rmse": "weighted RMS error",
     "episode_return": "return of an episode",
     "episode_length": "steps in an episode",
     "greedy_return": "return of the greedy policy",
@@ -55,6 +56,10 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     points = points.reset_index(drop=True).assign(_panel=0)
     if points[x].isna().all():
         raise InputError(f"no learner was given {x}, so there is nothing to draw against it")
+    if plot.x and points[x].dropna().map(lambda value: isinstance(value, bool | np.bool_)).all():
+        points[x] = points[x].map(lambda flag: captions.of_setting(x, flag), na_action="ignore")
+    if plot.xscale == "log" and not pd.api.types.is_numeric_dtype(points[x].infer_objects()):
+        raise InputError(f"{x} is not a number, so it cannot have a log scale")
     by, caption = listed(plot.by), style.captioner(layout)
     if plot.overlay and len(metrics) > 1:
         points, by, metrics = _overlaid(points), ["_measure"], [""]
@@ -96,6 +101,22 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
             panel.set_title(cells[number][0], fontsize="medium")
             if len(metrics) > 1 or panel.get_subplotspec().is_first_col():
                 panel.set_ylabel(style.literal(plot.ylabel or _NAMES.get(metric, metric)))
+    _name_lines(figure, pens, legend, size, across)
+    chosen = points["_best"].map(style.literal).unique()
+    if unsaid := [each for each in chosen if each and f"best {each}" not in "".join(legend)]:
+        said = f"Each point is at its own best {' or '.join(unsaid)}."
+        figure.supxlabel(said, fontsize="medium", color="0.3")
+    return figure
+
+
+def _name_lines(
+    figure: Figure,
+    pens: dict[Line2D, int],
+    legend: dict[str, dict[str, Any]],
+    size: tuple[float, float],
+    across: int,
+) -> None:
+    """Where they end, if each has a name of its own and that fits; or else in a legend."""
     names = {id(pen): name for name, pen in legend.items()}
     labels = {line: names[pen] for line, pen in pens.items() if pen in names}
     inches = size[0] - _MARGIN, size[1] - _MARGIN
@@ -103,7 +124,6 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         style.legend(figure, legend)
     else:
         figure.set_figwidth(figure.get_figwidth() + line_labels.room(labels) * across)
-    return figure
 
 
 def _overlaid(points: pd.DataFrame) -> pd.DataFrame:

@@ -22,7 +22,7 @@ def draw_map(
     """A grid's row 0 is at the top; any other y rises. A small map of numbers shows them."""
     grid = table.index.name == "row"
     image = panel.imshow(
-        table, categories, scale, origin="upper" if grid else "lower", aspect="auto"
+        table, categories, scale, origin="upper" if grid else "lower", aspect=1 if grid else "auto"
     )
     for axis, labels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
         letters = max(len(str(label)) for label in labels) if axis is panel.xaxis else 0
@@ -43,7 +43,7 @@ def mark_actions(
     panel: Axes, table: pd.DataFrame, scale: Normalize, actions: "pd.Series[Any]"
 ) -> None:
     """On a map, an arrowhead at the edge of a cell for each of its actions that is a direction."""
-    size, (height, width) = min(6, 40 / max(table.shape)), table.shape
+    size, (height, width) = min(5, 40 / max(table.shape)), table.shape
     borders: dict[str, Any] = {"color": "white", "linewidth": size / 4}
     panel.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, **borders)
     panel.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, **borders)
@@ -51,7 +51,9 @@ def mark_actions(
         names = actions.get((table.index[row], table.columns.tolist()[column]), ())
         for name in filter(ARROWS.__contains__, names if np.isfinite(value) else ()):
             (dx, dy), ink = ARROWS[name], _ink(scale, value)
-            panel.plot(column + 0.4 * dx, row + 0.4 * dy, _HEADS[name], color=ink, markersize=size)
+            panel.plot(
+                column + 0.41 * dx, row + 0.41 * dy, _HEADS[name], color=ink, markersize=size
+            )
 
 
 def _ink(scale: Normalize, value: float) -> str:

@@ -9,7 +9,7 @@ from rlsim.results.captions import of_parameter
 from rlsim.results.plots import style
 
 _Pens = dict[str, dict[str, Any]]
-_KEY = {"color": "0.3"}
+_KEY, _BASELINE = {"color": "0.3"}, {"color": "0.45"}
 
 
 class Looks(NamedTuple):
@@ -24,6 +24,8 @@ def of(points: pd.DataFrame, by: Sequence[str], varied: Sequence[str]) -> Looks:
     columns = [*["group"] * (points["group"].nunique() > 1), *varies.index[varies]]
     if not by and columns and points["_line"].nunique() > style.FEW_LINES:
         by = [next((c for c in columns if _fit_a_legend(points, [c], columns)), columns[0])]
+    if not by and _is_one_long_sweep(points, columns):
+        by = columns
     if list(by[:1]) in ([], ["group"]) and _are_few_families(points):
         by = ["group"]
     shades = _captions(points, by) if by else points["_line"].map(style.literal)
@@ -31,8 +33,7 @@ def of(points: pd.DataFrame, by: Sequence[str], varied: Sequence[str]) -> Looks:
     ordered = len(by) == 1 and pd.api.types.is_numeric_dtype(points[by[0]])
     lines = points[["_panel", "_line"]].assign(shade=shades).drop_duplicates()
     if not lines.duplicated(["_panel", "shade"]).any():
-        pens = dict(zip(names, style.pens(len(names), ordered=ordered), strict=True))
-        return Looks(shades.map(pens.get), pens)
+        return _by_colour(points, by, shades, names, ordered)
 
     colours = style.colours(len(names), ordered=ordered)
     pens = {name: {"color": colour} for name, colour in zip(names, colours, strict=True)}
@@ -44,6 +45,34 @@ def of(points: pd.DataFrame, by: Sequence[str], varied: Sequence[str]) -> Looks:
     counts = lines["shade"].value_counts()
     families = {f"{n}: {counts[n]} lines" if counts[n] > 1 else n: p for n, p in pens.items()}
     return Looks(shades.map(pens.get), families)
+
+
+def _is_one_long_sweep(points: pd.DataFrame, columns: Sequence[str]) -> bool:
+    """Of a number, which a ramp of colours shows better than the palette would."""
+    is_long = points["_line"].nunique() >= len(style.PALETTE)
+    return is_long and len(columns) == 1 and pd.api.types.is_numeric_dtype(points[columns[0]])
+
+
+def _by_colour(
+    points: pd.DataFrame,
+    by: Sequence[str],
+    shades: "pd.Series[str]",
+    names: list[str],
+    ordered: bool,
+) -> Looks:
+    """Each panel has one line of a shade. One that lacks the parameter stays off its ramp."""
+    lacking = set(shades[points[by[0]].isna()]) if ordered else set()
+    ramp = [name for name in names if name not in lacking]
+    pens = dict(zip(ramp, style.pens(len(ramp), ordered=ordered), strict=True))
+    pens |= {name: dict(_BASELINE) for name in lacking}
+    groups = points["group"].groupby(shades).unique()
+    are_several = len({group for name in ramp for group in groups[name]}) > 1
+    legend = {}
+    for name, pen in pens.items():
+        whose = [style.literal(group) for group in groups[name]]
+        is_unsaid = are_several and bool(by) and len(whose) == 1 and not name.startswith(whose[0])
+        legend[f"{whose[0]}, {name}" if is_unsaid else name] = pen
+    return Looks(shades.map(pens.get), legend)
 
 
 def _are_few_families(points: pd.DataFrame) -> bool:

@@ -1,7 +1,7 @@
 """The points of a plot of metrics, and the lines that they join into."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ _Y = ["_y", "_y_low", "_y_high"]
 def of(
     result: Analysis, plot: MetricsPlot, metric: str, panels: Sequence[str]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The columns `_y`, `_y_low`, `_y_high` and `_line`, beside those that describe each point.
+    """The columns `_y`, `_y_low`, `_y_high`, `_line` and `_best`, and those that name each point.
 
     After them come the columns in which the lines of one panel may differ.
     """
@@ -56,10 +56,10 @@ def of(
     apart = ["problem"] if layout.has_several_problems and not of_sources else []
     described = [*layout.parameters, *(layout.source_frame.columns[1:] if of_sources else apart)]
     varied = [name for name in described if name not in (*chosen, plot.x, *panels)]
+    searched = _searched(result, chosen, of_learners, plot.x) if plot.x else {}
+    points["_best"] = [searched.get(group, "") for group in points["group"]]
     if plot.x:
-        points["_line"] = _line_names(
-            points, varied, plot.x, _searched(result, chosen, of_learners, plot.x)
-        )
+        points["_line"] = _line_names(points, varied, plot.x)
     else:
         by_method = layout.tuned and layout.has_several_problems
         learners = points["learner"].astype(str).map(captions.of_learners(layout.learners))
@@ -100,14 +100,14 @@ def _at_best(
 def _searched(
     result: Analysis, chosen: Sequence[str], keys: Sequence[str], x: str
 ) -> dict[str, str]:
-    """For each group, what its lines' names say of the parameters that vary along them."""
+    """For each group, the parameters that are chosen anew for each point of its lines."""
     layout = result.layout
     varied: dict[str, dict[str, None]] = collections.defaultdict(dict)
     for rows in tuning.alike(layout, ["group", *(key for key in keys if key != x)]):
         own = [layout.learners[row] for row in rows]
         names = [name for name in chosen if len({each.get(name) for each in own}) > 1]
         varied[own[0]["group"]].update(dict.fromkeys(map(captions.of_parameter, names)))
-    return {group: f", best {', '.join(names)}" for group, names in varied.items() if names}
+    return {group: ", ".join(names) for group, names in varied.items() if names}
 
 
 def _curve_names(
@@ -121,17 +121,16 @@ def _curve_names(
     return names
 
 
-def _line_names(
-    points: pd.DataFrame, varied: Sequence[str], x: str, searched: Mapping[str, str]
-) -> "pd.Series[str]":
+def _line_names(points: pd.DataFrame, varied: Sequence[str], x: str) -> "pd.Series[str]":
     """Points join into a line when they differ only in x."""
     names: pd.Series[Any] = pd.Series("", points.index)
     for group, rows in points.groupby("group"):
         shown = [name for name in varied if rows[name].nunique(dropna=False) > 1]
+        best = rows["_best"].iloc[0]
         settings = rows[shown].to_dict("records") if shown else [{}] * len(rows)
         names.loc[rows.index] = [
             captions.of_settings(str(group), {str(k): v for k, v in setting.items() if pd.notna(v)})
-            + searched.get(str(group), "")
+            + (f", best {best}" if best else "")
             for setting in settings
         ]
     is_level = points[x].isna()

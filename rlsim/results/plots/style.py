@@ -54,7 +54,7 @@ def literal(text: object) -> str:
 def caption(column: str, value: Any) -> str:
     """Of a parameter, or of a column that holds names."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
-        return literal(f"no {captions.of_parameter(column)}")
+        return literal(f"{captions.of_parameter(column)} not given")
     is_a_name = column in (*OF_LEARNER, "source", "problem") or column.startswith("_")
     return literal(value if is_a_name else captions.of_setting(column, value))
 
@@ -67,7 +67,7 @@ def captioner(layout: Layout, unit: str | None = None) -> Caption:
         if column == "learner":
             return literal(learners[value])
         if column == layout.unit:
-            return literal(captions.of_moment(unit or column, value))
+            return literal(captions.of_moment(unit or column, int(value)))
         is_ours = column in (*OF_LEARNER, "problem", *layout.parameters, *layout.source_frame)
         if is_ours or pd.isna(value) is True:
             return caption(column, value)
@@ -85,6 +85,21 @@ def levels(
     if column not in frame:
         raise unknown("column", column, frame.columns)
     return [(name(column, value), rows) for value, rows in frame.groupby(column, dropna=False)]
+
+
+def grid(
+    frame: pd.DataFrame, rows: str | None, columns: str | None, name: Caption
+) -> list[list[tuple[str, pd.DataFrame]]]:
+    """The levels of one column within those of another."""
+    cells = [
+        [
+            ("\n".join(filter(None, (row, column))), own)
+            for column, own in levels(each, columns, name)
+        ]
+        for row, each in levels(frame, rows, name)
+    ]
+    refuse_many_panels(sum(map(len, cells)))
+    return cells
 
 
 def problems_in(rows: pd.DataFrame) -> frozenset[str]:
