@@ -146,5 +146,7 @@ function arrival(from, to, sheet) {
   const [right, down] =
     Math.abs(dx) > Math.abs(dy) ? [-Math.sign(dx), -0.6] : [0.75, -Math.sign(dy)];
   const place = [x1 + (right * to.offsetWidth) / 2, y1 + (down * to.offsetHeight) / 2];
-  return `translate(${place}) rotate(${(Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI})`;
+  const angle = (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI;
+  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  return `translate(${place}) rotate(${angle}) scale(${rem / 16})`;
 }
