@@ -12,6 +12,9 @@ import pandas as pd
 from rlsim.core.arrays import Array, Columns, Ints, Mask
 from rlsim.core.errors import unknown
 
+DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+"""The actions that are drawn as moves on a grid, with the rows and columns that each moves by."""
+
 
 def as_labels(labels: Iterable[Hashable]) -> Array:
     """Labels as a flat array: numeric where all are numbers of one type, else of objects."""

@@ -9,7 +9,8 @@ import pandas as pd
 
 from rlsim.core.arrays import Mask
 from rlsim.core.problem import Problem
-from rlsim.mdp.model import ROUNDING, Model
+from rlsim.core.states import DIRECTIONS
+from rlsim.mdp.model import Model
 from rlsim.replays import grids
 from rlsim.results import captions
 
@@ -47,7 +48,7 @@ def of(problem: Problem, moves: Iterable[tuple[int, int, int]], hints: Hints) ->
         "ofPairs": of_pairs,
         "width": per_state,
         "lacking": entries.terminal.astype(int).tolist(),
-        "truth": _truth(entries),
+        "truth": None if entries.true_values is None else entries.true_values.tolist(),
         **layout,
         **_look(layout, actions if of_pairs else None),
     }
@@ -57,14 +58,6 @@ def _names(labels: Sequence[object]) -> list[str]:
     """Text gets quotes where it would read as another label, as "1" would beside 1."""
     others = {str(label) for label in labels if not isinstance(label, str)}
     return [repr(x) if isinstance(x, str) and x in others else str(x) for x in labels]
-
-
-def _truth(entries: Problem) -> list[float] | None:
-    """A true 0 comes from the solver with some rounding."""
-    if (truth := entries.true_values) is None:
-        return None
-    largest = np.abs(truth[np.isfinite(truth)]).max(initial=0.0)
-    return list(np.where(np.abs(truth) < ROUNDING * largest, 0.0, truth).tolist())
 
 
 def _layout(
@@ -100,7 +93,7 @@ def _look(layout: Mapping[str, Any], actions: Sequence[str] | None) -> dict[str,
         is_roomy = shape != "grid" or len(blocks[0]["cells"]) <= _MOST_ROOMY_CELLS
         looks = ["single", "roomy"] if is_roomy else ["single"]
         cell = 3.6 if is_roomy and shape == "grid" else 2.9
-    elif shape != "table" and len(set(actions) & set(grids.DIRECTIONS)) == len(actions):
+    elif shape != "table" and len(set(actions) & set(DIRECTIONS)) == len(actions):
         looks, cell = ["pairs", "compass"], 4.1
     else:
         looks, cell = ["pairs"], 5.4

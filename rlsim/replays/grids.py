@@ -9,14 +9,13 @@ import pandas as pd
 
 from rlsim.core.arrays import Mask
 from rlsim.core.errors import InputError
-from rlsim.core.states import States
+from rlsim.core.states import DIRECTIONS, States
 from rlsim.results import captions
 
 Moves: TypeAlias = Collection[tuple[int, str | None, int]]
 """Those seen in the run, as a state, the name of an action and a next state."""
 _Levels: TypeAlias = dict[Any, Sequence[Any]]
 
-DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _LONGEST_SIDE, _MOST_GRIDS, _MOST_CELLS = 32, 4, 10_000
 _SPARSEST = 4
 """Cells for each state, in a grid that is only a guess from the states' parts."""

@@ -100,7 +100,8 @@ class HistoryRecorder(Recorder):
         self.changes += len(entries)
 
     def _refuse_excess(self, fitting: int) -> None:
-        budget = self.run.budget  # whose end adds changes, which would spoil the advice below
+        budget = self.run.budget
+        # A final cut adds changes, so counting them would refuse the length that we advise.
         is_last = self.counts[budget.unit] == budget.total and budget.unit == "step"
         if len(self.moments) > limits.MOST_STEPS:
             limit = f"{limits.MOST_STEPS:,} steps"

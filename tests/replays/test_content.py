@@ -118,6 +118,12 @@ def test_rounding_in_a_solver_lights_nothing():
     assert [entries for entries, _ in changes[5:]] == [[2]] * 8
 
 
+def test_a_tiny_true_value_is_not_shown_as_0():
+    chain = listed(("a", "go", "b", 0), ("b", "go", "end", 1))
+    drawn = board(chain, gamma=1e-20)
+    assert drawn["truth"][drawn["labels"].index("a")] == pytest.approx(1e-20, abs=0)
+
+
 def test_values_that_a_run_leaves_blank_are_marked():
     data = content(log_of("A 1 end", "B 1 end"), episodes=1)
     assert data["learners"][0]["unsupported"] == [1]

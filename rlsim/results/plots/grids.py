@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, Normalize
 
+from rlsim.core.states import DIRECTIONS
 from rlsim.results import captions
 from rlsim.results.plots import style
 
-ARROWS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 _HEADS = {"up": "^", "down": "v", "left": "<", "right": ">"}
 _MOST_ANNOTATED, _LETTERS_ACROSS = 36, 36
 
@@ -49,8 +49,8 @@ def mark_actions(
     panel.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, **borders)
     for (row, column), value in np.ndenumerate(table):
         names = actions.get((table.index[row], table.columns.tolist()[column]), ())
-        for name in filter(ARROWS.__contains__, names if np.isfinite(value) else ()):
-            (dx, dy), ink = ARROWS[name], _ink(scale, value)
+        for name in filter(DIRECTIONS.__contains__, names if np.isfinite(value) else ()):
+            (dy, dx), ink = DIRECTIONS[name], _ink(scale, value)
             panel.plot(
                 column + 0.41 * dx, row + 0.41 * dy, _HEADS[name], color=ink, markersize=size
             )
@@ -73,8 +73,8 @@ def draw_arrows(
     panel.imshow(lacking, "Greys", Normalize(0, 3.5), aspect="auto")
     for row, across, names in zip(cells["row"], cells["column"], actions, strict=True):
         for name in names:
-            if name in ARROWS:
-                dx, dy = ARROWS[name]
+            if name in DIRECTIONS:
+                dy, dx = DIRECTIONS[name]
                 panel.arrow(
                     across, row, 0.2 * dx, 0.2 * dy, head_width=0.13, color="0.15", zorder=3
                 )

@@ -11,6 +11,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
 from rlsim.core.errors import InputError, unknown
+from rlsim.core.states import DIRECTIONS
 from rlsim.results import captions, policies
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots import grids, style
@@ -105,9 +106,9 @@ def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
         if cells.duplicated(_GRID).any():
             raise InputError("several states share a cell; give x, y and rows, for maps")
         named = {name for best in cells["best"] for name in best}
-        if named and named.isdisjoint(grids.ARROWS):
+        if named and named.isdisjoint(DIRECTIONS):
             raise InputError(
-                f"no action is named {' or '.join(grids.ARROWS)}; give actions=[...], with such "
+                f"no action is named {' or '.join(DIRECTIONS)}; give actions=[...], with such "
                 "a name for each"
             )
         whole = pd.concat([cells, path])
