@@ -129,7 +129,7 @@ class Run:
     @property
     def is_control(self) -> bool:
         """Whether the learner chooses the actions. Its steps are then between plain states."""
-        return self.problem.pairs is not None
+        return self.problem.is_control
 
     @property
     def n_actions(self) -> int:

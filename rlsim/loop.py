@@ -16,13 +16,14 @@ from rlsim.core.basis import Basis
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.engine import blocks
-from rlsim.engine.actor import Actor
+from rlsim.engine.control.actor import Actor
 from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import Group
 from rlsim.engine.learners import Learners
 from rlsim.engine.measurements import Measurements
 from rlsim.engine.origins import Origin
+from rlsim.engine.predictors import Predictors
 from rlsim.events import Run
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
@@ -33,6 +34,7 @@ from rlsim.streams.view import View
 
 Tick: TypeAlias = Callable[[float], None]
 Played: TypeAlias = tuple[dict[str, Columns], list[Origin]]
+"""A run's tables, and which plugins gave their columns."""
 
 
 @attrs.frozen(eq=False)
@@ -53,8 +55,10 @@ class Plan:
         return blocks.block_size(self.groups, self.recorders, self.run)
 
     @functools.cached_property
-    def one_by_one(self) -> list["Plan"]:
-        """In control, a plan for each setting."""
+    def by_stream(self) -> list["Plan"]:
+        """A plan for each stream of a run. Predictors share one, and each controller makes one."""
+        if not self.run.is_control:
+            return [self]
         pairs = zip(self.groups, self.labels, strict=True)
         return [attrs.evolve(self, groups=[group], labels=(label,)) for group, label in pairs]
 
@@ -65,27 +69,26 @@ class Plan:
 
 
 def play(plan: Plan, index: int, tick: Tick) -> Played:
-    """Play run number `index`, for its tables and their origins. `tick` hears how much is done."""
+    """Play one stream of run number `index`. `tick` hears how much of it is done."""
     problem, run = plan.run.problem, attrs.evolve(plan.run, index=index)
     if run.is_control:
-        return with_room_for_states(problem, lambda roomy: _play(plan, run, roomy, None, tick))
+        return with_room_for_states(problem, lambda roomy: _play(plan, run, roomy, Actor, tick))
     stream = problem.stream(np.random.default_rng(run.seed_sequence(0)))
     if not len(problem.states):
         problem, stream = discover(problem, stream, run.budget)
-    return _play(plan, run, problem, stream, tick)
+    return _play(plan, run, problem, functools.partial(Predictors, stream), tick)
 
 
-def _play(plan: Plan, run: Run, problem: Problem, stream: Any, tick: Tick) -> Played:
+def _play(
+    plan: Plan, run: Run, problem: Problem, make: Callable[..., Predictors | Actor], tick: Tick
+) -> Played:
     view, size = View(problem), plan.block_size
     seen = run if view.problem is run.problem else attrs.evolve(run, problem=view.problem)
+    learners = make(plan.groups, seen, plan.initial, in_blocks=size > 1)
     labels = [spec.label for spec in plan.recorders]
-    learners = (Actor if run.is_control else Learners)(
-        plan.groups, seen, plan.initial, in_blocks=size > 1
-    )
     recorders = Dispatcher([spec.build() for spec in plan.recorders], labels, run.index)
-    if isinstance(learners, Actor):
-        stream = learners.enter(problem, view, size, recorders)
-    checker = StreamChecker(problem, run.budget, plan.labels[0] if run.is_control else "the stream")
+    stream = learners.stream(problem, view, size, recorders)
+    checker = StreamChecker(problem, run.budget, learners.stream_name)
     run = attrs.evolve(
         run,
         problem=problem,
@@ -112,7 +115,9 @@ def _play(plan: Plan, run: Run, problem: Problem, stream: Any, tick: Tick) -> Pl
 
 
 def _real_bases(view: View, learners: Learners, count: int) -> tuple[Basis | None, ...]:
-    return tuple(map(functools.cache(view.real_basis), map(learners.bases.get, range(count))))
+    return tuple(
+        map(functools.cache(view.real_basis), map(learners.linear.bases.get, range(count)))
+    )
 
 
 def _deliver(

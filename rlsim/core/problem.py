@@ -182,6 +182,10 @@ class Problem:
             raise InputError("a Problem's seen_as must hold a label for each of its states")
 
     @property
+    def is_control(self) -> bool:
+        return self.pairs is not None
+
+    @property
     def entries(self) -> Problem:
         """The problem whose states are the entries of a learner's `values`."""
         return self.pairs or self

@@ -20,9 +20,9 @@ def block_size(groups: Sequence[Group], recorders: Sequence[Spec[Recorder]], run
         return 1
     if not (run.n_states and all(_takes_blocks(spec.plugin) for spec in recorders)):
         return 1
-    if run.is_control and not all(group.takes_blocks for group in groups):
+    if not all(group.runs_ahead for group in groups):
         return 1
-    values = (1 if run.is_control else sum(len(group.rows) for group in groups)) * run.n_values
+    values = sum(len(group.rows) for group in groups) * run.n_values
     size = min(LARGEST_BLOCK // values, run.budget.n_checkpoints)
     if not all(group.releases_gil for group in groups):  # Python may be slow, and progress shows
         size = min(size, run.budget.n_checkpoints // _FEWEST_TICKS)

@@ -1,12 +1,11 @@
-"""Lays out one run's rows of the tables `metrics`, `values` and `weights`, by learners' numbers."""
+"""Lays out one run's rows of the tables `metrics` and `values`, by learners' numbers."""
 
 from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, stacked
-from rlsim.core.basis import Basis
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask
 from rlsim.core.columns import refuse_taken
 from rlsim.core.problem import Problem
 
@@ -20,15 +19,6 @@ def metrics_table(episodes: list[int], steps: list[int], blocks: Sequence[Column
         parts = [b[name] if name in b else np.full(b["diverged"].shape, np.nan) for b in blocks]
         table[name] = np.concatenate(parts).T.ravel()
     return table
-
-
-def weights_table(learners: Sequence[tuple[int, Basis, Floats]]) -> Columns:
-    """From each linear learner's row, features and weights."""
-    rows, bases, weights = zip(*learners, strict=True)
-    sizes = list(map(len, weights))
-    table = {"learner": np.repeat(rows, sizes)}
-    names = stacked([basis.names for basis in bases])
-    return table | names | {"weight": np.concatenate(weights, dtype=float)}
 
 
 def values_table(

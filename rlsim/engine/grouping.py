@@ -1,23 +1,21 @@
 """Asks each learner whether it accepts a run, and sorts the learners into groups."""
 
-import numbers
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import attrs
 import numba
-import numpy as np
 
 from rlsim.compiler.marking import is_compiled
 from rlsim.controller import Controller
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, say_once
 from rlsim.engine import hooks
-from rlsim.engine.acting_groups import CompiledActor, PlainActor
-from rlsim.engine.bases import Bases
 from rlsim.engine.compiled import CompiledGroup
+from rlsim.engine.control.groups import CompiledActor, PlainActor, check_controller
 from rlsim.engine.groups import Group, PlainGroup, TwinGroup, usable_twin
-from rlsim.engine.initial import initial_table, initial_weights
+from rlsim.engine.initial import initial_table, refuse_read_only
+from rlsim.engine.linear.bases import Bases
+from rlsim.engine.linear.weights import checked_basis
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.spec import Spec
@@ -44,9 +42,7 @@ def group_learners(
     checked = {s: g.bases.get(r) for g in earlier for s, r in zip(g.specs, g.rows, strict=True)}
     for row, spec in enumerate(specs):
         if spec not in checked:
-            _accept(spec, run)
-            is_linear = isinstance(spec.prototype, LinearLearner)
-            checked[spec] = _fixed_basis(spec, run, bases) if is_linear else None
+            checked[spec] = _accept(spec, run, bases)
         if basis := checked[spec]:
             fixed[row] = basis
         kind = kinds[spec.plugin]
@@ -58,7 +54,7 @@ def group_learners(
 
 
 def _actor(spec: Spec[Learner], run: Run) -> Group:
-    _accept(spec, run)
+    _accept(spec, run, Bases(run))
     kind = _kinds((spec.plugin,), run)[spec.plugin]
     return (CompiledActor if kind is CompiledGroup else PlainActor)([spec], [0], run)
 
@@ -83,52 +79,22 @@ def _fastest(learner: type[Learner]) -> type[Group]:
     return CompiledGroup if is_compiled(learner) and not numba.config.DISABLE_JIT else PlainGroup
 
 
-def _accept(spec: Spec[Learner], run: Run) -> None:
-    if run.problem.off_policy and not spec.prototype.uses_rho:
+def _accept(spec: Spec[Learner], run: Run, bases: Bases) -> Basis | None:
+    """Refuse a learner that cannot take this run. Return the features that all its runs share."""
+    learner = spec.prototype
+    if run.problem.off_policy and not learner.uses_rho:
         raise InputError(
             f"{spec.label} would learn the behaviour's values, not the policy's: "
             "off-policy runs need a learner with uses_rho = True"
         )
-    if isinstance(spec.prototype, Controller) and isinstance(spec.prototype, LinearLearner):
-        raise InputError(f"{spec.label}: a controller keeps a table, so it cannot be linear too")
-    name = "q" if run.is_control else "values"
-    table = getattr(spec.plugin, name, None)
-    needs_setter = not isinstance(spec.prototype, LinearLearner)
-    if needs_setter and isinstance(table, property) and table.fset is None:
-        raise InputError(
-            f"{spec.label}: its property {name} needs a @{name}.setter, to take the initial table"
-        )
     try:
+        if isinstance(learner, Controller):
+            check_controller(learner, run)
+        elif not isinstance(learner, LinearLearner):
+            refuse_read_only(spec.plugin, "values")
         if run.n_states:
-            initial_table(spec.prototype.initial, run.problem.entries.states, strict=True)
-        elif run.is_control and not isinstance(spec.prototype.initial, numbers.Real):
-            raise InputError("this source finds its states as it goes, so initial must be a number")
-        spec.prototype.accept(run)
+            initial_table(learner.initial, run.problem.entries.states, strict=True)
+        learner.accept(run)
+        return checked_basis(spec, run, bases) if isinstance(learner, LinearLearner) else None
     except InputError as error:
         raise InputError(f"{spec.label}: {error}") from None
-
-
-def _fixed_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
-    """Check a linear learner's features and weights. None if each run has its own features."""
-    features, problem = spec.prototype.features, run.problem
-    try:
-        if spec.prototype.initial_weights is not None and "initial" in spec.given:
-            raise InputError("give initial or initial_weights, not both")
-        if not run.n_states:
-            if features and isinstance(getattr(features.prototype, "data", None), np.ndarray):
-                raise InputError(
-                    "this source finds its states as it goes, so an array's rows mean nothing; "
-                    "give the features as a function of the label, a DataFrame or a plugin"
-                )
-            return None
-        basis = bases.of(features)
-        initial_weights(spec, basis, problem, None)
-        if problem.dead_ends and not basis.one_hot:
-            raise InputError(
-                "many episodes stop in a state that the log never shows moving on, and a guess at "
-                "what follows would bias every state that shares its features; give next_state, "
-                "or make the states coarser"
-            )
-    except InputError as error:
-        raise InputError(f"{spec.label}: {error}") from None
-    return basis if features or problem.features is None else None

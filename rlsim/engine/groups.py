@@ -28,6 +28,8 @@ class Group:
     releases_gil = False
     takes_blocks = False
     """Whether it has `learn_block`."""
+    runs_ahead = True
+    """Whether it can pass several checkpoints at once, by `learn_block` or by its stepper."""
 
     instances: Sequence[Any]
     """What gets `on_run_start`, `on_checkpoint`, `on_run_end` and `informed_states`."""

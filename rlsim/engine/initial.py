@@ -1,4 +1,4 @@
-"""Where a learner starts: its `initial` read by label into a table, or its first weights."""
+"""Where a learner starts: its `initial`, read by label into a table."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.core.alignment import aligned, as_numbers, has_labels, ordered_levels
+from rlsim.core.alignment import ordered_levels
 from rlsim.core.arrays import Floats
-from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
-from rlsim.core.problem import Problem
 from rlsim.core.states import States
-from rlsim.plugin import LinearLearner
-from rlsim.specs.spec import Spec
 
 
 def initial_table(initial: Any, states: States, *, strict: bool = False) -> float | Floats:
@@ -38,35 +34,9 @@ def initial_table(initial: Any, states: States, *, strict: bool = False) -> floa
     return np.where(np.isnan(of_pairs), by_state, of_pairs)
 
 
-def initial_weights(
-    spec: Spec[LinearLearner], basis: Basis, problem: Problem, table: Floats | None
-) -> Floats:
-    """`table` holds the values that the learner has been told to start from, if any."""
-    given = spec.prototype.initial_weights
-    if given is None and table is not None and table.any():
-        return basis.fitted(np.where(problem.terminal, 0.0, table))
-    if given is None and table is None and spec.prototype.features is None:
-        given = problem.initial_weights
-    return np.zeros(basis.matrix.shape[1]) if given is None else _as_weights(given, basis)
-
-
-def _as_weights(given: Any, basis: Basis) -> Floats:
-    """Under `predict="q"`, one action's weights may stand for every action's."""
-    size, actions = basis.matrix.shape[1], basis.names.get("action")
-    block = size if actions is None else int((actions == actions[0]).sum())
-    if has_labels(given):
-        names = {"feature": States(basis.names["feature"][:block])}
-        found = aligned(given, names, "initial_weights")
-        given = np.where(np.isnan(found), 0.0, found)
-    weights = as_numbers(given, "initial_weights")
-    if weights.shape not in ((), (block,), (size,)):
-        raise InputError(
-            f"initial_weights must be a number, or one for each of the {block} features, "
-            f"not shaped {list(weights.shape)}"
-        )
-    if not np.isfinite(weights).all():
-        raise InputError("initial_weights must be finite numbers")
-    return np.resize(weights, size)
+def refuse_read_only(cls: type, name: str) -> None:
+    if isinstance(table := getattr(cls, name, None), property) and table.fset is None:
+        raise InputError(f"its property {name} needs a @{name}.setter, to take the initial table")
 
 
 def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:

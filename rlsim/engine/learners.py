@@ -14,20 +14,16 @@ from rlsim.core.arrays import Columns, Floats, Ints, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
-from rlsim.engine.bases import Bases
 from rlsim.engine.dispatch import Dispatcher, blame
-from rlsim.engine.frames import weights_table
-from rlsim.engine.groups import Group, shaped
-from rlsim.engine.initial import initial_table, initial_weights
-from rlsim.engine.origins import Origin, Schema
+from rlsim.engine.groups import Group
+from rlsim.engine.initial import initial_table
+from rlsim.engine.linear.weights import Weights
+from rlsim.engine.origins import FLOAT, Origin, Schema
 from rlsim.engine.returned import checked_tables, joined, tagged
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import identity
-from rlsim.specs.copying import set_state
 from rlsim.specs.spec import Spec
-
-_FLOAT = np.dtype(float).str
 
 
 class Learners:
@@ -36,6 +32,9 @@ class Learners:
     `initial` gives a learner's first table, or None to leave that to its parameter. `seeds` gives
     the seeds of the learner in a row, if they are not to come from its own identity.
     """
+
+    shares_stream = True
+    """False where they make the stream themselves, so that what is measured of it is theirs."""
 
     def __init__(
         self,
@@ -47,11 +46,9 @@ class Learners:
     ) -> None:
         self._run, self._initial, self._seeds = run, initial, seeds
         self._groups = groups = [copy.copy(group) for group in groups]
-        self.bases = {row: basis for group in groups for row, basis in group.bases.items()}
-        """By row, the features of the linear learners."""
+        self.linear = Weights(run, {row: b for group in groups for row, b in group.bases.items()})
         self._reported: dict[int, dict[tuple[str, bool], None]] = {}
         self._returned: list[tuple[str, int, Schema]] = []
-        self._this_runs_bases = Bases(run)
         for group in groups:
             group.start(run, self._equip)
         self.instances = [each for group in groups for each in group.instances]
@@ -174,30 +171,17 @@ class Learners:
         ]
         owned.sort(key=operator.itemgetter(0))
         self._returned = [(name, int(row), origins.schema_of(t)[1:]) for row, name, t in owned]
-        tables = [each[1:] for each in owned]
-        return joined([("weights", self._weights()), *tables] if self.bases else tables)
+        return joined([*self.linear.tables(), *(each[1:] for each in owned)])
 
     def origins(self) -> list[Origin]:
         """Of all the columns that the learners gave. Ask after `finish`."""
-        own = {
-            b: (*origins.schema_of(b.names), ("weight", _FLOAT)) for b in set(self.bases.values())
-        }
-        given = [("weights", row, own[basis]) for row, basis in self.bases.items()]
+        given = self.linear.schemas()
         for position, names in self._reported.items():
             for table, by_state in (("metrics", False), ("values", True)):
-                if columns := tuple((name, _FLOAT) for name, each in names if each == by_state):
+                if columns := tuple((name, FLOAT) for name, each in names if each == by_state):
                     rows = np.ravel(self._shares[position][1]).tolist()
                     given += [(table, row, columns) for row in rows]
         return origins.of_learners([*given, *self._returned])
-
-    def _weights(self) -> Columns:
-        """The linear learners' final weights, laid out together since there may be thousands."""
-        found = {
-            row: shaped(instance.weights, self.bases[row].matrix.shape[1:], spec, "weights")
-            for (spec, row), instance in zip(self._shares, self.instances, strict=True)
-            if isinstance(row, int) and row in self.bases
-        }
-        return weights_table([(row, self.bases[row], found[row]) for row in sorted(found)])
 
     def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
         for group in self._groups:
@@ -231,25 +215,9 @@ class Learners:
         self, instance: Any, spec: Spec[Any], row: int, values: Floats, first: Any
     ) -> None:
         if isinstance(instance, LinearLearner):
-            # A number comes from a parent that chose it; a table may be only the parent's default.
-            chosen = "initial" in spec.given or isinstance(first, int | float)
-            chosen = chosen or bool(np.count_nonzero(values))
-            self._equip_linear(instance, spec, row, values if chosen else None)
+            self.linear.equip(instance, spec, row, values, first)
         else:
             instance.values = values
-
-    def _equip_linear(self, instance: Any, spec: Spec[Any], row: int, table: Floats | None) -> None:
-        try:
-            basis = self.bases.get(row) or self._this_runs_bases.of(spec.prototype.features)
-            weights = initial_weights(spec, basis, self._run.problem, table)
-        except InputError as error:
-            raise InputError(f"{spec.label}: {error}") from None
-        basis.matrix.setflags(write=False)  # which a copy sent to a worker has lost
-        self.bases[row] = basis
-        set_state(
-            instance, {"features": basis.matrix, "_rlsim_reachable": self._run.problem.reachable}
-        )
-        instance.weights = weights
 
 
 def _own_seeds(spec: Spec[Learner], run: Run) -> np.random.SeedSequence:

@@ -48,7 +48,7 @@ class Measurements:
         self._metrics: list[Columns] = []
         self._known: set[str] = set()
         self._by_state: Columns = {}
-        self._totals = None if run.problem.data or run.is_control else Totals()
+        self._totals = Totals() if learners.shares_stream and not run.problem.data else None
         self._owners: dict[str, int | None] = {}
         """For each of the recorders' metrics, the position of the recorder."""
 
@@ -107,7 +107,7 @@ class Measurements:
         for position, returned in self._recorders.call("on_run_end", self._run):
             owner = self._recorder(position)
             for name, table in checked_tables(returned, owner).items():
-                if self._run.is_control and "learner" not in table:  # it is of one setting's stream
+                if not (self._learners.shares_stream or "learner" in table):
                     table = tagged(table, "learner", 0)
                 if own.setdefault(name, table) is not table:
                     raise InputError(f"{owner} cannot name its table {name!r}: another plugin does")

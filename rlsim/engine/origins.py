@@ -4,10 +4,13 @@ import collections
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from rlsim.core.arrays import Columns
 
 Schema: TypeAlias = tuple[tuple[str, str], ...]
 """The names of some columns, each with its dtype."""
+FLOAT = np.dtype(float).str
 
 
 class Origin(NamedTuple):

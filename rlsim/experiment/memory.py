@@ -70,7 +70,7 @@ def spare_copies(experiment: Experiment) -> int:
     n_parameters = len({name for row in experiment.layout.learners for name in row})
     row = 8 * (_FRAME_COPIES * (5 + len(experiment.recorders)) + n_parameters)
     runs = [attrs.evolve(plan.run, learners=plan.labels) for plan in experiment.plans]
-    together = 1 if experiment.layout.is_control else n_learners
+    together = len(experiment.plans[0].by_stream[0].labels)
     tables = 8 * _TABLE_COPIES * together * max(run.n_values for run in runs)
     needs = {
         "the learners' tables; run fewer learners at once": tables,

@@ -76,7 +76,7 @@ _trial_lock = threading.Lock()
 def play_runs(
     plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None
 ) -> Part:
-    if not (plan.run.is_control and plan.groups[1:]):
+    if len(plan.by_stream) == 1:
         return Part.join([Part.of(job, *loop.play(plan, job[1], tick)) for job in jobs])
     # Controllers are played apart, and joined as the cells of a saved study are.
     rows, recorders = (tuple(range(len(each))) for each in (plan.groups, plan.recorders))
@@ -86,7 +86,7 @@ def play_runs(
 
     parts = [
         SavedPart(play_runs(alone, jobs, functools.partial(share, row)), (row,), recorders)
-        for row, alone in enumerate(plan.one_by_one)
+        for row, alone in enumerate(plan.by_stream)
     ]
     sources, runs = (max(each) + 1 for each in zip(*jobs, strict=True))
     return cells.gathered(parts, Selection(tuple(range(sources)), rows, recorders, runs))

@@ -8,7 +8,7 @@ import pandas as pd
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.core.problem import Problem, checked_share
-from rlsim.engine.bases import basis_for, feature_rng, own_features
+from rlsim.engine.linear.bases import basis_for, feature_rng, own_features
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
 from rlsim.mdp.dynamics import Dynamics

@@ -51,7 +51,9 @@ class Runner:
         self._experiment, self._workers, self._limit = experiment, workers, limit
         self._deliver, self._show = keep, show
         self._local = workers is None or isinstance(workers, int)
-        self._threaded = self._local and all(_suits_threads(plan) for plan in experiment.plans)
+        self._threaded = self._local and all(
+            _suits_threads(each) for plan in experiment.plans for each in plan.by_stream
+        )
         self._size = workers
         """None until it is clear that a pool would pay."""
         self._left: set[Job] = set()

@@ -49,7 +49,7 @@ class Dynamics:
     @classmethod
     def _from_model(cls, problem: Problem) -> Self:
         model, truth = problem.model, problem.true_values
-        if problem.pairs:
+        if problem.is_control:
             raise InputError("it needs a fixed policy, and a controller's changes; use rmse")
         if model is None or truth is None or problem.policy is None or problem.behaviour is None:
             raise InputError("it needs a source with a model, under known policies")

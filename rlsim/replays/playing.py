@@ -84,7 +84,7 @@ def replay(
 def of(experiment: Experiment, run: int, skip: int, hints: Hints, progress: bool | None) -> Replay:
     run, skip = checked_count("run", run), checked_count("skip", skip)
     plan = _checked_plan(experiment, skip)
-    plans = plan.one_by_one if plan.run.is_control else [plan]
+    plans = plan.by_stream
     played: list[content.Played] = []
     refusals: list[limits.TooLarge] = []
     with progress_bar(len(plans), "streams", progress) as bar, unconcerned_with_speed():

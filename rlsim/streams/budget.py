@@ -46,7 +46,7 @@ class Budget:
             raise InputError(f"resampled data is replayed whole; leave out {unit}s")
         if unit == "episode":
             _refuse_unending(problem, total)
-        most = _SPANNING_EPISODES if problem.pairs and unit == "step" else MOST_CHECKPOINTS
+        most = _SPANNING_EPISODES if problem.is_control and unit == "step" else MOST_CHECKPOINTS
         return cls(unit, total, every or math.ceil(total / most), asked is None)
 
     @property
@@ -56,7 +56,7 @@ class Budget:
 
 def _refuse_unending(problem: Problem, episodes: int) -> None:
     if problem.continuing:
-        how = "never ends" if problem.pairs else "may never end under this policy"
+        how = "never ends" if problem.is_control else "may never end under this policy"
         raise InputError(f"an episode of this source {how}; {_REMEDY}")
     length = problem.episode_length() if problem.episode_length else 0.0
     # A rare trap adds little to the mean, but enough episodes will fall into it.

@@ -96,12 +96,12 @@ class StreamChecker:
         by_step = budget.unit == "step"
         has_truth = problem.true_values is not None
         sure_to_end = by_step or problem.size or problem.time_limit
-        sure_to_end = sure_to_end or (has_truth and not problem.pairs)
+        sure_to_end = sure_to_end or (has_truth and not problem.is_control)
         n_actions = 0 if problem.actions is None else len(problem.actions)
         rules = (
             self._visits if len(self._visits) else None,  # not while states are being discovered
-            None if problem.pairs else problem.ratios,
-            n_actions if problem.pairs else None,
+            None if problem.is_control else problem.ratios,
+            n_actions if problem.is_control else None,
             n_actions,
             bool(problem.off_policy) or problem.states.actions is not None,
             problem.gamma,
@@ -118,8 +118,8 @@ class StreamChecker:
                     f"a stream must yield rlsim.Transitions, not a {type(batch).__name__}; "
                     "make them with Transitions.of, or with rlsim.LabelledStream"
                 )
-            rows = np.empty(0 if problem.pairs else len(batch), ROW)
-            admitted, begin = batch.rows if problem.pairs else read_only(rows), 0
+            rows = np.empty(0 if problem.is_control else len(batch), ROW)
+            admitted, begin = batch.rows if problem.is_control else read_only(rows), 0
             while begin < len(batch):
                 marks, scales = np.empty((3, size), np.int64), np.empty(size)
                 visits = np.empty((size, n_states), np.int64)

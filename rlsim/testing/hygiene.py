@@ -13,10 +13,10 @@ from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition, Transitions
-from rlsim.engine.bases import basis_for, own_features
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
+from rlsim.engine.linear.bases import basis_for, own_features
 from rlsim.events import Run
 from rlsim.experiment import control
 from rlsim.experiment.definition import problem_of
@@ -223,7 +223,7 @@ def default_problem(spec: Spec[Source]) -> Problem:
 def draw(spec: Spec[Source], index: int, length: int, ambient: int = 0) -> Transitions:
     """The start of a run's stream, after the loop's own checks."""
     problem = default_problem(spec)
-    if problem.pairs:
+    if problem.is_control:
         run = Run(problem=problem, budget=Budget("step", length, length))
         return teach(learner(Controller, epsilon=1.0), run, index=index, ambient=ambient).steps
     length = min(length, problem.size[1]) if problem.size else length

@@ -9,7 +9,7 @@ from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
-from rlsim.engine.bases import basis_for
+from rlsim.engine.linear.bases import basis_for
 from rlsim.events import Run
 from rlsim.plugin import Features, Learner, LinearLearner
 from rlsim.specs.copying import own_copy, set_state

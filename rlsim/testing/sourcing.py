@@ -60,7 +60,7 @@ def truth(spec: Spec[Source]) -> None:
     values = problem.true_values
     if values is None:
         raise NotApplicable("it claims no true values")
-    if problem.pairs:
+    if problem.is_control:
         raise NotApplicable("its true values are the optimal ones, which no stream shows")
     n = len(values)
     errors, visits = np.zeros((2, _RUNS, n))

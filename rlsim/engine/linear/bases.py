@@ -10,7 +10,7 @@ from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
-from rlsim.engine.feature_reader import FeatureReader
+from rlsim.engine.linear.feature_reader import FeatureReader
 from rlsim.events import Run
 from rlsim.plugin import Features
 from rlsim.specs.features import Given, sameness

@@ -1,24 +1,35 @@
 """The ways of playing a controller. Each setting has its own stream, so it is a group of one."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rlsim.compiler.running import Failed
+from rlsim.controller import Controller
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import ROW, Transition, Transitions
 from rlsim.engine import hooks
-from rlsim.engine.callbacks import CalledBack
 from rlsim.engine.compiled import CompiledGroup
+from rlsim.engine.control.callbacks import CalledBack
 from rlsim.engine.dispatch import Dispatcher, blame
 from rlsim.engine.groups import Equip, PlainGroup
+from rlsim.engine.initial import refuse_read_only
 from rlsim.events import Run
-from rlsim.plugin import Learner
+from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting, IllegalAction
 from rlsim.streams.environments import Numbered
+
+
+def check_controller(controller: Controller, run: Run) -> None:
+    if isinstance(controller, LinearLearner):
+        raise InputError("a controller keeps a table, so it cannot be linear too")
+    refuse_read_only(type(controller), "q")
+    if not (run.n_states or isinstance(controller.initial, numbers.Real)):
+        raise InputError("this source finds its states as it goes, so initial must be a number")
 
 
 class PlainActor(PlainGroup):
@@ -66,6 +77,7 @@ class CompiledActor(CompiledGroup):
 
     def __init__(self, specs: Sequence[Spec[Learner]], rows: Sequence[int], run: Run) -> None:
         super().__init__(specs, rows, run)
+        self.runs_ahead = self.takes_blocks  # it cannot be fed from one stop to the next
         if "on_transitions" in self._in_python:
             raise InputError(
                 f"{self.plugin.__name__} is a compiled controller, so it cannot take batches: "

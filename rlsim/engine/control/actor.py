@@ -23,7 +23,13 @@ from rlsim.streams.view import View
 
 
 class Actor(Learners):
-    def enter(
+    shares_stream = False
+
+    @property
+    def stream_name(self) -> str:
+        return self._groups[0].labels[0]
+
+    def stream(
         self, real: Problem, view: View, size: int, recorders: Dispatcher
     ) -> Iterator[Transitions]:
         """The stream that it will make, in batches of at most `size` checkpoints.
@@ -43,7 +49,7 @@ class Actor(Learners):
         most_steps = 1 if recorders.on_transition else group.longest_batch
         outside = world if isinstance(world, Environment) else Environment()
 
-        def stream() -> Iterator[Transitions]:
+        def batches() -> Iterator[Transitions]:
             with contextlib.closing(outside):
                 while left := acting.checkpoints_left:
                     self._tables = np.empty((min(size, left), self._shape[1], 1))
@@ -53,7 +59,7 @@ class Actor(Learners):
                         indexed.hide_spare_rows()
                     yield batch
 
-        return stream()
+        return batches()
 
     def start(self) -> None:
         self._call("on_run_start", self._run)

@@ -1,0 +1,1 @@
+"""What linear learners add to the engine: their features, and their weights."""
