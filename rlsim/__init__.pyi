@@ -9,7 +9,7 @@ from .core.arrays import Floats as Floats
 from .core.arrays import Ints as Ints
 from .core.arrays import Mask as Mask
 from .core.arrays import aligned_zeros as aligned_zeros
-from .core.arrays import shared_ties as shared_ties
+from .core.arrays import greedy_policies as greedy_policies
 from .core.basis import Basis as Basis
 from .core.errors import InputError as InputError
 from .core.errors import require as require
@@ -40,13 +40,13 @@ from .mdp.evaluation import target_moments as target_moments
 from .mdp.graphs import closed_classes as closed_classes
 from .mdp.greedy import greedy as greedy
 from .mdp.greedy import value_iteration as value_iteration
-from .mdp.linear import fixed_point as fixed_point
 from .mdp.model import Model as Model
 from .mdp.model import is_distribution as is_distribution
 from .mdp.policies import checked_policy as checked_policy
 from .mdp.policies import policy_for_data as policy_for_data
 from .mdp.policies import refuse_uncovered as refuse_uncovered
 from .mdp.returns import PolicyReturns as PolicyReturns
+from .mdp.solver import fixed_point as fixed_point
 from .mdp.source import ModelSource as ModelSource
 from .offline.estimation import estimate as estimate
 from .offline.fitting import fit_model as fit_model

@@ -127,6 +127,8 @@ class Recorder(Plugin):
     kind: ClassVar[str] = "recorder"
     higher_is_better: ClassVar[Collection[str]] = ()
     """Those of its metrics of which more is better. The others are ranked lowest first."""
+    of_the_stream: ClassVar[Collection[str]] = ()
+    """Those of its metrics that describe the steps, and so stand where a learner has diverged."""
     compares_learners: ClassVar[bool] = False
     """Whether what it gives for one learner depends on the others, so that they run together."""
 

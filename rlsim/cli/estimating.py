@@ -7,10 +7,11 @@ import click
 
 from rlsim.cli import flags
 from rlsim.core.errors import InputError
+from rlsim.core.files import PICTURE_FORMATS
 
 _LONGEST_TABLE = 100
 _MOST_NAMED = 3
-_PICTURES = (".png", ".svg", ".pdf")
+_PICTURES = [f".{each}" for each in PICTURE_FORMATS]
 _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 
 
@@ -45,22 +46,17 @@ _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 @click.option("--weight", help="How many identical episodes each one stands for.")
 @click.option(
     "--ends",
-    type=click.Choice(["terminated", "cut", "next_state"]),
+    type=click.Choice(["terminated", "truncated", "next_state"]),
     help="How episodes end where no flag says.",
 )
 @click.option(
-    "--cut-rows",
-    type=click.Choice(["step", "state"]),
-    help="What a cut episode's last row is, if it has no next state.",
-)
-@click.option(
     "--last-rows",
-    type=click.Choice(["step", "state"]),
-    help="Whether each episode's last row only names its final state.",
+    type=click.Choice(["step", "state", "state-if-cut"]),
+    help="Whether an episode's last row is a step, or only names its final state.",
 )
 @click.option(
     "--reward-on",
-    type=click.Choice(["leaving", "arrival"]),
+    type=click.Choice(["departure", "arrival"]),
     help="Whether a row's reward is for leaving its state or for reaching it.",
 )
 @click.option(
@@ -114,7 +110,9 @@ def estimate(
     log = rlsim.source("log", path=file, **given)
     chosen = [flags.plugin_table(text) for text in learners] or None
     task: dict[str, Any] = {"gamma": gamma, "policy": policy, "behaviour": behaviour}
-    scores = rlsim.cross_validate(log, chosen, folds=folds, seed=seed, **task) if folds else None
+    scores = None
+    if folds is not None:
+        scores = rlsim.cross_validate(log, chosen, folds=folds, seed=seed, **task)
     returns = rlsim.estimate_return(log, resamples=resamples, seed=seed, **task)
     table = rlsim.estimate(log, chosen, resamples=resamples, seed=seed, **task)
 

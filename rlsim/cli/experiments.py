@@ -26,7 +26,12 @@ _OPTIONS = [
         metavar="TEXT",
         help="The policy to evaluate: a name, or an action for each state.",
     ),
-    click.option("--behaviour", help="The name of the policy that acts, if it is another."),
+    click.option(
+        "--behaviour",
+        type=flags.policy,
+        metavar="TEXT",
+        help="The policy that acts, if it is another.",
+    ),
     click.option("--predict", type=click.Choice(["v", "q"]), help="State or action values."),
     click.option(
         "--compiled/--no-compiled",
@@ -42,13 +47,9 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def given_flags(given: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if value not in (None, ())}
-
-
 def merged(tables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """A file's tables, if there is a file, with the flags in place of its own values."""
-    overrides = given_flags(given)
+    overrides = flags.given(given)
     for key in ("source", "learners", "recorders"):
         if key in overrides:
             overrides[key] = [flags.plugin_table(text) for text in overrides[key]]

@@ -15,6 +15,11 @@ _LABELS = ("terminal", "start", "states", "actions", "ignore")
 """The parameters of the source `model` that hold labels."""
 
 
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that were on the command line."""
+    return {key: each for key, each in options.items() if each not in (None, ())}
+
+
 def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
     """The table that an experiment file would hold for this plugin, from its text or words."""
     words = [text] if isinstance(text, str) else list(text)
@@ -25,7 +30,7 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
         raise InputError(f"cannot read {text!r}: expected NAME key=value ...") from None
     table: dict[str, Any] = {"name": name}
     for setting in settings:
-        key, equals, given = setting.partition("=")
+        key, equals, typed = setting.partition("=")
         if not (key and equals):
             raise InputError(f"cannot read {setting!r} after {name}: expected key=value")
         read = _labels if name == "model" and key in _LABELS else value
@@ -34,9 +39,9 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
         if isinstance(inner.get(key), dict):
             raise InputError(f"put {setting} before the parameters that belong to it")
         inner[key] = (
-            given
-            if key in ("path", "label", "sheet") or (key, given) == ("decimal", ",")
-            else read(given)
+            typed
+            if key in ("path", "label", "sheet") or (key, typed) == ("decimal", ",")
+            else read(typed)
         )
     return table
 

@@ -39,7 +39,7 @@ def replay(
     from rlsim.replays import boards, document, playing
     from rlsim.specs import parameters
 
-    names = None if actions is None else actions.split(",")
+    names = None if actions is None else [name.strip() for name in actions.split(",")]
     hints = parameters.build(boards.Hints, {"width": width, "actions": names}, "replay")
     if out is not None:
         document.checked_path(out, overwrite)

@@ -13,10 +13,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from rlsim.cli.outputs import OutputFiles
+from rlsim.core.columns import listed
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
 from rlsim.results import export, statistics, typeset
 from rlsim.results.fairness import Unrankable
-from rlsim.results.plots.options import MetricsPlot, PolicyPlot, listed
+from rlsim.results.plots.options import MetricsPlot, PolicyPlot
 from rlsim.results.result import Result
 from rlsim.specs import parameters
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from rlsim.cli import experiments
+from rlsim.cli import experiments, flags
 from rlsim.core.errors import InputError, require
 
 
@@ -37,7 +37,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
 
     path = None if experiment is None else files.locate(experiment)
     if path and files.is_script(path):
-        if extra := set(experiments.given_flags(given)) - {"out"}:
+        if extra := set(flags.given(given | {"scheduler": scheduler})) - {"out"}:
             raise InputError(f"{experiment} is a script, so it takes no --{min(extra)}")
         with _place(given["out"], str(experiment)) as out:
             reporting.run_script(path, out, overwrite)

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rlsim.cli import flags
+from rlsim.core.files import FORMAT_ALIASES, PICTURE_FORMATS, TABLE_FORMATS
 
 if TYPE_CHECKING:
     from rlsim.experiment.files import Report
     from rlsim.results.result import Result
 
-_FORMATS = click.Choice(["csv", "parquet", "jsonl", "xlsx", "md", "markdown", "tex", "latex"])
+_FORMATS = click.Choice([*TABLE_FORMATS, *FORMAT_ALIASES])
 
 _SHARED = (
     click.argument("folder", metavar="DIR", type=click.Path(path_type=Path)),
@@ -101,7 +102,7 @@ def export(
 
 @_on_a_folder
 @click.option(
-    "-f", "--format", type=click.Choice(["png", "svg", "pdf"]), default="png", show_default=True
+    "-f", "--format", type=click.Choice(PICTURE_FORMATS), default="png", show_default=True
 )
 @click.option("-y", "--y", multiple=True, help="A metric to draw.  [default: --metric]")
 @click.option("-x", "--x", help="A parameter.  [default: the episode or step]")
@@ -111,7 +112,7 @@ def export(
 @click.option("--yscale", type=click.Choice(["linear", "log"]))
 def plot(
     folder: Path,
-    format: Literal["png", "svg", "pdf"],
+    format: str,
     out: Path | None,
     overwrite: bool,
     **given: Any,
@@ -147,8 +148,9 @@ def _opened(
     from rlsim.cli import reporting
     from rlsim.experiment.files import Report
     from rlsim.results.result import load
+    from rlsim.results.statistics import checked_metric
 
-    asked = {name: value for name, value in given.items() if value not in (None, ())}
+    asked = flags.given(given)
     if "metric" in asked:
         saved = saved | {"highest": None}
     if "tune_by" in asked:
@@ -156,4 +158,7 @@ def _opened(
     for name in {"learners", "sources"}.intersection(asked):
         asked[name] = list(map(flags.selector, asked[name]))
     report = Report(**saved | asked)
-    return reporting.selected(load(folder), report), report
+    result = reporting.selected(load(folder), report)
+    if "metric" in asked:
+        checked_metric(result.numbered("metrics"), asked["metric"])
+    return result, report

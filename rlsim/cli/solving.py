@@ -25,7 +25,12 @@ _LONGEST_TABLE = 500
 )
 @click.option("--features", help='For linear TD\'s fixed point, such as "fourier order=5".')
 @click.option("--lam", type=float, help="Its λ; 1 gives the best fit.  [default: 0]")
-@click.option("--behaviour", help="The policy that weights the states.  [default: the source's]")
+@click.option(
+    "--behaviour",
+    type=flags.policy,
+    metavar="TEXT",
+    help="The policy that weights its states.  [default: the source's]",
+)
 @click.option("--out", type=click.Path(path_type=Path), help="Also write the table to this file.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def solve(
@@ -36,7 +41,7 @@ def solve(
     predict: Literal["v", "q"],
     features: str | None,
     lam: float | None,
-    behaviour: str | None,
+    behaviour: Any,
     out: Path | None,
     overwrite: bool,
 ) -> None:

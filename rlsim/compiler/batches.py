@@ -28,7 +28,7 @@ class Rule(NamedTuple):
     """Whether the kernel itself copies out `values` at checkpoints."""
     choose_action: tuple[tuple[str, bool], ...] = ()
     """A controller's method. It acts through its attribute `_rlsim_acting`."""
-    is_fixed: bool = False
+    is_built_in: bool = False
     """Its classes and globals never change, so only the learners need be looked at again."""
 
 
@@ -77,7 +77,7 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
     flow.branch(code, Number(bool, word=b.icmp_signed("==", given["n_rows"], INT(0))), write, dict)
     with code.each(given["n_rows"]) as row:
         _assume_indices(code, state := act("observe"))
-        chosen = _hear(code, slots, rule, method, *[state][:takes_state])
+        chosen = _call_hook(code, slots, rule, method, *[state][:takes_state])
         forgotten = InputError, "choose_action returned None; it must return an action's index"
         flow.branch(code, numbers.is_absent(code, chosen), lambda: code.fail(*forgotten), dict)
         step, is_stop = act("take", Number(int, word=numbers.whole(code, chosen))).items
@@ -99,19 +99,19 @@ def _assume_indices(code: Code, *indices: Any) -> None:
 def _learn(code: Code, slots: Slots, rule: Rule, step: Items, row: Emitted) -> None:
     def end_episode() -> flow.Names:
         for method in rule.on_episode_end:
-            _hear(code, slots, rule, method)
+            _call_hook(code, slots, rule, method)
         return {}
 
     for method, takes_event in rule.on_transition:
-        _hear(code, slots, rule, method, *[step] * takes_event)
+        _call_hook(code, slots, rule, method, *[step] * takes_event)
     fields = dict(zip(Transition._fields, step.items, strict=True))
     ends = (numbers.number(code, fields[name]) for name in ("terminated", "truncated"))
     flow.branch(code, numbers.bitwise(code, next(ends), next(ends), "or_"), end_episode, dict)
-    code.hear_interrupt()
+    code.poll_interrupt()
     code.builder.store(code.builder.add(row, INT(1)), code.cell(STEP, INT))
 
 
-def _hear(code: Code, slots: Slots, rule: Rule, method: str, *event: Value) -> Value:
+def _call_hook(code: Code, slots: Slots, rule: Rule, method: str, *event: Value) -> Value:
     code.stack[:] = [Place(getattr(rule.cls, method), None)]
     return code.call(attributes.get_attribute(code, slots, slots.read(SELF), method), *event)
 

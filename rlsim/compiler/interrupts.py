@@ -22,7 +22,7 @@ class Stop:
     def is_set(self) -> bool:
         return bool(self._word[0])
 
-    def obey(self) -> None:
+    def watch_in_this_thread(self) -> None:
         """In this thread, from now on."""
         _own.word = self._word
 

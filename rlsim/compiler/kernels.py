@@ -29,9 +29,9 @@ def kernel(function: _F) -> _F:
     return cast(_F, compiled)
 
 
-def refresh(is_fixed: Callable[[str], bool]) -> None:
+def refresh(is_built_in: Callable[[str], bool]) -> None:
     """Let kernels follow what has changed since they were compiled, except in fixed modules."""
-    reads.discard_stale([each for each in _kernels if not is_fixed(each.__module__ or "")])
+    reads.discard_stale([each for each in _kernels if not is_built_in(each.__module__ or "")])
 
 
 def reduced(jitted: Any) -> tuple[Any, ...]:
@@ -84,7 +84,7 @@ event.register("numba:compiler_lock", _compiling)
 event.register("rlsim:translate", _compiling)
 
 
-def off_the_clock() -> Any:
+def untimed() -> Any:
     """A context for other work that is done only once, and so says nothing of a run's length."""
     return event.trigger_event("rlsim:translate")
 

@@ -13,13 +13,13 @@ from numba.extending import intrinsic
 
 from rlsim.compiler import library  # noqa: F401 (it fills the replacements)
 from rlsim.compiler.batches import Rule, emit_batch
-from rlsim.compiler.kernels import kernel, off_the_clock
+from rlsim.compiler.kernels import kernel, untimed
 from rlsim.compiler.translation import calls
 from rlsim.compiler.translation.code import (
     INT,
     Code,
     Failure,
-    Findings,
+    Inferred,
     NotInLanes,
     Place,
     Refusal,
@@ -55,7 +55,7 @@ def program_for(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
     known = _programs(rule, width, overlapping)
     program = next((each for each in known if each.serves(learners)), None)
     if program is None:
-        with off_the_clock():
+        with untimed():
             program = _translated(rule, learners, width, overlapping)
         known[:] = program, *known[: _MOST_KEPT - 1]
     if program.text is None:
@@ -69,15 +69,15 @@ def _programs(rule: Rule, width: int, overlapping: bool) -> list[Program]:
 
 
 def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bool) -> Program:
-    findings, tried = Findings(), list[object]([{}])
+    inferred, tried = Inferred(), list[object]([{}])
 
     def watched() -> dict[Path, Value]:
         return {
-            path: kind for path, kind in slots.seen.items() if not (rule.is_fixed and path.root)
+            path: kind for path, kind in slots.seen.items() if not (rule.is_built_in and path.root)
         }
 
     while True:
-        code = Code(width, findings)
+        code = Code(width, inferred)
         slots = Slots(code, learners, overlapping)
         code.call = functools.partial(calls.call, code, slots)
         try:
@@ -92,8 +92,8 @@ def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
             return Program(
                 watched(), code.finish(), slots.slots, code.written, code.failures, *layout
             )
-        if (sure := findings.of_numbers()) not in tried:
-            findings.kinds = dict(sure)
+        if (sure := inferred.of_numbers()) not in tried:
+            inferred.kinds = dict(sure)
             tried.append(sure)
 
 

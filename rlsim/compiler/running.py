@@ -2,7 +2,8 @@
 
 import ast
 import operator
-from collections.abc import Sequence
+import string
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,15 @@ import numpy as np
 from rlsim.compiler.batches import Rule
 from rlsim.compiler.frame import Frame
 from rlsim.compiler.program import kernel_for, program_for
-from rlsim.compiler.translation.code import DETAILS, LANE, STEP, Failure, NotInLanes, Place
+from rlsim.compiler.translation.code import (
+    DETAILS,
+    LANE,
+    MAY_BE_NONE,
+    STEP,
+    Failure,
+    NotInLanes,
+    Place,
+)
 from rlsim.compiler.translation.lanes import width_for
 from rlsim.compiler.translation.paths import LONGEST_TUPLE
 from rlsim.compiler.translation.values import Items
@@ -40,7 +49,8 @@ class SideBySide:
         self._shared = [
             path
             for path, kind in self._program.seen.items()
-            if not rule.is_fixed and (path.root or len(path.steps) > 1 or isinstance(kind, Items))
+            if not rule.is_built_in
+            and (path.root or len(path.steps) > 1 or isinstance(kind, Items))
         ]
         self._as_packed = self._held_elsewhere()
 
@@ -74,7 +84,7 @@ class SideBySide:
 def _error(failure: Failure, cells: Ints) -> BaseException:
     """With a traceback through the user's lines."""
     details = [cells[i : i + 1].view(kind)[0].item() for i, kind in enumerate(failure.details)]
-    message = failure.message.format(*details)
+    message = "".join(_filled(failure.message, iter(details)))
     error = failure.error(message) if message else failure.error()
     for place in reversed({p.function: p for p in failure.places if p.node}.values()):
         try:
@@ -82,6 +92,14 @@ def _error(failure: Failure, cells: Ints) -> BaseException:
         except BaseException:
             error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
     return error
+
+
+def _filled(message: str, details: Iterator[Any]) -> Iterator[str]:
+    for text, gap, form, _ in string.Formatter().parse(message):
+        yield text
+        if gap is not None:
+            number = next(details)
+            yield "None" if gap == MAY_BE_NONE and next(details) else format(number, form or "")
 
 
 def _raising_code(place: Place) -> Any:

@@ -59,7 +59,7 @@ def stacked(tables: Sequence[Columns]) -> Columns:
     }
 
 
-def shared_ties(q: Floats, available: Mask) -> Floats:
+def greedy_policies(q: Floats, available: Mask) -> Floats:
     """Along the last axis: equal chances for the available actions that score highest.
 
     NaN ranks last, and only equal scores are tied, as they are for a controller.

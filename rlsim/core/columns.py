@@ -1,18 +1,20 @@
 """The names of columns and tables that rlsim keeps for itself."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from rlsim.core.errors import InputError
 
 OF_LEARNER = ("learner", "algorithm", "group")
 """What names a learner. Its parameters follow."""
 OF_RUN = ("source", "run")
+OF_CELL = (*OF_RUN, "learner")
+"""One learner on one run of one source."""
 OF_CHECKPOINT = ("episode", "step", "diverged")
 OF_STATE = ("state", "seen_as", "value", "visits", "true_value")
 
 IN_ANY_FRAME = (*OF_LEARNER, *OF_RUN, "runs")
-NOT_METRICS = (*OF_RUN, "learner", *OF_CHECKPOINT)
+NOT_METRICS = (*OF_CELL, *OF_CHECKPOINT)
 NOT_PARAMETERS = (*IN_ANY_FRAME, *OF_CHECKPOINT, *OF_STATE, "action", "rmse")
 
 RUN_TABLES = ("metrics", "values")
@@ -20,6 +22,10 @@ RUN_TABLES = ("metrics", "values")
 TOTALS = "_totals"
 """The hidden table by which to know a run's stream, where its source has no data to digest."""
 OWN_TABLES = (*RUN_TABLES, TOTALS, "summary", "comparison")
+
+
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def unnumbered(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Writes that either happen whole or not at all."""
+"""The formats that rlsim writes, and writes that either happen whole or not at all."""
 
 import contextlib
 import os
@@ -9,6 +9,9 @@ from pathlib import Path
 
 from rlsim.core.errors import InputError
 
+TABLE_FORMATS = ("csv", "parquet", "jsonl", "xlsx", "md", "tex")
+FORMAT_ALIASES = {"markdown": "md", "latex": "tex", "excel": "xlsx"}
+PICTURE_FORMATS = ("png", "svg", "pdf")
 PARTIAL = ".partial-"
 
 

@@ -49,6 +49,11 @@ def checked_gamma(gamma: object) -> float:
     return checked_share("gamma", gamma)
 
 
+def gamma_for(source: Any, gamma: object) -> float:
+    """The discount that the user gave, or else the source's own."""
+    return checked_gamma(source.default_gamma if gamma is None else gamma)
+
+
 def _as_states(given: Any) -> States:
     return given if isinstance(given, States) else States(given)
 
@@ -157,7 +162,7 @@ class Problem:
     """The states whose values lean on steps that the recorded data lacks. They get no value."""
     unsupported_actions: Mask | None = None
     """The same for action values, shaped [state, action]."""
-    dead_ends: bool = False
+    many_dead_ends: bool = False
     """So many recorded steps have a made-up `next_state` that shared weights would be biased."""
     made_up: Ints | None = None
     """The recorded steps, in the order of the data, whose `next_state` is made up."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Array, Columns, Ints, Mask
-from rlsim.core.errors import unknown
+from rlsim.core.errors import InputError, unknown
 
 DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 """The actions that are drawn as moves on a grid, with the rows and columns that each moves by."""
@@ -128,3 +128,11 @@ class States:
     @functools.cached_property
     def _by_text(self) -> dict[str, int]:
         return {str(label): index for label, index in self._by_label.items()}
+
+
+def on_grid(labels: "pd.Series[Any]", width: int) -> pd.DataFrame:
+    """The `row` and `column` of states that are numbered along the rows of a grid."""
+    numbers = labels.infer_objects()
+    if not pd.api.types.is_integer_dtype(numbers) or numbers.min() < 0:
+        raise InputError("width needs states that are whole numbers from 0, counted along the rows")
+    return pd.DataFrame({"row": numbers // width, "column": numbers % width})

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.controller import Controller
-from rlsim.core.arrays import Columns, Floats
+from rlsim.core.arrays import Columns, Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition, Transitions
 from rlsim.engine import hooks
@@ -71,6 +71,10 @@ class Children:
     def values(self) -> Floats:
         """A copy of the children's tables, shaped [child, state]."""
         return self._learners.values()
+
+    def informed_states(self) -> Mask:
+        """For a parent's own `informed_states`: those that the data informed every child of."""
+        return np.asarray(self._learners.informed().all(axis=0))
 
     def feed(self, steps: Transition | Transitions) -> None:
         """Pass on a transition or a batch. Its flags end the children's episodes."""

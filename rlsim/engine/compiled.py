@@ -178,7 +178,7 @@ class CompiledGroup(Group):
         between = self._steps / self._packs
         if self._copied > _WORTH_COPYING + between:  # a lone setting works on its own arrays
             self._sets[:] = [[each] for each in range(len(self.specs))]
-        seldom_pays = between * len(self.specs) < _STEPS_TO_A_PACK and not self._rule.is_fixed
+        seldom_pays = between * len(self.specs) < _STEPS_TO_A_PACK and not self._rule.is_built_in
         if self._packs == _MANY_PACKS and seldom_pays and _advises.get():
             say_once(
                 f"{self.plugin.__name__} leaves compiled code for Python every few steps, "

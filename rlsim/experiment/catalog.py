@@ -12,10 +12,10 @@ from rlsim.core.columns import OF_LEARNER
 from rlsim.experiment import fingerprint
 from rlsim.experiment.definition import Experiment, rows_of_sources
 from rlsim.experiment.matching import Entry, matched
-from rlsim.results import problems
-from rlsim.results.problems import TERMS, one_or_each
+from rlsim.specs import problems
 from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import describe, label_for, unique_labels
+from rlsim.specs.problems import TERMS, one_or_each
 from rlsim.storage.cells import Selection
 from rlsim.storage.layout import Layout
 from rlsim.storage.manifest import KINDS, Manifest
@@ -123,7 +123,7 @@ class Catalog:
         if len(whole["sources"]) > len(layout.sources):
             layout = _with_sources(layout, whole["sources"], experiment)
         if saved and any(len(whole[kind]) > len(self.asked[kind]) for kind in KINDS[1:]):
-            layout = attrs.evolve(layout, highest=sorted({*layout.highest, *saved.layout.highest}))
+            layout = layout.with_metrics(saved.layout.highest, saved.layout.of_the_stream)
         return Manifest(
             experiment=experiment,
             layout=layout,

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlsim.controller import Controller
 from rlsim.core.errors import InputError
-from rlsim.core.problem import Problem, checked_gamma
+from rlsim.core.problem import Problem, gamma_for
 from rlsim.plugin import Learner, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
@@ -38,7 +38,7 @@ def refuse(specs: Sequence[Spec[Learner]], what: str) -> None:
 
 
 def problem_of(source: Source, gamma: float | None) -> Problem:
-    cls, discount = type(source), checked_gamma(source.default_gamma if gamma is None else gamma)
+    cls, discount = type(source), gamma_for(source, gamma)
     try:
         problem = source.control_problem(discount)
     except InputError as error:

@@ -9,15 +9,14 @@ from attrs import validators
 
 from rlsim.core import columns
 from rlsim.core.errors import InputError
-from rlsim.core.problem import Problem, Task, checked_gamma
+from rlsim.core.problem import Problem, Task, gamma_for
 from rlsim.engine import hooks
 from rlsim.engine.grouping import group_learners
 from rlsim.events import Run
 from rlsim.experiment import control
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
-from rlsim.results import problems
-from rlsim.specs import parameters, user_files
+from rlsim.specs import parameters, problems, user_files
 from rlsim.specs.features import sameness
 from rlsim.specs.identity import describe, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
@@ -83,10 +82,18 @@ class Experiment:
         runs = [plan.run for plan in plans]
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
-        highest = _highest([*specs, *recorder_specs])
+        highest = _declared([*specs, *recorder_specs], "higher_is_better")
+        of_the_stream = _declared(recorder_specs, "of_the_stream")
         unit = runs[0].budget.unit
         layout = Layout(
-            learner_rows, source_rows, unit, resampled, sampled, highest, is_control=is_control
+            learner_rows,
+            source_rows,
+            unit,
+            resampled,
+            sampled,
+            highest,
+            of_the_stream,
+            is_control=is_control,
         )
         return cls(sources, specs, recorder_specs, options, layout, plans)
 
@@ -118,13 +125,13 @@ class Experiment:
 def _with_defaults(
     given: list[Spec[Recorder]], options: Options, is_control: bool
 ) -> list[Spec[Recorder]]:
-    names = ["episodes", *["per-step"] * bool(options.steps)] if is_control else ["rmse"]
+    names = ["episodes", *["steps"] * bool(options.steps)] if is_control else ["rmse"]
     defaults = as_specs(names, Recorder)
     return [d for d in defaults if not any(issubclass(s.plugin, d.plugin) for s in given)] + given
 
 
 def problem_of(source: Source, gamma: float | None, policy: Any, behaviour: Any) -> Problem:
-    discount = checked_gamma(source.default_gamma if gamma is None else gamma)
+    discount = gamma_for(source, gamma)
     problem = source.problem(Task(gamma=discount, policy=policy, behaviour=behaviour))
     if not isinstance(problem, Problem):
         raise InputError(f"{type(source).__name__}.problem must return an rlsim.Problem")
@@ -244,14 +251,15 @@ def _taken_columns(
     return frozenset(taken)
 
 
-def _highest(specs: Sequence[Spec[Any]]) -> list[str]:
+def _declared(specs: Sequence[Spec[Any]], attribute: str) -> list[str]:
+    """The metrics that the plugins list in a class attribute."""
     names: set[str] = set()
     for spec in {spec.plugin: spec for spec in specs}.values():
-        declared = spec.prototype.higher_is_better
+        declared = getattr(spec.prototype, attribute)
         declared = [declared] if isinstance(declared, str) else declared
         if not (isinstance(declared, Collection) and all(isinstance(n, str) for n in declared)):
             raise InputError(
-                f'{spec.name}: higher_is_better must name its metrics, as in ["accuracy"], '
+                f'{spec.name}: {attribute} must name its metrics, as in ["accuracy"], '
                 f"not be {declared!r:.60}"
             )
         names.update(declared)

@@ -4,14 +4,16 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import attrs
 
+from rlsim.core.columns import listed
 from rlsim.core.errors import InputError, unknown
 from rlsim.experiment.definition import Experiment, Options
 from rlsim.results import export, selecting, tuning
-from rlsim.results.plots.options import MetricsPlot, PlotOptions, PolicyPlot, ValuesPlot, listed
+from rlsim.results.plots.options import MetricsPlot, PlotOptions, PolicyPlot, ValuesPlot
+from rlsim.results.statistics import Over
 from rlsim.specs import parameters, registry
 
 PLOT_KINDS: dict[str, type[PlotOptions]] = {
@@ -28,7 +30,7 @@ class Report:
     by: Any = None
     """Print the best setting for each value of these columns, rather than every setting."""
     metric: str | None = None
-    over: Literal["mean", "final"] = "mean"
+    over: Over = "mean"
     highest: bool | None = None
     learners: Any = None
     sources: Any = None

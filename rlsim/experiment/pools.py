@@ -101,7 +101,7 @@ def threads(experiment: Experiment, size: int) -> Iterator[Pool]:
         if stop.is_set():
             raise CancelledError
 
-    with ThreadPoolExecutor(size, initializer=stop.obey) as executor:
+    with ThreadPoolExecutor(size, initializer=stop.watch_in_this_thread) as executor:
         try:
             plans = experiment.plans
             yield Pool(size, lambda jobs: executor.submit(_timed, plans[jobs[0][0]], jobs, tick))

@@ -11,7 +11,7 @@ from rlsim.compiler.kernels import working_clock
 from rlsim.controller import Controller
 from rlsim.core.columns import TOTALS
 from rlsim.core.errors import InputError
-from rlsim.experiment import company, comparison, definition, samples
+from rlsim.experiment import comparing_recorders, comparison, definition, samples
 from rlsim.experiment.catalog import Catalog
 from rlsim.experiment.comparison import Comparer, Difference, Unrepeatable
 from rlsim.experiment.definition import Experiment
@@ -30,7 +30,7 @@ _SECONDS_AFTER_AN_EDIT, _SECONDS = 10.0, 1.0
 """Past these, the replay stops once it has covered the samples that it always takes."""
 
 
-class Replay:
+class Recheck:
     def __init__(self, experiment: Experiment, catalog: Catalog, folder: Folder) -> None:
         self._experiment, self._catalog, self._folder = experiment, catalog, folder
         self._playable = {kind: Playable(catalog, kind) for kind in KINDS}
@@ -42,7 +42,7 @@ class Replay:
         """Why the saved cells are not this experiment's. Only the first reason is sure."""
         catalog, asked = self._catalog, self._catalog.selection
         if any(saved.learners != asked.learners for saved in self._folder.contents.values()):
-            places = company.comparing_recorders(self._experiment)
+            places = comparing_recorders.among(self._experiment)
             catalog.note_comparing({asked.recorders[place] for place in places})
         edited = any(
             kind != "recorders" or self._has_lasting_columns(entry)
@@ -114,7 +114,7 @@ class Replay:
         if found and len(sample.learners) < len(sample.cohort.learners) == len(saved.learners):
             whole = sample._replace(learners=sample.cohort.learners)
             if not self._compared(whole, saved)[1]:
-                places = company.owners(found, [played], len(recorders))
+                places = comparing_recorders.owners(found, [played], len(recorders))
                 self._catalog.note_comparing({recorders[place].identity.id for place in places})
                 found = {each for each in found if not places}
         if found:

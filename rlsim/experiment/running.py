@@ -56,7 +56,7 @@ def run(
         out: A folder in which runs are saved as they finish. Only what it lacks is played.
         progress: Whether to show a bar. By default, on a terminal once a run proves slow.
     """
-    kernels.refresh(is_fixed=registry.is_built_in)
+    kernels.refresh(is_built_in=registry.is_built_in)
     experiment = Experiment.prepare(
         source,
         learners,

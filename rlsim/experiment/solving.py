@@ -13,7 +13,7 @@ from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
 from rlsim.mdp.dynamics import Dynamics
 from rlsim.mdp.evaluation import Values, as_series, exact_values
-from rlsim.results.problems import sample_number
+from rlsim.specs.problems import sample_number
 from rlsim.specs.sweeps import as_source, one_set_of_features
 from rlsim.streams.budget import Budget
 from rlsim.streams.pairs import over_pairs
@@ -43,6 +43,10 @@ def solve(
     if predict not in ("v", "q"):
         raise unknown("predict", predict, "vq")
     if features is None and lam is None:
+        if behaviour is not None:
+            raise InputError(
+                "exact values do not depend on the behaviour; leave it out, or give features or lam"
+            )
         return exact_values(source, gamma, policy, predict, horizon)
     if horizon is not None:
         raise InputError("TD's fixed point has no horizon; leave out horizon, or features and lam")

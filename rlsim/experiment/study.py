@@ -13,9 +13,9 @@ import numpy as np
 from rlsim.core.errors import InputError
 from rlsim.experiment.catalog import Catalog
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.resuming import Replay
+from rlsim.experiment.resuming import Recheck
 from rlsim.specs import registry
-from rlsim.storage import cells, places
+from rlsim.storage import cells, part_folders
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.folder import Folder
 from rlsim.storage.parts import Job, Part
@@ -64,12 +64,14 @@ class Study:
 
 def _checked(experiment: Experiment, folder: Folder, renames: bool) -> tuple[Catalog, list[str]]:
     """The experiment's place in the folder, and any edit that could not be tried."""
-    catalog = Catalog(experiment, folder.manifest, places.ids_in(folder.contents.values()), renames)
+    catalog = Catalog(
+        experiment, folder.manifest, part_folders.ids_in(folder.contents.values()), renames
+    )
     _refuse(folder.path, catalog.conflicts())
     folder.read(catalog.selection)
-    replay = Replay(experiment, catalog, folder)
-    untried = list(itertools.islice(replay.untried_edits(), 1))
-    changes = list(itertools.islice(replay.changes(), 1))
+    recheck = Recheck(experiment, catalog, folder)
+    untried = list(itertools.islice(recheck.untried_edits(), 1))
+    changes = list(itertools.islice(recheck.changes(), 1))
     if (changes or untried) and catalog.has_renames:  # the new label is to keep both
         return _checked(experiment, folder, renames=False)
     _refuse(folder.path, changes)

@@ -10,7 +10,7 @@ from scipy import sparse
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.core.errors import InputError
-from rlsim.mdp import graphs, linear
+from rlsim.mdp import graphs, solver
 from rlsim.mdp.graphs import Matrix
 from rlsim.mdp.model import Model, net_sums
 
@@ -77,7 +77,7 @@ class MarkovChain:
         return (self.classes >= 0) & ~self.ends
 
     @property
-    def endless(self) -> Mask:
+    def paying_for_ever(self) -> Mask:
         """The states of closed classes that pay for ever."""
         return (self.classes >= 0) & ~self.absorbing
 
@@ -112,19 +112,19 @@ class MarkovChain:
 
     def values(self, gamma: float, needed: Mask) -> Floats:
         """The exact values. At γ=1 those with no limit are NaN, or refused if `needed`."""
-        if gamma == 1 and self.endless.any():
+        if gamma == 1 and self.paying_for_ever.any():
             self.refuse_endless(needed)
         return self.total(self.rewards, gamma)
 
     def total(
-        self, rewards: Floats, gamma: float, solve: Callable[..., Floats] = linear.fixed_point
+        self, rewards: Floats, gamma: float, solve: Callable[..., Floats] = solver.fixed_point
     ) -> Floats:
         """The expected discounted sum of `rewards`, one for each state left, until the end."""
         if gamma < 1:
             return solve(gamma * self.moves, rewards, leaks=(1 - gamma) + gamma * self.exits)
         if (self.classes < 0).all():
             return solve(self.moves, rewards, leaks=self.exits)
-        undefined = graphs.reachable(self.moves.T, self.endless)
+        undefined = graphs.reachable(self.moves.T, self.paying_for_ever)
         live = ~undefined & ~self.absorbing
         moves, leaks = self._within(live)
         return np.where(undefined, np.nan, solve(moves, np.where(live, rewards, 0.0), leaks=leaks))
@@ -138,13 +138,15 @@ class MarkovChain:
         live = self.reachable(start) & ~self.ends
         moves, leaks = self._within(live)
         try:
-            lengths = linear.fixed_point(moves, live.astype(float), leaks=leaks)
+            lengths = solver.fixed_point(moves, live.astype(float), leaks=leaks)
         except InputError:
             return np.inf
         return float(np.average(lengths, weights=start))
 
     def refuse_endless(self, origins: Mask) -> None:
-        for state in np.flatnonzero(graphs.reachable(self.moves, origins) & self.endless)[:1]:
+        for state in np.flatnonzero(graphs.reachable(self.moves, origins) & self.paying_for_ever)[
+            :1
+        ]:
             label, model = self.model.states[state], self.model
             is_stuck = (model.next_state[model.state == state] == state).all()
             raise InputError(
@@ -188,7 +190,7 @@ class MarkovChain:
     def _count_visits(self, start: Floats, live: Mask, leak: float = 0.0) -> Floats:
         """The mean number of visits to each state, up to the first that is not `live`."""
         moves, leaks = self._within(live)
-        return linear.fixed_point(moves, start, leaks=leaks + leak, transposed=True)
+        return solver.fixed_point(moves, start, leaks=leaks + leak, transposed=True)
 
     def _within(self, live: Mask) -> tuple[Matrix, Floats]:
         """The moves and leaks of this chain if it ended in every state that is not `live`."""

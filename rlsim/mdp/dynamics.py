@@ -11,7 +11,7 @@ from rlsim.core.arrays import Floats
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
-from rlsim.mdp import linear
+from rlsim.mdp import solver
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.graphs import Matrix
 
@@ -122,7 +122,7 @@ class Dynamics:
             return arriving
         if self._time_limit is None:
             leaks = np.maximum(1 - fading.sum(axis=1), 1 - lam)
-            return linear.fixed_points(fading, arriving, leaks=leaks)
+            return solver.fixed_points(fading, arriving, leaks=leaks)
         # A cut clears the trace, so it is followed through an episode step by step.
         now, trace, total = self._start, np.zeros(span.shape), np.zeros(span.shape)
         for _ in range(self._time_limit):

@@ -11,10 +11,10 @@ import pandas as pd
 from rlsim.core.alignment import by_state
 from rlsim.core.arrays import Array, Floats
 from rlsim.core.errors import InputError, checked_count
-from rlsim.core.problem import checked_gamma
+from rlsim.core.problem import gamma_for
 from rlsim.mdp.chain import MarkovChain
-from rlsim.mdp.linear import ACCURACY
 from rlsim.mdp.model import Model, uniform
+from rlsim.mdp.solver import ACCURACY
 from rlsim.mdp.source import ModelSource
 from rlsim.specs.sweeps import as_source
 
@@ -188,7 +188,7 @@ def modelled(source: Any, gamma: float | None) -> tuple[ModelSource, float]:
     found = as_source(source)
     if not isinstance(found, ModelSource):
         raise InputError("this source has no model, so there are no exact values")
-    return found, checked_gamma(found.default_gamma if gamma is None else gamma)
+    return found, gamma_for(found, gamma)
 
 
 def chain_of(source: Any, gamma: float | None, policy: Any) -> tuple[MarkovChain, float]:

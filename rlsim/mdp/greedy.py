@@ -41,7 +41,7 @@ def value_iteration(
     model = found.model
     policy, exact = optimum(model, discount)
     sizes = MarkovChain(model, policy).sizes(discount)
-    resting = resting_actions(model) if discount == 1 else np.zeros(model.shape, bool)
+    resting = resting_actions(model, discount)
     idle = resting.any(axis=1)
     loop = MarkovChain(model, uniform(resting)).classes[idle]
 

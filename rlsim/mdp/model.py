@@ -111,7 +111,7 @@ class Model:
         start = as_probabilities(by_state(distribution, self.states, "start"), "start")
         if start.shape != self.terminal.shape:
             raise InputError(f"start needs a probability for each of the {len(self.states)} states")
-        if not ((start >= 0).all() and abs(start.sum() - 1) <= SUM_TOLERANCE):
+        if not is_distribution(start):
             raise InputError(f"start must be probabilities that sum to 1, not to {start.sum():.9g}")
         for s in np.flatnonzero(self.terminal & (start > 0))[:1]:
             raise InputError(f"an episode cannot start in the terminal state {self.states[s]!r}")
@@ -197,9 +197,10 @@ def as_probabilities(given: Any, what: str) -> Floats:
     return chances
 
 
-def is_distribution(chances: Array) -> bool:
+def is_distribution(given: ArrayLike) -> bool:
     """Whether these are probabilities that sum to 1, but for rounding."""
-    return bool(chances.min() >= _LEAST_CHANCE and abs(chances.sum() - 1) <= SUM_TOLERANCE)
+    chances = np.asarray(given)
+    return bool(chances.min(initial=0) >= _LEAST_CHANCE and abs(chances.sum() - 1) <= SUM_TOLERANCE)
 
 
 def net_sums(bins: Ints, terms: Floats, size: int) -> Floats:

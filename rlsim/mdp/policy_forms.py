@@ -21,6 +21,12 @@ def as_array(given: Any, states: States, actions: Array, acting: Mask, role: str
         raise InputError(f"{role} must be a name or an array of probabilities")
     elif _is_flat(given) and len(given) in (len(states), np.count_nonzero(acting)):
         given = _one_each(given, States(actions), acting, role)
+    elif _is_flat(given):
+        raise InputError(
+            f"the {role} lists {len(given)} actions; give one for each of the "
+            f"{np.count_nonzero(acting)} states that have any, or an array shaped "
+            f"[n_states, n_actions] = {[len(states), len(actions)]}"
+        )
     policy, shape = as_probabilities(given, role).copy(), (len(states), len(actions))
     if policy.shape != shape:
         raise InputError(

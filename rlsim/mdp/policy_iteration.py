@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 
 from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
-from rlsim.mdp import graphs, linear
+from rlsim.mdp import graphs, solver
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import ROUNDING, Model, uniform
 
@@ -28,7 +28,7 @@ def with_exact_values(
     Over long episodes a difference too small to tell from a tie can add up to a large one, so a
     new policy is judged by its own values, and is passed over if it is worse.
     """
-    resting = resting_actions(model) if gamma == 1 else np.zeros(model.shape, bool)
+    resting = resting_actions(model, gamma)
     if policy is None:
         chain, values = _first(model, gamma, resting)
     else:
@@ -144,14 +144,14 @@ def _ties_broken(chain: MarkovChain, values: Floats, gamma: float) -> Floats:
 
     moved, lost = terms(known)
     gain = model.reward + moved + lost
-    rounding = np.nan_to_num(chain.total(chain.expected(gain), gamma, linear.correction))
+    rounding = np.nan_to_num(chain.total(chain.expected(gain), gamma, solver.correction))
     gain = model.expected(gain + np.add(*terms(rounding)))
     blur = ROUNDING * (ROUNDING * np.abs(known) + np.abs(rounding))
     doubt = ROUNDING * model.expected(np.abs(model.reward) + np.abs(moved) + np.abs(lost))
     doubt += blur[:, None]
     comparable = model.available & ~np.isnan(model.action_values(values, gamma) + values[:, None])
     undecided = (comparable & (np.abs(gain) <= doubt)).sum(axis=1) > 1
-    if (chain.total(blur * undecided, gamma) > linear.ACCURACY * chain.sizes(gamma)).any():
+    if (chain.total(blur * undecided, gamma) > solver.ACCURACY * chain.sizes(gamma)).any():
         raise InputError("episodes are too long to tell which actions are best; lower gamma")
     sure = comparable * (gain - doubt)
     best = (sure > 0) & (sure == sure.max(axis=1, keepdims=True))
@@ -173,8 +173,10 @@ def _first(model: Model, gamma: float, resting: Mask) -> tuple[MarkovChain, Floa
     )
 
 
-def resting_actions(model: Model) -> Mask:
-    """The actions by which a state can go round for ever with no reward."""
+def resting_actions(model: Model, gamma: float) -> Mask:
+    """The actions by which a state can go round for ever with no reward. They matter at γ=1."""
+    if gamma < 1:
+        return np.zeros(model.shape, bool)
     resting: Mask = model.available & (model.expected(model.terminated | (model.reward != 0)) == 0)
     while resting.any():
         moves = MarkovChain(model, uniform(resting)).moves

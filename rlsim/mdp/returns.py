@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Array, Floats, Ints
 from rlsim.core.errors import InputError
+from rlsim.core.problem import checked_gamma
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.evaluation import checked_horizon, scored_start
-from rlsim.mdp.model import Model
+from rlsim.mdp.model import SUM_TOLERANCE, Model
 
 _LARGEST_DENSE = 500
 _NO_GAIN = 1e-9
@@ -25,18 +27,21 @@ class PolicyReturns:
     """
 
     def __init__(self, model: Model, gamma: float, horizon: int | None = None) -> None:
-        self._model, self._gamma, self._start = model, gamma, scored_start(model)
+        self._model, self._gamma, self._start = model, checked_gamma(gamma), scored_start(model)
         self._horizon = 0 if horizon is None else checked_horizon(horizon)
         first = np.searchsorted(model.state, np.arange(len(model.states) + 1))
         columns = model.action, model.next_state, model.probability, model.reward, model.terminated
         self._outcomes: Any = first, *map(np.array, columns)
 
-    def __call__(self, policies: Floats) -> Floats:
+    def __call__(self, policies: ArrayLike) -> Floats:
+        policies = np.array(policies, float, order="C")
         if policies.shape[1:] != self._model.shape:
             raise InputError(
                 f"policies must be shaped [policy, state, action], not {policies.shape}"
             )
-        policies = np.array(policies, float, order="C")
+        totals = np.einsum("psa,sa->ps", policies, self._model.available)[:, ~self._model.terminal]
+        if not (policies.min(initial=0) >= 0 and (np.abs(totals - 1) <= SUM_TOLERANCE).all()):
+            raise InputError("in each state, a policy's chances of the actions there must sum to 1")
         returns, left = _returns(self._outcomes, self._start, policies, self._gamma, self._horizon)
         for k in np.flatnonzero(left):
             is_repeated = k and np.array_equal(policies[k], policies[k - 1])
@@ -45,7 +50,10 @@ class PolicyReturns:
 
     def _of_large(self, policy: Floats) -> float:
         chain, starts = MarkovChain(self._model, policy), self._start > 0
-        if self._gamma < 1 or not (loops := chain.reachable(self._start) & chain.endless).any():
+        if (
+            self._gamma < 1
+            or not (loops := chain.reachable(self._start) & chain.paying_for_ever).any()
+        ):
             return float(self._start[starts] @ chain.values(self._gamma, starts)[starts])
         shares = chain.visits(loops / loops.sum(), None)
         net, gross = (

@@ -31,7 +31,7 @@ class ModelSource(Source):
     default_policy: ClassVar[str] = "uniform"
     default_behaviour: ClassVar[str | None] = None
     """The policy that acts, unless the user gives another. With None, the one being evaluated."""
-    default_weights: ClassVar[Sequence[float] | None] = None
+    default_initial_weights: ClassVar[Sequence[float] | None] = None
     """Where the weights of `default_features` start, if not at 0."""
 
     time_limit: int | None = attrs.field(
@@ -127,7 +127,7 @@ class ModelSource(Source):
             behaviour=acting.policy,
             off_policy=not np.array_equal(target.policy[visited], acting.policy[visited]),
             features=self.default_features if has_features else None,
-            initial_weights=self.default_weights,
+            initial_weights=self.default_initial_weights,
             continuing=self.episode_limit is None and acting.may_never_end(visited),
             episode_length=None
             if self.episode_limit

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from rlsim.core.arrays import Floats, Ints, Mask, sums
+from rlsim.core.arrays import Floats, Mask, sums
 from rlsim.mdp.graphs import Matrix, closed_classes, graph, paying_for_ever
-from rlsim.mdp.linear import LARGEST_DENSE, fixed_point
+from rlsim.mdp.solver import LARGEST_DENSE, fixed_point
+from rlsim.offline.averages import effective_sizes, means, ratio
 from rlsim.offline.targets import Targets
 
 
@@ -28,7 +29,7 @@ class Equations:
         links = graph(sparse.csr_array((onward, (t.node, t.after)), shape=(t.n_nodes, t.n_nodes)))
         classes = closed_classes(links, self.empty | (self.total(t.weight - onward) > 0))
         paying = self.total(t.weight * (t.reward != 0)) > 0
-        self.endless = paying_for_ever(classes, paying)
+        self.paying_for_ever = paying_for_ever(classes, paying)
         """The nodes of sets that pay, and were never seen to be left. The rest are worth 0."""
         self.solved: Mask = (classes < 0) & ~self.empty
 
@@ -54,7 +55,7 @@ class Equations:
     @functools.cached_property
     def values(self) -> Floats:
         """The solution. A node that the data says nothing of stands at the mean of the others."""
-        unknown = self.empty | self.endless
+        unknown = self.empty | self.paying_for_ever
         known = self.solve(self.mean(self.targets.reward) * ~unknown)
         if not unknown.any():
             return known
@@ -92,7 +93,7 @@ class Equations:
 
     @functools.cached_property
     def effective_groups(self) -> Floats:
-        return kish(self.masses)
+        return effective_sizes(self.masses)
 
 
 def solve_roughly(moves: Matrix, rewards: Floats) -> Floats:
@@ -105,19 +106,3 @@ def solve_roughly(moves: Matrix, rewards: Floats) -> Floats:
         found, failed = linalg.bicgstab(system, rewards / size, rtol=1e-4, maxiter=100)
         failed = failed or not np.abs(system @ found - rewards / size).max() < 1e-2
     return fixed_point(moves, rewards) if failed else np.asarray(size * found, float)
-
-
-def kish(amounts: Matrix) -> Floats:
-    """For each row, how many equal amounts would be as good as its own, by Kish's rule."""
-    return ratio(amounts.sum(axis=1) ** 2, amounts.power(2).sum(axis=1))
-
-
-def means(kinds: Ints, amounts: Floats, size: int = 0, weights: Floats | None = None) -> Floats:
-    """The mean amount of each kind, or 0."""
-    totals = sums(kinds, amounts if weights is None else weights * amounts, size)
-    return ratio(totals, np.bincount(kinds, weights, size).astype(float))
-
-
-def ratio(top: Floats, bottom: Floats) -> Floats:
-    """Their quotient, or 0 where the bottom is."""
-    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom != 0)

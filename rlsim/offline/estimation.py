@@ -8,7 +8,7 @@ import pandas as pd
 from rlsim.core.errors import InputError, checked_count
 from rlsim.experiment.workers import checked as checked_workers
 from rlsim.offline.discounted import Form
-from rlsim.offline.estimators import Estimators
+from rlsim.offline.estimators import LearnersOnData
 from rlsim.offline.intervals import Intervals
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import Cause
@@ -45,7 +45,7 @@ def estimate(
     resamples = None if resamples is None else checked_count("resamples", resamples)
     tail = risk(confidence) / 2
     data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
-    estimators, recording = Estimators.of(data, learners, seed), data.recording
+    estimators, recording = LearnersOnData.of(data, learners, seed), data.recording
     n_states = len(recording.states)
     for part in {"learner", "visits", "note", *_FIGURES}.intersection(recording.states.parts):
         raise InputError(f"the states have a part {part!r}, and that column name is taken")

@@ -28,7 +28,7 @@ _ORDER_FREE: dict[tuple[str, str], Form] = {
 
 
 @attrs.define(slots=False, kw_only=True)
-class _Replay(Source):
+class _RecordingSource(Source):
     episodes: Recording
     resample: bool
 
@@ -37,7 +37,7 @@ class _Replay(Source):
 
 
 @attrs.frozen(slots=False, eq=False)
-class Estimators:
+class LearnersOnData:
     data: DiscountedRecording
     learners: Sequence[Spec[Learner]]
     seed: int
@@ -81,7 +81,7 @@ class Estimators:
         """
         recording = self.data.recording
         rng = np.random.default_rng([self.seed, bool(resamples), block])
-        source = _Replay(
+        source = _RecordingSource(
             episodes=recording.select(rng.permutation(len(recording.groups))),
             resample=resamples > 0,
         )

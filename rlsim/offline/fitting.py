@@ -14,7 +14,7 @@ from rlsim.core.problem import Task
 from rlsim.mdp.model import Model
 from rlsim.mdp.policies import policy_for_data
 from rlsim.mdp.source import ModelSource
-from rlsim.offline.equations import ratio
+from rlsim.offline.averages import ratio
 from rlsim.offline.recording import Recording
 from rlsim.offline.source import as_recorded
 from rlsim.offline.support import MOST_UNSEEN
@@ -35,6 +35,11 @@ class FittedModel(ModelSource):
     fitted: Model = attrs.field(repr=False)
     counts: Any = attrs.field(repr=False)
     """Shaped [state, action]: how often each was logged."""
+    log_gamma: float = 1.0
+
+    @property
+    def default_gamma(self) -> float:  # type: ignore[override]
+        return self.log_gamma
 
     def build(self) -> Model:
         return self.fitted
@@ -98,6 +103,7 @@ def fit_model(
         start=starts / starts.sum(),
     )
     given = {"fitted": model, "counts": counts, "start": start, "time_limit": time_limit}
+    given["log_gamma"] = found.default_gamma
     fitted = parameters.build(FittedModel, given, "fit_model")
     _ = fitted.model  # now, so that a bad start is refused here
     return fitted
@@ -117,9 +123,9 @@ def _counted(recording: Recording) -> pd.DataFrame:
     moved, mended = after[going_on & (after >= 0)], after.copy()
     moved = moved if len(moved) else recording.columns["state"]
     mended[sequels.borrowers[lost]] = np.random.default_rng(0).choice(moved, lost.sum())
-    steps["next_state"], steps["count"] = mended, recording.fair_weights
+    steps["next_state"], steps["count"] = mended, recording.inverse_probability_weights
     lenders = pd.DataFrame({"sequel": sequels.lent, "next_state": after[sequels.lenders]})
-    lenders["share"] = recording.fair_weights[sequels.lenders]
+    lenders["share"] = recording.inverse_probability_weights[sequels.lenders]
     shares = lenders.groupby(["sequel", "next_state"]).sum().reset_index()
     shares["share"] /= shares.groupby("sequel")["share"].transform("sum")
     borrowers = steps.iloc[sequels.borrowers].assign(sequel=sequels.borrowed)

@@ -11,7 +11,7 @@ from rlsim.core.arrays import Array, Floats, Ints
 from rlsim.experiment.progress import progress_bar
 from rlsim.offline import resampling
 from rlsim.offline.discounted import Form
-from rlsim.offline.estimators import Estimators
+from rlsim.offline.estimators import LearnersOnData
 from rlsim.offline.quantiles import LowQuantile, block_sizes
 from rlsim.offline.unseen import UnseenOutcome
 
@@ -33,13 +33,13 @@ def no_spread(groups: Ints, in_log: int, returns: Floats, resamples: int) -> Arr
     }
     texts = np.full(len(groups), "", object)
     for reason, applies in reasons.items():
-        texts[(texts == "") & applies] = f"no interval: {reason}"
+        texts[(texts == "") & applies] = reason
     return texts
 
 
 @attrs.frozen(slots=False, eq=False)
 class Intervals:
-    estimators: Estimators
+    estimators: LearnersOnData
     resamples: int | None
     tail: float
     workers: Any
@@ -63,7 +63,8 @@ class Intervals:
         equations = self.estimators.data.support(form).equations
         groups = (equations.masses > 0).sum(axis=1)[: equations.targets.n_states]
         extremes = np.append(self.unseen.least, self.unseen.most)
-        return no_spread(groups, equations.targets.n_groups, extremes, self.count)
+        reasons = no_spread(groups, equations.targets.n_groups, extremes, self.count)
+        return np.where(reasons == "", "", "no interval: " + reasons)
 
     def bounds(self, values: Floats) -> Floats:
         """The low bounds and the high, each shaped [learner, state].

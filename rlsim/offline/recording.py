@@ -130,7 +130,7 @@ class Recording:
         return np.bincount(self.pairs, minlength=shape[0] * shape[1]).reshape(shape)
 
     @functools.cached_property
-    def fair_weights(self) -> Floats:
+    def inverse_probability_weights(self) -> Floats:
         """How much each step counts among those of its state and action, where 1 is the mean.
 
         Where an action was likelier on some rows, those may differ in what the state does not show.
@@ -149,7 +149,8 @@ class Recording:
         ratios = self.policy * counts.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
         return attrs.evolve(
             self,
-            columns=self.columns | {"rho": ratios.ravel()[self.pairs] * self.fair_weights},
+            columns=self.columns
+            | {"rho": ratios.ravel()[self.pairs] * self.inverse_probability_weights},
             behaviour=None,
             unlogged=(self.policy * (counts == 0)).sum(axis=1),
             counted=True,
@@ -165,7 +166,7 @@ class Recording:
         if len(unseen := np.flatnonzero(self.columns["next_state"] < 0)):
             many = self._count_dead_ends() > _FEW_DEAD_ENDS * len(self.groups)
             mended = self._with_destinations().problem(gamma, resample=resample)
-            return attrs.evolve(mended, dead_ends=many, made_up=unseen)
+            return attrs.evolve(mended, many_dead_ends=many, made_up=unseen)
         if resample and len(np.unique(self.groups)) < 2:
             raise InputError("resampling needs at least two episodes, or two groups")
         state, n = self.columns["state"], len(self.states)

@@ -9,7 +9,8 @@ from scipy import sparse, special
 
 from rlsim.core.arrays import Floats, Ints, sums
 from rlsim.mdp.graphs import Matrix
-from rlsim.offline.equations import Equations, kish, ratio, solve_roughly
+from rlsim.offline.averages import effective_sizes, ratio
+from rlsim.offline.equations import Equations, solve_roughly
 from rlsim.offline.quantiles import LowQuantile, block_sizes
 from rlsim.offline.targets import Targets
 from rlsim.offline.unseen import UnseenOutcome
@@ -94,7 +95,9 @@ def _influence(equations: Equations) -> Floats:
     share a few solves, with random signs so that many small shares do not add up.
     """
     t, n = equations.targets, equations.targets.n_nodes
-    episodes = kish(sparse.csr_array((t.weight, (t.node, t.episode)), (n, len(t.groups))))
+    episodes = effective_sizes(
+        sparse.csr_array((t.weight, (t.node, t.episode)), (n, len(t.groups)))
+    )
     largest = ratio(np.ones(n), episodes)
     of_one_target = ratio(equations.total(t.weight**2), equations.mass**2)
     signs = np.random.default_rng(0).choice([-1.0, 1.0], n)

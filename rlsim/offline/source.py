@@ -10,7 +10,7 @@ import pandas as pd
 
 from rlsim.core.arrays import sums
 from rlsim.core.errors import InputError
-from rlsim.core.problem import Problem, Task, checked_gamma
+from rlsim.core.problem import Problem, Task, gamma_for
 from rlsim.mdp.policies import refuse_uncovered
 from rlsim.offline.discounted import DiscountedRecording
 from rlsim.offline.recording import Recording
@@ -65,7 +65,7 @@ def discounted(
     source: RecordedSource, gamma: float | None, policy: Any, behaviour: Any
 ) -> DiscountedRecording:
     """The source's episodes, in an order that no estimate can depend on."""
-    discount = checked_gamma(source.default_gamma if gamma is None else gamma)
+    discount = gamma_for(source, gamma)
     task = Task(gamma=discount, policy=policy, behaviour=behaviour)
     recording = source.recording(task).sorted_by_content()
     refuse_impossible_ratios(recording)

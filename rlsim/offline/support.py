@@ -10,8 +10,9 @@ from scipy import sparse
 
 from rlsim.core.arrays import Array, Floats, Mask
 from rlsim.core.errors import InputError
-from rlsim.mdp.linear import fixed_point
-from rlsim.offline.equations import Equations, kish, ratio
+from rlsim.mdp.solver import fixed_point
+from rlsim.offline.averages import effective_sizes, ratio
+from rlsim.offline.equations import Equations
 from rlsim.offline.recording import Recording
 
 MOST_UNSEEN = 0.05
@@ -49,7 +50,7 @@ class Support:
             Cause.UNLEFT: unleft * is_state,
             Cause.DEAD_END: unleft * (1 - is_state),
             Cause.UNLOGGED: np.where(equations.empty, 1.0, unlogged) * ~unleft,
-            Cause.ENDLESS: equations.endless * 1.0,
+            Cause.ENDLESS: equations.paying_for_ever * 1.0,
         }
         return cls(equations, gaps)
 
@@ -57,11 +58,13 @@ class Support:
         """The support of whole returns, where this is that of the same log's single steps."""
         t, unleft, dead = equations.targets, self.gaps[Cause.UNLEFT], self.gaps[Cause.DEAD_END]
         # Returns that go round unpaid are no end, if single steps show a way out.
-        circular = self.equations.solved & ~(equations.solved | equations.empty | equations.endless)
+        circular = self.equations.solved & ~(
+            equations.solved | equations.empty | equations.paying_for_ever
+        )
         gaps = {
             Cause.UNLEFT: unleft + circular,
             Cause.DEAD_END: dead,
-            Cause.ENDLESS: equations.endless.astype(float),
+            Cause.ENDLESS: equations.paying_for_ever.astype(float),
         }
         if (t.weight != 1).any() or self.gaps[Cause.UNLOGGED].any():
             evenness = _evenness(equations)
@@ -144,4 +147,4 @@ def _missing_weight(equations: Equations) -> Floats:
 def _evenness(equations: Equations) -> Floats:
     """The effective sample, as a share of what it would be with no weights."""
     counts = equations.targets.by_group(np.ones(len(equations.targets.node)))
-    return ratio(equations.effective_groups, kish(counts))
+    return ratio(equations.effective_groups, effective_sizes(counts))

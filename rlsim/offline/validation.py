@@ -7,9 +7,10 @@ import pandas as pd
 
 from rlsim.core.arrays import Floats, Ints, Mask, sums
 from rlsim.core.errors import InputError, checked_count
+from rlsim.offline.averages import ratio
 from rlsim.offline.discounted import DiscountedRecording, Form
-from rlsim.offline.equations import Equations, ratio
-from rlsim.offline.estimators import Estimators
+from rlsim.offline.equations import Equations
+from rlsim.offline.estimators import LearnersOnData
 from rlsim.offline.intervals import FEWEST_GROUPS
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import MOST_UNSEEN
@@ -49,7 +50,9 @@ def cross_validate(
     """
     data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
     counted = data.recording.counted
-    estimators = Estimators.of(data, "batch-td" if counted and learners is None else learners, seed)
+    estimators = LearnersOnData.of(
+        data, "batch-td" if counted and learners is None else learners, seed
+    )
     if counted and {"returns", "first returns"}.intersection(estimators.forms):
         raise InputError("under another policy, mc needs the logged actions' probabilities")
     n_groups = data.recording.groups.max() + 1
@@ -88,7 +91,7 @@ def cross_validate(
     return estimators.layout.widen(table.reset_index())
 
 
-def _fold(estimators: Estimators, held_out: Mask) -> _Fold:
+def _fold(estimators: LearnersOnData, held_out: Mask) -> _Fold:
     training = estimators.on(np.flatnonzero(~held_out))
     tables = training.tables()
     visited = np.isin(np.arange(tables.shape[1]), training.data.recording.columns["state"])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rlsim.core.arrays import Mask
 from rlsim.core.errors import InputError
-from rlsim.core.states import DIRECTIONS, States
+from rlsim.core.states import DIRECTIONS, States, on_grid
 from rlsim.results import captions
 
 Moves: TypeAlias = Collection[tuple[int, str | None, int]]
@@ -100,14 +100,10 @@ def _parts(states: States, is_live: Mask, width: int | None) -> pd.DataFrame:
     """A row for each state that has a place, and a column for each part."""
     labels = pd.Series(states.labels, dtype=states.labels.dtype)
     if width:
-        numbers = labels[is_live | labels.map(lambda x: isinstance(x, int))].infer_objects()
-        if not pd.api.types.is_integer_dtype(numbers) or numbers.min() < 0:
-            raise InputError(
-                "width needs states that are whole numbers from 0, counted along the rows"
-            )
-        if (numbers.max() // width + 1) * width > _MOST_CELLS:
+        places = on_grid(labels[is_live | labels.map(lambda x: isinstance(x, int))], width)
+        if (places["row"].max() + 1) * width > _MOST_CELLS:
             raise InputError(f"width={width} would make a grid of over {_MOST_CELLS:,} cells")
-        return pd.DataFrame({"row": numbers // width, "column": numbers % width})
+        return places
     if states.parts:
         parts = pd.DataFrame(dict(states.parts))
     else:

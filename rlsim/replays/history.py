@@ -106,7 +106,8 @@ class HistoryRecorder(Recorder):
         if len(self.moments) > limits.MOST_STEPS:
             limit = f"{limits.MOST_STEPS:,} steps"
         elif self.changes > self.most_changes and not is_last:
-            limit = f"{limits.MOST_CHANGES:,} changes of entries"
+            is_shared = self.most_changes < limits.MOST_CHANGES
+            limit = f"{self.most_changes:,} changes of entries{' for each controller' * is_shared}"
         else:
             return
         steps = range(self.moments[0].step - 1, self.moments[-1].step - 1)

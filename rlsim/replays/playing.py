@@ -13,6 +13,7 @@ from rlsim.engine.compiled import unconcerned_with_speed
 from rlsim.experiment import memory
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
+from rlsim.experiment.workers import checked as checked_workers
 from rlsim.plugin import Recorder
 from rlsim.replays import content, limits
 from rlsim.replays.boards import Hints
@@ -58,8 +59,10 @@ def replay(
     """
     if out is not None:
         checked_path(out, overwrite)
+    checked_count("runs", runs, 1)
+    checked_workers(workers)
     hints = parameters.build(Hints, {"width": width, "actions": actions}, "replay")
-    kernels.refresh(is_fixed=registry.is_built_in)
+    kernels.refresh(is_built_in=registry.is_built_in)
     experiment = Experiment.prepare(
         source,
         learners,

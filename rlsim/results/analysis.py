@@ -3,20 +3,20 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Ints, Mask
-from rlsim.core.columns import RUN_TABLES, TOTALS
+from rlsim.core.columns import OF_CELL, RUN_TABLES, TOTALS
 from rlsim.core.errors import InputError, unknown
-from rlsim.results import control, fairness, problems, statistics, tuning, typeset
+from rlsim.results import control, fairness, statistics, tuning, typeset
+from rlsim.results.statistics import Over
+from rlsim.specs import problems
 from rlsim.storage.layout import Layout
 from rlsim.storage.parts import Part
-
-Over = Literal["mean", "final"]
 
 
 class Criterion(NamedTuple):
@@ -160,7 +160,7 @@ class Analysis:
         """A numbered row for each run and learner. Most tables start here, so it is kept."""
         if over not in self._run_scores:
             metrics = self.numbered("metrics")
-            scores = statistics.run_scores(metrics, over, self.layout.highest)
+            scores = statistics.run_scores(metrics, over, self.layout)
             if self.layout.is_control:
                 scores = control.rescored(scores, metrics, self.layout, over)
             self._run_scores[over] = scores
@@ -176,7 +176,7 @@ class Analysis:
 
     def diverged_at(self, table: pd.DataFrame, *, final: bool) -> Mask:
         """For a numbered table's rows: whether the learner had, at the end or at the row's step."""
-        keys = ["source", "run", "learner", *["step"] * (not final)]
+        keys = [*OF_CELL, *["step"] * (not final)]
         flags = self.numbered("metrics").groupby(keys)["diverged"].last()
         return flags.reindex(pd.MultiIndex.from_frame(table[keys]), fill_value=False).to_numpy(bool)
 
@@ -244,7 +244,7 @@ class Analysis:
             problem = self.layout.problem_numbers[key] if by_source else key
             for rows in (rows for rows in choices[key].rivals.values() if len(rows) > 1):
                 fairness.refuse_gaps(self.layout, problem, units.loc[rows], metric)
-                if metric in statistics.ERRORS:
+                if statistics.is_error(metric):
                     self._scored.refuse_others(problem, rows)
         return choices
 
@@ -252,7 +252,7 @@ class Analysis:
         self, problem: int, units: pd.DataFrame, baseline: int, confidence: float
     ) -> pd.DataFrame:
         """The other learners' paired differences from one, from a problem's `units`."""
-        if self.criterion.metric in statistics.ERRORS:
+        if statistics.is_error(self.criterion.metric):
             self._scored.refuse_others(problem, [baseline, *units.index])
         return statistics.paired(units, baseline, confidence, self.is_resampled(problem))
 
@@ -273,8 +273,8 @@ class Analysis:
         for column in (*["group"] * self.layout.tuned, "learner", "group", "algorithm"):
             if rows := [row for row, learner in enumerate(learners) if learner[column] == name]:
                 return rows
-        column = "group" if self.layout.tuned else "learner"
-        raise unknown("learner", name, dict.fromkeys(learner[column] for learner in learners))
+        names = dict.fromkeys(learner[self.layout.naming_column] for learner in learners)
+        raise unknown("learner", name, names)
 
 
 def row_keys(by_source: bool) -> list[str]:

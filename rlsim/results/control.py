@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from rlsim.core.columns import unnumbered
+from rlsim.core.columns import OF_CELL, unnumbered
 from rlsim.storage.layout import Layout
 
 _MEANS_OVER = {
@@ -25,7 +25,7 @@ def rescored(
 
     Where some of a learner's runs ended no episode, the others would flatter it, so all are blank.
     """
-    runs = metrics.groupby(["source", "run", "learner"])
+    runs = metrics.groupby(list(OF_CELL))
     number, rivals = runs.ngroup(), [layout.with_problems(scores)["_problem"], scores["learner"]]
     columns = {}
     for name in (name for name in metrics.columns if unnumbered(name) in _MEANS_OVER):

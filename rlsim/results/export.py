@@ -26,7 +26,6 @@ _SHEET_COLUMNS = 16_384
 _CELL_CHARACTERS = 32_767
 _CELL_DIGITS = 15
 _WIDE_COLUMN = 22
-_ALIASES = {"markdown": "md", "latex": "tex", "excel": "xlsx"}
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")
 
 
@@ -48,14 +47,14 @@ def write_table(
 
 
 def suffix_of(format: str) -> str:
-    suffix = _ALIASES.get(format.lower(), format.lower())
-    if suffix not in _WRITERS:
-        raise unknown("format", format, [*_WRITERS, *_ALIASES])
+    suffix = files.FORMAT_ALIASES.get(format.lower(), format.lower())
+    if suffix not in files.TABLE_FORMATS:
+        raise unknown("format", format, [*files.TABLE_FORMATS, *files.FORMAT_ALIASES])
     return suffix
 
 
 def refuse_oversize(frame: pd.DataFrame, path: Path) -> None:
-    if path.suffix.lower() != ".xlsx":
+    if suffix_of(path.suffix.lstrip(".")) != "xlsx":
         return
     limits = {"rows": _SHEET_ROWS, "columns": _SHEET_COLUMNS}
     for size, (unit, limit) in zip(frame.shape, limits.items(), strict=True):

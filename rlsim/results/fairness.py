@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from rlsim.core.columns import OF_CELL
 from rlsim.core.errors import InputError
 from rlsim.storage.layout import Layout
 
@@ -32,7 +33,7 @@ class ScoredStates:
     """Which learners' errors are over the same states."""
 
     def __init__(self, layout: Layout, values: pd.DataFrame) -> None:
-        keys, self._layout = ["source", "run", "learner"], layout
+        keys, self._layout = list(OF_CELL), layout
         firsts = np.flatnonzero(values[keys].diff().ne(0).any(axis=1))
         places = np.arange(len(values)) - firsts.repeat(np.diff(firsts, append=len(values)))
         # A sum of random weights tells one set of states from another.

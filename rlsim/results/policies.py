@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Floats, shared_ties
+from rlsim.core.arrays import Floats, greedy_policies
 from rlsim.core.columns import OF_RUN
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import States
@@ -59,4 +59,4 @@ def greedy(rows: pd.DataFrame, column: str) -> tuple[States, list[object], Float
     ahead = naming.columns[: naming.columns.tolist().index("action")]
     names = ahead.difference([*OF_RUN, "learner", "state"], sort=False)
     parts = {name: naming[name].infer_objects().to_numpy() for name in names}
-    return States(labels, parts), actions.tolist(), shared_ties(q, available)
+    return States(labels, parts), actions.tolist(), greedy_policies(q, available)

@@ -9,10 +9,12 @@ import attrs
 import pandas as pd
 
 from rlsim.core import files
+from rlsim.core.columns import listed
 from rlsim.core.errors import InputError, checked_count, unknown
-from rlsim.results import export, policies, problems, selecting, table, tuning, typeset
-from rlsim.results.analysis import Analysis, Over
-from rlsim.results.plots.options import MetricsPlot, PolicyPlot, ValuesPlot, listed
+from rlsim.results import export, policies, selecting, table, tuning, typeset
+from rlsim.results.analysis import Analysis
+from rlsim.results.plots.options import MetricsPlot, PolicyPlot, ValuesPlot
+from rlsim.results.statistics import Over
 from rlsim.specs import parameters
 from rlsim.storage import loading
 from rlsim.storage.layout import Layout
@@ -172,9 +174,6 @@ def load(directory: str | os.PathLike[str]) -> Result:
     """All that `rlsim.run(..., out=...)` or `rlsim run` has saved in a folder."""
     manifest, rows, part = loading.read(Path(directory))
     layout, saved = manifest.layout, manifest.experiment
-    if not layout.problems:  # saved by 0.1.0
-        names, unknowns = [each["name"] for each in saved["sources"]], [None] * len(layout.sources)
-        layout = attrs.evolve(layout, problems=problems.of_saved(saved, names, unknowns))
     experiment = selecting.settings(saved, rows["learners"], rows["sources"], saved["runs"])
     experiment["recorders"] = [saved["recorders"][row] for row in rows["recorders"]]
     return Result(layout.only(rows["learners"], rows["sources"]), part, lambda: experiment)

@@ -14,8 +14,7 @@ from rlsim.core.arrays import Array, Columns
 from rlsim.core.arrays import rows as count_rows
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Source
-from rlsim.results import problems
-from rlsim.specs import registry
+from rlsim.specs import problems, registry
 from rlsim.specs.identity import describe, flattened, short_text
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
@@ -65,7 +64,8 @@ class _Listing:
         raise unknown(self.kind, name, names)
 
     def _having(self, name: str, wanted: Any, among: Sequence[int]) -> list[int]:
-        name = name.removeprefix(f"{self.kind}_")
+        if not any(name in row for row in self.rows):
+            name = name.removeprefix(f"{self.kind}_")  # as the column source_seed has it
         if not (among := [row for row in among if name in self.rows[row]]):
             raise unknown("parameter", name, dict.fromkeys(n for row in self.rows for n in row))
         held = {row: self.rows[row][name] for row in among}

@@ -1,20 +1,20 @@
 """Means and intervals, over independent units: a problem's runs, or its seeds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from rlsim.core.arrays import Floats, Ints, Mask
-from rlsim.core.columns import NOT_METRICS, unnumbered
+from rlsim.core.columns import NOT_METRICS, OF_CELL, unnumbered
 from rlsim.core.errors import InputError, unknown
+from rlsim.storage.layout import Layout
 
-ERRORS = ("rmse", "weighted_rmse", "rmsve", "rmspbe", "mse")
-_OF_THE_STREAM = (
-    *("episode_return", "episode_length", "reward_rate", "running_return", "action_share"),
-    *("coverage", "min_visits"),
-)
+Over = Literal["mean", "final"]
+"""What stands for a run: the mean over its checkpoints, or the last."""
+_ERRORS = ("rmse", "weighted_rmse", "rmsve", "rmspbe", "mse")
 _ROUNDING = 1e-11
 """Scores this close are equal. Rounding errors can lean one way, and would then be significant."""
 _ENOUGH_TO_TELL_THE_SIGN = 10
@@ -67,6 +67,11 @@ def metric_names(metrics: pd.DataFrame) -> list[str]:
     return [name for name in numeric.columns if name not in NOT_METRICS]
 
 
+def is_error(metric: str) -> bool:
+    """Whether it is a distance from the truth: never negative, and measured over some states."""
+    return unnumbered(metric) in _ERRORS
+
+
 def checked_metric(metrics: pd.DataFrame, metric: str) -> str:
     if metric not in (names := metric_names(metrics)):
         if metric == "rmse" and not names:
@@ -75,19 +80,19 @@ def checked_metric(metrics: pd.DataFrame, metric: str) -> str:
     return metric
 
 
-def counting_divergence(metrics: pd.DataFrame, highest: Collection[str]) -> pd.DataFrame:
+def counting_divergence(metrics: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """The metrics, infinitely bad where the learner has diverged, unless they are the stream's."""
-    names = [name for name in metric_names(metrics) if unnumbered(name) not in _OF_THE_STREAM]
-    worst = {name: -np.inf if name in highest else np.inf for name in names}
+    names = [name for name in metric_names(metrics) if name not in layout.of_the_stream]
+    worst = {name: -np.inf if name in layout.highest else np.inf for name in names}
     diverged = metrics["diverged"]
     return metrics.assign(**{n: metrics[n].astype(float).mask(diverged, worst[n]) for n in names})
 
 
-def run_scores(metrics: pd.DataFrame, over: str, highest: Collection[str]) -> pd.DataFrame:
+def run_scores(metrics: pd.DataFrame, over: str, layout: Layout) -> pd.DataFrame:
     """A row for each source, run and learner: its metrics' mean over checkpoints, or their last."""
-    if over not in ("mean", "final"):
-        raise unknown("over", over, ("mean", "final"))
-    grouped = counting_divergence(metrics, highest).groupby(["source", "run", "learner"])
+    if over not in get_args(Over):
+        raise unknown("over", over, get_args(Over))
+    grouped = counting_divergence(metrics, layout).groupby(list(OF_CELL))
     names = metric_names(metrics)
     scores = grouped[names].mean() if over == "mean" else grouped[names].last(skipna=False)
     diverged = grouped["diverged"].any() if over == "mean" else grouped["diverged"].last()
@@ -105,7 +110,7 @@ def with_interval(
     """The columns `name`, `name_low` and `name_high`, from a table made by `by_unit`."""
     mean, low, high = interval(units.to_numpy(float), confidence, resampled=resampled)
     unsigned = ~units.lt(0).any(axis=1) & (units.count(axis=1) >= _ENOUGH_TO_TELL_THE_SIGN)
-    floored = (unsigned & (name != "difference")) | (name in ERRORS)
+    floored = (unsigned & (name != "difference")) | is_error(name)
     low = np.where(floored, np.maximum(low, 0.0), low)
     return pd.DataFrame({name: mean, f"{name}_low": low, f"{name}_high": high}, units.index)
 
@@ -134,7 +139,7 @@ def bias_and_variance(values: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame
     each = ["_problem", "source", "learner"]
     errors = scored[each].assign(
         error=(scored["value"] - scored["true_value"]).fillna(np.inf),
-        place=scored.groupby(["source", "run", "learner"]).cumcount(),
+        place=scored.groupby(list(OF_CELL)).cumcount(),
     )
     with np.errstate(all="ignore"):
         states = errors.groupby([*each, "place"])["error"].agg(["mean", "var", "size"])

@@ -44,7 +44,7 @@ class ScoreTable(pd.DataFrame):
 
 def of(ranked: Analysis, confidence: float) -> ScoreTable:
     layout, metric = ranked.layout, ranked.criterion.metric
-    names = [learner["group" if layout.tuned else "learner"] for learner in layout.learners]
+    names = [learner[layout.naming_column] for learner in layout.learners]
     columns = {}
     for problem, units in ranked.units():
         fairness.refuse_gaps(layout, problem, units, metric)
@@ -55,6 +55,7 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
             for row, mean, low, high in means.itertuples()
             if not np.isnan(mean)
         }
+    # A controller that ended no episode has no score, and must not vanish for it.
     scored = set(names) if layout.is_control else set[str]().union(*columns.values())
     rows = [name for name in dict.fromkeys(names) if name in scored]
     table = ScoreTable(

@@ -11,12 +11,11 @@ import pandas as pd
 
 from rlsim.results import tex
 from rlsim.results.scores import BEST, TIED, caption, marked_columns
-from rlsim.results.statistics import ERRORS
+from rlsim.results.statistics import is_error
 
 NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 """The classes that keep a notebook from reading $ in a label."""
 
-_ERRORS = (*ERRORS, "difference")
 """The columns in which lower is known to be better, so that the best can be set in bold."""
 
 
@@ -126,7 +125,7 @@ def _best(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
     wins &= rivals.transform("nunique" if is_highest else "size") > 1
     if "runs" in frame:  # means over other runs are no rivals
         wins &= frame["runs"].groupby(problems).transform("nunique") == 1
-    is_known = is_highest or name in _ERRORS
+    is_known = is_highest or is_error(name) or name == "difference"
     return wins & (errors < (0 if name == "difference" else math.inf)) & is_known
 
 

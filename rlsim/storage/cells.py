@@ -101,11 +101,11 @@ def missing(parts: Sequence[SavedPart], selection: Selection) -> dict[tuple[int,
 
 
 def gathered(
-    parts: Sequence[SavedPart], selection: Selection, comparing: Collection[int] = ()
+    parts: Sequence[SavedPart], selection: Selection, as_saved: Collection[int] = ()
 ) -> Part:
     """The selection's tables, as one play of it would give them. The first of a cell counts.
 
-    Recorders in `comparing` are taken in whatever company the parts have them.
+    The recorders in `as_saved` are taken whichever learners the parts had beside the selected.
     """
     usable = list(filter(selection.can_use, parts))
     own = [narrowed(saved, selection) for saved in usable]
@@ -114,7 +114,7 @@ def gathered(
     places = [place for place in companies.pop() if place is not None]
     if not companies and places == sorted(places) and len(jobs) == len(set(jobs)):
         return Part.join(own).arranged()
-    ids = {*selection.comparing, *comparing}
+    ids = {*selection.comparing, *as_saved}
     undivided = {
         origin.table
         for part in own

@@ -18,7 +18,7 @@ from rlsim.core import files
 from rlsim.core.errors import InputError
 from rlsim.engine.origins import schema_of
 from rlsim.storage import manifest as manifests
-from rlsim.storage import places
+from rlsim.storage import part_folders
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.manifest import Manifest
 from rlsim.storage.parts import Part
@@ -33,9 +33,9 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        found = places.listed(path)
+        found = part_folders.listed(path)
         self.manifest = Manifest.read(path) if found else None
-        self.is_format_1 = bool(found) and not places.serial_of(found[-1])
+        self.is_format_1 = bool(found) and not part_folders.serial_of(found[-1])
         self.contents: dict[Path, SavedPart] = {}
         """Of every part, without its tables."""
         self.parts: list[SavedPart] = []
@@ -45,10 +45,10 @@ class Folder:
         for place in found:
             assert self.manifest is not None
             try:
-                self.contents[place] = places.checked_contents(place, self.manifest)
-            except places.Damaged:
+                self.contents[place] = part_folders.checked_contents(place, self.manifest)
+            except part_folders.Damaged:
                 self._damaged.append(place)
-        self._serial = places.serial_of(found[-1]) if found else 0
+        self._serial = part_folders.serial_of(found[-1]) if found else 0
         self._unsaved: collections.deque[SavedPart] = collections.deque()
         # Saving has a thread of its own, so neither a slow run nor Ctrl-C can hold it up.
         self._writer = ThreadPoolExecutor(1)
@@ -92,7 +92,7 @@ class Folder:
         manifest.write(self.path)
         for draft in (
             *self.path.glob(f"{files.PARTIAL}*"),
-            *self.path.glob(f"{places.RUNS}/{files.PARTIAL}*"),
+            *self.path.glob(f"{part_folders.RUNS}/{files.PARTIAL}*"),
         ):
             files.remove(draft)
         for place in self._damaged:
@@ -113,8 +113,8 @@ class Folder:
             self._saves.popleft().result()
 
     def _fill(self, contents: dict[Path, SavedPart]) -> None:
-        for place, saved in places.all_filled(contents).items():
-            self._filled[place] = None if isinstance(saved, places.Damaged) else saved
+        for place, saved in part_folders.all_filled(contents).items():
+            self._filled[place] = None if isinstance(saved, part_folders.Damaged) else saved
             if self._filled[place] is None:
                 self._damaged.append(place)
 
@@ -128,10 +128,10 @@ class Folder:
             saved = attrs.evolve(waiting[0], part=Part.join([each.part for each in waiting]))
             self._serial += 1
             name = "{:04}-{:06}-{}".format(*saved.part.jobs[0], self._serial)
-            with files.atomic(self.path / places.RUNS / name) as draft:
-                places.write(saved, draft)
+            with files.atomic(self.path / part_folders.RUNS / name) as draft:
+                part_folders.write(saved, draft)
             # Read back, so that fresh and resumed runs look alike.
-            self.parts.append(places.filled(self.path / places.RUNS / name, saved))
+            self.parts.append(part_folders.filled(self.path / part_folders.RUNS / name, saved))
         if alike:
             self._hurry.wait(_PAUSE_SECONDS)
 
@@ -142,8 +142,8 @@ def as_saved(part: Part) -> Part:
         return part
     with tempfile.TemporaryDirectory(prefix="rlsim-") as folder:
         saved = SavedPart(part, (), ())
-        places.write(saved, Path(folder, "part"))
-        return places.filled(Path(folder, "part"), saved).part
+        part_folders.write(saved, Path(folder, "part"))
+        return part_folders.filled(Path(folder, "part"), saved).part
 
 
 def _refuse_foreign(path: Path) -> None:
@@ -151,7 +151,7 @@ def _refuse_foreign(path: Path) -> None:
         raise InputError(f"{path} is a file, not a folder")
     if (path / manifests.FILE).exists():
         Manifest.read(path)
-    elif places.listed(path):
+    elif part_folders.listed(path):
         raise InputError(
             f"{path} has lost its {manifests.FILE}; restore it, or choose another folder"
         )

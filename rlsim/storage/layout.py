@@ -1,7 +1,7 @@
 """Who the learners and sources are: turns a part's row numbers into labels and parameters."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import attrs
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Ints, Mask
-from rlsim.core.columns import OF_LEARNER
+from rlsim.core.columns import OF_LEARNER, listed
 from rlsim.core.errors import unknown
 
 
@@ -25,10 +25,20 @@ class Layout:
     """For each source, the label of the problem that it is a sample of."""
     highest: list[str] = attrs.field(factory=list)
     """The metrics of which more is better."""
+    of_the_stream: list[str] = attrs.field(factory=list)
+    """The metrics that describe the steps, and so stand where a learner has diverged."""
     tuned: bool = False
     """Each problem has one learner of each group: its best setting there."""
     is_control: bool = False
     """The learners are controllers, so each has its own stream."""
+
+    def with_metrics(self, highest: Iterable[str], of_the_stream: Iterable[str]) -> Self:
+        """With more metrics of these two kinds."""
+        return attrs.evolve(
+            self,
+            highest=sorted({*self.highest, *highest}),
+            of_the_stream=sorted({*self.of_the_stream, *of_the_stream}),
+        )
 
     def only(self, learners: Sequence[int], sources: Sequence[int]) -> Self:
         return attrs.evolve(
@@ -49,6 +59,11 @@ class Layout:
     @functools.cached_property
     def problem_frame(self) -> pd.DataFrame:
         return _frame([{"problem": label} for label in dict.fromkeys(self.problems)])
+
+    @property
+    def naming_column(self) -> str:
+        """A tuned method is one thing, though its setting differs from problem to problem."""
+        return "group" if self.tuned else "learner"
 
     @property
     def has_several_problems(self) -> bool:
@@ -92,8 +107,7 @@ class Layout:
 
         `problem` is in neither list, since problems are always kept apart.
         """
-        asked = [names] if isinstance(names, str) else list(names or ())
-        asked = [name for name in asked if not (name == "problem" and self.has_several_problems)]
+        asked = [n for n in listed(names) if not (n == "problem" and self.has_several_problems)]
         for name in asked:
             if name not in self.learner_frame and name not in self.source_frame:
                 raise unknown("column", name, [*self.learner_frame, *self.source_frame])

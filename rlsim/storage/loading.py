@@ -10,7 +10,7 @@ import attrs
 
 from rlsim.core.columns import RUN_TABLES, unnumbered
 from rlsim.core.errors import InputError
-from rlsim.storage import cells, places
+from rlsim.storage import cells, part_folders
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.manifest import KINDS, Manifest
 from rlsim.storage.parts import Job, Part
@@ -20,18 +20,20 @@ _NO_RECORDER = -1
 
 def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
     """The manifest, the rows of its plugins that have cells, and their tables."""
-    found = places.listed(path)  # first, so that the manifest covers them if a run is under way
+    found = part_folders.listed(
+        path
+    )  # first, so that the manifest covers them if a run is under way
     manifest = Manifest.read(path)
     parts = []
-    for saved in places.all_filled(
-        {p: places.checked_contents(p, manifest) for p in found}
+    for saved in part_folders.all_filled(
+        {p: part_folders.checked_contents(p, manifest) for p in found}
     ).values():
-        if isinstance(saved, places.Damaged):
+        if isinstance(saved, part_folders.Damaged):
             raise saved
         parts.append(saved)
     if not parts:
         raise InputError(f"{path} holds no finished runs yet")
-    used, known = places.ids_in(parts), manifest.identities
+    used, known = part_folders.ids_in(parts), manifest.identities
     rows = {k: [row for row, each in enumerate(known[k]) if each.id in used[k]] for k in KINDS}
     sources, learners, recorders = (tuple(known[k][row].id for row in rows[k]) for k in KINDS)
     selection = Selection(sources, learners, recorders, manifest.experiment["runs"])
@@ -42,8 +44,9 @@ def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
     whole = cells.gathered(_with_own_names(parts), selection, comparing)
     whole, layout = _apart_from(whole, manifest.layout.parameters), manifest.layout
     renamed = set(whole.tables["metrics"]).difference(*(p.part.tables["metrics"] for p in parts))
-    highest = layout.highest + sorted(n for n in renamed if unnumbered(n) in layout.highest)
-    return attrs.evolve(manifest, layout=attrs.evolve(layout, highest=highest)), rows, whole
+    kinds = layout.highest, layout.of_the_stream
+    layout = layout.with_metrics(*([n for n in renamed if unnumbered(n) in kind] for kind in kinds))
+    return attrs.evolve(manifest, layout=layout), rows, whole
 
 
 def _warn_of_gaps(path: Path, parts: Sequence[SavedPart], manifest: Manifest) -> None:

@@ -10,11 +10,17 @@ import attrs
 
 from rlsim.core import files
 from rlsim.core.errors import InputError
+from rlsim.specs import problems
 from rlsim.storage.layout import Layout
 
 FORMAT = 2
 FILE = "experiment.json"
 KINDS = ("sources", "learners", "recorders")
+_STREAM_METRICS = {
+    "episodes": ("episode_return", "episode_length"),
+    "coverage": ("coverage", "min_visits"),
+}
+"""Those of the recorders of format 1, which saved nothing about its metrics."""
 
 
 @attrs.frozen
@@ -107,6 +113,10 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     identities = {k: [{"id": i, "group": g} for i, g in enumerate(groups[k])] for k in KINDS}
     for source in identities["sources"]:
         source["resampled"] = layout["resampled"]
+    kinds = [source["name"] for source in experiment["sources"]]
+    layout["problems"] = problems.of_saved(experiment, kinds, [None] * len(kinds))
+    layout["of_the_stream"] = [m for r in groups["recorders"] for m in _STREAM_METRICS.get(r, ())]
+    layout["highest"] = [name for name in layout["of_the_stream"] if name != "episode_length"]
     counts = {kind: len(groups[kind]) for kind in KINDS}
     del stored["fingerprint"]
     return stored | {

@@ -11,7 +11,7 @@ from rlsim.core.problem import Problem
 MOST_CHECKPOINTS = 1000
 _SPANNING_EPISODES = 100
 """Fewer, for control that is counted in steps: one that spans no episode's end has no return."""
-LONGEST_EPISODE = 1e10
+LONGEST_MEAN_EPISODE = 1e10
 """The most steps that an episode may last on average, in a run that is counted in episodes."""
 _LONG_EPISODE, _LONGEST_RUN = 1e4, 1e12
 _REMEDY = "give steps in place of episodes, or give the source a time_limit"
@@ -60,7 +60,9 @@ def _refuse_unending(problem: Problem, episodes: int) -> None:
         raise InputError(f"an episode of this source {how}; {_REMEDY}")
     length = problem.episode_length() if problem.episode_length else 0.0
     # A rare trap adds little to the mean, but enough episodes will fall into it.
-    if length > LONGEST_EPISODE or (length > _LONG_EPISODE and episodes * length > _LONGEST_RUN):
+    if length > LONGEST_MEAN_EPISODE or (
+        length > _LONG_EPISODE and episodes * length > _LONGEST_RUN
+    ):
         steps = f"about {episodes * length:.2g}" if math.isfinite(length) else "too many"
         raise InputError(
             f"episodes={episodes} would take {steps} steps under this policy; {_REMEDY}"

@@ -13,7 +13,7 @@ from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
-from rlsim.testing.tasks import GAMMAS, UNEVEN, Move, Task
+from rlsim.testing.tasks import GAMMAS, UNEVEN, ControlSample, Outcome
 from rlsim.testing.teaching import PATIENCE, teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, same, shown
 
@@ -25,7 +25,10 @@ def terminal(spec: Spec[Learner]) -> None:
     # State 2 is never left, so its values stay 0, as a terminal state's do.
     plain, other = (
         _learned(
-            spec, Task([Move(0, 0, 1, 0.5), Move(1, 0, last, 1.0, True), Move(2, 0, 2, 1.0, True)])
+            spec,
+            ControlSample(
+                [Outcome(0, 0, 1, 0.5), Outcome(1, 0, last, 1.0, True), Outcome(2, 0, 2, 1.0, True)]
+            ),
         )[:2]
         for last in (2, 0)
     )
@@ -45,8 +48,8 @@ def cut(spec: Spec[Learner]) -> None:
     """It bootstraps where an episode is cut."""
 
     def first(own: float, later: float, time_limit: int | None, episodes: int = 400) -> float:
-        moves = [Move(0, 0, 1, own), Move(1, 0, 1, later, True)]
-        return float(_learned(spec, Task(moves, "each", episodes, time_limit))[0])
+        outcomes = [Outcome(0, 0, 1, own), Outcome(1, 0, 1, later, True)]
+        return float(_learned(spec, ControlSample(outcomes, "each", episodes, time_limit))[0])
 
     if same(first(0.5, 1.0, 1), first(-0.5, 1.0, 1)):
         raise NotApplicable("with one action, its q learns nothing from the step before a cut")
@@ -71,14 +74,14 @@ def cut(spec: Spec[Learner]) -> None:
 
 def gamma(spec: Spec[Learner]) -> None:
     """It discounts by the run's γ."""
-    task = Task([Move(0, 0, 1, 0.0), Move(1, 0, 1, 1.0, True)])
+    task = ControlSample([Outcome(0, 0, 1, 0.0), Outcome(1, 0, 1, 1.0, True)])
     first = task.taken_by(spec).gamma
     try:
         other = task.taken_by(spec, [g for g in sorted(GAMMAS) if g != first]).gamma
     except Refused:
         raise NotApplicable(f"it accepts only gamma={first:g}") from None
     values = [_learned(spec, task, [each])[0] for each in (first, other)]
-    unpaid = attrs.evolve(task, moves=[task.moves[0], task.moves[1]._replace(reward=-1.0)])
+    unpaid = attrs.evolve(task, outcomes=[task.outcomes[0], task.outcomes[1]._replace(reward=-1.0)])
     if same(*values) and not same(values[0], _learned(spec, unpaid)[0]):
         raise Fault(
             f"a reward that comes one step later, at gamma={first:g} and then at {other:g}",
@@ -102,8 +105,8 @@ def episode_leak(spec: Spec[Learner]) -> None:
         plain, other = (
             _learned(
                 spec,
-                Task(
-                    [Move(0, 0, 0, 0.5, terminated), Move(1, 0, 1, reward, True)],
+                ControlSample(
+                    [Outcome(0, 0, 0, 0.5, terminated), Outcome(1, 0, 1, reward, True)],
                     "each",
                     time_limit=1,
                 ),
@@ -123,8 +126,8 @@ def episode_leak(spec: Spec[Learner]) -> None:
 
 def ties(spec: Spec[Learner]) -> None:
     """It favours no action among those that are tied."""
-    moves = [Move(s, a, s, 0.0, True) for s in range(_TIED_STATES) for a in range(3)]
-    run = Task(moves, "each", _TIED_STATES).taken_by(spec)
+    outcomes = [Outcome(s, a, s, 0.0, True) for s in range(_TIED_STATES) for a in range(3)]
+    run = ControlSample(outcomes, "each", _TIED_STATES).taken_by(spec)
     for row in ([0.0, 0.0, 0.0], [-1.0, 0.0, 0.0], [0.0, 0.0, -1.0]):
         lessons = [
             teach(spec, run, initial=np.tile(row, _TIED_STATES), index=i) for i in range(_TIED_RUNS)
@@ -154,9 +157,11 @@ def actions(spec: Spec[Learner]) -> None:
             "and carry no choice over into the next episode",
         ) from None
     # The other actions belong to a state that is never reached, so they should change nothing.
-    moves = [Move(0, 0, 1, 0.0), Move(1, 0, 1, -1.0, True)]
+    outcomes = [Outcome(0, 0, 1, 0.0), Outcome(1, 0, 1, -1.0, True)]
     narrow, wide = (
-        _learned(spec, Task([*moves, *(Move(2, a, 2, 1.0, True) for a in range(width))]))[0]
+        _learned(
+            spec, ControlSample([*outcomes, *(Outcome(2, a, 2, 1.0, True) for a in range(width))])
+        )[0]
         for width in (1, 8)
     )
     if not (np.isfinite(history).all() and abs(narrow - wide) <= 0.01 * abs(narrow)):
@@ -172,10 +177,12 @@ def actions(spec: Spec[Learner]) -> None:
 def improvement(spec: Spec[Learner]) -> None:
     """It finds the best policy of a small task, where the best first reward misleads."""
     # Every return is negative, so that first values of 0 lead even a greedy controller to explore.
-    moves = [Move(0, 0, 1, -0.1), Move(0, 1, 2, -0.15)]
-    moves += [Move(1 + i // 2, i % 2, 0, r, True) for i, r in enumerate((-0.7, -0.75, -0.1, -0.9))]
+    outcomes = [Outcome(0, 0, 1, -0.1), Outcome(0, 1, 2, -0.15)]
+    outcomes += [
+        Outcome(1 + i // 2, i % 2, 0, r, True) for i, r in enumerate((-0.7, -0.75, -0.1, -0.9))
+    ]
     for episodes in (2000, 2000 * PATIENCE):
-        run = Task(moves, episodes=episodes).taken_by(spec)
+        run = ControlSample(outcomes, episodes=episodes).taken_by(spec)
         lessons = [teach(spec, run, index=index) for index in range(3)]
         tables = [each.settled.reshape(3, 2) for each in lessons]
         share = np.mean([each.steps.action[::2].mean() for each in lessons])
@@ -191,5 +198,5 @@ def improvement(spec: Spec[Learner]) -> None:
     )
 
 
-def _learned(spec: Spec[Learner], task: Task, gammas: Sequence[float] = GAMMAS) -> Floats:
+def _learned(spec: Spec[Learner], task: ControlSample, gammas: Sequence[float] = GAMMAS) -> Floats:
     return teach(spec, task.taken_by(spec, gammas)).settled

@@ -44,7 +44,7 @@ def rho(spec: Spec[Learner]) -> None:
     """With `uses_rho`, it learns the target policy's values."""
     if not spec.prototype.uses_rho:
         raise NotApplicable("it does not claim uses_rho")
-    Sample().taken_by(spec)
+    Sample().taken_by(spec)  # one that refuses everything fails, and is not skipped
     try:
         run = Sample(6000).taken_by(spec, off_policy=[True])
     except Refused as refusal:

@@ -9,23 +9,16 @@ import cloudpickle
 import numpy as np
 
 from rlsim.controller import Controller
-from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
-from rlsim.core.problem import Problem
-from rlsim.core.transitions import Transition, Transitions
+from rlsim.core.transitions import Transition
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
-from rlsim.engine.linear.bases import basis_for, own_features
 from rlsim.events import Run
-from rlsim.experiment import control
-from rlsim.experiment.definition import problem_of
 from rlsim.plugin import Features, Learner, LinearLearner, Recorder, Source
 from rlsim.specs.spec import Spec
-from rlsim.specs.sweeps import learner
-from rlsim.streams.budget import Budget
-from rlsim.streams.checker import StreamChecker
-from rlsim.testing import linear, watching
+from rlsim.testing import features, watching
+from rlsim.testing.drawing import checked_steps, default_problem, draw, own_matrix
 from rlsim.testing.samples import Sample
 from rlsim.testing.tasks import VARIED
 from rlsim.testing.teaching import teach
@@ -71,7 +64,7 @@ def _changes_batches(spec: Spec[Learner]) -> bool:
     run = _short_run(spec)
     left = teach(spec, run).steps
     return not run.is_control and bool(
-        (left.rows != _checked(run.problem, run.budget, 0).rows).any()
+        (left.rows != checked_steps(run.problem, run.budget, 0).rows).any()
     )
 
 
@@ -107,7 +100,7 @@ def batch_size(spec: Spec[Any]) -> None:
     """How the stream is divided changes nothing."""
     cause = "it depends on where batches end; an episode can span several, and one can hold many"
     whole = _output(spec)
-    for size in (1, 7):
+    for size in () if isinstance(spec.prototype, Controller) else (1, 7):  # which makes its own
         expect_same(
             whole, _output(spec, batch=size), f"one stream whole, then in batches of {size}", cause
         )
@@ -164,8 +157,8 @@ def worker(spec: Spec[Any]) -> None:
                 "it holds a lock, file or connection in a parameter, class attribute or global; "
                 "open that where the run starts",
             ) from None
-        copys = _output(sent)
-    expect_same(_output(spec), copys, "it, and then its pickled copy", "the copy loses state")
+        of_copy = _output(sent)
+    expect_same(_output(spec), of_copy, "it, and then its pickled copy", "the copy loses state")
 
 
 def _pickled_copy(spec: Spec[Any], restoring: contextlib.ExitStack) -> Any:
@@ -193,7 +186,7 @@ def _output(spec: Spec[Any], *, index: int = 0, ambient: int = 0, batch: int | N
         return teach(spec, _short_run(spec, batch), index=index, ambient=ambient).history
     with ambient_seed(ambient):
         if isinstance(spec.prototype, Features):
-            return linear.matrix_or_skip(spec)
+            return features.matrix_or_skip(spec)
         if isinstance(spec.prototype, Recorder):
             if not len(numbers := watching.recorded(spec, index, batch)):
                 raise NotApplicable("it returns nothing to compare, on any test stream")
@@ -210,34 +203,3 @@ def _short_run(spec: Spec[Learner], batch: int | None = None) -> Run:
         )
     except Refused as refusal:  # the checks of learning fail for this
         raise NotApplicable(f"it refuses every test stream: {refusal.reason}") from None
-
-
-def default_problem(spec: Spec[Source]) -> Problem:
-    """For prediction, unless the source is only an environment for controllers."""
-    cls = spec.plugin
-    if cls.problem is Source.problem and cls.control_problem is not Source.control_problem:
-        return control.problem_of(spec.prototype, None)
-    return problem_of(spec.prototype, None, None, None)
-
-
-def draw(spec: Spec[Source], index: int, length: int, ambient: int = 0) -> Transitions:
-    """The start of a run's stream, after the loop's own checks."""
-    problem = default_problem(spec)
-    if problem.is_control:
-        run = Run(problem=problem, budget=Budget("step", length, length))
-        return teach(learner(Controller, epsilon=1.0), run, index=index, ambient=ambient).steps
-    length = min(length, problem.size[1]) if problem.size else length
-    budget = Budget("step", length, length, problem.resampled)
-    return _checked(problem, budget, index)
-
-
-def own_matrix(spec: Spec[Source], index: int) -> Floats:
-    """The features that a source gives to a run, after the loop's own checks. Perhaps none."""
-    problem = default_problem(spec)
-    own = own_features(problem, np.random.default_rng(index)) if len(problem.states) else None
-    return np.empty(0) if own is None else basis_for(own, problem).matrix
-
-
-def _checked(problem: Problem, budget: Budget, index: int) -> Transitions:
-    stream = problem.stream(np.random.default_rng(index))
-    return Transitions.join(StreamChecker(problem, budget).batches(stream))

@@ -14,23 +14,24 @@ from rlsim.specs.spec import Spec
 from rlsim.testing.drifts import Chain, undue_drift
 from rlsim.testing.scripts import FAR_LIMIT, episode, scripted
 from rlsim.testing.teaching import PATIENCE, teach
+from rlsim.testing.variants import gammas
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, same, shown
 
 A, B, C, D, E, F = range(6)
 _REPEATS = 300
-_DISCOUNTS = (0.5, 0.9, 0.8, 0.95, 0.99)
+_DISCOUNTS = [each for each in gammas(0.5) if each < 1]
 _SLACK = 0.01
 
 
 def terminal(spec: Spec[Learner]) -> None:
     """Nothing follows a step that terminates."""
     run = scripted(spec, [episode([A, B, C], 0.25)] * _REPEATS)
-    plain, baited = (teach(spec, run, initial=[0, 0, bait]).final[:C] for bait in (0.0, 0.5))
-    if not same(plain, baited):
+    plain, other = (teach(spec, run, initial=[0, 0, last]).final[:C] for last in (0.0, 0.5))
+    if not same(plain, other):
         raise Fault(
             "A -> B -> C, terminated, with V(C) set to 0 and then to 0.5",
             "the same V(A), V(B) both times",
-            f"{shown(plain)} and {shown(baited)}",
+            f"{shown(plain)} and {shown(other)}",
             "it bootstraps from a terminal state; multiply by transition.discount, not by gamma",
         )
 
@@ -38,7 +39,7 @@ def terminal(spec: Spec[Learner]) -> None:
 def cut(spec: Spec[Learner]) -> None:
     """A truncated episode has a future."""
     ending = episode([C, D], 0.5)
-    scripted(spec, [ending])
+    _require_some_stream(spec)
 
     def learned(length: int, repeats: int) -> list[float]:
         states, rewards = [A] * (length - 1) + [B, C], [0.0] * (length - 1) + [0.25]
@@ -88,7 +89,7 @@ def _completes_short_returns(spec: Spec[Learner]) -> None:
 
 def gamma(spec: Spec[Learner]) -> None:
     """Each later reward is discounted once more."""
-    scripted(spec, [episode([A, B], 0.0)])
+    _require_some_stream(spec)
     discounts = [each for each in _DISCOUNTS if _accepts(spec, each)][:2]
     # Its own bias shows where the discount can do least harm.
     mild = [each for each in (1.0, 0.999) if _accepts(spec, each)][:1]
@@ -115,6 +116,11 @@ def gamma(spec: Spec[Learner]) -> None:
                 "it misapplies gamma; the k-th reward has the weight gamma**(k-1), and the "
                 "estimate after n rewards gamma**n",
             )
+
+
+def _require_some_stream(spec: Spec[Learner]) -> None:
+    """A learner that refuses everything must fail, where it would otherwise be skipped."""
+    scripted(spec, [episode([A, B], 0.0)])
 
 
 def _accepts(spec: Spec[Learner], discount: float) -> bool:
@@ -210,12 +216,12 @@ def tail(spec: Spec[Learner]) -> None:
             teach(spec, scripted(spec, [episode(states, 0.0), *[episode(states, r)] * repeats]))
             for r in (0.0, (1 + np.arange(length) % 2) / (4 * length))  # equal ones can cancel
         )
-        deaf = np.flatnonzero(paid.scored & (paid.final == unpaid.final))
-        if len(deaf):
+        unresponsive = np.flatnonzero(paid.scored & (paid.final == unpaid.final))
+        if len(unresponsive):
             raise Fault(
                 f"episodes through states 0..{length - 1}, paying from the second episode on",
                 "every state's value to respond to the rewards",
-                f"no response in the states {shown(deaf)}",
+                f"no response in the states {shown(unresponsive)}",
                 "it drops the tail of an episode: flush what is waiting in on_episode_end "
                 "(or it learns from the first episode only, or changes a copy, as w = w + x does)",
             )

@@ -17,7 +17,7 @@ from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
 from rlsim.testing.scripts import FAR_LIMIT
-from rlsim.testing.variants import Ending, Variant, accepted, dressed
+from rlsim.testing.variants import Ending, Variant, accepted, gammas, in_variant
 
 Chances = tuple[float, ...]
 """A policy for the problem: the chance of action 0 in each state."""
@@ -26,8 +26,8 @@ TARGET: Chances = (0.8,) * 4
 BEHAVIOUR: Chances = (0.35,) * 4
 """Its values are far from those of `TARGET`."""
 
-CHOICES: dict[str, Sequence[Any]] = {
-    "gamma": (0.8, 1.0, 0.9, 0.5, 0.95, 0.99),
+PREFERRED: dict[str, Sequence[Any]] = {
+    "gamma": gammas(0.8),
     "model": (True, False),
 }
 _STEPS_AN_EPISODE = 6
@@ -78,13 +78,13 @@ class Sample:
     moves: Moves = attrs.Factory(Moves)
 
     def taken_by(self, spec: Spec[Learner], **choices: Sequence[Any]) -> Run:
-        return accepted(spec, self.build, **CHOICES | choices)
+        return accepted(spec, self.build, **PREFERRED | choices)
 
     def true_values(self, like: Run) -> Floats:
         """The values of this sample's policy, in the variant of another sample's run."""
         ending: Ending = "never" if like.problem.continuing else "whole"
         variant = Variant(like.gamma, ending, True, False, False, like.states.actions is not None)
-        values = dressed(self.build(variant), variant).problem.true_values
+        values = in_variant(self.build(variant), variant).problem.true_values
         assert values is not None
         return values
 

@@ -5,7 +5,7 @@ import numpy as np
 from rlsim.core.errors import InputError
 from rlsim.plugin import Source
 from rlsim.specs.spec import Spec
-from rlsim.testing.hygiene import default_problem, draw, own_matrix
+from rlsim.testing.drawing import default_problem, draw, own_matrix
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _RUNS, _STEPS, _BANDS = 16, 2000, 8

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import numba
 import numpy as np
 import pandas as pd
 
@@ -24,15 +25,16 @@ from rlsim.testing.linear import mixed, with_features
 from rlsim.testing.samples import Moves, Sample
 from rlsim.testing.tasks import VARIED
 from rlsim.testing.teaching import Lesson, teach
+from rlsim.testing.variants import gammas
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
 
 # Steps go forward, stay put or go back, and pay amounts of both signs and many sizes.
-_BRISK = Moves((1, 0, -1), (0.75, 0.15, 0.1), ((0.3, -2.7, 0.0), (-0.05, 1e-5, 13.1)))
+_SHORT = Moves((1, 0, -1), (0.75, 0.15, 0.1), ((0.3, -2.7, 0.0), (-0.05, 1e-5, 13.1)))
 _SLOW = Moves((1, 0, -1), (0.1, 0.7, 0.2), ((-1234.5, 0.7, 1.0), (2100.3, -1.0, -0.01)))
 # Off-policy, rho differs from state to state, and is 0, below 1, 1 and above 1.
-_VARIED = Sample(policy=(0.8, 1.0, 0.5, 0.1), behaviour=(0.35, 0.6, 0.5, 0.7), moves=_BRISK)
+_VARIED = Sample(policy=(0.8, 1.0, 0.5, 0.1), behaviour=(0.35, 0.6, 0.5, 0.7), moves=_SHORT)
 _STREAMS: dict[str, tuple[Sample, dict[str, Sequence[Any]]]] = {
-    "whole episodes": (_VARIED, {"gamma": (1.0, 0.8, 0.9, 0.5, 0.95, 0.99)}),
+    "whole episodes": (_VARIED, {"gamma": gammas(1.0, 0.8)}),
     "episodes cut after 4 steps, in batches of 3": (
         attrs.evolve(_VARIED, time_limit=4, batch=3),
         {"ending": ("limited", "irregular")},
@@ -41,6 +43,7 @@ _STREAMS: dict[str, tuple[Sample, dict[str, Sequence[Any]]]] = {
     "discounted episodes": (attrs.evolve(_VARIED, episodes=20), {}),
     "long episodes with large rewards": (attrs.evolve(_VARIED, episodes=3, moves=_SLOW), {}),
 }
+_INITIAL = (-0.7, 0.2, 1.9, -3.1, 0.4)
 _LONG_RUN = 3000
 
 
@@ -65,6 +68,8 @@ def compiled(spec: Spec[Learner]) -> None:
         raise NotApplicable("it is not marked @rlsim.compiled")
     if registry.twin_for(spec.plugin):
         raise NotApplicable("its twin runs in its place")
+    if numba.config.DISABLE_JIT:
+        raise NotApplicable("NUMBA_DISABLE_JIT is set")
     cause = (
         "its result hangs on the last bits of a sum, which NumPy adds in another order, "
         "or on something that other settings change too; if neither, this is a fault in rlsim"
@@ -82,7 +87,8 @@ def compiled(spec: Spec[Learner]) -> None:
 
 def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str) -> None:
     compared = False
-    for pairs, off_policy, fed in itertools.product((False, True), (False, True), _STREAMS):
+    policies = (False, True) if _accepts_off_policy(spec) else (False,)
+    for pairs, off_policy, fed in itertools.product((False, True), policies, _STREAMS):
         sample, choices = _STREAMS[fed]
         choices = choices | {"pairs": [pairs], "off_policy": [off_policy]}
         fed += ", off-policy" * off_policy + ', under predict="q"' * pairs
@@ -92,7 +98,7 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
             continue
         if isinstance(group_learners(specs, run)[0], PlainGroup):
             break
-        initial = np.resize([-0.7, 0.2, 1.9, -3.1, 0.4], run.n_states)
+        initial = np.resize(_INITIAL, run.n_states)
         try:
             plain = teach(specs, run, initial=initial)
         except Exception:
@@ -100,7 +106,7 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
                 continue
             raise
         # It may wait long for its first update.
-        if same(plain.final, initial) and sample.moves is _BRISK:
+        if same(plain.final, initial) and sample.moves is _SHORT:
             run = attrs.evolve(sample, episodes=_LONG_RUN).taken_by(spec, **choices)
             plain = teach(specs, run, initial=initial)
         fast = teach(specs, run, initial=initial, compiled=True)
@@ -119,10 +125,20 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
         )
 
 
+def _accepts_off_policy(spec: Spec[Learner]) -> bool:
+    """Asked once, since a refusal has to try every variant."""
+    try:
+        return spec.prototype.uses_rho and bool(_VARIED.taken_by(spec, off_policy=[True]))
+    except Refused:
+        return False
+
+
 def _compare_acting(spec: Spec[Learner], cause: str) -> None:
     run = VARIED.taken_by(spec)
+    if isinstance(group_learners([spec], run)[0], PlainGroup):
+        raise NotApplicable("it wraps a per-step hook, so it runs as Python")
     fed = "a task with chance and cuts, to the class and to its compiled form"
-    for initial in (None, np.resize([-0.7, 0.2, 1.9, -3.1, 0.4], run.n_values)):
+    for initial in (None, np.resize(_INITIAL, run.n_values)):
         plain, fast = (teach(spec, run, initial=initial, compiled=each) for each in (False, True))
         expect_same(plain.history, fast.history, fed, cause)
         expect_same(plain.steps.action, fast.steps.action, fed, cause)
@@ -131,12 +147,12 @@ def _compare_acting(spec: Spec[Learner], cause: str) -> None:
 
 def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str, cause: str) -> None:
     for name in plain.returned | fast.returned:
-        own, twins = (each.returned.get(name, np.empty(0)) for each in (plain, fast))
-        if not _same_cells(own, twins):
+        own, others = (each.returned.get(name, np.empty(0)) for each in (plain, fast))
+        if not _same_cells(own, others):
             raise Fault(
                 fed,
                 f"{name} to be the same from both",
-                f"{shown(own)} and {shown(twins)}",
+                f"{shown(own)} and {shown(others)}",
                 cause,
             )
 

@@ -15,7 +15,16 @@ from rlsim.plugin import LinearLearner, Plugin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.testing import controlling, converging, hygiene, learning, linear, sourcing, stand_ins
+from rlsim.testing import (
+    controlling,
+    converging,
+    features,
+    hygiene,
+    learning,
+    linear,
+    sourcing,
+    stand_ins,
+)
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _Check = Callable[[Spec[Any]], None]
@@ -26,7 +35,7 @@ _FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
     "controller": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "recorder": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "source": (sourcing.stream, hygiene.run_leak),
-    "features": (linear.matrix, hygiene.run_leak),
+    "features": (features.matrix, hygiene.run_leak),
 }
 _OTHERS: dict[str, tuple[_Check, ...]] = {
     "learner": (
@@ -93,7 +102,7 @@ class Case:
 
 def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
     """The checks of a name, class, instance or sweep. `waive` adds to the class's `waivers`."""
-    kernels.refresh(is_fixed=registry.is_built_in)
+    kernels.refresh(is_built_in=registry.is_built_in)
     if isinstance(plugin, str | type):
         plugin = {"name": plugin, **registry.find(plugin, Plugin).example}
     made: list[Case] = []

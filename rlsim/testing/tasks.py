@@ -17,12 +17,13 @@ from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.streams.budget import Budget
 from rlsim.streams.pairs import for_control
+from rlsim.testing import variants
 from rlsim.testing.verdicts import Refused
 
-GAMMAS = (0.9, 0.95, 0.99, 0.8, 0.5, 1.0)
+GAMMAS = variants.gammas(0.9, 0.95, 0.99, 0.8, 0.5)
 
 
-class Move(NamedTuple):
+class Outcome(NamedTuple):
     state: int
     action: int
     next_state: int
@@ -33,24 +34,26 @@ class Move(NamedTuple):
 
 @attrs.define(slots=False, kw_only=True)
 class _Listed(ModelSource):
-    moves: Sequence[Move]
+    outcomes: Sequence[Outcome]
 
     def build(self) -> Model:
-        columns: dict[str, Any] = dict(zip(Move._fields, np.transpose(self.moves), strict=True))
+        columns: dict[str, Any] = dict(
+            zip(Outcome._fields, np.transpose(self.outcomes), strict=True)
+        )
         columns |= {name: columns[name].astype(int) for name in ("state", "action", "next_state")}
         states, actions = (range(columns[name].max() + 1) for name in ("state", "action"))
         return Model.from_outcomes(states, actions, **columns)
 
 
 @attrs.frozen
-class Task:
-    moves: Sequence[Move]
+class ControlSample:
+    outcomes: Sequence[Outcome]
     start: int | str = 0
     episodes: int = 400
     time_limit: int | None = None
 
     def problem(self, gamma: float) -> Problem:
-        source = _Listed(moves=self.moves, start=self.start, time_limit=self.time_limit)
+        source = _Listed(outcomes=self.outcomes, start=self.start, time_limit=self.time_limit)
         return source.control_problem(gamma)
 
     def taken_by(self, spec: Spec[Learner], gammas: Sequence[float] = GAMMAS) -> Run:
@@ -70,12 +73,14 @@ class Task:
 
 
 _RING = [
-    Move(state, action, (state + offset) % 4, reward + action, state + offset == 4, chance)
+    Outcome(state, action, (state + offset) % 4, reward + action, state + offset == 4, chance)
     for state in range(4)
     for action in range(3)
     for offset, reward, chance in ((1, -2.7, 0.6), (0, 0.3, 0.25), (-action, -1.1, 0.15))
 ]
-VARIED = Task(_RING, "uniform", episodes=60, time_limit=6)
+VARIED = ControlSample(_RING, "uniform", episodes=60, time_limit=6)
 """With chance, self-loops, cuts, and rewards of both signs."""
-UNEVEN = attrs.evolve(VARIED, moves=[m for m in _RING if m.action != m.state and m[:2] != (0, 1)])
+UNEVEN = attrs.evolve(
+    VARIED, outcomes=[m for m in _RING if m.action != m.state and m[:2] != (0, 1)]
+)
 """The same, where states lack actions: the first, the last, or all but one."""

@@ -20,7 +20,7 @@ from rlsim.specs.sweeps import recorder
 from rlsim.testing.verdicts import ambient_seed
 
 PATIENCE = 10
-"""A learner that seems deaf may only be slow, so it gets a stream this many times as long."""
+"""One that does not respond may only be slow, so it gets a stream this many times as long."""
 
 
 @attrs.frozen
@@ -28,7 +28,7 @@ class Lesson:
     """What a learner made of a run."""
 
     history: Floats
-    """Shaped [checkpoint, learner, state]."""
+    """Shaped [checkpoint, learner, entry]."""
     scored: Mask
     steps: Transitions
     """The stream, as the learner left it."""

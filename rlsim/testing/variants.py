@@ -32,8 +32,13 @@ class Variant(NamedTuple):
     pairs: bool
 
 
+def gammas(*preferred: float) -> tuple[float, ...]:
+    """Every discount that a test stream can have, with these first."""
+    return tuple(dict.fromkeys((*preferred, 1.0, 0.9, 0.5, 0.8, 0.95, 0.99)))
+
+
 _CHOICES: dict[str, Sequence[Any]] = {
-    "gamma": (1.0, 0.9, 0.5, 0.8, 0.95, 0.99),
+    "gamma": gammas(),
     "ending": ("whole", *CUT),
     **dict.fromkeys(("model", "recorded", "off_policy", "pairs"), (False, True)),
 }
@@ -59,7 +64,7 @@ def accepted(spec: Spec[Learner], build: Callable[[Variant], Run], **choices: Se
         choices = {"off_policy": [False]} | choices
     refusals = []
     for variant in variants(**choices):
-        run = dressed(build(variant), variant)
+        run = in_variant(build(variant), variant)
         try:
             group_learners([spec], run)
         except InputError as refusal:
@@ -69,7 +74,7 @@ def accepted(spec: Spec[Learner], build: Callable[[Variant], Run], **choices: Se
     raise Refused(refusals)
 
 
-def dressed(run: Run, variant: Variant) -> Run:
+def in_variant(run: Run, variant: Variant) -> Run:
     """The run with what the variant adds to any stream: pairs, a recording's size, no model."""
     problem, budget = run.problem, run.budget
     if variant.pairs:

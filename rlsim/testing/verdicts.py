@@ -46,7 +46,7 @@ def shown(values: Any) -> str:
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equal within the tolerance of the invariants."""
+    """Equal to 1e-9, as the guarantees promise."""
     return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-9, atol=1e-9, equal_nan=True)
 
 

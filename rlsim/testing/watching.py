@@ -19,9 +19,9 @@ from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder, Source, Twin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
-from rlsim.testing.samples import CHOICES, Sample
+from rlsim.testing.samples import PREFERRED, Sample
 from rlsim.testing.tasks import VARIED
-from rlsim.testing.variants import CUT, Variant, dressed, variants
+from rlsim.testing.variants import CUT, Variant, in_variant, variants
 from rlsim.testing.verdicts import Refused, ambient_seed
 
 _OF_EPISODES = ["episode_return", "episode_length"]
@@ -80,11 +80,14 @@ def recorded(spec: Spec[Recorder], index: int, batch: int | None, in_blocks: boo
     return _numbers(spec, _variant_for(spec), index, batch, in_blocks)
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _variant_for(spec: Spec[Recorder]) -> Variant | None:
     """The first in which it returns something, or else that it accepts. None is for control."""
     silent, refusals = [], []
-    for variant in (*variants(**CHOICES | {"gamma": (0.8, 1.0), "ending": (*CUT, "whole")}), None):
+    for variant in (
+        *variants(**PREFERRED | {"gamma": (0.8, 1.0), "ending": (*CUT, "whole")}),
+        None,
+    ):
         try:
             with ambient_seed(0):
                 if len(_numbers(spec, variant, 0, None, False)):
@@ -101,7 +104,7 @@ def _numbers(
     spec: Spec[Recorder], variant: Variant | None, index: int, batch: int | None, in_blocks: bool
 ) -> Floats:
     form = variant or next(variants())
-    sample = dressed(Sample(time_limit=6, batch=batch).build(form), form)
+    sample = in_variant(Sample(time_limit=6, batch=batch).build(form), form)
     watched = _Averager if variant else _Actor
     length: dict[str, Any] = {f"{sample.budget.unit}s": sample.budget.total}
     result = run(

@@ -23,10 +23,10 @@ def test_estimate(cli):
 def test_each_reading_of_a_log_has_a_flag(cli):
     Path("log.csv").write_text("episode,state,reward,next_state,weight\n0,a,0,b,1\n1,b,3,a,9\n")
     command = "estimate", "log.csv", "--gamma", 0.5, "--out", "v.csv", "--overwrite"
-    assert "weight" in cli(*command, "--ends", "cut", code=2)
-    assert "10 cut" in cli(*command, "--ends", "cut", "--weight", "weight")
+    assert "weight" in cli(*command, "--ends", "truncated", code=2)
+    assert "10 cut" in cli(*command, "--ends", "truncated", "--weight", "weight")
     close(pd.read_csv("v.csv")["value"], [2, 4, 2, 4])
-    others = "--autoreset", "false", "--case", "keep", "--cut-rows", "step"
+    others = "--autoreset", "false", "--case", "keep", "--last-rows", "step"
     assert "2 terminated" in cli(*command, "--ends", "terminated", "--weight", False, *others)
     close(pd.read_csv("v.csv")["value"], [0, 3, 0, 3])
 

@@ -27,7 +27,7 @@ def recounted(steps, gamma):
 def test_a_runs_means_are_over_its_episodes_and_steps(steps, discounted):
     recorders = [
         "stream",
-        *(rlsim.recorder(n, discounted=discounted) for n in ("episodes", "per-step")),
+        *(rlsim.recorder(n, discounted=discounted) for n in ("episodes", "steps")),
     ]
     for every, compiled in ((1, True), (7, False), (60, True), (steps, True)):
         budget = {"steps": steps, "every": every, "compiled": compiled}

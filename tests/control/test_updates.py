@@ -79,13 +79,13 @@ def test_sarsa_completes_a_cut_with_an_action_that_it_would_have_taken():
 
 @pytest.mark.parametrize("limit", [None, 3])
 @pytest.mark.parametrize("visit", ["first", "every"])
-@pytest.mark.parametrize("window", [4, 1000])
-def test_monte_carlo(visit, limit, window):
-    result = played("mc-control", limit, visit=visit, window=window, alpha=None, decay=1.0)
+@pytest.mark.parametrize("period", [4, 1000])
+def test_monte_carlo(visit, limit, period):
+    result = played("mc-control", limit, visit=visit, period=period, alpha=None, decay=1.0)
     q, returns, episode = first_table(), collections.defaultdict(list), []
     for t in steps_of(result):
         episode.append(t)
-        if t.terminated or t.truncated or len(episode) == window:
+        if t.terminated or t.truncated or len(episode) == period:
             rewards = [*(each.reward for each in episode), expected(q, t.next_state)]
             pairs = [(each.state, each.action) for each in episode]
             for i, pair in enumerate(pairs):
@@ -123,9 +123,9 @@ def test_dyna_plans_from_a_seen_state_and_its_latest_outcome():
     updates = []
 
     class Watched(DynaQ):
-        def rate(self, t):
+        def alpha_for(self, t):
             updates.append((t.state, t.action))
-            return super().rate(t)
+            return super().alpha_for(t)
 
     result, q, model = played(Watched, 5, planning=20), first_table(), {}
     counts, chances = np.zeros((2, 4, 2))

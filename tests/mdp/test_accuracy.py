@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import rlsim
-from rlsim.mdp import elimination, linear
-from rlsim.mdp.iteration import Iteration
+from rlsim.mdp import elimination, solver
+from rlsim.mdp.bicgstab import Iteration
 from tests.helpers import close, refused
 
 
@@ -66,7 +66,7 @@ def step_to(next_states):
 @pytest.mark.parametrize("copies", [1, 37, 38, 70])
 @pytest.mark.parametrize("decades", [2, 8, 25])
 def test_stiff_chains_of_any_size(decades, copies, transposed):
-    assert 8 * 37 <= linear.LARGEST_DENSE < 8 * 38
+    assert 8 * 37 <= solver.LARGEST_DENSE < 8 * 38
     for seed in range(2):
         rng = np.random.default_rng([seed, decades])
         weights, leaks, rewards = stiff_chain(rng, 8, decades)

@@ -184,7 +184,9 @@ def test_an_unlogged_action_may_be_as_good_as_the_best_for_ever():
     rng = np.random.default_rng(0)
     action = rng.integers(2, size=4000)
     data = {"episode": np.arange(4000) // 100, "state": "s", "action": action, "reward": action}
-    row = returns(pd.DataFrame(data), ends="cut", policy={"s": "new"}, gamma=0.95).loc["model"]
+    row = returns(pd.DataFrame(data), ends="truncated", policy={"s": "new"}, gamma=0.95).loc[
+        "model"
+    ]
     close(row["unsupported"], 1)
     assert row["value_low"] <= 0
     assert row["value_high"] >= 20 - 1e-9

@@ -13,6 +13,8 @@ from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sheets.formats import Reading
 from rlsim_plugins.sheets.sheet import Sheet
 
+_FLAGS = {"true": True, "false": False}
+
 
 @attrs.define(slots=False, kw_only=True)
 class Table(rlsim.Features):
@@ -35,7 +37,7 @@ class Table(rlsim.Features):
         index = self.frame.index
         levels = [index.get_level_values(i) for i in range(index.nlevels)]
         examples = [states.parts.get(str(level.name), states.labels)[0] for level in levels]
-        return self.frame.set_index(list(map(_spelt_like, levels, examples)))
+        return self.frame.set_index(list(map(_typed_like, levels, examples)))
 
     def read(self) -> pd.DataFrame:
         keys, wanted = _listed(self.state), _listed(self.columns or ())
@@ -81,13 +83,15 @@ def _numbers(sheet: Sheet, position: int) -> rlsim.Floats:
     return np.where(blank[codes], np.nan, cells.numbers(sheet, position, ~blank[codes]))
 
 
-def _spelt_like(level: "pd.Index[Any]", example: Any) -> "pd.Index[Any]":
-    """Labels that were typed as text, such as 1.0 or a date, in the type of the source's own."""
+def _typed_like(level: "pd.Index[Any]", example: Any) -> "pd.Index[Any]":
+    """Labels that were typed as text, such as 1.0, TRUE or a date, in the source's own type."""
     if level.dtype != "str" or level.name == "action":
         return level
     with contextlib.suppress(ValueError):
         if isinstance(example, datetime.date):
             return pd.to_datetime(level, format="ISO8601")
+        if isinstance(example, bool | np.bool_):
+            return level.map(lambda text: _FLAGS.get(str(text).lower(), text))
         if isinstance(example, np.number):
             return pd.Index(pd.to_numeric(level.to_numpy()), name=level.name)
     return level

@@ -37,5 +37,8 @@ class Ensemble(rlsim.Learner):
     def values(self, table: rlsim.Floats) -> None:
         self._initial = table
 
+    def informed_states(self) -> rlsim.Mask:
+        return self.children.informed_states()
+
     def accept(self, run: rlsim.Run) -> None:
         rlsim.Children.accept(self.members, run)

@@ -1,5 +1,7 @@
 """What the λ learners have in common."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 from attrs import validators
@@ -7,9 +9,13 @@ from attrs import validators
 import rlsim
 
 
+def lam_field(default: float) -> Any:
+    return attrs.field(default=default, validator=[validators.ge(0), validators.le(1)])
+
+
 @attrs.define(slots=False, kw_only=True)
 class LambdaLearner(rlsim.ScheduledLearner):
-    lam: float = attrs.field(default=0.8, validator=[validators.ge(0), validators.le(1)])
+    lam: float = lam_field(0.8)
 
 
 def offline_change(postponed: rlsim.Floats, load: rlsim.Floats, adaptive: bool) -> rlsim.Floats:

@@ -36,11 +36,11 @@ class Retrace(LambdaLearner):
         kept = min(1.0, t.rho) if self.trace == "retrace" else self.policy[after, action]
         fading = t.discount * self.lam * kept * (not t.truncated)
         z[t.state] += 1.0
-        self.alphas[t.state] = self.step(t, fading)
+        self.alphas[t.state] = self.alpha_for(t, fading)
         q += self.alphas * delta * z
         z *= fading
 
-    def step(self, t: rlsim.Transition, fading: float) -> float:
+    def alpha_for(self, t: rlsim.Transition, fading: float) -> float:
         """α. The default stays under 1 over a trace's length, or errors would feed on others."""
         self.steps += 1
         self.mean_fading += (fading - self.mean_fading) / self.steps

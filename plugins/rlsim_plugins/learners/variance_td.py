@@ -38,5 +38,8 @@ class VarianceTD(rlsim.Learner):
     def variance(self) -> rlsim.Floats:
         return self.of_variance.values
 
+    def informed_states(self) -> rlsim.Mask:
+        return self.of_value.informed_states()
+
     def accept(self, run: rlsim.Run) -> None:
         rlsim.Children.accept([self.value_learner, self.variance_learner], run)

@@ -11,6 +11,8 @@ import rlsim
 class ActionShare(rlsim.Recorder):
     """`action_share`: how often `action` was taken in `state`, since the last checkpoint."""
 
+    of_the_stream = ("action_share",)
+
     state: Hashable | Sequence[Any] = None
     """A label. By default, every state."""
     action: Hashable | Sequence[Any] = None

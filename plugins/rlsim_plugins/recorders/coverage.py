@@ -10,6 +10,7 @@ class Coverage(rlsim.Recorder):
     """`coverage`: the share of reachable states visited; `min_visits`: visits to the rarest."""
 
     higher_is_better = ("coverage", "min_visits")
+    of_the_stream = ("coverage", "min_visits")
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -8,9 +8,10 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Episodes(rlsim.Recorder):
-    """`episode_return` (discounted), `episode_length`: means since the last checkpoint."""
+    """`episode_return` and `episode_length`: means over the episodes since the last checkpoint."""
 
     higher_is_better = ("episode_return",)
+    of_the_stream = ("episode_return", "episode_length")
 
     discounted: bool = True
 

@@ -62,7 +62,7 @@ def greedy_policies(run: rlsim.Run, tables: Floats) -> Floats:
     """From tables of V or Q, shaped [table, entry], to policies shaped [table, state, action]."""
     model = _model(run)
     if run.predict == "q":
-        return rlsim.shared_ties(tables.reshape(len(tables), *model.shape), model.available)
+        return rlsim.greedy_policies(tables.reshape(len(tables), *model.shape), model.available)
     policies = [model.greedy(model.action_values(v, run.gamma), run.gamma) for v in tables]
     return np.reshape(policies, (len(tables), *model.shape))
 

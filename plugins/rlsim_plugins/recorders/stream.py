@@ -48,4 +48,8 @@ class Stream(rlsim.Recorder):
         return {"stream": table}
 
     def table_rows(self, run: rlsim.Run) -> int:
-        return run.problem.size[1] if run.problem.size else run.budget.total
+        problem, budget = run.problem, run.budget
+        if problem.size:
+            return problem.size[1]
+        length = problem.episode_length if budget.unit == "episode" else None
+        return round(budget.total * (length() if length else 1))

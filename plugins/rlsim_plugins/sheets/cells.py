@@ -114,13 +114,18 @@ def block_of_shares(sheet: Sheet, positions: Sequence[int]) -> Floats:
     )
 
 
+def levels_or_zero(texts: "pd.Series[str]") -> Floats:
+    """As `levels`, with 0 for an empty cell."""
+    return np.where(texts == "", 0, levels(texts))
+
+
 def flags(sheet: Sheet, position: int) -> Mask:
     """True or false, with blank as false."""
     column = sheet[position]
     if column.dtype == bool:
         return column.to_numpy()
     codes, texts = distinct(column)
-    level = np.where(texts == "", 0, levels(texts))
+    level = levels_or_zero(texts)
     refuse_any(sheet, position, ~np.isin(level, (0, 1))[codes], "{cell} is neither true nor false")
     raised: Mask = (level == 1)[codes]
     return raised
@@ -129,7 +134,7 @@ def flags(sheet: Sheet, position: int) -> Mask:
 def if_flags(column: "pd.Series[Any]") -> Mask | None:
     """As `flags`, or None if some cell is neither true nor false."""
     codes, texts = distinct(column)
-    level = np.where(texts == "", 0, levels(texts))
+    level = levels_or_zero(texts)
     return (level == 1)[codes] if np.isin(level, (0, 1)).all() else None
 
 

@@ -15,6 +15,7 @@ MOST_BYTES = 4_000_000_000
 _READ = "CSV, TSV, JSON Lines, Parquet, xlsx or npz"
 _STREAMED = (".gz", ".bz2", ".zst", ".lz4")
 _TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
+PARQUET, WORKBOOKS = (".parquet", ".pq", ".parq"), (".xlsx", ".xlsm")
 _NOT_READ = (
     *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".xml", ".html", ".pdf", ".feather", ".arrow"),
     *(".orc", ".avro", ".h5", ".hdf5", ".npy", ".mat", ".pkl", ".pickle", ".tfrecord", ".dta"),
@@ -46,7 +47,7 @@ class Contents:
             refuse_large(f"{file}, once unpacked,", len(found.unpacked))
         if found.kind in _NOT_READ:
             raise found.not_read()
-        if found.kind != outer and found.kind in (".parquet", ".pq", ".xlsx", ".xlsm", ".npz"):
+        if found.kind != outer and found.kind in (*PARQUET, *WORKBOOKS, ".npz"):
             raise rlsim.InputError(f"{file} holds a {found.kind} file; unpack it first")
         return found
 

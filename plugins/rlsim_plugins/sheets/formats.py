@@ -15,7 +15,7 @@ import pyarrow as pa
 
 import rlsim
 from rlsim_plugins.sheets import parquet, typed
-from rlsim_plugins.sheets.containers import Contents, refuse_large
+from rlsim_plugins.sheets.containers import WORKBOOKS, Contents, refuse_large
 from rlsim_plugins.sheets.delimited import open_delimited
 from rlsim_plugins.sheets.sheet import Sheet, plain_name, refuse_long
 from rlsim_plugins.sheets.workbook import open_workbook
@@ -60,7 +60,7 @@ class Reading(NamedTuple):
 def _file(file: Path, expected: set[str], encoding: str, tab: str | None) -> Sheet:
     if file.is_dir() or parquet.is_parquet(file):
         return parquet.open_parquet(file)
-    is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
+    is_workbook = file.suffix.lower() in WORKBOOKS
     refuse_large(file, file.stat().st_size, MOST_WORKBOOK_BYTES if is_workbook else None)
     if is_workbook:
         return open_workbook(file, expected, tab)
@@ -75,7 +75,7 @@ def _file(file: Path, expected: set[str], encoding: str, tab: str | None) -> She
         raise contents.not_text(encoding) from None
 
 
-def _frame(data: Any, origin: str = "the data", numbers: Any = None) -> Sheet:
+def _frame(data: Any, origin: str, numbers: Any = None) -> Sheet:
     if not isinstance(data, pd.DataFrame | dict | list):
         raise rlsim.InputError(
             f"data must be a DataFrame, not {data!r:.40}; a file is given as path"

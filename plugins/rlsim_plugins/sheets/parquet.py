@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 import rlsim
 from rlsim_plugins.sheets import typed
-from rlsim_plugins.sheets.containers import is_hidden, refuse_large
+from rlsim_plugins.sheets.containers import PARQUET, is_hidden, refuse_large
 from rlsim_plugins.sheets.sheet import Sheet, refuse_long
 
 _WHOLE = r"0|-?[1-9]\d{0,17}|__HIVE_DEFAULT_PARTITION__"
@@ -20,7 +20,7 @@ _WHOLE = r"0|-?[1-9]\d{0,17}|__HIVE_DEFAULT_PARTITION__"
 def is_parquet(file: Path) -> bool:
     """A name such as `log.parquet.gzip` only says how its columns are compressed."""
     name = re.sub(r"\.(gzip|snappy|zstd|brotli)$", "", file.name.lower())
-    return name.endswith((".parquet", ".pq", ".parq"))
+    return name.endswith(PARQUET)
 
 
 def open_parquet(path: Path) -> Sheet:

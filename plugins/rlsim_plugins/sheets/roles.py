@@ -12,7 +12,7 @@ from rlsim import Floats, Mask
 from rlsim_plugins.sheets import cells
 from rlsim_plugins.sheets.sheet import Sheet
 
-Optional = str | bool | None
+ColumnName = str | bool | None
 """A column's name; None for the column of the parameter's own name, if any; False for none."""
 
 _SEVERAL = ("episode", "state", "order", "next_state", "group")

@@ -10,7 +10,7 @@ _MOST = 0.03
 
 
 def normalised(chances: Floats, rows: Ints) -> Floats:
-    """Each row scaled to sum to 1, where rounding explains the difference. Others are left off."""
+    """Each row scaled to sum to 1, where rounding explains the difference. Others are kept."""
     totals = np.bincount(rows, chances).astype(float)
     if not (is_off := (totals > 0) & (np.abs(totals - 1) > 1e-6)).any():
         return chances

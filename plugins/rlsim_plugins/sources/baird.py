@@ -13,7 +13,7 @@ class Baird(rlsim.ModelSource):
     default_gamma = 0.99
     default_policy = "solid"
     default_behaviour = "mostly-dashed"
-    default_weights = (1, 1, 1, 1, 1, 1, 10, 1)
+    default_initial_weights = (1, 1, 1, 1, 1, 1, 10, 1)
 
     def build(self) -> rlsim.Model:
         """Dashed leads to any of the upper states 1 to 6, and solid to the lower state 7."""

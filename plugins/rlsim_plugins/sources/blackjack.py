@@ -90,7 +90,7 @@ class Blackjack(rlsim.ModelSource):
             return super().control_problem(gamma)
         return attrs.evolve(
             Blackjack().control_problem(gamma),
-            environment=functools.partial(_Table, self.decks),
+            environment=functools.partial(_FiniteDecks, self.decks),
             model=None,
             true_values=None,
             releases_gil=False,
@@ -134,7 +134,7 @@ def _outcomes(player: int, dealer: int, ace: bool) -> Iterator[tuple[int, int, f
             yield HIT, _INDEX[total, dealer, soft], chance, 0.0, False
 
 
-class _Table(rlsim.Environment):
+class _FiniteDecks(rlsim.Environment):
     """Deals each hand from a newly shuffled shoe."""
 
     def __init__(self, decks: int, rng: np.random.Generator) -> None:
@@ -166,7 +166,7 @@ class _Table(rlsim.Environment):
 def _deal(
     decks: int, policy: rlsim.Floats, behaviour: rlsim.Floats, rng: np.random.Generator
 ) -> Iterator[rlsim.Step]:
-    table = _Table(decks, rng)
+    table = _FiniteDecks(decks, rng)
     while True:
         state, over = table.reset(), False
         while not over:

@@ -43,7 +43,12 @@ def _asarray(a: Any, dtype: Any = None) -> Any:
     return computed(a) if dtype is None or np.result_type(a) == dtype else np.array(a, dtype)
 
 
-@replaces(np.array, np.stack)
+@replaces(np.stack)
+def _stack(arrays: Any, /) -> Any:
+    return np.array(arrays)
+
+
+@replaces(np.array)
 def _array(given: Any, /, dtype: Any = None) -> Any:
     dtype = np.result_type(given) if dtype is None else dtype
     if not is_sequence(given):

@@ -76,7 +76,7 @@ def set_attribute(code: Code, slots: Slots, owner: Value, name: str, value: Valu
         raise code.refusal(f"assigning {name} runs other code; keep the value under another name")
     path = SELF.then(_stored, name, f"self.{name}")
     slots.write(path, value)
-    for part in parts(code.findings.kinds[path]):
+    for part in parts(code.inferred.kinds[path]):
         if isinstance(part, Conflict):
             raise code.refusal(
                 f"{path} would hold both {part.between}; keep to numbers, flags, strings, "

@@ -42,6 +42,10 @@ class Place(NamedTuple):
         return f"{code.co_filename}, line {getattr(self.node, 'lineno', code.co_firstlineno)}"
 
 
+MAY_BE_NONE = "or_none"
+"""Names a gap in a message that takes two details: a number, and one that is not 0 for None."""
+
+
 class Failure(NamedTuple):
     """An error that the compiled code may raise. Its details fill the gaps in its message."""
 
@@ -64,7 +68,7 @@ class DeadEnd(Exception):
 
 
 @attrs.define
-class Findings:
+class Inferred:
     """What passes have found out. The last pass finds nothing new."""
 
     kinds: dict[Hashable, Value] = attrs.Factory(dict)
@@ -93,8 +97,8 @@ class Code:
     call: Callable[..., Value]
     """Translates a call of a Python function, given values."""
 
-    def __init__(self, width: int, findings: Findings) -> None:
-        self.width, self.findings, self.settled = width, findings, True
+    def __init__(self, width: int, inferred: Inferred) -> None:
+        self.width, self.inferred, self.settled = width, inferred, True
         self.module = ir.Module()
         function = ir.Function(self.module, ir.FunctionType(INT, [INT] * len(ARGUMENTS)), "play")
         self.arguments = dict(zip(ARGUMENTS, function.args, strict=True))
@@ -138,8 +142,8 @@ class Code:
         return kind
 
     def put_in_lanes(self, view: View) -> None:
-        self.settled &= view.origins <= self.findings.in_lanes
-        self.findings.in_lanes |= view.origins
+        self.settled &= view.origins <= self.inferred.in_lanes
+        self.inferred.in_lanes |= view.origins
 
     def note_written(self, origin: Hashable) -> None:
         if origin in self.read_only:
@@ -149,18 +153,18 @@ class Code:
         place = self.places[-1]
         self.written.setdefault(origin, place)
         if not (isinstance(origin, tuple) and place.node in origin):  # or else it is being made
-            self.findings.changed.add(origin)
+            self.inferred.changed.add(origin)
             self.settled &= origin not in self._taken_as_unchanged
 
     def is_changed(self, view: View) -> bool:
-        self._taken_as_unchanged |= view.origins - self.findings.changed
-        return bool(view.origins & self.findings.changed)
+        self._taken_as_unchanged |= view.origins - self.inferred.changed
+        return bool(view.origins & self.inferred.changed)
 
     def fits(self, key: Hashable, kind: Value, value: Value) -> bool:
         """Whether `kind` can hold `value`. If not, the next pass has a wider kind under `key`."""
-        wider = self.findings.kinds[key] = self.joined(self.findings.kinds.get(key, kind), value)
+        wider = self.inferred.kinds[key] = self.joined(self.inferred.kinds.get(key, kind), value)
         if _depth(wider) > _DEEPEST:
-            wider = self.findings.kinds[key] = Conflict("a tuple and one that holds it")
+            wider = self.inferred.kinds[key] = Conflict("a tuple and one that holds it")
         self.settled &= wider == kind
         return wider == kind
 
@@ -226,7 +230,7 @@ class Code:
     def count_work(self, rounds: Emitted) -> None:
         self.builder.store(self.builder.add(self.builder.load(self._work), rounds), self._work)
 
-    def hear_interrupt(self) -> None:
+    def poll_interrupt(self) -> None:
         """Look for Ctrl-C and for a stop, if much work has been done since the last look."""
         b, c_int = self.builder, ir.IntType(32)
         with b.if_then(b.icmp_unsigned(">", b.load(self._work), INT(_WORK)), likely=False):

@@ -87,8 +87,8 @@ class Loop:
         b.position_at_end(self._head)
         for name in assigned:
             first, key = names.get(name, NOT_SET), (self._site, name)
-            kind = code.findings.kinds[key] = code.joined(
-                code.findings.kinds.get(key, first), first
+            kind = code.inferred.kinds[key] = code.joined(
+                code.inferred.kinds.get(key, first), first
             )
             self._carried[name] = assembled(code, kind, b.phi)
             _arrive(code, before, first, self._carried[name])

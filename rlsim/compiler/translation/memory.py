@@ -47,7 +47,7 @@ def keep(code: Code, *values: Value) -> None:
 def new_array(code: Code, dtype: type, shape: Sequence[Emitted], lanes: bool = False) -> View:
     """Its memory is that of the last array made here, if nothing else still refers to that."""
     b, origin = code.builder, code.site()
-    lanes = lanes or origin in code.findings.in_lanes
+    lanes = lanes or origin in code.inferred.in_lanes
     strides, bound = [INT(code.width if lanes else 1)], ir.DoubleType()(8.0 * code.width)
     for length in reversed(shape):
         positive = b.icmp_signed(">=", length, INT(0))

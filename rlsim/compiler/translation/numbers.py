@@ -28,7 +28,7 @@ from rlsim.compiler.translation.values import (
 )
 from rlsim.compiler.translation.words import flag_of, literal, widened, word_as
 
-_EXACT = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
+_INTRINSICS = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
 TOO_LARGE = "a whole number has outgrown the 64 bits of compiled code; use a float"
 
 
@@ -199,7 +199,7 @@ def select(code: Code, condition: Number, x: Number, y: Number) -> Number:
 def in_c(code: Code, name: str, *arguments: Number) -> Number:
     """A function of C's mathematics library."""
     result, *words = _together(code, float, *arguments)
-    if name in _EXACT:
+    if name in _INTRINSICS:
         return attrs.evolve(result, word=lanes.intrinsic(code, name, words[0].type, *words))
     call = functools.partial(code.external, name, FLOAT, pure=True)
     return attrs.evolve(result, word=lanes.lane_by_lane(code, call, FLOAT, words))

@@ -66,7 +66,7 @@ class Slots:
         if UNLIKE in parts(self.seen[path]):
             raise NotInLanes
         kind = self._as_found(self.seen[path])
-        kind = code.joined(kind, code.findings.kinds.get(path, kind))
+        kind = code.joined(kind, code.inferred.kinds.get(path, kind))
 
         def load(word_type: ir.Type) -> Emitted:
             is_flag = word_type == lanes.like(word_type(None), FLAG)
@@ -74,7 +74,7 @@ class Slots:
             return _load(code.entry, cells[-1], word_type)
 
         offset = code.n_cells
-        value, assigned = assembled(code, kind, load), path in code.findings.kinds
+        value, assigned = assembled(code, kind, load), path in code.inferred.kinds
         if self.fixes_rows and isinstance(value, View) and not assigned:
             value = self._with_fixed_rows(value, path)
         self.slots[path] = Slot(value, offset, assigned)
@@ -96,7 +96,7 @@ class Slots:
             return Items(kind.cls, tuple(map(self._as_found, kind.items)))
         if not isinstance(kind, View):
             return kind
-        in_lanes = kind.lanes or bool(kind.origins & self._code.findings.in_lanes)
+        in_lanes = kind.lanes or bool(kind.origins & self._code.inferred.in_lanes)
         origins = kind.origins | {SELF} if self._overlapping else kind.origins
         return attrs.evolve(kind, lanes=in_lanes, origins=origins)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rlsim.compiler.translation import attributes, flow, fusion, indexing, numbers
-from rlsim.compiler.translation.code import DETAILS, HEADER, INT, DeadEnd
+from rlsim.compiler.translation.code import DETAILS, HEADER, INT, MAY_BE_NONE, DeadEnd
 from rlsim.compiler.translation.expressions import Expressions, may_change_arrays
 from rlsim.compiler.translation.values import (
     NONE,
@@ -172,7 +172,7 @@ class Statements(Expressions):
         def go_round() -> flow.Names:
             if not self.is_library:
                 code.count_work(INT(1))
-                code.hear_interrupt()
+                code.poll_interrupt()
             self.names, outer = dict(names), self._loops
             self._loops = [*outer, loop]
             try:
@@ -225,17 +225,25 @@ class Statements(Expressions):
             form = ""
             if isinstance(part, ast.FormattedValue):
                 form = ast.unparse(part.format_spec)[2:-1] if part.format_spec else ""
-                part = part.value
+                form, part = "" if "{" in form else form, part.value
             value = self.visit(part)
             if isinstance(value, Constant):
-                text += str(value.value).replace("{", "{{").replace("}", "}}")
-            elif isinstance(value, Number | Maybe) and len(details) < HEADER - DETAILS:
-                value = value.inner if isinstance(value, Maybe) else value
-                details.append(numbers.number(self.code, value).word)
-                text += "{}" if "{" in form else f"{{:{form}}}"
-            else:
+                text += self._formatted(value.value, form).replace("{", "{{").replace("}", "}}")
+            elif isinstance(value, Number):
+                details.append(value.word)
+                text += f"{{:{form}}}"
+            elif isinstance(value, Maybe):
+                details += [numbers.number(self.code, value.inner).word, value.tag]
+                text += f"{{{MAY_BE_NONE}:{form}}}"
+            if not isinstance(value, Constant | Number | Maybe) or len(details) > HEADER - DETAILS:
                 raise self.code.refusal("a message can show text and a few single numbers")
         return text, *details
+
+    def _formatted(self, constant: object, form: str) -> str:
+        try:
+            return format(constant, form)
+        except (TypeError, ValueError) as error:
+            raise self.code.refusal(f"this message cannot be shown: {error}") from None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -36,7 +36,7 @@ def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
         return None
     basis = bases.of(features)
     _first_weights(spec, basis, problem, None)
-    if problem.dead_ends and not basis.one_hot:
+    if problem.many_dead_ends and not basis.one_hot:
         raise InputError(
             "many episodes stop in a state that the log never shows moving on, and a guess at "
             "what follows would bias every state that shares its features; give next_state, "

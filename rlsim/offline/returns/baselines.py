@@ -3,7 +3,8 @@
 import numpy as np
 
 from rlsim.core.arrays import Floats
-from rlsim.offline.equations import Equations, means, ratio
+from rlsim.offline.averages import means, ratio
+from rlsim.offline.equations import Equations
 from rlsim.offline.recording import Recording
 from rlsim.offline.targets import Targets
 
@@ -42,6 +43,8 @@ def _fitted(
     if policy is None or t.pairs is None:
         return values, None
     errors = (t.under(values) - values[t.node])[: len(t.pairs)]
-    advantages = means(t.pairs, errors, policy.size, recording.fair_weights).reshape(policy.shape)
+    advantages = means(t.pairs, errors, policy.size, recording.inverse_probability_weights).reshape(
+        policy.shape
+    )
     values = values[: t.n_states]
     return values + (policy * advantages).sum(axis=1), values[:, None] + advantages

@@ -7,8 +7,9 @@ import attrs
 import numpy as np
 
 from rlsim.core.arrays import Floats, Ints
+from rlsim.offline.averages import means, ratio
 from rlsim.offline.discounted import DiscountedRecording
-from rlsim.offline.equations import Equations, means, ratio
+from rlsim.offline.equations import Equations
 from rlsim.offline.returns import baselines
 from rlsim.offline.returns.estimators import Episodes, Estimator, Returns, weighted
 from rlsim.offline.support import Cause, Support
@@ -77,7 +78,7 @@ class Evidence:
         return min(float((gap + (1 - gap) * later)[self.first].mean()), 1.0)
 
     @functools.cached_property
-    def closed(self) -> Floats:
+    def unavailable(self) -> Floats:
         """For each step, the policy's further chance of an action that was not open on that row.
 
         An action logged with certainty shows that. The model borrows from the state's other rows,
@@ -89,21 +90,21 @@ class Evidence:
         lacking = 1 - recording.rho - self._unlogged
         return np.where((recording.probability > 1 - 1e-9) & (lacking > 1e-9), lacking, 0.0)
 
-    def reach_of_closed(self, *, discounted: bool) -> float:
+    def reach_of_unavailable(self, *, discounted: bool) -> float:
         """The policy's chance of meeting an action that was not open, by importance sampling."""
-        if not self.closed.any():
+        if not self.unavailable.any():
             return 0.0
         episodes, rho = self.central.episodes, self.logged.recording.rho
-        met, _ = episodes.total(self.closed, rho * episodes.discount if discounted else rho)
+        met, _ = episodes.total(self.unavailable, rho * episodes.discount if discounted else rho)
         return float(met.mean())
 
     @functools.cached_property
     def central(self) -> Case:
         """The policy keeps to the logged actions, in its own proportions where it has any."""
         recording, steps = self.logged.recording, self.model.steps
-        n, kept = recording.bounds[-1], 1 - self._unlogged - self.closed
+        n, kept = recording.bounds[-1], 1 - self._unlogged - self.unavailable
         v, q = baselines.from_other_folds(recording, self.logged.gamma, self.has_table, self.seed)
-        is_free = (kept > 1e-12) & (self.closed == 0)
+        is_free = (kept > 1e-12) & (self.unavailable == 0)
         episodes = Episodes(
             bounds=recording.bounds,
             state=recording.columns["state"],
@@ -157,12 +158,12 @@ class Evidence:
 
     def cases(self, *, by_ratios: bool) -> list[Case]:
         """The worst case and the best, which are one if nothing is unseen."""
-        closed = self.closed * by_ratios
-        if not (sum(self.shares.values()) or closed.any()):
+        unavailable = self.unavailable * by_ratios
+        if not (sum(self.shares.values()) or unavailable.any()):
             return [self.central]
         episodes, gap = self.central.episodes, self.support.gap
         first = episodes.bounds[:-1]
-        here = np.minimum(gap[episodes.state] + closed, 1.0)
+        here = np.minimum(gap[episodes.state] + unavailable, 1.0)
         ahead = np.roll(here, -1)
         ahead[episodes.bounds[1:] - 1] = gap[episodes.last_state]
         discount = episodes.discount * (1 - ahead)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rlsim.core.arrays import Floats, sums
-from rlsim.offline.equations import means
+from rlsim.offline.averages import means
 from rlsim.offline.returns.evidence import Evidence
 
 _ERRORS = 4.0
@@ -43,5 +43,5 @@ def _clues(evidence: Evidence) -> Iterator[tuple[str, Floats]]:
     if evidence.model.recording.off_policy:
         before = np.roll(np.minimum(evidence.model.recording.rho, 2.0), 1)
         yield "the action before", np.where(age > 0, before, 1.0)
-    if evidence.closed.any():
-        yield "whether the logged action was certain", (evidence.closed > 0).astype(float)
+    if evidence.unavailable.any():
+        yield "whether the logged action was certain", (evidence.unavailable > 0).astype(float)

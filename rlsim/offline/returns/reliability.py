@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from rlsim.core.arrays import Floats, Ints, sums
-from rlsim.offline.equations import Equations, means, ratio
+from rlsim.offline.averages import effective_size, means, ratio
+from rlsim.offline.equations import Equations
 from rlsim.offline.intervals import FEWEST_GROUPS
 from rlsim.offline.returns.estimators import Episodes
 from rlsim.offline.returns.evidence import Evidence
-from rlsim.offline.returns.spread import effective
 from rlsim.offline.support import MOST_UNSEEN, Cause
 
 _EVEN, _ENOUGH = 0.5, 20
@@ -21,6 +21,8 @@ _LIGHTEST = 0.01
 """Weights should average 1. Below this, they have collapsed."""
 _TOO_FEW = "too few episodes followed the policy for their weights to be trusted"
 _TOO_RARE = "the policy often takes paths too rare for the log to hold, so the weights mislead"
+_MOST_BIAS = 0.05
+"""How far from 1 the mean of the weights may be, for a value to be shown."""
 _GAPS = {
     Cause.UNLEFT: "episodes were cut in states that the log never shows being left",
     Cause.DEAD_END: "some steps went on, and no like step says where to; give next_state",
@@ -52,10 +54,10 @@ def of_gaps(evidence: Evidence, *, by_ratios: bool) -> Gaps:
     shares = evidence.shares
     if sum(shares[cause] for cause in _GAPS) > MOST_UNSEEN:
         return Gaps(_GAPS[max(_GAPS, key=lambda cause: shares[cause])], has_cases=False)
-    closed = evidence.reach_of_closed(discounted=True) if by_ratios else 0.0
-    if sum(shares.values()) + closed <= MOST_UNSEEN:
+    unavailable = evidence.reach_of_unavailable(discounted=True) if by_ratios else 0.0
+    if sum(shares.values()) + unavailable <= MOST_UNSEEN:
         return Gaps()
-    if closed > shares[Cause.UNLOGGED]:
+    if unavailable > shares[Cause.UNLOGGED]:
         return Gaps("the policy takes other actions where the logged one had probability 1")
     return Gaps(f"the policy takes actions that the log lacks{_example(evidence)}")
 
@@ -101,9 +103,9 @@ def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust
     """
     episodes = evidence.central.episodes
     weights = weigh(episodes)
-    n, seen = len(weights), effective(weights)
+    n, seen = len(weights), effective_size(weights)
     trust = Trust(
-        weights, effective(weigh(attrs.evolve(episodes, rho=evidence.logged.recording.rho)))
+        weights, effective_size(weigh(attrs.evolve(episodes, rho=evidence.logged.recording.rho)))
     )
     if not seen:
         return trust._replace(no_value="no episode followed the policy to its end")
@@ -127,7 +129,7 @@ def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust
             f"the weights average {weights.mean():.3g}, not 1, so the heaviest episodes are "
             "missing from the log, or some probabilities are wrong"
         )
-        is_hopeless = abs(weights.mean() - 1) > MOST_UNSEEN
+        is_hopeless = abs(weights.mean() - 1) > _MOST_BIAS
     else:
         return trust
     return trust._replace(no_value=reason if is_hopeless else "", no_interval=reason)

@@ -4,7 +4,8 @@ import numpy as np
 
 from rlsim.core.arrays import Floats, Ints, sums
 from rlsim.offline import resampling
-from rlsim.offline.equations import Equations, means
+from rlsim.offline.averages import effective_size, means
+from rlsim.offline.equations import Equations
 from rlsim.offline.resampling import Spread
 from rlsim.offline.returns.estimators import Estimator, Returns
 from rlsim.offline.returns.evidence import Case, Evidence
@@ -35,7 +36,7 @@ def bounds(
     # One more observation is an episode at an extreme, or a heavy one that is merely unusual, or a
     # step of the model at an extreme. Whichever moves the estimate most is allowed for.
     outcomes, rewards = evidence.whole_returns
-    share, heavy = 1 / effective(weights), heaviest / weights.sum()
+    share, heavy = 1 / effective_size(weights), heaviest / weights.sum()
     if share > 2 / len(weights):  # the heaviest are then apt to be the most extreme too
         share = heavy
     of_episodes = evidence.step_range
@@ -52,7 +53,7 @@ def bounds(
     most = value + max(size * (high - value) for size, _, high in ranges) / influence
 
     n, t = errors.n_nodes, case.equations.targets
-    groups = effective(sums(t.groups, weights, t.n_groups))
+    groups = effective_size(sums(t.groups, weights, t.n_groups))
     noise = Spread(errors, np.full(n, groups), np.full(n, influence))
     unseen = UnseenOutcome(np.array([least]), np.array([most]), evidence.unseen.shared)
     low, high = resampling.around(np.full(n, value), noise, unseen, resamples, tail, evidence.seed)
@@ -111,14 +112,6 @@ def _with_few_samples(equations: Equations, rng: np.random.Generator) -> Floats:
             count > 1, errors[:n] * np.sqrt(count / np.maximum(count - 1, 1)), alone
         )
     return errors
-
-
-def effective(weights: Floats) -> float:
-    """How many equal weights would be as good as these, by Kish's rule."""
-    if not 0 < (most := weights.max()) < np.inf:
-        return 0.0
-    scaled = weights / most
-    return float(scaled.sum() ** 2 / (scaled @ scaled))
 
 
 def _classes(visits: Floats, values: Floats) -> Ints:

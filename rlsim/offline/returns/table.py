@@ -89,7 +89,7 @@ def _row(
         return row._replace(note="no value: it needs the logged actions' probabilities")
     if estimator.weights is not None:
         row = _Row(
-            unsupported=min(row.unsupported + evidence.reach_of_closed(discounted=False), 1.0)
+            unsupported=min(row.unsupported + evidence.reach_of_unavailable(discounted=False), 1.0)
         )
     no_value = gaps.no_value or trust.no_value
     row = row._replace(
@@ -105,7 +105,7 @@ def _row(
 
     groups = evidence.model.steps.n_groups
     (lacking,) = no_spread(np.array([groups]), groups, np.ravel(evidence.whole_returns), resamples)
-    if reason := lacking.removeprefix("no interval: ") or trust.no_value or trust.no_interval:
+    if reason := lacking or trust.no_value or trust.no_interval:
         return row.without_interval(reason)
     found = [
         spread.bounds(evidence, case, estimator, trust.weights, trust.heaviest, resamples, tail)

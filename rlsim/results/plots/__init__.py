@@ -1,1 +1,1 @@
-"""Figures of results. Importing this package's modules imports matplotlib."""
+"""Figures of results. All its modules but `options` import matplotlib, which is slow."""

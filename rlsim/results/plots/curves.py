@@ -13,22 +13,21 @@ from matplotlib.axis import Axis, YAxis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from rlsim.core.columns import listed
 from rlsim.core.errors import InputError
-from rlsim.results import captions
+from rlsim.results import captions, statistics
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots import line_labels, looks, style
 from rlsim.results.plots import points as plotted
-from rlsim.results.plots.options import MetricsPlot, listed
+from rlsim.results.plots.options import MetricsPlot
 
-_ERROR_NAMES = {
+_NAMES = {
     "rmse": "RMS error",
     "bias2": "squared bias",
     "variance": "variance",
     "mse": "mean squared error",
     "rmsve": "RMS value error",
     "rmspbe": "RMS projected Bellman error",
-}
-_NAMES = _ERROR_NAMES | {
     "weighted_rmse": "weighted RMS error",
     "episode_return": "return of an episode",
     "episode_length": "steps in an episode",
@@ -87,7 +86,8 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         scales[rows["_metric"].iloc[0], style.problems_in(rows)].append(number)
     for (metric, _), numbers in scales.items():
         together, limits = points[points["_panel"].isin(numbers)], plot.ylim
-        if limits is None and plot.x and plot.yscale == "linear" and metric in _ERROR_NAMES:
+        is_error = statistics.is_error(metric) or metric in plotted.ACROSS_RUNS
+        if limits is None and plot.x and plot.yscale == "linear" and is_error:
             limits = _limits(together)
         for number, own in together.groupby("_panel"):
             panel = axes.flat[number]
@@ -178,7 +178,7 @@ def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> dic
             )
         elif few:
             panel.fill_between(across, line["_y_low"], line["_y_high"], **band)
-    if (points["_metric"] == "greedy_return").all() and np.isinf(points["_y"]).any():
+    if points["_is_unbounded"].any() and np.isinf(points["_y"]).any():
         style.note(panel, "not drawn where infinite in some run")
     elif diverged:
         style.note_divergence(panel, diverged, everything=not np.isfinite(points["_y"]).any())

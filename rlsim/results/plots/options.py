@@ -5,9 +5,8 @@ from typing import Literal
 
 import attrs
 
-
-def listed(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+from rlsim.core.columns import listed
+from rlsim.results.statistics import Over
 
 
 @attrs.frozen(kw_only=True)
@@ -29,7 +28,7 @@ class MetricsPlot(PlotOptions):
     """The columns that colour the lines. With `x`, the other parameters are at their best."""
     panel: str | None = None
     """A column whose values each get a panel."""
-    over: Literal["mean", "final"] | None = None
+    over: Over | None = None
     """With `x`, what stands for a run."""
     highest: bool | None = None
     """With `x`, whether the best is the highest."""
@@ -62,7 +61,7 @@ class ValuesPlot(PlotOptions):
     """A column whose values each get a row of panels."""
     columns: str | None = None
     table: Literal["values", "snapshots"] = "values"
-    unit: str | None = None
+    unit_label: str | None = None
     """What the captions of snapshots call an episode or a step, such as "sweep"."""
 
 

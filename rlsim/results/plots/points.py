@@ -14,7 +14,7 @@ from rlsim.results.fairness import Unrankable
 from rlsim.results.plots import style
 from rlsim.results.plots.options import MetricsPlot
 
-_ACROSS_RUNS = ("bias2", "variance", "mse")
+ACROSS_RUNS = ("bias2", "variance", "mse")
 _Y = ["_y", "_y_low", "_y_high"]
 
 
@@ -29,14 +29,14 @@ def of(
     of_learners, of_sources = layout.split(plot.columns)
     keys, metrics = row_keys(bool(of_sources)), result.numbered("metrics")
     ranked, is_one_line = result.ranked_by(metric, plot.over, plot.highest), False
-    if metric in _ACROSS_RUNS and metric not in metrics:
+    if metric in ACROSS_RUNS and metric not in metrics:
         if plot.x is None:
             raise InputError(f"{metric} is of the final tables; give a parameter as x")
         y = statistics.bias_and_variance(result.final_tables(), keys)[metric]
         table = pd.DataFrame({"_y": y, "_y_low": np.nan, "_y_high": np.nan})
     elif plot.x is None:
         statistics.checked_metric(metrics, metric)
-        scores = statistics.counting_divergence(metrics, layout.highest)
+        scores = statistics.counting_divergence(metrics, layout)
         table = result.means(scores, [*keys, layout.unit], metric).set_axis(_Y, axis=1)
     else:
         groups = _rivals(result, plot, of_learners)
@@ -51,6 +51,8 @@ def of(
             table, is_one_line = best, True
     table = table.reset_index()
     points = layout.widen(table, groups=True).join(table.filter(regex="^_y"))
+    sound: Any = metrics.loc[~metrics["diverged"], metric] if metric in metrics else []
+    points["_is_unbounded"] = np.isinf(np.asarray(sound, float)).any()  # and not by divergence
     points = style.only_groups(points, plot.groups).reset_index(drop=True)
     chosen = [name for name in layout.parameters if is_one_line and name not in of_learners]
     apart = ["problem"] if layout.has_several_problems and not of_sources else []

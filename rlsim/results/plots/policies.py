@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
+from rlsim.core.columns import OF_CELL
 from rlsim.core.errors import InputError, unknown
-from rlsim.core.states import DIRECTIONS
+from rlsim.core.states import DIRECTIONS, on_grid
 from rlsim.results import captions, policies
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots import grids, style
@@ -55,7 +56,7 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
         for learner in here["learner"].unique():
             title = where + style.literal(names[learner])
             rows = here[here["learner"] == learner]
-            path = paths.merge(rows[["source", "run", "learner"]].head(1))
+            path = paths.merge(rows[list(OF_CELL)].head(1))
             cells = _cells(rows, "value", plot)
             if result.diverged_at(rows, final=True).any():
                 cells["best"] = [()] * len(cells)
@@ -87,10 +88,9 @@ def _cells(rows: pd.DataFrame, column: str, plot: PolicyPlot) -> pd.DataFrame:
 def _placed(cells: pd.DataFrame, plot: PolicyPlot) -> pd.DataFrame:
     if plot.width is None:
         return cells
-    numbers = cells["state"].infer_objects()
-    if not pd.api.types.is_integer_dtype(numbers):
-        raise InputError("width needs states that are whole numbers, counted along the rows")
-    return cells.assign(row=numbers // plot.width, column=numbers % plot.width)
+    return cells.drop(columns=list(_GRID), errors="ignore").join(
+        on_grid(cells["state"], plot.width)
+    )
 
 
 def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:

@@ -13,10 +13,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from rlsim.core.columns import OF_LEARNER
+from rlsim.core.columns import OF_LEARNER, listed
 from rlsim.core.errors import InputError, unknown
 from rlsim.results import captions
-from rlsim.results.plots.options import listed
 from rlsim.storage.layout import Layout
 
 Caption: TypeAlias = Callable[[str, Any], str]
@@ -170,6 +169,8 @@ def pens(count: int, *, ordered: bool) -> list[dict[str, Any]]:
 
 def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
     """Beside the panels. One that would be too long shows evenly spaced entries, and says so."""
+    if not entries:
+        return
     names, title = list(entries), None
     if len(names) > LONGEST_LEGEND:
         names = [names[round(i)] for i in np.linspace(0, len(names) - 1, FEW_LINES)]

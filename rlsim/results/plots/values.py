@@ -33,9 +33,9 @@ def draw(result: Analysis, plot: ValuesPlot) -> Figure:
             raise unknown("column", name, frame.columns)
     frame = frame[frame[plot.x].notna()]  # one problem's states may lack the parts of another's
     moment = [layout.unit] if plot.table == "snapshots" else []
-    naming = "group" if layout.tuned else "learner"
+    naming = layout.naming_column
     apart = [n for n in ("source", naming, *moment, "action") if n in frame and n not in used]
-    caption = style.captioner(layout, plot.unit)
+    caption = style.captioner(layout, plot.unit_label)
     if plot.y is None:
         return _lines(frame, plot, apart, caption)
     for name in [*apart, "state"]:

@@ -35,7 +35,7 @@ class OneStepController(ScheduledController):
         self.first_outcomes = np.full((self.q.size, 2), np.inf)
         """Each pair's next state and reward: inf before its first step, and NaN once they vary."""
 
-    def rate(self, t: rlsim.Transition, table: int = 0, other: int = 0) -> float:
+    def alpha_for(self, t: rlsim.Transition, table: int = 0, other: int = 0) -> float:
         """Count an update of `table` that leans on `other`, and return its step size."""
         if self.alpha is not None and self.decay is None:
             return self.alpha

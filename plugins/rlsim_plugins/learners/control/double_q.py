@@ -26,7 +26,7 @@ class DoubleQ(OneStepController):
         own, other = self.tables[side], self.tables[1 - side]
         best = self.best_action(t.next_state, own[t.next_state])
         target = t.reward + t.discount * other[t.next_state, best]
-        step = self.rate(t, side, 1 - side)
+        step = self.alpha_for(t, side, 1 - side)
         own[t.state, t.action] += step * (target - own[t.state, t.action])
         self.q[t.state, t.action] = (own[t.state, t.action] + other[t.state, t.action]) / 2
 

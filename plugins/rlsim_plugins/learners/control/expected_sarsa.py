@@ -13,4 +13,4 @@ class ExpectedSarsa(OneStepController):
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, q = transition, self.q
         target = t.reward + t.discount * self.expected(t.next_state)
-        q[t.state, t.action] += self.rate(t) * (target - q[t.state, t.action])
+        q[t.state, t.action] += self.alpha_for(t) * (target - q[t.state, t.action])

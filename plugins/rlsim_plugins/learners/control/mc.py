@@ -13,19 +13,19 @@ class MonteCarloControl(ScheduledController):
     """On-policy Monte Carlo control: at an episode's end, Q(S, A) moves toward the return."""
 
     visit: Literal["first", "every"] = "first"
-    window: int = attrs.field(default=1000, validator=attrs.validators.ge(1))
+    period: int = attrs.field(default=1000, validator=attrs.validators.ge(1))
     """After so many steps it learns as at a cut, or a policy that loops would never be mended."""
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:
-        self.pairs, self.returns = np.zeros(self.window + 1, int), np.zeros(self.window)
+        self.pairs, self.returns = np.zeros(self.period + 1, int), np.zeros(self.period)
         self.length, self.met = 0, np.zeros(self.q.size, bool)
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, i = transition, self.length
         self.pairs[i], self.returns[i], self.length = self.pair(t.state, t.action), t.reward, i + 1
-        if t.terminated or t.truncated or self.length == self.window:
+        if t.terminated or t.truncated or self.length == self.period:
             self.pairs[i + 1] = self.best_pair(t.next_state)
             self.complete(self.expected(t.next_state), t.discount)
 

@@ -13,4 +13,4 @@ class QLearning(OneStepController):
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, q = transition, self.q
         target = t.reward + t.discount * q[t.next_state].max()
-        q[t.state, t.action] += self.rate(t) * (target - q[t.state, t.action])
+        q[t.state, t.action] += self.alpha_for(t) * (target - q[t.state, t.action])

@@ -1,9 +1,9 @@
 import attrs
 import numpy as np
-from attrs import validators
 
 import rlsim
 from rlsim_plugins.learners.control.base import ScheduledController
+from rlsim_plugins.learners.lambdas import lam_field
 
 _FADED = 1e-14
 """A trace below this is dropped, so that a step's cost does not grow with the states."""
@@ -17,11 +17,11 @@ class Sarsa(ScheduledController):
     A step waits for the next one to show A′, so the rule holds however actions are chosen.
     """
 
-    lam: float = attrs.field(default=0.0, validator=[validators.ge(0), validators.le(1)])
+    lam: float = lam_field(0.0)
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:
-        self.z, self.steps = np.zeros(self.q.shape), np.zeros(self.q.shape)
+        self.z, self.alphas = np.zeros(self.q.shape), np.zeros(self.q.shape)
         self.traced, self.n_traced = np.zeros((self.q.size, 2), int), 0
         self.waiting: rlsim.Transition | None = None
 
@@ -45,10 +45,10 @@ class Sarsa(ScheduledController):
             self.n_traced += 1
         here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, next_action)
         step = self.step_size(here, t.discount, ahead, lam=self.lam, replacing=is_traced)
-        self.steps[t.state, t.action] = step
+        self.alphas[t.state, t.action] = step
         z[t.state, t.action], count, self.n_traced = 1.0, self.n_traced, 0
         for s, a in self.traced[:count]:
-            q[s, a] += self.steps[s, a] * delta * z[s, a]
+            q[s, a] += self.alphas[s, a] * delta * z[s, a]
             z[s, a] = z[s, a] * fading if z[s, a] * fading >= _FADED else 0.0
             if z[s, a]:
                 self.traced[self.n_traced, 0], self.traced[self.n_traced, 1] = s, a

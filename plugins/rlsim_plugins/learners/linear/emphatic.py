@@ -16,8 +16,8 @@ class EmphaticTD(TraceLearner):
     """In place of γ in F. A lower one gives less variance, and at 0 this is linear TD."""
 
     @rlsim.hookimpl
-    def on_run_start(self, run: rlsim.Run) -> None:
-        super().on_run_start(run)
+    def on_run_start(self) -> None:
+        super().on_run_start()
         self.passed_on = 0.0  # ρ⁻F
 
     @rlsim.hookimpl
@@ -28,5 +28,5 @@ class EmphaticTD(TraceLearner):
         follow_on = 1.0 + b * self.passed_on if self.fading else 1.0
         emphasis = self.lam + (1.0 - self.lam) * follow_on
         z[:] = t.rho * (self.fading * self.lam * z + emphasis * x)
-        self.weights += self.step(x, t, t.rho * emphasis) * delta * z
+        self.weights += self.alpha_for(x, t, t.rho * emphasis) * delta * z
         self.fading, self.passed_on = t.discount, t.rho * follow_on

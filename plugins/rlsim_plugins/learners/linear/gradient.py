@@ -15,13 +15,13 @@ class GradientLearner(TraceLearner):
     eta: float = attrs.field(default=1.0, validator=validators.ge(0))
 
     @rlsim.hookimpl
-    def on_run_start(self, run: rlsim.Run) -> None:
-        super().on_run_start(run)
+    def on_run_start(self) -> None:
+        super().on_run_start()
         self.h = np.zeros(len(self.weights))
 
-    def step_of_w(self, x: rlsim.Floats, t: rlsim.Transition, gradient: bool = False) -> Any:
+    def alpha_of_w(self, x: rlsim.Floats, t: rlsim.Transition, gradient: bool = False) -> Any:
         """α. By default neither it nor ηα is above the default step."""
-        alpha = self.step(x, t, t.rho, gradient=gradient)
+        alpha = self.alpha_for(x, t, t.rho, gradient=gradient)
         return alpha / max(self.eta, 1.0) if self.alpha is None else alpha
 
 
@@ -35,7 +35,7 @@ class TDC(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha = self.step_of_w(x, t, gradient=True)
+        alpha = self.alpha_of_w(x, t, gradient=True)
         w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - (h @ x) * x)
         self.fading = t.discount
@@ -49,8 +49,8 @@ class TDRC(GradientLearner):
     beta: float = attrs.field(default=1.0, validator=validators.ge(0))
 
     @rlsim.hookimpl
-    def on_run_start(self, run: rlsim.Run) -> None:
-        super().on_run_start(run)
+    def on_run_start(self) -> None:
+        super().on_run_start()
         self.pull: Any = self.beta
         if self.alpha is None:  # the default steps are in each feature's own units, so β must be
             self.pull = self.beta * self.largest_squares
@@ -60,7 +60,7 @@ class TDRC(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha = self.step_of_w(x, t)
+        alpha = self.alpha_of_w(x, t)
         w += alpha * (delta * z - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - (h @ x) * x - self.pull * h)
         self.fading = t.discount
@@ -76,7 +76,7 @@ class GTD2(GradientLearner):
         t, w, h, z = transition, self.weights, self.h, self.z
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        alpha, expected = self.step_of_w(x, t, gradient=True), h @ x
+        alpha, expected = self.alpha_of_w(x, t, gradient=True), h @ x
         w += alpha * (expected * x - (1.0 - self.lam) * (z @ h) * y)
         h += self.eta * alpha * (delta * z - expected * x)
         self.fading = t.discount
@@ -88,8 +88,8 @@ class HTD(GradientLearner):
     """Hybrid TD, which corrects only as far as z differs from the behaviour's own trace u."""
 
     @rlsim.hookimpl
-    def on_run_start(self, run: rlsim.Run) -> None:
-        super().on_run_start(run)
+    def on_run_start(self) -> None:
+        super().on_run_start()
         self.u = np.zeros(len(self.weights))
 
     @rlsim.hookimpl
@@ -98,7 +98,7 @@ class HTD(GradientLearner):
         x, y, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
         u[:] = self.fading * self.lam * u + x
-        alpha = self.step_of_w(x, t)
+        alpha = self.alpha_of_w(x, t)
         w += alpha * (delta * z + ((z - u) @ h) * (x - y))
         h += self.eta * alpha * (delta * z - (u @ h) * (x - y))
         self.fading = t.discount

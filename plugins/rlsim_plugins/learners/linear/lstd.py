@@ -3,7 +3,7 @@ import numpy as np
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.learners.linear.traces import lam_field
+from rlsim_plugins.learners.lambdas import lam_field
 
 _ROUNDING = 1e-13
 """A singular value this small, beside the terms that made it, is 0."""
@@ -16,7 +16,7 @@ class LSTD(rlsim.LinearLearner):
 
     uses_rho = True
 
-    lam: float = lam_field()
+    lam: float = lam_field(0.0)
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -13,7 +13,7 @@ class LinearMC(rlsim.ScheduledLinearLearner):
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.window, self.length = window(run), 0
-        self.states, self.rewards = np.zeros(64, int), np.zeros(64)
+        self.states, self.rewards, self.discounts = np.zeros(64, int), np.zeros(64), np.zeros(64)
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
@@ -21,8 +21,9 @@ class LinearMC(rlsim.ScheduledLinearLearner):
         if self.length == len(self.states):
             self.states = np.concatenate((self.states, self.states))
             self.rewards = np.concatenate((self.rewards, self.rewards))
-        self.states[self.length], self.rewards[self.length] = t.state, t.reward
-        self.length += 1
+            self.discounts = np.concatenate((self.discounts, self.discounts))
+        i, self.length = self.length, self.length + 1
+        self.states[i], self.rewards[i], self.discounts[i] = t.state, t.reward, t.discount
         ended = t.terminated or t.truncated
         if ended or self.length == 2 * self.window:
             self.complete_oldest(self.length if ended else self.window, t)
@@ -30,16 +31,17 @@ class LinearMC(rlsim.ScheduledLinearLearner):
     def complete_oldest(self, count: int, last: rlsim.Transition) -> None:
         w, returns, leanings = self.weights, np.empty(self.length), np.empty(self.length)
         following = 0.0 if last.terminated else w @ self.features[last.next_state]
-        leaning = 0.0 if last.terminated else 1.0  # a return's weight on that estimate
+        leaning = 1.0  # a return's weight on that estimate
         for i in reversed(range(self.length)):
-            leanings[i] = leaning = self.gamma * leaning
-            returns[i] = following = self.rewards[i] + self.gamma * following
+            leanings[i] = leaning = self.discounts[i] * leaning
+            returns[i] = following = self.rewards[i] + self.discounts[i] * following
         for i in range(count):
             x = self.features[self.states[i]]
             w += self.step_size(x, leanings[i]) * (returns[i] - w @ x) * x
         self.length -= count
         self.states[: self.length] = self.states[count : count + self.length]
         self.rewards[: self.length] = self.rewards[count : count + self.length]
+        self.discounts[: self.length] = self.discounts[count : count + self.length]
 
     def accept(self, run: rlsim.Run) -> None:
         window(run)

@@ -14,5 +14,5 @@ class LinearTD(TraceLearner):
         t, z = transition, self.z
         x, _, delta = self.terms(t)
         z[:] = t.rho * (self.fading * self.lam * z + x)
-        self.weights += self.step(x, t, t.rho) * delta * z
+        self.weights += self.alpha_for(x, t, t.rho) * delta * z
         self.fading = t.discount

@@ -4,14 +4,10 @@ from typing import Any
 
 import attrs
 import numpy as np
-from attrs import validators
 
 import rlsim
 from rlsim import Floats
-
-
-def lam_field() -> Any:
-    return attrs.field(default=0.0, validator=[validators.ge(0), validators.le(1)])
+from rlsim_plugins.learners.lambdas import lam_field
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -20,17 +16,17 @@ class TraceLearner(rlsim.ScheduledLinearLearner):
 
     uses_rho = True
 
-    lam: float = lam_field()
+    lam: float = lam_field(0.0)
 
     @rlsim.hookimpl
-    def on_run_start(self, run: rlsim.Run) -> None:
+    def on_run_start(self) -> None:
         self.z, self.fading = np.zeros(len(self.weights)), 0.0
 
     @rlsim.hookimpl
     def on_episode_end(self) -> None:
         self.fading = 0.0
 
-    def step(
+    def alpha_for(
         self,
         x: Floats,
         t: rlsim.Transition,

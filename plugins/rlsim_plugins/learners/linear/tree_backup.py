@@ -11,8 +11,8 @@ class TreeBackup(TraceLearner):
     """Tree backup for prediction: z = γλπ⁻z + x, and w moves by αρδz."""
 
     @rlsim.hookimpl
-    def on_run_start(self, run: rlsim.Run) -> None:
-        super().on_run_start(run)
+    def on_run_start(self, run: rlsim.Run) -> None:  # type: ignore[override]
+        super().on_run_start()
         self.policy, self.over_pairs = known_policy(run), run.predict == "q"
 
     @rlsim.hookimpl
@@ -25,7 +25,7 @@ class TreeBackup(TraceLearner):
             divmod(t.next_state, self.policy.shape[1]) if self.over_pairs else (t.state, t.action)
         )
         pi = self.policy[chosen]
-        self.weights += self.step(x, t, t.rho, pi) * t.rho * delta * z
+        self.weights += self.alpha_for(x, t, t.rho, pi) * t.rho * delta * z
         self.fading = t.discount * pi
 
     def accept(self, run: rlsim.Run) -> None:

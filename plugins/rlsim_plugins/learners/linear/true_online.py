@@ -12,15 +12,15 @@ class LinearTrueOnline(TraceLearner):
     uses_rho = False
 
     @rlsim.hookimpl
-    def on_run_start(self, run: rlsim.Run) -> None:
-        super().on_run_start(run)
+    def on_run_start(self) -> None:
+        super().on_run_start()
         self.old = 0.0  # the estimate of this step's state, as it was a step ago
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, w, z = transition, self.weights, self.z
         x, _, delta = self.terms(t)
-        alpha = self.step(x, t, 1.0)
+        alpha = self.alpha_for(x, t, 1.0)
         drift = w @ x - self.old if self.fading else 0.0
         self.old = w @ self.features[t.next_state]
         z *= self.fading * self.lam

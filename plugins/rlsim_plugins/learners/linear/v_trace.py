@@ -20,5 +20,5 @@ class VTrace(TraceLearner):
         x, _, delta = self.terms(t)
         z[:] = self.fading * self.lam * z + x
         rho, kept = min(self.clip, t.rho), min(1.0, t.rho)
-        self.weights += self.step(x, t, rho, kept) * rho * delta * z
+        self.weights += self.alpha_for(x, t, rho, kept) * rho * delta * z
         self.fading = t.discount * kept

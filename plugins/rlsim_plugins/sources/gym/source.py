@@ -209,7 +209,9 @@ class Gym(rlsim.ModelSource):
         if facts.actions is None:
             raise rlsim.InputError("a controller needs a Discrete space of actions")
         observe = self.observe or spaces.label_of
-        stepped = functools.partial(Controlled, original.copy, observe, facts.actions)
+        stepped = functools.partial(
+            Controlled, original.copy, observe, facts.actions, facts.limit, self.regular_cuts
+        )
         irregular = not self.regular_cuts and table.may_truncate(self.built(self.make))
         if self.has_model:
             exact = super().control_problem(gamma)

@@ -49,11 +49,8 @@ class Stepper:
                 observation, reward, terminated, truncated, _ = env.step(action)
                 after = observe(observation)
                 terminated = bool(terminated or (self.terminal and after in self.terminal))
-                if truncated and self.regular_cuts and not terminated and age != self.time_limit:
-                    raise rlsim.InputError(
-                        f"the environment truncated an episode at step {age}, which is not its "
-                        "time limit; leave out regular_cuts"
-                    )
+                if truncated and self.regular_cuts and not terminated:
+                    _refuse_irregular_cut(age, self.time_limit)
                 truncated = bool(truncated or age == self.time_limit)
                 yield rlsim.Step(state, float(reward), after, terminated, truncated, number, rho)
                 if terminated or truncated:
@@ -104,17 +101,24 @@ class Controlled(rlsim.Environment):
         copy: Callable[[int], Copy],
         observe: Callable[[Any], Hashable],
         actions: range,
+        time_limit: int | None,
+        regular_cuts: bool,
         rng: np.random.Generator,
     ) -> None:
+        self._time_limit, self._regular_cuts = time_limit, regular_cuts
         seed = int(rng.integers(2**31))
         self._copy, self._actions, self._seeds = copy(seed), actions, iter([seed])
         self._observe = self._copy.observe or observe
 
     def reset(self) -> Hashable:
+        self._age = 0
         return self._observe(self._copy.env.reset(seed=next(self._seeds, None))[0])
 
     def step(self, action: int) -> tuple[Hashable, float, bool, bool]:
         observation, reward, terminated, truncated, _ = self._copy.env.step(self._actions[action])
+        self._age += 1
+        if truncated and self._regular_cuts and not terminated:
+            _refuse_irregular_cut(self._age, self._time_limit)
         return self._observe(observation), reward, terminated, truncated
 
     def in_use(self) -> Copy:
@@ -123,6 +127,14 @@ class Controlled(rlsim.Environment):
     def close(self) -> None:
         with self._copy:
             self._copy.env.close()
+
+
+def _refuse_irregular_cut(age: int, time_limit: int | None) -> None:
+    if age != time_limit:
+        raise rlsim.InputError(
+            f"the environment truncated an episode at step {age}, which is not its time limit; "
+            "leave out regular_cuts"
+        )
 
 
 class _Stream(rlsim.LabelledStream):

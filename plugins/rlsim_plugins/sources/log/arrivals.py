@@ -6,7 +6,7 @@ import numpy as np
 import rlsim
 from rlsim import Floats
 from rlsim_plugins.sources.log.endings import Steps
-from rlsim_plugins.sources.log.ordering import Episodes
+from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
 
 _AS_STATES = "last_rows='state' if each episode's last row only names its final state"
@@ -14,17 +14,18 @@ _ON_ARRIVAL = "reward_on='arrival' if each row's reward is for reaching its stat
 
 
 def last_rows_are_states(
-    view: Episodes, roles: Roles, reward: Floats, asked: str | None, reward_on: str
+    view: ByEpisode, roles: Roles, reward: Floats, asked: str | None, reward_on: str
 ) -> bool:
     """`reward` holds each row's, or NaN."""
-    if reward_on == "arrival" and (asked == "step" or roles.all("next_state")):
+    are_steps = asked in ("step", "state-if-cut")
+    if reward_on == "arrival" and (are_steps or roles.all("next_state")):
         raise rlsim.InputError(
             "with reward_on='arrival' each row is an arrival and no step, so there is no "
             "last_rows='step' and no next_state; if the reward is for reaching next_state, leave "
             "reward_on out"
         )
     if reward_on == "arrival" or asked:
-        return asked != "step"
+        return not are_steps
     is_rlds = roles.is_rlds and not roles.all("next_state")
     if roles.each_step is not None:
         return is_rlds
@@ -42,7 +43,7 @@ def last_rows_are_states(
     return is_rlds
 
 
-def ending_earlier(view: Episodes, steps: Steps) -> Steps:
+def ending_earlier(view: ByEpisode, steps: Steps) -> Steps:
     """Each episode terminates on the step into its last row, if it does at all."""
     return steps._replace(terminated=np.roll(steps.terminated & ~view.first, -1))
 

@@ -8,7 +8,7 @@ import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sources.log import unmapped
-from rlsim_plugins.sources.log.ordering import Episodes
+from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
 
 _UNLIKELY = 0.05
@@ -24,7 +24,7 @@ class Steps(NamedTuple):
     """How the endings were read, for the user."""
 
 
-def steps_of(view: Episodes, roles: Roles, ends: str | None) -> Steps:
+def steps_of(view: ByEpisode, roles: Roles, ends: str | None) -> Steps:
     terminated, truncated = (flags_of(view, roles, role) for role in ("terminated", "truncated"))
     if ends is None:
         unmapped.refuse_endings(view, roles, terminated, truncated)
@@ -37,13 +37,13 @@ def steps_of(view: Episodes, roles: Roles, ends: str | None) -> Steps:
         unflagged = np.zeros_like(unflagged)
     if ends == "next_state" and not roles.all("next_state"):
         raise rlsim.InputError("ends='next_state' needs a next_state column")
-    steps = _steps(view, roles, unflagged & (ends != "cut"), rule)
+    steps = _steps(view, roles, unflagged & (ends != "truncated"), rule)
     if ends == "next_state" or (ends is None and truncated is None and roles.all("next_state")):
         return _by_next_state(view, roles, steps, asked=ends is not None)
     return steps
 
 
-def _by_next_state(view: Episodes, roles: Roles, steps: Steps, *, asked: bool) -> Steps:
+def _by_next_state(view: ByEpisode, roles: Roles, steps: Steps, *, asked: bool) -> Steps:
     """`steps` take every episode to terminate. Their last next states may say otherwise."""
     stops, position = steps.terminated, roles.all("next_state")[0]
     left = np.append(np.bincount(steps.state, minlength=len(steps.states)) > 0, False)
@@ -55,12 +55,12 @@ def _by_next_state(view: Episodes, roles: Roles, steps: Steps, *, asked: bool) -
         if not final.any():
             problem = (
                 "it is blank, and no episode reaches a state that is never left; in place of "
-                f"ends='next_state', give ends='cut' if none has terminated, or {test}"
+                f"ends='next_state', give ends='truncated' if none has terminated, or {test}"
             )
             view.refuse(blank, position, problem)
         return _steps(view, roles, final, steps.rule)
     remedy = (
-        "and no flag says why; give ends='terminated' or ends='cut' for every episode, or "
+        "and no flag says why; give ends='terminated' or ends='truncated' for every episode, or "
         "ends='next_state' if only those that reach a state that is never left have terminated"
     ) + f", or {test}" * bool(blank.any())
     problem = f"the episode stops in a state that other rows leave, {remedy}"
@@ -70,7 +70,7 @@ def _by_next_state(view: Episodes, roles: Roles, steps: Steps, *, asked: bool) -
     return steps
 
 
-def _unstated(view: Episodes, position: int, rows: Mask) -> Mask:
+def _unstated(view: ByEpisode, position: int, rows: Mask) -> Mask:
     """Those of the rows that are blank in this column."""
     blank = view.unsorted(rows)
     codes, texts = cells.distinct(view.sheet[position][blank])
@@ -79,11 +79,11 @@ def _unstated(view: Episodes, position: int, rows: Mask) -> Mask:
 
 
 def bare_rows(
-    view: Episodes, roles: Roles, steps: Steps, reward: Floats, asked: str | None
+    view: ByEpisode, roles: Roles, steps: Steps, reward: Floats, asked: str | None
 ) -> Mask:
     """The last rows of cut episodes that hold no step, only the state at the cut."""
     unled: Mask = (steps.next_state < 0) & ~steps.terminated
-    if asked == "state" or not unled.any():
+    if asked == "state-if-cut" or not unled.any():
         return unled
     if not roles.has_reward_cells:
         return np.zeros_like(unled)
@@ -106,13 +106,13 @@ def bare_rows(
                 paid,
                 position,
                 "every cut episode ends on a reward of 0, in states that otherwise pay; give "
-                "cut_rows='state' if those rows only name the state at the cut, or "
-                "cut_rows='step' if they are steps",
+                "last_rows='state-if-cut' if those rows only name the state at the cut, or "
+                "last_rows='step' if they are steps",
             )
     return bare
 
 
-def flags_of(view: Episodes, roles: Roles, role: str) -> Mask | None:
+def flags_of(view: ByEpisode, roles: Roles, role: str) -> Mask | None:
     if (found := roles.flags(role)) is None:
         return None
     flags, position = view(found), roles.all(role)[0]
@@ -125,7 +125,7 @@ def flags_of(view: Episodes, roles: Roles, role: str) -> Mask | None:
 
 
 def _unless_cut(
-    view: Episodes, roles: Roles, terminated: Mask, truncated: Mask | None, ends: str | None
+    view: ByEpisode, roles: Roles, terminated: Mask, truncated: Mask | None, ends: str | None
 ) -> Mask:
     """Where both flags are set, the episode terminated, unless `ends` says that it was cut."""
     if ends is not None and (truncated is None or ends == "next_state"):
@@ -136,7 +136,7 @@ def _unless_cut(
     if "terminated" in roles.tests and not terminated.any():
         raise rlsim.InputError(
             f"{view.sheet.origin}: no row passes the test {roles.given['terminated']!r}; if "
-            "every episode was cut, give terminated=False and ends='cut'"
+            "every episode was cut, give terminated=False and ends='truncated'"
         )
     if truncated is None:
         return terminated
@@ -144,13 +144,13 @@ def _unless_cut(
         view.refuse(
             truncated,
             roles.all("terminated")[0],
-            "it is set on every truncated row too; give ends='cut' if those episodes were cut, "
-            "or ends='terminated' if they terminated",
+            "it is set on every truncated row too; give ends='truncated' if those episodes were "
+            "cut, or ends='terminated' if they terminated",
         )
-    return terminated & ~truncated if ends == "cut" else terminated
+    return terminated & ~truncated if ends == "truncated" else terminated
 
 
-def _steps(view: Episodes, roles: Roles, terminated: Mask, rule: str) -> Steps:
+def _steps(view: ByEpisode, roles: Roles, terminated: Mask, rule: str) -> Steps:
     after, last = roles.all("next_state"), view.last
     ignored = terminated | _unstated(view, after[0], last & ~terminated) if after else terminated
     states, state, stated = labels.states(
@@ -170,7 +170,7 @@ def _steps(view: Episodes, roles: Roles, terminated: Mask, rule: str) -> Steps:
     return Steps(states, state, next_state, terminated, rule)
 
 
-def _rule(view: Episodes, roles: Roles, ends: str | None) -> str:
+def _rule(view: ByEpisode, roles: Roles, ends: str | None) -> str:
     grounds = [
         f"the test {roles.given[role]!r}" if role in roles.tests else f"the column {name!r}"
         for role in ("terminated", "truncated")
@@ -178,5 +178,5 @@ def _rule(view: Episodes, roles: Roles, ends: str | None) -> str:
     ]
     grounds += [f"ends={ends!r}"] * (ends is not None)
     if not grounds:
-        return "since no column says how they end (if they were cut, give ends='cut')"
+        return "since no column says how they end (if they were cut, give ends='truncated')"
     return f"by {' and '.join(grounds)}"

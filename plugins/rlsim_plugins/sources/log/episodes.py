@@ -10,7 +10,7 @@ from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sheets.sheet import Sheet
 from rlsim_plugins.sources.log import arrivals, endings, resets, weights
-from rlsim_plugins.sources.log.ordering import Episodes, episodes_of
+from rlsim_plugins.sources.log.ordering import ByEpisode, episodes_of
 from rlsim_plugins.sources.log.roles import Roles
 
 
@@ -26,7 +26,6 @@ class Options(NamedTuple):
     """The user's word on what the rows may leave in doubt. See `Log`."""
 
     ends: str | None
-    cut_rows: str | None
     autoreset: bool | None
     drop_unfinished: bool
     last_rows: str | None
@@ -51,7 +50,7 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
     if only_states:
         bare, steps = view.last, arrivals.ending_earlier(view, steps)
     else:
-        bare = endings.bare_rows(view, roles, steps, reward, options.cut_rows)
+        bare = endings.bare_rows(view, roles, steps, reward, options.last_rows)
     kept = (copies > 0) & ~(cut & options.drop_unfinished)
     is_step = ~bare if kept.all() else ~bare & kept.repeat(view.lengths)
     if not is_step.any():
@@ -107,7 +106,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _recording(
-    view: Episodes, roles: Roles, steps: endings.Steps, reward: Floats, is_step: Mask, copies: Ints
+    view: ByEpisode, roles: Roles, steps: endings.Steps, reward: Floats, is_step: Mask, copies: Ints
 ) -> rlsim.Recording:
     sheet, needed, terminated = view.sheet, view.unsorted(is_step), steps.terminated
     ends = is_step & (view.last | np.append(~is_step[1:], False))
@@ -137,7 +136,7 @@ def _recording(
     return weights.expanded(recording, copies[is_step[view.first]], bool(roles.all("group")))
 
 
-def _groups(view: Episodes, roles: Roles) -> Ints:
+def _groups(view: ByEpisode, roles: Roles) -> Ints:
     if not (positions := roles.all("group")):
         return view.rank
     groups = view(labels.keys(view.sheet, positions))

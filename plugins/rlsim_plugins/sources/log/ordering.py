@@ -46,7 +46,7 @@ class _Sorted:
 
 
 @attrs.frozen(slots=False)
-class Episodes(_Sorted):
+class ByEpisode(_Sorted):
     rank: Ints
     """For each row, its episode's place among the sorted labels."""
     ties: int
@@ -69,11 +69,11 @@ class Episodes(_Sorted):
         return np.append(False, (column[1:] != column[:-1]) & ~self.last[:-1])
 
 
-def episodes_of(sheet: Sheet, roles: Roles) -> Episodes:
+def episodes_of(sheet: Sheet, roles: Roles) -> ByEpisode:
     named = roles.all("episode")
     rank = labels.keys(sheet, named) if named else flagged.episodes(sheet, roles)
     view, ties = _in_order(sheet, roles, rank)
-    return Episodes(sheet, view.rows, view(rank), ties)
+    return ByEpisode(sheet, view.rows, view(rank), ties)
 
 
 def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:

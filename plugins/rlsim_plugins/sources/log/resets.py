@@ -10,14 +10,14 @@ import pandas as pd
 import rlsim
 from rlsim import Ints, Mask
 from rlsim_plugins.sources.log.endings import Steps, flags_of
-from rlsim_plugins.sources.log.ordering import Episodes
+from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
 
 _MOSTLY = 0.9
 _FEW = 30
 
 
-def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | None) -> Mask:
+def false_steps(view: ByEpisode, roles: Roles, steps: Steps, autoreset: bool | None) -> Mask:
     """The rows to drop. Unless the user has said, a log that seems to have them is refused."""
     none, after = np.zeros(len(steps.state), bool), roles.all("next_state")
     if autoreset and not after:
@@ -34,11 +34,11 @@ def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | No
     truncated = flags_of(view, roles, "truncated")
     over = view.last if truncated is None else steps.terminated | truncated
     ended_in = np.where(over, steps.next_state, -1)
-    on_cue = _starting_at_last_end(view, steps, ended_in)
-    linked = _linked(view, steps, idle, ended_in, on_cue)
+    follows_last_end = _starting_at_last_end(view, steps, ended_in)
+    linked = _linked(view, steps, idle, ended_in, follows_last_end)
     if autoreset:
         return linked
-    if _look_false(view, steps, idle, linked, on_cue):
+    if _look_false(view, steps, idle, linked, follows_last_end):
         view.refuse(
             linked,
             roles.all("state")[0],
@@ -49,7 +49,7 @@ def false_steps(view: Episodes, roles: Roles, steps: Steps, autoreset: bool | No
     return none
 
 
-def _starting_at_last_end(view: Episodes, steps: Steps, ended_in: Ints) -> Mask:
+def _starting_at_last_end(view: ByEpisode, steps: Steps, ended_in: Ints) -> Mask:
     """The first rows that start where their environment's previous episode seems to have ended.
 
     That is one row above, or one row for each environment above, or in the episode whose label
@@ -65,24 +65,32 @@ def _starting_at_last_end(view: Episodes, steps: Steps, ended_in: Ints) -> Mask:
     by_rank = np.full(view.rank.max() + 2, -1)
     by_rank[view.rank[view.last] + 1] = ended_in[view.last]
     before.append(by_rank[view.rank[opening]])
-    on_cue = np.zeros(len(place), bool)
-    on_cue[opening] = max((ended == steps.state[opening] for ended in before), key=np.sum)
-    return on_cue
+    follows_last_end = np.zeros(len(place), bool)
+    follows_last_end[opening] = max((ended == steps.state[opening] for ended in before), key=np.sum)
+    return follows_last_end
 
 
-def _linked(view: Episodes, steps: Steps, idle: Mask, ended_in: Ints, on_cue: Mask) -> Mask:
+def _linked(
+    view: ByEpisode, steps: Steps, idle: Mask, ended_in: Ints, follows_last_end: Mask
+) -> Mask:
     """The `idle` first rows that start where an episode ended, with one row to each ending."""
     opening = np.flatnonzero(view.first & idle)
-    opening = opening[np.argsort(on_cue[opening], kind="stable")][::-1]
+    opening = opening[np.argsort(follows_last_end[opening], kind="stable")][::-1]
     state = pd.Series(steps.state[opening])
     endings = np.bincount(ended_in[ended_in >= 0], minlength=len(steps.states))
     linked = np.zeros(len(idle), bool)
     linked[opening] = state.groupby(state).cumcount() < endings[state]
     # Where the rows show the turns, those that miss their cue are the environments' true starts.
-    return linked & on_cue if on_cue[linked].sum() >= _MOSTLY * linked.sum() else linked
+    return (
+        linked & follows_last_end
+        if follows_last_end[linked].sum() >= _MOSTLY * linked.sum()
+        else linked
+    )
 
 
-def _look_false(view: Episodes, steps: Steps, idle: Mask, linked: Mask, on_cue: Mask) -> bool:
+def _look_false(
+    view: ByEpisode, steps: Steps, idle: Mask, linked: Mask, follows_last_end: Mask
+) -> bool:
     """Whether half the episodes are linked, and by steps that are unlike their states' others."""
     state, first, count = steps.state, view.first, np.count_nonzero(linked)
     true_start = first & ~linked
@@ -107,7 +115,7 @@ def _look_false(view: Episodes, steps: Steps, idle: Mask, linked: Mask, on_cue: 
     # Where many moves are seen only once, real first steps are as often new.
     novel = np.count_nonzero(np.bincount(pd.factorize(move[idle & ~first])[0]) == 1) / later.sum()
     chance = novel * np.count_nonzero(later[state[linked]])
-    if not on_cue[linked].all():  # the links themselves may be chance
+    if not follows_last_end[linked].all():  # the links themselves may be chance
         chance = novel * count + 5
     elif count < _FEW:
         chance = 0

@@ -15,7 +15,7 @@ from rlsim import Array, Ints, Mask
 from rlsim_plugins.sheets import cells
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS
 from rlsim_plugins.sources.log import words
-from rlsim_plugins.sources.log.ordering import Episodes
+from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.words import mentioning, mentions
 
@@ -51,7 +51,7 @@ def may_end(name: str, column: "pd.Series[Any]", last: Mask, episode: Ints) -> b
     )
 
 
-def by_name(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> MarkedRows | None:
+def by_name(view: ByEpisode, column: "pd.Series[Any]", name: str, last: Mask) -> MarkedRows | None:
     """A column named like an ending is passed over only if it holds many values, such as times."""
     if marks := _flagged(column) or by_last_rows(view, column, name, last):
         return marks
@@ -63,7 +63,7 @@ def by_name(view: Episodes, column: "pd.Series[Any]", name: str, last: Mask) -> 
 
 
 def by_last_rows(
-    view: Episodes, column: "pd.Series[Any]", name: str, last: Mask
+    view: ByEpisode, column: "pd.Series[Any]", name: str, last: Mask
 ) -> MarkedRows | None:
     """The last rows that stand out from the others."""
     codes, texts = cells.distinct(column)
@@ -109,7 +109,7 @@ def _closing(name: str, codes: Ints, texts: "pd.Series[str]", last: Mask) -> Mas
 
 
 def by_whole_episodes(
-    view: Episodes, roles: Roles, column: "pd.Series[Any]", name: str
+    view: ByEpisode, roles: Roles, column: "pd.Series[Any]", name: str
 ) -> MarkedRows | None:
     """The last rows of some episodes, by a column that is the same on all of an episode's rows.
 
@@ -154,7 +154,7 @@ def _by_usual_value(
     return None
 
 
-def _by_last_time(view: Episodes, roles: Roles, column: "pd.Series[Any]") -> MarkedRows | None:
+def _by_last_time(view: ByEpisode, roles: Roles, column: "pd.Series[Any]") -> MarkedRows | None:
     """The episodes for which it is their last row's time, if all others have one value."""
     rows = view(np.arange(len(column)))[view.last][:SCREENED_ROWS]
 
@@ -194,7 +194,7 @@ def _is_discount(name: str) -> bool:
 def _all_alike(texts: "pd.Series[str]") -> bool:
     if len(texts) > _FEW:
         return False
-    level = np.where(texts == "", 0, cells.levels(texts))
+    level = cells.levels_or_zero(texts)
     return texts.str.casefold().nunique() <= 1 or bool((level == level[0]).all())
 
 

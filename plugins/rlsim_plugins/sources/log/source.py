@@ -8,7 +8,7 @@ import numpy as np
 import rlsim
 from rlsim_plugins.sheets import policies
 from rlsim_plugins.sheets.formats import Reading
-from rlsim_plugins.sheets.roles import Optional, names
+from rlsim_plugins.sheets.roles import ColumnName, names
 from rlsim_plugins.sources.log import episodes, ratios, roles
 
 
@@ -28,28 +28,26 @@ class Log(rlsim.RecordedSource):
     state: str | Sequence[str] = "state"
     reward: str | float = "reward"
     """A column of numbers or flags, a test that pays 1 where it passes, or one number."""
-    order: Optional | Sequence[str] = None
-    action: Optional = None
-    next_state: Optional | Sequence[str] = None
-    terminated: Optional = None
+    order: ColumnName | Sequence[str] = None
+    action: ColumnName = None
+    next_state: ColumnName | Sequence[str] = None
+    terminated: ColumnName = None
     """A column of flags, or a test: "column=value" or "column!=value"."""
-    truncated: Optional = None
-    group: Optional | Sequence[str] = None
+    truncated: ColumnName = None
+    group: ColumnName | Sequence[str] = None
     """What is resampled and held out as one, such as a game. By default, the episode."""
-    probability: Optional = None
+    probability: ColumnName = None
     """The logged action's probability under the policy that took it."""
-    target_probability: Optional = None
-    rho: Optional = None
-    weight: Optional = None
+    target_probability: ColumnName = None
+    rho: ColumnName = None
+    weight: ColumnName = None
     """How many identical episodes each one stands for. It is never taken by default."""
 
-    ends: Literal["terminated", "cut", "next_state"] | None = None
+    ends: Literal["terminated", "truncated", "next_state"] | None = None
     """How an episode ends where there is no `terminated` column, or where both flags are set."""
-    cut_rows: Literal["step", "state"] | None = None
-    """Whether a cut episode's last row, without a next state, is a step or only names a state."""
-    last_rows: Literal["step", "state"] | None = None
-    """Whether every episode's last row is a step, or only names its final state as in RLDS."""
-    reward_on: Literal["leaving", "arrival"] = "leaving"
+    last_rows: Literal["step", "state", "state-if-cut"] | None = None
+    """Whether an episode's last row is a step, or only names its final state as in RLDS."""
+    reward_on: Literal["departure", "arrival"] = "departure"
     """Whether a row's reward is for leaving its state, or for reaching it."""
     autoreset: bool | None = None
     """Whether episodes open with a vector environment's false step from where another ended."""

@@ -9,7 +9,7 @@ from rlsim import Mask
 from rlsim_plugins.sheets import cells
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS
 from rlsim_plugins.sources.log import shapes
-from rlsim_plugins.sources.log.ordering import Episodes
+from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.words import CUT, ENDED, GONE, mentioning, mentions
 
@@ -18,7 +18,7 @@ _REMARKS = "(note|comment|remark)s?"
 
 
 def refuse_endings(
-    view: Episodes, roles: Roles, terminated: Mask | None, truncated: Mask | None
+    view: ByEpisode, roles: Roles, terminated: Mask | None, truncated: Mask | None
 ) -> None:
     """Refuse a spare column by which some episode would end otherwise than it does."""
     sheet, last = view.sheet, view.unsorted(view.last)
@@ -62,7 +62,7 @@ def refuse_endings(
             raise _refusal(view, roles, sheet.names[position], marks.test, role)
 
 
-def _refuse_fatal_states(view: Episodes, roles: Roles, last: Mask) -> None:
+def _refuse_fatal_states(view: ByEpisode, roles: Roles, last: Mask) -> None:
     """A state such as `churned` that closes some episodes suggests that the others were cut."""
     for position in roles.all("state"):
         column = view.sheet[position]
@@ -81,7 +81,7 @@ def _waived(roles: Roles, role: str | None) -> bool:
 
 
 def _refusal(
-    view: Episodes, roles: Roles, name: str, test: str, role: str | None
+    view: ByEpisode, roles: Roles, name: str, test: str, role: str | None
 ) -> rlsim.InputError:
     given = repr(name + test)
     if role is None and roles.all("truncated"):
@@ -92,7 +92,7 @@ def _refusal(
             f"truncated={given} for the reverse, or ends='terminated' if all terminated"
         )
     elif roles.all("terminated"):
-        remedy = f"truncated={given} and ends='cut', or truncated=False if it does not"
+        remedy = f"truncated={given} and ends='truncated', or truncated=False if it does not"
     else:
         remedy = f"{role}={given}, or {role}=False if it does not"
     return rlsim.InputError(
@@ -100,7 +100,7 @@ def _refusal(
     )
 
 
-def _screened(view: Episodes, roles: Roles, positions: list[int], last: Mask) -> list[int]:
+def _screened(view: ByEpisode, roles: Roles, positions: list[int], last: Mask) -> list[int]:
     """Those that the first rows do not rule out, so that a long file is seldom read again."""
     positions = [p for p in positions if not re.fullmatch(_REMARKS, roles.spare[p])]
     if not positions:

@@ -7,11 +7,11 @@ import rlsim
 from rlsim import Ints
 from rlsim_plugins.sheets import cells
 from rlsim_plugins.sheets.sheet import refuse_long
-from rlsim_plugins.sources.log.ordering import Episodes
+from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
 
 
-def copies(view: Episodes, roles: Roles) -> Ints:
+def copies(view: ByEpisode, roles: Roles) -> Ints:
     """For each episode, how many it stands for."""
     sheet, position = view.sheet, roles.one("weight")
     if position is None:
@@ -38,7 +38,7 @@ def expanded(recording: rlsim.Recording, copies: Ints, grouped: bool) -> rlsim.R
     return attrs.evolve(repeated, ranks=ranks, groups=repeated.groups if grouped else ranks)
 
 
-def _refuse_unused(view: Episodes, position: int, plain_name: str) -> None:
+def _refuse_unused(view: ByEpisode, position: int, plain_name: str) -> None:
     codes, texts = cells.distinct(view.sheet[position])
     level = cells.levels(texts)
     if (np.isnan(level) | (level == 1)).all():

@@ -15,8 +15,6 @@ from rlsim_plugins.sources.model.axes import in_usual_order
 from rlsim_plugins.sources.model.rewards import by_state, outcomes_with_rewards
 from rlsim_plugins.sources.model.terminal import terminal_states
 
-_LACKING = "; if the state lacks that action, give it the reward -inf"
-
 
 def from_arrays(
     transitions: Any = None,
@@ -26,7 +24,7 @@ def from_arrays(
     actions: Any = None,
     start: Any = None,
     axes: Any = None,
-    reward_on: str = "leaving",
+    reward_on: str = "departure",
 ) -> rlsim.Model:
     if transitions is None or rewards is None:
         raise rlsim.InputError("give transitions and rewards, or data, or a path")
@@ -81,7 +79,10 @@ def from_arrays(
         start=start,
     )
     for s, a in np.argwhere(~model.available & ~lacking & ~model.terminal[:, None])[:1]:
-        raise rlsim.InputError(f"{model.name(s, a)}: probabilities sum to 0, not 1" + _LACKING)
+        raise rlsim.InputError(
+            f"{model.name(s, a)}: probabilities sum to 0, not 1; if the state lacks that action, "
+            "give it the reward -inf"
+        )
     return model
 
 
@@ -92,8 +93,7 @@ def _refuse_stuck(states: States, left: Ints, terminal: Mask, lacking: Mask) -> 
             raise rlsim.InputError(f"state {states[s]!r} has the reward -inf for every action")
         raise rlsim.InputError(
             f"state {states[s]!r} has no row, or its probabilities sum to 0, not 1; if episodes "
-            f"end there, name it in terminal, as in terminal={[states[s]]!r}, or in ignore if it "
-            "is no state"
+            f"end there, name it in terminal, as in terminal={[states[s]]!r}"
         )
 
 

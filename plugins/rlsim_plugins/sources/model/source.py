@@ -38,17 +38,17 @@ class UserModel(rlsim.ModelSource):
     actions: Sequence[Hashable] | None = None
     axes: str | Sequence[str] | None = None
     """The order of the transitions' axes, such as "action,state,next_state"."""
-    reward_on: Literal["leaving", "arrival"] = "leaving"
+    reward_on: Literal["departure", "arrival"] = "departure"
     """Whether a state's reward is paid for leaving it, or for reaching it."""
     data: Sequence[Any] | Any = attrs.field(default=None, repr=False)
     path: str | os.PathLike[str] | None = None
     state: str | Sequence[str] = "state"
     """This and the next five name the columns of a table of outcomes."""
-    action: roles.Optional = None
+    action: roles.ColumnName = None
     next_state: str | Sequence[str] = "next_state"
     probability: str = "probability"
     reward: str | float = "reward"
-    terminated: roles.Optional = None
+    terminated: roles.ColumnName = None
     ignore: str | Sequence[str] = ()
     """Columns of the table that mean nothing to the model, though they look as if they might."""
     case: Literal["merge", "keep"] | None = None
@@ -68,7 +68,8 @@ class UserModel(rlsim.ModelSource):
     def _read(self) -> rlsim.Model:
         given = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
         file = Path("" if self.path is None else self.path)
-        if file.suffix.lower() == ".npz":
+        if file.suffix.lower() == ".npz" and self.data is None:
+            self._refuse_column_names("arrays")
             return from_arrays(**_npz(file) | given, reward_on=self.reward_on)
         tables = [each for each in (self.transitions, self.data, self.path) if each is not None]
         if len(tables) > 1:
@@ -78,10 +79,12 @@ class UserModel(rlsim.ModelSource):
             table = nested.from_json(file, self.encoding)
         if nested.is_nested(table):
             self._refuse_beside("a mapping of outcomes", given, "transitions", "terminal")
+            self._refuse_column_names("a mapping of outcomes")
             return nested.from_nested(table, self.terminal)  # type: ignore[arg-type]
         if "probability" in map(plain_name, getattr(self.transitions, "columns", ())):
             raise rlsim.InputError("a table of outcomes is given as data, not as transitions")
         if table is self.transitions and _is_numeric(table, self.ignore):
+            self._refuse_column_names("arrays")
             return from_arrays(**given, reward_on=self.reward_on)
         return self._from_sheet(table, given)
 
@@ -111,6 +114,8 @@ class UserModel(rlsim.ModelSource):
                 "columns as state, next_state and probability, or label it so. Its columns are "
                 + ", ".join(repr(name) for name in sheet.names[:30] if name)
             )
+        if self.rewards is not None and not isinstance(self.reward, str):
+            raise rlsim.InputError("give reward or rewards, not both")
         paid = None if self.rewards is None else ByState(self.rewards, self.reward_on == "arrival")
         self._refuse_beside("a table of outcomes", given, "terminal", "rewards")
         return from_table(sheet, columns, self.terminal, self.ignore, paid)
@@ -125,12 +130,23 @@ class UserModel(rlsim.ModelSource):
         try:
             return from_arrays(**given, reward_on=self.reward_on)
         except rlsim.InputError as error:
+            if "has no row" in str(error):
+                raise rlsim.InputError(f"{error}, or in ignore if it is no state") from None
             if not (np.size(self.ignore) and "probabilities sum to" in str(error)):
                 raise
             raise rlsim.InputError(
                 f"{error}; to share out an ignored column, rescale the rows, as "
                 "frame.div(frame.sum(axis=1), axis=0) does"
             ) from None
+
+    def _refuse_column_names(self, what: str) -> None:
+        for field in attrs.fields(type(self)):
+            name = field.name
+            if name in (*ROLES, "ignore") and not np.array_equal(
+                getattr(self, name), field.default
+            ):
+                hint = "; did you mean rewards?" * (name == "reward")
+                raise rlsim.InputError(f"{name} is for a table's columns, and not for {what}{hint}")
 
     def _refuse_beside(self, what: str, given: Mapping[str, Any], *allowed: str) -> None:
         unused = [name for name in given if name not in allowed]

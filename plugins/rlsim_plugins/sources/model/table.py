@@ -112,7 +112,7 @@ def _refuse_meaningful(sheet: Sheet, used: list[int], ends: rlsim.Mask | None) -
 def _shape(column: "pd.Series[Any]") -> rlsim.Floats | None:
     """Flags or numbers from 0 to 1, with 0 for blanks; NaN for a status of two words; or None."""
     codes, texts = cells.distinct(column if column.dtype != object else column.map(str, "ignore"))
-    levels = np.where(texts == "", 0, cells.levels(texts))
+    levels = cells.levels_or_zero(texts)
     if ((levels >= 0) & (levels <= 1)).all():
         return levels[codes]
     if len(texts) <= 2 and texts.str.fullmatch(r"[^\d\s]*").all():

@@ -106,9 +106,9 @@ def test_in_episodes_of_one_row_only_a_name_can_tell():
 def test_episodes_that_stop_where_others_go_on():
     data = rows("episode,state,reward,next_state 0,a,0,b 1,b,3,a")
     for said in ({}, {"terminated": False}):
-        with refused("row 0, column 'next_state': .*ends='terminated' or ends='cut'"):
+        with refused("row 0, column 'next_state': .*ends='terminated' or ends='truncated'"):
             values(data, **said)
-    assert values(data, 0.5, ends="cut") == pytest.approx({"a": 2, "b": 4})
+    assert values(data, 0.5, ends="truncated") == pytest.approx({"a": 2, "b": 4})
     assert values(data, 0.5, ends="terminated") == {"a": 0, "b": 3}
     assert values(STEPS, ends="next_state") == {"a": 2, "b": 1}
 
@@ -126,20 +126,20 @@ def test_done_that_is_set_at_time_limits_too():
     data = STEPS | {"done": [0, 1, 1], "timeout": [0, 0, 1]}
     with refused("truncated='timeout', or truncated=False"):
         values(data)
-    with refused("truncated='timeout' and ends='cut'"):
+    with refused("truncated='timeout' and ends='truncated'"):
         values(data, terminated="done")
     flags = {"terminated": "done", "truncated": "timeout"}
     with refused("set on every truncated row too"):
         values(data, **flags)
-    assert values(data, **flags, ends="cut")["a"] == 2
+    assert values(data, **flags, ends="truncated")["a"] == 2
     assert values(data, **flags, ends="terminated")["a"] == 1.5
     assert values(data, terminated="done", truncated=False)["a"] == 1.5
     assert values(STEPS | {"terminated": [0, 1, 1], "truncated": [0, 0, 1]})["a"] == 1.5
 
 
 def test_options_that_cannot_be_meant():
-    with refused("leave out ends='cut'"):
-        values(STEPS | {"terminated": [0, 1, 0]}, ends="cut")
+    with refused("leave out ends='truncated'"):
+        values(STEPS | {"terminated": [0, 1, 0]}, ends="truncated")
     with refused("no row passes the test 'next_state=zz'"):
         values(STEPS, terminated="next_state=zz")
     with refused("needs a next_state column"):
@@ -148,10 +148,10 @@ def test_options_that_cannot_be_meant():
 
 def test_last_rows_that_may_be_padded_with_0():
     data = rows("episode,state,reward,terminated 0,a,5,0 0,a,5,1 1,a,5,0 1,a,0,0")
-    with refused("row 3, column 'reward': .*cut_rows='state'"):
+    with refused("row 3, column 'reward': .*last_rows='state-if-cut'"):
         values(data)
-    assert recording(data, cut_rows="state").columns["reward"].tolist() == [5, 5, 5]
-    assert recording(data, cut_rows="step").columns["reward"].tolist() == [5, 5, 5, 0]
+    assert recording(data, last_rows="state-if-cut").columns["reward"].tolist() == [5, 5, 5]
+    assert recording(data, last_rows="step").columns["reward"].tolist() == [5, 5, 5, 0]
     assert len(recording(data.assign(action=["x", "x", "x", None])).columns["reward"]) == 3
     assert len(recording(data.assign(reward=[0, 5, 0, 0])).columns["reward"]) == 4
     assert len(recording(data.assign(reward=[5, 5, 5, "NA"])).columns["reward"]) == 3
@@ -211,7 +211,7 @@ def test_real_first_steps_are_not_taken_for_resets(reset, walk):
 def test_one_long_stream_in_pieces_has_no_resets():
     state = np.random.default_rng(0).integers(60, size=3001)
     data = {"episode": np.arange(3000) // 10, "state": state[:-1], "next_state": state[1:]}
-    assert recording(data | {"reward": 0}, ends="cut").bounds[-1] == 3000
+    assert recording(data | {"reward": 0}, ends="truncated").bounds[-1] == 3000
 
 
 def test_a_weight_counts_identical_episodes():

@@ -160,7 +160,7 @@ def test_states_and_episodes_of_several_columns(read):
 def test_a_cut_row_with_a_reward_is_a_step(read):
     text = "episode,state,reward,terminated\n1,B,3,1\n2,A,1,0\n2,B,,0\n3,C,9,0\n"
     assert read(text, drop_unfinished=True) == {"B": 3}
-    assert read(text, cut_rows="state") == {"A": 4, "B": 3}
+    assert read(text, last_rows="state-if-cut") == {"A": 4, "B": 3}
     columns = rlsim.source("log", path="log.csv").logged.recording.columns
     assert columns["reward"].tolist() == [3, 1, 9]
     assert columns["next_state"][1:].tolist() == [1, -1]

@@ -29,7 +29,7 @@ class _Idle(Learner):
     uses_rho: ClassVar[bool] = True
 
 
-def comparing_recorders(experiment: Experiment) -> set[int]:
+def among(experiment: Experiment) -> set[int]:
     """The places of those that give some learners other numbers alone than in company."""
     own = {
         place

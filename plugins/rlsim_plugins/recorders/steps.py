@@ -5,7 +5,7 @@ import rlsim
 
 
 @attrs.define(slots=False, kw_only=True)
-class PerStep(rlsim.Recorder):
+class Steps(rlsim.Recorder):
     """`reward_rate` and `running_return`: means over the steps since the last checkpoint.
 
     A step's running return is that of the latest episode to end. Once the open episode is over
@@ -14,6 +14,7 @@ class PerStep(rlsim.Recorder):
     """
 
     higher_is_better = ("reward_rate", "running_return")
+    of_the_stream = ("reward_rate", "running_return")
 
     discounted: bool = True
 

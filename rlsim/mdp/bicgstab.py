@@ -6,7 +6,6 @@ state, |r| + W |v|, and t comes from a second, rough solve.
 """
 
 import functools
-from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -16,6 +15,7 @@ from scipy.sparse import linalg as sparse_linalg
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Floats, Ints
 from rlsim.mdp.graphs import Matrix
+from rlsim.mdp.preconditioners import Guess
 
 _ERROR = 1e-11
 """The bound that is proved, relative to each value's size."""
@@ -49,7 +49,7 @@ class Iteration:
     leaks: Floats
     transposed: bool
     most_steps: int
-    guess: Callable[[Floats], Floats] | None
+    guess: Guess | None
     """Solves a similar chain, as a preconditioner."""
 
     def solve(self, rewards: Floats) -> Floats | None:

@@ -11,8 +11,8 @@ from scipy.sparse import csgraph
 from rlsim.core.arrays import Floats, Ints
 from rlsim.core.errors import InputError
 from rlsim.mdp import elimination, preconditioners
+from rlsim.mdp.bicgstab import Iteration
 from rlsim.mdp.graphs import Matrix, graph
-from rlsim.mdp.iteration import Iteration
 
 ACCURACY = 1e-9
 LARGEST_DENSE = 300
@@ -111,7 +111,7 @@ def _methods(weights: Matrix, leaks: Floats, transposed: bool) -> Iterator[_Meth
     Iteration converges at once on a well-mixed chain, and crawls on the others.
     """
 
-    def iterated(steps: int, guess: Callable[[Floats], Floats] | None = None) -> _Method:
+    def iterated(steps: int, guess: preconditioners.Guess | None = None) -> _Method:
         return Iteration(sparse.csr_array(weights), leaks, transposed, steps, guess).solve
 
     def eliminated(found: elimination.Factors | elimination.DenseFactors) -> _Method:

@@ -22,9 +22,9 @@ _UNREADABLE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException)
 
 
 class Damaged(InputError):
-    def __init__(self, place: Path, cause: object) -> None:
+    def __init__(self, path: Path, cause: object) -> None:
         super().__init__(
-            f"{place} is damaged ({cause}); run the experiment again to redo those runs, "
+            f"{path} is damaged ({cause}); run the experiment again to redo those runs, "
             "or move that folder away to do without them"
         )
 
@@ -34,16 +34,16 @@ def listed(folder: Path) -> list[Path]:
     return sorted((folder / RUNS).glob("[0-9]*-[0-9]*[0-9]"), key=lambda p: (serial_of(p), p))
 
 
-def serial_of(place: Path) -> int:
+def serial_of(path: Path) -> int:
     """Which of the folder's saves it was. Format 1 did not count them."""
-    _, _, *serial = place.name.split("-")
+    _, _, *serial = path.name.split("-")
     return int(serial[0]) if serial and serial[0].isdecimal() else 0
 
 
-def write(saved: SavedPart, place: Path) -> None:
-    place.mkdir()
+def write(saved: SavedPart, path: Path) -> None:
+    path.mkdir()
     for name, table in saved.part.tables.items():
-        parquet.write(table, place / f"{name}.parquet")
+        parquet.write(table, path / f"{name}.parquet")
     contents = {
         "runs": saved.part.jobs,
         "learners": saved.learners,
@@ -51,16 +51,16 @@ def write(saved: SavedPart, place: Path) -> None:
         "tables": list(saved.part.tables),
         "origins": [origin._asdict() for origin in saved.part.origins],
     }
-    (place / _CONTENTS).write_text(json.dumps(contents))
+    (path / _CONTENTS).write_text(json.dumps(contents))
 
 
-def contents(place: Path, manifest: Manifest | None = None) -> SavedPart:
-    """What a place holds, with its tables named but empty."""
+def _contents(path: Path, manifest: Manifest) -> SavedPart:
+    """What a folder holds, with its tables named but empty."""
     try:
-        stored = json.loads((place / _CONTENTS).read_bytes())
+        stored = json.loads((path / _CONTENTS).read_bytes())
         has_origins = "origins" in stored
         if not has_origins:
-            counts = (manifest and manifest.format_1) or {}
+            counts = manifest.format_1 or {}
             stored |= {kind: range(counts[kind]) for kind in ("learners", "recorders")}
         origins = [
             Origin(o["table"], o["kind"], tuple(o["numbers"]), tuple(map(tuple, o["columns"])))
@@ -70,22 +70,22 @@ def contents(place: Path, manifest: Manifest | None = None) -> SavedPart:
         part = Part(jobs, {name: {} for name in stored["tables"]}, origins)
         return SavedPart(part, tuple(stored["learners"]), tuple(stored["recorders"]), has_origins)
     except _UNREADABLE as error:
-        raise Damaged(place, repr(error)) from None
+        raise Damaged(path, repr(error)) from None
 
 
-def filled(place: Path, saved: SavedPart) -> SavedPart:
-    """The `contents` of a place, with their tables."""
+def filled(path: Path, saved: SavedPart) -> SavedPart:
+    """A folder's contents, with their tables."""
     try:
-        tables = {name: parquet.read(place / f"{name}.parquet") for name in saved.part.tables}
+        tables = {name: parquet.read(path / f"{name}.parquet") for name in saved.part.tables}
     except _UNREADABLE as error:
-        raise Damaged(place, error) from None
+        raise Damaged(path, error) from None
     return attrs.evolve(saved, part=attrs.evolve(saved.part, tables=tables))
 
 
 def all_filled(found: dict[Path, SavedPart]) -> dict[Path, SavedPart | Damaged]:
-    def attempt(place: Path) -> SavedPart | Damaged:
+    def attempt(path: Path) -> SavedPart | Damaged:
         try:
-            return filled(place, found[place])
+            return filled(path, found[path])
         except Damaged as damaged:
             return damaged
 
@@ -93,10 +93,10 @@ def all_filled(found: dict[Path, SavedPart]) -> dict[Path, SavedPart | Damaged]:
         return dict(zip(found, pool.map(attempt, found), strict=True))
 
 
-def checked_contents(place: Path, manifest: Manifest) -> SavedPart:
-    saved = contents(place, manifest)
+def checked_contents(path: Path, manifest: Manifest) -> SavedPart:
+    saved = _contents(path, manifest)
     if not all(own and own <= manifest.ids[kind] for kind, own in ids_in([saved]).items()):
-        raise Damaged(place, "it has plugins that this folder does not list")
+        raise Damaged(path, "it has plugins that this folder does not list")
     return saved
 
 
