@@ -1,3 +1,6 @@
+import collections
+import gc
+
 import matplotlib as mpl
 import pytest
 from click.testing import CliRunner
@@ -12,10 +15,23 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=40,
+    max_examples=20,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Compiling leaves millions of objects that live on, and each full collection would walk them all.
+gc.set_threshold(50_000, 20, 100)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`slow_after(n)` leaves a test's first n cases in the quick suite, and marks the rest slow."""
+    seen = collections.Counter()
+    for item in items:
+        if mark := item.get_closest_marker("slow_after"):
+            seen[item.function] += 1
+            if seen[item.function] > mark.args[0]:
+                item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

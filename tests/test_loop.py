@@ -132,7 +132,7 @@ def test_a_runs_stream_depends_only_on_source_policies_seed_and_number(setting, 
         steps = rlsim.run(source, learners, recorders="stream", **keywords | more).tables["stream"]
         return steps.query(f"run == {run} and order < {keywords['steps']}").reset_index(drop=True)
 
-    other = stream([Noisy, "mc"], runs=5, gamma=0.1, every=3, steps=1500, compiled=False)
+    other = stream([Noisy, "mc"], runs=run + 2, gamma=0.1, every=70, steps=1500, compiled=False)
     assert stream("td0", runs=run + 1).equals(other)
 
 
@@ -177,9 +177,12 @@ def test_a_learners_generator_is_keyed_by_seed_run_and_parameters():
 def test_a_recorder_on_a_plain_hook_sees_the_tables_as_they_are_then(recorder, budget, compiled):
     source, learners = random_mdp(0), ["mc", "td-lambda", "batch-td"]
     rlsim.run(source, learners, recorders=recorder, every=99, compiled=compiled, **{budget: 12})
-    seen = np.unique(np.array(HEARD)[:, :, :4].round(9), axis=0)
-    kept = rlsim.run(source, learners, recorders="snapshots", **{budget: 12}).tables["snapshots"]
-    close(seen, np.unique(kept["value"].to_numpy().reshape(12, 3, 4).round(9), axis=0), 1e-8)
+    kept = rlsim.run(source, learners, recorders="snapshots", **{budget: 12})
+    tables = kept.tables["snapshots"]["value"].to_numpy().reshape(12, 3, 4)
+    ended = np.diff(kept.metrics["episode"][:12], prepend=0)
+    assert 2 < ended.sum() <= 12
+    # At an episode's last step, one that hears steps hears its end too.
+    close(np.array(HEARD)[:, :, :4], tables.repeat(ended + (budget == "steps"), axis=0))
 
 
 def test_a_wrapper_encloses_every_learner_by_turning_twins_off():

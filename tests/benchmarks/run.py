@@ -74,18 +74,12 @@ def columns(stream, gamma=1.0):
     ]
 
 
-def faster(work, ours, theirs, target):
-    print(
-        f"{work}: {ours:.3g} s against {theirs:.3g} s, "
-        f"{theirs / ours:.3g}× faster (target {target}×)"
-    )
+def faster(work, ours, theirs):
+    print(f"{work}: {ours:.3g} s against {theirs:.3g} s, {theirs / ours:.3g}× faster")
 
 
-def within(work, ours, theirs, target, unit="s"):
-    print(
-        f"{work}: {ours:.3g} {unit} against {theirs:.3g} {unit}, "
-        f"{ours / theirs:.3g}× (target at most {target}×)"
-    )
+def within(work, ours, theirs, unit="s"):
+    print(f"{work}: {ours:.3g} {unit} against {theirs:.3g} {unit}, {ours / theirs:.3g}× as much")
 
 
 @attrs.define
@@ -154,7 +148,7 @@ def growth():
                 more, grown = seconds(functools.partial(play, [saved, added]))
                 turns.append((more, whole))
         assert grown.metrics.equals(framed("random-walk", [saved, added], **budget).metrics)
-        within(f"adding one setting to {name}", *np.median(turns[1:], axis=0), 0.1)
+        within(f"adding one setting to {name}", *np.median(turns[1:], axis=0))
 
 
 @row
@@ -179,7 +173,7 @@ def sweep():
         ],
     )
     assert_allclose(result.metrics["rmse"], np.ravel(errors), atol=1e-9)
-    faster("n-step sweep, against a plain loop per setting", ours, theirs, 400)
+    faster("n-step sweep, against a plain loop per setting", ours, theirs)
 
 
 SWEEP_ON_REQUEST = """
@@ -209,7 +203,7 @@ def release():
         ]
         ours, theirs, now, then = race(*(functools.partial(ask, each) for each in processes), 31)
     assert_allclose(now, then, atol=1e-9)
-    within("n-step sweep, against 0.1.0", ours, theirs, 0.5)
+    within("n-step sweep, against 0.1.0", ours, theirs)
 
 
 def swept(learner, **keywords):
@@ -221,17 +215,17 @@ def swept(learner, **keywords):
 def compiled():
     ours, theirs, clipped, unclipped = race(swept(Clipped), swept("td0"), 31)
     assert_allclose(clipped.values["value"], unclipped.values["value"], atol=1e-9)
-    within("Clipped, compiled, against td0", ours, theirs, 1.25)
+    within("Clipped, compiled, against td0", ours, theirs)
     python, plain = seconds(swept(Clipped, compiled=False))
     assert_allclose(clipped.values["value"], plain.values["value"], atol=1e-9)
-    faster("Clipped, compiled, against its Python", ours, python, 1000)
+    faster("Clipped, compiled, against its Python", ours, python)
 
 
 @row
 def checkpoints():
     ours, theirs, many, one = race(swept("td0"), swept("td0", every=10**6), 31)
     pd.testing.assert_frame_equal(many.values, one.values, check_exact=True)
-    within("td0 with 1,000 checkpoints, against one", ours, theirs, 1.25)
+    within("td0 with 1,000 checkpoints, against one", ours, theirs)
 
 
 FIRST_USE = """
@@ -261,7 +255,7 @@ def fastest(forms, *arrays):
     return functools.partial(best, *arrays)
 
 
-def against_jax(name, target, **parameters):
+def against_jax(name, **parameters):
     budget = {"steps": 10**6, "runs": 16}
     learners = rlsim.learner(name, alpha=ALPHAS, **parameters)
     streams = [
@@ -278,22 +272,22 @@ def against_jax(name, target, **parameters):
         assert_allclose(
             result.values["value"], tables[:, 1:-1].transpose(0, 2, 1).ravel(), atol=1e-9
         )
-        faster(f"{learners[0].group} against JAX, {work}", ours, theirs, target)
+        faster(f"{learners[0].group} against JAX, {work}", ours, theirs)
 
 
 @row
 def td0():
-    against_jax("td0", 3)
+    against_jax("td0")
 
 
 @row
 def readme():
-    against_jax(MyCompiledTD, 3)
+    against_jax(MyCompiledTD)
 
 
 @row
 def td_lambda():
-    against_jax("td-lambda", 5, lam=0.9)
+    against_jax("td-lambda", lam=0.9)
 
 
 @row
@@ -314,14 +308,14 @@ def tdc():
         ours, theirs, result, weights = race(work, best)
         learned = result.tables["weights"]["weight"].to_numpy().reshape(runs, len(learners), -1)
         assert_allclose(learned, weights.transpose(0, 2, 1), atol=1e-9)
-        faster(f"tdc, 256 settings, {runs} runs of {steps:,} steps, against JAX", ours, theirs, 2)
+        faster(f"tdc, 256 settings, {runs} runs of {steps:,} steps, against JAX", ours, theirs)
 
         loop = functools.partial(peers.numpy_tdc, features[0], [x[0].tolist() for x in arrays])
         slices = [functools.partial(loop, *each) for each in settings[::37].tolist()]
         ours, theirs, _, weights = race_slices(work, slices)
         assert_allclose(learned[0, ::37], weights, atol=1e-9)
         scaled_up = theirs / len(slices) * len(learners) * runs
-        faster("the same, against a NumPy loop", ours, scaled_up, 1500)
+        faster("the same, against a NumPy loop", ours, scaled_up)
 
 
 @row
@@ -363,14 +357,14 @@ def states():
             )
             assert_allclose(fast.values["value"], plain.values["value"], atol=1e-9)
         times = race(*(functools.partial(framed, s, learner, steps=10**7) for s in sources))[:2]
-        within(f"td-lambda on a {name} of 100,000 states, against 1,000", *times, 3)
+        within(f"td-lambda on a {name} of 100,000 states, against 1,000", *times)
 
 
 @row
 def window():
     learners = [rlsim.learner("n-step", n=n, alpha=0.1) for n in (512, 4)]
     times = race(*(functools.partial(framed, "garnet", each, steps=10**7) for each in learners))[:2]
-    within("n-step at n=512, against n=4", *times, 2)
+    within("n-step at n=512, against n=4", *times)
 
 
 @row
@@ -380,7 +374,7 @@ def plain():
         lambda: framed("random-walk", MyTD(), steps=10**6), lambda: peers.bare_td0(steps, 21, 0.1)
     )
     assert_allclose(result.values["value"], values[1:-1], atol=1e-9)
-    within("a plain plugin, against a bare loop", ours, theirs, 2.5)
+    within("a plain plugin, against a bare loop", ours, theirs)
 
 
 @row
@@ -397,7 +391,7 @@ def blackjack():
         assert abs(value - totals[state] / counts[state]) < 5 * np.sqrt(
             1 / visits + 1 / counts[state]
         )
-    faster("Blackjack mc, against a loop over Gymnasium", ours, theirs, 200)
+    faster("Blackjack mc, against a loop over Gymnasium", ours, theirs)
 
 
 @row
@@ -412,7 +406,7 @@ def control():
         own = result.metrics.groupby("run")["reward_rate"].mean()
         error = np.hypot(own.sem(), rates.std() / np.sqrt(runs))
         assert abs(own.mean() - rates.mean()) < 5 * error
-        faster(f"{what}, against JAX", mine, theirs, 2)
+        faster(f"{what}, against JAX", mine, theirs)
         if steps > 10**6:  # the bare loop would take six minutes
             continue
         slices = [
@@ -421,7 +415,7 @@ def control():
         ]
         mine, theirs, _, rates = race_slices(ours, slices)
         assert abs(own.mean() - np.mean(rates)) < 5 * error
-        faster(f"{what}, against a bare loop", mine, theirs, 60)
+        faster(f"{what}, against a bare loop", mine, theirs)
 
 
 @row
@@ -437,7 +431,7 @@ def solve():
                 functools.partial(rlsim.solve, source), functools.partial(solver, *system), 4
             )
             assert_allclose(values, exact[~source.model.terminal], rtol=1e-8, atol=1e-7)
-            within(f"solve, {name} of {size:,} states, against {solver.__name__}", ours, theirs, 3)
+            within(f"solve, {name} of {size:,} states, against {solver.__name__}", ours, theirs)
 
 
 def in_new_process(code, **variables):
@@ -454,7 +448,7 @@ def peak_megabytes(code):
 def memory():
     code = "import rlsim; rlsim.run('garnet', ['mc', 'td0'], steps={}).metrics"
     _, short, long = (peak_megabytes(code.format(n)) for n in (10**5, 5 * 10**6, 5 * 10**7))
-    within("peak memory at 5×10⁷ steps, against 5×10⁶", long, short, 1.1, "MB")
+    within("peak memory at 5×10⁷ steps, against 5×10⁶", long, short, "MB")
 
 
 @row
@@ -468,7 +462,7 @@ def workers():
         )
         two, one, shared, alone = race(*(functools.partial(work, workers=n) for n in (2, 1)))
         pd.testing.assert_frame_equal(shared.metrics, alone.metrics, check_exact=True)
-        faster(f"two workers, {kind}, against one", two, one, 1.7)
+        faster(f"two workers, {kind}, against one", two, one)
 
 
 @row
@@ -478,7 +472,7 @@ def help_text():
         lambda: subprocess.run(command, check=True, capture_output=True),
         lambda: in_new_process("import pandas"),
     )[:2]
-    within("rlsim --help, against importing pandas", *times, 1)
+    within("rlsim --help, against importing pandas", *times)
 
 
 @row
@@ -508,7 +502,6 @@ def log():
                     f"{rows:,} rows of {suffix} (peak {peak:.0f} MB), against pandas",
                     ours,
                     theirs,
-                    3,
                 )
 
 

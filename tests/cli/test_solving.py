@@ -45,3 +45,9 @@ def test_other_column_names(cli):
     Path("m.csv").write_text("from,to,p\non,on,0.5\non,off,0.5\n")
     names = "state=from", "next_state=to", "probability=p"
     close(solved(cli, "path=m.csv", *names, "reward=1", "terminated=to=off"), [2])
+
+
+def test_a_behaviour_takes_the_forms_of_a_policy(cli):
+    right = ["--policy", "right,right,right", "--lam", 1, "--out"]
+    cli("solve", "random-walk", "states=3", "--behaviour", "right,right,right", *right, "v.csv")
+    close(pd.read_csv("v.csv")["value"][1:], [1, 1])

@@ -310,3 +310,16 @@ def test_arrays_that_a_rule_makes_are_freed_even_after_an_error():
     finally:
         tracemalloc.stop()
     assert held < 800_000 < peak < 20 * 800_000
+
+
+def test_a_message_shows_none_and_formats_as_python_does():
+    body = """
+        last = None
+        if self.known:
+            last = 3
+        raise ValueError(f"{last} of {self.share:.1f} and {1 / 3:.2f} {{}}")
+    """
+    for known, shown in ((False, "None"), (True, "3")):
+        assert (
+            str(compiled(body, {"known": known, "share": 0.26})) == f"{shown} of 0.3 and 0.33 {{}}"
+        )

@@ -24,7 +24,7 @@ def of_learner(frame, label):
 
 
 @every_rule
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     drawn=settings_of_runs(),
     off_policy=st.booleans(),

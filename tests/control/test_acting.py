@@ -1,6 +1,7 @@
 """What a controller is handed, what it may choose, and what is measured of it."""
 
 import attrs
+import gymnasium
 import numpy as np
 import pytest
 
@@ -255,3 +256,14 @@ def test_a_controller_reports_by_state_or_by_pair():
     values = rlsim.run(listed(*UNEVEN, start="a"), Reporting, episodes=30).values
     close(values["best"], values.groupby("state")["value"].transform("max"))
     close(values["twice"], 2 * values["value"])
+
+
+def test_regular_cuts_are_checked_as_a_controller_acts():
+    class CutsEarly(gymnasium.Wrapper):
+        def step(self, action):
+            observation, reward, *_, info = self.env.step(action)
+            return observation, reward, False, True, info
+
+    source = rlsim.source("gym", env=CutsEarly(gymnasium.make("Taxi-v4")), regular_cuts=True)
+    with refused("truncated an episode at step 1"):
+        rlsim.run(source, MyQ, episodes=2, compiled=False)

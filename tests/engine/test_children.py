@@ -2,7 +2,7 @@ import attrs
 import pytest
 
 import rlsim
-from tests.helpers import MyTD, close, log_of, refused, table
+from tests.helpers import MyTD, close, learned, log_of, refused, table
 
 
 @attrs.define
@@ -98,3 +98,30 @@ def test_the_variances_learner_is_told_gamma_squared():
 
     rlsim.run(log_of("A 1 end"), rlsim.learner("variance-td", variance_learner=Asks), gamma=0.5)
     assert told == [0.25]
+
+
+@pytest.mark.parametrize("parent", ["ensemble", "variance-td"])
+def test_a_parent_leaves_blank_what_its_children_have_no_weighted_return_for(parent):
+    def steps(rng):
+        yield rlsim.Step("a", 1.0, "b")
+        yield rlsim.Step("b", 1.0, None, terminated=True, rho=0.0)
+        yield rlsim.Step("b", 5.0, None, terminated=True, rho=2.0)
+
+    source = rlsim.source("generator", function=steps, off_policy=True)
+    child = {"name": "mc", "weighting": "weighted"}
+    given = {"members": [child, child]} if parent == "ensemble" else {"value_learner": child}
+    assert learned(source, rlsim.learner(parent, **given), episodes=20) == {"b": 5.0}
+
+
+def test_linear_mc_takes_each_steps_own_discount():
+    class Halves(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            self.child = rlsim.Child(self, rlsim.learner("linear-mc", alpha=1.0), run)
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.child.feed(transition._replace(discount=transition.discount / 2))
+            self.values = self.child.values
+
+    assert learned(log_of("A 4 B 4 C 4 end"), Halves) == {"A": 7, "B": 6, "C": 4}

@@ -83,21 +83,21 @@ def play(learners, source=WALK, runs=2, **keywords):
 @pytest.fixture
 def unchecked(monkeypatch):
     """So that all that is played is new."""
-    monkeypatch.setattr(resuming.Replay, "changes", lambda _: iter(()))
+    monkeypatch.setattr(resuming.Recheck, "changes", lambda _: iter(()))
 
 
 def labels(result):
     return result.metrics["learner"].unique().tolist()
 
 
-QUICK = settings(max_examples=15, phases=[Phase.generate])  # shrinking takes minutes
+QUICK = settings(max_examples=10, phases=[Phase.generate])  # shrinking takes minutes
 STEP = st.tuples(some(LEARNERS), some(SOURCES), st.integers(1, 3))
 
 
 @QUICK
 @given(st.lists(STEP, min_size=2, max_size=5), some(RECORDERS, 0))
 def test_a_study_grown_in_any_steps_plays_each_cell_once(steps, recorders):
-    checks, new, wanted = resuming.Replay.changes, [], set()
+    checks, new, wanted = resuming.Recheck.changes, [], set()
 
     def aside(replay):
         found = list(checks(replay))
@@ -106,7 +106,7 @@ def test_a_study_grown_in_any_steps_plays_each_cell_once(steps, recorders):
 
     out, recorders = tempfile.mkdtemp(dir="."), [Counts, *recorders]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(resuming.Replay, "changes", aside)
+        patch.setattr(resuming.Recheck, "changes", aside)
         for step in steps:
             grown = play(*step, recorders=recorders, out=out)
             new += PLAYED

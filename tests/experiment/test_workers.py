@@ -1,3 +1,4 @@
+import functools
 import importlib
 import multiprocessing
 import os
@@ -5,6 +6,7 @@ import runpy
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -106,8 +108,19 @@ class Where(rlsim.Recorder):
 
 
 def test_compiled_work_shares_threads_and_changes_no_bit():
-    keywords = {"steps": 20_000, "every": 10_000, "runs": 6, "recorders": Where}
-    identical(*(rlsim.run("garnet", ["mc", "td-lambda"], workers=n, **keywords) for n in (1, 2)))
+    both_under_way, threads = threading.Barrier(2, timeout=120), set()
+
+    class Meets(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            threads.add(threading.get_ident())
+            if run.index < 2:
+                both_under_way.wait()
+
+    play = functools.partial(rlsim.run, "garnet", ["mc", "td0"], steps=20_000, every=10_000, runs=6)
+    shared = play(workers=2, recorders=Meets)
+    assert len(threads - {threading.get_ident()}) == 2
+    identical(shared, play(workers=1))
 
 
 def processes(**keywords):

@@ -107,3 +107,22 @@ def test_a_labelled_policy_and_behaviour_reach_the_run():
     )
     close(result.values["true_value"], 0.9 - 0.1)
     assert (result.tables["stream"]["reward"] == 1).mean() == pytest.approx(0.2, abs=0.05)
+
+
+def test_a_behaviour_that_would_change_nothing_is_refused():
+    with refused("do not depend on the behaviour"):
+        rlsim.solve("random-walk", behaviour="uniform")
+
+
+def test_a_list_of_actions_must_have_one_for_each_state():
+    with refused("lists 2 actions; give one for each of the 19 states"):
+        rlsim.solve("random-walk", policy=["left", "right"])
+
+
+def test_returns_of_many_policies_need_policies_and_a_discount():
+    model = rlsim.source("random-walk", states=1).model
+    close(rlsim.PolicyReturns(model, 1.0)([[[0.25, 0.75]] * 3]), [0.5])
+    with refused("must sum to 1"):
+        rlsim.PolicyReturns(model, 1.0)(np.ones((1, 3, 2)))
+    with refused("gamma must be"):
+        rlsim.PolicyReturns(model, 7)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import rlsim
+from rlsim_plugins.sources.log import Log
 from tests.helpers import close, refused
 from tests.offline import decisions, simulated
 from tests.offline.test_returns import THREE
@@ -78,3 +79,11 @@ def test_a_state_that_is_never_left_is_not_worth_zero():
     close(rlsim.solve(rlsim.fit_model(log(2))), [202 / 100])
     with refused("20 of its episodes are cut in a state that .* being left, such as 'far'"):
         rlsim.fit_model(log(20))
+
+
+def test_the_model_keeps_its_sources_discount():
+    class Impatient(Log):
+        default_gamma = 0.5
+
+    data = {"episode": 1, "state": ["a", "b"], "reward": [1, 4]}
+    assert rlsim.solve(rlsim.fit_model(Impatient(data=data))).to_dict() == {"a": 3, "b": 4}

@@ -151,3 +151,13 @@ def test_a_file_may_describe_pairs():
 def test_a_bad_file_is_refused(text, message):
     with refused(message):
         from_text(text)
+
+
+@pytest.mark.parametrize("spell", [str, lambda flag: str(flag).upper()], ids=["Python", "R"])
+def test_a_file_may_spell_flags_in_its_own_way(spell):
+    parts = ["player", "dealer", "usable_ace"]
+    frame = rlsim.solve("blackjack").index.to_frame(index=False)
+    frame["x"] = frame["player"] + 100 * frame["usable_ace"]
+    frame.assign(usable_ace=frame["usable_ace"].map(spell)).to_csv("x.csv", index=False)
+    read = rlsim.feature_table("blackjack", rlsim.features("table", path="x.csv", state=parts))
+    close(read["x"], frame["x"])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rlsim
+from rlsim.experiment.definition import Experiment
 from tests.helpers import close, log_of, refused
 
 WALK = rlsim.source("random-walk", states=3, left_reward=0)
@@ -63,3 +64,8 @@ def test_snapshots():
 def test_refusals(recorder, message):
     with refused(message):
         rlsim.run(log_of("A 1 end"), "mc", recorders=recorder)
+
+
+def test_the_stream_expects_a_row_for_each_step_of_each_episode():
+    (plan,) = Experiment.prepare("random-walk", "td0", "stream", episodes=30).plans
+    assert plan.recorders[1].prototype.table_rows(plan.run) == 30 * 10 * 10

@@ -210,3 +210,8 @@ def test_a_result_shows_as_a_table(result):
 def test_a_long_csv_keeps_its_rows_in_order(tmp_path):
     frame = pd.DataFrame({"row": range(450_001)})
     assert pd.read_csv(rlsim.write_table(frame, tmp_path / "long.csv")).equals(frame)
+
+
+def test_a_sheets_limit_holds_under_any_name_for_the_format():
+    with refused("16,385 columns"):
+        rlsim.write_table(pd.DataFrame(np.zeros((1, 16_385))), "wide.excel")

@@ -167,3 +167,19 @@ def test_each_problem_has_its_own_lowest_error():
     frame = frame.assign(rmse_low=frame["rmse"] - 1, rmse_high=frame["rmse"] + 1)
     lines = rlsim.write_table(frame, "best.md").read_text().splitlines()[2:]
     assert ["**" in line for line in lines] == [True, False, False, True]
+
+
+def test_an_infinite_metric_is_not_called_divergence():
+    class Unbounded(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            return {"worth": -np.inf}
+
+    (panel,) = rlsim.run("chain", "td0", episodes=3, recorders=Unbounded).plot("worth").axes
+    assert [text.get_text() for text in panel.texts] == ["not drawn where infinite in some run"]
+
+
+def test_a_grid_has_no_place_for_a_negative_state():
+    source = rlsim.source("model", transitions=[[[0.5, 0.5]], [[1, 0]]], rewards=1, states=[-1, 0])
+    with refused("whole numbers from 0"):
+        rlsim.run(source, "td0", steps=9, gamma=0.5, predict="q").plot_policy(width=2)

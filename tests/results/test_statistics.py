@@ -214,3 +214,29 @@ def test_each_seed_is_drawn_beside_its_own_truth():
     lines = rlsim.run(garnets, "td0", steps=5).plot_values().axes[0].lines
     drawn = [line.get_ydata() for line in lines if line.get_color() == "0.35"]
     close(drawn, [rlsim.solve(each) for each in garnets])
+
+
+@pytest.mark.parametrize(("declared", "expected"), [((), np.inf), (("coverage_95",), 0.5)])
+def test_a_metric_stands_after_divergence_only_if_it_is_declared_the_streams(declared, expected):
+    class Covers(rlsim.Recorder):
+        of_the_stream = declared
+
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            return {"coverage_95": 0.5}
+
+    wild = rlsim.learner("td0", alpha=3.0)
+    rlsim.run("gridworld", wild, episodes=200, recorders=[Covers, "coverage"], out="out")
+    assert rlsim.load("out").summary("final").loc[0, ["coverage_95", "coverage"]].tolist() == [
+        expected,
+        1.0,
+    ]
+
+
+def test_a_parameter_may_be_named_like_a_column_of_learners():
+    @attrs.define
+    class Slow(rlsim.Learner):
+        learner_rate: float = 0.1
+
+    result = rlsim.run("chain", rlsim.learner(Slow, learner_rate=[0.1, 0.2]), episodes=1)
+    assert result.select(learner_rate=0.2).metrics["learner_rate"].tolist() == [0.2]

@@ -153,7 +153,7 @@ def test_format_1_opens_whole(cli):
 
 
 def test_format_2_opens_whole():
-    """The fixture must never be made again. It is that of format 1, grown in two steps."""
+    """0.2.0 saved it, and it must never be made again. It is format 1's, grown in two steps."""
     result = rlsim.load(ROOT / "tests/fixtures/format-2")
     assert result.values["learner"].tolist()[::2] == ["=TD(alpha=0.5)", "=TD(alpha=1)", "mc"]
     assert result.values["state"].tolist() == [("a", 0), "010"] * 3
@@ -161,3 +161,23 @@ def test_format_2_opens_whole():
     close(result.metrics["rmse"], np.sqrt([(2.5**2 + 1) / 2, (1.75**2 + 0.25) / 2, 2, 0, 0, 0]))
     assert result.tables["stream"]["reward"].tolist() == [1, 2] * 2
     assert [each["name"] for each in result.experiment["recorders"]] == ["rmse", "stream"]
+
+
+def test_format_1_knows_which_of_its_metrics_are_the_streams_and_are_better_high():
+    shutil.copytree(ROOT / "tests/fixtures/format-1", "old")
+    file = Path("old/experiment.json")
+    file.write_text(file.read_text().replace('"name": "stream"', '"name": "episodes"'))
+    layout = rlsim.load("old").layout
+    assert layout.highest == ["episode_return"]
+    assert set(layout.of_the_stream) == {"episode_return", "episode_length"}
+
+
+def test_so_do_its_weights_and_its_controllers():
+    """These too were saved by 0.2.0, from that source."""
+    linear = rlsim.load(ROOT / "tests/fixtures/format-2-linear")
+    close(linear.tables["weights"]["weight"], [1.75])  # halfway to 3, and then halfway to 2
+    close(linear.metrics["rmsve"], np.sqrt((1.25**2 + 0.25**2) / 2))
+    control = rlsim.load(ROOT / "tests/fixtures/format-2-control")
+    close(control.values[["value", "true_value"]], [[1.25, 3], [1.5, 2]])
+    assert control.table().astype(float).to_numpy().tolist() == [[3]]
+    assert "higher is better" in repr(control.table())

@@ -11,31 +11,49 @@ import rlsim
 from rlsim import hookimpl, testing
 from rlsim.specs import registry
 from tests.helpers import MyTD, refused
+from tests.testing.findings import failures, not_passed
 
-
-def failures(plugin, **keywords):
-    return {f.check: f.detail for f in testing.check(plugin, **keywords) if f.status == "failed"}
+UNCHECKED = {
+    "dp": dict.fromkeys(("terminal", "cut", "gamma", "tail", "episode-leak"), "waived"),
+    "greedy-path": {"blocks": "skipped"},
+    **{name: {"rho": "skipped"} for name in ("mc", "ensemble")},  # off-policy, mc needs weighting
+    **{name: {"truth": "skipped"} for name in ("generator", "log")},
+}
+BUILT_IN = {e.name: e.module for e in registry.entry_points() if registry.package_of(e) == "rlsim"}
+QUICK = ("td0", "mc", "td-lambda", "dp", "q-learning", "lstd")
 
 
 @pytest.mark.parametrize(
-    "plugin",
+    "name",
     [
-        *(
-            entry.name
-            for entry in registry.entry_points()
-            if registry.package_of(entry) == "rlsim" and entry.name != "table"  # it needs a file
-        ),
-        *rlsim.learner("mc", visit=["first", "start"], weighting="weighted"),
-        *rlsim.learner("mc", horizon=30, weighting="ordinary"),
-        *rlsim.learner("mc", drop_cut=True),
-        *rlsim.learner("td-lambda", trace="accumulating", offline=[False, True]),
-        *rlsim.learner("lambda-return", offline=True),
-        rlsim.source("blackjack", decks=1),
+        pytest.param(
+            name, marks=[pytest.mark.slow] * (".learners." in module and name not in QUICK)
+        )
+        for name, module in BUILT_IN.items()
+        if name != "table"  # it needs a file
+    ],
+)
+def test_built_ins_pass(name):
+    assert not_passed(name) == UNCHECKED.get(name, {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("plugin", "skipped"),
+    [
+        (rlsim.learner("mc", visit="first", weighting="weighted"), []),
+        (rlsim.learner("mc", visit="start", weighting="weighted"), []),
+        (rlsim.learner("mc", horizon=30, weighting="ordinary"), ["cut"]),
+        (rlsim.learner("mc", drop_cut=True), ["rho"]),
+        (rlsim.learner("td-lambda", trace="accumulating"), []),
+        (rlsim.learner("td-lambda", trace="accumulating", offline=True), []),
+        (rlsim.learner("lambda-return", offline=True), []),
+        (rlsim.source("blackjack", decks=1), ["truth"]),
     ],
     ids=str,
 )
-def test_built_ins_pass(plugin):
-    assert failures(plugin) == {}
+def test_so_do_their_variants(plugin, skipped):
+    assert not_passed(plugin) == dict.fromkeys(skipped, "skipped")
 
 
 class TD(MyTD):
@@ -278,7 +296,7 @@ RIGHT = [
 
 @pytest.mark.parametrize("learner", RIGHT, ids=lambda each: getattr(each, "__name__", str(each)))
 def test_unusual_right_learners_pass(learner):
-    assert failures(learner) == {}
+    assert not_passed(learner) == {}
 
 
 class CountsBatches(rlsim.Recorder):

@@ -3,9 +3,11 @@
 import math
 import re
 
+import numba
 import numpy as np
 import pytest
 
+import rlsim
 from rlsim import testing
 from rlsim.compiler.translation.replacements import REPLACEMENTS
 from tests.compiler.snippets import learner_with
@@ -35,3 +37,10 @@ def test_it_finds_a_fault_in_the_compiler(argument, off_policy, monkeypatch):
     found = finding(learner_with(UPDATE.format(f"(1 + math.sinh({argument}) / 9)")))
     assert found.status == "failed"
     assert ("off-policy" in found.detail) == off_policy
+
+
+@pytest.mark.parametrize("name", ["td0", "q-learning"])
+def test_it_is_skipped_where_nothing_is_compiled(name, monkeypatch):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
+    (case,) = (case for case in rlsim.testing.cases(name) if str(case).endswith("compiled"))
+    assert case.finding.status == "skipped"

@@ -3,13 +3,10 @@ import numpy as np
 import pytest
 
 import rlsim
-from rlsim import hookimpl, testing
+from rlsim import hookimpl
 from rlsim_plugins.learners.control import DynaQ
 from tests.control.examples import Corridor, MyQ
-
-
-def failures(plugin):
-    return {f.check: f.detail for f in testing.check(plugin) if f.status == "failed"}
+from tests.testing.findings import failures, not_passed
 
 
 class Q(rlsim.Controller):
@@ -125,7 +122,7 @@ class KeepsADict(Q):
         ("cut", aiming_at(lambda s, t: t.reward if t.truncated else Q.target(s, t))),
         ("cut", EpisodicMC),
         ("gamma", aiming_at(lambda s, t: t.reward + (not t.terminated) * s.q[t.next_state].max())),
-        ("cut", RemembersCutsAsEnds),
+        ("cut", RemembersCutsAsEnds(planning=1)),
         ("gamma", aiming_at(lambda s, t: t.reward + t.discount**2 * s.q[t.next_state].max())),
         ("actions", aiming_at(lambda s, t: t.reward + t.discount * zeroed(s, t.next_state).max())),
         ("improvement", aiming_at(lambda s, t: t.reward + t.discount * least(s, t.next_state))),
@@ -157,7 +154,7 @@ def test_each_fault_fails_its_own_check_and_no_other(check, plugin):
     ids=str,
 )
 def test_sound_controllers_pass(plugin):
-    assert failures(plugin) == {}
+    assert not_passed(plugin) == ({"cut": "skipped"} if plugin is DropsCuts else {})
 
 
 def test_a_source_that_is_only_an_environment_is_checked_by_acting_in_it():
@@ -167,7 +164,7 @@ def test_a_source_that_is_only_an_environment_is_checked_by_acting_in_it():
             unseeded = lambda _: problem.environment(np.random.default_rng())  # noqa: E731
             return attrs.evolve(problem, environment=unseeded)
 
-    assert failures(Corridor) == {}
+    assert not_passed(Corridor) == {"truth": "skipped"}
     assert set(failures(Unseeded)) == {"randomness"}
 
 

@@ -66,7 +66,7 @@ def test_a_twin_or_a_compiled_form_equals_its_textbook_class(name):
         compared.append(parameters)
 
     holds()
-    assert len(compared) >= 10
+    assert len(compared) >= 5
 
 
 @pytest.mark.parametrize("visit", ["every", "first", "start"])

@@ -425,3 +425,23 @@ def test_labels_that_differ_in_case_can_be_merged():
     with refused("case='merge'"):
         rlsim.source("model", path="model.csv")
     close(rlsim.solve(rlsim.source("model", path="model.csv", case="merge")), [2])
+
+
+@pytest.mark.parametrize("given", [{"reward": 5}, {"terminated": "over"}, {"ignore": "total"}])
+@pytest.mark.parametrize("form", ["arrays", "mapping", "npz"])
+def test_a_tables_parameters_are_refused_where_there_is_no_table(form, given):
+    arrays = {"transitions": [[0.5, 0.5], [0.0, 1.0]], "rewards": [1.0, 0.0]}
+    np.savez("model.npz", **arrays)
+    mapping = {"transitions": {"a": {"go": [(1.0, "a", 1.0, True)]}}}
+    forms = {"arrays": arrays, "mapping": mapping, "npz": {"path": "model.npz"}}
+    with refused(f"{next(iter(given))} is for a table's columns"):
+        rlsim.source("model", **forms[form], **given)
+
+
+def test_two_accounts_of_one_thing_are_refused():
+    data = {"state": ["a"], "next_state": ["a"], "probability": [1.0], "terminated": [True]}
+    np.savez("model.npz", transitions=[[1.0]], rewards=[1.0])
+    with refused("give only one of"):
+        rlsim.source("model", path="model.npz", data=data)
+    with refused("reward or rewards, not both"):
+        rlsim.source("model", data=data, reward=5, rewards=1)
