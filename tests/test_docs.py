@@ -45,6 +45,7 @@ def shell(cli, monkeypatch, tmp_path):
     forget_plugins()
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if b"```" in page.read_bytes()], ids=lambda page: page.name
 )

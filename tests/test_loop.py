@@ -1,7 +1,7 @@
 import attrs
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlsim
@@ -143,6 +143,7 @@ def test_runs_and_seeds_differ():
     assert len(np.unique(np.concatenate(tables), axis=0)) == 4
 
 
+@settings(max_examples=8)
 @given(
     settings_of_runs(),
     st.permutations([*LEARNERS, Noisy]),

@@ -204,6 +204,7 @@ def test_broken_and_rival_plugins_harm_no_other(cli, monkeypatch):
     assert "failed to import" in cli(*QUICK, "-l", "broken", code=2)
 
 
+@pytest.mark.slow
 def test_scaffolds_install_pass_their_tests_and_run_by_name(cli, tmp_path):
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

@@ -211,6 +211,7 @@ results = [
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("disabled", ["0", "1"])
 def test_another_process_compiles_nothing_and_agrees_with_the_jit_on_or_off(disabled):
     here = {}

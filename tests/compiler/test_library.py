@@ -30,6 +30,7 @@ SCALARS = """a + b; a * b; a / b; a // b; a % b; a ** b; b ** 2; -b; a < b <= 2;
     np.isclose(a, b); np.nan_to_num(b); np.clip(a, -2, b); math.isfinite(b); (a > 0) * b"""
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("kind", OPERANDS)
 def test_single_numbers_give_pythons_result_or_an_error(kind):
     expressions = [each.strip() for each in SCALARS.split(";")]
@@ -128,6 +129,7 @@ def body_for(text):
     return "\n".join([*lines, f"self.out = {', '.join(results)}, cube"])
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("topic", [*IN_LANES, *ALONE])
 def test_arrays_give_numpys_result(topic):
     body, settings = body_for((IN_LANES | ALONE)[topic]), [arrays(seed) for seed in range(3)]
@@ -143,6 +145,7 @@ def test_arrays_give_numpys_result(topic):
         np.testing.assert_equal(together[0], alone)
 
 
+@pytest.mark.slow_after(8)
 @pytest.mark.parametrize(
     "mistake",
     [

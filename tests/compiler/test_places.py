@@ -117,6 +117,7 @@ def test_text_that_is_missing_or_differs_is_refused():
             total(names["Adds"])
 
 
+@pytest.mark.slow
 def test_a_worker_compiles_a_notebooks_class(caplog):
     adds = defined(ADDS + "\n    @rlsim.hookimpl\n    def on_checkpoint(self):\n        pass")[
         "Adds"
@@ -138,6 +139,7 @@ print(len(compiled.buffer), result.values["value"].sum())
 """
 
 
+@pytest.mark.slow
 def test_a_processor_without_wide_vectors_agrees_and_a_second_process_compiles_nothing(tmp_path):
     plain = {
         "NUMBA_CPU_NAME": "generic",

@@ -23,6 +23,7 @@ def of_learner(frame, label):
     return rows.drop(columns=["learner", "algorithm"])
 
 
+@pytest.mark.slow_after(4)
 @every_rule
 @settings(max_examples=8)
 @given(

@@ -41,6 +41,7 @@ def test_epsilon_greedy_explores_among_the_states_actions_and_shares_ties(compil
     assert (abs(values["visits"] / n - chances) < 4 * np.sqrt(chances * (1 - chances) / n)).all()
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("learner", [MyQ, *BUILT_IN])
 def test_an_action_that_a_state_lacks_never_wins(learner):
     values = rlsim.run(listed(*UNEVEN, start="a"), learner, episodes=3000).values
@@ -120,6 +121,7 @@ def test_starts_and_outcomes_follow_the_model(compiled):
     assert (abs(stream.groupby(["state", "reward"]).size() - wanted) < 4 * np.sqrt(wanted)).all()
 
 
+@pytest.mark.slow_after(1)
 @BOTH_WAYS
 @pytest.mark.parametrize("is_listed", [True, False])
 def test_an_environment_of_ones_own(is_listed, compiled):
@@ -129,6 +131,7 @@ def test_an_environment_of_ones_own(is_listed, compiled):
     assert (result.policy()["on"] == 1).all()
 
 
+@pytest.mark.slow_after(1)
 @BOTH_WAYS
 def test_finding_more_states_than_there_is_room_for_changes_nothing(compiled):
     found, known = (

@@ -80,6 +80,7 @@ def test_it_scores_one_step_of_improvement_in_prediction(predict):
     close(result.metrics["greedy_return"], -(4 * 1 + 6 * 2 + 4 * 3) / 14)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "source",
     [

@@ -32,6 +32,7 @@ def play(learners, source=None, **keywords):
     return rlsim.run(source or random_mdp(2, time_limit=9), learners, **usual | keywords)
 
 
+@pytest.mark.slow
 def test_company_changes_nothing():
     settings = [MyQ, PlainQ, *BUILT_IN]
     together = play(settings)
@@ -45,6 +46,7 @@ def test_like_rules_act_alike():
     assert metrics.groupby("run")["step"].max().nunique() == 3
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("learner", [PlainQ, *BUILT_IN])
 @pytest.mark.parametrize("budget", [{"episodes": 42}, {"episodes": None, "steps": 210}], ids=str)
 def test_checkpoints_and_recorders_change_nothing(learner, budget):
@@ -60,6 +62,7 @@ def test_checkpoints_and_recorders_change_nothing(learner, budget):
         close(coarse.metrics[columns], kept[columns], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [PlainQ, "sarsa"])
 def test_workers_change_nothing(learner):
     sources = ["maze", rlsim.source("gym", id="FrozenLake-v1"), Corridor()]

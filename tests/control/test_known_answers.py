@@ -34,6 +34,7 @@ def agrees(scores, mean, deviation, runs):
     return abs(scores.mean() - mean) < 4 * np.hypot(scores.sem(), deviation / np.sqrt(runs)) + 5e-4
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("name", "mean", "deviation"),
     [("sarsa", -36.5, 3.9), ("expected-sarsa", -28.2, 1.0), ("q-learning", -55.9, 3.2)],
@@ -50,6 +51,7 @@ def test_steps_in_the_maze(planning, mean, deviation):
     assert agrees(later.groupby("run")["episode_length"].mean(), mean, deviation, 30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "mean", "deviation"), [("q-learning", 0.379, 0.147), ("double-q", 0.118, 0.075)]
 )
@@ -62,6 +64,7 @@ def test_maximisation_bias(name, mean, deviation):
     assert agrees(result.metrics["action_share"], mean, deviation, 1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "episodes", "near"),
     [
@@ -94,6 +97,7 @@ def by_value_iteration(name):
     return env.initial_state_distrib @ values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "epsilon", "steps"), [("Taxi", 0.7, 300_000), ("FrozenLake", 0.5, 300_000)]
 )

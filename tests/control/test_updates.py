@@ -155,6 +155,7 @@ def test_the_default_step_is_whole_until_an_outcome_varies_and_then_averages():
     close(q_of(result)["go"], [1 + paid[:-1].mean(), paid.mean()])
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_compiled_equals_python(name):
     sources = [random_mdp(1, time_limit=7), "max-bias"]

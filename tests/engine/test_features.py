@@ -249,6 +249,7 @@ def test_values_and_features_cannot_be_changed(compiled):
             rlsim.run(WALK, learner, steps=1, compiled=compiled)
 
 
+@pytest.mark.slow
 def test_company_workers_and_saving_change_no_bit():
     choices = [FRAME, "tiles", lambda s: [s]]
     learners = [rlsim.learner("tdc", features=choices, alpha=[0.01, 0.02, None]), "td0", "lstd"]

@@ -117,6 +117,7 @@ def test_a_study_grown_in_any_steps_plays_each_cell_once(steps, recorders):
     assert len(loaded) == 2 * len(wanted)
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(st.tuples(STEP, some([*RECORDERS, Rank], 0)), min_size=2, max_size=4))
 def test_recorders_come_and_go_and_the_whole_loads_as_a_fresh_run(steps):
@@ -467,6 +468,7 @@ class Wraps(rlsim.Recorder):
         return [*(yield), {"first": checkpoint.values[:, 1]}]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("recorder", [Rank, Largest, Leaders, BehindTheFirst, Rarely, Wraps])
 def test_a_recorder_that_compares_learners_sees_them_all(recorder):
     for alphas in [0.1, 0.2], [0.1], [0.1, 0.2, 0.9], [0.9, 0.1], [0.1, 0.9, 0.2]:
@@ -515,6 +517,7 @@ def test_long_stretches_of_rows_are_joined_as_short_ones_are():
     identical(play(learners, runs=3, **keywords), play(learners, runs=3, **keywords, out=None))
 
 
+@pytest.mark.slow
 def test_workers_play_only_the_added_learners():
     learners = ["mc", MyTD, rlsim.learner(MyTD, alpha=0.3)]
     play(learners[1], [WALK, "gridworld"], 4)

@@ -227,6 +227,7 @@ def saved_runs(folder):
         return []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 @pytest.mark.parametrize(("stop", "n_workers"), [("SIGKILL", 1), ("SIGINT", 2)])
 def test_a_stopped_experiment_resumes_to_the_same_bits(stop, n_workers):
@@ -266,6 +267,7 @@ def client(tmp_path_factory):
         yield client
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("dask")
 class TestCluster:
     def test_it_changes_no_bit(self, client):

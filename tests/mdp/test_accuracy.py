@@ -203,6 +203,7 @@ def test_iteration_gives_up_when_anything_overflows(rewards, transposed):
         assert swap.solve(np.array(rewards)) is None
 
 
+@pytest.mark.slow
 def test_a_well_mixed_chain_whose_values_overflow_is_refused():
     rng, n = np.random.default_rng(0), 2000
     moves = 0.99 * sum(step_to(rng.permutation(n)) for _ in range(5)) / 5

@@ -156,6 +156,7 @@ def test_no_finite_optimum(outcomes, message):
         rlsim.value_iteration(mdp(*outcomes))
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("predict", ["v", "q"])
 @pytest.mark.parametrize("learner", ["mc", "td-lambda", "batch-td"])
 def test_policy_iteration_with_a_learner_finds_the_optimum(learner, predict):

@@ -217,6 +217,7 @@ def test_a_rare_state_widens_the_states_that_lean_on_it():
     close(high, np.full((2, 2), 1 - 0.025 ** (1 / 10)), 0.04)
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     ("simulate", "settings"),
     [
@@ -289,6 +290,7 @@ def test_many_states_get_the_intervals_of_few():
     np.testing.assert_allclose(*widths, rtol=0.15)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_resamples():
     states = np.arange(40_000) // 2
     log = rlsim.source("log", data={"episode": range(40_000), "state": states, "reward": states})

@@ -231,6 +231,7 @@ def test_probabilities_that_cannot_be_right():
     assert table["note"][1:].str.contains("no value").all()
 
 
+@pytest.mark.slow
 def test_doubly_robust_is_unbiased_where_the_model_is_wrong():
     rows = decisions.trials(decisions.hidden_state, 150, resamples=0, episodes=100)
     errors = (rows["value"] - rows["truth"]).groupby(rows["estimator"])
@@ -352,6 +353,7 @@ def test_rounded_probabilities_and_an_offset_change_nothing():
     close(widths[0] / widths[1], 1, 0.1)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("simulate", "settings", "all_show"),
     [

@@ -248,6 +248,7 @@ def blackjack_control(result):
     assert (result.policy().idxmax(axis=1) == exact).sum() >= 195
 
 
+@pytest.mark.slow
 def test_the_published_sweep_has_the_papers_settings_and_ranking():
     tables = files.read(files.locate("collision-sweep"))
     assert (tables["runs"], tables["steps"], tables["every"]) == (50, 20_000, 1000)
@@ -262,6 +263,7 @@ def test_the_published_sweep_has_the_papers_settings_and_ranking():
     assert best.drop("emphatic-td").between(0.27, 0.37).all()
 
 
+@pytest.mark.slow_after(6)
 @pytest.mark.parametrize("name", [name for name in files.bundled() if name != "collision-sweep"])
 def test_claims(name, cli, tmp_path):
     assert "figure.png" in cli("run", name, "--out", "out")

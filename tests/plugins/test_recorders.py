@@ -40,6 +40,7 @@ def test_td_error_is_under_the_table_of_the_checkpoint_before():
     close(metrics[["td_error", "td_error_rms"]], [[2, np.sqrt(5)], [-1.5, np.sqrt(4.5)]])
 
 
+@pytest.mark.slow_after(1)
 def test_coverage():
     metrics = rlsim.run(log_of("A 0 end", "B 0 A 0 B 0 end"), "mc", recorders="coverage").metrics
     close(metrics[["coverage", "min_visits"]], [[0.5, 0], [1, 2]])

@@ -67,6 +67,7 @@ def assert_lists_changes(panel, before, after):
     assert sizes == sorted(sizes, reverse=True)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("source", "learners", "options"),
     [
@@ -172,6 +173,7 @@ def test_learners_share_the_scale_of_amber(open_page):
     assert page.eval_on_selector_all("section .lit", shares) == ["0.5", "1"]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("size", [(1280, 720), (390, 844)])
 def test_boards_keep_still_and_show_what_changed(open_page, size):
     page = open_page(rlsim.replay("max-bias", ["q-learning", "double-q"], episodes=12).html, *size)
@@ -239,6 +241,7 @@ def test_the_path_runs_through_the_cells_of_the_episode(open_page):
     assert f"action {second['action'].iloc[-1]}" in page.inner_text("#story")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["cliff", Corridor()], ids=["listed", "found"])
 def test_controllers_end_each_episode_together_after_a_skip(open_page, source):
     learners, options = ["sarsa", "mc-control"], {"seed": 2}

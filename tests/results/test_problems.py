@@ -169,14 +169,15 @@ def test_resampled_logs_keep_their_own_percentiles():
     close(bounds, returns.agg(["min", "max"]))
 
 
-def test_a_folder_that_did_not_record_its_problems(tmp_path):
+def test_format_1_did_not_record_its_problems(tmp_path):
     seeded = seeded_class()
     opaque = [seeded(seed=seed, extra=np.zeros(2000)) for seed in range(2)]
     aliased = rlsim.source("aliased", source=GARNETS[:2], width=2)
     result = run([GARNETS, WALK, aliased, opaque], "td0", runs=1, out=tmp_path)
     pd.testing.assert_frame_equal(rlsim.load(tmp_path).summary(), result.summary())
     manifest = json.loads((tmp_path / "experiment.json").read_text())
-    del manifest["layout"]["problems"]
+    del manifest["layout"]["problems"], manifest["identities"]
+    manifest |= {"format": 1, "fingerprint": {}}
     (tmp_path / "experiment.json").write_text(json.dumps(manifest))
     assert rlsim.load(tmp_path).summary()[["problem", "runs"]].to_numpy().tolist() == [
         *(["garnet", 4], ["random-walk", 1], ["aliased", 2], ["Seeded", 1], ["Seeded #2", 1])

@@ -41,7 +41,7 @@ def test_panels_say_flags_and_moments_in_words():
     kept = rlsim.recorder("snapshots", at=[0, 1, 1000])
     result = rlsim.run("blackjack", "mc", episodes=1000, recorders=kept)
     maps = {"table": "snapshots", "x": "dealer", "y": "player", "columns": "episode"}
-    figure = result.plot_values(rows="usable_ace", unit="hand", **maps)
+    figure = result.plot_values(rows="usable_ace", unit_label="hand", **maps)
     moments = ["at the start", "after 1 hand", "after 1,000 hands", "exact"]
     titles = [f"{ace}\n{when}" for ace in ("no usable ace", "usable ace") for when in moments]
     assert [panel.get_title() for panel in figure.axes[:-1]] == titles
@@ -151,6 +151,6 @@ def test_each_part_or_action_has_its_own_exact_map():
 def test_arrows_that_differ_between_runs_name_theirs(runs, said):
     kept = rlsim.recorder("snapshots", at=[5, 6], greedy=True)
     result = rlsim.run("gridworld", "td0", episodes=6, runs=runs, recorders=kept)
-    maps = {"x": "column", "y": "row", "table": "snapshots", "unit": "pass"}
+    maps = {"x": "column", "y": "row", "table": "snapshots", "unit_label": "pass"}
     for figure in (result.plot_values(**maps), result.plot_values(rows="episode", **maps)):
         assert (figure.axes[0].get_title(), figure.axes[0].get_xlabel()) == ("after 5 passes", said)

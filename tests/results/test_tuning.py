@@ -71,6 +71,7 @@ def test_winners_are_picked_on_even_units_and_shown_on_odd_ones(study, over, red
     close(tuned.summary()[columns], study.best(over=over)[columns])
 
 
+@pytest.mark.slow
 def test_sixty_copies_tuned_do_no_better_than_one():
     learners = [rlsim.learner(Guess, tag=range(60), label="sixty"), Guess(tag=60)]
     results = [rlsim.run(TICK, learners, episodes=1, runs=4, seed=seed) for seed in range(50)]
@@ -196,6 +197,7 @@ def test_marks_follow_paired_differences_and_not_overlapping_intervals():
     assert marks(rlsim.run(TICK, learners, episodes=1).table()) == ["tied", "best", ""]
 
 
+@pytest.mark.slow
 def test_the_truly_best_is_marked_with_the_stated_confidence():
     learners = [Guess(error=10.0), *rlsim.learner(Guess, error=10.01, tag=range(5))]
     learners.append(Guess(error=20.0))

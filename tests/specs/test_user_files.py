@@ -50,6 +50,7 @@ def test_modules_beside_the_file_are_imported_and_their_edits_seen(mark):
     assert learned(write("far/away", 2, mark=mark)) == [2]
 
 
+@pytest.mark.slow
 def test_two_folders_each_have_their_own_in_workers_too(caplog):
     assert learned([write("a", 1), write("b", 2)], workers=2) == [1, 2]
     assert "playing in this process" not in caplog.text
@@ -70,6 +71,7 @@ def test_a_file_shadows_no_library():
     assert learned(name) == [1]
 
 
+@pytest.mark.slow
 def test_what_the_script_has_imported_is_shared_or_kept_apart(monkeypatch):
     names = write("a", 1), write("b", 2)
     monkeypatch.syspath_prepend(Path("a").resolve())

@@ -294,6 +294,7 @@ RIGHT = [
 ]
 
 
+@pytest.mark.slow_after(4)
 @pytest.mark.parametrize("learner", RIGHT, ids=lambda each: getattr(each, "__name__", str(each)))
 def test_unusual_right_learners_pass(learner):
     assert not_passed(learner) == {}

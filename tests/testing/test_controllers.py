@@ -114,6 +114,7 @@ class KeepsADict(Q):
         self.last = {"q": 1}
 
 
+@pytest.mark.slow_after(3)
 @pytest.mark.parametrize(
     ("check", "plugin"),
     [
@@ -143,6 +144,7 @@ def test_each_fault_fails_its_own_check_and_no_other(check, plugin):
     assert found <= {check, "improvement" if plugin is OwnTable or check == "terminal" else check}
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "plugin",
     [
@@ -168,6 +170,7 @@ def test_a_source_that_is_only_an_environment_is_checked_by_acting_in_it():
     assert set(failures(Unseeded)) == {"randomness"}
 
 
+@pytest.mark.slow
 def test_a_recorder_of_control_alone_watches_a_controller():
     class Counts(rlsim.Recorder):
         seen = [0]  # noqa: RUF012

@@ -61,6 +61,7 @@ def td(need, target=TD.target, **more):
     return type("Mine", (TD,), {"need": need, "target": target, **more})
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("need", list(NEEDS)[:-1])
 def test_a_right_learner_passes_on_the_streams_that_it_accepts(need):
     inapplicable = {"no discount": ["gamma"], "whole episodes": ["cut"]}.get(need, [])
@@ -95,6 +96,7 @@ def test_a_learner_that_never_looks_ahead_does_not_escape_cut():
     assert having("failed", td(None, lambda s, t: t.reward), "cut") == ["cut"]
 
 
+@pytest.mark.slow
 def test_a_learner_that_refuses_every_stream_fails_unless_waived():
     learner = td("the impossible")
     findings = testing.check(learner)
@@ -157,6 +159,7 @@ def with_twin(need, weight):
     return learner
 
 
+@pytest.mark.slow_after(3)
 @pytest.mark.parametrize("need", ["whole episodes", "no end", "action values"])
 @pytest.mark.parametrize(
     "weight",
@@ -193,6 +196,7 @@ class CountsBatches(Particular, rlsim.Recorder):
         return {"batches": self.batches} if self.speaks else None
 
 
+@pytest.mark.slow
 def test_a_recorder_is_checked_where_it_accepts_the_run_and_returns_something():
     for need in (None, "action values"):
         assert having("failed", type("Mine", (CountsBatches,), {"need": need})) == ["batch-size"]

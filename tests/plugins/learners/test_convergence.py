@@ -35,6 +35,7 @@ def test_cut_episodes_do_not_hold_monte_carlo_back():
     assert learned(constant, "mc", gamma=0.95, episodes=100_000)[0] == pytest.approx(20, abs=0.2)
 
 
+@pytest.mark.slow
 def test_no_default_diverges_on_long_undiscounted_episodes():
     summary = rlsim.run("random-walk", ALL, episodes=1500, every=100).summary("final")
     assert not summary["diverged"].any()
@@ -56,6 +57,7 @@ def exact(policy, predict):
     return values if predict == "v" else action_values.ravel()
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("predict", ["v", "q"])
 @pytest.mark.parametrize(("learners", "behaviour"), [(ALL, None), (OFF_POLICY, "uniform")])
 def test_learners_reach_the_target_policys_values(learners, behaviour, predict):

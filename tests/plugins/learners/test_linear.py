@@ -89,6 +89,7 @@ def literal(name, steps, w, alpha=0, lam=0, eta=1, beta=None, clip=math.inf):
     return np.linalg.pinv(a, rtol=1e-12) @ b if name == "lstd" else w
 
 
+@pytest.mark.slow_after(11)
 @pytest.mark.parametrize("name", SETTINGS)
 @pytest.mark.parametrize(("predict", "compiled"), [("v", True), ("q", True), ("v", False)])
 def test_each_rule_is_its_equation(name, predict, compiled):
@@ -163,6 +164,7 @@ ACCUMULATING = {"name": "td-lambda", "trace": "accumulating", "lam": 0.7, "alpha
 TD0 = {"name": "td0", "alpha": 0.1}
 
 
+@pytest.mark.slow_after(6)
 @pytest.mark.parametrize(
     ("linear", "tabular", "policies"),
     [
@@ -258,6 +260,7 @@ def test_learners_refuse_what_they_cannot_learn_from():
             rlsim.run("collision", name, episodes=1)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("name", "given", "lam"),
     [

@@ -33,7 +33,7 @@ def from_arrays(
         transitions = pd.DataFrame(list(transitions.values()), list(transitions))
     if axes is not None:
         transitions, rewards = in_usual_order(axes, transitions, rewards)
-    if isinstance(transitions, pd.DataFrame):
+    if is_frame := isinstance(transitions, pd.DataFrame):
         transitions = [transitions]
     shape = matrices.shape_of(transitions)
     if len(shape) not in (2, 3) or 0 in shape or type(transitions) is dict:
@@ -66,7 +66,7 @@ def from_arrays(
     lacking = np.broadcast_to(lacking, (len(states), n_actions))
     state, action = np.divmod(outcomes.row.astype(np.int64), n_actions)
     probability = np.where(lacking[state, action], 0.0, outcomes.data)
-    _refuse_stuck(states, state[probability != 0], terminal, lacking)
+    _refuse_stuck(states, state[probability != 0], terminal, lacking, is_frame)
     model = rlsim.Model.from_outcomes(
         states,
         actions.labels,
@@ -86,7 +86,9 @@ def from_arrays(
     return model
 
 
-def _refuse_stuck(states: States, left: Ints, terminal: Mask, lacking: Mask) -> None:
+def _refuse_stuck(
+    states: States, left: Ints, terminal: Mask, lacking: Mask, is_frame: bool
+) -> None:
     """`left` holds the state of each outcome. A state that has none must be terminal."""
     for s in np.flatnonzero(~terminal & (np.bincount(left, minlength=len(states)) == 0))[:1]:
         if lacking[s].all():
@@ -94,6 +96,8 @@ def _refuse_stuck(states: States, left: Ints, terminal: Mask, lacking: Mask) -> 
         raise rlsim.InputError(
             f"state {states[s]!r} has no row, or its probabilities sum to 0, not 1; if episodes "
             f"end there, name it in terminal, as in terminal={[states[s]]!r}"
+            + ", or in ignore if it is no state"
+            * is_frame
         )
 
 

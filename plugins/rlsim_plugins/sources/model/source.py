@@ -130,8 +130,6 @@ class UserModel(rlsim.ModelSource):
         try:
             return from_arrays(**given, reward_on=self.reward_on)
         except rlsim.InputError as error:
-            if "has no row" in str(error):
-                raise rlsim.InputError(f"{error}, or in ignore if it is no state") from None
             if not (np.size(self.ignore) and "probabilities sum to" in str(error)):
                 raise
             raise rlsim.InputError(

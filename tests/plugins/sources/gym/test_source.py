@@ -58,6 +58,7 @@ def test_termination_wins_over_the_time_limit(sample):
     ) != {0: 1}
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "id", ["FrozenLake-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4"]
 )
@@ -338,6 +339,7 @@ def test_an_environment_that_cannot_be_copied():
     assert len(np.unique(returns(gym("Locked-v0")))) == 6
 
 
+@pytest.mark.slow
 def test_workers_run_what_this_process_runs(monkeypatch):
     class Registered(gymnasium.Env):
         observation_space = action_space = gymnasium.spaces.Discrete(1)

@@ -281,7 +281,7 @@ def test_an_archive_must_hold_one_table():
         ("log.dta", PLAIN.to_stata),
         ("log.weird", PLAIN.to_feather),
         ("log.csv", PLAIN.to_parquet),
-        ("log.csv", lambda name: Path(name).write_bytes(gzip.compress(b"episode\n", mtime=0))),
+        ("log.csv", lambda name: Path(name).write_bytes(gzip.compress(PLAIN.to_csv().encode()))),
     ],
 )
 def test_a_format_that_is_not_read_is_named_as_such(name, write):

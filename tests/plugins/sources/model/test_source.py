@@ -130,6 +130,7 @@ def test_faults_in_arrays(given, message):
         rlsim.source("model", **{"transitions": P, "rewards": R, "terminal": [4]} | given)
 
 
+@pytest.mark.slow
 def test_a_million_states():
     n = 10**6
     data = pd.DataFrame(
