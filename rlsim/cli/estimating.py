@@ -95,7 +95,7 @@ def estimate(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Estimate a policy's return, and each state's value, from logged episodes.
+    """Estimate a policy's return and each state's value from a log.
 
     FILE is CSV, TSV, Parquet, JSON Lines, xlsx or npz. A column option defaults to the column of
     its own name, and False means that there is none. Separate several columns with commas.

@@ -19,7 +19,7 @@ _KINDS = {
 @click.command("list")
 @click.argument("kind", type=click.Choice(list(_KINDS)), required=False)
 def list_plugins(kind: str | None) -> None:
-    """Show the installed learners, features, recorders, sources and experiments."""
+    """Show the installed plugins and experiments."""
     from rlsim.core.errors import InputError
     from rlsim.experiment import files
     from rlsim.specs import registry

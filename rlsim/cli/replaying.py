@@ -26,7 +26,7 @@ def replay(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Write a page that steps through one run, and shows what each step changes.
+    """Write a page that shows what each step of a run changes.
 
     It takes an EXPERIMENT or flags, as `rlsim run` does:
 

@@ -48,7 +48,7 @@ def _on_a_folder(command: Callable[..., None]) -> Any:
 def table(
     folder: Path, formats: Sequence[str], out: Path | None, overwrite: bool, **given: Any
 ) -> None:
-    """Print a saved study's methods by its problems, with the best marked.
+    """Print a saved study's table of methods by problems.
 
     \b
       rlsim table study --tuned -f tex

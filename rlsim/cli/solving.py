@@ -45,7 +45,7 @@ def solve(
     out: Path | None,
     overwrite: bool,
 ) -> None:
-    """Print a policy and its exact values, or those at linear TD's fixed point.
+    """Print a policy's exact values, or linear TD's fixed point.
 
     SOURCE is a name and its parameters:
 
