@@ -3,6 +3,7 @@
 import collections
 import keyword
 import re
+import shutil
 import string
 import textwrap
 from pathlib import Path
@@ -10,10 +11,10 @@ from pathlib import Path
 import click
 
 from rlsim.cli import flags
-from rlsim.core.errors import InputError
+from rlsim.core.errors import InputError, unknown
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_KINDS = ["learner", "linear-learner", "controller", "features", "recorder", "source"]
+_KINDS = ["learner", "linear-learner", "controller", "features", "recorder", "source", "experiment"]
 _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yellow"}
 
 
@@ -21,7 +22,30 @@ _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yell
 @click.argument("kind", type=click.Choice(_KINDS))
 @click.argument("name")
 def new(kind: str, name: str) -> None:
-    """Start an installable plugin package in the folder NAME."""
+    """Start a plugin package, or copy a bundled experiment to edit.
+
+    A plugin gets the folder NAME. The experiment NAME is copied to NAME.toml.
+    """
+    if kind == "experiment":
+        _copy_experiment(name)
+    else:
+        _start_package(kind, name)
+
+
+def _copy_experiment(name: str) -> None:
+    from rlsim.experiment import files
+
+    if name not in (known := files.bundled()):
+        raise unknown("experiment", name, known)
+    if files.is_script(known[name]):
+        raise InputError(f"{name} is a script, and no experiment file; read it at {known[name]}")
+    if (copy := Path(f"{name}.toml")).exists():
+        raise InputError(f"{copy} exists; move it first")
+    shutil.copyfile(known[name], copy)
+    click.echo(f"Edit {copy}, then:\n  rlsim run {copy}")
+
+
+def _start_package(kind: str, name: str) -> None:
     from rlsim.specs import registry
 
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):

@@ -13,12 +13,16 @@ _LINE = 100
 
 def print_map(cells: Any) -> None:
     """`cells` is a frame with `row`, `column`, `value` and `policy`."""
-    texts = {"Values": cells["value"].map("{:.4g}".format), "Policy": cells["policy"].map(_arrows)}
+    texts = {"Values": cells["value"].map(_short), "Policy": cells["policy"].map(_arrows)}
     for title, text in texts.items():
         grid = cells.assign(text=text).pivot(index="row", columns="column", values="text")
         width = text.str.len().max() + 2
         rows = ("".join(cell.rjust(width) for cell in row) for row in grid.fillna("·").to_numpy())
         click.echo("\n".join([title, *rows, ""]))
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def fits_a_chart(cells: Any, parts: list[str]) -> bool:

@@ -61,4 +61,11 @@ def merged(tables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
             dropped += [other, "every"]
     if {"source", "learners"} & set(overrides):
         dropped += ["plots", "report", "title"]  # they speak of the file's own plugins
+        if "plots" in tables:
+            click.echo(
+                "rlsim: with other sources or learners, the experiment's own figures are not "
+                "drawn. To keep them, edit its file, which "
+                "`rlsim new experiment NAME` copies",
+                err=True,
+            )
     return {key: value for key, value in tables.items() if key not in dropped} | overrides

@@ -54,7 +54,8 @@ def new_path(name: str, suffix: str = "") -> Path:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with files.atomic(path) as draft:
+    # Publishers refuse matplotlib's default fonts, which are of Type 3.
+    with files.atomic(path) as draft, plt.rc_context({"pdf.fonttype": 42}):
         figure.savefig(draft, dpi=120)
     plt.close(figure)
 

@@ -38,7 +38,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
     path = None if experiment is None else files.locate(experiment)
     if path and files.is_script(path):
         if extra := set(flags.given(given | {"scheduler": scheduler})) - {"out"}:
-            raise InputError(f"{experiment} is a script, so it takes no --{min(extra)}")
+            raise InputError(f"{experiment} is a script, {path}, so it takes no --{min(extra)}")
         with _place(given["out"], str(experiment)) as out:
             reporting.run_script(path, out, overwrite)
         return
@@ -63,6 +63,10 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
                 raise
             raise SystemExit(130) from None
         reporting.present(result, file, outputs)
+        if study.holds_more:
+            click.echo(
+                f"These show only this command's runs; `rlsim export {out}` writes them all."
+            )
 
 
 @contextlib.contextmanager

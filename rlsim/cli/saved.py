@@ -109,7 +109,7 @@ def export(
 @click.option("--by", multiple=True, help="A column that colours the lines.")
 @click.option("--panel", help="The column that splits the panels.")
 @click.option("--xscale", type=click.Choice(["linear", "log"]))
-@click.option("--yscale", type=click.Choice(["linear", "log"]))
+@click.option("--yscale", type=click.Choice(["linear", "log", "symlog"]))
 def plot(
     folder: Path,
     format: str,

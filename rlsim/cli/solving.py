@@ -6,6 +6,7 @@ from typing import Any, Literal
 import click
 
 from rlsim.cli import charts, flags
+from rlsim.core.errors import InputError
 
 _LONGEST_TABLE = 500
 
@@ -59,8 +60,10 @@ def solve(
     from rlsim.mdp import evaluation
     from rlsim.results.export import write_table
 
+    if Path(source[0]).suffix and Path(source[0]).is_file():
+        raise InputError(f"to solve the model in a file, write: rlsim solve model path={source[0]}")
     found, gamma = evaluation.modelled(flags.plugin_table(source), gamma)
-    model = found.model
+    model, is_default = found.model, policy is None
     if horizon is None:
         policy = chances = found.policy(policy, gamma)
     else:
@@ -83,6 +86,8 @@ def solve(
     if out:
         write_table(table, out, overwrite=overwrite)
 
+    if is_default and len(model.actions) > 1:
+        click.echo(f"Under the policy {found.default_policy!r}; --policy optimal gives the best.")
     if is_linear := features is not None or lam is not None:
         what = "The best fit" if lam == 1 else f"The fixed point of linear TD({lam or 0:g})"
         click.echo(f"{what}, with {features or 'the default features'}:")

@@ -115,6 +115,10 @@ def locate(name: str) -> Path:
         return path
     if name in (known := bundled()):
         return known[name]
+    if path.is_dir():
+        raise InputError(
+            f"{name} is a folder; to go on with a saved experiment, run it again with --out {name}"
+        )
     if path.suffix == ".toml" or len(path.parts) > 1:
         raise InputError(f"there is no file {name}")
     raise unknown("experiment", name, known)

@@ -118,6 +118,11 @@ class Recheck:
                 self._catalog.note_comparing({recorders[place].identity.id for place in places})
                 found = {each for each in found if not places}
         if found:
+            given = {(o.table, c) for o in played.origins if o.kind == "recorder" for c in o.names}
+            if all(each[:2] in given for each in found):  # so the learners have learned as before
+                places = comparing_recorders.owners(found, [played], len(recorders))
+                recorders = [recorders[place] for place in sorted(places)]
+                found = {each._replace(learner=None) for each in found}
             is_doubted = sample.job[0] in self._playable["sources"].edited
             yield _blame(sample, recorders, found, "now behaves otherwise", is_doubted)
 

@@ -47,6 +47,16 @@ class Study:
         """The jobs to play, by the rows of the learners to play on them."""
         return cells.missing(self._folder.parts, self._selection)
 
+    @property
+    def holds_more(self) -> bool:
+        """Whether the folder has cells that were not asked for."""
+        asked, saved = self._selection, self._folder.contents.values()
+        return any(
+            not set(each.learners) <= set(asked.learners)
+            or any(s not in asked.source_places or run >= asked.runs for s, run in each.part.jobs)
+            for each in saved
+        )
+
     def add(self, rows: Sequence[int], part: Part) -> None:
         """Save some runs of the learners in these rows."""
         selection, ids = self._selection, self._source_ids
@@ -82,6 +92,7 @@ def _refuse(path: Path, reasons: Iterable[str]) -> None:
     if found := "; ".join(list(dict.fromkeys(reasons))[:3]):
         has_label = "the learner " in found or "the source " in found
         keeping = " give it (or its features) a new label to keep both," * has_label
+        keeping = keeping or " rename its class to keep both," * ("the recorder " in found)
         raise InputError(
             f"{path} holds a different experiment: {found}. "
             f"Undo any change,{keeping} or choose another folder"

@@ -151,7 +151,8 @@ class MarkovChain:
             is_stuck = (model.next_state[model.state == state] == state).all()
             raise InputError(
                 f"at gamma=1 state {label!r} has no finite value: under this policy its episode "
-                "never ends and rewards keep coming; use a gamma below 1"
+                "never ends, as when it walks into a wall, and rewards or costs keep coming; "
+                "use another policy or a gamma below 1"
                 + (f", or give terminal={[label]!r} if episodes end there" if is_stuck else "")
             )
 

@@ -185,7 +185,10 @@ class Model:
         for s, a in np.argwhere((totals > 0) & ~(abs(totals - 1) <= SUM_TOLERANCE))[:1]:
             raise InputError(f"{self.name(s, a)}: probabilities sum to {totals[s, a]:.9g}, not 1")
         for s in np.flatnonzero(~totals.any(axis=1) & ~self.terminal)[:1]:
-            raise InputError(f"state {self.states[s]!r} has no outcomes, yet is not terminal")
+            raise InputError(
+                f"state {self.states[s]!r} has no outcomes, yet is not terminal; check its "
+                f"spelling, or give terminal={[self.states[s]]!r} if episodes end there"
+            )
         return self.probability / totals.ravel()[self.pair]
 
 

@@ -36,11 +36,15 @@ def checked_policy(
         (~(policy >= 0).all(axis=1), "has a negative or NaN probability"),
         (acting & (totals == 0), "takes no action"),
         (acting & ~(abs(totals - 1) <= SUM_TOLERANCE), "sums to {total:.9g}, not 1"),
-        (((policy > 0) & ~available).any(axis=1), "takes an action that the state does not have"),
     ):
         for state in np.flatnonzero(faulty)[:1]:
             fault = fault.format(total=totals[state])
             raise InputError(f"in state {states[state]!r} the {role} {fault}")
+    for state, action in np.argwhere((policy > 0) & ~available)[:1]:
+        raise InputError(
+            f"in state {states[state]!r} the {role} takes an action that the state does not have, "
+            f"{actions.item(action)!r}; it has {actions[available[state]].tolist()[:30]}"
+        )
     scaled: Floats = policy / np.where(acting, totals, 1.0)[:, None]
     return scaled
 

@@ -20,7 +20,7 @@ def refuse_gaps(layout: Layout, problem: int, units: pd.DataFrame, metric: str) 
     if (present.any() & ~present.all()).any():
         counts = present.sum(axis=1).sort_values(kind="stable")
         fewest = counts.index[0]
-        unit = "seeds" if layout.pooled[problem] else "runs"
+        unit = "held-out " * layout.tuned + ("seeds" if layout.pooled[problem] else "runs")
         raise Unrankable(
             f"{layout.learners[fewest]['learner']} has {metric} on {counts[fewest]} of the "
             f"{present.any().sum()} {unit} of {layout.problem_frame['problem'][problem]} that its "

@@ -145,10 +145,15 @@ def _usable(cls: type[_P]) -> type[_P]:
 def _spec(cls: type[_P], given: Mapping[str, Any], label: str | None, shown: list[str]) -> Spec[_P]:
     name = registry.name_of(cls)
     for parameter in given:
-        if parameter not in parameters.annotations(cls) and parameter in inspect.get_annotations(
-            cls
-        ):
+        if parameter in parameters.annotations(cls):
+            continue
+        if parameter in inspect.get_annotations(cls):
             raise InputError(f"to take {parameter}, the class {name} must be marked @attrs.define")
+        if type(default := vars(cls).get(parameter)) in (bool, int, float, str):
+            raise InputError(
+                f"to take {parameter}, the class {name} must be marked @attrs.define and give it "
+                f"a type, as in {parameter}: {type(default).__name__} = {default!r}"
+            )
     clean = parameters.checked(cls, given, name)
     if not issubclass(cls, Source):
         clean = {parameter: own_copy(value) for parameter, value in clean.items()}

@@ -148,6 +148,17 @@ def _looks_one_step_ahead(spec: Spec[Learner]) -> None:
             f"{base:.4g} and {second:.4g}",
             "it ignores gamma; weight what follows a step by transition.discount",
         )
+    # A trace that forgets gamma still converges, so only the way there shows it.
+    scripts = ([episode([A, B, C], [0.0, reward])] * 30 for reward in (0.0, 0.5))
+    runs = (scripted(spec, script, gamma=[0.0]) for script in scripts)
+    unpaid, paid = (teach(spec, run, initial=0.0, every=1).history[:, 0, A] for run in runs)
+    if not same(unpaid, paid):
+        raise Fault(
+            f"{fed}, with B's reward 0 and then 0.5",
+            "the same V(A) after each episode both times",
+            f"values up to {np.abs(paid - unpaid).max():.4g} apart",
+            "credit passes back without gamma; fade a trace by transition.discount times lambda",
+        )
     learns_at_all = not same(*(_first_value(spec, r, 1.0, 0.9, 0.0) for r in (0.0, 0.5)))
     if same(base, first) and learns_at_all:
         raise Fault(

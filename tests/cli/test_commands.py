@@ -256,3 +256,20 @@ def test_help_imports_nothing_heavy(cli):
     code = "import sys, rlsim.cli.main; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
     assert importlib.metadata.version("rlsim") in cli("--version")
+
+
+def test_a_bundled_experiment_is_copied_to_be_edited(cli):
+    cli("new", "experiment", "walk-values")
+    file = Path("walk-values.toml")
+    file.write_text(file.read_text(encoding="utf-8").replace("states = 5", "states = 7"), "utf-8")
+    cli("run", file, "--out", "out")
+    assert len(rlsim.load("out").values) == 7
+    assert "exists" in cli("new", "experiment", "walk-values", code=2)
+    assert "states = 7" in file.read_text(encoding="utf-8")
+    assert "--out out" in cli("run", "out", code=2)
+
+
+def test_files_that_show_part_of_a_folder_say_so(cli):
+    assert "rlsim export" not in cli(*QUICK, "--out", "out")
+    assert "rlsim export" not in cli(*QUICK, "-l", "td0", "--out", "out")
+    assert "rlsim export out" in cli(*QUICK, "--out", "out")

@@ -241,6 +241,14 @@ def test_an_edited_recorder_is_refused_though_its_learners_are_left_out():
     assert_refused("the recorder Mean now behaves", "mc", 2, WALK, recorders="mine.py:Mean")
 
 
+def test_an_edited_recorder_is_not_blamed_on_unchanged_learners():
+    write()
+    play("mine.py:Mine", recorders="mine.py:Mean", **EDITED)
+    write("values.mean", "values.max")
+    message = "experiment: the recorder Mean now behaves .* rename its class"
+    assert_refused(message, "mine.py:Mine", 2, WALK, recorders="mine.py:Mean")
+
+
 def test_an_edit_that_cannot_be_tried_is_refused():
     log = log_of("s 1 end")
     write()

@@ -8,6 +8,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import rlsim
+from tests.control.examples import MyQ, listed
 from tests.helpers import close, refused
 from tests.results.labels import LABELS
 from tests.results.test_statistics import TICK, Guess
@@ -183,3 +184,38 @@ def test_a_grid_has_no_place_for_a_negative_state():
     source = rlsim.source("model", transitions=[[[0.5, 0.5]], [[1, 0]]], rewards=1, states=[-1, 0])
     with refused("whole numbers from 0"):
         rlsim.run(source, "td0", steps=9, gamma=0.5, predict="q").plot_policy(width=2)
+
+
+@pytest.mark.parametrize(("first", "bottom"), [(-5000.0, -200), (-400.0, None)])
+def test_a_dreadful_first_episode_does_not_flatten_the_rest(first, bottom):
+    class Earns(rlsim.Recorder):
+        higher_is_better = ("worth",)
+
+        @rlsim.hookimpl
+        def on_checkpoint(self, checkpoint):
+            return {"worth": -50.0 if checkpoint.episode > 1 else first}
+
+    (panel,) = rlsim.run("chain", "td0", episodes=9, recorders=Earns).plot("worth").axes
+    assert panel.get_ylim()[0] == bottom if bottom else panel.get_ylim()[0] < first
+
+
+def test_the_true_value_of_an_action_that_only_one_state_has_is_visible():
+    source = listed(("a", "x", "b", 1), ("b", "x", "end", 2), ("b", "y", "end", 7))
+    (panel,) = rlsim.run(source, "td0", episodes=5, predict="q").plot_values().axes
+    (lone,) = (x for x in panel.lines if x.get_linestyle() == "--" and len(x.get_ydata()) == 1)
+    assert (lone.get_ydata().tolist(), lone.get_marker()) == ([7], "_")
+
+
+def test_a_policys_path_ends_on_a_star_or_is_said_to_loop():
+    exact = rlsim.solve("cliff", policy="optimal", predict="q")
+    learners = [
+        rlsim.learner(MyQ, alpha=0.0, initial=table, label=label)
+        for label, table in (("best", exact), ("worst", -exact))
+    ]
+    result = rlsim.run("cliff", learners, steps=1, runs=2, recorders="greedy-path", compiled=False)
+    best, worst, _ = result.plot_policy().axes
+    assert [best.get_title(), worst.get_title()] == ["best, run 0", "worst, run 0: its path loops"]
+    stars = [
+        [x.get_xydata().tolist() for x in p.lines if x.get_marker() == "*"] for p in (best, worst)
+    ]
+    assert stars == [[[[11, 3]]], []]

@@ -210,3 +210,12 @@ def test_instances_that_differ_in_an_attribute_do_not_share_a_twin():
     raised.level = 5.0
     walk = rlsim.source("random-walk", states=1)
     assert table(walk, [Constant(), raised], episodes=1).tolist() == [1, 5]
+
+
+def test_a_parameter_without_a_type_is_told_to_get_one():
+    @attrs.define(slots=False)
+    class Untyped(rlsim.Learner):
+        alpha = 0.1
+
+    with refused("as in alpha: float = 0.1"):
+        rlsim.learner(Untyped, alpha=0.2)

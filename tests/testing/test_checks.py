@@ -130,6 +130,19 @@ class KeepsTrace(rlsim.Learner):
         self.z *= 0.8 * t.discount
 
 
+class FadesWithoutGamma(rlsim.Learner):
+    @hookimpl
+    def on_run_start(self, run):
+        self.z = np.zeros(run.n_states)
+
+    @hookimpl
+    def on_transition(self, transition):
+        t, v = transition, self.values
+        self.z[t.state] = 1
+        v += 0.1 * (t.reward + t.discount * v[t.next_state] - v[t.state]) * self.z
+        self.z *= 0.5 * (not (t.terminated or t.truncated))
+
+
 class SharesCounts(rlsim.Learner):
     counts = collections.Counter()  # noqa: RUF012
 
@@ -213,6 +226,7 @@ WRONG = [
         aiming_at("Twice", lambda s, t: t.reward + s.gamma * t.discount * s.values[t.next_state]),
     ),
     ("gamma", DiscountsOnce),
+    ("gamma", FadesWithoutGamma),
     ("tail", DropsTail),
     ("episode-leak", KeepsTrace),
     ("run-leak", SharesCounts),

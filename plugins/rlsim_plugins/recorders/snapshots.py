@@ -60,7 +60,7 @@ class Snapshots(rlsim.Recorder):
             if moment != budget.total and moment not in range(0, budget.total, budget.every):
                 raise rlsim.InputError(
                     f"{budget.unit} {moment} is not a checkpoint: they come every {budget.every} "
-                    f"up to {budget.total}; change at, or every"
+                    f"up to {budget.total}; take it out of the list `at`, or change `every`"
                 )
         if self.greedy and run.problem.model is None:
             raise rlsim.InputError("greedy needs a source with a model")

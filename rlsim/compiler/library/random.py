@@ -148,7 +148,8 @@ def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = No
     else:
         sums = np.cumsum(p)
         _check(len(sums) == count, "a and p must have same size")
-        _check(np.greater_equal(p, 0) & (abs(sums[-1] - 1) <= 2.0**-26), "p is no distribution")
+        is_valid = np.greater_equal(p, 0) & (abs(sums[-1] - 1) <= 2.0**-26)
+        _check(is_valid, "p holds NaN or a negative number, or does not sum to 1")
         chosen = _count_below(sums / sums[-1], rng.random(size))
     if np.ndim(a):
         return computed(a)[chosen]

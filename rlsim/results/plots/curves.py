@@ -87,8 +87,11 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     for (metric, _), numbers in scales.items():
         together, limits = points[points["_panel"].isin(numbers)], plot.ylim
         is_error = statistics.is_error(metric) or metric in plotted.ACROSS_RUNS
-        if limits is None and plot.x and plot.yscale == "linear" and is_error:
-            limits = _limits(together)
+        if limits is None and plot.yscale == "linear":
+            if plot.x and is_error:
+                limits = _limits(together)
+            elif not plot.x and metric in layout.highest:
+                limits = _limits_past_the_start(together)
         for number, own in together.groupby("_panel"):
             panel = axes.flat[number]
             if number != numbers[0]:
@@ -141,6 +144,17 @@ def _limits(points: pd.DataFrame) -> tuple[float, float] | None:
     if not 0 < _FAR * usual < ys.max():
         return None
     return min(0.0, ys.min()), 1.15 * ys[ys <= _NEAR * usual].max()
+
+
+def _limits_past_the_start(points: pd.DataFrame) -> tuple[float, float] | None:
+    """The losses of a controller's first episodes would press all its later ones flat."""
+    finite = points[np.isfinite(points["_y"])]
+    ys = finite["_y"]
+    usual = finite.groupby(["_panel", "_line"])["_y"].median().min()
+    size = max(abs(usual), ys.max() - usual)
+    if not (size > 0 and ys.min() < usual - _FAR * size):
+        return None
+    return usual - _NEAR * size, ys.max() + size / 5
 
 
 def _draw_lines(panel: Axes, points: pd.DataFrame, x: str, markers: bool) -> dict[Line2D, Any]:
@@ -202,6 +216,8 @@ def _dress(panel: Axes, plot: MetricsPlot, points: pd.DataFrame, x: str, inches:
     if plot.yscale == "log" and np.isfinite(ys).any():
         panel.set_yscale("log")
         _write_plainly(panel.yaxis, *panel.get_ylim())
+    elif plot.yscale == "symlog":
+        panel.set_yscale("symlog")
     panel.grid(alpha=0.25)
     panel.set_xlabel(style.literal(plot.xlabel or captions.of_parameter(x)))
 

@@ -33,7 +33,7 @@ class MetricsPlot(PlotOptions):
     highest: bool | None = None
     """With `x`, whether the best is the highest."""
     xscale: Literal["linear", "log"] = "linear"
-    yscale: Literal["linear", "log"] = "linear"
+    yscale: Literal["linear", "log", "symlog"] = "linear"
     ylim: Sequence[float] | None = attrs.field(default=None)
     xlabel: str | None = None
     ylabel: str | None = None

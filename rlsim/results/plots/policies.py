@@ -27,6 +27,7 @@ _PATH: dict[str, Any] = {
     "marker": "o",
     "markersize": 13,
 }
+_END: dict[str, Any] = {"marker": "*", "markersize": 16, "color": "0.15", "linestyle": ""}
 _TIE: dict[str, Any] = {"color": "0.85", "linewidth": 8}
 
 
@@ -61,6 +62,10 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
             if result.diverged_at(rows, final=True).any():
                 cells["best"] = [()] * len(cells)
                 title, path = f"{title}\ndiverged", path[:0]
+            if result.experiment["runs"] > 1:
+                title += f", run {rows['run'].iloc[0]}"
+            if len(path) and path["state"].duplicated().iloc[-1]:
+                title += ": its path loops"
             yield _Policy(title, cells, _placed(path, plot) if len(path) else None)
         if "true_value" in here and here["true_value"].notna().any():
             name = "optimal" if layout.is_control else "greedy in the true values"
@@ -115,6 +120,8 @@ def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
         grids.draw_arrows(panel, cells, cells["best"], whole)
         if path is not None:
             panel.plot(path["column"], path["row"], markevery=[0], **_PATH)
+            if (last := path[-1:]).merge(cells, on=_GRID).empty:  # the episode ends there
+                panel.plot(last["column"], last["row"], **_END)
         panel.set_aspect("equal")
         panel.set_title(title, fontsize="medium")
     return figure

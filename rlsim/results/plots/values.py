@@ -1,6 +1,7 @@
 """Learned values beside the true ones, averaged over runs: as lines, or as maps."""
 
 import itertools
+from typing import Any
 
 import attrs
 import pandas as pd
@@ -86,7 +87,9 @@ def _lines(
                 style.note_divergence(panel, diverged, everything=len(diverged) == drawn.ngroups)
             for each in _sources(cell, plot.x) if "true_value" in cell else ():
                 for _, own in style.levels(each, "action" if "action" in apart else None, caption):
-                    panel.plot(own.groupby(plot.x)["true_value"].mean(), **truth)
+                    exact = own.groupby(plot.x)["true_value"].mean()
+                    lone: dict[str, Any] = {"marker": "_", "markersize": 18}  # it makes no line
+                    panel.plot(exact, **truth, **(lone if exact.count() == 1 else {}))
             panel.set(title=title, xlabel=style.literal(captions.of_part(plot.x)))
             panel.grid(alpha=0.25)
             if pd.api.types.is_integer_dtype(cell[plot.x]):
