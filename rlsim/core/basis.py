@@ -49,11 +49,14 @@ class Basis:
         """The values that the features can express, with each state weighted by its share."""
         key, known = shares.tobytes(), vars(self).setdefault("_spans", {})
         if key not in known:
-            known[key] = _gram_schmidt(
-                self.matrix if self.same_span is None else self.same_span, shares
-            )
+            known[key] = _gram_schmidt(self._spanning, shares)
         span: Span = known[key]
         return span
+
+    def condition(self, shares: Floats) -> float:
+        """The condition number of the weighted features, without those that repeat others."""
+        scaled = self._spanning / _scales(self._spanning[shares > 0])
+        return float(np.linalg.cond((self.span(shares).columns.T * shares) @ scaled))
 
     def fitted(self, values: Floats) -> Floats:
         """The weights whose values are nearest these, in least squares over the states."""
@@ -62,14 +65,17 @@ class Basis:
 
     def rounded_otherwise(self) -> "Basis":
         """The same features but for their last bits, to see how much hangs on those."""
-        matrix = self.matrix if self.same_span is None else self.same_span
-        noise = np.random.default_rng(0).uniform(-2e-16, 2e-16, matrix.shape)
-        return Basis(matrix * (1 + noise), self.names)
+        noise = np.random.default_rng(0).uniform(-2e-16, 2e-16, self._spanning.shape)
+        return Basis(self._spanning * (1 + noise), self.names)
 
     def rows(self, states: Array) -> "Basis":
         """These features, for states that each take the row with the given number."""
         same_span = None if self.same_span is None else self.same_span[states]
         return Basis(self.matrix[states], self.names, same_span)
+
+    @property
+    def _spanning(self) -> Floats:
+        return self.matrix if self.same_span is None else self.same_span
 
     @functools.cached_property
     def _inverse(self) -> Floats:

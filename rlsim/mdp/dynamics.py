@@ -18,6 +18,8 @@ from rlsim.mdp.graphs import Matrix
 _SINGULAR = 1e-10
 _FRAGILE, _UNSTEADY = 1e-6, 1e-4
 """Features this near to dependent are solved twice, and a value that moves this much is blank."""
+_WORST_CONDITION = 1e15
+"""Beyond this, rounding acts as further features, and two roundings may agree on a wrong fit."""
 _TOO_ALIKE = (
     "the features are so alike where the time is spent that rounding would decide the answer; "
     "use fewer features, or a behaviour that spreads its time more evenly"
@@ -99,7 +101,9 @@ class Dynamics:
             other = self._solved(basis.rounded_otherwise().span(self.shares).columns, lam)
             sizes = np.abs(values) + np.sqrt(self.shares @ values**2)
             unknown = unknown | (np.abs(other - values) > _UNSTEADY * sizes)
-            if self.shares @ unknown > 0.5:
+            if self.shares @ unknown > 0.5 or (
+                unknown.any() and basis.condition(self.shares) > _WORST_CONDITION
+            ):
                 raise InputError(_TOO_ALIKE)
         return np.where(unknown, np.nan, values)
 

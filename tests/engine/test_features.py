@@ -278,8 +278,8 @@ def test_features_by_flags(cli):
     output = cli("run", "-s", "random-walk", "-l", learner, "--steps", 5)
     assert "linear-td(features=fourier(order=2))" in output
     output = cli("solve", "random-walk", "states=3", "--features", "groups count=1", "--lam", 1)
-    assert output.startswith("The best fit")
-    values = [float(line.split()[1]) for line in output.splitlines()[2:5]]
+    assert output.splitlines()[1].startswith("The best fit")
+    values = [float(line.split()[1]) for line in output.splitlines()[3:6]]
     close(values, 0)
     late = "linear-td features.order=1 features=fourier"
     assert "before the parameters" in cli("run", "-s", "boyan", "-l", late, "--steps", 5, code=2)

@@ -188,9 +188,14 @@ def test_features_of_full_rank_give_the_truth_however_uneven_the_shares(lam):
     close(fitted, rlsim.solve(source, gamma=0.9))
 
 
-def test_what_has_no_one_answer_is_refused():
+@pytest.mark.parametrize("order", [12, 16, 20])
+def test_a_fit_that_rounding_would_decide_is_refused(order):
+    features = rlsim.features("fourier", order=order)
     with refused("rounding would decide"):
-        rlsim.solve(queue(100, 0.2), gamma=0.9, features=rlsim.features("fourier", order=12), lam=1)
+        rlsim.solve(queue(100, 0.2), gamma=0.9, features=features, lam=1)
+
+
+def test_what_has_no_one_answer_is_refused():
     forks = chain([[0, 0.3, 0.7], [0, 1, 0], [0, 0, 1]], [0, 1, 2])
     with refused("one of 2 sets of states"):
         rlsim.solve(forks, gamma=0.9, features=np.ones((3, 1)))
