@@ -65,13 +65,19 @@ _AGAINST = {"returns": "returns", "steps": "one-step targets"}
     help="Whether episodes open with a vector environment's false step.",
 )
 @click.option("--case", type=click.Choice(["merge", "keep"]), help="For labels like Home and HOME.")
-@click.option("--drop-unfinished", is_flag=True, help="Leave out the episodes that were cut.")
+@click.option(
+    "--duplicates", type=click.Choice(["drop", "keep"]), help="For rows that stand twice."
+)
+@click.option(
+    "--drop-unfinished", is_flag=True, help="Leave out cut episodes, which favours short ones."
+)
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
 @click.option("--encoding", help="For text files.  [default: utf-8]")
 @click.option("--sheet", help="For a workbook with several tables.")
 @click.option("-l", "--learner", "learners", multiple=True, help="In place of mc and batch-td.")
 @click.option("--gamma", type=float, default=1.0, show_default=True, help="The discount.")
 @click.option("--resamples", type=int, help="0 for no intervals.  [default: 100 to 2,000, by size]")
+@click.option("--confidence", type=float, default=0.95, show_default=True, help="Of the intervals.")
 @click.option("--folds", type=int, help="Also score the learners on held-out episodes.")
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option(
@@ -87,6 +93,7 @@ def estimate(
     learners: tuple[str, ...],
     gamma: float,
     resamples: int | None,
+    confidence: float,
     folds: int | None,
     seed: int,
     out: Path | None,
@@ -110,16 +117,17 @@ def estimate(
     log = rlsim.source("log", path=file, **given)
     chosen = [flags.plugin_table(text) for text in learners] or None
     task: dict[str, Any] = {"gamma": gamma, "policy": policy, "behaviour": behaviour}
+    shared: dict[str, Any] = task | {"confidence": confidence, "seed": seed}
     scores = None
     if folds is not None:
-        scores = rlsim.cross_validate(log, chosen, folds=folds, seed=seed, **task)
-    returns = rlsim.estimate_return(log, resamples=resamples, seed=seed, **task)
-    table = rlsim.estimate(log, chosen, resamples=resamples, seed=seed, **task)
+        scores = rlsim.cross_validate(log, chosen, folds=folds, **shared)
+    returns = rlsim.estimate_return(log, resamples=resamples, **shared)
+    table = rlsim.estimate(log, chosen, resamples=resamples, **shared)
 
     recording = log.recording(rlsim.Task(**task))
     click.echo("\n".join(recording.notes))
     whose = f"{_name_of(policy, recording.off_policy)}, at gamma={gamma:g}"
-    whose += ", with 95% intervals" * (resamples != 0)
+    whose += f", with {100 * confidence:g}% intervals" * (resamples != 0)
     click.echo(f"\nReturn of an episode under {whose}:\n")
     click.echo(repr(returns))
     click.echo(f"\nValues of the states under {whose}:\n")

@@ -100,6 +100,8 @@ def solve(
     elif predict == "v" and charts.fits_a_chart(table.assign(**parts), list(parts)):
         charts.print_charts(table.assign(**parts), list(parts))
     else:
+        if predict == "v" and len(model.actions) == 1:
+            table = table.drop(columns="policy")
         digits = table["value"].head(_LONGEST_TABLE).map("{:.9g}".format)
         width = max(len("value"), *digits.str.len())
         print_table(table.head(_LONGEST_TABLE).assign(value=digits.str.rjust(width)))
@@ -110,6 +112,8 @@ def solve(
     value = evaluation.expected_return(found, gamma=gamma, policy=policy, horizon=horizon)
     kind = "True expected" if is_linear else "Expected"
     click.echo(f"{kind} return from the start, at gamma={gamma:.15g}: {value:.9g}")
+    if model.starts_anywhere and (starts := np.count_nonzero(evaluation.scored_start(model))) > 1:
+        click.echo(f"That is the mean over {starts:,} states; start=STATE begins in one of them.")
 
 
 def _actions(names: Any, chances: Any) -> str:

@@ -10,6 +10,8 @@ from rlsim.experiment.workers import checked as checked_workers
 from rlsim.offline.discounted import Form
 from rlsim.offline.estimators import LearnersOnData
 from rlsim.offline.intervals import Intervals
+from rlsim.offline.returns import markov
+from rlsim.offline.returns.evidence import Evidence
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import Cause
 from rlsim.results.statistics import risk
@@ -65,6 +67,9 @@ def estimate(
         intervals = Intervals(estimators, resamples, tail, checked_workers(workers), progress)
         lacking = np.array([intervals.lacking(form) for form in forms])
         notes = np.where(notes == "", lacking, notes)
+        leaning = (notes == "") & [data.support(form).leaning[:n_states] for form in forms]
+        if leaning.any() and (reason := markov.hidden(Evidence.of(data, policy, seed))):
+            notes[leaning] = f"no interval: {reason}"
         if (notes == "").any():
             low, high = np.where(notes == "", intervals.bounds(values), np.nan)
 

@@ -98,6 +98,11 @@ class Support:
         """The nodes that have a value."""
         return self.unseen <= MOST_UNSEEN
 
+    @property
+    def leaning(self) -> Mask:
+        """The nodes whose values rest on later values, and so on the Markov property."""
+        return 1 - self.equations.leaks > MOST_UNSEEN
+
     def doubt(self, extreme: Floats) -> Floats:
         """How far each value would move if all that is unseen were worth `extreme`."""
         return self._reach(self.gap * (extreme - self.equations.values))

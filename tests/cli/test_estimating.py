@@ -2,6 +2,8 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pytest
+from scipy import stats
 
 from tests.helpers import close
 
@@ -69,3 +71,11 @@ def test_the_layouts_of_other_tools_have_flags(cli):
     ):
         cli(*command, "-l", "mc", *flags)
         close(pd.read_csv("v.csv")["value"], expected)
+
+
+def test_the_confidence_of_the_intervals(cli):
+    pd.DataFrame({"episode": range(40), "state": "a", "reward": [0, 1] * 20}).to_csv("coin.csv")
+    output = cli("estimate", "coin.csv", "--confidence", 0.5, "--out", "half.csv")
+    assert "with 50% intervals" in output
+    low = stats.beta.ppf(0.25, 20, 21)  # Clopper and Pearson's
+    assert pd.read_csv("half.csv")["value_low"][0] == pytest.approx(low, abs=0.01)

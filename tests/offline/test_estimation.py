@@ -328,3 +328,28 @@ def test_bad_input_is_refused():
     with refused("part 'note'"):
         data = {"episode": [1], "a": 1, "note": 2, "reward": 1}
         rlsim.estimate(rlsim.source("log", data=data, state=["a", "note"]))
+
+
+def two_kinds_of_customer(watched):
+    """Half leave at 3% a month and half at 30%. Each pays 10 a month."""
+    rng = np.random.default_rng(0)
+    kind = rng.integers(2, size=3000)
+    life = rng.geometric(np.array([0.03, 0.3])[kind])
+    months = np.minimum(life, rng.integers(1, watched + 1, len(life)))
+    data = pd.DataFrame({"episode": np.arange(len(life)).repeat(months), "reward": 10})
+    data["terminated"] = data.groupby("episode").cumcount() + 1 == life.repeat(months)
+    return data.assign(state=kind.repeat(months))
+
+
+@pytest.mark.parametrize(("watched", "kept"), [(12, []), (100_000, ["mc"])])
+def test_a_value_that_leans_on_states_that_hide_something_has_no_interval(watched, kept):
+    table = rlsim.estimate(two_kinds_of_customer(watched).assign(state="any"), resamples=100)
+    assert table.dropna()["learner"].tolist() == kept
+    lost = table[table["value_low"].isna()]
+    assert lost["note"].str.contains("how long the episode has lasted").all()
+
+
+def test_the_intervals_return_once_the_state_holds_what_was_hidden():
+    table = rlsim.estimate(two_kinds_of_customer(12), resamples=400, confidence=0.99)
+    truth = pd.Series([10 / 0.03, 10 / 0.3] * 2)
+    assert truth.between(table["value_low"], table["value_high"]).all()

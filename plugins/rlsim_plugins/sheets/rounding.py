@@ -7,10 +7,14 @@ from rlsim import Floats, Ints
 _FEWEST_PLACES, _FINE, _MOST_PLACES = 2, 4, 6
 _MOST = 0.03
 """No rounding explains a row that is further than this from 1."""
+_LEAST_LEAK = 0.00099
 
 
-def normalised(chances: Floats, rows: Ints) -> Floats:
-    """Each row scaled to sum to 1, where rounding explains the difference. Others are kept."""
+def normalised(chances: Floats, rows: Ints, *, may_leak: bool = False) -> Floats:
+    """Each row scaled to sum to 1, where rounding explains the difference. Others are kept.
+
+    With `may_leak`, what the rows lack could be a way out that was left out, as in transitions.
+    """
     totals = np.bincount(rows, chances).astype(float)
     if not (is_off := (totals > 0) & (np.abs(totals - 1) > 1e-6)).any():
         return chances
@@ -19,8 +23,18 @@ def normalised(chances: Floats, rows: Ints) -> Floats:
         is_off = totals > 0
     terms = np.bincount(rows, chances != 0).astype(float)
     explained = is_off & (np.abs(totals - 1) < _allowance(chances, terms))
+    if may_leak and _all_fall_short(chances, rows, totals, terms):
+        explained[totals < 1] = False
     scaled: Floats = chances / np.where(explained, totals, 1.0)[rows]
     return scaled
+
+
+def _all_fall_short(chances: Floats, rows: Ints, totals: Floats, terms: Floats) -> bool:
+    """Rounding errs both ways, except in an even split or in one row that is repeated."""
+    squares = np.bincount(rows, chances**2)
+    uneven = (terms > 2) & ~np.isclose(squares * terms, totals**2)
+    is_short = totals[uneven] < 1 - _LEAST_LEAK
+    return bool(len(is_short) > 2 and is_short.all() and np.ptp(squares[uneven]) > 1e-12)
 
 
 def _allowance(chances: Floats, terms: Floats) -> Floats | float:

@@ -1,7 +1,7 @@
 """What the estimators work from: a log's episodes under a policy, and its counted model."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -42,6 +42,11 @@ class Evidence:
     has_table: bool
     """The policy is known action by action, and not just by the ratios of the steps."""
     seed: int
+
+    @classmethod
+    def of(cls, data: DiscountedRecording, policy: Any, seed: int) -> Self:
+        has_table = policy is not None and data.recording.policy is not None
+        return cls(data, has_table and "action" in data.recording.columns, seed)
 
     @functools.cached_property
     def model(self) -> DiscountedRecording:

@@ -16,7 +16,7 @@ _ERRORS = 4.0
 
 
 def hidden(evidence: Evidence) -> str:
-    """What predicts the surprises, or empty text."""
+    """A note on what predicts the surprises, or empty text."""
     recording, t = evidence.logged.recording, evidence.model.steps
     n, values = recording.bounds[-1], evidence.support.equations.values
     targets, group = t.under(values)[:n], t.group[:n]
@@ -33,7 +33,9 @@ def hidden(evidence: Evidence) -> str:
         by_group = sums(group, terms, 0)
         variance = max(terms @ terms, by_group @ by_group, centred**2 @ usual)
         if np.abs(centred).max() > 1e-9 and abs(terms.sum()) > _ERRORS * np.sqrt(variance):
-            return name
+            return (
+                f"the model is wrong, since outcomes also depend on {name}; put that in the state"
+            )
     return ""
 
 

@@ -55,8 +55,7 @@ def estimate_return(
     count = MOST_RESAMPLES if resamples is None else checked_count("resamples", resamples)
     tail, seed = risk(confidence) / 2, checked_count("seed", seed)
     data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
-    has_table = policy is not None and data.recording.policy is not None
-    evidence = Evidence(data, has_table and "action" in data.recording.columns, seed)
+    evidence = Evidence.of(data, policy, seed)
 
     gaps = {each: reliability.of_gaps(evidence, by_ratios=each) for each in (False, True)}
     trusts = {weigh: _trust(evidence, weigh) for weigh in {e.weights for e in ESTIMATORS.values()}}
@@ -128,8 +127,7 @@ def _without_a_wrong_model(
     if central.returns(ESTIMATORS["weighted"]).discount.mean() > MOST_UNSEEN:  # by their cuts
         leaning = list(rows)
     leaning = [name for name in leaning if not np.isnan(rows[name].value_low)]
-    if leaning and (clue := markov.hidden(evidence)):
-        reason = f"the model is wrong, since outcomes also depend on {clue}; put that in the state"
+    if leaning and (reason := markov.hidden(evidence)):
         return {name: rows[name].without_interval(reason) for name in leaning}
     if reliability.contradicts(rows["model"].value, rows["doubly-robust"][:3], tail):
         reason = "doubly-robust contradicts it, so the states do not hold all that matters"

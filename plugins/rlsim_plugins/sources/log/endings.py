@@ -12,6 +12,8 @@ from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
 
 _UNLIKELY = 0.05
+_PILE = 20
+"""So many endings at one time, and twice those at any other, are no accident."""
 
 
 class Steps(NamedTuple):
@@ -37,10 +39,29 @@ def steps_of(view: ByEpisode, roles: Roles, ends: str | None) -> Steps:
         unflagged = np.zeros_like(unflagged)
     if ends == "next_state" and not roles.all("next_state"):
         raise rlsim.InputError("ends='next_state' needs a next_state column")
+    if ends is None and truncated is None and not roles.all("next_state"):
+        _refuse_ending_with_the_log(view, roles)
     steps = _steps(view, roles, unflagged & (ends != "truncated"), rule)
     if ends == "next_state" or (ends is None and truncated is None and roles.all("next_state")):
         return _by_next_state(view, roles, steps, asked=ends is not None)
     return steps
+
+
+def _refuse_ending_with_the_log(view: ByEpisode, roles: Roles) -> None:
+    """Episodes that began at many times, and pile up at the last one, were cut by the export."""
+    if view.order is None or not roles.all("episode"):
+        return
+    began, ended = view.order[view.first], view.order[view.last]
+    is_latest = ended == ended.max()
+    earlier = np.unique(ended[~is_latest], return_counts=True)[1].max(initial=0)
+    if is_latest.sum() >= max(_PILE, 2 * earlier) and len(np.unique(began[is_latest])) > 2:
+        view.refuse(
+            view.last & (view.order == ended.max()),
+            roles.all("order")[-1],
+            f"{is_latest.sum():,} episodes stop at this time, the latest in the log, as if they "
+            "were still going on; if so, give truncated as a flag or a test of that time, and "
+            "last_rows='state-if-cut', or else give ends='terminated'",
+        )
 
 
 def _by_next_state(view: ByEpisode, roles: Roles, steps: Steps, *, asked: bool) -> Steps:
@@ -119,7 +140,10 @@ def flags_of(view: ByEpisode, roles: Roles, role: str) -> Mask | None:
     if (early := flags & ~view.last).any():
         if not flags.all() and not view.changes(flags).any():  # it describes whole episodes
             return flags & view.last
-        problem = f"its episode was already {role} in row {{before}}"
+        problem = (
+            f"its episode was already {role} in row {{before}}; check that order runs forward in "
+            "time, that no row stands twice, and that no two episodes share a label"
+        )
         view.refuse(np.roll(early, 1), position, problem)
     return flags
 

@@ -9,7 +9,7 @@ import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sheets.sheet import Sheet
-from rlsim_plugins.sources.log import arrivals, endings, resets, weights
+from rlsim_plugins.sources.log import arrivals, duplicates, endings, resets, weights
 from rlsim_plugins.sources.log.ordering import ByEpisode, episodes_of
 from rlsim_plugins.sources.log.roles import Roles
 
@@ -28,6 +28,7 @@ class Options(NamedTuple):
     ends: str | None
     autoreset: bool | None
     drop_unfinished: bool
+    duplicates: str | None
     last_rows: str | None
     reward_on: str
 
@@ -35,6 +36,10 @@ class Options(NamedTuple):
 def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
     sheet.load([*roles.used, *roles.maybe_order, *roles.maybe_weight])
     view = episodes_of(sheet, roles)
+    repeats = duplicates.to_drop(view, roles, options.duplicates)
+    if repeats.any():
+        sheet.drop(view.unsorted(repeats))
+        view = episodes_of(sheet, roles)
     steps = endings.steps_of(view, roles, options.ends)
     false_steps = resets.false_steps(view, roles, steps, options.autoreset)
     if false_steps.any():  # read again, so that the states seen only there are no states
@@ -56,6 +61,7 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
     if not is_step.any():
         raise rlsim.InputError(f"{sheet.origin} has no complete step to learn from")
     needed = is_step
+    unpaid = np.count_nonzero(np.nan_to_num(reward[bare])) * (options.reward_on == "departure")
     if options.reward_on == "arrival":
         reward, needed = np.roll(reward, -1), np.roll(is_step, 1)
     if (is_step & ~np.isfinite(reward)).any():
@@ -84,7 +90,9 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
         "Episodes of one such row, which hold no step and are left out": copies[
             bare[view.first] & kept
         ].sum(),
-        "Rows that tie in order with the one before, and stay after it": view.ties,
+        "Rows that tie in order with the one before, and stay after it": view.tied.sum(),
+        "Duplicate rows dropped": repeats.sum(),
+        "Rewards on last rows that only name a state, other than 0, that are not counted": unpaid,
         "False steps dropped after an automatic reset": false_steps.sum(),
     }
     if not roles.all("episode"):

@@ -49,8 +49,10 @@ class _Sorted:
 class ByEpisode(_Sorted):
     rank: Ints
     """For each row, its episode's place among the sorted labels."""
-    ties: int
+    tied: Mask
     """The rows whose `order` is that of the row before."""
+    order: Array | None
+    """Each row's sort key, if there is an `order`."""
 
     @functools.cached_property
     def last(self) -> Mask:
@@ -72,11 +74,11 @@ class ByEpisode(_Sorted):
 def episodes_of(sheet: Sheet, roles: Roles) -> ByEpisode:
     named = roles.all("episode")
     rank = labels.keys(sheet, named) if named else flagged.episodes(sheet, roles)
-    view, ties = _in_order(sheet, roles, rank)
-    return ByEpisode(sheet, view.rows, view(rank), ties)
+    view, tied, order = _in_order(sheet, roles, rank)
+    return ByEpisode(sheet, view.rows, view(rank), tied, order)
 
 
-def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:
+def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, Mask, Array | None]:
     """Episodes in order of first appearance; their rows by `order`, and then as they stand."""
     together = np.count_nonzero(rank[1:] != rank[:-1]) == rank.max()
     episode = rank if together and (rank[1:] >= rank[:-1]).all() else pd.factorize(rank)[0]
@@ -90,7 +92,7 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:
         if roles.given["order"] is not False:
             disorder.refuse(sheet, roles, grouped(np.arange(len(rank))), same)
             _refuse_scattered(grouped, same)
-        return grouped, 0
+        return grouped, np.zeros_like(same), None
 
     keys, position = _keys(sheet, positions), positions[-1]
     views = [
@@ -121,7 +123,7 @@ def _in_order(sheet: Sheet, roles: Roles, rank: Ints) -> tuple[_Sorted, int]:
             "earlier; put the rows oldest first, or add a column to order that tells them apart"
         )
         view.refuse(tied, position, problem)
-    return view, int(np.count_nonzero(tied))
+    return view, tied, key
 
 
 def _refuse_falling_years(view: _Sorted, roles: Roles, falls: Callable[[Array], Mask]) -> None:

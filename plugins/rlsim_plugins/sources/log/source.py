@@ -52,6 +52,8 @@ class Log(rlsim.RecordedSource):
     autoreset: bool | None = None
     """Whether episodes open with a vector environment's false step from where another ended."""
     drop_unfinished: bool = False
+    duplicates: Literal["drop", "keep"] | None = None
+    """What to do with rows that tie in `order`, and are alike in every column that is used."""
     case: Literal["merge", "keep"] | None = None
     """What to do with labels that differ only in case."""
     decimal: Literal[".", ","] | None = None
@@ -76,6 +78,11 @@ class Log(rlsim.RecordedSource):
         """In the order of a policy's columns."""
         actions = self.logged.recording.actions
         return np.zeros(1, int) if actions is None else actions
+
+    @property
+    def notes(self) -> str:
+        """How the rows and their endings were read, with counts."""
+        return "\n".join(self.logged.recording.notes)
 
     @property
     def n_states(self) -> int:

@@ -115,7 +115,7 @@ def _normalised(chances: Any, terminal: Mask, may_be_transposed: bool) -> Any:
     (state, action), given = np.divmod(chances.row, n_actions), chances.data.astype(float)
     live = ~terminal[state]
     shares = given.copy()
-    shares[live] = rounding.normalised(given[live], chances.row[live])
+    shares[live] = rounding.normalised(given[live], chances.row[live], may_leak=True)
     if may_be_transposed and not _sum_to_one(shares[live], chances.row[live]):
         columns = chances.col * np.int64(n_actions) + action
         by_column = rounding.normalised(given, columns)

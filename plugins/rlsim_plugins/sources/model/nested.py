@@ -74,7 +74,9 @@ def from_nested(given: Mapping[Any, Any], named_terminal: Any) -> rlsim.Model:
         state=state,
         action=action,
         next_state=next_state,
-        probability=rounding.normalised(np.array(chance), state * len(actions) + action),
+        probability=rounding.normalised(
+            np.array(chance), state * len(actions) + action, may_leak=True
+        ),
         reward=np.array(reward),
         terminated=ends & ~is_end[state],
         terminal=terminal,

@@ -89,10 +89,7 @@ class UserModel(rlsim.ModelSource):
         return self._from_sheet(table, given)
 
     def policy(self, given: Any, gamma: float, role: str = "policy") -> rlsim.Floats:
-        model, own = (
-            self.model,
-            [*np.ravel(self.state).tolist(), self.action or "action", "probability"],
-        )
+        model, own = self.model, [*_listed(self.state), self.action or "action", "probability"]
         given = policies.read(given, model.states, model.actions, own, self._reading)
         return super().policy(given, gamma, role)
 
@@ -140,8 +137,8 @@ class UserModel(rlsim.ModelSource):
     def _refuse_column_names(self, what: str) -> None:
         for field in attrs.fields(type(self)):
             name = field.name
-            if name in (*ROLES, "ignore") and not np.array_equal(
-                getattr(self, name), field.default
+            if name in (*ROLES, "ignore") and _listed(getattr(self, name)) != _listed(
+                field.default
             ):
                 hint = "; did you mean rewards?" * (name == "reward")
                 raise rlsim.InputError(f"{name} is for a table's columns, and not for {what}{hint}")
@@ -151,6 +148,10 @@ class UserModel(rlsim.ModelSource):
         unused += ["reward_on"] * (self.reward_on == "arrival" and self.rewards is None)
         for name in unused:
             raise rlsim.InputError(f"{what} already says what {name} would")
+
+
+def _listed(given: Any) -> Any:
+    return np.ravel(given).tolist()
 
 
 def _is_numeric(transitions: Any, ignore: Any) -> bool:

@@ -74,7 +74,9 @@ def from_table(
             state=state,
             action=action,
             next_state=np.where(next_state < 0, state, next_state),
-            probability=rounding.normalised(probability, state * len(actions) + action),
+            probability=rounding.normalised(
+                probability, state * len(actions) + action, may_leak=True
+            ),
             reward=rewards,
             terminated=terminated,
             terminal=terminal,

@@ -263,3 +263,23 @@ def test_notes_say_how_the_endings_were_read():
         "3 episodes, 1 step: 1 terminated and 2 cut and dropped, by the test 'over=1'.",
     )
     assert "since no column says how they end" in recording(data[:1]).notes[0]
+
+
+def test_episodes_that_pile_up_at_the_export_are_not_taken_to_terminate():
+    # Ten join in each of months 0 to 5, and stay for three months. Month 5 is the last exported.
+    data = pd.DataFrame(
+        {"episode": 10 * joined + i, "month": month, "state": f"age {month - joined}", "reward": 1}
+        for joined in range(6)
+        for i in range(10)
+        for month in range(joined, min(joined + 3, 6))
+    )
+    with refused("30 episodes stop at this time"):
+        values(data, order="month")
+    cut = values(data, order="month", truncated="month=5", last_rows="state-if-cut")
+    assert list(cut.values()) == pytest.approx([3, 2, 1])
+    assert recording(data, order="month", ends="terminated").columns["terminated"].sum() == 60
+
+
+def test_episodes_that_all_run_to_one_horizon_terminate():
+    data = {"episode": np.arange(90) // 3, "step": [0, 1, 2] * 30, "reward": 1}
+    assert values(data | {"state": data["step"]}, order="step") == pytest.approx({0: 3, 1: 2, 2: 1})

@@ -327,3 +327,27 @@ def test_a_faulty_policy_file(text, message):
         values(
             {"episode": [1, 2], "state": "a", "action": list("xy"), "reward": 1}, policy="new.csv"
         )
+
+
+@pytest.mark.parametrize("again", [slice(None), slice(1, 2)])
+@pytest.mark.parametrize("together", [False, True])
+def test_exports_that_overlap(again, together):
+    once = PLAIN.assign(month=["2024-01", "2024-02"] * 2)
+    data = pd.concat([once, once[again]])
+    data["row"] = range(len(data))
+    data = data.sort_index() if together else data
+    with refused("duplicates='drop'"):
+        values(data, order="month")
+    assert values(data, order="month", duplicates="drop") == {"a": 5, "b": 3}
+    kept = rlsim.source("log", data=data, order="month", duplicates="keep")
+    assert f"2 episodes, {len(data)} steps" in kept.notes
+
+
+def test_rows_that_only_share_a_day_are_no_duplicates():
+    visit = {"episode": 1, "day": 1, "state": list("aabc"), "reward": 1}
+    assert values(visit, order="day") == {"a": 4, "b": 2, "c": 1}
+
+
+def test_the_notes_count_the_rewards_that_are_not_used():
+    log = rlsim.source("log", data=PLAIN.assign(reward=[1, 2, 3, 0]), last_rows="state")
+    assert "that are not counted: 1." in log.notes

@@ -70,6 +70,23 @@ def test_thirds_to_two_places():
     close(rlsim.solve(found)[0], 1.5)
 
 
+@pytest.mark.parametrize("form", ["matrix", "table", "mapping"])
+def test_rows_that_all_fall_short_are_not_taken_for_rounded(form):
+    def given(rows):
+        table = pd.DataFrame(rows).rename_axis(index="state", columns="next_state").stack()
+        mapping = {s: {0: [(p, t, 1, False) for t, p in enumerate(r)]} for s, r in enumerate(rows)}
+        return {
+            "matrix": {"transitions": rows, "rewards": 1},
+            "table": {"data": table.reset_index(name="probability"), "rewards": 1},
+            "mapping": {"transitions": mapping},
+        }[form]
+
+    short = [[0.90, 0.06, 0.03], [0.05, 0.90, 0.04], [0.04, 0.05, 0.90]]
+    with refused("sum to 0.99"):
+        model(**given(short))
+    close(rlsim.solve(model(**given([*short[:2], [0.05, 0.06, 0.90]])), gamma=0.9), 10)
+
+
 def test_columns_that_sum_to_one():
     for frame in (SWITCH.T, SWITCH.T * 100):
         with refused("transpose them.*axes='next_state,state'"):

@@ -1,0 +1,31 @@
+"""Finds rows that stand in a log twice, as where two exports overlap."""
+
+import numpy as np
+import pandas as pd
+
+from rlsim import Mask
+from rlsim_plugins.sheets import typed
+from rlsim_plugins.sources.log.ordering import ByEpisode
+from rlsim_plugins.sources.log.roles import Roles
+
+
+def to_drop(view: ByEpisode, roles: Roles, asked: str | None) -> Mask:
+    """The rows that repeat an earlier one of their episode, in `order` and in every other role."""
+    repeats = np.zeros(len(view.rank), bool)
+    if asked == "keep" or not view.tied.any():
+        return repeats
+    among = view.tied | np.roll(view.tied, -1)
+    codes = {at: view(typed.coded(view.sheet[at])[0])[among] for at in roles.used}
+    repeats[among] = pd.DataFrame(codes | {-1: view.rank[among]}).duplicated()
+    if asked == "drop":
+        return repeats
+    # A coarse order, such as the day, also ties rows, but most of those differ.
+    if 2 * repeats.sum() > view.tied.sum():
+        view.refuse(
+            repeats,
+            roles.all("order")[-1],
+            "this row repeats an earlier one in every column that is used, as where two exports "
+            "overlap; give duplicates='drop' to count such rows once, or duplicates='keep' if "
+            "each is a step",
+        )
+    return np.zeros_like(repeats)
