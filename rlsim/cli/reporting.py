@@ -113,7 +113,7 @@ def _print_report(result: Result, report: Report) -> None:
         with contextlib.suppress(Unrankable):  # each setting's own score still stands
             best = result.best(by or "group").drop(columns="group", errors="ignore")
             click.echo(f"\nThe best settings by {what}, picked and scored on separate runs:")
-            print_table(best)
+            print_table(best if (best["at_edge"] != "").any() else best.drop(columns="at_edge"))
             return
     intervals = ", with 95% intervals" * bool(table["runs"].max() > 1)
     first = "highest" if result.is_highest_best else "lowest"
