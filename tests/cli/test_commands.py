@@ -161,13 +161,6 @@ def test_export_and_plot(cli):
     assert "exists" in cli("plot", "out", code=2)
 
 
-def test_solve_says_when_its_start_is_a_mean_over_states(cli):
-    Path("plans.csv").write_text("plan,basic,pro,gone\nbasic,0,0.5,0.5\npro,0,0,1\n")
-    solve = "solve", "model", "path=plans.csv", "terminal=gone", "rewards=1"
-    assert ": 1.25\nThat is the mean over 2 states" in cli(*solve)
-    assert cli(*solve, "start=basic").endswith(": 1.5\n")
-
-
 def test_solve(cli):
     rows = [line.split() for line in cli("solve", "gridworld", "--policy", "optimal").splitlines()]
     assert ["·", "-1", "-2", "-3"] in rows

@@ -51,3 +51,10 @@ def test_a_behaviour_takes_the_forms_of_a_policy(cli):
     right = ["--policy", "right,right,right", "--lam", 1, "--out"]
     cli("solve", "random-walk", "states=3", "--behaviour", "right,right,right", *right, "v.csv")
     close(pd.read_csv("v.csv")["value"][1:], [1, 1])
+
+
+def test_solve_says_when_its_start_is_a_mean_over_states(cli):
+    Path("plans.csv").write_text("plan,basic,pro,gone\nbasic,0,0.5,0.5\npro,0,0,1\n")
+    solve = "solve", "model", "path=plans.csv", "terminal=gone", "rewards=1"
+    assert ": 1.25\nThat is the mean over 2 states" in cli(*solve)
+    assert cli(*solve, "start=basic").endswith(": 1.5\n")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+import rlsim
 from rlsim import Mask
 from rlsim_plugins.sheets import typed
 from rlsim_plugins.sources.log.ordering import ByEpisode
@@ -11,6 +12,8 @@ from rlsim_plugins.sources.log.roles import Roles
 
 def to_drop(view: ByEpisode, roles: Roles, asked: str | None) -> Mask:
     """The rows that repeat an earlier one of their episode, in `order` and in every other role."""
+    if asked == "drop" and not roles.all("order"):
+        raise rlsim.InputError("duplicates='drop' needs order, to tell a copy from a like step")
     repeats = np.zeros(len(view.rank), bool)
     if asked == "keep" or not view.tied.any():
         return repeats

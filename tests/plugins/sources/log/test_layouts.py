@@ -339,6 +339,8 @@ def test_exports_that_overlap(again, together):
     with refused("duplicates='drop'"):
         values(data, order="month")
     assert values(data, order="month", duplicates="drop") == {"a": 5, "b": 3}
+    with refused("needs order"):
+        values(data, order=False, duplicates="drop")
     kept = rlsim.source("log", data=data, order="month", duplicates="keep")
     assert f"2 episodes, {len(data)} steps" in kept.notes
 
