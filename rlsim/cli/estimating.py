@@ -46,7 +46,7 @@ _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 @click.option("--weight", help="How many identical episodes each one stands for.")
 @click.option(
     "--ends",
-    type=click.Choice(["terminated", "truncated", "next_state"]),
+    type=click.Choice(["terminated", "truncated", "next_state", "order"]),
     help="How episodes end where no flag says.",
 )
 @click.option(

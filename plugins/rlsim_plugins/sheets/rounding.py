@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlsim import Floats, Ints
+from rlsim import Floats, InputError, Ints
 
 _FEWEST_PLACES, _FINE, _MOST_PLACES = 2, 4, 6
 _MOST = 0.03
@@ -23,8 +23,13 @@ def normalised(chances: Floats, rows: Ints, *, may_leak: bool = False) -> Floats
         is_off = totals > 0
     terms = np.bincount(rows, chances != 0).astype(float)
     explained = is_off & (np.abs(totals - 1) < _allowance(chances, terms))
-    if may_leak and _all_fall_short(chances, rows, totals, terms):
-        explained[totals < 1] = False
+    short = totals[explained & (totals < 1)]
+    if may_leak and len(short) and _all_fall_short(chances, rows, totals, terms):
+        raise InputError(
+            f"probabilities sum to {short.min():.9g} of the whole in one row, and the others fall "
+            "short too, as if a way out were missing; add it as an outcome, or divide each row by "
+            "its sum if the figures were only rounded"
+        )
     scaled: Floats = chances / np.where(explained, totals, 1.0)[rows]
     return scaled
 

@@ -19,11 +19,12 @@ def to_drop(view: ByEpisode, roles: Roles, asked: str | None) -> Mask:
         return repeats
     among = view.tied | np.roll(view.tied, -1)
     codes = {at: view(typed.coded(view.sheet[at])[0])[among] for at in roles.used}
-    repeats[among] = pd.DataFrame(codes | {-1: view.rank[among]}).duplicated()
+    rows = pd.DataFrame(codes | {-1: view.rank[among]})
+    repeats[among] = rows.duplicated()
     if asked == "drop":
         return repeats
     # A coarse order, such as the day, also ties rows, but most of those differ.
-    if 2 * repeats.sum() > view.tied.sum():
+    if max(repeats.sum() / view.tied.sum(), rows.duplicated(keep=False).mean()) > 0.5:
         view.refuse(
             repeats,
             roles.all("order")[-1],

@@ -39,8 +39,18 @@ def steps_of(view: ByEpisode, roles: Roles, ends: str | None) -> Steps:
         unflagged = np.zeros_like(unflagged)
     if ends == "next_state" and not roles.all("next_state"):
         raise rlsim.InputError("ends='next_state' needs a next_state column")
-    if ends is None and truncated is None and not roles.all("next_state"):
+    none_cut = truncated is None or not truncated.any()
+    if ends is None and none_cut and "truncated" in roles.tests:
+        raise rlsim.InputError(
+            f"{view.sheet.origin}: no row passes the test {roles.given['truncated']!r}; check its "
+            "spelling, or give ends='terminated' if no episode was cut"
+        )
+    if ends is None and none_cut and not roles.all("next_state"):
         _refuse_ending_with_the_log(view, roles)
+    if ends == "order":
+        if view.order is None:
+            raise rlsim.InputError("ends='order' needs an order column")
+        unflagged = unflagged & (view.order < view.order.max())
     steps = _steps(view, roles, unflagged & (ends != "truncated"), rule)
     if ends == "next_state" or (ends is None and truncated is None and roles.all("next_state")):
         return _by_next_state(view, roles, steps, asked=ends is not None)
@@ -59,8 +69,8 @@ def _refuse_ending_with_the_log(view: ByEpisode, roles: Roles) -> None:
             view.last & (view.order == ended.max()),
             roles.all("order")[-1],
             f"{is_latest.sum():,} episodes stop at this time, the latest in the log, as if they "
-            "were still going on; if so, give truncated as a flag or a test of that time, and "
-            "last_rows='state-if-cut', or else give ends='terminated'",
+            "were still going on; give ends='order' and last_rows='state-if-cut' if they were, "
+            "or else ends='terminated'",
         )
 
 
@@ -152,7 +162,7 @@ def _unless_cut(
     view: ByEpisode, roles: Roles, terminated: Mask, truncated: Mask | None, ends: str | None
 ) -> Mask:
     """Where both flags are set, the episode terminated, unless `ends` says that it was cut."""
-    if ends is not None and (truncated is None or ends == "next_state"):
+    if ends is not None and (truncated is None or ends in ("next_state", "order")):
         raise rlsim.InputError(
             f"{view.sheet.origin} has a column for terminated; leave out ends={ends!r}, or "
             "give terminated=False"

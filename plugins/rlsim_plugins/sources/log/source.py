@@ -43,7 +43,7 @@ class Log(rlsim.RecordedSource):
     weight: ColumnName = None
     """How many identical episodes each one stands for. It is never taken by default."""
 
-    ends: Literal["terminated", "truncated", "next_state"] | None = None
+    ends: Literal["terminated", "truncated", "next_state", "order"] | None = None
     """How an episode ends where there is no `terminated` column, or where both flags are set."""
     last_rows: Literal["step", "state", "state-if-cut"] | None = None
     """Whether an episode's last row is a step, or only names its final state as in RLDS."""

@@ -135,11 +135,9 @@ class UserModel(rlsim.ModelSource):
             ) from None
 
     def _refuse_column_names(self, what: str) -> None:
-        for field in attrs.fields(type(self)):
-            name = field.name
-            if name in (*ROLES, "ignore") and _listed(getattr(self, name)) != _listed(
-                field.default
-            ):
+        fields = attrs.fields_dict(type(self))
+        for name in (*ROLES, "ignore"):
+            if _listed(getattr(self, name)) != _listed(fields[name].default):
                 hint = "; did you mean rewards?" * (name == "reward")
                 raise rlsim.InputError(f"{name} is for a table's columns, and not for {what}{hint}")
 

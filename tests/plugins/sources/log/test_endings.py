@@ -278,6 +278,18 @@ def test_episodes_that_pile_up_at_the_export_are_not_taken_to_terminate():
     cut = values(data, order="month", truncated="month=5", last_rows="state-if-cut")
     assert list(cut.values()) == pytest.approx([3, 2, 1])
     assert recording(data, order="month", ends="terminated").columns["terminated"].sum() == 60
+    with refused("30 episodes stop at this time"):
+        values(data.assign(truncated=False), order="month")
+    with refused("no row passes the test 'month=May'"):
+        values(data, order="month", truncated="month=May")
+    with refused("needs an order"):
+        values(data, ends="order")
+
+    dated = data.assign(month=pd.date_range("2024-10", periods=6, freq="MS", tz="CET")[data.month])
+    parted = dated.assign(year=dated.month.dt.year, month=dated.month.dt.month)
+    for given, order in (dated, "month"), (parted, ["year", "month"]):
+        found = values(given, order=order, ends="order", last_rows="state-if-cut")
+        assert found == pytest.approx({"age 0": 3, "age 1": 2, "age 2": 1})
 
 
 def test_episodes_that_all_run_to_one_horizon_terminate():

@@ -345,6 +345,14 @@ def test_exports_that_overlap(again, together):
     assert f"2 episodes, {len(data)} steps" in kept.notes
 
 
+def test_an_overlap_among_rows_that_share_a_day():
+    once = pd.DataFrame({"episode": np.arange(9) // 3, "day": 1, "state": list("abc" * 3)})
+    data = pd.concat([once, once[:6]])
+    with refused("duplicates='drop'"):
+        values(data, order="day", reward=1)
+    assert values(data, order="day", reward=1, duplicates="drop") == {"a": 3, "b": 2, "c": 1}
+
+
 def test_rows_that_only_share_a_day_are_no_duplicates():
     visit = {"episode": 1, "day": 1, "state": list("aabc"), "reward": 1}
     assert values(visit, order="day") == {"a": 4, "b": 2, "c": 1}

@@ -82,7 +82,7 @@ def test_rows_that_all_fall_short_are_not_taken_for_rounded(form):
         }[form]
 
     short = [[0.90, 0.06, 0.03], [0.05, 0.90, 0.04], [0.04, 0.05, 0.90]]
-    with refused("sum to 0.99"):
+    with refused("sum to 0.99 .* as if a way out were missing"):
         model(**given(short))
     close(rlsim.solve(model(**given([*short[:2], [0.05, 0.06, 0.90]])), gamma=0.9), 10)
 
