@@ -109,6 +109,7 @@ def estimate(
     """
     import rlsim
     from rlsim.cli.outputs import new_path, save_figure
+    from rlsim.offline.returns.printing import mean_return
     from rlsim.results import export
 
     inputs = [file, *(Path(each) for each in (policy, behaviour) if isinstance(each, str))]
@@ -129,7 +130,8 @@ def estimate(
     whose = f"{_name_of(policy, recording.off_policy)}, at gamma={gamma:g}"
     whose += f", with {100 * confidence:g}% intervals" * (resamples != 0)
     click.echo(f"\nReturn of an episode under {whose}:\n")
-    click.echo(repr(returns))
+    is_logged = policy is None and not recording.off_policy  # the estimators are then all a mean
+    click.echo(mean_return(returns) if is_logged else repr(returns))
     click.echo(f"\nValues of the states under {whose}:\n")
     _print_values(table)
     if scores is not None:

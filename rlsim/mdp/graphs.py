@@ -47,6 +47,12 @@ def hops(moves: Matrix, origins: Mask) -> Floats:
     )
 
 
+def successors_first(moves: Matrix) -> Ints:
+    """An order in which a chain without cycles costs nothing to eliminate."""
+    _, component = csgraph.connected_components(graph(moves), connection="strong")
+    return np.argsort(component, kind="stable")
+
+
 def graph(moves: Matrix) -> Matrix:
     """The matrix as SciPy's graph routines need it: no repeats, no stored zeros, 32-bit indices."""
     edges = sparse.csr_array(moves, copy=True)

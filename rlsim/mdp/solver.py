@@ -6,13 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
-from rlsim.core.arrays import Floats, Ints
+from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.mdp import elimination, preconditioners
 from rlsim.mdp.bicgstab import Iteration
-from rlsim.mdp.graphs import Matrix, graph
+from rlsim.mdp.graphs import Matrix, graph, successors_first
 
 ACCURACY = 1e-9
 LARGEST_DENSE = 300
@@ -130,7 +129,7 @@ def _methods(weights: Matrix, leaks: Floats, transposed: bool) -> Iterator[_Meth
         yield eliminated(found)
     if large := weights.nnz > _LARGE:  # where sorting would take as long as iterating
         yield iterated(200)
-    if found := elimination.factors(weights, leaks, _successors_first(weights)):
+    if found := elimination.factors(weights, leaks, successors_first(weights)):
         yield eliminated(found)
     if not large:
         yield iterated(200)
@@ -148,12 +147,6 @@ def _methods(weights: Matrix, leaks: Floats, transposed: bool) -> Iterator[_Meth
             yield eliminated(found)
     for guess in (*similar, None):
         yield iterated(2000, guess)
-
-
-def _successors_first(weights: Matrix) -> Ints:
-    """An order in which a chain without cycles costs nothing to eliminate."""
-    _, component = csgraph.connected_components(graph(weights), connection="strong")
-    return np.argsort(component, kind="stable")
 
 
 def _leaks(weights: Matrix) -> Floats:

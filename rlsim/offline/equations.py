@@ -5,12 +5,13 @@ import functools
 import attrs
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
 from rlsim.core.arrays import Floats, Mask, sums
 from rlsim.mdp.graphs import Matrix, closed_classes, graph, paying_for_ever
 from rlsim.mdp.solver import LARGEST_DENSE, fixed_point
 from rlsim.offline.averages import effective_sizes, means, ratio
+from rlsim.offline.staying import doubtful_stays
+from rlsim.offline.systems import solve_roughly
 from rlsim.offline.targets import Targets
 
 
@@ -30,7 +31,8 @@ class Equations:
         classes = closed_classes(links, self.empty | (self.total(t.weight - onward) > 0))
         paying = self.total(t.weight * (t.reward != 0)) > 0
         self.paying_for_ever = paying_for_ever(classes, paying)
-        """The nodes of sets that pay, and were never seen to be left. The rest are worth 0."""
+        """The nodes of sets that pay, and were never seen to be left."""
+        self._idle: Mask = (classes >= 0) & ~self.paying_for_ever
         self.solved: Mask = (classes < 0) & ~self.empty
 
         of_row = np.repeat(np.where(self.solved, self.mass, np.inf), np.diff(links.indptr))
@@ -38,6 +40,19 @@ class Equations:
         self.moves = graph(links)
         self.leaks: Floats = np.where(self.solved, self.mean(1 - t.discount), 1.0)
         """What each row of `moves` lacks of 1."""
+
+    @functools.cached_property
+    def unseen_exits(self) -> Floats:
+        """For nodes that only chance may have kept in place, the share of a visit that is unseen."""
+        t = self.targets
+        chance = doubtful_stays(t.n_nodes, t.node, t.after, t.discount == 0, t.weight)
+        if not chance.any():
+            return chance
+        # With no discount, a way out is taken sooner or later.
+        return (
+            np.where(self.solved, chance * self.mean(t.discount), chance > 0)
+            * ~self.paying_for_ever
+        )
 
     def total(self, by_target: Floats) -> Floats:
         """The sum over each node's targets."""
@@ -56,6 +71,8 @@ class Equations:
     def values(self) -> Floats:
         """The solution. A node that the data says nothing of stands at the mean of the others."""
         unknown = self.empty | self.paying_for_ever
+        if self._idle.any():  # such a set is an end, and worth 0, if the log shows that it is one
+            unknown = unknown | (self._idle & (self.unseen_exits > 0))
         known = self.solve(self.mean(self.targets.reward) * ~unknown)
         if not unknown.any():
             return known
@@ -94,15 +111,3 @@ class Equations:
     @functools.cached_property
     def effective_groups(self) -> Floats:
         return effective_sizes(self.masses)
-
-
-def solve_roughly(moves: Matrix, rewards: Floats) -> Floats:
-    """`fixed_point` to the few digits that a resample needs, at a small part of the cost."""
-    size = np.abs(rewards).max()
-    if not (moves.nnz and size):
-        return rewards
-    system = linalg.LinearOperator(moves.shape, lambda v: v - moves @ v, dtype=float)
-    with np.errstate(all="ignore"):
-        found, failed = linalg.bicgstab(system, rewards / size, rtol=1e-4, maxiter=100)
-        failed = failed or not np.abs(system @ found - rewards / size).max() < 1e-2
-    return fixed_point(moves, rewards) if failed else np.asarray(size * found, float)

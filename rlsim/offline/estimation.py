@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsim.core.arrays import Mask
 from rlsim.core.errors import InputError, checked_count
 from rlsim.experiment.workers import checked as checked_workers
 from rlsim.offline.discounted import Form
@@ -59,17 +60,17 @@ def estimate(
     notes = np.array([data.support(form).reasons()[:n_states] for form in forms])
     notes[(notes == "") & np.isnan(values)] = "no value: this learner does not learn it"
     notes[(notes == "") & np.isinf(values)] = "no value: this learner diverged"
-    values[notes != ""] = np.nan
     if policy is not None and recording.unlogged is not None and not recording.unlogged.any():
         notes[notes == Cause.UNLOGGED.value] = _NOT_OPEN
+    reason, doubted, wrong = _refuted(Evidence.of(data, policy, seed), forms)
+    notes[(notes == "") & wrong] = f"no value: {reason}"
+    values[notes != ""] = np.nan
+    notes[(notes == "") & doubted] = f"no interval: {reason}"
 
     if resamples != 0:
         intervals = Intervals(estimators, resamples, tail, checked_workers(workers), progress)
         lacking = np.array([intervals.lacking(form) for form in forms])
         notes = np.where(notes == "", lacking, notes)
-        leaning = (notes == "") & [data.support(form).leaning[:n_states] for form in forms]
-        if leaning.any() and (reason := markov.hidden(Evidence.of(data, policy, seed))):
-            notes[leaning] = f"no interval: {reason}"
         if (notes == "").any():
             low, high = np.where(notes == "", intervals.bounds(values), np.nan)
 
@@ -84,3 +85,19 @@ def estimate(
             "note": pd.array(notes.ravel(), "str"),
         }
     )
+
+
+def _refuted(evidence: Evidence, forms: list[Form]) -> tuple[str, Mask, Mask]:
+    """Why the model is wrong, if it is; the values that lean on it; and those that cannot stand.
+
+    A value that leans on it may stand, with no interval, if its state's own returns bear it out.
+    """
+    data, surprises = evidence.logged, markov.Surprises.of(evidence)
+    recording, n = data.recording, len(data.recording.states)
+    leaning = np.array([data.support(form).leaning[:n] for form in forms])
+    if recording.off_policy:  # another policy may reach a state by other ways
+        leaning |= np.bincount(recording.columns["state"], recording.ages, n) > 0
+    if not (leaning.any() and surprises.refutation):
+        return "", np.zeros_like(leaning), np.zeros_like(leaning)
+    unchecked = recording.off_policy | data.support("returns").leaning[:n]
+    return surprises.refutation, leaning, leaning & (unchecked | surprises.contradicted)

@@ -17,6 +17,7 @@ from rlsim.mdp.source import ModelSource
 from rlsim.offline.averages import ratio
 from rlsim.offline.recording import Recording
 from rlsim.offline.source import as_recorded
+from rlsim.offline.staying import doubtful_stays
 from rlsim.offline.support import MOST_UNSEEN
 from rlsim.offline.targets import Sequels
 from rlsim.specs import parameters
@@ -61,7 +62,24 @@ class FittedModel(ModelSource):
                     "rlsim.estimate_return gives its worst and best case"
                 )
             given = given[:, : len(model.actions)]
-        return super().policy(given, gamma, role)
+        policy = super().policy(given, gamma, role)
+        if given is not None and not (isinstance(given, str) and given in ("logged", "optimal")):
+            self._refuse_staying(policy, role)
+        return policy
+
+    def _refuse_staying(self, policy: Floats, role: str) -> None:
+        """At a step that the log only happens to show staying put, the model would stay for ever."""
+        model = self.model
+        logged = self.counts[model.state, model.action] * model.probability
+        weight = policy[model.state, model.action] * model.probability
+        doubtful = doubtful_stays(
+            len(model.states), model.state, model.next_state, model.terminated, weight, logged
+        )
+        for state in np.flatnonzero(doubtful)[:1]:
+            raise InputError(
+                f"in state {model.states[state]!r} the {role} takes steps that the log shows too "
+                "seldom, and only staying put; rlsim.estimate_return gives its worst and best case"
+            )
 
     @property
     def outcomes(self) -> pd.DataFrame:

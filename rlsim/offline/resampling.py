@@ -10,13 +10,13 @@ from scipy import sparse, special
 from rlsim.core.arrays import Floats, Ints, sums
 from rlsim.mdp.graphs import Matrix
 from rlsim.offline.averages import effective_sizes, ratio
-from rlsim.offline.equations import Equations, solve_roughly
+from rlsim.offline.equations import Equations
 from rlsim.offline.quantiles import LowQuantile, block_sizes
+from rlsim.offline.systems import many_at_once, solve_roughly
 from rlsim.offline.targets import Targets
 from rlsim.offline.unseen import UnseenOutcome
 
 _PROBES = 16
-_LARGEST_DENSE = 200
 _MOST_CELLS = 4_000_000
 
 
@@ -125,19 +125,15 @@ def _reweighted(
         _summed(t.weight * t.reward, t.node, t.group, (n, t.n_groups)),
         _summed(onward[linked], edge, t.group[linked], (len(end), t.n_groups)),
     )
-    dense = n <= _LARGEST_DENSE
-    for size in block_sizes(resamples, max(t.n_groups, n * n if dense else n, len(end))):
+    moves = sparse.csr_array(
+        (ratio(by_group[2].sum(axis=1), by_group[0].sum(axis=1)[origin]), *pattern), (n, n)
+    )
+    solve, width = many_at_once(moves)
+    for size in block_sizes(resamples, max(t.n_groups, width)):
         weights = rng.standard_exponential((t.n_groups, size))
         masses, residuals, flows = (np.ascontiguousarray((m @ weights).T) for m in by_group)
-        changes, chances = ratio(residuals, masses), flows / masses[:, origin]
-        if len(end) and dense:
-            systems = np.tile(np.eye(n), (size, 1, 1))
-            systems[:, origin, end] -= chances
-            changes = np.linalg.solve(systems, changes[..., None])[..., 0].astype(float)
-        elif len(end):
-            for change, row in zip(changes, chances, strict=True):
-                change[:] = solve_roughly(sparse.csr_array((row, *pattern), (n, n)), change)
-        yield changes, masses
+        changes = ratio(residuals, masses)
+        yield solve(flows / masses[:, origin], changes) if len(end) else changes, masses
 
 
 def _summed(amounts: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Matrix:

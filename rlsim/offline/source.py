@@ -81,7 +81,7 @@ def _with_gaps(problem: Problem, recording: Recording) -> Problem:
     """The problem, knowing which values lean on actions or destinations that were never logged."""
     data, n_states = DiscountedRecording(recording, problem.gamma), len(recording.states)
     shares = data.support("steps").shares
-    unseen = shares[Cause.UNLOGGED] + shares[Cause.DEAD_END]
+    unseen = shares[Cause.UNLOGGED] + shares[Cause.DEAD_END] + shares[Cause.STAYING]
     by_action = None
     if recording.actions is not None:
         pair, shape = recording.pairs, (n_states, len(recording.actions))

@@ -26,6 +26,10 @@ class Cause(enum.Enum):
     UNLEFT = "no value: the log does not show what follows it, or a state that it leads to"
     DEAD_END = "no value: here or later, no step that went on says where to; give next_state"
     ENDLESS = "no value: from here rewards were never seen to stop; use a gamma below 1"
+    STAYING = (
+        "no value: here or later, the few steps that the log has only stay put; if episodes end "
+        "there, mark them as terminated"
+    )
     UNLOGGED = "no value: here or later, the policy takes actions that the log lacks"
     UNEVEN = "no value: too few episodes followed the policy to their end; see batch-td"
     UNWEIGHTED = "no value: whole returns need the logged actions' probabilities; see batch-td"
@@ -47,6 +51,7 @@ class Support:
         unleft = np.bincount(t.node, minlength=t.n_nodes) == 0
         is_state = 1.0 * (np.arange(t.n_nodes) < t.n_states)
         gaps = {
+            Cause.STAYING: equations.unseen_exits,
             Cause.UNLEFT: unleft * is_state,
             Cause.DEAD_END: unleft * (1 - is_state),
             Cause.UNLOGGED: np.where(equations.empty, 1.0, unlogged) * ~unleft,
@@ -62,6 +67,7 @@ class Support:
             equations.solved | equations.empty | equations.paying_for_ever
         )
         gaps = {
+            Cause.STAYING: self.gaps[Cause.STAYING],
             Cause.UNLEFT: unleft + circular,
             Cause.DEAD_END: dead,
             Cause.ENDLESS: equations.paying_for_ever.astype(float),

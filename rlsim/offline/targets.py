@@ -5,10 +5,11 @@ from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from rlsim.compiler.kernels import kernel
-from rlsim.core.arrays import Floats, Ints
+from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.mdp.graphs import Matrix
 from rlsim.offline.recording import Recording
 
@@ -94,10 +95,13 @@ class Targets:
         _fold(bounds, *folded.values())
         return attrs.evolve(self, **folded, overlap=True, pairs=None)
 
+    @property
+    def is_first_visit(self) -> Mask:
+        return ~pd.Index(self.episode * self.n_nodes + self.node).duplicated()
+
     def first_visits(self) -> Self:
         """Without the later visits to a state within an episode."""
-        kept = self.node >= self.n_states
-        kept[np.unique(self.episode * self.n_nodes + self.node, return_index=True)[1]] = True
+        kept = self.is_first_visit | (self.node >= self.n_states)
         names = "node", "episode", "weight", "reward", "discount", "after"
         return attrs.evolve(self, **{name: getattr(self, name)[kept] for name in names})
 

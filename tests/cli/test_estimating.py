@@ -79,3 +79,9 @@ def test_the_confidence_of_the_intervals(cli):
     assert "with 50% intervals" in output
     low = stats.beta.ppf(0.25, 20, 21)  # Clopper and Pearson's
     assert pd.read_csv("half.csv")["value_low"][0] == pytest.approx(low, abs=0.01)
+
+
+def test_the_logged_policy_has_one_return(cli):
+    pd.DataFrame({"episode": range(400), "state": "a", "reward": [0, 1] * 200}).to_csv("coin.csv")
+    output = cli("estimate", "coin.csv")
+    assert re.search(r"intervals:\n\n0\.500 \[0\.4\d+, 0\.5\d+\]\n\nValues", output)

@@ -236,29 +236,29 @@ def test_doubly_robust_is_unbiased_where_the_model_is_wrong():
     rows = decisions.trials(decisions.hidden_state, 150, resamples=0, episodes=100)
     errors = (rows["value"] - rows["truth"]).groupby(rows["estimator"])
     assert abs(errors.mean()["doubly-robust"]) < 3 * errors.sem()["doubly-robust"] < 0.06
-    close(errors.mean()["model"], 1 - 1.6, 0.05)
+    assert errors.count()["model"] < 0.1 * 150  # which would be off by 0.6
 
 
 def covers(table, truth):
     return (table["value_low"] < truth) & (truth < table["value_high"])
 
 
-def test_a_model_that_forgets_the_action_before_has_no_interval():
+def test_a_model_that_forgets_the_action_before_has_no_value():
     log, keywords, truth = decisions.hidden_state(np.random.default_rng(0), 3000)
     table = returns(log, **keywords)
-    assert np.isnan(table["value_low"]["model"])
+    assert table.loc["model", "value":"value_high"].isna().all()
     assert "also depend on the action before" in table["note"]["model"]
     assert covers(table, truth)[1:].all()
 
 
-def test_a_model_that_is_contradicted_has_no_interval():
+def test_a_model_that_forgets_an_earlier_step_has_no_value():
     rng = np.random.default_rng(0)  # the first action decides what the third step pays
     action = rng.integers(2, size=(3000, 3))
     data = {"episode": np.arange(9000) // 3, "state": np.arange(9000) % 3, "action": action.ravel()}
     data |= {"reward": np.outer(action[:, 0], [0, 0, 1]).ravel(), "probability": 0.5}
     table = returns(pd.DataFrame(data), policy=[[0.2, 0.8]] * 3)
-    assert np.isnan(table["value_low"]["model"])
-    assert "contradicts" in table["note"]["model"]
+    assert table.loc["model", "value":"value_high"].isna().all()
+    assert "earlier states" in table["note"]["model"]
 
 
 def test_a_model_that_lacks_the_time_has_no_interval():

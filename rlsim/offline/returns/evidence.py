@@ -72,6 +72,14 @@ class Evidence:
         """The share of the policy's discounted future that is unseen, by its cause."""
         return {cause: share[self.first].mean() for cause, share in self.support.shares.items()}
 
+    def shares_for(self, *, by_ratios: bool) -> dict[Cause, float]:
+        """Ratios need no way out of a state, except to complete the episodes that were cut."""
+        if not (by_ratios and self.shares[Cause.STAYING]):
+            return self.shares
+        whole = weighted(self.central.episodes)
+        at_cuts = whole.discount * self.support.shares[Cause.STAYING][whole.after]
+        return self.shares | {Cause.STAYING: float(at_cuts.mean())}
+
     @functools.cached_property
     def unsupported(self) -> float:
         """The policy's chance of reaching an action that was never logged there."""
@@ -168,7 +176,8 @@ class Evidence:
             return [self.central]
         episodes, gap = self.central.episodes, self.support.gap
         first = episodes.bounds[:-1]
-        here = np.minimum(gap[episodes.state] + unavailable, 1.0)
+        on_the_way = gap - by_ratios * self.support.gaps[Cause.STAYING]
+        here = np.clip(on_the_way[episodes.state] + unavailable, 0.0, 1.0)
         ahead = np.roll(here, -1)
         ahead[episodes.bounds[1:] - 1] = gap[episodes.last_state]
         discount = episodes.discount * (1 - ahead)

@@ -33,6 +33,13 @@ class ReturnTable(pd.DataFrame):
         return typeset.html(_figures(self)) + "".join(notes)
 
 
+def mean_return(table: pd.DataFrame) -> str:
+    """The one figure that the table holds for the logged policy, or why there is none."""
+    row = table[table["estimator"] == "weighted"]
+    figure = typeset.readable(row[["value", "value_low", "value_high"]]).iloc[0, 0]
+    return "\n".join(filter(None, [str(figure), *(note and f"{note}." for note in row["note"])]))
+
+
 def _figures(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns="note").assign(
         effective_episodes=table["effective_episodes"].round().astype("Int64"),

@@ -51,12 +51,14 @@ class Gaps(NamedTuple):
 
 
 def of_gaps(evidence: Evidence, *, by_ratios: bool) -> Gaps:
-    shares = evidence.shares
+    shares = evidence.shares_for(by_ratios=by_ratios)
     if sum(shares[cause] for cause in _GAPS) > MOST_UNSEEN:
         return Gaps(_GAPS[max(_GAPS, key=lambda cause: shares[cause])], has_cases=False)
     unavailable = evidence.reach_of_unavailable(discounted=True) if by_ratios else 0.0
     if sum(shares.values()) + unavailable <= MOST_UNSEEN:
         return Gaps()
+    if shares[Cause.STAYING] > max(unavailable, shares[Cause.UNLOGGED]):
+        return Gaps("the policy takes steps that the log shows too seldom, and only staying put")
     if unavailable > shares[Cause.UNLOGGED]:
         return Gaps("the policy takes other actions where the logged one had probability 1")
     return Gaps(f"the policy takes actions that the log lacks{_example(evidence)}")

@@ -33,6 +33,11 @@ class _Row(NamedTuple):
         notes = filter(None, [self.note.removesuffix(_CASES), f"no interval: {reason}"])
         return self._replace(value_low=np.nan, value_high=np.nan, note="; ".join(notes))
 
+    def without_value(self, reason: str) -> "_Row":
+        return _Row(
+            np.nan, np.nan, np.nan, self.effective_episodes, self.unsupported, f"no value: {reason}"
+        )
+
 
 def estimate_return(
     source: Any,
@@ -63,8 +68,8 @@ def estimate_return(
         name: _row(evidence, gaps[e.weights is not None], trusts[e.weights], e, count, tail)
         for name, e in ESTIMATORS.items()
     }
-    if count:
-        rows |= _without_a_wrong_model(evidence, rows, tail)
+    for name, reason in _refuted(evidence, rows, tail).items():
+        rows[name] = rows[name].without_value(reason)
     return ReturnTable([(name, *row) for name, row in rows.items()], columns=COLUMNS)
 
 
@@ -117,19 +122,16 @@ def _row(
     )
 
 
-def _without_a_wrong_model(
-    evidence: Evidence, rows: dict[str, _Row], tail: float
-) -> dict[str, _Row]:
-    """Where the states hide something that matters, more data only narrows a wrong interval."""
+def _refuted(evidence: Evidence, rows: dict[str, _Row], tail: float) -> dict[str, str]:
+    """The estimators that lean on a model which the log shows to be wrong, with the reason."""
     recording, central = evidence.logged.recording, evidence.central
     is_a_mean = not (evidence.has_table or recording.off_policy) and evidence.logged.gamma == 1
     leaning = [] if is_a_mean else ["model"]
     if central.returns(ESTIMATORS["weighted"]).discount.mean() > MOST_UNSEEN:  # by their cuts
         leaning = list(rows)
-    leaning = [name for name in leaning if not np.isnan(rows[name].value_low)]
-    if leaning and (reason := markov.hidden(evidence)):
-        return {name: rows[name].without_interval(reason) for name in leaning}
+    leaning = [name for name in leaning if not np.isnan(rows[name][:3]).all()]
+    if leaning and (reason := markov.Surprises.of(evidence).refutation):
+        return dict.fromkeys(leaning, reason)
     if reliability.contradicts(rows["model"].value, rows["doubly-robust"][:3], tail):
-        reason = "doubly-robust contradicts it, so the states do not hold all that matters"
-        return {"model": rows["model"].without_interval(reason)}
+        return {"model": "doubly-robust contradicts it, so the states do not hold all that matters"}
     return {}
