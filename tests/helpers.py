@@ -1,6 +1,7 @@
 """What several test files share."""
 
 import linecache
+import re
 from pathlib import Path
 
 import attrs
@@ -92,7 +93,23 @@ def identical(first, second):
 
 
 def refused(message):
-    return pytest.raises(rlsim.InputError, match=message)
+    return pytest.raises(rlsim.InputError, match=f"(?s){message}")
+
+
+def lists_in(message):
+    """A refusal's lists, each as {the line to paste: what it implies}."""
+    blocks = re.findall(r"(?m)(?:^    .*\n)+", message)
+    return [dict(re.findall(r"(?m)^    (.*?) +# (.*)$", block)) for block in blocks]
+
+
+def asked(call, *arguments, **keywords):
+    with refused("true line to the call") as caught:
+        call(*arguments, **keywords)
+    return lists_in(str(caught.value))
+
+
+def pasted(*lines):
+    return eval(f"dict({', '.join(lines)})")
 
 
 def random_arrays(seed, n_states=4, *, ends=True):

@@ -1,5 +1,6 @@
 """`rlsim estimate`."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,39 @@ _PICTURES = [f".{each}" for each in PICTURE_FORMATS]
 _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 
 
-@click.command()
+class _WithLogOptions(click.Command):
+    """Has a flag for each option of the source `log`, and words its questions as flags."""
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*self.params[:3], *_log_options(), *super().get_params(ctx)[3:]]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            names = [each.name for each in self.get_params(ctx) if each.name]
+            raise InputError(flags.in_place_of_keywords(str(error), names)) from None
+
+
+@functools.cache
+def _log_options() -> list[click.Option]:
+    """Made only when they are needed, since the source takes a while to import."""
+    import attrs
+
+    from rlsim.plugin import Source
+    from rlsim.specs import parameters, registry
+
+    log = registry.find("log", Source)
+    return [
+        flags.for_parameter(
+            field.name, parameters.annotations(log)[field.name], field.metadata["help"]
+        )
+        for field in attrs.fields(log)
+        if "help" in field.metadata
+    ]
+
+
+@click.command(cls=_WithLogOptions)
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option(
     "--policy",
@@ -29,51 +62,6 @@ _AGAINST = {"returns": "returns", "steps": "one-step targets"}
     metavar="FILE",
     help="Such a table for the policy that was logged, in place of --probability.",
 )
-@click.option("--episode", multiple=True, help="The column(s) naming the episode.")
-@click.option("--state", multiple=True, help="The column(s) naming the state.")
-@click.option(
-    "--reward", help='The reward for leaving that state: a column, "column=value", or a number.'
-)
-@click.option("--order", multiple=True, help="The column(s) of numbers or times that order rows.")
-@click.option("--action", help="The action taken.")
-@click.option("--next-state", multiple=True, help="The column(s) naming the next state.")
-@click.option("--terminated", help='Flags that an episode finished, or "column=value".')
-@click.option("--truncated", help="Flags that an episode was cut.")
-@click.option("--group", multiple=True, help="Resample these, such as games, not episodes.")
-@click.option("--probability", help="Off-policy: the logged action's probability.")
-@click.option("--target-probability", help="Off-policy: its probability under the target.")
-@click.option("--rho", help="Off-policy: the ratio of the two, in their place.")
-@click.option("--weight", help="How many identical episodes each one stands for.")
-@click.option(
-    "--ends",
-    type=click.Choice(["terminated", "truncated", "next_state", "order"]),
-    help="How episodes end where no flag says.",
-)
-@click.option(
-    "--last-rows",
-    type=click.Choice(["step", "state", "state-if-cut"]),
-    help="Whether an episode's last row is a step, or only names its final state.",
-)
-@click.option(
-    "--reward-on",
-    type=click.Choice(["departure", "arrival"]),
-    help="Whether a row's reward is for leaving its state or for reaching it.",
-)
-@click.option(
-    "--autoreset",
-    type=click.Choice(["True", "False"], case_sensitive=False),
-    help="Whether episodes open with a vector environment's false step.",
-)
-@click.option("--case", type=click.Choice(["merge", "keep"]), help="For labels like Home and HOME.")
-@click.option(
-    "--duplicates", type=click.Choice(["drop", "keep"]), help="For rows that stand twice."
-)
-@click.option(
-    "--drop-unfinished", is_flag=True, help="Leave out cut episodes, which favours short ones."
-)
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
-@click.option("--encoding", help="For text files.  [default: utf-8]")
-@click.option("--sheet", help="For a workbook with several tables.")
 @click.option("-l", "--learner", "learners", multiple=True, help="In place of mc and batch-td.")
 @click.option("--gamma", type=float, default=1.0, show_default=True, help="The discount.")
 @click.option("--resamples", type=int, help="0 for no intervals.  [default: 100 to 2,000, by size]")

@@ -5,9 +5,12 @@ import contextlib
 import re
 import shlex
 import tomllib
+import typing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import click
 
 from rlsim.core.errors import InputError
 
@@ -18,6 +21,32 @@ _LABELS = ("terminal", "start", "states", "actions", "ignore")
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Those that were on the command line."""
     return {key: each for key, each in options.items() if each not in (None, ())}
+
+
+def for_parameter(name: str, kinds: tuple[Any, ...], help: str) -> click.Option:
+    """The flag for a parameter that may take these types."""
+    flag = f"--{name.replace('_', '-')}"
+    if kinds == (bool,):
+        return click.Option([flag], is_flag=True, help=help)
+    origins = [typing.get_origin(kind) for kind in kinds]
+    if str in kinds:
+        return click.Option([flag], multiple=Sequence in origins, help=help)
+    choices = typing.get_args(kinds[0]) or ("True", "False")
+    return click.Option([flag], type=click.Choice(choices, case_sensitive=False), help=help)
+
+
+def in_place_of_keywords(message: str, names: Sequence[str]) -> str:
+    """The message with `ends='order', weight=False` as `--ends order --weight False`."""
+    text = r"'(?:[^'\\\n]|\\.)*'|\"(?:[^\"\\\n]|\\.)*\""
+    literal = rf"{text}|\[(?:{text})(?:, (?:{text}))*\]|True|False|\d+(?:\.\d+)?(?:e-\d+)?"
+    keyword = rf"({'|'.join(names)})=({literal})"
+
+    def as_flag(found: re.Match[str]) -> str:
+        given = ast.literal_eval(found[2])
+        word = shlex.quote(",".join(given) if isinstance(given, list) else str(given))
+        return f"--{found[1].replace('_', '-')} {word}"
+
+    return re.sub(rf"(?<!\S){keyword}(,(?= \w+=))?", as_flag, message)
 
 
 def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
@@ -106,9 +135,13 @@ def value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         pass
+    except RecursionError:
+        raise InputError(f"{text:.20}... is nested too deeply to read") from None
     if text.startswith("["):  # TOML has no .5
         with contextlib.suppress(ValueError, SyntaxError):
             return ast.literal_eval(text)
+        if re.fullmatch(r"\[[^][]+\]", text):  # a shell has taken the quotes from its texts
+            return [value(item.strip()) for item in text[1:-1].split(",")]
     if "," in text:
         return [value(item) for item in text.split(",")]
     first, colon, last = text.partition(":")

@@ -1,7 +1,7 @@
 """Puts numbers that carry labels, such as a Series or a DataFrame, in the order of a model."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -124,7 +124,7 @@ def strangers(keys: Iterable[Any], labels: States) -> list[Any]:
     distinct = list(dict.fromkeys(keys))
     if _are_only_row_numbers(distinct, labels):
         return []
-    return [key for key in distinct if _place(key, labels) is None]
+    return [key for key in distinct if labels.find(key) is None]
 
 
 def ordered_levels(index: "pd.Index[Any]", axes: Axes) -> list["pd.Index[Any]"]:
@@ -140,7 +140,7 @@ def _width(levels: list["pd.Index[Any]"], labels: States) -> int:
     """How many of the levels one label fills."""
     if len(levels) < 2 or not isinstance(labels[0], tuple):
         return 1
-    whole = any(_place(key, labels) is not None for key in levels[0][:1])
+    whole = any(labels.find(key) is not None for key in levels[0][:1])
     return 1 if whole else labels.depth
 
 
@@ -148,9 +148,9 @@ def _is_transposed(frame: pd.DataFrame, axes: Axes) -> bool:
     first, *_, last = axes
     if frame.index.name == last or (last == "action" and frame.columns.name == first):
         return True
-    return all(
-        _place(key, axes[first]) is None and key in axes[last] for key in frame.index
-    ) and all(key in axes[first] for key in frame.columns)
+    return all(axes[first].find(key) is None and key in axes[last] for key in frame.index) and all(
+        key in axes[first] for key in frame.columns
+    )
 
 
 def _are_named_rows(rows: Any, labels: States) -> bool:
@@ -161,11 +161,11 @@ def _are_named_rows(rows: Any, labels: States) -> bool:
 def _are_only_row_numbers(keys: list[Any], labels: States) -> bool:
     """pandas numbers what has no labels. Where no such number is a label, they are positions."""
     counting = len(keys) == len(labels) and pd.RangeIndex(len(keys)).equals(pd.Index(keys))
-    return counting and all(_place(key, labels) is None for key in keys)
+    return counting and all(labels.find(key) is None for key in keys)
 
 
 def _found(keys: list[Any], axis: str, labels: States, what: str, strict: bool = True) -> Ints:
-    at = [_place(key, labels) for key in keys]
+    at = [labels.find(key) for key in keys]
     if strict and None in at:
         kind, key = axis.replace("_", " "), keys[at.index(None)]
         if isinstance(key, str) and np.array_equal(labels.labels, np.arange(len(labels))):
@@ -175,21 +175,6 @@ def _found(keys: list[Any], axis: str, labels: States, what: str, strict: bool =
             )
         raise unknown(kind, key, labels.labels[:1000], where=f"in {what}")
     return np.array([-1 if place is None else place for place in at], np.int64)
-
-
-def _place(key: Hashable, labels: States) -> int | None:
-    """By its text too, since pandas reads the labels "1" and "2" from a file as numbers."""
-    for spelling in (key, str(key)):
-        if spelling in labels:
-            return labels.index(spelling)
-    # pandas turns None into NaN, and pads a short tuple with it.
-    if isinstance(key, tuple):
-        return _place(key[:-1], labels) if key and _is_blank(key[-1]) else None
-    return labels.index(None) if None in labels and _is_blank(key) else None
-
-
-def _is_blank(key: Any) -> bool:
-    return pd.isna(key) is True
 
 
 def _refuse_repeats(at: Ints, keys: Any, what: str) -> None:

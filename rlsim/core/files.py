@@ -43,3 +43,8 @@ def refuse_existing(paths: Iterable[Path]) -> None:
             raise InputError(
                 f"{path} exists; choose another place, or give overwrite=True or --overwrite"
             )
+
+
+def is_path(given: object) -> bool:
+    """Whether it is a path, or text with a dot, as a file's name has and a plain name has not."""
+    return isinstance(given, os.PathLike) or (isinstance(given, str) and "." in given)

@@ -2,6 +2,8 @@
 
 import datetime
 import functools
+import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, SupportsInt
 
@@ -14,6 +16,9 @@ from rlsim.core.errors import InputError, unknown
 
 DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 """The actions that are drawn as moves on a grid, with the rows and columns that each moves by."""
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_DECIMAL = re.compile(r"[+-]?(\d*\.\d+([eE][+-]?\d+)?|\d+[eE][+-]?\d+)")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](.*)")
 
 
 def as_labels(labels: Iterable[Hashable]) -> Array:
@@ -74,6 +79,21 @@ class States:
             raise unknown("state", label, self.labels[:1000].tolist())
         return index
 
+    def find(self, label: Any) -> int | None:
+        """The index of a label, however a file or pandas has spelt it, or else None.
+
+        `3`, `"3"` and `"3.0"` match, as do `True` and `"TRUE"`, a day and its midnight, and texts
+        that differ only in their spaces. The very label comes first, and two near ones match none.
+        """
+        if (index := self._find(label)) is not None:
+            return index
+        # pandas turns None into NaN, and pads a short tuple with it.
+        if _is_blank(label):
+            return self._find(None)
+        if isinstance(label, tuple) and label and _is_blank(label[-1]):
+            return self.find(label[:-1])
+        return self._by_spelling.get(_spelling(label), self._by_label.get(_as_number(label)))
+
     def select(self, chosen: Mask) -> Self:
         """Some of the states, with their parts."""
         parts = {name: part[chosen] for name, part in self.parts.items()}
@@ -128,6 +148,36 @@ class States:
     @functools.cached_property
     def _by_text(self) -> dict[str, int]:
         return {str(label): index for label, index in self._by_label.items()}
+
+    @functools.cached_property
+    def _by_spelling(self) -> dict[Hashable, int | None]:
+        found: dict[Hashable, int | None] = {}
+        for label, index in self._by_label.items():
+            spelling = _spelling(label)
+            found[spelling] = None if spelling in found else index
+        return found
+
+
+def _is_blank(label: Any) -> bool:
+    return not isinstance(label, tuple) and bool(pd.isna(label))
+
+
+def _spelling(label: Any) -> Hashable:
+    if isinstance(label, tuple):
+        return tuple(map(_spelling, label))
+    text = " ".join(unicodedata.normalize("NFC", str(label)).split())
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    if day := _MOMENT.fullmatch(text):
+        return day[1] if day[2] == "00:00:00" else day.groups()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _as_number(label: Any) -> Hashable:
+    """`1.50` spells the number 1.5, though not the text `1.5`."""
+    if isinstance(label, tuple):
+        return tuple(map(_as_number, label))
+    return float(label) if isinstance(label, str) and _DECIMAL.fullmatch(label) else label
 
 
 def on_grid(labels: "pd.Series[Any]", width: int) -> pd.DataFrame:

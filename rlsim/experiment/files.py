@@ -128,11 +128,13 @@ def read(path: Path) -> dict[str, Any]:
     """The file's tables. Paths in it are relative to its own folder."""
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        rooted: dict[str, Any] = _rooted(tables, path.parent)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    rooted: dict[str, Any] = _rooted(tables, path.parent)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to read") from None
     return rooted
 
 

@@ -18,12 +18,13 @@ def checked_policy(
 ) -> Floats:
     """A user's policy as an array whose rows sum to 1. States with no action are ignored.
 
-    It is "uniform"; an array or a DataFrame of chances; a table of state, action and probability;
-    a Series of chances by state and action; a list of one action for each state; or a mapping or
-    Series from each state to an action or to {action: chance}.
+    It is "uniform"; an array or a DataFrame of chances; a table of state, action and probability,
+    or its path; a Series of chances by state and action; a list of one action for each state; or
+    a mapping or Series from each state to an action or to {action: chance}.
     """
     if available is None:
         available = np.ones((len(states), len(actions)), bool)
+    given = policy_forms.from_table(given, states, actions)
     if isinstance(given, str):
         if given != "uniform":
             raise unknown(role, given, ["uniform"])
@@ -57,9 +58,8 @@ def policy_for_data(
     Data shows only part of a problem, so the policy may name other states, which are passed over.
     It need not name those that were not `visited`.
     """
-    everywhere = states
+    everywhere, given = states, policy_forms.from_table(given, states, actions)
     if isinstance(given, pd.Series | pd.DataFrame | Mapping):
-        given = policy_forms.indexed(given, states, f"the {role}")
         named, taken = policy_forms.labels_in(given, states, States(actions))
         everywhere, actions = (
             policy_forms.with_states(states, named),

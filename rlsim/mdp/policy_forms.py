@@ -10,8 +10,17 @@ import pandas as pd
 from rlsim.core.alignment import aligned, has_labels, keys_along, places, strangers
 from rlsim.core.arrays import Array, Floats, Mask
 from rlsim.core.errors import InputError, unknown
+from rlsim.core.files import is_path
 from rlsim.core.states import States, as_labels
 from rlsim.mdp.model import as_probabilities
+from rlsim.specs import registry
+
+
+def from_table(given: Any, states: States, actions: Array) -> Any:
+    """A file, or a frame with a row for each action, as a mapping. Others stay as they are."""
+    if isinstance(given, pd.DataFrame) or is_path(given):
+        return registry.entry_points("rlsim.readers")["policy"].load()(given, states, actions)
+    return given
 
 
 def as_array(given: Any, states: States, actions: Array, acting: Mask, role: str) -> Floats:
@@ -45,13 +54,12 @@ def _one_each(given: Any, actions: States, acting: Mask, role: str) -> Floats:
     """From an action's label or index for each state, or for each that has actions."""
     items = as_labels(given).tolist()
     items = list(itertools.compress(items, acting)) if len(items) == len(acting) else items
-    spelt = [item if item in actions else str(item) for item in items]
-    readings = [[*map(actions.index, spelt)]] if all(each in actions for each in spelt) else []
+    named: list[Any] = [*map(actions.find, items)]
+    readings = [] if None in named else [named]
     if set(items) <= set(range(len(actions))):
         readings.append([*map(int, items)])
     if not readings:
-        odd = next(item for item, each in zip(items, spelt, strict=True) if each not in actions)
-        raise unknown("action", odd, actions.labels, where=f"in the {role}")
+        raise unknown("action", items[named.index(None)], actions.labels, where=f"in the {role}")
     if readings[0] != readings[-1]:
         raise InputError(
             f"the {role} could list labels or indices of actions; give the labels as text"
@@ -59,26 +67,6 @@ def _one_each(given: Any, actions: States, acting: Mask, role: str) -> Floats:
     policy = np.zeros((len(acting), len(actions)))
     policy[np.flatnonzero(acting), readings[0]] = 1.0
     return policy
-
-
-def indexed(given: Any, states: States, what: str) -> Any:
-    """A table of state, action and probability as a Series. Anything else stays as it is."""
-    if not (isinstance(given, pd.DataFrame) and "action" in given.columns):
-        return given
-    keys = ["state"] if "state" in given.columns else list(states.parts)
-    if keys and set(keys) <= set(given.columns):
-        given = given.set_index(keys)
-    elif isinstance(given.index, pd.RangeIndex):
-        raise InputError(f"{what} has a column 'action', so it needs a column 'state' too")
-    if "probability" not in given.columns:
-        for name, column in given.drop(columns="action").select_dtypes("number").items():
-            if column.between(0, 1).all() and not column.isin([0, 1]).all():
-                raise InputError(
-                    f"{what}'s column {name!r} may hold probabilities; name it 'probability' if "
-                    "it does, or else leave it out"
-                )
-        return given["action"]
-    return given.set_index("action", append=True)["probability"]
 
 
 def labels_in(given: Any, states: States, actions: States) -> tuple[list[Any], list[Any]]:
@@ -114,7 +102,6 @@ def with_actions(actions: Array, taken: list[Any], role: str) -> Array:
 
 
 def _tabulated(given: Any, states: States, actions: States, what: str) -> Floats:
-    given = indexed(given, states, what)
     if isinstance(given, pd.Series) and not _is_by_action(given.index, states):
         labels = (states[at] for at in places(given.index, {"state": states}, what))
         given = dict(zip(labels, given, strict=True))

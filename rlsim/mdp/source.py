@@ -81,6 +81,8 @@ class ModelSource(Source):
         """A name or an array, or None for the default, as a checked array."""
         model = self.model
         given = self.default_policy if given is None else given
+        if not (isinstance(given, str) and given in self.named_policies()):
+            given = policy_forms.from_table(given, model.states, model.actions)
         if isinstance(given, str):
             if given == "optimal":
                 return optimum(model, gamma)[0]
@@ -220,8 +222,8 @@ def _with_start(model: Model, given: Any) -> Model:
 def _distribution(given: Any, states: States) -> Any:
     """From a label, which may be a list that stands for a tuple, or from probabilities."""
     if isinstance(given, str | bytes) or not isinstance(given, Sequence | np.ndarray | pd.Index):
-        as_text = isinstance(given, int) and given not in states and str(given) in states
-        return np.arange(len(states)) == states.index(str(given) if as_text else given)
+        found = states.find(given)
+        return np.arange(len(states)) == (states.index(given) if found is None else found)
     label = tuple(given)
     named = all(isinstance(part, Hashable) for part in label) and label in states
     if not named:

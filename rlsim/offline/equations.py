@@ -43,7 +43,7 @@ class Equations:
 
     @functools.cached_property
     def unseen_exits(self) -> Floats:
-        """For nodes that only chance may have kept in place, the share of a visit that is unseen."""
+        """The share of a visit that is unseen, for nodes that may have stayed put by chance."""
         t = self.targets
         chance = doubtful_stays(t.n_nodes, t.node, t.after, t.discount == 0, t.weight)
         if not chance.any():

@@ -10,6 +10,7 @@ import pandas as pd
 from rlsim.core.alignment import has_labels
 from rlsim.core.arrays import Floats, Ints
 from rlsim.core.errors import InputError
+from rlsim.core.files import is_path
 from rlsim.core.problem import Task
 from rlsim.mdp.model import Model
 from rlsim.mdp.policies import policy_for_data
@@ -50,7 +51,7 @@ class FittedModel(ModelSource):
 
     def policy(self, given: Any, gamma: float, role: str = "policy") -> Floats:
         model = self.model
-        if has_labels(given):  # which, as for the log itself, may name states that it lacks
+        if has_labels(given) or is_path(given):  # which may name states that the log lacks
             given, actions = policy_for_data(
                 given, model.states, model.actions, ~model.terminal, role
             )
@@ -68,7 +69,7 @@ class FittedModel(ModelSource):
         return policy
 
     def _refuse_staying(self, policy: Floats, role: str) -> None:
-        """At a step that the log only happens to show staying put, the model would stay for ever."""
+        """Where the log only happens to show no way out, the model would stay for ever."""
         model = self.model
         logged = self.counts[model.state, model.action] * model.probability
         weight = policy[model.state, model.action] * model.probability

@@ -13,8 +13,11 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
+from rlsim.experiment import memory
 
 _BATCH = 16384
+_BYTES_A_STEP = 400
+"""What an estimate needs at its peak."""
 _FEW_DEAD_ENDS = 0.001
 """As a share of the episodes."""
 _FEWEST_WEIGHED = 5
@@ -79,6 +82,19 @@ class Recording:
             ranks=self.ranks[episodes],
             probability=None if self.probability is None else self.probability[steps],
         )
+
+    def repeated(self, copies: Ints, *, apart: bool) -> Self:
+        """Each episode so many times. If they are kept `apart`, each copy is a group of its own."""
+        steps, free = int(copies @ np.diff(self.bounds)), memory.available()
+        if steps * _BYTES_A_STEP > free:
+            raise InputError(
+                f"with each episode repeated by its weight there are {steps:,} steps, which need "
+                f"about {steps * _BYTES_A_STEP / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; "
+                "divide the weights by one number and round them, which widens the intervals"
+            )
+        whole = self.select(np.arange(len(copies)).repeat(copies))
+        ranks = whole.ranks.argsort(kind="stable").argsort()
+        return attrs.evolve(whole, ranks=ranks, groups=ranks if apart else whole.groups)
 
     def sorted_by_content(self) -> Self:
         """The episodes in an order that their names and places do not affect, groups from 0 up."""

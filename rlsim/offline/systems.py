@@ -66,4 +66,4 @@ def _iterated(moves: Matrix, entries: Floats, rewards: Floats) -> Floats:
 
 
 def _leaks(moves: Matrix) -> Floats:
-    return np.maximum(1 - moves.sum(axis=1), 0.0)
+    return np.asarray(np.maximum(1 - moves.sum(axis=1), 0.0), float)

@@ -97,7 +97,7 @@ class Targets:
 
     @property
     def is_first_visit(self) -> Mask:
-        return ~pd.Index(self.episode * self.n_nodes + self.node).duplicated()
+        return np.asarray(~pd.Index(self.episode * self.n_nodes + self.node).duplicated())
 
     def first_visits(self) -> Self:
         """Without the later visits to a state within an episode."""

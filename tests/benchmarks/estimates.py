@@ -146,7 +146,7 @@ def cost():
         state, reward = rng.integers(states, size=rows), rng.normal(size=rows)
         frame = pd.DataFrame({"episode": episode, "state": state, "reward": reward})
         started = time.perf_counter()
-        table = rlsim.estimate(rlsim.source("log", data=frame), progress=False)
+        table = rlsim.estimate(rlsim.source("log", data=frame, ends="terminated"), progress=False)
         seconds = time.perf_counter() - started
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
         print(f"{rows:,} rows, {len(table) // 2:,} states: {seconds:.1f} s; peak {peak:.0f} MB")

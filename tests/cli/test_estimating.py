@@ -11,7 +11,7 @@ from tests.helpers import close
 def test_estimate(cli):
     Path("log.csv").write_text("Game;At;Pay;Over\n1;A;1,5;no\n1;B;2;yes\n2;B;4;yes\n3;B;;no\n")
     flags = "--episode", "game", "--state", "at", "--reward", "pay"
-    assert "terminated='Over'" in cli("estimate", "log.csv", *flags, code=2)
+    assert "--terminated Over " in cli("estimate", "log.csv", *flags, code=2)
     output = cli(
         "estimate", "log.csv", *flags, "--terminated", "over", "--out", "v.csv", "--folds", 2
     )

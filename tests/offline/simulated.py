@@ -69,7 +69,8 @@ def funnel(rng, visitors=1000, chance=0.015):
     episode, last = _rows(1 + (rng.random(visitors) < chance))
     buying = np.append(False, ~last[:-1])
     data = {"episode": episode, "state": np.where(buying, "buying", "visiting")}
-    log = rlsim.source("log", data=data | {"reward": buying * rng.lognormal(0, 1.5, len(buying))})
+    data["reward"] = buying * rng.lognormal(0, 1.5, len(buying))
+    log = rlsim.source("log", data=data, ends="terminated")
     mean = np.exp(1.5**2 / 2)
     return log, {}, {"buying": mean, "visiting": chance * mean}
 

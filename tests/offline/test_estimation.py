@@ -129,7 +129,7 @@ def test_an_interval_spans_the_little_that_is_unseen():
 
 def acted(rows, probability=0.5):
     data = pd.DataFrame(rows, columns=["episode", "state", "action", "reward"])
-    return rlsim.source("log", data=data.assign(probability=probability))
+    return rlsim.source("log", data=data.assign(probability=probability), ends="terminated")
 
 
 @pytest.mark.parametrize("probability", [0.5, 1])

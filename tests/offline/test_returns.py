@@ -18,7 +18,7 @@ THREE = pd.DataFrame(
         (3, "a", "x", 3, 0.5),
     ],
     columns=["episode", "state", "action", "reward", "probability"],
-)
+).assign(terminated=[0, 1, 0, 1, 1])
 NEW = {"a": {"x": 0.8, "y": 0.2}, "b": {"x": 0.25, "y": 0.75}}
 """Its ratios on the five rows are 1.6, 0.5; 0.4, 1.5; and 1.6."""
 
@@ -92,7 +92,7 @@ def test_a_cut_episode_is_completed_by_the_model():
 
 
 def test_a_cut_episode_off_policy_by_hand():
-    cut = pd.DataFrame([(4, "a", "y", 2, 0.5)], columns=THREE.columns)
+    cut = pd.DataFrame([(4, "a", "y", 2, 0.5, 0)], columns=THREE.columns)
     data = pd.concat([THREE, cut]).assign(terminated=[0, 1, 0, 1, 1, 0], next_state="b")
     table = returns(data, policy=NEW, gamma=0.5)
     whole = 0.8 * 2 + 0.6 * 2 + 1.6 * 3 + 0.4 * (2 + 0.5 * 3.5)
@@ -297,7 +297,7 @@ def test_the_model_heeds_probabilities_that_depend_on_what_the_state_hides():
     data = choices(np.where(is_keen, 0.8, 0.2), 2 * is_keen, rng)
     assert covers(returns(data, policy={"s": "offer"}), 1).all()
     close(rlsim.solve(rlsim.fit_model(data), predict="q"), 1, 0.06)
-    with refused("give probability='propensity', or probability=False"):
+    with refused("probability='propensity' .*probability=False"):
         returns(data.rename(columns={"probability": "propensity"}), policy={"s": "offer"})
 
 

@@ -1,8 +1,5 @@
-import contextlib
-import datetime
 import os
 from collections.abc import Sequence
-from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -10,14 +7,12 @@ import pandas as pd
 
 import rlsim
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.formats import Reading
+from rlsim_plugins.sheets.formats import FileOptions
 from rlsim_plugins.sheets.sheet import Sheet
-
-_FLAGS = {"true": True, "false": False}
 
 
 @attrs.define(slots=False, kw_only=True)
-class Table(rlsim.Features):
+class Table(rlsim.Features, FileOptions):
     """Features from a CSV, TSV, Parquet, JSON Lines or xlsx file with a row for each state."""
 
     path: str | os.PathLike[str]
@@ -25,24 +20,16 @@ class Table(rlsim.Features):
     """The column of labels, or a column for each of their parts."""
     columns: str | Sequence[str] | None = None
     """Those that hold features. By default, all the others."""
-    case: Literal["merge", "keep"] | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
-    sheet: str | None = None
 
     def __attrs_post_init__(self) -> None:
         self.frame = self.read()  # now, so that later edits to the file cannot slip in
 
     def matrix(self, states: rlsim.States) -> pd.DataFrame:
-        index = self.frame.index
-        levels = [index.get_level_values(i) for i in range(index.nlevels)]
-        examples = [states.parts.get(str(level.name), states.labels)[0] for level in levels]
-        return self.frame.set_index(list(map(_typed_like, levels, examples)))
+        return self.frame
 
     def read(self) -> pd.DataFrame:
         keys, wanted = _listed(self.state), _listed(self.columns or ())
-        reading = Reading(self.encoding, self.decimal, self.case, self.sheet)
-        sheet = reading.open(None, self.path, [*keys, *wanted])
+        sheet = self.open(None, self.path, [*keys, *wanted])
         naming = {sheet.require(name, "the states"): name for name in keys}
         if (acting := sheet.find("action")) is not None:
             naming.setdefault(acting, "action")
@@ -81,17 +68,3 @@ def _numbers(sheet: Sheet, position: int) -> rlsim.Floats:
     if texts[~blank].str.fullmatch("true|false", case=False).all():
         return cells.levels(texts)[codes]
     return np.where(blank[codes], np.nan, cells.numbers(sheet, position, ~blank[codes]))
-
-
-def _typed_like(level: "pd.Index[Any]", example: Any) -> "pd.Index[Any]":
-    """Labels that were typed as text, such as 1.0, TRUE or a date, in the source's own type."""
-    if level.dtype != "str" or level.name == "action":
-        return level
-    with contextlib.suppress(ValueError):
-        if isinstance(example, datetime.date):
-            return pd.to_datetime(level, format="ISO8601")
-        if isinstance(example, bool | np.bool_):
-            return level.map(lambda text: _FLAGS.get(str(text).lower(), text))
-        if isinstance(example, np.number):
-            return pd.Index(pd.to_numeric(level.to_numpy()), name=level.name)
-    return level

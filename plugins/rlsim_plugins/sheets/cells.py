@@ -15,13 +15,15 @@ import pyarrow.compute as pc
 
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import typed
+from rlsim_plugins.sheets.questions import Question, answer
 from rlsim_plugins.sheets.sheet import Sheet
 
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y"), 1),
     **dict.fromkeys(("false", "f", "no", "n"), 0),
 }
-_BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
+BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
+_CURRENCY = "[$£¥€₹₩₽₺₪₫₴₦₱฿]"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 
 
@@ -37,13 +39,14 @@ def distinct(column: "pd.Series[Any]") -> tuple[Ints, "pd.Series[str]"]:
 
 def levels(texts: "pd.Series[str]") -> Floats:
     """Each text as a plain number, with true as 1 and false as 0. NaN for the rest, and blanks."""
-    number = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
-    return np.asarray(number.fillna(texts.str.casefold().map(_FLAGS)), float)
+    number = pd.to_numeric(texts.str.replace(",", ".").str.rstrip("% "), errors="coerce")
+    level = np.asarray(number.fillna(texts.str.casefold().map(_FLAGS)), float)
+    return np.where(texts.str.endswith("%"), level / 100, level)
 
 
 def blank(texts: "pd.Series[str]") -> Mask:
     """The texts that are empty, or that programs write for a missing value."""
-    return texts.str.casefold().isin(_BLANKS).to_numpy()
+    return texts.str.casefold().isin(BLANKS).to_numpy()
 
 
 def refuse_any(sheet: Sheet, position: int, faulty: Mask, problem: str) -> None:
@@ -83,16 +86,17 @@ def amounts(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
 
 
 def shares(sheet: Sheet, position: int, needed: Mask | bool = True) -> Floats:
-    """Numbers, in which 5% is 0.05."""
+    """Numbers, in which 5% is 0.05 and 1/2 is 0.5."""
     column = sheet[position]
     if column.dtype.kind != "O":
         return numbers(sheet, position, needed)
-    percent = column.astype("str").str.contains(r"%\s*$", na=False).to_numpy()
-    if not percent.any():
+    if not (texts := column.astype("str")).str.contains("[%/]").any():
         return numbers(sheet, position, needed)
-    bare = column.mask(percent, column.astype("str").str.replace(r"%\s*$", "", regex=True))
-    found = numbers(sheet.holding(bare.to_frame(position)), position, needed)
-    return np.where(percent, found / 100, found)
+    parts = texts.str.extract(r"^(.*?)\s*(?:%|/\s*([1-9]\d*))\s*$")
+    is_part = parts[0].notna().to_numpy()
+    tops = sheet.holding(column.astype(object).mask(is_part, parts[0]).to_frame(position))
+    wholes = np.where(is_part, parts[1].astype(float).fillna(100), 1.0)
+    return numbers(tops, position, needed) / wholes
 
 
 def is_nothing(column: "pd.Series[Any]") -> Mask:
@@ -131,20 +135,12 @@ def flags(sheet: Sheet, position: int) -> Mask:
     return raised
 
 
-def if_flags(column: "pd.Series[Any]") -> Mask | None:
-    """As `flags`, or None if some cell is neither true nor false."""
-    codes, texts = distinct(column)
-    level = levels_or_zero(texts)
-    return (level == 1)[codes] if np.isin(level, (0, 1)).all() else None
-
-
-def passing(column: "pd.Series[Any]", value: str, must_equal: bool = True) -> Mask:
-    """The cells that equal the value, or one of those in `a|b`, or else that hold another."""
-    codes, texts = distinct(column)
+def passing(texts: "pd.Series[str]", value: str, must_equal: bool = True) -> Mask:
+    """The texts that equal the value, or one of those in `a|b`, or else that hold another."""
     same = np.logical_or.reduce(
         [_equal(texts, each.strip()) for each in {value, *value.split("|")}]
     )
-    passed: Mask = (same if must_equal else ~same & ~blank(texts))[codes]
+    passed: Mask = same if must_equal else ~same & ~blank(texts)
     return passed
 
 
@@ -195,6 +191,7 @@ def _parsed(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -
     texts = texts.str.replace("−", "-").str.replace(
         "(\\d)[ \xa0\u202f'](\\d{3})", r"\1\2", regex=True
     )
+    texts = _without_currency(texts)
     decimal = sheet.decimal or _decimal_mark(sheet, position, codes, texts)
     grouping = "," if decimal == "." else "."
     grouped = texts.str.fullmatch(_GROUPED.format(grouping) + rf"(?:[{decimal}]\d*)?")
@@ -202,6 +199,15 @@ def _parsed(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -
     texts = texts.str.replace(grouping, "", regex=False).str.replace(decimal, ".", regex=False)
     numeric = texts.str.fullmatch(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
     return np.asarray(texts.where(numeric).astype(float), float)
+
+
+def _without_currency(texts: "pd.Series[str]") -> "pd.Series[str]":
+    """Without the first sign of a currency, so that amounts in any other stay unread."""
+    signs = texts[texts.str.contains(_CURRENCY)].head(1).str.extract(f"({_CURRENCY})")[0]
+    for sign in signs:
+        texts = texts.str.replace(rf"[\s\xa0]*{re.escape(sign)}[\s\xa0]*", "", regex=True)
+        texts = texts.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # as accounts show a loss
+    return texts
 
 
 def _decimal_mark(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -> str:
@@ -212,10 +218,14 @@ def _decimal_mark(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[st
         last = texts.str.fullmatch(rf"[+-]?[\d.,]*[{mark}]\d+(?:[eE][+-]?\d+)?")
         if (last & ~texts.str.fullmatch(_GROUPED.format(mark))).any():
             return mark
-    refuse_any(
-        sheet,
-        position,
-        texts.str.fullmatch(_GROUPED.format(other)).to_numpy()[codes],
-        '{cell} could be thousands or decimals; give decimal as "." or ","',
-    )
+    for row in np.flatnonzero(texts.str.fullmatch(_GROUPED.format(other)).to_numpy()[codes])[:1]:
+        text = texts[codes[row]]
+        raise Question(
+            "decimal",
+            f"{sheet.place(row, position)}: {text!r} could be thousands or decimals.",
+            [
+                answer(f"it is {text.replace(other, '')}", decimal=usual),
+                answer(f"it is {text.replace(other, '.')}", decimal=other),
+            ],
+        )
     return usual

@@ -1,21 +1,30 @@
 """Opens a DataFrame, or a Parquet, JSON Lines, xlsx, npz or delimited file, as a `Sheet`."""
 
+import contextlib
+import copy
 import csv
 import json
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, Self
 
+import attrs
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 import rlsim
 from rlsim_plugins.sheets import parquet, typed
-from rlsim_plugins.sheets.containers import WORKBOOKS, Contents, refuse_large
+from rlsim_plugins.sheets.containers import (
+    JSON_LINES,
+    WORKBOOKS,
+    Contents,
+    refuse_large,
+    refuse_large_archive,
+)
 from rlsim_plugins.sheets.delimited import open_delimited
 from rlsim_plugins.sheets.sheet import Sheet, plain_name, refuse_long
 from rlsim_plugins.sheets.workbook import open_workbook
@@ -27,13 +36,39 @@ _BROKEN = (
 )
 
 
-class Reading(NamedTuple):
+def option(default: Any, help: str) -> Any:
+    """A parameter that the command line offers as a flag, with this help."""
+    return attrs.field(default=default, metadata={"help": help})
+
+
+@contextlib.contextmanager
+def reading(origin: object, *also: type[Exception]) -> Iterator[None]:
+    """Turns the many errors of a broken file into one."""
+    try:
+        yield
+    except rlsim.InputError:
+        raise
+    except RecursionError:
+        raise rlsim.InputError(f"{origin} is nested too deeply to read") from None
+    except (*_BROKEN, *also) as error:
+        reason = getattr(error, "strerror", 0) or error
+        raise rlsim.InputError(f"cannot read {origin}: {reason}") from None
+
+
+@attrs.define(slots=False, kw_only=True)
+class FileOptions:
     """The user's word on how their tables are written."""
 
-    encoding: str
-    decimal: str | None
-    case: str | None
-    tab: str | None
+    case: Literal["merge", "keep"] | None = option(None, "For labels like Home and HOME.")
+    decimal: Literal[".", ","] | None = option(None, "The decimal mark, if in doubt.")
+    encoding: str = option("utf-8", "For text files.  [default: utf-8]")
+    sheet: str | None = option(None, "For a workbook with several tables.")
+
+    def answering(self, keywords: Mapping[str, Any]) -> Self:
+        """A copy with some other options, which reads nothing by being made."""
+        other = copy.copy(self)
+        vars(other).update(keywords)
+        return other
 
     def open(
         self, data: Any, path: Any, wanted: Iterable[Any], *, is_policy: bool = False
@@ -48,12 +83,14 @@ class Reading(NamedTuple):
             sheet = _frame(data, "the policy" if is_policy else "the data")
         else:
             file, expected = Path(path).expanduser(), {plain_name(name) for name in wanted}
-            try:
-                sheet = _file(file, expected, self.encoding, None if is_policy else self.tab)
-            except _BROKEN as error:
-                reason = getattr(error, "strerror", 0) or error
-                raise rlsim.InputError(f"cannot read {file}: {reason}") from None
-        sheet.decimal, sheet.case = self.decimal, self.case
+            with reading(file):
+                sheet = _file(file, expected, self.encoding, None if is_policy else self.sheet)
+        return self.applied_to(sheet)
+
+    def applied_to(self, sheet: Sheet) -> Sheet:
+        """The same table, to be read afresh with these options."""
+        sheet = copy.copy(sheet)
+        sheet.decimal, sheet.case, sheet.hints = self.decimal, self.case, {}
         return sheet
 
 
@@ -62,13 +99,12 @@ def _file(file: Path, expected: set[str], encoding: str, tab: str | None) -> She
         return parquet.open_parquet(file)
     is_workbook = file.suffix.lower() in WORKBOOKS
     refuse_large(file, file.stat().st_size, MOST_WORKBOOK_BYTES if is_workbook else None)
-    if is_workbook:
-        return open_workbook(file, expected, tab)
+    if is_workbook or file.suffix.lower() == ".npz":
+        refuse_large_archive(file)
+        return open_workbook(file, expected, tab) if is_workbook else _arrays(file)
     contents = Contents.of(file)
     try:
-        if contents.kind == ".npz":
-            return _arrays(file)
-        if contents.kind in (".jsonl", ".ndjson"):
+        if contents.kind in JSON_LINES:
             return _json_lines(contents, encoding)
         return open_delimited(contents, expected, encoding)
     except UnicodeError:
@@ -96,9 +132,10 @@ def _frame(data: Any, origin: str, numbers: Any = None) -> Sheet:
 
 
 def _arrays(file: Path) -> Sheet:
-    """Each array is a column. Where it has more axes, each of its rows is one cell."""
-    with zipfile.ZipFile(file) as archive:
-        refuse_large(f"{file}, once unpacked,", sum(each.file_size for each in archive.infolist()))
+    """Each array is a column. Where it has more axes, each of its rows is one cell.
+
+    An array may have one row more than the others, as observations do that end with the final one.
+    """
     with np.load(file) as stored:
         try:
             arrays = {name: array for name in stored if getattr(array := stored[name], "ndim", 0)}
@@ -107,17 +144,26 @@ def _arrays(file: Path) -> Sheet:
                 f"{file} holds Python objects, which are not safe to load; save plain arrays"
             ) from None
     lengths = {name: len(array) for name, array in arrays.items()}
-    usual = int(pd.Series([*lengths.values()] or [0]).mode().max())
+    counts = pd.Series([*lengths.values()] or [0])
+    usual = int(counts.mode().max())
+    usual -= int((counts == usual - 1).any() and set(counts) <= {usual, usual - 1})
     refuse_long(file, usual)
-    names, odd = ([n for n in arrays if (lengths[n] == usual) is fits] for fits in (True, False))
+    names = [name for name in arrays if lengths[name] - usual in (0, 1)]
+    longer = [at for at, name in enumerate(names) if lengths[name] > usual]
+
+    def column(at: int, limit: int | None) -> Any:
+        if at < len(names):
+            return _column(arrays[names[at]][: limit or usual])
+        (final,) = _column(arrays[names[longer[at - len(names)]]][-1:]).tolist()
+        return pd.Series([*[None] * (usual - 1), final], dtype=object)
 
     def fetch(positions: list[int], limit: int | None) -> tuple[pd.DataFrame, Any]:
-        columns = {at: _column(arrays[names[at]][:limit]) for at in positions}
-        return pd.DataFrame(columns, copy=False), range(usual)
+        return pd.DataFrame({at: column(at, limit) for at in positions}, copy=False), range(usual)
 
-    others = ", ".join(f"{name!r} has {lengths[name]:,}" for name in odd)
-    origin = f"{file} (whose arrays have {usual:,} rows, but {others})" if odd else str(file)
-    return Sheet(origin, names, fetch)
+    others = ", ".join(f"{name!r} has {lengths[name]:,}" for name in arrays if name not in names)
+    origin = f"{file} (whose arrays have {usual:,} rows, but {others})" if others else str(file)
+    sequels = {at: len(names) + i for i, at in enumerate(longer)}
+    return Sheet(origin, names + [""] * len(longer), fetch, sequels=sequels)
 
 
 def _column(array: rlsim.Array) -> Any:

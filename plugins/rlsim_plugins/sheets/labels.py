@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import rlsim
 from rlsim import Ints, Mask
 from rlsim_plugins.sheets import typed
-from rlsim_plugins.sheets.cells import refuse_any
+from rlsim_plugins.sheets.cells import is_text, refuse_any
+from rlsim_plugins.sheets.questions import Question, answer
 from rlsim_plugins.sheets.sheet import Sheet
 
 Coded = tuple[Ints, "pd.Index[Any]"]
@@ -107,7 +108,7 @@ def _read(sheet: Sheet, position: int, rows: Mask | None = None) -> Coded:
         found = _trimmed(sheet, found.astype("str"))
     elif found.dtype == object:
         cells = found.to_numpy(copy=True)
-        text = np.array([isinstance(cell, str) for cell in cells], bool)
+        text = is_text(found)
         cells[text] = _trimmed(sheet, pd.Index(cells[text], dtype="str"))
         found = pd.Index(cells, dtype=object, tupleize_cols=False)
     if found.dtype.kind == "O" and (blank := found == "").any():
@@ -160,23 +161,19 @@ def _refuse_rounded(
     )
 
 
+def spelt_like(known: rlsim.States, found: Sequence[Any]) -> list[Any]:
+    """Each label as the `known` one that it stands for, if there is one."""
+    places = {label: known.find(label) for label in set(found)}
+    return [label if (at := places[label]) is None else known[at] for label in found]
+
+
 def _spelt_like(known: "pd.Index[Any]", found: "pd.Index[Any]") -> "pd.Index[Any]":
-    """Labels, spelt as the `known` ones are. A column with gaps turns 3 into 3.0."""
-    if found.dtype == known.dtype != "str" and found.dtype != object:
+    """The same for a column's labels. A gap in it turns 3 into 3.0, known or not."""
+    if found.dtype == known.dtype != object and (found.dtype != "str" or found.isin(known).all()):
         return found
-    by_text = {str(label): label for label in known.tolist()}
-    fractional, own = any(text.endswith(".0") for text in by_text), set(known.tolist())
-
-    def respelt(label: Any) -> Any:
-        text = str(label)
-        if label in own:
-            return label
-        if text not in by_text and not fractional and text.removesuffix(".0").lstrip("-").isdigit():
-            text = text.removesuffix(".0")
-            label = text if isinstance(label, str) else label
-        return by_text.get(text, label)
-
-    return typed.index_of(list(map(respelt, found.tolist())))
+    if found.dtype == known.dtype == "str" and not known.str.endswith(".0").any():
+        found = found.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return typed.index_of(spelt_like(rlsim.States(known.tolist()), found.tolist()))
 
 
 def _tidied(sheet: Sheet, position: int, codes: Ints, found: "pd.Index[Any]") -> Coded:
@@ -189,9 +186,11 @@ def _tidied(sheet: Sheet, position: int, codes: Ints, found: "pd.Index[Any]") ->
         return codes, found
     if sheet.case is None:
         one, other = found[folded == folded[folded.duplicated()][0]][:2]
-        raise rlsim.InputError(
+        raise Question(
+            "case",
             f"{sheet.origin}, column {sheet.names[position]!r}: {one!r} and {other!r} differ only "
-            "in case; give case='merge' if they are one label, or case='keep' if they are two"
+            "in case or in their spaces.",
+            [answer("they are one label", case="merge"), answer("they are two", case="keep")],
         )
     uses, kind = np.bincount(codes[codes >= 0], minlength=len(found)), folded.factorize()[0]
     commonest = pd.Series(uses).groupby(kind).transform("idxmax")
@@ -205,8 +204,9 @@ def _ignores_case(sheet: Sheet, found: "pd.Index[Any]") -> bool:
 
 def _folded(found: "pd.Index[Any]") -> "pd.Index[Any]":
     if found.dtype == "str":
-        return found.str.lower()
-    return typed.index_of([cell.lower() if isinstance(cell, str) else cell for cell in found])
+        return found.str.lower().str.replace("\N{NO-BREAK SPACE}", " ")
+    texts = iter(_folded(pd.Index(found[is_text(found)], dtype="str")))
+    return typed.index_of([next(texts) if isinstance(cell, str) else cell for cell in found])
 
 
 def _untyped(found: "pd.Index[Any]") -> "pd.Index[Any]":

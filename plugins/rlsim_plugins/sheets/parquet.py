@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -39,16 +40,23 @@ def open_parquet(path: Path) -> Sheet:
         partitioning=pyarrow.dataset.partitioning(added, flavor="hive"),
         partition_base_dir=str(path),
     )
-    names = dataset.schema.names
+    # pandas keeps an index of evenly spaced numbers as a note, and not as a column.
+    indexes = (schema.pandas_metadata or {}).get("index_columns", []) if not files[1:] else []
+    ranges = {x["name"]: x for x in indexes if isinstance(x, dict) and x["name"]}
+    ranges = {name: x for name, x in ranges.items() if name not in dataset.schema.names}
+    names = [*dataset.schema.names, *ranges]
 
     def fetch(positions: list[int], limit: int | None) -> tuple[pd.DataFrame, Any]:
-        chosen = [names[i] for i in positions]
+        chosen = [names[i] for i in positions if names[i] not in ranges]
         try:
             table = dataset.head(limit, chosen) if limit else dataset.to_table(chosen)
             columns = {name: typed.from_arrow(table[name]) for name in chosen}
         except (OSError, KeyError, pa.ArrowException) as error:
             raise rlsim.InputError(f"cannot read {path}: {error}") from None
-        return pd.DataFrame(columns, copy=False), range(1, len(table) + 1)
+        for name, x in ranges.items():
+            columns[name] = pd.Series(range(x["start"], x["stop"], x["step"]))[: len(table)]
+        frame = pd.DataFrame({i: columns[names[i]] for i in positions}, copy=False)
+        return frame, range(1, len(table) + 1)
 
     return Sheet(str(path), names, fetch, partitions=[names.index(key.name) for key in keys])
 
@@ -73,7 +81,7 @@ def _keys(folders: list[Path]) -> list[Any]:
     """The fields that folders named `key=value` hold. Text such as 010 stays text."""
     is_whole: dict[str, bool] = {}
     for part in dict.fromkeys(part for folder in folders for part in folder.parts):
-        key, equals, value = part.partition("=")
+        key, equals, value = map(unquote, part.partition("="))
         if equals:
             is_whole[key] = is_whole.get(key, True) and bool(re.fullmatch(_WHOLE, value))
     return [pa.field(key, pa.int64() if whole else pa.string()) for key, whole in is_whole.items()]

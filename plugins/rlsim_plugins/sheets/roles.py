@@ -36,30 +36,51 @@ class Roles:
         """For a role given as a test: the value, and whether a cell must equal it or differ."""
         self.each_step = _constant(sheet, given.get("reward"))
         """The reward, where it is given as one number."""
-        self._positions: dict[str, list[int]] = {}
+        self.positions: dict[str, list[int]] = {}
+        missing = []
         for role, named in given.items():
-            self._positions[role] = found = self._find(role, named)
-            if role in required and not (found or self._is_constant(role)):
+            wanted = self._wanted(role, named)
+            missing += [f"{name!r} for {role}" for name in wanted if sheet.find(name) is None]
+            self.positions[role] = found = [at for at in map(sheet.find, wanted) if at is not None]
+            if role in required and not (wanted or self._is_constant(role)):
                 raise rlsim.InputError(f"{role} must name a column")
             if named is None and found:
                 sheet.hints[found[0]] = f"if this column means something else, give {role}=False"
+        if missing:
+            raise sheet.lacks(", nor ".join(missing))
+
+    def unused(self, ignore: Any) -> list[int]:
+        """The named columns that have no role, and are not among those to `ignore`."""
+        sheet = self.sheet
+        self.ignored: list[Any] = [] if isinstance(ignore, bool) else np.ravel(ignore).tolist()
+        declined = [role for role, named in self.given.items() if named is False]
+        taken = {*self.used, *map(sheet.find, declined)}
+        taken |= {sheet.require(name, "ignore") for name in self.ignored}
+        spare = [at for at, name in enumerate(sheet.names) if name and at not in taken]
+        return [] if ignore is True else spare
+
+    def ignoring(self, more: list[str]) -> Any:
+        """The value of `ignore` that leaves these columns out too."""
+        names = [*self.ignored, *more]
+        return names[0] if len(names) == 1 else names
 
     @property
     def used(self) -> list[int]:
-        return [position for positions in self._positions.values() for position in positions]
+        return [position for positions in self.positions.values() for position in positions]
 
     def all(self, role: str) -> list[int]:
-        return self._positions[role]
+        return self.positions[role]
 
     def one(self, role: str) -> int | None:
-        return next(iter(self._positions[role]), None)
+        return next(iter(self.positions[role]), None)
 
     def flags(self, role: str) -> Mask | None:
         """Each row's flag, or whether it passes the role's test."""
         if (position := self.one(role)) is None:
             return None
         if role in self.tests:
-            return cells.passing(self.sheet[position], *self.tests[role])
+            codes, texts = cells.distinct(self.sheet[position])
+            return cells.passing(texts, *self.tests[role])[codes]
         return cells.flags(self.sheet, position)
 
     @property
@@ -83,13 +104,13 @@ class Roles:
     def _is_constant(self, role: str) -> bool:
         return role == "reward" and self.each_step is not None
 
-    def _find(self, role: str, named: Any) -> list[int]:
+    def _wanted(self, role: str, named: Any) -> list[Any]:
         if self._is_constant(role) or (named is None and self.sheet.find(role) is None):
             return []
         test = re.fullmatch(_TEST, str(named))
         if role in _TESTED and test and self.sheet.find(named) is None:
             named, self.tests[role] = test[1], (test[3].strip(), test[2] != "!=")
-        return [self.sheet.require(name, role) for name in _listed(role, named)]
+        return _listed(role, named)
 
 
 def _constant(sheet: Sheet, reward: Any) -> float | None:

@@ -48,6 +48,15 @@ def refuse_long(origin: object, rows: int) -> None:
         raise rlsim.InputError(f"{origin} has {rows:,} rows; the limit is {MOST_ROWS:,}")
 
 
+@attrs.define
+class _Kept:
+    """What has been read of a table."""
+
+    columns: dict[int, "pd.Series[Any]"] = attrs.field(factory=dict)
+    rows: int = MOST_ROWS + 1
+    numbers: Any = None
+
+
 @attrs.define(eq=False)
 class Sheet:
     origin: str
@@ -64,6 +73,8 @@ class Sheet:
     """Reads all the rows as they stand, where there may be others above the header."""
     partitions: Sequence[int] = ()
     """The positions of the columns by whose values the rows were put in folders."""
+    sequels: Mapping[int, int] = attrs.field(factory=dict)
+    """For an array with one more row than the others, the column whose last cell holds that row."""
     other_tabs: Sequence[str] = ()
     """Those of a workbook that fit as well as this one, since none has an expected name."""
     decimal: str | None = None
@@ -71,9 +82,9 @@ class Sheet:
     """Whether to "merge" or "keep" labels that differ only in case."""
     hints: dict[int, str] = attrs.field(factory=dict)
     """For a column's position, the remedy for a fault that names none of its own."""
-    _columns: pd.DataFrame = attrs.field(init=False)
+    _columns: pd.DataFrame = attrs.field(factory=pd.DataFrame, init=False)
     """Indexed by each row's place among those that `fetch` gives."""
-    _row_numbers: Any = attrs.field(init=False)
+    _kept: _Kept = attrs.field(factory=_Kept, init=False)
 
     def find(self, name: object) -> int | None:
         """A column's position. An exact match wins over one that differs in case or spaces."""
@@ -86,13 +97,13 @@ class Sheet:
         return None
 
     def require(self, name: object, role: str) -> int:
-        found = self.find(name)
-        if found is None:
-            present = ", ".join(repr(own) for own in self.names if own)
-            raise rlsim.InputError(
-                f"{self.origin} has no column {name!r} for {role}; its columns are {present}"
-            )
+        if (found := self.find(name)) is None:
+            raise self.lacks(f"{name!r} for {role}")
         return found
+
+    def lacks(self, column: str) -> rlsim.InputError:
+        present = ", ".join(repr(own) for own in self.names if own)
+        return rlsim.InputError(f"{self.origin} has no column {column}; its columns are {present}")
 
     def load(self, positions: Sequence[int]) -> None:
         """Read these columns. Rows that are blank from end to end are not rows."""
@@ -102,39 +113,55 @@ class Sheet:
                 f"{self.names[position]!r}: the formula has no saved result; recalculate and "
                 "save the workbook in a spreadsheet program, or write values in place of formulas"
             )
-        self._columns, self._row_numbers = self._fetched(positions)
+        self._columns = self._fetched(positions)
         if (blank := _blank_rows(self._columns)).any():
-            self.drop(blank & _blank_rows(self._fetched(range(len(self.names)))[0]))
+            self.keep(~(blank & _blank_rows(self._fetched(range(len(self.names))))))
         if self._columns.empty:
             raise rlsim.InputError(f"{self.origin} has no rows")
 
-    def drop(self, rows: rlsim.Mask) -> None:
-        self._columns = self._columns[~rows]
+    def keep(self, rows: rlsim.Mask | slice) -> None:
+        self._columns = self._columns[rows]
 
-    def peek(self, positions: Sequence[int], limit: int | None = None) -> pd.DataFrame:
-        """More columns, by position, for the loaded rows or the first few of them."""
-        frame, places = self._fetched(positions, limit)[0], self._columns.index
-        return frame.loc[places[: places.searchsorted(len(frame))]]
+    def take(
+        self, positions: Sequence[int], rows: rlsim.Ints | None = None
+    ) -> list["pd.Series[Any]"]:
+        """More columns, for the loaded rows or some of them. The file is read no further."""
+        places = self._columns.index if rows is None else self._columns.index[rows]
+        frame = self._fetched(positions, None if rows is None else int(places.max()) + 1)
+        return [
+            frame[at] if frame.index.equals(places) else frame[at].iloc[places] for at in positions
+        ]
 
     def rows(self) -> list[list[Any]]:
         """Every row's cells, from the very top, for a table that may have no plain header."""
         if self.raw:
             return self.raw()
-        frame = self._fetched(range(len(self.names)))[0].astype(object)
+        frame = self._fetched(range(len(self.names))).astype(object)
         return [list(self.names), *frame.where(frame.notna(), None).to_numpy().tolist()]
 
     def holding(self, columns: pd.DataFrame) -> "Sheet":
-        """A sheet of some rows that `peek` gave, under the same names and row numbers."""
+        """A sheet of other cells, under the same names and row numbers."""
         part = copy.copy(self)
         part._columns = columns
         return part
 
-    def _fetched(
-        self, positions: Iterable[int], limit: int | None = None
-    ) -> tuple[pd.DataFrame, Any]:
-        chosen = sorted(set(positions))
-        frame, numbers = self.fetch(chosen, limit)
-        return frame.set_axis(chosen, axis="columns"), numbers
+    def _fetched(self, positions: Iterable[int], limit: int | None = None) -> pd.DataFrame:
+        """By position. Each column is read once, however many readings are tried."""
+        chosen, kept = sorted(set(positions)), self._kept
+        limit = None if limit is None or limit >= kept.rows else limit
+        if new := [
+            at for at in chosen if len(kept.columns.get(at, ())) < (limit or kept.rows or 1)
+        ]:
+            frame, numbers = self.fetch(new, limit)
+            kept.columns |= {at: frame.iloc[:, i] for i, at in enumerate(new)}
+            if limit is None:
+                kept.rows, kept.numbers = len(frame), numbers
+        return pd.DataFrame({at: kept.columns[at].iloc[:limit] for at in chosen}, copy=False)
+
+    @property
+    def size(self) -> int:
+        """How many rows the table has, or a vast number until it has been read."""
+        return self._kept.rows
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -144,13 +171,17 @@ class Sheet:
         return column
 
     def row_number(self, row: int) -> object:
-        return self._row_numbers[int(self._columns.index[row])]
+        return self._kept.numbers[int(self._columns.index[row])]
+
+    def place(self, row: int, position: int) -> str:
+        return f"{self.origin}, row {self.row_number(row)}, column {self.names[position]!r}"
 
     def fault(self, row: int, position: int, problem: str) -> rlsim.InputError:
-        place = f"row {self.row_number(row)}, column {self.names[position]!r}"
-        if position in self.hints and "; " not in problem:
-            problem += f"; {self.hints[position]}"
-        return rlsim.InputError(f"{self.origin}, {place}: {problem}")
+        return rlsim.InputError(self.hinted(position, f"{self.place(row, position)}: {problem}"))
+
+    def hinted(self, position: int, message: str) -> str:
+        needs_hint = position in self.hints and "; " not in message
+        return f"{message}; {self.hints[position]}" if needs_hint else message
 
 
 def _blank_rows(frame: pd.DataFrame) -> rlsim.Mask:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import warnings
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,84 +12,150 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from rlsim import Array
-from rlsim_plugins.sheets import periods, typed
+from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.cells import distinct, is_text, numbers, refuse_any
 from rlsim_plugins.sheets.sheet import Sheet
 
-_CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
+DateFormat: TypeAlias = str | bool | None
+"""As for `strptime`; False for plain numbers; None for any that fits."""
+
+_DATES = {
+    "Ynn": ["Ymd"], "nnY": ["mdY", "dmY"], "nnn": ["mdy", "dmy"], "Yn": ["Ym"], "nY": ["mY"],
+    "nbY": ["dbY"], "nbn": ["dby"], "bnY": ["bdY"], "bnn": ["bdy"], "Ybn": ["Ybd"], "nb": ["db"],
+    "bY": ["bY"], "Yb": ["Yb"], "bn": ["by", "bd"], "b": ["b"], "": [""],
+}  # fmt: skip
+"""A date's directives, by its parts: Y is four digits, n is one or two, and b is a month's name."""
+_PACKED = {
+    r"\d{3,4}(19|20)\d\d": ["%m%d%Y", "%d%m%Y"],
+    r"(19|20)\d{6}": ["%Y%m%d"],
+    r"\d\d?(19|20)\d\d": ["%m%Y"],
+    r"\d{5,6}": ["%m%d%y", "%d%m%y"],
+    r"(19|20)\d\d\.\d\d?": ["%Y.%m"],
+    r"\d\d?\.(19|20)\d\d": ["%m.%Y"],
+}
+"""Dates that could be taken for numbers."""
+_PERIODS = (
+    r"(?P<part>[1-4])[QH] ?'?(?P<year>\d{4}|\d\d)",
+    r"(?:FY ?)?(?P<year>\d{4}|\d\d)[-/_ ]?[QWMH](?P<part>\d\d?)",
+    r"[QWH](?P<part>\d\d?)(?:[-/_ ]+(?:FY ?|')?|')(?P<year>\d{4}|\d\d)",
+    r"Q(?P<part>[1-4])(?P<year>)",
+)
+"""Quarters, weeks and halves, which `strptime` lacks."""
+_NUMBER = r"[-+−]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([,.' ]\d{3})+([.,]\d+)?)"
+_YEARLESS = r"(?i)[a-z]{3,9}\.?|q[1-4]"
+_CLOCK = r"(^|[ T])\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?( ?(?:Z|[+-]\d\d:?\d\d))?$"
+_PART = r"\d+|[A-Za-z]+"
 
 
-def orders(sheet: Sheet, position: int, *, within: bool = False) -> list[Array]:
-    """Sort keys from numbers, dates or times: two, if they could be read two ways.
+def orders(
+    sheet: Sheet, position: int, date_format: DateFormat, *, within: bool = False
+) -> dict[DateFormat, Array]:
+    """A sort key for each way in which the column can be read.
 
     A column that only orders the rows `within` another's values may hold months with no year.
     """
     column = sheet[position]
-    if (parts := periods.yearless(column)) is not None:
-        problem = "{cell} has no year; give order as the year's column and then this one"
-        refuse_any(sheet, position, np.full(len(parts), not within), problem)
-        return [parts]
-    return [*_keys(sheet, position), *periods.from_numbers(column)][:2]
-
-
-def _keys(sheet: Sheet, position: int) -> list[Array]:
-    column = sheet[position]
     refuse_any(sheet, position, column.isna().to_numpy(), "the order is missing")
+    first = str(column.iloc[0]).strip()
+    plain, is_number = _plain_key(column), bool(re.fullmatch(_NUMBER, first))
+    may_be_dates = date_format is not False and bool(date_format or packed_formats(first))
+    if plain is not None and not (is_number and may_be_dates):
+        return {None: plain}
+    codes, texts = distinct(column)
+    refuse_any(sheet, position, (texts == "").to_numpy()[codes], "the order is missing")
+    readings = moments(texts, date_format) if date_format else {}
+    if any(reading.notna().any() for reading in readings.values()):
+        is_number = False
+    else:  # the format is that of another column of the order
+        readings = {} if date_format is False else moments(texts)
+    keys: dict[DateFormat, Array] = {
+        form: reading.rank(method="dense").to_numpy(int)[codes]
+        for form, reading in readings.items()
+        if reading.notna().all()
+    }
+    if keys and re.fullmatch(_YEARLESS, first) and not within:
+        problem = "{cell} has no year; give order as the year's column and then this one"
+        refuse_any(sheet, position, codes == 0, problem)
+    if is_number and not (plain is None and "%m.%Y" in keys):  # as text, 01.2025 is a month
+        return {False: numbers(sheet, position) if plain is None else plain} | keys
+    if not keys:
+        unread = min((x.isna().to_numpy() for x in readings.values()), key=np.sum, default=None)
+        problem = (
+            "{cell} is not a number, date or time like the others. Write it as 2024-01-31, or give "
+            "date_format, as in date_format='%d/%m/%Y %H:%M'"
+        )
+        refuse_any(sheet, position, codes >= 0 if unread is None else unread[codes], problem)
+    return keys
+
+
+def _plain_key(column: "pd.Series[Any]") -> Array | None:
+    """For cells whose type gives them an order, and for whole numbers, with all their digits."""
     if column.dtype.kind in "iuf":
-        return [column.to_numpy()]
+        return column.to_numpy()
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        return [column.cat.codes.to_numpy()]
+        return column.cat.codes.to_numpy()
     if not isinstance(column.dtype, pd.StringDtype):
         codes, found = typed.coded(column)
         if not is_text(found).any():
             with contextlib.suppress(TypeError):  # such as dates beside numbers
-                return [found.argsort().argsort()[codes]]
-    with contextlib.suppress(pa.ArrowException):  # whole numbers keep all their digits
-        return [pc.cast(pa.array(column.astype("str")), pa.int64()).to_numpy()]
-    codes, texts = distinct(column)
-    refuse_any(sheet, position, (texts == "").to_numpy()[codes], "the order is missing")
-    is_dotted_month = texts.str.fullmatch(periods.DOTTED).all()
-    if not (is_dotted_month or re.search(r"\d[-/:T ]|[a-df-zA-DF-Z]|\.\d+\.", texts.iloc[0])):
-        return [numbers(sheet, position)]
-    readings = _moments(texts)
-    unread = min((reading.isna().to_numpy() for reading in readings), key=np.sum)
-    refuse_any(
-        sheet,
-        position,
-        unread[codes],
-        "{cell} is not a number, date or time like the others, in a form such as 2024-01-31",
-    )
-    return [
-        reading.rank(method="dense").to_numpy(int)[codes]
-        for reading in readings
-        if reading.notna().all()
-    ]
+                return np.asarray(found.argsort().argsort()[codes])
+    with contextlib.suppress(pa.ArrowException):
+        return np.asarray(pc.cast(pa.array(column.astype("str")), pa.int64()))
+    return None
 
 
-def _moments(texts: "pd.Series[str]") -> list["pd.Series[Any]"]:
-    if texts.iloc[:1].str.fullmatch(_CLOCK).any():
+def moments(texts: "pd.Series[str]", date_format: Any = None) -> dict[str, "pd.Series[Any]"]:
+    """The texts under each format that fits the first of them, with NaN for those that it fails."""
+    first = texts.iloc[0]
+    if re.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?", first) and not date_format:  # perhaps past 24 h
         whole = texts.where(texts.str.count(":") == 2, texts + ":00")
-        return [pd.to_timedelta(whole, errors="coerce")]
-    if readings := periods.from_texts(texts):
-        return readings
-    if texts.iloc[:1].str.match(r"\d{4}-\d\d-\d\d").any():
-        formats: list[str | None] = ["ISO8601"]
-    else:
+        return {"%H:%M:%S": pd.to_timedelta(whole, errors="coerce")}
+    for pattern in _PERIODS:
+        if re.fullmatch(pattern, first.upper()):
+            found = texts.str.upper().str.extract(f"^{pattern}$").replace("", "0").astype(float)
+            year = found["year"] + 100 * (found["year"] < 69)  # as in strptime, 68 is 2068
+            return {"period": 100 * year + found["part"]}
+    if packed_formats(first) and first.isdigit():  # which may have lost a leading 0
+        texts = texts.str.zfill(len(first) + len(first) % 2)
+    texts = texts.str.replace(r" ?(UTC|GMT)$", "Z", regex=True)
+    own = [str(date_format)] if date_format else []
+    if not own and re.search("[A-Za-z]{3}", first):  # one spelling for Sep, Sept. and September
+        texts = texts.str.replace(r"([A-Za-z]{3})[A-Za-z]*\.?", r"\1", regex=True)
+    formats = own or packed_formats(first) or _formats(texts.iloc[0])
+    found = {f: pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in formats}
+    return {f: each.dt.month if f == "%b" else each for f, each in found.items()}
+
+
+def has_year(text: str) -> bool:
+    """For a text that `moments` can read."""
+    return not re.fullmatch(rf"{_YEARLESS}|\d+:[\d:.]+( ?[ap]m)?", text)
+
+
+def packed_formats(text: str) -> list[str]:
+    return next((formats for shape, formats in _PACKED.items() if re.fullmatch(shape, text)), [])
+
+
+def _formats(text: str) -> list[str]:
+    """Those that have this text's parts and marks. pandas guesses too few of them."""
+    if re.match(r"\d{4}-\d\d-\d\d(?!.*[AaPp][Mm])", text):
+        return ["ISO8601"]
+    date, clock = text, ""
+    if found := re.search(_CLOCK, text):
+        gap, seconds, fraction, half, zone = found.groups("")
+        date, clock = text[: found.start()], gap + ("%I:%M" if half else "%H:%M")
+        for part, directive in ((seconds, ":%S"), (fraction, ".%f"), (half, "%p"), (zone, "%z")):
+            if part:
+                clock += " " + directive if part.startswith(" ") else directive
+    parts, marks = re.findall(_PART, date), re.split(_PART, date.replace("%", "%%"))
+    shape = "".join(
+        "b" if x.isalpha() else {1: "n", 2: "n", 4: "Y"}.get(len(x), "?") for x in parts
+    )
+    if shape not in _DATES:
         with warnings.catch_warnings(action="ignore"):
-            year_first = texts.iloc[0][:4].isdigit()
-            day_first = (False,) if year_first else (False, True)
-            formats = [guess_datetime_format(texts.iloc[0], dayfirst=each) for each in day_first]
-    usable = [f for f in dict.fromkeys(formats) if f] or _unguessed(texts.iloc[0])
-    return [pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in usable]
-
-
-def _unguessed(text: str) -> list[str]:
-    """Formats that pandas does not guess: a clock with AM or PM, and two-digit years."""
-    seconds = ":%S" * (text.count(":") == 2)
-    meridiem = text.upper().endswith(("AM", "PM"))
-    clock = f"%I:%M{seconds} %p" if meridiem else f"%H:%M{seconds}" if ":" in text else ""
-    mark = next((mark for mark in "/.-" if text.count(mark) == 2), None)
-    if mark is None:
-        return [clock or "ISO8601"]
-    year = "%Y" if len(text.split()[0].split(mark)[-1]) == 4 else "%y"
-    return [f"{a}{mark}{b}{mark}{year} {clock}".strip() for a, b in (("%m", "%d"), ("%d", "%m"))]
+            guesses = [guess_datetime_format(text, dayfirst=each) for each in (False, True)]
+        return [each for each in guesses if each and shape.strip("Yn?") and len(parts) > 2]
+    orders = ["by"] if shape == "bn" and marks[1] != " " else _DATES[shape]  # Excel's Nov-24
+    return [
+        marks[0] + "".join(f"%{x}{mark}" for x, mark in zip(each, marks[1:], strict=True)) + clock
+        for each in orders
+    ]

@@ -12,6 +12,9 @@ import pandas as pd
 import rlsim
 from rlsim_plugins.sheets.sheet import Sheet, find_header
 
+_ESCAPED = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff])_")
+"""How a workbook keeps a control character, or an underscore that might be taken for this."""
+
 
 def open_workbook(file: Path, expected: set[str], tab: str | None) -> Sheet:
     with _pages(file, results=True) as pages:
@@ -55,6 +58,8 @@ def _pages(file: Path, *, results: bool) -> Iterator[dict[str, Any]]:
 
 def _value(cell: Any) -> Any:
     """Empty text is a formula's result, where None is no result at all."""
+    if isinstance(cell.value, str) and "_x00" in cell.value:
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell.value)
     return "" if cell.value is None and cell.data_type == "str" else cell.value
 
 

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from scipy import special
 
-from rlsim.core.arrays import Floats, Ints, Mask, sums
+from rlsim.core.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.offline.averages import means, ratio
 from rlsim.offline.returns.evidence import Evidence
 
@@ -62,7 +62,7 @@ class Surprises:
         if self._returns_differ():
             yield "earlier states"
 
-    def _predicts(self, clue: Floats) -> bool:
+    def _predicts(self, clue: Array) -> bool:
         centred = self._centred(clue)
         terms = centred * self._surprise
         by_group = sums(self.evidence.model.steps.group[: len(terms)], terms, 0)

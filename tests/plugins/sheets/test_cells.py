@@ -174,7 +174,7 @@ def test_typed_orders(store, order):
 @pytest.mark.parametrize("store", [as_csv, as_xlsx])
 def test_labels_that_differ_only_in_case(store):
     table = store({"episode": [1, 2, 3], "state": ["Home", "HOME", "Home"], "reward": [1, 5, 3]})
-    with refused("'HOME' and 'Home' differ only in case; give case='merge' .* case='keep'"):
+    with refused("'HOME' and 'Home' differ only in case.*case='merge' .* case='keep'"):
         values(table)
     assert values(table, case="merge") == {"Home": 3}
     assert values(table, case="keep") == {"HOME": 5, "Home": 2}

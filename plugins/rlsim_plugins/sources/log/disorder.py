@@ -1,98 +1,115 @@
-"""Finds a column of times that contradicts the order of the rows, though it was given no role."""
-
-import contextlib
-import re
-from typing import Any
+"""Asks about a column that runs against the order of the rows."""
 
 import numpy as np
-import pandas as pd
 
-import rlsim
-from rlsim import Ints, Mask
-from rlsim_plugins.sheets import cells, times
-from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
-from rlsim_plugins.sources.log import words
+from rlsim import Array
+from rlsim_plugins.sheets.questions import Answer, Question, answer
+from rlsim_plugins.sources.log.clocks import Clock
 from rlsim_plugins.sources.log.roles import Roles
+from rlsim_plugins.sources.log.view import ByEpisode, Column
 
-_DATE = r"\d{4}[-/]\d\d?\b|\d\d?([-/.])\w{1,3}\1\d\d|(\d\d? )?[A-Za-z]{3,9} (\d\d?, )?\d{4}"
-_DATE += r"|\d{4}-?Q[1-4]|Q[1-4][- ]\d{4}|\d\d?/\d{4}$"
-_DATE += r"|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-\d\d(\d\d)?$"
-_TIME = r"\d\d?:\d\d:\d\d"
-
-# The share of its changes within episodes that may be falls, for each kind of column.
-_NEVER = 0.0
-_WRAPPING = 1 / 3  # such as a month, from 12 to 1
-_UNSTEADY = 0.8  # such as a response time, which is no order unless it falls steadily
+_AS_THEY_STAND = answer("the rows stand in order", order=False)
+_REVERSED = answer("the rows stand in reverse", newest_first=True)
+_DAYS = 366
+_CYCLES = (12, 52, 53)
+"""The months and the weeks of a year."""
 
 
-def refuse(sheet: Sheet, roles: Roles, rows: Ints, same: Mask) -> None:
-    """`rows` go episode by episode, and `same` marks those that follow one of their episode."""
-    if not roles.spare or not same.any():
+def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
+    """For a log with no `order`, whose rows are seen as they stand."""
+    if not roles.is_empty("order") or roles.options.newest_first is not None or view.last.all():
         return
-    moves = {p: (_NEVER, _moves(sheet, p, rows, same)) for p in roles.maybe_order}
-    others = [position for position in roles.spare if position not in moves]
-    if others:
-        sample = np.flatnonzero(same | np.roll(same, -1))[: SCREENED_ROWS // 2]
-        moves |= _sampled(sheet, roles, others, rows[sample], (~same).cumsum()[sample])
-    confirmed = any(len(moved) and (moved > 0).all() for _, moved in moves.values())
-    years = [moved for p, (_, moved) in moves.items() if re.fullmatch(words.YEAR, roles.spare[p])]
-    for position, (allowed, moved) in moves.items():
-        falls = moved.index[moved < 0]
-        for year in years if allowed == _WRAPPING else ():
-            falls = falls.difference(year.index[year > 0], sort=False)
-        if len(falls) > (_UNSTEADY if confirmed else allowed) * np.count_nonzero(moved):
-            before = rows[np.argmax(rows == falls[0]) - 1]
-            raise sheet.fault(
-                falls[0],
-                position,
-                f"it is lower than in row {sheet.row_number(before)} of the same episode; give "
-                "this column as order, or order=False if the rows stand in order",
-            )
+    is_scattered = view.rows is not None
+
+    def may_fit(column: Column) -> bool:
+        x = Clock.of(column)
+        return x is not None and (x.runs_backwards or x.tells_time or (is_scattered and x.is_total))
+
+    clocks = [x for x in map(Clock.of, view.columns(roles.spare, may_fit)) if x is not None]
+    is_unattested = is_scattered and not any(x.never_falls and x.is_total for x in clocks)
+    against = [x for x in clocks if _runs_against(view, x) or (is_unattested and x.is_total)]
+    answers = [_sorting(view, x) for x in against if _can_sort(x)]
+    answers += [_REVERSED] * any(x.runs_backwards and not _can_sort(x) for x in against)
+    answers += [_REVERSED] * (bool(against) and not roles.all("episode"))
+    text = f"{', '.join(repr(x.name) for x in against)} would put the rows in another order"
+    if parts := _spanned_partitions(view):
+        text = "episodes span partitions, which may not be in order of time"
+        answers.append(answer("the partitions give the order", order=parts))
+    if against or parts:
+        text = f"{view.sheet.origin}: {text}."
+        raise Question("order", text, [_AS_THEY_STAND, *answers], usual=_AS_THEY_STAND)
 
 
-def _sampled(
-    sheet: Sheet, roles: Roles, positions: list[int], rows: Ints, episode: Ints
-) -> dict[int, tuple[float, "pd.Series[int]"]]:
-    """For each column that may hold times, the share of falls allowed, and its moves."""
-    frame = sheet.peek(positions, SCREENED_ROWS)
-    shares = {p: _allowed(roles.spare[p], frame[p]) for p in positions}
-    allowed = {position: share for position, share in shares.items() if share is not None}
-    if allowed and rows.max() >= len(frame):
-        frame = sheet.peek(list(allowed))
-    found = {}
-    for position, share in allowed.items():
-        codes, texts = cells.distinct(frame[position].iloc[rows])
-        filled = ~cells.blank(texts)[codes]
-        part = sheet.holding(frame[[position]].iloc[rows[filled]])
-        same = np.diff(episode[filled], prepend=-1) == 0
-        moved = _moves(part, position, np.arange(len(part)), same)
-        found[position] = share, moved.set_axis(rows[filled][moved.index])
-    return found
+def _runs_against(view: ByEpisode, clock: Clock) -> bool:
+    if clock.runs_backwards or not clock.tells_time:
+        return clock.runs_backwards
+    # Where a later export was put below an earlier one, a time may only be repeated.
+    is_repeated = view.rows is not None and not clock.moves.all()
+    if is_repeated and (np.diff(view.unsorted(clock.key)) < 0).any():
+        return True
+    return bool(((clock.moves < 0) & ~clock.wraps).any())
 
 
-def _allowed(name: str, column: "pd.Series[Any]") -> float | None:
-    """None for a column that holds no times."""
-    filled = column[column.notna()].head(20) if column.dtype.kind in "OM" else ()
-    example = next((text for cell in filled if (text := str(cell).strip())[:1].isalnum()), "")
-    if re.match(_DATE, example):
-        return _NEVER
-    if re.fullmatch(words.PERIODS, name):
-        return _WRAPPING
-    timed = re.fullmatch(words.TIMES, name) or re.match(_TIME, example)
-    return _UNSTEADY if timed and not words.mentions(name, words.COUNTDOWNS) else None
+def _can_sort(clock: Clock) -> bool:
+    """Reversing is safer than sorting by a column with ties, blanks or a new year in it."""
+    is_steady = clock.is_total and not (clock.wraps & (clock.moves > 0)).any()
+    return clock.can_order and (is_steady or not clock.runs_backwards)
 
 
-def _moves(sheet: Sheet, position: int, rows: Ints, same: Mask) -> "pd.Series[int]":
-    """By row, 1 where the column rises within an episode, -1 where it falls, and otherwise 0."""
-    readings = []
-    with contextlib.suppress(rlsim.InputError):
-        readings = times.orders(sheet, position) if same.any() else []
-    if not readings:
-        return pd.Series(0, index=rows[:0])
-    now, before = rows[same], rows[:-1][same[1:]]
-    signs = [
-        (key[now] > key[before]).astype(np.int8) - (key[now] < key[before]) for key in readings
-    ]
-    fewest = min(signs, key=lambda sign: np.count_nonzero(sign < 0))
-    moves: pd.Series[int] = pd.Series(fewest, index=now)
-    return moves
+def _sorting(view: ByEpisode, clock: Clock) -> Answer:
+    moved = len(np.unique(view.rank[view.falls(clock.key)]))
+    implies = f"{moved:,} of {np.count_nonzero(view.last):,} episodes would be put in another order"
+    return answer(implies, order=clock.name)
+
+
+def _spanned_partitions(view: ByEpisode) -> list[str]:
+    """Folders are read in order of their names, which is that of time from a year on."""
+    columns, has_year = view.columns(view.sheet.partitions), False
+    for column in columns:
+        texts = column.coded[1]
+        has_year |= bool(texts.str.match(r"(19|20)\d\d").all())
+        if not (column.is_trait or (has_year and texts.str.match(r"\d{4}|\d+$").all())):
+            return [each.name for each in columns if not each.is_trait]
+    return []
+
+
+def ask_about_order(standing: ByEpisode, view: ByEpisode, key: Array, roles: Roles) -> None:
+    """`view` is sorted by `order`, whose `key` is given for the rows as they were `standing`."""
+    order, options = roles.all("order"), roles.options
+    falls = np.count_nonzero(standing.falls(key))
+    is_reversed = falls > 1 and 2 * falls > np.count_nonzero(standing.changes(key))
+    keeps_ties = options.duplicates == "keep" and options.newest_first is None
+    if is_reversed and keeps_ties and view.tied.any():
+        problem = "it ties with row {before}, and the other rows run newest first."
+        kept = answer("rows that tie stand oldest first", newest_first=False)
+        raise Question("order", view.where(view.tied, order[-1], problem), [_REVERSED, kept])
+    if falls and (len(order) > 1 or 0 <= key.min() <= key.max() <= _DAYS):
+        _ask_about_years(view, roles)
+    if falls and len(order) == 1 and key.min() == 1 and key.max() in _CYCLES:
+        _ask_about_a_cycle(Clock(view.sheet.names[order[0]], key.astype(float), view.last), roles)
+
+
+def _ask_about_years(view: ByEpisode, roles: Roles) -> None:
+    """Months alone would put January before the December that it follows."""
+    order = roles.all("order")
+    names = [view.sheet.names[position] for position in order]
+    for year in view.columns([*roles.spare, *order[1:]], _holds_years):
+        if _holds_years(year) and (fallen := view.falls(year.numbers)).any():
+            text = view.where(fallen, order[0], f"{year.name!r} is lower than in row {{before}}.")
+            first = answer("that year comes first", order=[*dict.fromkeys([year.name, *names])])
+            ignored = answer("it is not the year", ignore=roles.ignoring([year.name]))
+            raise Question("order", text, [first] if year.name in names else [first, ignored])
+
+
+def _ask_about_a_cycle(clock: Clock, roles: Roles) -> None:
+    """The rows may follow the months or the weeks steadily, though into another year."""
+    forward = ((clock.moves > 0) != clock.wraps)[clock.moves != 0]
+    if (clock.moves > 0).any() and (forward.all() or not forward.any()):
+        text = f"{roles.sheet.origin}: {clock.name!r} goes round the year, so it cannot sort rows."
+        backwards = answer(_REVERSED.implies, order=False, newest_first=True)
+        raise Question("order", text, [_AS_THEY_STAND, backwards])
+
+
+def _holds_years(column: Column) -> bool:
+    number = column.numbers
+    return bool(((number >= 1900) & (number <= 2100) & (number == number.round())).all())

@@ -1,35 +1,45 @@
-"""Finds rows that stand in a log twice, as where two exports overlap."""
+"""Rows that tie in `order`, as where two exports overlap."""
 
 import numpy as np
-import pandas as pd
 
 import rlsim
 from rlsim import Mask
 from rlsim_plugins.sheets import typed
-from rlsim_plugins.sources.log.ordering import ByEpisode
+from rlsim_plugins.sheets.questions import Question, answer
 from rlsim_plugins.sources.log.roles import Roles
+from rlsim_plugins.sources.log.view import ByEpisode
 
 
-def to_drop(view: ByEpisode, roles: Roles, asked: str | None) -> Mask:
-    """The rows that repeat an earlier one of their episode, in `order` and in every other role."""
-    if asked == "drop" and not roles.all("order"):
-        raise rlsim.InputError("duplicates='drop' needs order, to tell a copy from a like step")
-    repeats = np.zeros(len(view.rank), bool)
-    if asked == "keep" or not view.tied.any():
-        return repeats
-    among = view.tied | np.roll(view.tied, -1)
-    codes = {at: view(typed.coded(view.sheet[at])[0])[among] for at in roles.used}
-    rows = pd.DataFrame(codes | {-1: view.rank[among]})
-    repeats[among] = rows.duplicated()
-    if asked == "drop":
-        return repeats
-    # A coarse order, such as the day, also ties rows, but most of those differ.
-    if max(repeats.sum() / view.tied.sum(), rows.duplicated(keep=False).mean()) > 0.5:
-        view.refuse(
-            repeats,
-            roles.all("order")[-1],
-            "this row repeats an earlier one in every column that is used, as where two exports "
-            "overlap; give duplicates='drop' to count such rows once, or duplicates='keep' if "
-            "each is a step",
+def to_drop(view: ByEpisode, roles: Roles) -> Mask:
+    asked, later = roles.options.duplicates, view.tied
+    if asked not in (None, "keep") and view.order is None:
+        raise rlsim.InputError(f"duplicates={asked!r} needs order, to tell a copy from a like step")
+    if asked == "keep" or not later.any():
+        return np.zeros_like(later)
+    if asked in ("first", "last"):  # as they stand in the file
+        return (
+            later if (asked == "first") != bool(roles.options.newest_first) else np.roll(later, -1)
         )
-    return np.zeros_like(repeats)
+    among, differs = later | np.roll(later, -1), np.zeros_like(later)
+    for position in set(roles.used) - set(roles.all("order")):
+        codes = typed.coded(view.sheet[position].take(view.places[among]))[0]
+        differs[among] |= later[among] & (codes != np.roll(codes, 1))
+    if asked == "drop" and not differs.any():
+        return later
+
+    count = f"{np.count_nonzero(later):,} of {len(later):,} rows"
+    answers = [answer(f"{count} are copies, and would be dropped", duplicates="drop")]
+    problem = "it ties with row {before}, and all rows that tie are alike."
+    if differs.any():
+        answers = [
+            answer(
+                f"the {which} of each tie is right, and {count} would be dropped", duplicates=which
+            )
+            for which in ("last", "first")
+        ]
+        problem = (
+            "it ties with row {before}, though they differ. If another column tells which came "
+            "first, add it to order."
+        )
+    text = view.where(differs if differs.any() else later, roles.all("order")[-1], problem)
+    raise Question("order", text, [answer("each row is a step", duplicates="keep"), *answers])

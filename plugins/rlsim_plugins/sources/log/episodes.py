@@ -8,54 +8,43 @@ import numpy as np
 import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
+from rlsim_plugins.sheets.questions import counted
 from rlsim_plugins.sheets.sheet import Sheet
 from rlsim_plugins.sources.log import arrivals, duplicates, endings, resets, weights
-from rlsim_plugins.sources.log.ordering import ByEpisode, episodes_of
+from rlsim_plugins.sources.log.deferred import Deferred
+from rlsim_plugins.sources.log.ordering import episodes_of
 from rlsim_plugins.sources.log.roles import Roles
+from rlsim_plugins.sources.log.view import ByEpisode
 
 
 class Logged(NamedTuple):
     recording: rlsim.Recording
     names: list[str]
     """Of the state's columns, and then of the action's."""
-    propensity: str | None
-    """An unused column that is named as if it held the logged actions' probabilities."""
+    deferred: Deferred
 
 
-class Options(NamedTuple):
-    """The user's word on what the rows may leave in doubt. See `Log`."""
-
-    ends: str | None
-    autoreset: bool | None
-    drop_unfinished: bool
-    duplicates: str | None
-    last_rows: str | None
-    reward_on: str
-
-
-def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
-    sheet.load([*roles.used, *roles.maybe_order, *roles.maybe_weight])
-    view = episodes_of(sheet, roles)
-    repeats = duplicates.to_drop(view, roles, options.duplicates)
-    if repeats.any():
-        sheet.drop(view.unsorted(repeats))
-        view = episodes_of(sheet, roles)
-    steps = endings.steps_of(view, roles, options.ends)
-    false_steps = resets.false_steps(view, roles, steps, options.autoreset)
-    if false_steps.any():  # read again, so that the states seen only there are no states
-        sheet.drop(view.unsorted(false_steps))
-        view = episodes_of(sheet, roles)
-        steps = endings.steps_of(view, roles, options.ends)
-
-    copies, cut = weights.copies(view, roles), ~steps.terminated[view.last]
+def read(roles: Roles) -> tuple[Logged, Ints]:
+    """The log, and how many episodes each of its own stands for."""
+    sheet, options = roles.sheet, roles.options
+    sheet.load(roles.used if roles.is_last is None else [*roles.used, roles.is_last])
+    if options.newest_first:
+        sheet.keep(slice(None, None, -1))
+    view = episodes_of(roles)
+    if (repeats := duplicates.to_drop(view, roles)).any():
+        sheet.keep(~view.unsorted(repeats))
+        view = episodes_of(roles)
+    copies, steps = weights.copies(view, roles), endings.steps_of(view, roles)
     reward = view(roles.rewards(needed=False))
-    only_states = arrivals.last_rows_are_states(
-        view, roles, reward, options.last_rows, options.reward_on
-    )
-    if only_states:
-        bare, steps = view.last, arrivals.ending_earlier(view, steps)
-    else:
-        bare = endings.bare_rows(view, roles, steps, reward, options.last_rows)
+    if (false_steps := resets.false_steps(view, roles, steps, reward)).any():
+        sheet.keep(~view.unsorted(false_steps))  # so that the states seen only there are no states
+        view = episodes_of(roles)
+        copies, steps = weights.copies(view, roles), endings.steps_of(view, roles)
+        reward = view(roles.rewards(needed=False))
+
+    cut, bare = ~steps.terminated[view.last], arrivals.bare_rows(view, roles, steps, reward)
+    if has_final_states := (steps.terminated & bare).any():
+        steps = arrivals.ending_earlier(view, steps, bare)
     kept = (copies > 0) & ~(cut & options.drop_unfinished)
     is_step = ~bare if kept.all() else ~bare & kept.repeat(view.lengths)
     if not is_step.any():
@@ -71,20 +60,22 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
             f"{sheet.origin}: the test {roles.given['reward']!r} passes on no row that is a step; "
             "give reward_on='arrival' if it pays for reaching such a row"
         )
-    recording = _recording(view, roles, steps, reward, is_step, copies)
-    if only_states:
+    recording = _recording(view, roles, steps, reward, is_step)
+    if has_final_states:
         recording = arrivals.without_final_states(recording)
 
+    repeated = copies[is_step[view.first]]
+    n_steps = int(np.sum(repeated * np.diff(recording.bounds)))
     fate = "cut and dropped" if options.drop_unfinished else "cut"
     notes = [
-        f"{_counted(copies.sum(), 'episode')}, {_counted(recording.bounds[-1], 'step')}: "
-        f"{copies[~cut].sum():,} terminated and {copies[cut].sum():,} {fate}, {steps.rule}."
+        f"{counted(copies.sum(), 'episode')}, {counted(n_steps, 'step')}: "
+        f"{copies[~cut].sum():,} terminated and {copies[cut].sum():,} {fate}, "
+        f"{endings.rule(roles)}."
     ]
+    is_unled = recording.columns["next_state"][recording.bounds[1:] - 1] < 0
     asides = {
-        "Cut episodes whose last row is a step to an unknown state": np.count_nonzero(
-            recording.columns["next_state"] < 0
-        ),
-        f"{'E' if only_states else 'Cut e'}pisodes whose last row only names a state": copies[
+        "Cut episodes whose last row is a step to an unknown state": repeated[is_unled].sum(),
+        f"{'E' if has_final_states else 'Cut e'}pisodes whose last row only names a state": copies[
             bare[view.last] & kept
         ].sum(),
         "Episodes of one such row, which hold no step and are left out": copies[
@@ -95,7 +86,7 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
         "Rewards on last rows that only name a state, other than 0, that are not counted": unpaid,
         "False steps dropped after an automatic reset": false_steps.sum(),
     }
-    if not roles.all("episode"):
+    if not (roles.all("episode") or view.last.all()):
         notes.append("No column names the episodes, so each runs from one end flag to the next.")
     if options.reward_on == "arrival":
         notes.append("Each row's reward is for the step into it, so first rows' are not counted.")
@@ -106,15 +97,12 @@ def read(sheet: Sheet, roles: Roles, options: Options) -> Logged:
     recording = attrs.evolve(
         recording, columns=columns, probability=probability, notes=tuple(notes)
     )
-    return Logged(recording, names, next((sheet.names[at] for at in roles.maybe_probability), None))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    deferred = Deferred.of(view, roles, is_step, is_step & ~view.last & ~steps.terminated)
+    return Logged(recording, names, deferred), repeated
 
 
 def _recording(
-    view: ByEpisode, roles: Roles, steps: endings.Steps, reward: Floats, is_step: Mask, copies: Ints
+    view: ByEpisode, roles: Roles, steps: endings.Steps, reward: Floats, is_step: Mask
 ) -> rlsim.Recording:
     sheet, needed, terminated = view.sheet, view.unsorted(is_step), steps.terminated
     ends = is_step & (view.last | np.append(~is_step[1:], False))
@@ -132,16 +120,13 @@ def _recording(
     columns |= {name: view(column) for name, column in _ratios(sheet, roles, needed).items()}
     if not is_step.all():
         columns = {name: column[is_step] for name, column in columns.items()}
-    recording = rlsim.Recording(
+    return rlsim.Recording(
         columns=columns,
         states=steps.states,
         groups=_groups(view, roles)[ends],
         ranks=view.rank[ends],
         actions=actions,
     )
-    if roles.one("weight") is None:
-        return recording
-    return weights.expanded(recording, copies[is_step[view.first]], bool(roles.all("group")))
 
 
 def _groups(view: ByEpisode, roles: Roles) -> Ints:

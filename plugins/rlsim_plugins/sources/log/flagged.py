@@ -1,82 +1,111 @@
-"""The episodes of a log that has no column for them, and only flags their last rows."""
-
-import re
-from typing import Any
+"""The episodes of a log that has no column for them."""
 
 import numpy as np
 import pandas as pd
 
-import rlsim
-from rlsim import Ints, Mask
+from rlsim import Mask
 from rlsim_plugins.sheets import cells
-from rlsim_plugins.sheets.sheet import Sheet, plain_name
-from rlsim_plugins.sources.log import words
-from rlsim_plugins.sources.log.roles import UNITS, Roles
-
-_IDS = f"(.*_)?(id|{UNITS}|account|client|game|env|ep|run|trial|trajectory|path)(_?(id|no|index))?"
-_STARTS = "steps?|t|time_?step|step_(id|index|no)|(is_)?first|episode_starts?"
+from rlsim_plugins.sheets.questions import Answer, Question, answer, counted
+from rlsim_plugins.sources.log.roles import Roles
+from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column
 
 
-def episodes(sheet: Sheet, roles: Roles) -> Ints:
-    """Each row's episode, which runs from the row after one flag up to the next flag."""
+def end_flags(roles: Roles) -> Mask | None:
+    """The rows of the sheet that some flag marks as the last of an episode."""
     flags = [each for each in map(roles.flags, ("terminated", "truncated")) if each is not None]
-    is_asked = roles.given["episode"] is False
-    if not flags or sheet.partitions:
-        remedy = "give the column that names the episodes as episode"
-        remedy += "" if flags else ", or the flags on their last rows as terminated or truncated"
-        present = ", ".join(repr(name) for name in sheet.names if name)
-        raise rlsim.InputError(
-            f"{sheet.origin} has no column 'episode'; {remedy}. Its columns are {present}"
+    if not flags and roles.is_last is not None:
+        return cells.flags(roles.sheet, roles.is_last)
+    return np.logical_or.reduce(flags) if flags else None
+
+
+def episodes(roles: Roles) -> ByEpisode:
+    """Each runs from the row after one flag up to the next. With no flags, each is one row."""
+    sheet, options, ends = roles.sheet, roles.options, end_flags(roles)
+    if ends is None and sheet.sequels:  # they say where one episode went last
+        ends = np.zeros(len(sheet), bool)
+    view = ByEpisode(sheet, None, np.arange(len(sheet)) if ends is None else ends.cumsum() - ends)
+    if ends is None and options.episode is False and options.ends:
+        return view
+    if ends is None or sheet.partitions:
+        raise _lacking(view, roles, has_flags=ends is not None)
+
+    answers, restarts = [], []
+    if options.episode is not False:
+        naming = [x for x in view.columns(roles.spare, _repeats) if _parts_otherwise(x, ends)]
+        answers = list(map(_naming, naming))
+    if options.truncated is not False:
+        columns = view.columns([*roles.spare, *roles.all("order")], _repeats)
+        restarts = [x.name for x in columns if _restarts(x, view.first)]
+        if not roles.all("truncated"):
+            answers += [a for x in columns if x.name not in restarts for a in _flagging(x, ends)]
+    if not (answers or restarts):
+        return view
+    text = f"{sheet.origin} has no column 'episode', and another column would part it otherwise."
+    if restarts:
+        text += (
+            f" By {restarts[0]!r}, an episode seems to start after no end flag; if so, number the "
+            "episodes by a cumsum of such starts."
         )
-    ends: Mask = np.logical_or.reduce(flags)
-    episode: Ints = np.append(0, ends[:-1].cumsum())
-    _refuse_restarts(sheet, roles, np.append(True, ends[:-1]))
-    spare = sheet.peek(list(roles.spare)) if roles.spare else pd.DataFrame()
-    for position, plain in roles.spare.items():
-        name, column = sheet.names[position], spare[position]
-        if roles.given["truncated"] is not False and _flags_other_rows(column, plain, ends):
-            raise rlsim.InputError(
-                f"{sheet.origin}: the column {name!r} may mark where other episodes end; give "
-                f"truncated={name!r}, terminated={name!r}, or truncated=False if it does not"
-            )
-        if not is_asked and _may_name_episodes(column, plain, ends, episode):
-            raise rlsim.InputError(
-                f"{sheet.origin} has no column 'episode'; give episode={name!r} if that column "
-                "names them, or episode=False if each runs from one end flag to the next"
-            )
-    return episode
+    count = f"{counted(view.rank[-1] + 1, 'episode')}, each from one end flag to the next"
+    declared = {"ignore": True} if roles.all("truncated") else {"truncated": False}
+    raise Question("episode", text, [*answers, answer(count, episode=False, **declared)])
 
 
-def _refuse_restarts(sheet: Sheet, roles: Roles, is_first: Mask) -> None:
-    """A count of steps, or a flag on first rows, may show a start that follows no end flag."""
-    for position in [*roles.spare, *roles.all("order")]:
-        if re.fullmatch(_STARTS, plain_name(sheet.names[position])):
-            codes = cells.distinct(sheet.peek([position])[position])[0]
-            starts = codes == codes[0]
-            if starts[is_first].all() and not starts.all() and (starts & ~is_first).any():
-                raise sheet.fault(
-                    int((starts & ~is_first).argmax()),
-                    position,
-                    "an episode seems to start here, after no end flag; flag the row before as "
-                    "truncated, or number the episodes by a cumsum of these starts",
-                )
+def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
+    columns = view.columns(roles.spare, _repeats)
+    answers = [_naming(x) for x in columns if _repeats(x) and (_in_runs(x) or _is_varied(x))]
+    if not has_flags:
+        answers += [
+            a for x in columns for a in _flagging(x, np.zeros_like(view.last), "terminated")
+        ]
+        each = f"each of the {len(view.rank):,} rows is an episode"
+        answers.append(answer(each, episode=False, ends="terminated"))
+    text = f"{view.sheet.lacks(repr('episode'))}. Give the column that names the episodes."
+    return Question("episode", text, answers)
 
 
-def _flags_other_rows(column: "pd.Series[Any]", name: str, ends: Mask) -> bool:
-    if not words.mentions(name, f"{words.ENDED}|{words.CUT}"):
+def _naming(column: Column) -> Answer:
+    return answer(f"{len(column.coded[1]):,} episodes", episode=column.name)
+
+
+def _flagging(column: Column, ends: Mask, role: str = "truncated") -> list[Answer]:
+    """If it is a flag that would close other episodes. Few rows are last rows."""
+    flags = column.flags
+    if flags is None or not (flags & ~ends)[:-1].any() or 2 * flags.sum() > len(flags):
+        return []
+    count = np.count_nonzero((flags | ends)[:-1]) + 1
+    return [Answer({"episode": False, role: column.name}, f"{count:,} episodes")]
+
+
+def _repeats(column: Column) -> bool:
+    return not (column.cells.dtype.kind == "f" and (column.numbers % 1 > 0).any())
+
+
+def _in_runs(column: Column) -> bool:
+    codes, texts = column.coded
+    return 1 < len(texts) < len(codes) and bool(np.count_nonzero(np.diff(codes)) < len(texts))
+
+
+def _is_varied(column: Column) -> bool:
+    codes, texts = column.coded
+    return FEW < len(texts) < 0.9 * len(codes)
+
+
+def _parts_otherwise(column: Column, ends: Mask) -> bool:
+    """Whether it could name the episodes, which would then not be those of the flags."""
+    codes, texts = column.coded
+    if column.is_trait or len(texts) == len(codes):
         return False
-    flags = cells.if_flags(column)
-    return flags is not None and bool((flags & ~ends)[:-1].any())
+    closes_its_value = ~pd.Index(codes).duplicated("last")
+    return bool(closes_its_value[ends].all() and (_in_runs(column) or ends[:-1].sum() > 2))
 
 
-def _may_name_episodes(column: "pd.Series[Any]", name: str, ends: Mask, episode: Ints) -> bool:
-    """Whether it would part the rows otherwise than the flags do, and could be meant to."""
-    codes, texts = cells.distinct(column)
-    if not ((codes[1:] != codes[:-1]) & (episode[1:] == episode[:-1])).any():
+def _restarts(column: Column, first: Mask) -> bool:
+    """Whether it counts steps or flags first rows, and shows a start that follows no end flag."""
+    number = column.numbers
+    starts = number == number[0]
+    if not starts[first].all() or starts.all() or not (starts & ~first).any():
         return False
-    if re.fullmatch(_IDS, name):
+    if column.flags is not None and column.flags[0]:
         return True
-    is_last_of_its_value = ~pd.Index(codes).duplicated("last")
-    in_runs = np.count_nonzero(codes[1:] != codes[:-1]) < len(texts)
-    fits = is_last_of_its_value[ends].all() and (in_runs or ends[:-1].sum() > 2)
-    return bool(fits and len(texts) < len(codes))
+    return bool((np.diff(number)[~starts[1:]] == 1).all())

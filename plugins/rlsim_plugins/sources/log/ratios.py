@@ -8,14 +8,12 @@ import numpy as np
 import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import rounding
-from rlsim_plugins.sources.log.episodes import Logged
 
 _ROUNDING = 0.011
 """What probabilities written to two places, such as three of 0.33, may lack of 1."""
 
 
-def under_policy(logged: Logged, policy: Any, behaviour: Any) -> rlsim.Recording:
-    recording = logged.recording
+def under_policy(recording: rlsim.Recording, policy: Any, behaviour: Any) -> rlsim.Recording:
     if policy is None and behaviour is not None:
         raise rlsim.InputError("with a log, behaviour needs a policy to evaluate")
     if recording.actions is None:
@@ -42,11 +40,6 @@ def under_policy(logged: Logged, policy: Any, behaviour: Any) -> rlsim.Recording
         table = np.where(table.any(axis=1, keepdims=True), table, policy)
         if is_fixed.all() and np.allclose(table.sum(axis=1), 1):
             behaviour = table
-    elif logged.propensity:
-        raise rlsim.InputError(
-            f"the column {logged.propensity!r} may hold the logged actions' probabilities; give "
-            f"probability={logged.propensity!r}, or probability=False if it does not"
-        )
     else:
         return recording.with_counted_ratios()
     return attrs.evolve(

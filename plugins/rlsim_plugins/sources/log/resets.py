@@ -7,46 +7,53 @@ A log of every step thus opens each later episode with a step from where the las
 import numpy as np
 import pandas as pd
 
-import rlsim
-from rlsim import Ints, Mask
+from rlsim import Floats, Ints, Mask
+from rlsim_plugins.sheets.questions import Question, answer
 from rlsim_plugins.sources.log.endings import Steps, flags_of
-from rlsim_plugins.sources.log.ordering import ByEpisode
 from rlsim_plugins.sources.log.roles import Roles
+from rlsim_plugins.sources.log.view import ByEpisode
 
 _MOSTLY = 0.9
 _FEW = 30
 
 
-def false_steps(view: ByEpisode, roles: Roles, steps: Steps, autoreset: bool | None) -> Mask:
+def false_steps(view: ByEpisode, roles: Roles, steps: Steps, reward: Floats) -> Mask:
     """The rows to drop. Unless the user has said, a log that seems to have them is refused."""
-    none, after = np.zeros(len(steps.state), bool), roles.all("next_state")
-    if autoreset and not after:
-        raise rlsim.InputError(
-            "autoreset needs a next_state column, to see where episodes ended; without one, "
-            "leave the false steps out of the log"
-        )
-    if autoreset is False or not after:
-        return none
-    reward = view(roles.rewards(needed=False))
+    autoreset, none = roles.options.autoreset, np.zeros_like(view.last)
     idle = (reward == 0) & ~steps.terminated & (steps.next_state >= 0)
-    if not (idle & view.first & ~view.last).any() and not autoreset:
+    if autoreset is False or not (autoreset or (idle & view.first & ~view.last).any()):
         return none
-    truncated = flags_of(view, roles, "truncated")
-    over = view.last if truncated is None else steps.terminated | truncated
-    ended_in = np.where(over, steps.next_state, -1)
-    follows_last_end = _starting_at_last_end(view, steps, ended_in)
-    linked = _linked(view, steps, idle, ended_in, follows_last_end)
+    if roles.all("next_state"):
+        truncated = flags_of(view, roles, "truncated")
+        over = view.last if truncated is None else steps.terminated | truncated
+        ended_in = np.where(over, steps.next_state, -1)
+        follows_last_end = _starting_at_last_end(view, steps, ended_in)
+        linked = _linked(view, steps, idle, ended_in, follows_last_end)
+    else:  # only the rows at the very top, one for each environment, are known for true starts
+        at_the_top = view.places < view.unsorted(view.first).argmin()
+        linked, follows_last_end = (
+            view.first & (reward == 0) & ~steps.terminated & ~at_the_top,
+            none,
+        )
+        if not (autoreset or _lead_to_starts(view, roles, steps, linked, at_the_top)):
+            return none
     if autoreset:
         return linked
-    if _look_false(view, steps, idle, linked, follows_last_end):
-        view.refuse(
-            linked,
-            roles.all("state")[0],
-            "most episodes open like this one, with an unpaid step from where another ended; "
-            "give autoreset=True to drop these steps as a vector environment's resets, or "
-            "autoreset=False if they are real",
-        )
+    if _look_false(view, steps, idle, linked & idle, follows_last_end):
+        problem = "most episodes open like this one, with an unpaid step that is unlike the others."
+        resets = f"{np.count_nonzero(linked):,} such steps only reset a vector environment"
+        answers = [answer(resets, autoreset=True), answer("they are real", autoreset=False)]
+        raise Question("autoreset", view.where(linked, roles.all("state")[0], problem), answers)
     return none
+
+
+def _lead_to_starts(view: ByEpisode, roles: Roles, steps: Steps, linked: Mask, true: Mask) -> bool:
+    """Whether nearly all flagged episodes open unpaid, and only then stand where `true` ones do."""
+    has_flags = roles.all("terminated") or roles.all("truncated")
+    if not has_flags or linked.sum() < _MOSTLY * np.count_nonzero(view.first & ~true):
+        return False
+    is_start = np.append(np.bincount(steps.state[true], minlength=len(steps.states)) > 0, False)
+    return bool(is_start[steps.next_state[linked]].sum() > is_start[steps.state[linked]].sum())
 
 
 def _starting_at_last_end(view: ByEpisode, steps: Steps, ended_in: Ints) -> Mask:
@@ -55,7 +62,7 @@ def _starting_at_last_end(view: ByEpisode, steps: Steps, ended_in: Ints) -> Mask
     That is one row above, or one row for each environment above, or in the episode whose label
     comes just before: whichever holds most often.
     """
-    opening, place = np.flatnonzero(view.first), view(np.arange(len(ended_in)))
+    opening, place = np.flatnonzero(view.first), view.places
     by_place = view.unsorted(ended_in)
     side_by_side = int(view.unsorted(view.first).argmin())
     before = [

@@ -1,60 +1,66 @@
-"""The roles of a log's columns, and what those with no role may be."""
+"""The roles of a log's columns, by their own names or those of a published layout."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from rlsim_plugins.sheets import roles
-from rlsim_plugins.sheets.sheet import Sheet, plain_name
+from rlsim_plugins.sheets.sheet import Sheet
+from rlsim_plugins.sources.log.options import ROLES, Options
 
-ROLES = (
-    *("episode", "state", "reward", "order", "action", "next_state", "terminated", "truncated"),
-    *("group", "probability", "target_probability", "rho", "weight"),
-)
 _ONLY_IF_NAMED = ("group", "weight")
 """Many logs have columns of these names that mean something else."""
 _RLDS = {"terminated": "is_terminal", "truncated": "is_last"}
-_ORDERS = "order|steps?|t|time|time_?step|time_?stamp|date|date_?time|turn|seq|sequence"
-_PROPENSITIES = (
-    "p|p_?score|propensity(_score)?"
-    "|((action|behaviou?r|logging|logged)_?)?(prob|probs|probability|probabilities)"
-)
-UNITS = "(episode|session|user|customer|visitor|patient)"
-_WEIGHTS = (
-    "((sample|sampling|survey|case|row|episode|freq|frequency)_?)?(weight|wt|wgt|count|cnt)s?"
-    "|n|freq|frequency|multiplicity|copies|repeats|occurrences"
-    f"|((n|num|number_of)_)?({UNITS}|path)s|{UNITS}_(count|cnt)|total_({UNITS}|path)s|people|size"
-)
+_D4RL = {"terminated": "terminals", "truncated": "timeouts"}
+_MINARI = {"terminated": "terminations", "truncated": "truncations"}
+_ARRAYS = {
+    "state": "observations",
+    "action": "actions",
+    "reward": "rewards",
+    "next_state": "next_observations",
+}
+"""What D4RL and Minari call the other columns."""
+
+
+def expected(options: Options) -> Iterator[str]:
+    """Every column name that the header might hold."""
+    yield from roles.names({role: getattr(options, role) for role in ROLES})
+    yield from _ARRAYS.values()
 
 
 class Roles(roles.Roles):
-    def __init__(self, sheet: Sheet, given: Mapping[str, Any]) -> None:
-        self.is_rlds = all(sheet.find(name) is not None for name in _RLDS.values())
-        """It has the two flags of RLDS, whose last rows only name the final state."""
-        named = dict(given) | {role: given[role] or False for role in _ONLY_IF_NAMED}
-        for role, name in _RLDS.items() if self.is_rlds else ():
-            if given[role] is None and sheet.find(role) is None:
-                named[role] = name
-        if given["episode"] == "episode" and sheet.find("episode") is None:
+    def __init__(self, sheet: Sheet, options: Options) -> None:
+        self.options = options
+        self.is_last = sheet.find("is_last")
+        """RLDS's flag on the rows that only name a final state."""
+        self.is_rlds = self.is_last is not None and sheet.find("is_terminal") is not None
+        named: dict[str, Any] = {role: getattr(options, role) for role in ROLES}
+        left_out = [r for r in ROLES if named[r] in (None, r) and sheet.find(r) is None]
+        for layout in self._layouts(sheet, "state" in left_out):
+            present = {role: name for role, name in layout.items() if sheet.find(name) is not None}
+            named |= {role: name for role, name in present.items() if role in left_out}
+        named |= {role: named[role] or False for role in _ONLY_IF_NAMED}
+        if "episode" in left_out:
             named["episode"] = False  # the flags may part the episodes
         super().__init__(sheet, named, required=("state", "reward"))
-        self.given = given
-        used = set(self.used)
-        self.spare = {
-            position: plain_name(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))
-            for position, name in enumerate(sheet.names)
-            if name and position not in used
-        }
-        """The plain names of the columns that have no role, by position."""
-        flag = str(named["terminated"] or "terminated").lower()
-        self.says_terminated = "terminat" in flag or (self.is_rlds and flag == _RLDS["terminated"])
-        """A flag such as `done` may be set at cuts too. One called `terminated` is not."""
-        self.maybe_order = self._maybe("order", _ORDERS)
-        self.maybe_probability = self._maybe("probability", _PROPENSITIES)
-        self.maybe_weight = self._maybe("weight", _WEIGHTS)
+        has_sequels = all(position in sheet.sequels for position in self.all("state"))
+        if has_sequels and named["next_state"] is None and not self.all("next_state"):
+            self.positions["next_state"] = [sheet.sequels[at] for at in self.all("state")]
+        self.given = named | {role: getattr(options, role) for role in _ONLY_IF_NAMED}
+        self.spare = [at for at in self.unused(options.ignore) if at != self.is_last]
+        """The columns to ask about, if their shape fits an empty role."""
+        self.says_terminated = any(
+            sheet.find(name) in self.all("terminated")
+            for name in ("terminated", _RLDS["terminated"], _MINARI["terminated"])
+        )
+        """A flag of another name, such as `done`, may be set at cuts too."""
 
-    def _maybe(self, role: str, pattern: str) -> list[int]:
-        """The spare columns named like a role that the user has said nothing of."""
-        if self.all(role) or self.given[role] is False:
+    def is_empty(self, role: str) -> bool:
+        """Whether no column plays it, and the user has not said that none does."""
+        return not self.all(role) and getattr(self.options, role) is not False
+
+    def _layouts(self, sheet: Sheet, lacks_state: bool) -> list[dict[str, str]]:
+        if self.is_rlds:
+            return [_RLDS | {"state": "observation"}]
+        if sheet.find(_ARRAYS["state"]) is None:
             return []
-        return [position for position, name in self.spare.items() if re.fullmatch(pattern, name)]
+        return [_D4RL, _MINARI, _ARRAYS] if lacks_state else [_D4RL, _MINARI]

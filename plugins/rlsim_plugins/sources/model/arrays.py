@@ -11,8 +11,9 @@ import rlsim
 from rlsim import Floats, Ints, Mask, States
 from rlsim_plugins.sheets import rounding
 from rlsim_plugins.sources.model import matrices
-from rlsim_plugins.sources.model.axes import in_usual_order
+from rlsim_plugins.sources.model.axes import ask_about_a_cube, axis_names, in_usual_order
 from rlsim_plugins.sources.model.rewards import by_state, outcomes_with_rewards
+from rlsim_plugins.sources.model.shortfall import model_of
 from rlsim_plugins.sources.model.terminal import terminal_states
 
 
@@ -25,14 +26,20 @@ def from_arrays(
     start: Any = None,
     axes: Any = None,
     reward_on: str = "departure",
+    shortfall: str | None = None,
 ) -> rlsim.Model:
     if transitions is None or rewards is None:
         raise rlsim.InputError("give transitions and rewards, or data, or a path")
     transitions, rewards = map(_unboxed, (transitions, rewards))
     if type(transitions) is dict and all(isinstance(row, Mapping) for row in transitions.values()):
         transitions = pd.DataFrame(list(transitions.values()), list(transitions))
-    if axes is not None:
-        transitions, rewards = in_usual_order(axes, transitions, rewards)
+    listed_by_action = False
+    if axes is None:
+        ask_about_a_cube(transitions, rewards)
+    else:
+        names = axis_names(axes)
+        listed_by_action = names[0] == "action" and len(matrices.shape_of(rewards)) == 2
+        transitions, rewards = in_usual_order(names, transitions, rewards)
     if is_frame := isinstance(transitions, pd.DataFrame):
         transitions = [transitions]
     shape = matrices.shape_of(transitions)
@@ -55,28 +62,32 @@ def from_arrays(
         if len(given) != size:
             raise rlsim.InputError(f"{name} must be {size} different labels")
     terminal = terminal_states(terminal, states, ordered=True)
-    chances = _normalised(chances, terminal, axes is None)
+    if axes is None and chances.dtype.kind in "biuf":
+        _refuse_transposed(chances, terminal)
     if reward_on == "arrival":
         outcomes = chances.tocsr().tocoo()
         reward, lacking = by_state(rewards, states)[outcomes.col], np.zeros((1, 1), bool)
     else:
         outcomes, reward, lacking = outcomes_with_rewards(
-            chances, rewards, states, actions, terminal, by_action
+            chances, rewards, states, actions, terminal, by_action or listed_by_action
         )
     lacking = np.broadcast_to(lacking, (len(states), n_actions))
     state, action = np.divmod(outcomes.row.astype(np.int64), n_actions)
     probability = np.where(lacking[state, action], 0.0, outcomes.data)
     _refuse_stuck(states, state[probability != 0], terminal, lacking, is_frame)
-    model = rlsim.Model.from_outcomes(
+    model = model_of(
         states,
         actions.labels,
+        shortfall,
         state=state,
         action=action,
         next_state=outcomes.col,
         probability=probability,
         reward=reward,
+        terminated=False,
         terminal=terminal,
         start=start,
+        on_arrival=reward_on == "arrival",
     )
     for s, a in np.argwhere(~model.available & ~lacking & ~model.terminal[:, None])[:1]:
         raise rlsim.InputError(
@@ -107,29 +118,22 @@ def _unboxed(given: Any) -> Any:
     return list(given) if is_boxed else given
 
 
-def _normalised(chances: Any, terminal: Mask, may_be_transposed: bool) -> Any:
-    """In shares that sum to 1, where they were in percent or rounded."""
+def _refuse_transposed(chances: Any, terminal: Mask) -> None:
     n_states, n_actions = len(terminal), chances.shape[0] // len(terminal)
-    if chances.dtype.kind not in "biuf":
-        return chances
     (state, action), given = np.divmod(chances.row, n_actions), chances.data.astype(float)
-    live = ~terminal[state]
-    shares = given.copy()
-    shares[live] = rounding.normalised(given[live], chances.row[live], may_leak=True)
-    if may_be_transposed and not _sum_to_one(shares[live], chances.row[live]):
-        columns = chances.col * np.int64(n_actions) + action
-        by_column = rounding.normalised(given, columns)
-        if len(np.unique(columns)) > n_states / 2 and _sum_to_one(by_column, columns):
-            order = "next_state,state" if n_actions == 1 else "next_state,action,state"
-            raise rlsim.InputError(
-                "the columns of the transitions sum to 1, and the rows do not; transpose them, so "
-                f"that each row is a state's next states, or give their axes, as in axes={order!r}"
-            )
-    return sparse.coo_array((shares, chances.coords), chances.shape)
+    live, columns = ~terminal[state], chances.col * np.int64(n_actions) + action
+    if _sum_to_one(given[live], chances.row[live]) or len(np.unique(columns)) <= n_states / 2:
+        return
+    if _sum_to_one(given, columns):
+        order = "next_state,state" if n_actions == 1 else "next_state,action,state"
+        raise rlsim.InputError(
+            "the columns of the transitions sum to 1, and the rows do not; transpose them, so "
+            f"that each row is a state's next states, or give their axes, as in axes={order!r}"
+        )
 
 
 def _sum_to_one(chances: Floats, bins: Ints) -> bool:
-    totals = np.bincount(bins, chances)
+    totals = np.bincount(bins, rounding.normalised(chances, bins))
     return bool(np.allclose(totals[totals != 0], 1, rtol=0, atol=1e-6))
 
 

@@ -3,23 +3,46 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 import rlsim
+from rlsim_plugins.sheets.questions import Question, answer
 from rlsim_plugins.sources.model import matrices
 
 _USUAL = ("state", "action", "next_state")
 
 
-def in_usual_order(given: str | Sequence[str], transitions: Any, rewards: Any) -> tuple[Any, Any]:
-    """The rewards follow `axes` too, where they have as many as the transitions."""
-    names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+def ask_about_a_cube(transitions: Any, rewards: Any) -> None:
+    """NumPy's users put states first or actions first. With as many of each, no shape tells."""
+    shape = matrices.shape_of(transitions)
+    is_array = getattr(transitions, "ndim", 0) == 3
+    is_list = matrices.is_list(transitions) and not matrices.is_sparse(transitions)
+    if not (is_array or (is_list and not rlsim.has_labels(transitions))) or shape != shape[:1] * 3:
+        return
+    cubes = [transitions, rewards] if getattr(rewards, "shape", ()) == shape else [transitions]
+    dense = [x.toarray() if matrices.is_sparse(x) else _array(x) for x in cubes]
+    if all(np.array_equal(x, x.swapaxes(0, 1), equal_nan=True) for x in dense):
+        return
+    usual = answer("the first axis is the state", axes="state,action,next_state")
+    other = answer("it is the action, as in pymdptoolbox", axes="action,state,next_state")
+    text = f"the transitions are shaped {shape}, with as many actions as states."
+    raise Question("axes", text, [usual, other], usual)
+
+
+def axis_names(given: str | Sequence[str]) -> list[str]:
+    names = [name.strip() for name in ",".join(np.ravel(given).astype(str)).split(",")]
     if sorted(names) not in (sorted(_USUAL), ["next_state", "state"]):
         raise rlsim.InputError(
             "axes must list state, next_state and any action in the order of the transitions, as "
             f"in 'action,state,next_state', not {given!r}"
         )
+    return names
+
+
+def in_usual_order(names: list[str], transitions: Any, rewards: Any) -> tuple[Any, Any]:
+    """The rewards follow the axes too, where they have as many as the transitions."""
     if len(shape := matrices.shape_of(transitions)) != len(names):
         raise rlsim.InputError(f"axes names {len(names)} axes, but the transitions are {shape}")
     order = [names.index(name) for name in _USUAL if name in names]

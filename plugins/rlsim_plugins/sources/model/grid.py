@@ -13,13 +13,15 @@ from rlsim_plugins.sheets.sheet import HEADER_WITHIN, Sheet
 
 _SIDE_WITHIN = 5
 """Columns from the left."""
-_NUMBER = re.compile(r"[+-]?[.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)? ?%?")
+_NUMBER = re.compile(r"[+-]?[.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)? ?(%|/ ?[0-9]+)?")
 
 
 def matrix_of(sheet: Sheet, ignore: Any, *, may_lack_columns: bool) -> pd.DataFrame | None:
-    """None unless most of some column's labels stand in a row above them too."""
+    """None unless it is square, or most of some column's labels stand in a row above them too."""
     rows = sheet.rows()
     if (corner := _corner(rows, sheet.textual)) is None:
+        rows = _with_labels(rows)
+    if (corner := corner or _corner(rows, sheet.textual)) is None:
         return None
     if sheet.other_tabs:
         raise rlsim.InputError(
@@ -42,7 +44,7 @@ def matrix_of(sheet: Sheet, ignore: Any, *, may_lack_columns: bool) -> pd.DataFr
     has_numbers = is_number.sum(axis=0) > (0 if may_lack_columns else len(across) // 2)
     wordy = [at for at, column in zip(across, is_number, strict=True) if not column.any()]
     sheet.hints = dict.fromkeys(wordy, "give it as ignore if it is no state")
-    sheet.drop(~(has_numbers | np.isin(down, heads)) | np.isin(down, list(ignored)))
+    sheet.keep((has_numbers | np.isin(down, heads)) & ~np.isin(down, list(ignored)))
 
     codes, found = labels.labels(sheet, side)
     cells.refuse_any(sheet, side, pd.Index(codes).duplicated(), "{cell} has a row already")
@@ -53,6 +55,21 @@ def matrix_of(sheet: Sheet, ignore: Any, *, may_lack_columns: bool) -> pd.DataFr
     )
     cells.refuse_any(sheet, side, ~found.isin(columns)[codes] & (not may_lack_columns), problem)
     return pd.DataFrame(cells.block_of_shares(sheet, across), found[codes], typed.index_of(columns))
+
+
+def _with_labels(rows: list[list[Any]]) -> list[list[Any]]:
+    """A square of figures has the states of any header, or else 0, 1, ..., down the side too."""
+    rows = [row for row in rows if any(map(_text, row)) and not _text(row[0]).startswith("#")]
+    rows = [_text(row[0]).split() if len(row) == 1 else row for row in rows]  # as NumPy saves it
+    width = len(rows[-1]) if rows else 0
+    top, body = rows[:-width], rows[-width:]
+    is_square = len(body) == width and all(len(row) == width for row in rows)
+    if len(top) > 1 or not (
+        is_square and all(_is_number(x) or _text(x) in "-" for row in body for x in row)
+    ):
+        return []
+    names = top[0] if top else list(map(str, range(width)))
+    return [["", *names], *([name, *row] for name, row in zip(names, body, strict=True))]
 
 
 def _corner(rows: list[list[Any]], textual: bool) -> tuple[int, int] | None:

@@ -87,8 +87,8 @@ def _remedies(given: Any, name: str) -> tuple[str, str]:
         renamed = f"[each.rename_axis({{!r}}) for each in {name}]"
         return renamed.format("action"), renamed.format("state")
     shape = shape_of(given)
-    # Flat, because rewards in three dimensions may again follow either order.
-    flat = f".reshape(-1, {shape[-1]})" if name == "rewards" and len(shape) == 3 else ""
+    # Flat, because three dimensions may again follow either order.
+    flat = f".reshape(-1, {shape[-1]})" if len(shape) == 3 else ""
     return f"np.stack({name}){flat}", f"np.stack({name}, axis=1){flat}"
 
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 import rlsim
-from rlsim_plugins.sheets import rounding
+from rlsim_plugins.sheets.formats import reading
+from rlsim_plugins.sheets.labels import spelt_like
+from rlsim_plugins.sources.model.shortfall import model_of
 from rlsim_plugins.sources.model.terminal import terminal_states
 
 _FORM = "{state: {action: [(probability, next state, reward, terminated), ...]}}"
@@ -34,17 +36,17 @@ def from_json(file: Path, encoding: str) -> Any:
         whole = all(key.removeprefix("-").isdecimal() and str(int(key)) == key for key, _ in pairs)
         return {int(key) if whole else key: value for key, value in pairs}
 
-    try:
+    with reading(file, ValueError):
         text = file.expanduser().read_text(encoding).removeprefix("\ufeff")
         found = json.loads(text, object_pairs_hook=keyed)
-    except (OSError, ValueError, LookupError) as error:
-        raise rlsim.InputError(f"cannot read {file}: {error}") from None
     if not is_nested(found):
         raise rlsim.InputError(f"{file} must hold {_FORM}; save a table as CSV or JSON Lines")
     return found
 
 
-def from_nested(given: Mapping[Any, Any], named_terminal: Any) -> rlsim.Model:
+def from_nested(
+    given: Mapping[Any, Any], named_terminal: Any, shortfall: str | None
+) -> rlsim.Model:
     rows = [
         (state, action, *_outcome(state, action, outcome))
         for state, actions in given.items()
@@ -52,11 +54,7 @@ def from_nested(given: Mapping[Any, Any], named_terminal: Any) -> rlsim.Model:
         for outcome in outcomes
     ]
     now, taken, chance, after, reward, done = zip(*rows, strict=True)
-    listed = rlsim.States(given)
-    spelt = (
-        label if label in listed or str(label) not in listed else str(label) for label in after
-    )
-    after = tuple(listed[listed.index(label)] if label in listed else label for label in spelt)
+    after = tuple(spelt_like(rlsim.States(given), after))
     states = _ordered([*given, *(label for label in after if label is not None)])
     actions = _ordered(taken)
     state, action = np.array([*map(states.index, now)]), np.array([*map(actions.index, taken)])
@@ -68,15 +66,14 @@ def from_nested(given: Mapping[Any, Any], named_terminal: Any) -> rlsim.Model:
     terminal |= terminal_states(named_terminal, states, ordered=False)
     # Gymnasium gives an end a row that stays there unpaid. As a loop, no episode starts in it.
     is_end = np.bincount(state, (next_state != state) | (np.array(reward) != 0), len(states)) == 0
-    return rlsim.Model.from_outcomes(
+    return model_of(
         states,
         actions.labels,
+        shortfall,
         state=state,
         action=action,
         next_state=next_state,
-        probability=rounding.normalised(
-            np.array(chance), state * len(actions) + action, may_leak=True
-        ),
+        probability=np.array(chance),
         reward=np.array(reward),
         terminated=ends & ~is_end[state],
         terminal=terminal,

@@ -1,5 +1,4 @@
 import os
-import zipfile
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -11,7 +10,9 @@ from scipy import sparse
 
 import rlsim
 from rlsim_plugins.sheets import policies, roles
-from rlsim_plugins.sheets.formats import Reading
+from rlsim_plugins.sheets.containers import refuse_large_archive
+from rlsim_plugins.sheets.formats import FileOptions, reading
+from rlsim_plugins.sheets.questions import Contradiction, Question, Survey
 from rlsim_plugins.sheets.sheet import plain_name
 from rlsim_plugins.sources.model import grid, nested
 from rlsim_plugins.sources.model.arrays import from_arrays
@@ -21,7 +22,7 @@ _ARRAYS = ("transitions", "rewards", "terminal", "states", "actions", "axes")
 
 
 @attrs.define(slots=False, kw_only=True)
-class UserModel(rlsim.ModelSource):
+class UserModel(rlsim.ModelSource, FileOptions):
     """Your own MDP: arrays, a labelled matrix, a table of outcomes, or Gymnasium's P."""
 
     example: ClassVar[Mapping[str, Any]] = {
@@ -49,18 +50,16 @@ class UserModel(rlsim.ModelSource):
     probability: str = "probability"
     reward: str | float = "reward"
     terminated: roles.ColumnName = None
-    ignore: str | Sequence[str] = ()
-    """Columns of the table that mean nothing to the model, though they look as if they might."""
-    case: Literal["merge", "keep"] | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
-    sheet: str | None = None
+    ignore: str | bool | Sequence[str] = ()
+    """Columns or rows that mean nothing to the model. True is all a table's unused columns."""
+    shortfall: Literal["rounding", "ending"] | None = None
+    """What it means where probabilities sum to less than 1."""
 
     def __attrs_post_init__(self) -> None:
         _ = self.model  # now, so that later edits to the arrays or file cannot slip in
 
     def build(self) -> rlsim.Model:
-        model = self._read()
+        model = Survey(lambda answers: self.answering(answers)._read()).settled()
         if self.reward_on == "arrival" and not np.isscalar(self.rewards):
             _refuse_paid_for_staying(model)
         return model
@@ -70,7 +69,7 @@ class UserModel(rlsim.ModelSource):
         file = Path("" if self.path is None else self.path)
         if file.suffix.lower() == ".npz" and self.data is None:
             self._refuse_column_names("arrays")
-            return from_arrays(**_npz(file) | given, reward_on=self.reward_on)
+            return self._from_arrays(_npz(file.expanduser()) | given)
         tables = [each for each in (self.transitions, self.data, self.path) if each is not None]
         if len(tables) > 1:
             raise rlsim.InputError("give only one of transitions, data and path")
@@ -80,29 +79,37 @@ class UserModel(rlsim.ModelSource):
         if nested.is_nested(table):
             self._refuse_beside("a mapping of outcomes", given, "transitions", "terminal")
             self._refuse_column_names("a mapping of outcomes")
-            return nested.from_nested(table, self.terminal)  # type: ignore[arg-type]
+            return nested.from_nested(table, self.terminal, self.shortfall)  # type: ignore[arg-type]
         if "probability" in map(plain_name, getattr(self.transitions, "columns", ())):
             raise rlsim.InputError("a table of outcomes is given as data, not as transitions")
-        if table is self.transitions and _is_numeric(table, self.ignore):
+        if table is self.transitions and _is_numeric(table, self._ignored):
             self._refuse_column_names("arrays")
-            return from_arrays(**given, reward_on=self.reward_on)
+            return self._from_arrays(given)
         return self._from_sheet(table, given)
 
     def policy(self, given: Any, gamma: float, role: str = "policy") -> rlsim.Floats:
         model, own = self.model, [*_listed(self.state), self.action or "action", "probability"]
-        given = policies.read(given, model.states, model.actions, own, self._reading)
+        given = policies.read(given, model.states, model.actions, own, self)
         return super().policy(given, gamma, role)
 
+    def _from_arrays(self, given: Mapping[str, Any]) -> rlsim.Model:
+        try:
+            return from_arrays(**given, reward_on=self.reward_on, shortfall=self.shortfall)
+        except Question:
+            raise
+        except rlsim.InputError as error:  # so an order of the axes that fails is not offered
+            raise Contradiction(str(error)) from None
+
     @property
-    def _reading(self) -> Reading:
-        return Reading(self.encoding, self.decimal, self.case, self.sheet)
+    def _ignored(self) -> list[Any]:
+        return [] if isinstance(self.ignore, bool) else list(_listed(self.ignore))
 
     def _from_sheet(self, table: Any, given: dict[str, Any]) -> rlsim.Model:
         columns = {role: getattr(self, role) for role in ROLES}
         data = None if self.path is not None else _with_side(table)
-        sheet = self._reading.open(data, self.path, roles.names(columns))
+        sheet = self.open(data, self.path, roles.names(columns))
         if all(sheet.find(name) is None for name in (self.probability, self.next_state)):
-            matrix = grid.matrix_of(sheet, self.ignore, may_lack_columns=self.axes is not None)
+            matrix = grid.matrix_of(sheet, self._ignored, may_lack_columns=self.axes is not None)
             if matrix is not None or self.transitions is not None:
                 return self._from_matrix(sheet.origin, given, matrix)
             raise rlsim.InputError(
@@ -115,7 +122,7 @@ class UserModel(rlsim.ModelSource):
             raise rlsim.InputError("give reward or rewards, not both")
         paid = None if self.rewards is None else ByState(self.rewards, self.reward_on == "arrival")
         self._refuse_beside("a table of outcomes", given, "terminal", "rewards")
-        return from_table(sheet, columns, self.terminal, self.ignore, paid)
+        return from_table(sheet, columns, self.terminal, self.ignore, paid, self.shortfall)
 
     def _from_matrix(self, origin: str, given: dict[str, Any], matrix: Any) -> rlsim.Model:
         if self.rewards is None:
@@ -125,9 +132,11 @@ class UserModel(rlsim.ModelSource):
             )
         given = given if matrix is None else given | {"transitions": matrix}
         try:
-            return from_arrays(**given, reward_on=self.reward_on)
+            return self._from_arrays(given)
         except rlsim.InputError as error:
-            if not (np.size(self.ignore) and "probabilities sum to" in str(error)):
+            if isinstance(error, Question) or not (
+                self._ignored and "probabilities sum to" in str(error)
+            ):
                 raise
             raise rlsim.InputError(
                 f"{error}; to share out an ignored column, rescale the rows, as "
@@ -156,7 +165,7 @@ def _is_numeric(transitions: Any, ignore: Any) -> bool:
     """False for a frame that holds more than numbers, such as its rows' labels, 5% or a total."""
     if not isinstance(transitions, pd.DataFrame):
         return True
-    return not np.size(ignore) and all(kind.kind != "O" for kind in transitions.dtypes)
+    return not ignore and all(kind.kind != "O" for kind in transitions.dtypes)
 
 
 def _refuse_paid_for_staying(model: rlsim.Model) -> None:
@@ -181,13 +190,12 @@ def _with_side(data: Any) -> Any:
 
 
 def _npz(file: Path) -> dict[str, Any]:
-    try:
-        with np.load(file.expanduser(), allow_pickle=False) as stored:
+    with reading(file, ValueError, TypeError):
+        refuse_large_archive(file)
+        with np.load(file, allow_pickle=False) as stored:
             if "format" in stored and "shape" in stored:
-                return {"transitions": sparse.load_npz(file.expanduser())}
+                return {"transitions": sparse.load_npz(file)}
             arrays = {name: stored[name] for name in stored}
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise rlsim.InputError(f"cannot read {file}: {error}") from None
     for name in set(arrays) - {*_ARRAYS, "start"}:
         raise rlsim.unknown("array", name, [*_ARRAYS, "start"], where=f"in {file}")
     return arrays

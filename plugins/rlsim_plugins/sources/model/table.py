@@ -8,10 +8,12 @@ import pandas as pd
 
 import rlsim
 from rlsim import Floats, Ints, Mask
-from rlsim_plugins.sheets import cells, labels, rounding
+from rlsim_plugins.sheets import cells, labels
+from rlsim_plugins.sheets.questions import Answer, Question
 from rlsim_plugins.sheets.roles import Roles
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
 from rlsim_plugins.sources.model.rewards import by_state, refuse_unpaid
+from rlsim_plugins.sources.model.shortfall import model_of
 from rlsim_plugins.sources.model.terminal import never_paid, terminal_states
 
 ROLES = ("state", "action", "next_state", "probability", "reward", "terminated")
@@ -37,11 +39,17 @@ class ByState(NamedTuple):
 
 
 def from_table(
-    sheet: Sheet, given: Mapping[str, Any], named_terminal: Any, ignore: Any, paid: ByState | None
+    sheet: Sheet,
+    given: Mapping[str, Any],
+    named_terminal: Any,
+    ignore: Any,
+    paid: ByState | None,
+    shortfall: str | None,
 ) -> rlsim.Model:
     """`given` names the column of each role. With `paid`, the table has no rewards of its own."""
     roles = Roles(sheet, {**given, "reward": 0} if paid else given, _REQUIRED)
-    if paid and sheet.find(given["reward"]) is not None and given["reward"] not in np.ravel(ignore):
+    spare = roles.unused(ignore)
+    if paid and sheet.find(given["reward"]) in spare:
         raise rlsim.InputError("a table of outcomes already says what rewards would")
     sheet.load(roles.used)
     no_rows, after = np.zeros(len(sheet), bool), roles.all("next_state")
@@ -53,9 +61,8 @@ def from_table(
     terminal = np.ones(len(states), bool)  # a state that is only ever entered as the end
     terminal[state] = terminal[next_state[~terminated & (next_state >= 0)]] = False
     terminal |= terminal_states(named_terminal, states, ordered=False)
-    used = roles.used + [sheet.require(name, "ignore") for name in np.ravel(ignore).tolist()]
     ends = terminal[state] | (terminal[next_state] & (next_state >= 0))
-    _refuse_meaningful(sheet, used, ends if flags is None else None)
+    _ask_about(roles, spare, ends if flags is None else None)
     cells.refuse_any(sheet, after[0], (next_state < 0) & ~terminated, "the label is missing")
     probability = cells.shares(sheet, roles.all("probability")[0])
     rewards = paid.of_outcomes(states, terminal, state, next_state) if paid else roles.rewards()
@@ -68,47 +75,60 @@ def from_table(
             "rows that enter that state, as a test of next_state does",
         )
     try:
-        return rlsim.Model.from_outcomes(
+        return model_of(
             states,
             actions.to_numpy(),
+            shortfall,
             state=state,
             action=action,
             next_state=np.where(next_state < 0, state, next_state),
-            probability=rounding.normalised(
-                probability, state * len(actions) + action, may_leak=True
-            ),
+            probability=probability,
             reward=rewards,
             terminated=terminated,
             terminal=terminal,
+            on_arrival=paid is not None and paid.on_arrival,
         )
+    except Question:
+        raise
     except rlsim.InputError as error:
         raise rlsim.InputError(f"{sheet.origin}: {error}") from None
 
 
-def _refuse_meaningful(sheet: Sheet, used: list[int], ends: rlsim.Mask | None) -> None:
-    """Refuse another column that has the shape of an ending or of a discount.
+def _ask_about(roles: Roles, spare: list[int], ends: Mask | None) -> None:
+    """Ask about the unused columns that have the shape of an ending or of a discount.
 
     `ends` marks the rows that end anyway, unless a `terminated` column settles which do.
     """
-    others = [at for at, name in enumerate(sheet.names) if name and at not in used]
-    for limit in (SCREENED_ROWS, None):  # so that most columns are never read in full
-        found = sheet.peek(others, limit) if others else pd.DataFrame()
-        shapes = {at: _shape(found[at]) for at in others}
-        others = [at for at, shape in shapes.items() if shape is not None]
-    for at in others:
-        name, levels = sheet.names[at], shapes[at]
-        assert levels is not None
+    sheet, doubts, tests = roles.sheet, {}, []
+    top = sheet.take(spare, np.arange(min(SCREENED_ROWS, len(sheet))))
+    spare = [at for at, column in zip(spare, top, strict=True) if _shape(column) is not None]
+    for at, column in zip(spare, sheet.take(spare), strict=True):
+        name, levels = sheet.names[at], _shape(column)
+        if levels is None:
+            continue
         if ((levels > 0) & (levels < 1)).any():
-            meaning = "discounts, which a model does not take; give gamma in their place, and"
+            doubts[name] = "discounts, which a model takes only as gamma"
         elif ends is not None and (
             (levels == 1)[~ends].any() or (np.isnan(levels).any() and not ends.any())
         ):
-            meaning = "the ends of episodes, or actions; give it as terminated or action, or"
-        else:
-            continue
-        raise rlsim.InputError(
-            f"{sheet.origin}: the column {name!r} could hold {meaning} give ignore={name!r}"
+            doubts[name] = "the ends of episodes"
+            codes, texts = cells.distinct(column)
+            tests += [(f"{name}={text}", cells.passing(texts, text)[codes]) for text in texts]
+    if not doubts:
+        return
+    unused: Any = roles.ignoring(list(doubts))
+    answers = [
+        Answer(
+            {"ignore": unused if isinstance(unused, str) else True},
+            "they mean nothing to the model",
         )
+    ]
+    answers += [
+        Answer({"terminated": test}, f"{rows.sum():,} of {len(rows):,} outcomes would end")
+        for test, rows in tests
+    ]
+    meanings = ", and ".join(f"the column {name!r} could hold {x}" for name, x in doubts.items())
+    raise Question("columns", f"{sheet.origin}: {meanings}.", answers)
 
 
 def _shape(column: "pd.Series[Any]") -> rlsim.Floats | None:

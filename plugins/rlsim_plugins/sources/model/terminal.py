@@ -54,13 +54,13 @@ def _chosen(labels: list[Any], indices: list[int] | None, states: rlsim.States) 
     """The one reading that is possible, of the labels and the indices."""
     if indices is not None and np.array_equal(states.labels, np.arange(len(states))):
         return indices
-    spelt = [label if label in states else str(label) for label in labels]
-    for label, spelling in zip(labels, spelt, strict=True):
-        if spelling not in states:
-            if indices is not None:
-                return indices
-            raise rlsim.unknown("state", label, states.labels[:1000], where="in terminal")
-    named = [states.index(label) for label in spelt]
+    named: list[Any] = [*map(states.find, labels)]
+    if None in named:
+        if indices is not None:
+            return indices
+        raise rlsim.unknown(
+            "state", labels[named.index(None)], states.labels[:1000], where="in terminal"
+        )
     if indices is not None and set(indices) != set(named):
         first, second = ([str(states[at]) for at in reading] for reading in (named, indices))
         raise rlsim.InputError(

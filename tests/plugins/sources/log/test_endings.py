@@ -8,7 +8,7 @@ import pytest
 
 import rlsim
 from rlsim_plugins.sheets import sheet
-from tests.helpers import learned, refused
+from tests.helpers import asked, learned, pasted, refused
 
 STEPS = {"episode": [0, 0, 1], "state": list("aba"), "reward": 1, "next_state": list("bzb")}
 """If episode 1 was cut, a is worth 2. If it terminated, 1.5."""
@@ -50,21 +50,21 @@ def rows(text):
 )
 def test_a_column_shaped_like_an_ending_must_be_mapped(name, column, remedy):
     data = STEPS | {name: column}
-    ((role, given),) = remedy.items()
-    with refused(f"{name}' may say how episodes end; .*{role}='{given}'"):
-        values(data)
-    assert values(data, **remedy) == {"a": 2, "b": 1}
-    assert values(data, ends="terminated") == {"a": 1.5, "b": 1}
+    (lines,) = [each for each in asked(values, data, order=False) if "ends='terminated'" in each]
+    own = [line for line in lines if name in line]
+    assert {"a": 2, "b": 1} in [values(data, **pasted(line), ignore=True) for line in own]
+    assert values(data, **remedy, ignore=True) == {"a": 2, "b": 1}
+    assert values(data, ends="terminated", ignore=name) == {"a": 1.5, "b": 1}
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "xlsx"])
 def test_an_ending_column_is_seen_far_down_a_file(suffix, monkeypatch):
-    monkeypatch.setattr("rlsim_plugins.sources.log.unmapped.SCREENED_ROWS", 10)
-    data = pd.DataFrame({"episode": np.arange(60) // 2, "state": "a", "reward": 1.0, "flag": 0})
-    data.loc[59, "flag"] = 1
+    monkeypatch.setattr("rlsim_plugins.sources.log.view.SCREENED_ROWS", 10)
+    data = pd.DataFrame({"episode": np.arange(60) // 2, "state": ["a", "b"] * 30, "reward": 1.0})
+    data["flag"] = 1 * (data.index == 59)
     data.loc[2.5] = None
     path = rlsim.write_table(data.sort_index().reset_index(drop=True), f"log.{suffix}")
-    with refused("'flag' may say how episodes end"):
+    with refused("terminated='flag' +# 29 of 30 would be cut"):
         rlsim.source("log", path=path)
     data.loc[50, "flag"] = 1
     rlsim.write_table(data.sort_index().reset_index(drop=True), path, overwrite=True)
@@ -75,12 +75,12 @@ def test_an_ending_column_is_seen_far_down_a_file(suffix, monkeypatch):
     "more",
     [
         {"bonus": [0, 5, 0, 2.5]},
-        {"outcome": ["", "win", "", "loss"]},
+        {"outcome": ["", "over", "", "over"]},
         {"is_last_step": [0, 1, 0, 1], "done": [False, True, False, True], "timeout": 0},
         {"row": [0, 1, 2, 3], "id": list("pqrs"), "within": [1, 2, 1, 2], "seed": 0},
         {"mobile": [1, 1, 0, 0], "country": ["fr", "fr", "de", "de"], "blank": None},
         {"end": ["9:00", "9:05", "9:10", "9:15"], "count": [1, 2, 3, 4], "weight": 1},
-        {"comment": ["", "", "", "checked"], "info": [{"k": [1]}, {}, {"k": [2]}, {}]},
+        {"comment": ["checked", "", "", "checked"], "info": [{"k": [1]}, {}, {"k": [2]}, {}]},
         {"won": [0, 1, 0, 0], "terminated": [0, 1, 0, 1]},
         {"next_state": ["b", "won", "b", "lost"]},
         {"next_state": ["b", None, "b", None]},
@@ -92,21 +92,19 @@ def test_ordinary_columns_are_let_be(more):
 
 
 def test_done_in_the_middle_of_an_episode():
-    with refused("'done' may say how episodes end"):
+    with refused("does not say which episodes terminated"):
         values({"episode": 0, "state": list("abab"), "reward": 1, "done": [0, 1, 0, 1]})
 
 
-def test_in_episodes_of_one_row_only_a_name_can_tell():
+def test_in_episodes_of_one_row_no_flag_is_asked_about():
     data = {"episode": [0, 1], "state": "a", "reward": [1, 3]}
-    assert values(data | {"mobile": [0, 1]}) == {"a": 2}
-    with refused("terminated='churned'"):
-        values(data | {"churned": [0, 1]})
+    assert values(data | {"mobile": [0, 1], "churned": [0, 1]}) == {"a": 2}
 
 
 def test_episodes_that_stop_where_others_go_on():
     data = rows("episode,state,reward,next_state 0,a,0,b 1,b,3,a")
     for said in ({}, {"terminated": False}):
-        with refused("row 0, column 'next_state': .*ends='terminated' or ends='truncated'"):
+        with refused("ends='terminated' .*ends='truncated'"):
             values(data, **said)
     assert values(data, 0.5, ends="truncated") == pytest.approx({"a": 2, "b": 4})
     assert values(data, 0.5, ends="terminated") == {"a": 0, "b": 3}
@@ -116,7 +114,7 @@ def test_episodes_that_stop_where_others_go_on():
 def test_states_of_several_columns_that_stop_where_others_go_on():
     data = rows("episode,x,y,reward,u,v 0,0,0,1,1,1 0,1,1,1,0,1 1,0,0,1,1,1")
     parts = {"state": ["x", "y"], "next_state": ["u", "v"]}
-    with refused("row 2, column 'u'"):
+    with refused("ends='next_state' +# 1 of 2"):
         values(data, **parts)
     assert values(data, **parts, ends="next_state") == {(0, 0): 2, (1, 1): 1}
     assert list(recording(data[:2], **parts).states) == [(0, 0), (1, 1)]
@@ -124,9 +122,9 @@ def test_states_of_several_columns_that_stop_where_others_go_on():
 
 def test_done_that_is_set_at_time_limits_too():
     data = STEPS | {"done": [0, 1, 1], "timeout": [0, 0, 1]}
-    with refused("truncated='timeout', or truncated=False"):
+    with refused("truncated='timeout' +# 1 of 2"):
         values(data)
-    with refused("truncated='timeout' and ends='truncated'"):
+    with refused("truncated=False .*truncated='timeout', ends='truncated'"):
         values(data, terminated="done")
     flags = {"terminated": "done", "truncated": "timeout"}
     with refused("set on every truncated row too"):
@@ -142,7 +140,7 @@ def test_options_that_cannot_be_meant():
         values(STEPS | {"terminated": [0, 1, 0]}, ends="truncated")
     with refused("no row passes the test 'next_state=zz'"):
         values(STEPS, terminated="next_state=zz")
-    with refused("needs a next_state column"):
+    with refused("needs a column for next_state"):
         values(STEPS, next_state=False, ends="next_state")
 
 
@@ -217,7 +215,7 @@ def test_one_long_stream_in_pieces_has_no_resets():
 def test_a_weight_counts_identical_episodes():
     data = rows("episode,state,reward,weight 0,ad,1,1 1,ad,0,9 2,ad,7,0")
     for name in ("weight", "Count", "n", "sample weight"):
-        with refused(f"weight='{name}' .* weight=False"):
+        with refused(f"weight=False .*weight='{name}'"):
             values(data.rename(columns={"weight": name}))
     assert values(data, weight="weight") == pytest.approx({"ad": 0.1})
     assert values(data, weight=False) == pytest.approx({"ad": 8 / 3})
@@ -273,16 +271,16 @@ def test_episodes_that_pile_up_at_the_export_are_not_taken_to_terminate():
         for i in range(10)
         for month in range(joined, min(joined + 3, 6))
     )
-    with refused("30 episodes stop at this time"):
+    with refused("ends='order', last_rows='state-if-cut' +# 30 of 60"):
         values(data, order="month")
     cut = values(data, order="month", truncated="month=5", last_rows="state-if-cut")
     assert list(cut.values()) == pytest.approx([3, 2, 1])
     assert recording(data, order="month", ends="terminated").columns["terminated"].sum() == 60
-    with refused("30 episodes stop at this time"):
-        values(data.assign(truncated=False), order="month")
+    with refused("ends='order', last_rows='state-if-cut' +# 30 of 60"):
+        values(data.assign(truncated=False, state="a").rename(columns={"month": "order"}))
     with refused("no row passes the test 'month=May'"):
         values(data, order="month", truncated="month=May")
-    with refused("needs an order"):
+    with refused("needs a column for order"):
         values(data, ends="order")
 
     dated = data.assign(month=pd.date_range("2024-10", periods=6, freq="MS", tz="CET")[data.month])

@@ -49,21 +49,20 @@ def test_arrays_as_d4rl_names_them():
         version=np.array(3),
     )
     names = {"state": "observations", "reward": "rewards", "terminated": "terminals"}
-    with refused("truncated='timeouts'"):
-        values("log.npz", **names)
+    assert values("log.npz") == values("log.npz", **names).expected == {(0, 0): 2, (0, 1): 1}
     assert values("log.npz", **names, truncated="timeouts") == {(0, 0): 2, (0, 1): 1}
 
 
 @pytest.mark.parametrize("name", ["customer_id", "who"])
 def test_a_column_that_may_name_the_episodes(name):
     data = {name: [7, 7, 8, 8], "state": list("abab"), "reward": 1, "terminated": [0, 0, 0, 1]}
-    with refused(f"give episode='{name}' if that column names them, or episode=False"):
+    with refused(f"episode='{name}' +# 2 episodes.*episode=False"):
         values(data)
     assert values(data, episode=False) == {"a": 4, "b": 3}
 
 
 def test_no_episodes_and_no_flags():
-    with refused("has no column 'episode'; give the column .* or the flags"):
+    with refused("has no column 'episode'; .*Give the column that names"):
         values(PLAIN.drop(columns="episode"))
     with refused("no end flag lies between them"):
         values(D4RL | {"order": [2, 1, 3, 4]})
@@ -82,7 +81,7 @@ def test_last_rows_that_only_name_the_final_state(data, names):
 
 def test_such_rows_under_other_names():
     data = RLDS.drop(columns="is_last").rename(columns={"is_terminal": "terminated"})
-    with refused("the number is missing; give last_rows='state'"):
+    with refused("no last row has a reward.*last_rows='state'"):
         values(data)
     assert values(data, last_rows="state") == {"a": 2, "b": 1}
 
@@ -119,7 +118,7 @@ def test_rewards_that_are_no_column_of_numbers():
 
 def test_rows_that_tie_keep_their_own_order():
     data = {"episode": 1, "state": list("cab"), "reward": [4, 1, 2], "order": [2, 1, 1]}
-    assert values(data) == {"a": 7, "b": 6, "c": 4}
+    assert values(data, duplicates="keep") == {"a": 7, "b": 6, "c": 4}
 
 
 @pytest.mark.parametrize(
@@ -148,7 +147,7 @@ def test_months_and_quarters_as_the_order(times):
 
 def test_a_month_with_a_year_or_a_day():
     data = {"episode": 1, "state": list("ab"), "reward": 1, "order": ["Dec 24", "Jan 25"]}
-    with refused("write dates as 2024-01-31"):
+    with refused("date_format='%b %y' .*date_format='%b %d'"):
         values(data)
     with refused("'Foo 2024' is not a number, date or time"):
         values(data | {"order": ["Dec 2024", "Foo 2024"]})
@@ -158,7 +157,7 @@ def test_a_month_with_a_year_or_a_day():
     "times", [["2024.9", "2024.10", "2024.11"], [112024, 122024, 12025], [11.2024, 12.2024, 1.2025]]
 )
 def test_numbers_that_may_be_months(times):
-    with refused("could be read two ways"):
+    with refused("date_format=False"):
         values({"episode": 1, "state": list("abc"), "reward": 1, "order": times})
 
 
@@ -167,13 +166,13 @@ def test_months_need_their_years(month):
     data = {"episode": 1, "state": list("abc"), "reward": 1, "year": [2024, 2024, 2025]}
     assert values(data | {"month": month}) == {"a": 3, "b": 2, "c": 1}
     assert values(data | {"month": month}, order=["year", "month"]) == {"a": 3, "b": 2, "c": 1}
-    with refused(r"give order=\['year', 'month'\]|has no year"):
+    with refused(r"order=\['year', 'month'\]|has no year"):
         values(data | {"month": month}, order="month")
 
 
 @pytest.mark.parametrize("column", [{"step": [0, 1, 0, 0, 1]}, {"is_first": [1, 0, 1, 1, 0]}])
 def test_a_start_that_follows_no_flag(column):
-    with refused("row 3.*an episode seems to start here"):
+    with refused("an episode seems to start after no end flag"):
         values({"state": [0, 1, 0, 0, 1], "reward": 1, "terminated": [0, 1, 0, 0, 1]} | column)
 
 
@@ -187,7 +186,7 @@ def test_a_test_that_only_final_states_pass():
 def test_an_ending_that_only_the_state_shows():
     data = {"episode": [1, 1, 2, 2], "state": ["active", "churned", "active", "active"]}
     data["reward"] = [10, 0, 10, 10]
-    with refused("give terminated='state=churned' if those episodes terminated"):
+    with refused("terminated='state=churned'"):
         values(data)
     assert values(data, terminated="state=churned") == {"active": 20, "churned": 0}
     assert values(data, ends="terminated") == {"active": 15, "churned": 0}
@@ -202,13 +201,13 @@ def test_an_ending_that_only_the_state_shows():
     ],
 )
 def test_unused_months_that_fall(column):
-    with refused("give this column as order"):
+    with refused("would put the rows in another order"):
         values({"episode": 1, "state": list("ab"), "reward": 1} | column)
 
 
 def test_the_year_must_come_first():
     data = {"episode": 1, "state": list("ab"), "reward": 1, "year": [2024, 2025], "month": [12, 1]}
-    with refused(r"give order=\['year', 'month'\]"):
+    with refused(r"order=\['year', 'month'\]"):
         values(data, order=["month", "year"])
 
 
@@ -226,14 +225,14 @@ def test_a_partitioned_folder():
     expected = {f"{m:03}": 13 - m for m in months}
     data.assign(month=months).to_parquet("by_month", partition_cols=["month"])
     Path("by_month/_SUCCESS").touch()
-    with refused("is in another partition; give order"):  # January may follow December
+    with refused("episodes span partitions"):  # January may follow December
         values(Path("by_month"))
     dated = data.assign(year=2024 + (months > 3), month=(months + 8) % 12 + 1)
     dated.to_parquet("by_year", partition_cols=["year", "month"])
     assert values("by_year") == values("by_month", order="month").expected == expected
     data.assign(month=months).to_parquet("by_state.parquet", partition_cols=["state"])
     assert values("by_state.parquet", order="month") == expected
-    with refused("is in another partition; give order"):
+    with refused("episodes span partitions"):
         values("by_state.parquet")
     PLAIN.to_parquet("by_episode", partition_cols=["episode"])
     assert values("by_episode") == {"a": 5, "b": 3}
@@ -315,7 +314,7 @@ def test_a_policy_from_a_file(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("state,action,probability\na,x,0.5\na,x,0.5\n", "row 3.*has this action twice"),
+        ("state,action,probability\na,x,0.5\na,x,0.5\n", "row 3.*has the action 'x' twice"),
         ("state,action,chance\na,x,0.5\na,y,0.5\n", "has no column 'probability'"),
         ("state,action,chance\na,x,30%\n", "column 'chance' may hold probabilities"),
         ("state,action,probability\na,x,0.5\na,y,0.4\n", "sums to 0.9, not 1"),
@@ -341,21 +340,24 @@ def test_exports_that_overlap(again, together):
     assert values(data, order="month", duplicates="drop") == {"a": 5, "b": 3}
     with refused("needs order"):
         values(data, order=False, duplicates="drop")
-    kept = rlsim.source("log", data=data, order="month", duplicates="keep")
+    kept = rlsim.source("log", data=data, order="month", duplicates="keep", ends="terminated")
     assert f"2 episodes, {len(data)} steps" in kept.notes
 
 
 def test_an_overlap_among_rows_that_share_a_day():
     once = pd.DataFrame({"episode": np.arange(9) // 3, "day": 1, "state": list("abc" * 3)})
     data = pd.concat([once, once[:6]])
-    with refused("duplicates='drop'"):
-        values(data, order="day", reward=1)
-    assert values(data, order="day", reward=1, duplicates="drop") == {"a": 3, "b": 2, "c": 1}
+    for said in ({}, {"duplicates": "drop"}):
+        with refused("it ties with row 0, though they differ"):
+            values(data, order="day", reward=1, **said)
+    data["hour"] = data.index % 3
+    found = values(data, order=["day", "hour"], reward=1, duplicates="drop")
+    assert found == {"a": 3, "b": 2, "c": 1}
 
 
 def test_rows_that_only_share_a_day_are_no_duplicates():
     visit = {"episode": 1, "day": 1, "state": list("aabc"), "reward": 1}
-    assert values(visit, order="day") == {"a": 4, "b": 2, "c": 1}
+    assert values(visit, order="day", duplicates="keep") == {"a": 4, "b": 2, "c": 1}
 
 
 def test_the_notes_count_the_rewards_that_are_not_used():

@@ -213,7 +213,7 @@ def test_a_state_with_no_data_is_missing():
         ),
         (
             CLEAN.replace("terminated", "Done").replace("0.75,True", "0.75,False"),
-            "'Done' may say how episodes end; give terminated='Done'",
+            "terminated='Done' +# 1 of 2 would be cut",
         ),
         (CLEAN.replace("terminated", "reward"), "2 columns named 'reward'"),
         (CLEAN + "Total,8\n", "row 7: 2 cells where the header has 5"),
@@ -228,7 +228,7 @@ def test_a_state_with_no_data_is_missing():
         ),
         (
             "episode,step,state,reward\n1,2,B,1\n1,1,A,1\n",
-            "row 3, column 'step': .* give this column as order",
+            "order='step' +# 1 of 1",
         ),
         (
             "episode\tstate\treward\n1\tA\t1,234\n",
@@ -238,7 +238,7 @@ def test_a_state_with_no_data_is_missing():
         ("episode;state;reward\n1;A;1,5\n1;B;2.5\n", "row 3, column 'reward'"),
         (
             ordered_by("01/02/2024", "02/01/2024", "03/03/2024"),
-            "day and month could be either way round",
+            "date_format='%m/%d/%Y' +# month, then day, then year",
         ),
         (ordered_by("2024-01-01", "soon", "2024-01-03"), "'soon' is not a number, date or time"),
         (

@@ -82,8 +82,10 @@ def test_rows_that_all_fall_short_are_not_taken_for_rounded(form):
         }[form]
 
     short = [[0.90, 0.06, 0.03], [0.05, 0.90, 0.04], [0.04, 0.05, 0.90]]
-    with refused("sum to 0.99 .* as if a way out were missing"):
+    with refused("sum to 0.99, .*shortfall='rounding'"):
         model(**given(short))
+    close(rlsim.solve(model(**given(short), shortfall="ending")), 100)
+    close(rlsim.solve(model(**given(short), shortfall="rounding"), gamma=0.9), 10)
     close(rlsim.solve(model(**given([*short[:2], [0.05, 0.06, 0.90]])), gamma=0.9), 10)
 
 
@@ -254,7 +256,7 @@ def test_a_column_that_is_no_state():
     close(on(transitions=SWITCH.assign(Total=1), ignore="Total"), 2)
     with refused("sum to 0.9, not 1; to share out an ignored column"):
         on(transitions=(0.9 * SWITCH).assign(NR=0.1), ignore="NR")
-    Path("m.csv").write_text("1,0\n0,1\n")
+    Path("m.csv").write_text("1,0,0\n0,1,0\nx,y,z\n")
     with refused("nor the same labels down the side"):
         on(path="m.csv")
 

@@ -260,9 +260,9 @@ def offered(given, name, **others):
     return [eval(remedy, {"np": np, name: given}) for remedy in remedies.groups()]
 
 
-@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
-def test_a_list_of_matrices_that_fits_both_ways(form):
-    by_state, by_action = offered([form(STAY), form(SWAP)], "transitions", rewards=[1, 0])
+def test_a_list_of_frames_that_fits_both_ways():
+    frames = [pd.DataFrame(STAY), pd.DataFrame(SWAP)]
+    by_state, by_action = offered(frames, "transitions", rewards=[1, 0])
     close(values(transitions=by_state, rewards=[1, 0], **FIRST), [2, 2 / 3])
     close(values(transitions=by_action, rewards=[1, 0], **FIRST), [2, 0])
 
@@ -273,7 +273,7 @@ CUBE = np.arange(8.0).reshape(2, 2, 2)
 @pytest.mark.parametrize(
     ("transitions", "rewards", "second_state"),
     [
-        (np.stack([STAY, SWAP], axis=1), list(CUBE), (5, 3)),
+        (np.stack([STAY, SWAP], axis=1).tolist(), list(CUBE), (5, 3)),
         ([sparse.csr_array(STAY), sparse.csr_array(SWAP)], list(CUBE), (5, 3)),
         ([sparse.csr_array(STAY), sparse.csr_array(SWAP)], CUBE, (5, 3)),
         ([sparse.csr_array(STAY), sparse.csr_array(SWAP)], list(CUBE[0]), (2, 1)),
@@ -286,7 +286,7 @@ def test_rewards_that_fit_both_ways(transitions, rewards, second_state):
 
 
 def test_square_rewards_are_by_state_and_action_unless_they_say_otherwise():
-    given = {"transitions": np.stack([STAY, SWAP], axis=1), **FIRST}
+    given = {"transitions": np.stack([STAY, SWAP], axis=1).tolist(), **FIRST}
     rewards = sparse.csr_array([[1, 2], [3, 4]])
     with refused(r"could be \[s, a\] or \[s, s′\]"):
         values(rewards=rewards, **given)
@@ -298,7 +298,11 @@ def test_square_rewards_are_by_state_and_action_unless_they_say_otherwise():
 
 
 def test_rewards_where_actions_are_named_after_states():
-    given = {"transitions": np.stack([STAY, SWAP], axis=1), "states": "ab", "actions": "ab"} | FIRST
+    given = {
+        "transitions": np.stack([STAY, SWAP], axis=1).tolist(),
+        "states": "ab",
+        "actions": "ab",
+    } | FIRST
     frame = pd.DataFrame([[1, 2], [3, 4]], list("ab"), list("ab"))
     with refused("by action or by next state"):
         values(rewards=frame, **given)

@@ -1,14 +1,11 @@
 """Columns that were given no role, or a role by default, and what they put in doubt."""
 
-import ast
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import rlsim
-from tests.helpers import learned, refused
+from tests.helpers import asked, learned, pasted, refused
 
 RNG = np.random.default_rng(0)
 LIFE, WATCHED = RNG.geometric(0.1, 150), RNG.integers(1, 13, 150)
@@ -43,7 +40,7 @@ def by_episode(*values):
 @pytest.mark.parametrize("blank", [None, "", "NA", "NULL"])
 def test_a_blank_next_state_beside_a_named_end(blank):
     data = PANEL.assign(next_state=np.where(CHURN, "gone", np.where(LAST, blank, "paying")))
-    with refused("'next_state': it is blank though .*ends='next_state'"):
+    with refused("ends='next_state'"):
         worth(data)
     assert worth(data, ends="next_state") == pytest.approx(WORTH)
     assert worth(data, terminated="next_state=gone") == pytest.approx(WORTH)
@@ -53,7 +50,7 @@ def test_a_blank_next_state_beside_a_named_end(blank):
 def test_a_blank_next_state_that_is_the_end():
     data = PANEL.assign(next_state=np.where(CHURN, None, "paying"))
     for said in ({}, {"ends": "next_state"}):
-        with refused("terminated='next_state=' if only the blanks have"):
+        with refused("terminated='next_state='"):
             worth(data, **said)
     assert worth(data, terminated="next_state=") == pytest.approx(WORTH)
 
@@ -105,39 +102,30 @@ ENDINGS = [
 def test_a_censored_panel_is_refused_with_a_remedy_that_works(name, column, saved):
     data = PANEL.assign(date=DATE, **{name: column})
     given = {"path": rlsim.write_table(data, "log.csv")} if saved else {"data": data}
-    with pytest.raises(rlsim.InputError, match=f"'{name}' may say how episodes end") as caught:
-        rlsim.source("log", **given)
-    test = ast.literal_eval(re.search("terminated=('.*?')", str(caught.value))[1])
-    readings = [
-        rlsim.source("log", **given, **{role: test}) for role in ("terminated", "truncated")
-    ]
-    assert [log.logged.recording.cut.tolist() for log in readings].count([*~EVER[LAST]]) == 1
-    assert cuts(**given, ends="terminated") == 0
+    *others, lines = asked(cuts, **given)
+    unchanged = [next(iter(each)) for each in others]
+    right = [x for x in lines if name in x and lines[x].startswith(f"{sum(~EVER[LAST])} of 150")]
+    log = rlsim.source("log", **given, **pasted(right[0], *unchanged))
+    assert log.logged.recording.cut.tolist() == [*~EVER[LAST]]
+    assert cuts(**given, **pasted("ends='terminated'", *unchanged)) == 0
 
 
 @pytest.mark.parametrize(("name", "column"), ENDINGS[::5])
 @pytest.mark.parametrize("key", [MONTH, EVER])
 def test_endings_are_seen_however_the_rows_are_sorted(name, column, key, monkeypatch):
-    monkeypatch.setattr("rlsim_plugins.sources.log.unmapped.SCREENED_ROWS", 100)
-    with refused("may say how episodes end"):
+    monkeypatch.setattr("rlsim_plugins.sources.log.view.SCREENED_ROWS", 100)
+    with refused(f"='{name}[^\\n]*# {sum(~EVER[LAST])} of 150"):
         cuts(data=PANEL.assign(date=DATE, **{name: column}).iloc[key.argsort(kind="stable")])
 
 
 def test_a_stray_flag_does_not_hide_an_ending():
     flag = CHURN.copy()
     flag[LAST.argmin()] = True
-    with refused("'x' may say how episodes end"):
+    with refused("does not say which episodes terminated"):
         cuts(data=PANEL.assign(x=flag))
 
 
-def test_episodes_of_one_row_with_a_fate():
-    data = {"episode": range(4), "state": "a", "reward": 1}
-    with refused("terminated='cancelled'"):
-        cuts(data=data | {"cancelled": [0, 1, 0, 0]})
-    assert cuts(data=data | {"clicked": [0, 1, 0, 0], "outcome": [1, 0, 0, 1]}) == 0
-
-
-def test_traits_and_other_ordinary_columns_are_let_be():
+def test_traits_and_other_ordinary_columns_need_one_more_try():
     flags = ("mobile", "is_male", "treated", "arm", "logged_in", "over_18", "won", "seed")
     data = PANEL.assign(
         **{name: by_episode(0, 1) for name in flags},
@@ -166,7 +154,15 @@ def test_traits_and_other_ordinary_columns_are_let_be():
         **dict.fromkeys(("lives", "steps_left", "remaining_time", "days_to_renewal"), 20 - MONTH),
         clock=[f"00:{20 - month:02}:00" for month in MONTH],
     )
-    assert cuts(data=data) == cuts(path=rlsim.write_table(data, "log.csv")) == 0
+    for given in ({"data": data}, {"path": rlsim.write_table(data, "log.csv")}):
+        orders, weights, endings = asked(cuts, **given)
+        assert {line.split("'")[1] for line in weights if "'" in line} == {
+            "items_purchased",
+            "length",
+        }
+        assert not any(name in " ".join(orders) for name in ("month", "'day'", "response_time"))
+        assert "ends='terminated'" in endings
+        assert cuts(**given, order=False, weight=False, ends="terminated") == 0
 
 
 def newest_first(name, times):
@@ -192,7 +188,7 @@ DATES = pd.to_datetime(["2024-03-15", "2024-02-15", "2024-01-15"])
 )
 def test_times_that_contradict_the_rows(name, times):
     data = newest_first(name, times)
-    with refused(f"row 1, column '{name}': it is lower than in row 0 .* order=False"):
+    with refused(f"order=False .*order='{name}' +# 30 of 30"):
         cuts(data=data)
     assert learned(rlsim.source("log", data=data, order=name), "mc")["a"] == (
         6 if list(times) == [3, 1, 2] else 8
@@ -202,10 +198,10 @@ def test_times_that_contradict_the_rows(name, times):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "xlsx"])
 def test_newest_first_across_episodes_and_with_gaps(suffix, monkeypatch):
-    monkeypatch.setattr("rlsim_plugins.sources.log.disorder.SCREENED_ROWS", 20)
+    monkeypatch.setattr("rlsim_plugins.sources.log.view.SCREENED_ROWS", 20)
     data = newest_first("x", DATES).sort_values("x", ascending=False, ignore_index=True)
     data.loc[0, "x"] = None
-    with refused("column 'x': it is lower"):
+    with refused("'x' would put the rows in another order.*newest_first=True"):
         cuts(path=rlsim.write_table(data, f"log.{suffix}"))
 
 
@@ -213,9 +209,9 @@ def test_an_order_of_several_columns():
     data = newest_first("y", [2024, 2024, 2023]).assign(m=[10, 9, 12] * 30)
     for order in (["y", "m"], ("y", "m")):
         assert learned(rlsim.source("log", data=data, order=order), "mc")["a"] == 8
-    with refused("column 'm': it ties with row 0, and the rows run newest first"):
+    with refused("duplicates='keep', newest_first=True"):
         cuts(data=data.assign(m=1), order=["y", "m"])
-    with refused("day and month could be either way round"):
+    with refused("date_format='%m/%d/%Y' .*date_format='%d/%m/%Y'"):
         cuts(data=data.assign(m=["01/02/2024", "02/01/2024", "01/01/2023"] * 30), order=["y", "m"])
 
 

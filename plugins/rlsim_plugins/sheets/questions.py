@@ -1,0 +1,118 @@
+"""Asks, in one refusal, everything that a table leaves in doubt."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import attrs
+
+import rlsim
+
+_T = TypeVar("_T")
+_FEWEST_TRIED, _MOST_ROWS = 4, 5_000_000
+
+
+class Answer(NamedTuple):
+    keywords: Mapping[str, Any]
+    implies: str
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.keywords.items())
+
+
+def answer(implies: str, **keywords: Any) -> Answer:
+    return Answer(keywords, implies)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@attrs.define(auto_exc=True, str=False)
+class Question(rlsim.InputError):
+    """The table could be read in each of these ways."""
+
+    topic: str
+    text: str
+    answers: Sequence[Answer]
+    usual: Answer | None = None
+    """The one to take unasked, if the table contradicts all the others."""
+
+    def __str__(self) -> str:
+        width = min(max((len(str(each)) for each in self.answers), default=0), 40)
+        lines = (f"    {each!s:<{width}}  # {each.implies}" for each in self.answers)
+        return "\n".join([self.text, *lines])
+
+
+class Contradiction(rlsim.InputError):
+    """The table itself shows that it cannot be read so."""
+
+
+@attrs.define
+class Survey(Generic[_T]):
+    """Tries the answers to each question, to find the questions that lie behind it."""
+
+    read: Callable[[dict[str, Any]], _T]
+    """Reads the table with some more keywords, or raises its first `Question`."""
+    rows: Callable[[], int] = int
+    """The table's size, by which fewer answers are tried."""
+    _explored: set[str] = attrs.field(factory=set, init=False)
+
+    def settled(self, later: Callable[[_T], Iterable[Question]] = lambda _: ()) -> _T:
+        """The one reading, or a refusal. That includes what would only be asked `later`."""
+        found, asked = self._follow({})
+        if found is not None and not asked:
+            return found
+        raise refusal([*asked, *(() if found is None else later(found))])
+
+    def _follow(self, given: dict[str, Any]) -> tuple[_T | None, list[Question]]:
+        """A reading under the first answers that work, and the questions on the way to any."""
+        try:
+            return self.read(given), []
+        except Question as raised:
+            question = raised
+        is_new = question.topic not in self._explored or question.usual is not None
+        self._explored.add(question.topic)
+        most = max(_FEWEST_TRIED, _MOST_ROWS // (self.rows() or 1))
+        readings: list[_T | None] = []
+        possible: list[Answer] = []
+        behind: list[Question] = []
+        faults: list[rlsim.InputError] = []
+        for each in question.answers:
+            if len(readings) >= (most if is_new else 1):
+                possible.append(each)
+                continue
+            try:
+                reading, more = self._follow({**given, **each.keywords})
+            except rlsim.InputError as fault:
+                faults.append(fault)
+                if not isinstance(fault, Contradiction):
+                    possible.append(each._replace(implies=f"{each.implies}; but {fault}"))
+                continue
+            readings.append(reading)
+            possible += _completed(each, [q for q in more if q.topic == question.topic])
+            behind += [q for q in more if q.topic != question.topic]
+        if faults and not readings and (not possible or len(set(map(str, faults))) == 1):
+            raise faults[0]
+        found = next((each for each in readings if each is not None), None)
+        if possible == [question.usual]:
+            return found, behind
+        return found, [attrs.evolve(question, answers=possible), *behind]
+
+
+def _completed(first: Answer, again: list[Question]) -> list[Answer]:
+    """An answer that leaves its own topic open is given with each way to close it."""
+    closing = [each for question in again for each in question.answers]
+    return [Answer({**first.keywords, **x.keywords}, x.implies) for x in closing] or [first]
+
+
+def refusal(questions: Iterable[Question]) -> rlsim.InputError:
+    """One question on each topic, with all the answers that were found for it."""
+    by_topic: dict[str, Question] = {}
+    for question in questions:
+        first = by_topic.setdefault(question.topic, attrs.evolve(question, answers=[]))
+        for each in question.answers:
+            if str(each) not in map(str, first.answers):
+                first.answers = [*first.answers, each]
+    which = "each list's" if len(by_topic) > 1 else "the"
+    advice = f"Add {which} true line to the call. The data cannot tell which it is."
+    return rlsim.InputError("\n".join([*map(str, by_topic.values()), advice]))

@@ -1,0 +1,126 @@
+"""How a column moves within episodes, if it could tell the time."""
+
+import functools
+
+import attrs
+import numpy as np
+
+from rlsim import Array, Floats, Ints, Mask
+from rlsim_plugins.sheets import cells, times
+from rlsim_plugins.sources.log.view import Column
+
+_ERRORS = 4
+"""In standard errors, beyond which falls outnumber rises by no accident."""
+_MOSTLY = 0.85
+
+
+@attrs.frozen(slots=False, eq=False)
+class Clock:
+    """One reading of a column as numbers, with NaN for its blanks."""
+
+    name: str
+    key: Floats
+    last: Mask
+    holds_dates: bool = False
+    can_order: bool = True
+    """It could be given as `order`."""
+
+    @classmethod
+    def of(cls, column: Column) -> "Clock | None":
+        """Of several readings of its dates, one that runs backwards, or else the one that fits."""
+        readings = [cls(column.name, key, column.last, *how) for key, *how in _readings(column)]
+        return min(readings, key=lambda x: (not x.runs_backwards, x.falls), default=None)
+
+    @functools.cached_property
+    def _filled(self) -> tuple[Floats, Ints]:
+        """The numbers that are there, and the episode of each."""
+        filled = np.isfinite(self.key)
+        return self.key[filled], (self.last.cumsum() - self.last)[filled]
+
+    @functools.cached_property
+    def moves(self) -> Floats:
+        """From each row to the next of its episode."""
+        key, episode = self._filled
+        return np.asarray(np.diff(key)[np.diff(episode) == 0])
+
+    @property
+    def falls(self) -> int:
+        return int(np.count_nonzero(self.moves < 0))
+
+    @property
+    def never_falls(self) -> bool:
+        return bool(not self.falls and self.moves.any())
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it tells all the rows of an episode apart."""
+        return bool(self.moves.all() and np.isfinite(self.key).all())
+
+    @functools.cached_property
+    def wraps(self) -> Mask:
+        """The moves that may go round a cycle, as from December to January."""
+        span = np.ptp(self._filled[0]) + 1 if len(self.moves) else 0
+        is_cycle = span > 3 and not (self.holds_dates or (self.moves % 1).any())
+        return (np.abs(self.moves) > span / 2) & is_cycle
+
+    @functools.cached_property
+    def runs_backwards(self) -> bool:
+        if not self.falls or (self._is_flag and not self.moves.all()):
+            return False
+        for moves in (self.moves, np.where(self.wraps, -self.moves, self.moves)):
+            falls, rises = np.count_nonzero(moves < 0), np.count_nonzero(moves > 0)
+            if falls - rises > _ERRORS * np.sqrt(falls + rises) or not rises:
+                return True
+        return False
+
+    @functools.cached_property
+    def counts_steps(self) -> bool:
+        """Whether each episode's numbers, once sorted, rise one at a time."""
+        key, episode = self._filled
+        if not self.moves.any() or self._is_flag:
+            return False
+        gaps = self.moves
+        if self.falls:
+            gaps = np.diff(key[np.lexsort((key, episode))])[np.diff(episode) == 0]
+        moving = gaps[gaps != 0]
+        return bool(2 * len(moving) > len(gaps) and np.mean(moving == 1) >= _MOSTLY)
+
+    @property
+    def tells_time(self) -> bool:
+        return self.holds_dates or self.counts_steps
+
+    @property
+    def _is_flag(self) -> bool:
+        key = self._filled[0]
+        return bool(((key == key.min()) | (key == key.max())).all())
+
+
+def _readings(column: Column) -> list[tuple[Array, bool, bool]]:
+    """Each with whether it is of dates, and whether `order` would read it so."""
+    if column.cells.dtype.kind in "mM":
+        return [
+            (column.cells.rank(method="dense").to_numpy(), column.cells.dtype.kind == "M", True)
+        ]
+    number = column.numbers
+    found: list[tuple[Array, bool, bool]] = []
+    if len(known := number[np.isfinite(number)]):
+        since_1970 = any(((known > s) & (known < 2.2 * s)).all() for s in (1e9, 1e12, 1e15, 1e18))
+        found.append((number, since_1970, True))
+        if not times.packed_formats(f"{known[0]:.12g}") and column.cells.dtype.kind != "O":
+            return found
+    codes, texts = column.coded
+    if (filled := texts[~cells.blank(texts)]).empty:
+        return []
+    for moments in times.moments(filled).values():
+        if moments.notna().all():
+            key = moments.rank(method="dense") if moments.dtype.kind in "mM" else moments
+            has_year = times.has_year(filled.iloc[0])
+            by_row = key.reindex(texts.index).to_numpy(float)[codes]
+            found.append((by_row, has_year, has_year or moments.dtype.kind in "mM"))
+    if not found and filled.iloc[0][-1].isdigit():  # such as "wave 3"
+        parts = filled.str.extract(r"^(\D*)(\d+)$")
+        if parts[0].nunique(dropna=False) == 1:
+            found.append(
+                (parts[1].astype(float).reindex(texts.index).to_numpy()[codes], False, False)
+            )
+    return found

@@ -1,0 +1,106 @@
+"""The tests by which a column would set some episodes apart from the others."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rlsim import Mask
+from rlsim_plugins.sheets import cells
+from rlsim_plugins.sources.log.clocks import Clock
+from rlsim_plugins.sources.log.view import FEW, Column
+
+_LISTED = 4
+"""A column with no more values than this gets a test for each."""
+_UNLIKELY = 0.01
+
+
+class Mark(NamedTuple):
+    test: str
+    """As `terminated` and `truncated` take it."""
+    episodes: Mask
+    evidence: float = 0.0
+    """Minus the logarithm of the chance that it would fall on last rows alone."""
+
+    @property
+    def is_telling(self) -> bool:
+        return self.evidence > -math.log(_UNLIKELY)
+
+
+def may_mark(column: Column) -> bool:
+    return column.is_trait or len(np.unique(column.coded[0][~column.last])) <= FEW
+
+
+def of_flag(column: Column) -> list[Mark]:
+    """For a column that has one value on all rows but the last."""
+    (codes, texts), going = column.coded, _going(column)
+    if column.last.all() or going.sum() > FEW:
+        return []
+    if (flags := column.flags) is not None and not flags[~column.last].any():
+        return [_on_last_rows(column, column.name, flags, 1)]
+    usual = _spelt(texts[going].iloc[0])
+    odd = ~cells.passing(texts, usual)
+    if odd[going].any():
+        return []
+    # Amounts name no ending, and two rows may share a value by chance.
+    is_amount = (column.numbers[odd[codes]] % 1 > 0).any()
+    is_listed = odd.sum() <= _LISTED and not (is_amount or (usual and (~column.last).sum() < 3))
+    tests = [("=", _spelt(text)) for text in texts[odd]] if is_listed else [("=", "0")]
+    return list(_tested(column, [*tests, ("!=", usual)], 1))
+
+
+def of_closing_values(column: Column) -> list[Mark]:
+    """For a column with some values that only last rows have."""
+    closing = [_spelt(text) for text in column.coded[1][~_going(column)].head(FEW + 1)]
+    if not 0 < len(closing) <= FEW:
+        return []
+    values = ["|".join(closing), *(closing if len(closing) <= _LISTED else ())]
+    return list(_tested(column, [("=", value) for value in values], len(column.coded[1])))
+
+
+def of_last_rows(column: Column) -> list[Mark]:
+    """For a flag, or for a status that has several values on the way."""
+    if (marks := of_flag(column)) or _going(column).sum() > FEW:
+        return marks
+    marks = [mark for mark in of_closing_values(column) if mark.is_telling]
+    clock = Clock.of(column) if marks else None
+    return [] if clock and (clock.runs_backwards or clock.never_falls) and clock.is_total else marks
+
+
+def of_whole_episodes(column: Column) -> list[Mark]:
+    """Survival data says how episodes end in this way, though a country would look the same."""
+    codes, texts = column.coded
+    if len(texts) < 2 or not column.is_trait:
+        return []
+    listed = texts
+    if len(texts) > _LISTED:  # such as a date, with a blank or a 0 for those that have none
+        uses = np.bincount(codes[column.last])
+        listed = texts[cells.blank(texts) | (uses > max(3 * np.sort(uses)[-2], uses.sum() / FEW))]
+    return [
+        Mark(f"{column.name}={value}", cells.passing(texts, value)[codes[column.last]])
+        for value in map(_spelt, listed)
+    ]
+
+
+def _tested(column: Column, tests: Iterable[tuple[str, str]], tries: int) -> Iterator[Mark]:
+    codes, texts = column.coded
+    for sign, value in tests:
+        rows = cells.passing(texts, value, sign == "=")[codes]
+        if "=" not in value and not rows[~column.last].any():
+            yield _on_last_rows(column, f"{column.name}{sign}{value}", rows, tries)
+
+
+def _on_last_rows(column: Column, test: str, rows: Mask, tries: int) -> Mark:
+    evidence = -np.count_nonzero(rows) * math.log(column.last.mean()) - math.log(tries)
+    return Mark(test, rows[column.last], float(evidence))
+
+
+def _going(column: Column) -> Mask:
+    """The values that stand on a row before some episode's last."""
+    codes, texts = column.coded
+    return np.bincount(codes[~column.last], minlength=len(texts)) > 0
+
+
+def _spelt(text: str) -> str:
+    return "" if text.casefold() in cells.BLANKS else text
