@@ -59,7 +59,7 @@ def test_the_code_runs(page, shell):
                 written.write(code)
         elif language == "python":
             run_cell(code, names)
-        else:
+        elif language != "text":
             for line in code.splitlines():
                 shell(line)
 

@@ -122,8 +122,8 @@ def moments(texts: "pd.Series[str]", date_format: Any = None) -> dict[str, "pd.S
     if not own and re.search("[A-Za-z]{3}", first):  # one spelling for Sep, Sept. and September
         texts = texts.str.replace(r"([A-Za-z]{3})[A-Za-z]*\.?", r"\1", regex=True)
     formats = own or packed_formats(first) or _formats(texts.iloc[0])
-    found = {f: pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in formats}
-    return {f: each.dt.month if f == "%b" else each for f, each in found.items()}
+    read = {f: pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in formats}
+    return {f: each.dt.month if f == "%b" else each for f, each in read.items()}
 
 
 def has_year(text: str) -> bool:

@@ -60,12 +60,10 @@ def _idle_rows(view: ByEpisode, roles: Roles, reward: Floats) -> Mask:
         return np.zeros_like(view.last)
     hints = [f"give {_AS_STATES} if {_AS_STATES.implies}", view.sheet.hints.get(action)]
     view.sheet.hints[action] = "; ".join(filter(None, hints))
-    idle = view.last & ((np.nan_to_num(reward) == 0) | (not roles.has_reward_cells))
-    return (
-        idle & (view(labels.labels(view.sheet, action, needed=False)[0]) < 0)
-        if idle.any()
-        else idle
-    )
+    idle: Mask = view.last & ((np.nan_to_num(reward) == 0) | (not roles.has_reward_cells))
+    if idle.any():
+        idle &= view(labels.labels(view.sheet, action, needed=False)[0]) < 0
+    return idle
 
 
 def _are_all_states(view: ByEpisode, roles: Roles, reward: Floats, blank: Mask) -> bool:
