@@ -23,6 +23,7 @@ _FLAGS = {
     **dict.fromkeys(("false", "f", "no", "n"), 0),
 }
 BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _CURRENCY = "[$£¥€₹₩₽₺₪₫₴₦₱฿]"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 
@@ -39,14 +40,17 @@ def distinct(column: "pd.Series[Any]") -> tuple[Ints, "pd.Series[str]"]:
 
 def levels(texts: "pd.Series[str]") -> Floats:
     """Each text as a plain number, with true as 1 and false as 0. NaN for the rest, and blanks."""
-    number = pd.to_numeric(texts.str.replace(",", ".").str.rstrip("% "), errors="coerce")
-    level = np.asarray(number.fillna(texts.str.casefold().map(_FLAGS)), float)
-    return np.where(texts.str.endswith("%"), level / 100, level)
+    plain = pc.utf8_lower(pc.replace_substring(pa.array(texts, pa.large_string()), ",", "."))
+    figures = pc.if_else(pc.match_substring_regex(plain, f"^{_NUMBER} ?%?$"), plain, None)
+    level = np.array(pc.cast(pc.utf8_rtrim(figures, "% "), pa.float64()), float)
+    level[np.asarray(pc.ends_with(plain, "%"))] /= 100
+    flag = np.asarray(pc.index_in(plain, pa.array([*_FLAGS])).fill_null(-1))
+    return np.where(flag < 0, level, np.array([*_FLAGS.values()])[flag])
 
 
 def blank(texts: "pd.Series[str]") -> Mask:
     """The texts that are empty, or that programs write for a missing value."""
-    return texts.str.casefold().isin(BLANKS).to_numpy()
+    return texts.str.lower().isin(BLANKS).to_numpy()
 
 
 def refuse_any(sheet: Sheet, position: int, faulty: Mask, problem: str) -> None:
@@ -197,7 +201,7 @@ def _parsed(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -
     grouped = texts.str.fullmatch(_GROUPED.format(grouping) + rf"(?:[{decimal}]\d*)?")
     texts = texts.mask(texts.str.contains(grouping, regex=False) & ~grouped, "")
     texts = texts.str.replace(grouping, "", regex=False).str.replace(decimal, ".", regex=False)
-    numeric = texts.str.fullmatch(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+    numeric = texts.str.fullmatch(_NUMBER)
     return np.asarray(texts.where(numeric).astype(float), float)
 
 

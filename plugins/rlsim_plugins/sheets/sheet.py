@@ -84,6 +84,8 @@ class Sheet:
     """For a column's position, the remedy for a fault that names none of its own."""
     _columns: pd.DataFrame = attrs.field(factory=pd.DataFrame, init=False)
     """Indexed by each row's place among those that `fetch` gives."""
+    findings: dict[Any, Any] = attrs.field(factory=dict, init=False)
+    """What its readers have worked out, kept for their next reading."""
     _kept: _Kept = attrs.field(factory=_Kept, init=False)
 
     def find(self, name: object) -> int | None:
@@ -169,6 +171,11 @@ class Sheet:
     def __getitem__(self, position: int) -> "pd.Series[Any]":
         column: pd.Series[Any] = self._columns[position]
         return column
+
+    @property
+    def places(self) -> rlsim.Ints:
+        """Where each row stands among all that the table has."""
+        return self._columns.index.to_numpy()
 
     def row_number(self, row: int) -> object:
         return self._kept.numbers[int(self._columns.index[row])]

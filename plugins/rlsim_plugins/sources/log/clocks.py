@@ -7,7 +7,7 @@ import numpy as np
 
 from rlsim import Array, Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, times
-from rlsim_plugins.sources.log.view import Column
+from rlsim_plugins.sources.log.view import Column, once_for_a_column
 
 _ERRORS = 4
 """In standard errors, beyond which falls outnumber rises by no accident."""
@@ -24,12 +24,6 @@ class Clock:
     holds_dates: bool = False
     can_order: bool = True
     """It could be given as `order`."""
-
-    @classmethod
-    def of(cls, column: Column) -> "Clock | None":
-        """Of several readings of its dates, one that runs backwards, or else the one that fits."""
-        readings = [cls(column.name, key, column.last, *how) for key, *how in _readings(column)]
-        return min(readings, key=lambda x: (not x.runs_backwards, x.falls), default=None)
 
     @functools.cached_property
     def _filled(self) -> tuple[Floats, Ints]:
@@ -93,6 +87,13 @@ class Clock:
     def _is_flag(self) -> bool:
         key = self._filled[0]
         return bool(((key == key.min()) | (key == key.max())).all())
+
+
+@once_for_a_column
+def clock_of(column: Column) -> Clock | None:
+    """Of several readings of its dates, one that runs backwards, or else the one that fits."""
+    readings = [Clock(column.name, key, column.last, *how) for key, *how in _readings(column)]
+    return min(readings, key=lambda x: (not x.runs_backwards, x.falls), default=None)
 
 
 def _readings(column: Column) -> list[tuple[Array, bool, bool]]:

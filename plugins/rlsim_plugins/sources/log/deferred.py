@@ -10,7 +10,7 @@ from rlsim import Floats, Mask
 from rlsim_plugins.sheets.questions import Question, answer, refusal
 from rlsim_plugins.sheets.sheet import plain_name
 from rlsim_plugins.sources.log.roles import Roles
-from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column
+from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column, once_for_a_column
 
 
 class Deferred(NamedTuple):
@@ -24,16 +24,24 @@ class Deferred(NamedTuple):
         lacks_chances = bool(roles.all("action")) and roles.is_empty("probability")
         tested = roles.all("terminated") if "terminated" in roles.tests else []
         positions = [*roles.spare, *tested * (roles.options.ignore is not True)]
-        columns = view.columns(
-            positions if lacks_chances or goes_on.any() else [], _may_hold_shares
-        )
-        columns = list(filter(_may_hold_shares, columns))
+
+        def may_fit(column: Column) -> bool:
+            shares = _shares(column)
+            fits = len(shares) > 0 if lacks_chances else _are_discounts(shares, False)
+            return fits or _is_of_rlds(column, roles)
+
+        columns = [
+            x
+            for x in view.columns(positions * bool(lacks_chances or goes_on.any()), may_fit)
+            if may_fit(x)
+        ]
         chances = [x for x in columns if lacks_chances and _are_chances(x.numbers[is_step])]
         discounts = {
-            x.name: np.unique(x.numbers[goes_on])
+            x.name: values
             for x in columns
             if x.name not in roles.ignored
-            and _are_discounts(x.numbers[goes_on], x in chances, _is_of_rlds(x, roles))
+            and ((values := np.unique(x.numbers[goes_on])) < 1).any()
+            and (_is_of_rlds(x, roles) or _are_discounts(values, x in chances))
         }
         gammas = [float(each[0]) for each in discounts.values() if len(each) == 1]
         origin = view.sheet.origin
@@ -62,13 +70,13 @@ class Deferred(NamedTuple):
             raise refusal(asked)
 
 
-def _may_hold_shares(column: Column) -> bool:
-    """Last rows may have none."""
+@once_for_a_column
+def _shares(column: Column) -> Floats:
+    """Its distinct numbers between 0 and 1, if it has no others, nor blanks before a last row."""
     number = column.numbers
-    return bool(
-        (((number >= 0) & (number <= 1)) | (np.isnan(number) & column.last)).all()
-        and not np.isnan(number).all()
-    )
+    if not (((number >= 0) & (number <= 1)) | (np.isnan(number) & column.last)).all():
+        return np.empty(0)
+    return np.unique(number[(number > 0) & (number < 1)])
 
 
 def _is_of_rlds(column: Column, roles: Roles) -> bool:
@@ -79,13 +87,9 @@ def _are_chances(number: Floats) -> bool:
     return bool(((number > 0) & (number <= 1)).all() and (number < 1).any())
 
 
-def _are_discounts(number: Floats, may_be_chances: bool, is_named: bool) -> bool:
-    """A score from 0 to 1 has many values, and low ones. A flag has only 0 and 1."""
-    if (number == 1).all():
-        return False
-    values = np.unique(number)
-    if is_named or ((values == 0) | (values == 1)).all():
-        return is_named
+def _are_discounts(values: Floats, may_be_chances: bool) -> bool:
+    """From its distinct values. A score from 0 to 1 has many, and low ones."""
+    values = values[(values > 0) & (values < 1)]
     if may_be_chances:  # unless all are one number that is no even split
         return len(values) == 1 and abs(values[0] - 1 / max(round(1 / values[0]), 2)) > 0.005
-    return len(values) <= FEW or values[0] >= 0.5
+    return len(values) > 0 and (len(values) <= FEW or values[0] >= 0.5)

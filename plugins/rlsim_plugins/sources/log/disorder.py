@@ -4,7 +4,7 @@ import numpy as np
 
 from rlsim import Array
 from rlsim_plugins.sheets.questions import Answer, Question, answer
-from rlsim_plugins.sources.log.clocks import Clock
+from rlsim_plugins.sources.log.clocks import Clock, clock_of
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode, Column
 
@@ -22,10 +22,10 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
     is_scattered = view.rows is not None
 
     def may_fit(column: Column) -> bool:
-        x = Clock.of(column)
+        x = clock_of(column)
         return x is not None and (x.runs_backwards or x.tells_time or (is_scattered and x.is_total))
 
-    clocks = [x for x in map(Clock.of, view.columns(roles.spare, may_fit)) if x is not None]
+    clocks = [x for x in map(clock_of, view.columns(roles.spare, may_fit)) if x is not None]
     is_unattested = is_scattered and not any(x.never_falls and x.is_total for x in clocks)
     against = [x for x in clocks if _runs_against(view, x) or (is_unattested and x.is_total)]
     answers = [_sorting(view, x) for x in against if _can_sort(x)]
@@ -41,10 +41,10 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
 
 
 def _runs_against(view: ByEpisode, clock: Clock) -> bool:
-    if clock.runs_backwards or not clock.tells_time:
+    if clock.runs_backwards or not (clock.tells_time and clock.moves.any()):
         return clock.runs_backwards
     # Where a later export was put below an earlier one, a time may only be repeated.
-    is_repeated = view.rows is not None and not clock.moves.all()
+    is_repeated = view.rows is not None and 0.5 < np.mean(clock.moves != 0) < 1
     if is_repeated and (np.diff(view.unsorted(clock.key)) < 0).any():
         return True
     return bool(((clock.moves < 0) & ~clock.wraps).any())

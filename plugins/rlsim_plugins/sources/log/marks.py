@@ -8,8 +8,8 @@ import numpy as np
 
 from rlsim import Mask
 from rlsim_plugins.sheets import cells
-from rlsim_plugins.sources.log.clocks import Clock
-from rlsim_plugins.sources.log.view import FEW, Column
+from rlsim_plugins.sources.log.clocks import clock_of
+from rlsim_plugins.sources.log.view import FEW, Column, once_for_a_column
 
 _LISTED = 4
 """A column with no more values than this gets a test for each."""
@@ -28,10 +28,12 @@ class Mark(NamedTuple):
         return self.evidence > -math.log(_UNLIKELY)
 
 
+@once_for_a_column
 def may_mark(column: Column) -> bool:
     return column.is_trait or len(np.unique(column.coded[0][~column.last])) <= FEW
 
 
+@once_for_a_column
 def of_flag(column: Column) -> list[Mark]:
     """For a column that has one value on all rows but the last."""
     (codes, texts), going = column.coded, _going(column)
@@ -59,15 +61,17 @@ def of_closing_values(column: Column) -> list[Mark]:
     return list(_tested(column, [("=", value) for value in values], len(column.coded[1])))
 
 
+@once_for_a_column
 def of_last_rows(column: Column) -> list[Mark]:
     """For a flag, or for a status that has several values on the way."""
     if (marks := of_flag(column)) or _going(column).sum() > FEW:
         return marks
     marks = [mark for mark in of_closing_values(column) if mark.is_telling]
-    clock = Clock.of(column) if marks else None
+    clock = clock_of(column) if marks else None
     return [] if clock and (clock.runs_backwards or clock.never_falls) and clock.is_total else marks
 
 
+@once_for_a_column
 def of_whole_episodes(column: Column) -> list[Mark]:
     """Survival data says how episodes end in this way, though a country would look the same."""
     codes, texts = column.coded

@@ -7,7 +7,7 @@ import numpy as np
 from rlsim import Mask
 from rlsim_plugins.sheets.questions import Answer, Question
 from rlsim_plugins.sources.log import marks
-from rlsim_plugins.sources.log.clocks import Clock
+from rlsim_plugins.sources.log.clocks import Clock, clock_of
 from rlsim_plugins.sources.log.marks import Mark
 from rlsim_plugins.sources.log.options import ROLES
 from rlsim_plugins.sources.log.roles import Roles
@@ -99,14 +99,16 @@ def _by_where_they_stop(
 def _cut_by_the_export(view: ByEpisode, roles: Roles) -> Iterator[Answer]:
     """Those that stop at the latest time. Their last rows do not show which of them went on."""
     tests: list[tuple[dict[str, str], Mask]] = []
-    if view.order is not None:
+    order = roles.all("order")
+    if view.order is not None and (order[1:] or view.tied.any()):
         tests.append(({"ends": "order"}, view.order[view.last] == view.order.max()))
-    for column in view.columns(roles.spare, _never_falls):
+    for column in view.columns([*(() if tests else order), *roles.spare], _never_falls):
         if clock := _never_falls(column):
             codes, texts = column.coded
             latest = codes[clock.key.argmax()]
-            test = f"{column.name}={texts[latest]}"
-            tests.append(({"truncated": test}, codes[view.last] == latest))
+            tests.append(
+                ({"truncated": f"{column.name}={texts[latest]}"}, codes[view.last] == latest)
+            )
     for keywords, cut in tests:
         if 1 < np.count_nonzero(cut) < len(cut):
             yield _cutting(
@@ -115,7 +117,7 @@ def _cut_by_the_export(view: ByEpisode, roles: Roles) -> Iterator[Answer]:
 
 
 def _never_falls(column: Column) -> Clock | None:
-    clock = Clock.of(column)
+    clock = clock_of(column)
     return clock if clock and clock.never_falls and clock.is_total else None
 
 

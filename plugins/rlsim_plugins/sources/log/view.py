@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -14,6 +14,7 @@ from rlsim_plugins.sheets import cells
 from rlsim_plugins.sheets.questions import Contradiction
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
 
+_T = TypeVar("_T")
 FEW = 20
 """More values than a status has."""
 
@@ -25,6 +26,7 @@ class Column:
     name: str
     cells: "pd.Series[Any]"
     last: Mask
+    verdicts: dict[Any, Any] = attrs.field(factory=dict, init=False)
 
     @functools.cached_property
     def coded(self) -> tuple[Ints, "pd.Series[str]"]:
@@ -50,6 +52,19 @@ class Column:
         return (level == 1)[codes] if len(texts) <= FEW and np.isin(level, (0, 1)).all() else None
 
 
+def once_for_a_column(judge: Callable[[Column], _T]) -> Callable[[Column], _T]:
+    """A log is read again under each answer to a question, and its columns stay the same."""
+
+    @functools.wraps(judge)
+    def remembered(column: Column) -> _T:
+        if judge not in column.verdicts:
+            column.verdicts[judge] = judge(column)
+        verdict: _T = column.verdicts[judge]
+        return verdict
+
+    return remembered
+
+
 @attrs.frozen(slots=False, eq=False)
 class ByEpisode:
     sheet: Sheet
@@ -59,7 +74,6 @@ class ByEpisode:
     """For each row, its episode's place among the sorted labels."""
     order: Array | None = None
     """Each row's sort key, if there is an `order`."""
-    _columns: dict[tuple[int, bool], Column] = attrs.field(factory=dict, init=False)
 
     @classmethod
     def of(cls, sheet: Sheet, rank: Ints) -> "ByEpisode":
@@ -121,13 +135,20 @@ class ByEpisode:
         if positions and len(self.rank) > SCREENED_ROWS:
             sampled = zip(positions, self._read(positions, self._sample), strict=True)
             positions = [position for position, column in sampled if may_fit(column)]
-        return self._read(positions, None)
+        return self._read(positions, None) if positions else []
 
     @functools.cached_property
     def _sample(self) -> Ints:
         """The first rows, and the first of the episodes that have several."""
         half = SCREENED_ROWS // 2
         return np.union1d(np.arange(half), np.flatnonzero(~(self.first & self.last))[:half])
+
+    @functools.cached_property
+    def _columns(self) -> dict[tuple[int, bool], Column]:
+        """Shared by all the readings that arrange the rows in this way."""
+        arrangement = hash((self(self.sheet.places).tobytes(), self.last.tobytes()))
+        columns: dict[tuple[int, bool], Column] = self.sheet.findings.setdefault(arrangement, {})
+        return columns
 
     def _read(self, positions: Sequence[int], sample: Ints | None) -> list[Column]:
         rows, last = self.rows, self.last

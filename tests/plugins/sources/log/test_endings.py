@@ -271,12 +271,12 @@ def test_episodes_that_pile_up_at_the_export_are_not_taken_to_terminate():
         for i in range(10)
         for month in range(joined, min(joined + 3, 6))
     )
-    with refused("ends='order', last_rows='state-if-cut' +# 30 of 60"):
+    with refused("truncated='month=5', last_rows='state-if-cut' +# 30 of 60"):
         values(data, order="month")
     cut = values(data, order="month", truncated="month=5", last_rows="state-if-cut")
     assert list(cut.values()) == pytest.approx([3, 2, 1])
     assert recording(data, order="month", ends="terminated").columns["terminated"].sum() == 60
-    with refused("ends='order', last_rows='state-if-cut' +# 30 of 60"):
+    with refused("truncated='order=5', last_rows='state-if-cut' +# 30 of 60"):
         values(data.assign(truncated=False, state="a").rename(columns={"month": "order"}))
     with refused("no row passes the test 'month=May'"):
         values(data, order="month", truncated="month=May")
@@ -286,6 +286,7 @@ def test_episodes_that_pile_up_at_the_export_are_not_taken_to_terminate():
     dated = data.assign(month=pd.date_range("2024-10", periods=6, freq="MS", tz="CET")[data.month])
     parted = dated.assign(year=dated.month.dt.year, month=dated.month.dt.month)
     for given, order in (dated, "month"), (parted, ["year", "month"]):
+        assert any("state-if-cut" in line for line in asked(values, given, order=order)[-1])
         found = values(given, order=order, ends="order", last_rows="state-if-cut")
         assert found == pytest.approx({"age 0": 3, "age 1": 2, "age 2": 1})
 
