@@ -1,5 +1,6 @@
 """`rlsim estimate`."""
 
+import csv
 import functools
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,7 @@ class _WithLogOptions(click.Command):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            names = [each.name for each in self.get_params(ctx) if each.name]
-            raise InputError(flags.in_place_of_keywords(str(error), names)) from None
+            raise InputError(flags.in_place_of_keywords(str(error), self.get_params(ctx))) from None
 
 
 @functools.cache
@@ -183,7 +183,7 @@ def _print_scores(scores: Any) -> None:
 
 def _columns(value: Any) -> Any:
     if isinstance(value, tuple):  # an option that may name several columns
-        value = [column.strip() for text in value for column in text.split(",")]
+        value = [column.strip() for row in csv.reader(value) for column in row]
         value = value[0] if len(value) == 1 else value
     return {"False": False, "True": True}.get(value, value) if isinstance(value, str) else value
 

@@ -35,15 +35,19 @@ def for_parameter(name: str, kinds: tuple[Any, ...], help: str) -> click.Option:
     return click.Option([flag], type=click.Choice(choices, case_sensitive=False), help=help)
 
 
-def in_place_of_keywords(message: str, names: Sequence[str]) -> str:
+def in_place_of_keywords(message: str, options: Sequence[click.Parameter]) -> str:
     """The message with `ends='order', weight=False` as `--ends order --weight False`."""
     text = r"'(?:[^'\\\n]|\\.)*'|\"(?:[^\"\\\n]|\\.)*\""
     literal = rf"{text}|\[(?:{text})(?:, (?:{text}))*\]|True|False|\d+(?:\.\d+)?(?:e-\d+)?"
-    keyword = rf"({'|'.join(names)})=({literal})"
+    takes_several = {str(option.name): option.multiple for option in options}
+    keyword = rf"({'|'.join(takes_several)})=({literal})"
 
     def as_flag(found: re.Match[str]) -> str:
         given = ast.literal_eval(found[2])
-        word = shlex.quote(",".join(given) if isinstance(given, list) else str(given))
+        words = given if isinstance(given, list) else [str(given)]
+        if takes_several[found[1]]:
+            words = ['"' + x.replace('"', '""') + '"' if "," in x else x for x in words]
+        word = shlex.quote(",".join(words))
         return f"--{found[1].replace('_', '-')} {word}"
 
     return re.sub(rf"(?<!\S){keyword}(,(?= \w+=))?", as_flag, message)
@@ -60,6 +64,7 @@ def plugin_table(text: str | Sequence[str]) -> dict[str, Any]:
     table: dict[str, Any] = {"name": name}
     for setting in settings:
         key, equals, typed = setting.partition("=")
+        typed = typed.removesuffix(",") or typed  # as keywords are pasted from a refusal
         if not (key and equals):
             raise InputError(f"cannot read {setting!r} after {name}: expected key=value")
         read = _labels if name == "model" and key in _LABELS else value

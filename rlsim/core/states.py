@@ -1,5 +1,7 @@
 """The labels behind the indices that learners see."""
 
+import ast
+import contextlib
 import datetime
 import functools
 import re
@@ -92,6 +94,10 @@ class States:
             return self._find(None)
         if isinstance(label, tuple) and label and _is_blank(label[-1]):
             return self.find(label[:-1])
+        if isinstance(label, str) and label.strip().startswith("("):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError):
+                if (index := self._by_label.get(ast.literal_eval(label.strip()))) is not None:
+                    return index
         return self._by_spelling.get(_spelling(label), self._by_label.get(_as_number(label)))
 
     def select(self, chosen: Mask) -> Self:

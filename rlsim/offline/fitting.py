@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.alignment import has_labels
-from rlsim.core.arrays import Floats, Ints
-from rlsim.core.errors import InputError
+from rlsim.core.arrays import Floats, Ints, Mask
+from rlsim.core.errors import InputError, say_once
 from rlsim.core.files import is_path
 from rlsim.core.problem import Task
 from rlsim.mdp.model import Model
 from rlsim.mdp.policies import policy_for_data
 from rlsim.mdp.source import ModelSource
 from rlsim.offline.averages import ratio
+from rlsim.offline.discounted import DiscountedRecording
 from rlsim.offline.recording import Recording
+from rlsim.offline.returns.evidence import Evidence
+from rlsim.offline.returns.markov import Surprises
 from rlsim.offline.source import as_recorded
 from rlsim.offline.staying import doubtful_stays
 from rlsim.offline.support import MOST_UNSEEN
@@ -64,23 +67,15 @@ class FittedModel(ModelSource):
                 )
             given = given[:, : len(model.actions)]
         policy = super().policy(given, gamma, role)
-        if given is not None and not (isinstance(given, str) and given in ("logged", "optimal")):
-            self._refuse_staying(policy, role)
-        return policy
-
-    def _refuse_staying(self, policy: Floats, role: str) -> None:
-        """Where the log only happens to show no way out, the model would stay for ever."""
-        model = self.model
-        logged = self.counts[model.state, model.action] * model.probability
-        weight = policy[model.state, model.action] * model.probability
-        doubtful = doubtful_stays(
-            len(model.states), model.state, model.next_state, model.terminated, weight, logged
-        )
-        for state in np.flatnonzero(doubtful)[:1]:
+        taken = self.counts[model.state, model.action] * model.probability
+        taken *= policy[model.state, model.action] > 0
+        steps = model.state, model.next_state, model.terminated, model.reward
+        for state in np.flatnonzero(_idle_by_chance(len(model.states), *steps, taken))[:1]:
             raise InputError(
                 f"in state {model.states[state]!r} the {role} takes steps that the log shows too "
                 "seldom, and only staying put; rlsim.estimate_return gives its worst and best case"
             )
+        return policy
 
     @property
     def outcomes(self) -> pd.DataFrame:
@@ -110,28 +105,47 @@ def fit_model(
     """
     found = as_recorded(source, reading)
     recording = found.recording(Task(gamma=found.default_gamma)).sorted_by_content()
+    data = DiscountedRecording(recording, found.default_gamma)
+    steps, n_states = data.steps, len(recording.states)
+    moves = steps.node, steps.after, steps.discount == 0, steps.reward, np.ones(len(steps.node))
+    is_left = recording.counts.any(axis=1) & ~_idle_by_chance(steps.n_nodes, *moves)[:n_states]
     counts, state = recording.counts, recording.columns["state"]
-    outcomes = _counted(recording)
-    starts = np.bincount(state[recording.bounds[:-1]], minlength=len(counts))
+    outcomes = _counted(recording, is_left)
+    starts = np.bincount(state[recording.bounds[:-1]], minlength=n_states) * is_left
+    if refutation := Surprises.of(Evidence.of(data, None, 0)).refutation:
+        say_once(f"for this log, {refutation}")
     model = Model.from_outcomes(
         recording.states,
         [0] if recording.actions is None else recording.actions,
         **{name: outcomes[name].to_numpy() for name in _OUTCOME},
         probability=outcomes["count"].to_numpy() / counts[outcomes["state"], outcomes["action"]],
-        terminal=~counts.any(axis=1),
+        terminal=~is_left,
         start=starts / starts.sum(),
     )
-    given = {"fitted": model, "counts": counts, "start": start, "time_limit": time_limit}
+    given = {
+        "fitted": model,
+        "counts": counts * is_left[:, None],
+        "start": start,
+        "time_limit": time_limit,
+    }
     given["log_gamma"] = found.default_gamma
     fitted = parameters.build(FittedModel, given, "fit_model")
     _ = fitted.model  # now, so that a bad start is refused here
     return fitted
 
 
-def _counted(recording: Recording) -> pd.DataFrame:
+def _idle_by_chance(
+    n: int, node: Ints, after: Ints, ends: Mask, reward: Floats, taken: Floats
+) -> Mask:
+    """The nodes that a model would take for ends worth 0, though the log does not show it."""
+    chance, pays = doubtful_stays(n, node, after, ends, reward, taken)
+    return (chance > 0) & ~pays
+
+
+def _counted(recording: Recording, is_left: Mask) -> pd.DataFrame:
     """Each distinct outcome, with its `count`. A step that went on unseen is shared among some."""
     steps = pd.DataFrame({name: recording.columns.get(name, 0) for name in _OUTCOME})
-    after, going_on = _known_destinations(recording), ~recording.columns["terminated"]
+    after, going_on = _known_destinations(recording, is_left), ~recording.columns["terminated"]
     sequels = Sequels.of(recording, after)
     lost = ~np.isin(sequels.borrowed, sequels.lent)
     unseen = going_on & (after != recording.destinations)
@@ -157,10 +171,10 @@ def _counted(recording: Recording) -> pd.DataFrame:
     return pd.concat([seen, shared[seen.columns]]).groupby(_OUTCOME, as_index=False).sum()
 
 
-def _known_destinations(recording: Recording) -> Ints:
+def _known_destinations(recording: Recording, is_left: Mask) -> Ints:
     """Each step's next state, or -1 if the log does not say, or never shows it being left."""
     state, after = recording.columns["state"], recording.destinations
-    is_left = np.append(recording.counts.any(axis=1), False)
+    is_left = np.append(is_left, False)
     return np.where(recording.columns["terminated"], state, np.where(is_left[after], after, -1))
 
 

@@ -12,7 +12,7 @@ from rlsim.mdp.graphs import Matrix
 from rlsim.offline.averages import effective_sizes, ratio
 from rlsim.offline.equations import Equations
 from rlsim.offline.quantiles import LowQuantile, block_sizes
-from rlsim.offline.systems import many_at_once, solve_roughly
+from rlsim.offline.systems import many_at_once
 from rlsim.offline.targets import Targets
 from rlsim.offline.unseen import UnseenOutcome
 
@@ -102,9 +102,10 @@ def _influence(equations: Equations) -> Floats:
     of_one_target = ratio(equations.total(t.weight**2), equations.mass**2)
     signs = np.random.default_rng(0).choice([-1.0, 1.0], n)
     signed = signs * (largest if t.overlap else of_one_target)
+    solve, _ = many_at_once(equations.moves)
     for probe in range(min(n, _PROBES)):
-        reach = solve_roughly(equations.moves, signed * (np.arange(n) % _PROBES == probe))
-        largest = np.maximum(largest, np.abs(reach))
+        paid = signed * (np.arange(n) % _PROBES == probe)
+        largest = np.maximum(largest, np.abs(solve(equations.moves.data[None], paid[None])[0]))
     return np.minimum(largest, 1.0)
 
 

@@ -2,41 +2,32 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from rlsim.core.arrays import Floats, Ints, Mask, sums
-from rlsim.mdp.graphs import closed_classes, graph
+from rlsim.mdp.graphs import closed_classes, paying_for_ever
 
-_BY_CHANCE = 0.001
-_STAYING_BESIDE_A_WAY_OUT = 0.5
-"""The least chance of staying to assume where other actions are seen to leave."""
+_ENOUGH = 100
+"""So many steps that stay are taken to show that there is no way out."""
 
 
 def doubtful_stays(
-    n: int, node: Ints, after: Ints, ends: Mask, weight: Floats, logged: Floats | float = 1.0
-) -> Floats:
+    n: int, node: Ints, after: Ints, ends: Mask, reward: Floats, taken: Floats
+) -> tuple[Floats, Mask]:
     """For each of `n` nodes, the chance of a way out that the steps do not show, or else 0.
 
-    That is for a set of nodes which the steps of some `weight` never leave, unless they stay more
-    often than chance explains, going by how often the other nodes' steps stay. Each step stands
-    for `logged` like ones.
+    That is for a set of nodes which the steps never leave. `taken` says how often each step was
+    logged, with 0 for those that the policy does not take. The mask marks the sets that pay.
     """
-    taken = weight > 0
-    moving = taken & ~ends
-    links = graph(sparse.csr_array((weight[moving], (node[moving], after[moving])), (n, n)))
-    classes = closed_classes(links, (sums(node, taken & ends, n) > 0) | (sums(node, taken, n) == 0))
-    closed = classes >= 0
-    if not closed.any():
-        return np.zeros(n)
-    classes = np.where(closed, classes, n)
-    own, elsewhere = classes[node], weight * ~closed[node]
-    component = csgraph.connected_components(links, connection="strong")[1]
-    in_place, within = (
-        elsewhere @ (same & ~ends) / (elsewhere.sum() or 1.0)
-        for same in (after == node, component[after] == component[node])
-    )
-    usual = np.where(np.bincount(classes, minlength=n + 1) == 1, in_place, within)
-    has_way_out = sums(own, ends | (classes[after] != own), n + 1) > 0
-    usual = np.maximum(usual, _STAYING_BESIDE_A_WAY_OUT * has_way_out)
-    stays = sums(own, taken * logged, n + 1)
-    return np.where(usual**stays > _BY_CHANCE, 1 / (stays + 1), 0.0)[classes] * closed
+    moving = (taken > 0) & ~ends
+    links = sparse.csr_array((taken[moving], (node[moving], after[moving])), (n, n))
+    stays = sums(node, taken, n)
+    classes = closed_classes(links, (sums(node, taken * ends, n) > 0) | (stays == 0))
+    closed, pays = classes >= 0, paying_for_ever(classes, sums(node, taken * (reward != 0), n) > 0)
+    is_left = (closed[node] & (classes[after] != classes[node])).any()
+    if not closed.any() or not (ends.any() or is_left or np.ptp(classes[closed])):
+        return np.zeros(n), pays  # nothing in the log shows that there is anywhere else to go
+    # To be worth nothing, a set must have no way out of even its rarest node.
+    total, fewest = sums(classes[closed], stays[closed], n), np.full(n, np.inf)
+    np.minimum.at(fewest, classes[closed], stays[closed])
+    seen = np.where(pays, total[classes], fewest[classes])
+    return np.where(closed & (seen < _ENOUGH), 1 / (seen + 1), 0.0), pays

@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import rlsim
+from rlsim.core.errors import say_once
 from rlsim.offline import systems
 from tests.helpers import close, log_of, refused
 from tests.offline import decisions
@@ -50,8 +51,26 @@ def test_so_are_states_that_are_only_seen_to_lead_to_each_other():
     close(rlsim.estimate(log, "batch-td", resamples=0)["value"], [1, 1, np.nan, np.nan])
 
 
+@pytest.mark.parametrize("gamma", [1, 0.99])
+def test_one_stay_is_no_proof_though_other_steps_never_stay(gamma):
+    log = log_of(*["A 0 B 10 end"] * 200, "W 0 W", "W 0 W")
+    close(
+        rlsim.estimate(log, "batch-td", gamma=gamma, resamples=0)["value"], [10 * gamma, 10, np.nan]
+    )
+    assert rlsim.solve(rlsim.fit_model(log)).to_dict() == {"A": 10, "B": 10}
+
+
+def test_a_cycle_that_a_policy_closes_by_a_rare_step():
+    rows = [(i, *step) for i in range(200) for step in [("a", "on", 0, "b"), ("b", "on", 9, None)]]
+    data = pd.DataFrame([*rows, (200, "b", "back", 0, "a")])
+    data.columns = ["episode", "state", "action", "reward", "next_state"]
+    data["terminated"] = data["next_state"].isna()
+    table = rlsim.estimate(data, "batch-td", policy={"a": "on", "b": "back"}, resamples=0)
+    assert table["note"].str.contains("only stay put").all()
+
+
 def test_a_state_that_stays_too_often_for_chance_is_an_end():
-    log = log_of(*["A 0 A 1 end", "A 0 A 0 B 0 B 0 B"] * 10)
+    log = log_of(*["A 0 A 1 end", "A 0 A 0 B 0 B 0 B"] * 50)
     close(rlsim.estimate(log, "batch-td", resamples=0)["value"], [0.5, 0])
 
 
@@ -69,7 +88,7 @@ def test_a_fitted_model_refuses_a_policy_that_would_stay_by_chance():
     with refused("in state 'a' the policy takes steps .* only staying put"):
         rlsim.solve(rlsim.fit_model(data), policy={"a": "wait"})
     close(rlsim.solve(rlsim.fit_model(data), policy="optimal"), 1)
-    often = rlsim.fit_model(data.assign(n=50), weight="n")
+    often = rlsim.fit_model(data.assign(n=200), weight="n")
     close(rlsim.solve(often, policy={"a": "wait"}), 0)
 
 
@@ -93,6 +112,14 @@ def test_a_value_that_its_own_returns_refute_is_blank(between, resamples):
     assert table["value"]["batch-td"][channels].isna().all()
     assert table["note"]["batch-td"][channels].str.contains("depend on earlier states").all()
     close(table["value"]["batch-td", "shop"], 0.5, 0.02)
+
+
+def test_a_fitted_model_says_that_its_log_refutes_it(caplog):
+    say_once.cache_clear()
+    rlsim.fit_model(funnel(0, [0.5, 0.5]))
+    assert not caplog.text
+    rlsim.fit_model(funnel(0, [0.1, 0.9]))
+    assert "the model is wrong" in caplog.text
 
 
 def test_many_states_refute_the_model_together():

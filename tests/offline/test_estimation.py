@@ -82,7 +82,8 @@ def test_a_step_that_went_on_unseen_is_like_the_others_that_went_on():
     [
         (["A 1 B 1 C", "D 1 end"], [None, None, None, 1], "does not show what follows"),
         (["A 1 B 1 B", "D 1 end"], [None, None, 1], "never seen to stop"),
-        (["A 1 B 0 B", "D 1 end"], [1, 0, 1], None),
+        (["A 1 B 0 B", "D 1 end"], [None, None, 1], "only stay put"),
+        (["A 1 B 0 B"] * 100 + ["D 1 end"], [1, 0, 1], None),
     ],
 )
 def test_what_the_log_does_not_show_is_blank(episodes, values, reason):

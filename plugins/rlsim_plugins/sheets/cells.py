@@ -24,7 +24,7 @@ _FLAGS = {
 }
 BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_CURRENCY = "[$£¥€₹₩₽₺₪₫₴₦₱฿]"
+_CURRENCY = "[A-Z]{0,2}[$£¥€₹₩₽₺₪₫₴₦₱฿]"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 
 
@@ -195,8 +195,8 @@ def _parsed(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -
     texts = texts.str.replace("−", "-").str.replace(
         "(\\d)[ \xa0\u202f'](\\d{3})", r"\1\2", regex=True
     )
-    texts = _without_currency(texts)
-    decimal = sheet.decimal or _decimal_mark(sheet, position, codes, texts)
+    is_money, texts = texts.str.contains(_CURRENCY).any(), _without_currency(texts)
+    decimal = sheet.decimal or _decimal_mark(sheet, position, codes, texts, is_money)
     grouping = "," if decimal == "." else "."
     grouped = texts.str.fullmatch(_GROUPED.format(grouping) + rf"(?:[{decimal}]\d*)?")
     texts = texts.mask(texts.str.contains(grouping, regex=False) & ~grouped, "")
@@ -214,7 +214,9 @@ def _without_currency(texts: "pd.Series[str]") -> "pd.Series[str]":
     return texts
 
 
-def _decimal_mark(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -> str:
+def _decimal_mark(
+    sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]", is_money: bool
+) -> str:
     """The mark that some cell can only be using for decimals. `1,234` alone could be either."""
     usual = "," if sheet.delimiter == ";" else "."
     other = "." if usual == "," else ","
@@ -222,6 +224,8 @@ def _decimal_mark(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[st
         last = texts.str.fullmatch(rf"[+-]?[\d.,]*[{mark}]\d+(?:[eE][+-]?\d+)?")
         if (last & ~texts.str.fullmatch(_GROUPED.format(mark))).any():
             return mark
+    if is_money and not texts.str.contains(other, regex=False).any():  # it seldom has three places
+        usual, other = other, usual
     for row in np.flatnonzero(texts.str.fullmatch(_GROUPED.format(other)).to_numpy()[codes])[:1]:
         text = texts[codes[row]]
         raise Question(

@@ -23,14 +23,14 @@ def read(
     names: Sequence[Any] = _USUAL,
     options: FileOptions | None = None,
 ) -> Any:
-    """A path, or a frame with an action column, as a mapping. Any other policy is left as it is.
+    """A path, or a frame that is such a table, as a mapping. Any other policy is left as it is.
 
     Its columns have the usual names, or the source's own `names`: those of the state, and then
     those of the action and of its probability.
     """
     *of_state, of_action, of_chance = names
     if isinstance(given, pd.DataFrame):
-        if not {"action", plain_name(of_action)} & set(map(plain_name, given.columns)):
+        if not _is_table(given, names):
             return given
         data, path = _with_index(given, {*of_state, "state", *states.parts}), None
     elif isinstance(given, os.PathLike) or (isinstance(given, str) and "." in given):
@@ -40,7 +40,7 @@ def read(
     sheet = (options or FileOptions()).open(data, path, [*_USUAL, *names], is_policy=True)
     refuses_case, sheet.case = sheet.textual and not sheet.case, sheet.case or "keep"
     now = _columns(sheet, of_state, ["state"], list(states.parts))
-    now = now or [sheet.require("state", "the policy's states")]
+    now = now or [0 if sheet.names[0] == "" else sheet.require("state", "the policy's states")]
     acting, known = _columns(sheet, [of_action], ["action"]), rlsim.States(actions)
     if acting or all(known.find(name) is None for name in sheet.names):
         rows, taken, chances = _long(sheet, now, acting, of_chance)
@@ -48,7 +48,13 @@ def read(
         rows, taken, chances = _wide(sheet, now)
 
     parts = [found[codes].tolist() for codes, found in (labels.labels(sheet, at) for at in now)]
-    spelt = labels.spelt_like(states, list(zip(*parts, strict=True)) if now[1:] else parts[0])
+    keys = list(zip(*parts, strict=True)) if now[1:] else parts[0]
+    if now[1:] and now == _columns(sheet, list(states.parts)):  # as a grid's row and column
+        by_parts = rlsim.States(
+            zip(*(part.tolist() for part in states.parts.values()), strict=True)
+        )
+        keys = [key if (at := by_parts.find(key)) is None else states[at] for key in keys]
+    spelt = labels.spelt_like(states, keys)
     if refuses_case:  # or it would pass for a state that the source lacks
         folded = {str(label).casefold() for label in states}
         for label in (x for x in spelt if x not in states and str(x).casefold() in folded):
@@ -61,6 +67,11 @@ def read(
             raise sheet.fault(row, now[0], f"this row's state has the action {a!r} twice")
         policy[s][a] = p
     return policy
+
+
+def _is_table(frame: pd.DataFrame, names: Sequence[Any]) -> bool:
+    """Whether some column plays a role, where otherwise each column is an action or a state."""
+    return bool(set(map(plain_name, [*_USUAL, *names])) & set(map(plain_name, frame.columns)))
 
 
 def _with_index(frame: pd.DataFrame, naming: set[Any]) -> pd.DataFrame:

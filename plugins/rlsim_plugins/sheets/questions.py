@@ -70,8 +70,9 @@ class Survey(Generic[_T]):
             return self.read(given), []
         except Question as raised:
             question = raised
-        is_new = question.topic not in self._explored or question.usual is not None
-        self._explored.add(question.topic)
+        offer = repr([each.keywords for each in question.answers])
+        is_new = offer not in self._explored or question.usual is not None
+        self._explored.add(offer)
         most = max(_FEWEST_TRIED, _MOST_ROWS // (self.rows() or 1))
         readings: list[_T | None] = []
         possible: list[Answer] = []

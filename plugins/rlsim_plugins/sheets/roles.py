@@ -3,9 +3,11 @@
 import contextlib
 import re
 from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import rlsim
 from rlsim import Floats, Mask
@@ -80,6 +82,7 @@ class Roles:
             return None
         if role in self.tests:
             codes, texts = cells.distinct(self.sheet[position])
+            _refuse_misspelt(texts, self.tests[role][0], f"for {role} in {self.sheet.origin}")
             return cells.passing(texts, *self.tests[role])[codes]
         return cells.flags(self.sheet, position)
 
@@ -111,6 +114,17 @@ class Roles:
         if role in _TESTED and test and self.sheet.find(named) is None:
             named, self.tests[role] = test[1], (test[3].strip(), test[2] != "!=")
         return _listed(role, named)
+
+
+def _refuse_misspelt(texts: "pd.Series[str]", values: str, where: str) -> None:
+    """One of several values may match no cell, unless it is nearly a cell that none matches."""
+    if "|" in values:
+        others = texts[~cells.passing(texts, values)].head(1000).tolist()
+        for value in map(str.strip, values.split("|")):
+            if not cells.passing(texts, value).any() and get_close_matches(
+                value, others, cutoff=0.85
+            ):
+                raise rlsim.unknown("value", value, others, where=where)
 
 
 def _constant(sheet: Sheet, reward: Any) -> float | None:

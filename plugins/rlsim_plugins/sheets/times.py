@@ -21,8 +21,9 @@ DateFormat: TypeAlias = str | bool | None
 
 _DATES = {
     "Ynn": ["Ymd"], "nnY": ["mdY", "dmY"], "nnn": ["mdy", "dmy"], "Yn": ["Ym"], "nY": ["mY"],
-    "nbY": ["dbY"], "nbn": ["dby"], "bnY": ["bdY"], "bnn": ["bdy"], "Ybn": ["Ybd"], "nb": ["db"],
-    "bY": ["bY"], "Yb": ["Yb"], "bn": ["by", "bd"], "b": ["b"], "": [""],
+    "nn": ["my", "md", "dm"], "nbY": ["dbY"], "nbn": ["dby"], "bnY": ["bdY"], "bnn": ["bdy"],
+    "Ybn": ["Ybd"], "bY": ["bY"], "Yb": ["Yb"], "nb": ["db", "yb"], "bn": ["by", "bd"],
+    "b": ["b"], "": [""],
 }  # fmt: skip
 """A date's directives, by its parts: Y is four digits, n is one or two, and b is a month's name."""
 _PACKED = {
@@ -42,6 +43,8 @@ _PERIODS = (
 )
 """Quarters, weeks and halves, which `strptime` lacks."""
 _NUMBER = r"[-+−]?(\d*[.,]?\d+([eE][-+]?\d+)?|\d{1,3}([,.' ]\d{3})+([.,]\d+)?)"
+_NUMBERED = r"([^\W\d_]+[ _#-]?)\d+"
+"""Such as "wave 3"."""
 _YEARLESS = r"(?i)[a-z]{3,9}\.?|q[1-4]"
 _CLOCK = r"(^|[ T])\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?( ?(?:Z|[+-]\d\d:?\d\d))?$"
 _PART = r"\d+|[A-Za-z]+"
@@ -117,18 +120,27 @@ def moments(texts: "pd.Series[str]", date_format: Any = None) -> dict[str, "pd.S
             return {"period": 100 * year + found["part"]}
     if packed_formats(first) and first.isdigit():  # which may have lost a leading 0
         texts = texts.str.zfill(len(first) + len(first) % 2)
-    texts = texts.str.replace(r" ?(UTC|GMT)$", "Z", regex=True)
+    if (
+        not date_format
+        and (word := re.fullmatch(_NUMBERED, first))
+        and texts.str.fullmatch(re.escape(word[1]) + r"\d+").all()
+    ):
+        return {"numbered": texts.str.removeprefix(word[1]).astype(float)}
+    if not date_format and (zone := re.search(r":\d\d.*?( [A-Z]{3,4})$", first)):
+        texts = texts.str.removesuffix(zone[1])  # times in one zone have one order in any
     own = [str(date_format)] if date_format else []
     if not own and re.search("[A-Za-z]{3}", first):  # one spelling for Sep, Sept. and September
         texts = texts.str.replace(r"([A-Za-z]{3})[A-Za-z]*\.?", r"\1", regex=True)
+        texts = texts.str.replace(r"(\d)(st|nd|rd|th)", r"\1", regex=True)
     formats = own or packed_formats(first) or _formats(texts.iloc[0])
     read = {f: pd.to_datetime(texts, format=f, errors="coerce", utc=True) for f in formats}
     return {f: each.dt.month if f == "%b" else each for f, each in read.items()}
 
 
-def has_year(text: str) -> bool:
-    """For a text that `moments` can read."""
-    return not re.fullmatch(rf"{_YEARLESS}|\d+:[\d:.]+( ?[ap]m)?", text)
+def is_dated(date_format: str, first: str) -> bool:
+    """Whether a reading that `moments` gave has years, so that it never starts again."""
+    is_period = date_format == "period" and not re.fullmatch(_YEARLESS, first)
+    return is_period or date_format == "ISO8601" or "%y" in date_format.lower()
 
 
 def packed_formats(text: str) -> list[str]:
@@ -153,6 +165,7 @@ def _formats(text: str) -> list[str]:
     if shape not in _DATES:
         with warnings.catch_warnings(action="ignore"):
             guesses = [guess_datetime_format(text, dayfirst=each) for each in (False, True)]
+        guesses = [x and x.replace("%B", "%b") for x in guesses]  # from May, which is both
         return [each for each in guesses if each and shape.strip("Yn?") and len(parts) > 2]
     orders = ["by"] if shape == "bn" and marks[1] != " " else _DATES[shape]  # Excel's Nov-24
     return [

@@ -152,3 +152,10 @@ def test_files_that_are_nested_too_deeply(cli):
         ["run", "x.toml"],
     ):
         assert "nested too deeply" in cli(*command, code=2)
+
+
+@pytest.mark.parametrize(("amount", "sep"), [("1.200 €", ","), ("€1,200", ";")])
+def test_money_with_three_places_is_asked_about(amount, sep):
+    PLAIN[:2].assign(reward=[amount, "950 €"]).to_csv("log.csv", index=False, sep=sep)
+    with refused("# it is 1200"):
+        values("log.csv")

@@ -14,7 +14,7 @@ from rlsim_plugins.sources.log.view import ByEpisode
 _UNLIKELY = 0.05
 _AS_STEPS = answer("last rows are steps", last_rows="step")
 _AS_STATES = answer("last rows only name the final state", last_rows="state")
-_AT_CUTS = answer("those rows only name the state at the cut", last_rows="state-if-cut")
+_AT_CUTS = answer("such rows only name the state at the cut", last_rows="state-if-cut")
 _ON_ARRIVAL = answer("each row's reward is for reaching its state", reward_on="arrival")
 
 
@@ -36,6 +36,11 @@ def bare_rows(view: ByEpisode, roles: Roles, steps: Steps, reward: Floats) -> Ma
     unled: Mask = (steps.next_state < 0) & ~steps.terminated
     if asked == "state-if-cut":
         return unled
+    if asked is None and roles.options.ends == "order" and unled.any():
+        text = (
+            f"{view.sheet.origin}: a row at the latest time may not show whether its episode ended."
+        )
+        raise Question("last_rows", text, [_AT_CUTS, answer("they all went on", last_rows="step")])
     if asked is None:
         if steps.terminated.any() and not final.any() and blank[view.last].all():
             raise Question(

@@ -1,6 +1,7 @@
 """How a column moves within episodes, if it could tell the time."""
 
 import functools
+from collections.abc import Iterator
 
 import attrs
 import numpy as np
@@ -84,6 +85,11 @@ class Clock:
         return self.holds_dates or self.counts_steps
 
     @property
+    def is_time_with_ties(self) -> bool:
+        rises_by_one = np.isin(self.moves, (0, 1)).all() and self.moves.any() and not self._is_flag
+        return bool((self.holds_dates or rises_by_one) and not self.moves.all())
+
+    @property
     def _is_flag(self) -> bool:
         key = self._filled[0]
         return bool(((key == key.min()) | (key == key.max())).all())
@@ -96,32 +102,24 @@ def clock_of(column: Column) -> Clock | None:
     return min(readings, key=lambda x: (not x.runs_backwards, x.falls), default=None)
 
 
-def _readings(column: Column) -> list[tuple[Array, bool, bool]]:
-    """Each with whether it is of dates, and whether `order` would read it so."""
+def _readings(column: Column) -> Iterator[tuple[Array, bool, bool]]:
+    """Each with whether it is of dates, and whether `order` could sort by it."""
     if column.cells.dtype.kind in "mM":
-        return [
-            (column.cells.rank(method="dense").to_numpy(), column.cells.dtype.kind == "M", True)
-        ]
+        yield column.cells.rank(method="dense").to_numpy(), column.cells.dtype.kind == "M", True
+        return
     number = column.numbers
-    found: list[tuple[Array, bool, bool]] = []
     if len(known := number[np.isfinite(number)]):
         since_1970 = any(((known > s) & (known < 2.2 * s)).all() for s in (1e9, 1e12, 1e15, 1e18))
-        found.append((number, since_1970, True))
+        yield number, since_1970, True
         if not times.packed_formats(f"{known[0]:.12g}") and column.cells.dtype.kind != "O":
-            return found
+            return
     codes, texts = column.coded
-    if (filled := texts[~cells.blank(texts)]).empty:
-        return []
-    for moments in times.moments(filled).values():
+    has_digits = texts.str.contains(r"\d")  # beside such texts, a word stands for a blank
+    if (filled := texts[has_digits if has_digits.any() else ~cells.blank(texts)]).empty:
+        return
+    for form, moments in times.moments(filled).items():
         if moments.notna().all():
             key = moments.rank(method="dense") if moments.dtype.kind in "mM" else moments
-            has_year = times.has_year(filled.iloc[0])
             by_row = key.reindex(texts.index).to_numpy(float)[codes]
-            found.append((by_row, has_year, has_year or moments.dtype.kind in "mM"))
-    if not found and filled.iloc[0][-1].isdigit():  # such as "wave 3"
-        parts = filled.str.extract(r"^(\D*)(\d+)$")
-        if parts[0].nunique(dropna=False) == 1:
-            found.append(
-                (parts[1].astype(float).reindex(texts.index).to_numpy()[codes], False, False)
-            )
-    return found
+            is_dated = times.is_dated(form, filled.iloc[0])
+            yield by_row, is_dated, is_dated or form not in ("%b", "period")

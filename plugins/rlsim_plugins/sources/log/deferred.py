@@ -41,12 +41,16 @@ class Deferred(NamedTuple):
             for x in columns
             if x.name not in roles.ignored
             and ((values := np.unique(x.numbers[goes_on])) < 1).any()
+            and not np.isnan(values).any()
             and (_is_of_rlds(x, roles) or _are_discounts(values, x in chances))
         }
         gammas = [float(each[0]) for each in discounts.values() if len(each) == 1]
         origin = view.sheet.origin
 
-        answers = [answer("as every step's; it is no option of the log", gamma=g) for g in gammas]
+        answers = [
+            answer("each step's; give this to estimate or run, and not to source", gamma=g)
+            for g in gammas
+        ]
         ignored = answer("these are no discounts", ignore=roles.ignoring(list(discounts)))
         text = (
             f"{origin}: {', '.join(map(repr, discounts))} may hold discounts, and rlsim takes one "
@@ -72,9 +76,9 @@ class Deferred(NamedTuple):
 
 @once_for_a_column
 def _shares(column: Column) -> Floats:
-    """Its distinct numbers between 0 and 1, if it has no others, nor blanks before a last row."""
+    """Its distinct numbers between 0 and 1, if it has none outside."""
     number = column.numbers
-    if not (((number >= 0) & (number <= 1)) | (np.isnan(number) & column.last)).all():
+    if ((number < 0) | (number > 1)).any():
         return np.empty(0)
     return np.unique(number[(number > 0) & (number < 1)])
 
@@ -84,7 +88,8 @@ def _is_of_rlds(column: Column, roles: Roles) -> bool:
 
 
 def _are_chances(number: Floats) -> bool:
-    return bool(((number > 0) & (number <= 1)).all() and (number < 1).any())
+    """A few may be missing, which the user must then mend."""
+    return bool(np.mean(number > 0) > 0.9 and (number < 1).any())
 
 
 def _are_discounts(values: Floats, may_be_chances: bool) -> bool:

@@ -5,6 +5,7 @@ import numpy as np
 from rlsim import Array
 from rlsim_plugins.sheets.questions import Answer, Question, answer
 from rlsim_plugins.sources.log.clocks import Clock, clock_of
+from rlsim_plugins.sources.log.duplicates import differing
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode, Column
 
@@ -23,15 +24,27 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
 
     def may_fit(column: Column) -> bool:
         x = clock_of(column)
-        return x is not None and (x.runs_backwards or x.tells_time or (is_scattered and x.is_total))
+        return x is not None and (
+            x.runs_backwards or x.tells_time or x.is_time_with_ties or (is_scattered and x.is_total)
+        )
 
     clocks = [x for x in map(clock_of, view.columns(roles.spare, may_fit)) if x is not None]
-    is_unattested = is_scattered and not any(x.never_falls and x.is_total for x in clocks)
-    against = [x for x in clocks if _runs_against(view, x) or (is_unattested and x.is_total)]
+    rising = [x for x in clocks if x.never_falls and x.is_total]
+    if any(x.holds_dates for x in rising):  # unlike a number, a date can only run forward
+        return
+    is_told_apart = any(x.counts_steps and np.ptp(np.diff(x.key)) for x in rising)
+    against = [
+        x
+        for x in clocks
+        if _runs_against(x)
+        or (not is_told_apart and _is_repeated(view, roles, x))
+        or (is_scattered and not rising and x.is_total)
+    ]
     answers = [_sorting(view, x) for x in against if _can_sort(x)]
     answers += [_REVERSED] * any(x.runs_backwards and not _can_sort(x) for x in against)
     answers += [_REVERSED] * (bool(against) and not roles.all("episode"))
-    text = f"{', '.join(repr(x.name) for x in against)} would put the rows in another order"
+    names = ", ".join(repr(x.name) for x in against)
+    text = f"{names} may show that the rows are out of order, or repeated"
     if parts := _spanned_partitions(view):
         text = "episodes span partitions, which may not be in order of time"
         answers.append(answer("the partitions give the order", order=parts))
@@ -40,14 +53,24 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
         raise Question("order", text, [_AS_THEY_STAND, *answers], usual=_AS_THEY_STAND)
 
 
-def _runs_against(view: ByEpisode, clock: Clock) -> bool:
-    if clock.runs_backwards or not (clock.tells_time and clock.moves.any()):
+def _runs_against(clock: Clock) -> bool:
+    if clock.runs_backwards or not clock.tells_time:
         return clock.runs_backwards
-    # Where a later export was put below an earlier one, a time may only be repeated.
-    is_repeated = view.rows is not None and 0.5 < np.mean(clock.moves != 0) < 1
-    if is_repeated and (np.diff(view.unsorted(clock.key)) < 0).any():
-        return True
-    return bool(((clock.moves < 0) & ~clock.wraps).any())
+    # Going round a cycle is no fall, unless the column leaps forward too.
+    wraps = clock.wraps & (not (clock.wraps & (clock.moves > 0)).any())
+    return bool(((clock.moves < 0) & ~wraps).any())
+
+
+def _is_repeated(view: ByEpisode, roles: Roles, clock: Clock) -> bool:
+    """Whether rows stand twice: as copies after a bad join, or in a later export lower down."""
+    if not (clock.never_falls and clock.is_time_with_ties):
+        return False
+    tied = ~view.first & ~view.changes(clock.key)
+    is_appended = view.rows is not None and (np.diff(view.unsorted(clock.key)) < 0).any()
+    return (
+        bool(is_appended and np.mean(clock.moves != 0) > 0.5)
+        or not differing(view, roles, tied).any()
+    )
 
 
 def _can_sort(clock: Clock) -> bool:
@@ -59,7 +82,7 @@ def _can_sort(clock: Clock) -> bool:
 def _sorting(view: ByEpisode, clock: Clock) -> Answer:
     moved = len(np.unique(view.rank[view.falls(clock.key)]))
     implies = f"{moved:,} of {np.count_nonzero(view.last):,} episodes would be put in another order"
-    return answer(implies, order=clock.name)
+    return answer(implies if moved else "it is the time", order=clock.name)
 
 
 def _spanned_partitions(view: ByEpisode) -> list[str]:

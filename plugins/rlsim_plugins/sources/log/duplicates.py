@@ -10,6 +10,15 @@ from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode
 
 
+def differing(view: ByEpisode, roles: Roles, rows: Mask) -> Mask:
+    """Those of the rows that differ from the one before, in some column that is used."""
+    among, differs = rows | np.roll(rows, -1), np.zeros_like(rows)
+    for position in set(roles.used) - set(roles.all("order")):
+        codes = typed.coded(view.sheet[position].take(view.places[among]))[0]
+        differs[among] |= rows[among] & (codes != np.roll(codes, 1))
+    return differs
+
+
 def to_drop(view: ByEpisode, roles: Roles) -> Mask:
     asked, later = roles.options.duplicates, view.tied
     if asked not in (None, "keep") and view.order is None:
@@ -20,10 +29,7 @@ def to_drop(view: ByEpisode, roles: Roles) -> Mask:
         return (
             later if (asked == "first") != bool(roles.options.newest_first) else np.roll(later, -1)
         )
-    among, differs = later | np.roll(later, -1), np.zeros_like(later)
-    for position in set(roles.used) - set(roles.all("order")):
-        codes = typed.coded(view.sheet[position].take(view.places[among]))[0]
-        differs[among] |= later[among] & (codes != np.roll(codes, 1))
+    differs = differing(view, roles, later)
     if asked == "drop" and not differs.any():
         return later
 
@@ -41,5 +47,7 @@ def to_drop(view: ByEpisode, roles: Roles) -> Mask:
             "it ties with row {before}, though they differ. If another column tells which came "
             "first, add it to order."
         )
-    text = view.where(differs if differs.any() else later, roles.all("order")[-1], problem)
+    position = roles.all("order")[-1]
+    text = view.where(differs if differs.any() else later, position, problem)
+    text += " If this column is no order, give order=False." * (position in view.sheet.hints)
     raise Question("order", text, [answer("each row is a step", duplicates="keep"), *answers])

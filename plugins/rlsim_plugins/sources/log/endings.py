@@ -168,5 +168,5 @@ def rule(roles: Roles) -> str:
     ]
     grounds += [f"ends={ends!r}"] * (ends is not None)
     if not grounds:
-        return "since no column says how they end (if they were cut, give ends='truncated')"
+        return "since no column says how they end (if any was cut, name a flag as terminated)"
     return f"by {' and '.join(grounds)}"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim import Mask
-from rlsim_plugins.sheets import cells
+from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sheets.questions import Answer, Question, answer, counted
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column
@@ -24,12 +24,18 @@ def episodes(roles: Roles) -> ByEpisode:
     if ends is None and sheet.sequels:  # they say where one episode went last
         ends = np.zeros(len(sheet), bool)
     view = ByEpisode(sheet, None, np.arange(len(sheet)) if ends is None else ends.cumsum() - ends)
+    if ends is not None and roles.all("environment"):
+        streams = ByEpisode.of(sheet, labels.keys(sheet, roles.all("environment")))
+        closing = streams(ends) | streams.last
+        view = ByEpisode.of(sheet, streams.unsorted(closing.cumsum() - closing))
     if ends is None and options.episode is False and options.ends:
         return view
     if ends is None or sheet.partitions:
         raise _lacking(view, roles, has_flags=ends is not None)
 
-    answers, restarts = [], []
+    if roles.is_empty("environment"):
+        _ask_about_turns(view, roles)
+    ends, answers, restarts = view(ends), [], []
     if options.episode is not False:
         naming = [x for x in view.columns(roles.spare, _repeats) if _parts_otherwise(x, ends)]
         answers = list(map(_naming, naming))
@@ -49,6 +55,25 @@ def episodes(roles: Roles) -> ByEpisode:
     count = f"{counted(view.rank[-1] + 1, 'episode')}, each from one end flag to the next"
     declared = {"ignore": True} if roles.all("truncated") else {"truncated": False}
     raise Question("episode", text, [*answers, answer(count, episode=False, **declared)])
+
+
+def _ask_about_turns(view: ByEpisode, roles: Roles) -> None:
+    """The rows of a vector environment take turns, as 0, 1, 2, 0, 1, 2."""
+    answers = [
+        answer(f"{len(x.coded[1]):,} streams take turns", environment=x.name)
+        for x in view.columns(roles.spare, _takes_turns)
+        if _takes_turns(x) and not x.is_trait and len(np.unique(x.coded[0][view.first])) > 1
+    ]
+    if answers:
+        text = f"{view.sheet.origin} has no column 'episode', and may hold several streams."
+        raise Question("episode", text, [*answers, answer("it is one", environment=False)])
+
+
+def _takes_turns(column: Column) -> bool:
+    codes, texts = column.coded
+    return 3 * len(texts) <= len(codes) and bool(
+        (codes == np.arange(len(codes)) % len(texts)).all()
+    )
 
 
 def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
@@ -107,5 +132,5 @@ def _restarts(column: Column, first: Mask) -> bool:
     if not starts[first].all() or starts.all() or not (starts & ~first).any():
         return False
     if column.flags is not None and column.flags[0]:
-        return True
+        return bool(starts[~first].mean() < 0.5)
     return bool((np.diff(number)[~starts[1:]] == 1).all())

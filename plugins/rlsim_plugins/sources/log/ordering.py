@@ -13,7 +13,8 @@ from rlsim_plugins.sources.log.view import ByEpisode
 
 
 def episodes_of(roles: Roles) -> ByEpisode:
-    sheet, named, order = roles.sheet, roles.all("episode"), roles.all("order")
+    sheet, order = roles.sheet, roles.all("order")
+    named = roles.all("episode") and [*roles.all("environment"), *roles.all("episode")]
     standing = ByEpisode.of(sheet, labels.keys(sheet, named)) if named else flagged.episodes(roles)
     if not order:
         disorder.ask_about_unused(standing, roles)
@@ -31,7 +32,7 @@ def episodes_of(roles: Roles) -> ByEpisode:
             raise Question("order", text, [answer(_words(f), date_format=f) for f in views])
     if not named:
         problem = "it is lower than in row {before}, and no end flag lies between them"
-        standing.refuse(standing.falls(keys[form]), order[-1], problem)
+        standing.refuse(standing.falls(standing(keys[form])), order[-1], problem)
     disorder.ask_about_order(standing, view, standing(keys[form]), roles)
     return view
 

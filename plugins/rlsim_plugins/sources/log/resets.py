@@ -21,6 +21,8 @@ def false_steps(view: ByEpisode, roles: Roles, steps: Steps, reward: Floats) -> 
     """The rows to drop. Unless the user has said, a log that seems to have them is refused."""
     autoreset, none = roles.options.autoreset, np.zeros_like(view.last)
     idle = (reward == 0) & ~steps.terminated & (steps.next_state >= 0)
+    if autoreset is None and roles.all("next_state"):
+        _ask_about_next_starts(view, steps)
     if autoreset is False or not (autoreset or (idle & view.first & ~view.last).any()):
         return none
     if roles.all("next_state"):
@@ -45,6 +47,26 @@ def false_steps(view: ByEpisode, roles: Roles, steps: Steps, reward: Floats) -> 
         answers = [answer(resets, autoreset=True), answer("they are real", autoreset=False)]
         raise Question("autoreset", view.where(linked, roles.all("state")[0], problem), answers)
     return none
+
+
+def _ask_about_next_starts(view: ByEpisode, steps: Steps) -> None:
+    """An environment that resets within the step gives the next start as a cut's next state."""
+    cut = view.last & ~steps.terminated & (steps.next_state >= 0)
+    n, going = len(steps.states), ~view.last
+    to_start = (np.bincount(steps.state[view.first], minlength=n) > 0)[steps.next_state]
+    if not cut.any() or to_start[cut].mean() < _MOSTLY:
+        return
+    seen, hits = (np.bincount(steps.state[rows], minlength=n) for rows in (going, going & to_start))
+    usual = ((hits + 1) / (seen + 1))[steps.state[cut]]
+    if to_start[cut].sum() - usual.sum() > 4 * np.sqrt(usual @ (1 - usual) + 1):
+        text = (
+            f"{view.sheet.origin}: cut episodes lead to where episodes start, unlike other steps."
+        )
+        answers = [
+            answer("those states follow a reset", next_state=False),
+            answer("they are real", autoreset=False),
+        ]
+        raise Question("autoreset", text, answers)
 
 
 def _lead_to_starts(view: ByEpisode, roles: Roles, steps: Steps, linked: Mask, true: Mask) -> bool:

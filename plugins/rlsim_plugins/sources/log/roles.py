@@ -7,7 +7,7 @@ from rlsim_plugins.sheets import roles
 from rlsim_plugins.sheets.sheet import Sheet
 from rlsim_plugins.sources.log.options import ROLES, Options
 
-_ONLY_IF_NAMED = ("group", "weight")
+_ONLY_IF_NAMED = ("group", "weight", "environment")
 """Many logs have columns of these names that mean something else."""
 _RLDS = {"terminated": "is_terminal", "truncated": "is_last"}
 _D4RL = {"terminated": "terminals", "truncated": "timeouts"}

@@ -7,7 +7,7 @@ from rlsim_plugins.sheets import cells
 from rlsim_plugins.sheets.questions import Question, answer
 from rlsim_plugins.sheets.sheet import MOST_ROWS, plain_name, refuse_long
 from rlsim_plugins.sources.log.roles import Roles
-from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column
+from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column, once_for_a_column
 
 _WHOLE = r"\d+([.,]0+)?|[1-9]\d{0,2}([,.' \xa0\u202f]\d{3})+([.,]0\d?)?"
 
@@ -44,19 +44,25 @@ def _ask(view: ByEpisode, roles: Roles) -> None:
         raise Question("weight", text, [once, *answers])
 
 
+@once_for_a_column
 def _counts(column: Column) -> Floats | None:
-    """For each episode, the whole number that is on all its rows."""
+    """For each episode, the whole number that is on all its rows. A few may be blank."""
     if plain_name(column.name) == "weight" and np.isfinite(column.numbers).any():
         return np.nan_to_num(column.numbers[column.last])  # a role's own name, whatever its shape
-    if column.cells.dtype.kind in "iuf":
-        number = column.numbers
-        is_whole = (number >= 0).all() and np.isfinite(number).all() and not (number % 1).any()
-        return number[column.last] if is_whole and column.is_trait else None
-    codes, texts = column.coded
-    if not (column.is_trait and texts.str.fullmatch(_WHOLE).all()):
+    if not column.is_trait:
         return None
-    digits = texts.str.replace(r"[.,]0\d?$|\D", "", regex=True)
-    return np.asarray(digits, float)[codes[column.last]]
+    codes, texts = column.coded
+    is_whole = texts.str.fullmatch(_WHOLE)
+    if not (is_whole | cells.blank(texts)).all() or (
+        column.cells.dtype.kind == "f" and (column.numbers % 1 > 0).any()
+    ):
+        return None
+    digits = texts.where(is_whole, "0").str.replace(r"[.,]0\d?$|\D", "", regex=True)
+    return (
+        np.asarray(digits, float)[codes[column.last]]
+        if is_whole.to_numpy()[codes].mean() > 0.5
+        else None
+    )
 
 
 def _could_count(column: Column, counts: Floats) -> bool:

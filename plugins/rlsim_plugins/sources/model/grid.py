@@ -59,9 +59,15 @@ def matrix_of(sheet: Sheet, ignore: Any, *, may_lack_columns: bool) -> pd.DataFr
 
 def _with_labels(rows: list[list[Any]]) -> list[list[Any]]:
     """A square of figures has the states of any header, or else 0, 1, ..., down the side too."""
-    rows = [row for row in rows if any(map(_text, row)) and not _text(row[0]).startswith("#")]
-    rows = [_text(row[0]).split() if len(row) == 1 else row for row in rows]  # as NumPy saves it
-    width = len(rows[-1]) if rows else 0
+    rows = [row for row in rows if any(map(_text, row))]
+    # NumPy parts cells with spaces, and puts # before a header and before remarks.
+    cells = [[_text(row[0]).lstrip("# "), *row[1:]] for row in rows]
+    cells = [row[0].split() if len(row) == 1 else row for row in cells]
+    is_remark = [_text(row[0]).startswith("#") for row in rows]
+    width = max(
+        (len(x) for x, remark in zip(cells, is_remark, strict=True) if not remark), default=0
+    )
+    rows = [x for x, remark in zip(cells, is_remark, strict=True) if not remark or len(x) == width]
     top, body = rows[:-width], rows[-width:]
     is_square = len(body) == width and all(len(row) == width for row in rows)
     if len(top) > 1 or not (

@@ -41,10 +41,19 @@ def model_of(
         columns["probability"] = np.where(lacking[pair] > 0, chances, columns["probability"])
         endings = _endings(columns, pair, lacking, on_arrival)
         columns = {name: np.append(column, endings[name]) for name, column in columns.items()}
-    model = rlsim.Model.from_outcomes(states, actions, **columns, terminal=terminal, start=start)
-    # A row that sums to more than 1 shows that the figures were rounded.
-    if shortfall is None and lacking.any() and lacking.min() >= 0:
-        _ask(model, np.where(_is_even(pair, chances, len(lacking)), 0.0, lacking))
+    try:
+        model = rlsim.Model.from_outcomes(
+            states, actions, **columns, terminal=terminal, start=start
+        )
+    except rlsim.InputError as error:
+        if "probabilities sum to 0." not in str(error):
+            raise
+        raise rlsim.InputError(
+            f"{error}; if the rest is a way out, give shortfall='ending'"
+        ) from None
+    # Rounding errs both ways, so rows that pass 1 explain those that fall short.
+    if shortfall is None and np.count_nonzero(lacking > 0) > 2 * np.count_nonzero(lacking < 0):
+        _ask(model, np.where(_is_even(pair, chances, len(lacking)), 0.0, lacking.clip(0)))
     return model
 
 
@@ -93,7 +102,7 @@ def _ask(model: rlsim.Model, lacking: Floats) -> None:
     raise Question(
         "shortfall",
         f"{model.name(*divmod(worst, len(model.actions)))}: probabilities sum to "
-        f"{1 - lacking[worst]:.9g}, and no other row's pass 1. Over many steps that matters.",
+        f"{1 - lacking[worst]:.9g}, not 1. Over many steps that matters.",
         [
             answer("each short row is scaled up to 1", shortfall="rounding"),
             answer("what a row lacks is a chance of ending", shortfall="ending"),

@@ -107,36 +107,36 @@ def _ask_about(roles: Roles, spare: list[int], ends: Mask | None) -> None:
         if levels is None:
             continue
         if ((levels > 0) & (levels < 1)).any():
-            doubts[name] = "discounts, which a model takes only as gamma"
+            doubts[name] = "discounts; if so, ignore it here, and give gamma where you solve or run"
         elif ends is not None and (
             (levels == 1)[~ends].any() or (np.isnan(levels).any() and not ends.any())
         ):
             doubts[name] = "the ends of episodes"
             codes, texts = cells.distinct(column)
-            tests += [(f"{name}={text}", cells.passing(texts, text)[codes]) for text in texts]
+            others = ["|".join(texts.drop(at)) for at in texts.index] if len(texts) > 2 else []
+            tests += [(name, x, cells.passing(texts, x)[codes]) for x in (*texts, *others)]
     if not doubts:
         return
-    unused: Any = roles.ignoring(list(doubts))
-    answers = [
-        Answer(
-            {"ignore": unused if isinstance(unused, str) else True},
-            "they mean nothing to the model",
-        )
-    ]
-    answers += [
-        Answer({"terminated": test}, f"{rows.sum():,} of {len(rows):,} outcomes would end")
-        for test, rows in tests
-    ]
+
+    def ignoring(names: list[str]) -> dict[str, Any]:
+        """A shell would part a list, so several columns are ignored all at once."""
+        given = roles.ignoring(names)
+        return {"ignore": given if isinstance(given, str) else True} if names else {}
+
+    answers = [Answer(ignoring(list(doubts)), "the model does not use them")]
+    for name, value, rows in tests:
+        keywords = {"terminated": f"{name}={value}"} | ignoring([x for x in doubts if x != name])
+        answers.append(Answer(keywords, f"{rows.sum():,} of {len(rows):,} outcomes would end"))
     meanings = ", and ".join(f"the column {name!r} could hold {x}" for name, x in doubts.items())
     raise Question("columns", f"{sheet.origin}: {meanings}.", answers)
 
 
 def _shape(column: "pd.Series[Any]") -> rlsim.Floats | None:
-    """Flags or numbers from 0 to 1, with 0 for blanks; NaN for a status of two words; or None."""
+    """Flags or numbers from 0 to 1, with 0 for blanks; NaN for a status of a few words; or None."""
     codes, texts = cells.distinct(column if column.dtype != object else column.map(str, "ignore"))
     levels = cells.levels_or_zero(texts)
     if ((levels >= 0) & (levels <= 1)).all():
         return levels[codes]
-    if len(texts) <= 2 and texts.str.fullmatch(r"[^\d\s]*").all():
+    if len(texts) <= 4 and texts.str.fullmatch(r"[^\d\s]*").all():
         return np.where(codes == codes[0], 0, np.nan)
     return None

@@ -203,6 +203,8 @@ def test_the_false_step_of_a_vector_environment(envs, walk):
 @pytest.mark.parametrize("walk", [{}, {"limit": 2}, {"starts": (1, 2, 3, 4, 5), "limit": 3}])
 def test_real_first_steps_are_not_taken_for_resets(reset, walk):
     data = vector_log(4, reset, **walk)
+    if reset == "same step":  # whose cuts do not say where they led
+        data = data.assign(next_state=data["next_state"].mask(data["truncated"]))
     assert recording(data).bounds[-1] == len(data)
 
 

@@ -201,7 +201,7 @@ def test_an_ending_that_only_the_state_shows():
     ],
 )
 def test_unused_months_that_fall(column):
-    with refused("would put the rows in another order"):
+    with refused("may show that the rows are out of order"):
         values({"episode": 1, "state": list("ab"), "reward": 1} | column)
 
 

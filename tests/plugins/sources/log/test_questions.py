@@ -349,3 +349,85 @@ def test_names_and_labels_do_not_matter(seed):
             other[new[name]] = data[name].replace(labels)
         renamed = {role: new.get(name, name) for role, name in keywords.items()}
         assert outcome(other, renamed) == outcome(data, keywords)
+
+
+@pytest.mark.parametrize("dropped", [[], ["next_state"]])
+def test_environments_that_take_turns_with_no_episode_column(dropped):
+    data = vector_log(4, "by hand").drop(columns=["false", *dropped])
+    turns = data.drop(columns="episode").assign(env=data.index % 4, t=data.index // 4)
+    assert "environment='env'" in asked(worth, turns)[0]
+    close(worth(turns, environment="env"), worth(data))
+
+
+def test_next_states_that_follow_a_reset():
+    data = vector_log(4, "same step", limit=4, starts=(2,)).drop(columns="false")
+    assert list(asked(worth, data)[0]) == ["next_state=False", "autoreset=False"]
+
+
+@pytest.mark.parametrize("times", [[1, 2, 3], pd.date_range("2024-01", periods=3, freq="MS")])
+def test_rows_that_a_join_has_doubled(times):
+    data = path(x=times)
+    doubled = data.loc[data.index.repeat(2)].reset_index(drop=True).reset_index()
+    assert readings(doubled, ends="terminated")["order='x', duplicates='drop'"] == 3
+
+
+def test_an_overlap_does_not_hide_the_flag():
+    data = panel(200)
+    order, endings = asked(worth, pd.concat([data, data[data["month"] == 3]]), **NAMES)
+    assert "order='month', duplicates='drop'" in order
+    assert "terminated='gone'" in endings
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2024-04-01", "unknown", "2024-06-01"],
+        ["11/24", "12/24", "01/25"],
+        ["24-Nov", "24-Dec", "25-Jan"],
+        [f"2024-0{month}-01 00:00:00 PST" for month in (3, 4, 5)],
+        ["Monday, April 01, 2024", "Tuesday, April 30, 2024", "Wednesday, May 01, 2024"],
+        ["March 3rd, 2024", "April 1st, 2024", "May 2nd, 2024"],
+    ],
+)
+def test_further_spellings_of_dates_that_run_backwards(times):
+    assert 3 in readings(path(x=times)[::-1], ends="terminated").values()
+
+
+def test_numbered_periods_that_were_sorted_as_text():
+    data = pd.DataFrame({"episode": 1, "state": range(12), "reward": 1})
+    data["x"] = "Month " + (data["state"] + 1).astype(str)
+    data["state"] = (data["state"] + 3) % 12
+    assert readings(data.sort_values("x"))["order='x'"] == 3
+
+
+def test_a_date_that_rises_settles_the_order():
+    assert worth(path(day=["2024-01-01", "2024-01-02", "2024-01-09"], balance=[9.5, 7, 2])) == 3
+
+
+def test_one_bad_cell_does_not_hide_a_column():
+    data = pd.DataFrame(
+        {"episode": range(40), "state": "a", "action": ["x", "y"] * 20, "reward": 1}
+    )
+    for odd in (None, 0):
+        with refused("probability='p' "):
+            worth(data.assign(p=[odd, *[0.9, 0.1] * 19, 0.9]), policy="uniform")
+    with refused("weight='n' .*the number is missing"):
+        worth(data[:4].assign(n=[10, 990, None, 480]))
+
+
+def test_one_of_several_values_that_is_misspelt():
+    data = path().assign(status=["on", "on", "cancelled", "on", "on", "expired"] * 3)
+    with refused("unknown value 'canceled' for terminated .* did you mean 'cancelled'"):
+        worth(data, terminated="status=canceled|expired")
+    assert worth(data, terminated="status=cancelled|expired|moved", truncated=False) == 3
+
+
+def test_rows_at_the_export_must_be_declared():
+    data = panel(100).drop(columns="gone")
+    assert "last_rows='state-if-cut'" in asked(worth, data, **NAMES, order="month", ends="order")[0]
+
+
+def test_a_column_with_a_comma_can_be_pasted(cli):
+    path(**{"VAT, rate": [0.2] * 3, "fee": [0.1] * 3}).to_csv("log.csv", index=False)
+    *_, line = lists_in(cli("estimate", "log.csv", code=2))[0]
+    assert "6 terminated" in cli("estimate", "log.csv", *shlex.split(line))

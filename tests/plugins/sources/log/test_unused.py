@@ -155,14 +155,15 @@ def test_traits_and_other_ordinary_columns_need_one_more_try():
         clock=[f"00:{20 - month:02}:00" for month in MONTH],
     )
     for given in ({"data": data}, {"path": rlsim.write_table(data, "log.csv")}):
-        orders, weights, endings = asked(cuts, **given)
+        weights, endings = asked(cuts, **given)
         assert {line.split("'")[1] for line in weights if "'" in line} == {
             "items_purchased",
             "length",
+            "age",
+            "children",
         }
-        assert not any(name in " ".join(orders) for name in ("month", "'day'", "response_time"))
         assert "ends='terminated'" in endings
-        assert cuts(**given, order=False, weight=False, ends="terminated") == 0
+        assert cuts(**given, weight=False, ends="terminated") == 0
 
 
 def newest_first(name, times):
@@ -201,7 +202,7 @@ def test_newest_first_across_episodes_and_with_gaps(suffix, monkeypatch):
     monkeypatch.setattr("rlsim_plugins.sources.log.view.SCREENED_ROWS", 20)
     data = newest_first("x", DATES).sort_values("x", ascending=False, ignore_index=True)
     data.loc[0, "x"] = None
-    with refused("'x' would put the rows in another order.*newest_first=True"):
+    with refused("'x' may show that the rows are out of order.*newest_first=True"):
         cuts(path=rlsim.write_table(data, f"log.{suffix}"))
 
 

@@ -254,7 +254,7 @@ def test_a_column_that_is_no_state():
     with refused("or in ignore if it is no state"):
         on(transitions=SWITCH.assign(Total=1))
     close(on(transitions=SWITCH.assign(Total=1), ignore="Total"), 2)
-    with refused("sum to 0.9, not 1; to share out an ignored column"):
+    with refused("sum to 0.9, not 1; .*to share out an ignored column"):
         on(transitions=(0.9 * SWITCH).assign(NR=0.1), ignore="NR")
     Path("m.csv").write_text("1,0,0\n0,1,0\nx,y,z\n")
     with refused("nor the same labels down the side"):

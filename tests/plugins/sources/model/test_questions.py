@@ -1,5 +1,6 @@
 """Models that could be read two ways, and matrices and policies that can be read only one."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import rlsim
-from tests.helpers import asked, close, pasted, refused
+from tests.helpers import asked, close, lists_in, pasted, refused
 
 BY_ACTION = np.array([[[0.2, 0.8], [0.2, 0.8]], [[1, 0], [1, 0]]])
 SHORT = [[0.90, 0.08, 0.01], [0.10, 0.88, 0.01], [0, 0, 1]]
@@ -120,7 +121,7 @@ def test_a_policy_whose_state_has_another_kind_of_space(odd):
         ([1.0, 1.5], ["1.5", "1.50", "15e-1"]),
         ([False, True], ["TRUE", "true"]),
         (pd.to_datetime(["2024-01-01", "2024-01-02"]), ["2024-01-02", "2024-01-02T00:00:00"]),
-        ([(0, False), (1, True)], [("1", "TRUE"), (1.0, True), "(1, True)"]),
+        ([(0, False), (1, True)], [("1", "TRUE"), (1.0, True), "(1, True)", " (1,True)"]),
     ],
 )
 def test_a_label_is_found_however_it_is_spelt(labels, spelt):
@@ -133,3 +134,48 @@ def test_labels_that_only_look_alike():
     assert rlsim.States(["3.0", "3.00"]).find(3) is None
     with refused("unknown state 'A'"):
         rlsim.checked_policy({"A": 0}, rlsim.States(["a"]), np.arange(1))
+
+
+@pytest.mark.parametrize("mark", [" ", ","])
+def test_the_header_that_numpy_writes(mark):
+    np.savetxt(
+        "m.txt", [[0.5, 0.5], [0.25, 0.75]], delimiter=mark, header=f"one row a year\n1{mark}2"
+    )
+    assert rlsim.solve(rlsim.source("model", path="m.txt", rewards=1, terminal="1")).to_dict() == {
+        2: 4
+    }
+
+
+def test_one_row_that_passes_1_does_not_explain_many_that_fall_short():
+    rows = [[0.9, 0.06, 0.03, 0], [0.05, 0.9, 0.04, 0], [0.04, 0.05, 0.9, 0], [0.34, 0.34, 0.33, 0]]
+    assert "shortfall='ending'" in asked(first_value, transitions=rows, rewards=1)[0]
+    with refused("sum to 0.9, not 1; .*shortfall='ending'"):
+        first_value(transitions=[[0.9]], rewards=1)
+
+
+def test_a_line_of_several_keywords_can_be_pasted_into_a_shell(cli):
+    rows = [
+        ("a", "a", 0.5, 1, "run", 0.9),
+        ("a", "a", 0.25, 1, "win", 0.9),
+        ("a", "a", 0.25, 1, "lose", 0.9),
+    ]
+    table = pd.DataFrame(rows, columns=["state", "next_state", "probability", "reward", "how", "g"])
+    table.to_csv("m.csv", index=False)
+    (lines,) = lists_in(cli("solve", "model", "path=m.csv", code=2))
+    line = "terminated='how=win|lose', ignore='g'"
+    assert lines[line] == "2 of 3 outcomes would end"
+    assert "gamma=1: 2\n" in cli("solve", "model", "path=m.csv", *shlex.split(line))
+
+
+def test_a_policy_is_read_alike_as_a_frame_and_as_a_file():
+    grid = rlsim.source("gridworld")
+    states = grid.model.states
+    wide = pd.DataFrame(grid.policy("optimal", 1), states.labels, grid.model.actions)
+    long = wide.rename_axis(index="state", columns="action").stack().to_frame("probability")
+    by_parts = long.reset_index()
+    for name, part in states.parts.items():
+        by_parts[name] = part[by_parts["state"]]
+    for frame in (wide, wide.reset_index(names="state"), long, by_parts.drop(columns="state")):
+        frame.to_csv("p.csv")
+        for policy in (frame, "p.csv"):
+            close(rlsim.solve(grid, policy=policy), rlsim.solve(grid, policy="optimal"))
