@@ -45,7 +45,7 @@ class Equations:
     def unseen_exits(self) -> Floats:
         """The share of a visit that is unseen, for nodes that may have stayed put by chance."""
         t = self.targets
-        taken = 1.0 * (t.weight > 0)
+        taken = (t.weight > 0).astype(float)
         chance, _ = doubtful_stays(t.n_nodes, t.node, t.after, t.discount == 0, t.reward, taken)
         if not chance.any():
             return chance

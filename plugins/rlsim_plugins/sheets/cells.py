@@ -195,7 +195,7 @@ def _parsed(sheet: Sheet, position: int, codes: Ints, texts: "pd.Series[str]") -
     texts = texts.str.replace("−", "-").str.replace(
         "(\\d)[ \xa0\u202f'](\\d{3})", r"\1\2", regex=True
     )
-    is_money, texts = texts.str.contains(_CURRENCY).any(), _without_currency(texts)
+    is_money, texts = bool(texts.str.contains(_CURRENCY).any()), _without_currency(texts)
     decimal = sheet.decimal or _decimal_mark(sheet, position, codes, texts, is_money)
     grouping = "," if decimal == "." else "."
     grouped = texts.str.fullmatch(_GROUPED.format(grouping) + rf"(?:[{decimal}]\d*)?")

@@ -29,7 +29,11 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
         )
 
     clocks = [x for x in map(clock_of, view.columns(roles.spare, may_fit)) if x is not None]
-    rising = [x for x in clocks if x.never_falls and x.is_total]
+    rising = [
+        x
+        for x in clocks
+        if x.is_total and (x.never_falls or (x.counts_steps and not _runs_against(x)))
+    ]
     if any(x.holds_dates for x in rising):  # unlike a number, a date can only run forward
         return
     is_told_apart = any(x.counts_steps and np.ptp(np.diff(x.key)) for x in rising)

@@ -33,20 +33,24 @@ def steps_of(view: ByEpisode, roles: Roles) -> Steps:
     if ends is None and is_flagged:
         unsaid.ask_beside_a_flag(view, roles, terminated[view.last])
     elif ends is None or ends == "next_state":
-        after = roles.all("next_state")
-        blank = _unstated(view, after[0], view.last) if after else view.last
-        # With no next state, an episode stops in its last row's, and that row is no way on.
-        is_stated = not blank[view.last].all()
-        stop, going = steps.next_state if is_stated else steps.state, ~view.last | is_stated
-        is_left = np.append(np.bincount(steps.state[going], minlength=len(steps.states)) > 0, False)
-        is_final = terminated & ~is_left[stop] & ~(blank & (stop < 0))
+        is_final, blank = _stops(view, roles, steps)
         if ends == "next_state":
             return _by_next_state(view, roles, is_final & ~blank, blank)
-        if after or not view.last.all():
-            unsaid.ask_without_flags(
-                view, roles, (is_final | ~terminated)[view.last], blank[view.last]
-            )
+        # Rows after the last flag need no word, since the log's own end has cut them.
+        unsaid.ask_without_flags(view, roles, (is_final | ~terminated)[view.last], blank[view.last])
     return steps
+
+
+def _stops(view: ByEpisode, roles: Roles, steps: Steps) -> tuple[Mask, Mask]:
+    """The last rows that stop in a state that is never left, and those with no next state."""
+    after = roles.all("next_state")
+    blank = _unstated(view, after[0], view.last) if after else view.last
+    if blank[view.last].all():  # an episode then stops in its last row's state
+        stop, left, known = steps.state, steps.state[~view.last], view.last
+    else:
+        stop, left, known = steps.next_state, steps.state, ~blank
+    is_left = np.append(np.bincount(left, minlength=len(steps.states)) > 0, False)
+    return steps.terminated & known & ~is_left[stop], blank
 
 
 def _unflagged(view: ByEpisode, roles: Roles, truncated: Mask | None) -> Mask:

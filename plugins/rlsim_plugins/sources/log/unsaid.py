@@ -18,8 +18,13 @@ def ask_without_flags(view: ByEpisode, roles: Roles, is_final: Mask, blank: Mask
     """For each episode: whether it stops in a state that is never left, and names no next state."""
     if blank.all() and not is_final.any() and _is_bare(view, roles):
         return
+    of_column = marks.of_last_rows
+    if blank.all() and view.last.all():
+        if not _may_be_durations(roles):
+            return
+        of_column = marks.of_whole_episodes
     columns = view.columns(roles.spare, marks.may_mark)
-    found = [pair for column in columns for pair in _both_ways(marks.of_last_rows(column), roles)]
+    found = [pair for column in columns for pair in _both_ways(of_column(column), roles)]
     if is_final.all() and not found:
         return
 
@@ -60,6 +65,12 @@ def ask_beside_a_flag(view: ByEpisode, roles: Roles, terminated: Mask) -> None:
         keywords = {"truncated": False} if has_terminated else {"ends": "terminated"}
         text = f"{view.sheet.origin}: an unused column may say how some episodes end."
         raise Question("ends", text, [_cutting(~terminated, "", **keywords), *answers])
+
+
+def _may_be_durations(roles: Roles) -> bool:
+    """A table of survival says in one row how long each subject lasted, and whether it ended."""
+    reward = roles.rewards(needed=False)
+    return not roles.all("action") and bool((reward > 0).all()) and len(np.unique(reward)) > 4
 
 
 def _is_bare(view: ByEpisode, roles: Roles) -> bool:

@@ -431,3 +431,20 @@ def test_a_column_with_a_comma_can_be_pasted(cli):
     path(**{"VAT, rate": [0.2] * 3, "fee": [0.1] * 3}).to_csv("log.csv", index=False)
     *_, line = lists_in(cli("estimate", "log.csv", code=2))[0]
     assert "6 terminated" in cli("estimate", "log.csv", *shlex.split(line))
+
+
+def test_a_table_of_survival_with_one_row_for_each_subject():
+    data = (
+        panel()
+        .groupby("customer", as_index=False)
+        .agg({"plan": "last", "paid": "sum", "gone": "any"})
+    )
+    close(
+        readings(data, **NAMES)["terminated='gone=True'"], data["paid"].sum() / data["gone"].sum()
+    )
+    close(worth(data.assign(action="x"), **NAMES), data["paid"].mean())
+
+
+def test_months_that_rise_round_the_year_in_rows_that_take_turns():
+    data = path(x=[11, 12, 1]).sort_values("state", kind="stable")
+    assert worth(data) == 3
