@@ -30,9 +30,7 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
 
     clocks = [x for x in map(clock_of, view.columns(roles.spare, may_fit)) if x is not None]
     rising = [
-        x
-        for x in clocks
-        if x.is_total and (x.never_falls or (x.counts_steps and not _runs_against(x)))
+        x for x in clocks if x.is_total and ((x.moves > 0) | x.wraps).all() and not x.runs_backwards
     ]
     if any(x.holds_dates for x in rising):  # unlike a number, a date can only run forward
         return

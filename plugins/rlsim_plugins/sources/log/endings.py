@@ -7,7 +7,7 @@ import numpy as np
 import rlsim
 from rlsim import Ints, Mask
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.questions import Question, answer, counted
 from rlsim_plugins.sources.log import flagged, unsaid
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode
@@ -91,6 +91,23 @@ def _unstated(view: ByEpisode, position: int, rows: Mask) -> Mask:
     return view(blank)
 
 
+def past_the_end(view: ByEpisode, roles: Roles) -> Mask:
+    """The rows that follow their episode's first `terminated` flag, if those are to be dropped."""
+    if (found := roles.flags("terminated")) is None or not (view(found) & ~view.last).any():
+        return np.zeros_like(view.last)
+    flags = view(found)
+    before = flags.cumsum() - flags
+    past: Mask = before > before[view.first].repeat(view.lengths)
+    if roles.options.after_end == "drop":
+        return past
+    if view.changes(flags).any() and flags[past].all():
+        problem = "its episode was already terminated in row {before}, and the flag stays set."
+        text = view.where(past, roles.all("terminated")[0], problem)
+        dropped = f"{counted(int(past.sum()), 'such row')} would be left out"
+        raise Question("ends", text, [answer(dropped, after_end="drop")])
+    return np.zeros_like(past)
+
+
 def flags_of(view: ByEpisode, roles: Roles, role: str) -> Mask | None:
     if (found := roles.flags(role)) is None:
         return None
@@ -100,8 +117,7 @@ def flags_of(view: ByEpisode, roles: Roles, role: str) -> Mask | None:
             return flags & view.last
         problem = (
             f"its episode was already {role} in row {{before}}; check that order runs forward in "
-            "time, that no row stands twice or follows the end, and that no two episodes share a "
-            "label"
+            "time, that no row stands twice, and that no two episodes share a label"
         )
         view.refuse(np.roll(early, 1), position, problem)
     return flags

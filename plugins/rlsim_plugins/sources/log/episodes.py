@@ -31,14 +31,14 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
     if options.newest_first:
         sheet.keep(slice(None, None, -1))
     view = episodes_of(roles)
-    if (repeats := duplicates.to_drop(view, roles)).any():
-        sheet.keep(~view.unsorted(repeats))
-        view = episodes_of(roles)
+    repeats = duplicates.to_drop(view, roles)
+    view = _without(repeats, view, roles)
+    past = endings.past_the_end(view, roles)
+    view = _without(past, view, roles)
     copies, steps = weights.copies(view, roles), endings.steps_of(view, roles)
     reward = view(roles.rewards(needed=False))
     if (false_steps := resets.false_steps(view, roles, steps, reward)).any():
-        sheet.keep(~view.unsorted(false_steps))  # so that the states seen only there are no states
-        view = episodes_of(roles)
+        view = _without(false_steps, view, roles)  # so that states seen only there are no states
         copies, steps = weights.copies(view, roles), endings.steps_of(view, roles)
         reward = view(roles.rewards(needed=False))
 
@@ -83,6 +83,7 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
         ].sum(),
         "Rows that tie in order with the one before, and stay after it": view.tied.sum(),
         "Duplicate rows dropped": repeats.sum(),
+        "Rows dropped after the end of their episode": past.sum(),
         "Rewards on last rows that only name a state, other than 0, that are not counted": unpaid,
         "False steps dropped after an automatic reset": false_steps.sum(),
     }
@@ -99,6 +100,13 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
     )
     deferred = Deferred.of(view, roles, is_step, is_step & ~view.last & ~steps.terminated)
     return Logged(recording, names, deferred), repeated
+
+
+def _without(rows: Mask, view: ByEpisode, roles: Roles) -> ByEpisode:
+    if not rows.any():
+        return view
+    roles.sheet.keep(~view.unsorted(rows))
+    return episodes_of(roles)
 
 
 def _recording(

@@ -72,6 +72,18 @@ def of_last_rows(column: Column) -> list[Mark]:
 
 
 @once_for_a_column
+def of_lasting_values(column: Column) -> list[Mark]:
+    """For a flag or a state that, once it is reached, stands on all the rows that follow."""
+    codes, texts = column.coded
+    now, then = codes[:-1][~column.last[:-1]], codes[1:][~column.last[:-1]]
+    lasting = np.setdiff1d(np.intersect1d(now[now == then], then[now != then]), now[now != then])
+    return [
+        Mark(f"{column.name}={_spelt(texts[code])}", codes[column.last] == code)
+        for code in (lasting if len(lasting) <= _LISTED else ())
+    ]
+
+
+@once_for_a_column
 def of_whole_episodes(column: Column) -> list[Mark]:
     """Survival data says how episodes end in this way, though a country would look the same."""
     codes, texts = column.coded

@@ -50,6 +50,7 @@ class Options(FileOptions, Columns):
         None, "Whether episodes open with a vector environment's false step."
     )
     drop_unfinished: bool = option(False, "Leave out cut episodes, which favours short ones.")
+    after_end: Literal["drop"] | None = option(None, "For rows that follow a terminated one.")
     newest_first: bool | None = option(None, "Whether the rows stand in reverse.")
     duplicates: Literal["drop", "keep", "first", "last"] | None = option(
         None, "What to do with rows that tie in order."

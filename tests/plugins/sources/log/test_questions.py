@@ -448,3 +448,14 @@ def test_a_table_of_survival_with_one_row_for_each_subject():
 def test_months_that_rise_round_the_year_in_rows_that_take_turns():
     data = path(x=[11, 12, 1]).sort_values("state", kind="stable")
     assert worth(data) == 3
+
+
+def test_rows_that_go_on_after_the_end():
+    data = panel(200)
+    padding = data[data["gone"]].assign(month=data["month"] + 1, paid=0)
+    padded = pd.concat([data, padding]).sort_values(["customer", "month"])
+    truth = 10 * len(data) / data["gone"].sum()
+    close(readings(padded, **NAMES)["terminated='gone=True', after_end='drop'"], truth)
+    assert readings(padded, **NAMES, terminated="gone") == pytest.approx(
+        {"after_end='drop'": truth}
+    )
