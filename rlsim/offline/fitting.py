@@ -192,6 +192,7 @@ def _refuse_unseen(recording: Recording, steps: Ints) -> None:
         name = recording.states[np.bincount(state[after < 0]).argmax()]
         cause = f"an unknown state, as those from {name!r} are, and no like step says which"
         remedy = "give next_state, or use coarser states"
+    episodes = len(np.unique(recording.bounds.searchsorted(steps, "right")))
     raise InputError(
-        f"this log has no model: {len(steps):,} of its episodes are cut in {cause}; {remedy}"
+        f"this log has no model: {episodes:,} of its episodes are cut in {cause}; {remedy}"
     )

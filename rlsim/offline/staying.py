@@ -24,8 +24,12 @@ def doubtful_stays(
     classes = closed_classes(links, (sums(node, taken * ends, n) > 0) | (stays == 0))
     closed, pays = classes >= 0, paying_for_ever(classes, sums(node, taken * (reward != 0), n) > 0)
     is_left = (closed[node] & (classes[after] != classes[node])).any()
-    if not closed.any() or not (ends.any() or is_left or np.ptp(classes[closed])):
-        return np.zeros(n), pays  # nothing in the log shows that there is anywhere else to go
+    if not closed.any():
+        return np.zeros(n), pays
+    # A task that never ends settles in one set, which pays or else is all that there is.
+    is_alone = not (ends.any() or is_left or np.ptp(classes[closed]))
+    if is_alone and (pays.any() or closed[node].all()):
+        return np.zeros(n), pays
     # To be worth nothing, a set must have no way out of even its rarest node.
     total, fewest = sums(classes[closed], stays[closed], n), np.full(n, np.inf)
     np.minimum.at(fewest, classes[closed], stays[closed])

@@ -60,6 +60,11 @@ def test_one_stay_is_no_proof_though_other_steps_never_stay(gamma):
     assert rlsim.solve(rlsim.fit_model(log)).to_dict() == {"A": 10, "B": 10}
 
 
+def test_one_stay_is_no_proof_in_a_log_that_shows_no_end():
+    log = log_of(*["A 1 A 1 A"] * 30, "A 1 C 0 C")
+    assert np.isnan(rlsim.estimate(log, "batch-td", gamma=0.9, resamples=0)["value"][1])
+
+
 def test_a_cycle_that_a_policy_closes_by_a_rare_step():
     rows = [(i, *step) for i in range(200) for step in [("a", "on", 0, "b"), ("b", "on", 9, None)]]
     data = pd.DataFrame([*rows, (200, "b", "back", 0, "a")])

@@ -13,6 +13,8 @@ from rlsim_plugins.sheets import cells, labels, rounding
 from rlsim_plugins.sheets.formats import FileOptions
 from rlsim_plugins.sheets.sheet import Sheet, plain_name
 
+_UNNAMED_INDEX = "__index_level_0__"
+"""As Parquet has it."""
 _USUAL = ("state", "action", "probability")
 
 
@@ -39,7 +41,7 @@ def read(
         return given
     sheet = (options or FileOptions()).open(data, path, [*_USUAL, *names], is_policy=True)
     refuses_case, sheet.case = sheet.textual and not sheet.case, sheet.case or "keep"
-    now = _columns(sheet, of_state, ["state"], list(states.parts))
+    now = _columns(sheet, of_state, ["state"], list(states.parts), [_UNNAMED_INDEX])
     now = now or [0 if sheet.names[0] == "" else sheet.require("state", "the policy's states")]
     acting, known = _columns(sheet, [of_action], ["action"]), rlsim.States(actions)
     if acting or all(known.find(name) is None for name in sheet.names):

@@ -55,7 +55,8 @@ class Survey(Generic[_T]):
     """Reads the table with some more keywords, or raises its first `Question`."""
     rows: Callable[[], int] = int
     """The table's size, by which fewer answers are tried."""
-    _explored: set[str] = attrs.field(factory=set, init=False)
+    _tried: dict[str, list[Answer]] = attrs.field(factory=dict, init=False)
+    """For each list of answers, what was left of it once it had been tried."""
 
     def settled(self, later: Callable[[_T], Iterable[Question]] = lambda _: ()) -> _T:
         """The one reading, or a refusal. That includes what would only be asked `later`."""
@@ -71,8 +72,7 @@ class Survey(Generic[_T]):
         except Question as raised:
             question = raised
         offer = repr([each.keywords for each in question.answers])
-        is_new = offer not in self._explored or question.usual is not None
-        self._explored.add(offer)
+        is_new = offer not in self._tried or question.usual is not None
         most = max(_FEWEST_TRIED, _MOST_ROWS // (self.rows() or 1))
         readings: list[_T | None] = []
         possible: list[Answer] = []
@@ -94,6 +94,7 @@ class Survey(Generic[_T]):
             behind += [q for q in more if q.topic != question.topic]
         if faults and not readings and (not possible or len(set(map(str, faults))) == 1):
             raise faults[0]
+        self._tried[offer] = possible = possible if is_new else self._tried[offer]
         found = next((each for each in readings if each is not None), None)
         if possible == [question.usual]:
             return found, behind

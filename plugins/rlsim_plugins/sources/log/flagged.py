@@ -38,8 +38,8 @@ def episodes(roles: Roles) -> ByEpisode:
     ends, answers, restarts = view(ends), [], []
     if options.episode is not False:
         naming = [x for x in view.columns(roles.spare, _repeats) if _parts_otherwise(x, ends)]
-        answers = list(map(_naming, naming))
-    if options.truncated is not False:
+        answers = [*map(_naming, naming), *_subjects(view, roles)]
+    if options.truncated is not False and not roles.is_rlds:
         columns = view.columns([*roles.spare, *roles.all("order")], _repeats)
         restarts = [x.name for x in columns if _restarts(x, view.first)]
         if not roles.all("truncated"):
@@ -59,26 +59,28 @@ def episodes(roles: Roles) -> ByEpisode:
 
 def _ask_about_turns(view: ByEpisode, roles: Roles) -> None:
     """The rows of a vector environment take turns, as 0, 1, 2, 0, 1, 2."""
-    answers = [
-        answer(f"{len(x.coded[1]):,} streams take turns", environment=x.name)
-        for x in view.columns(roles.spare, _takes_turns)
-        if _takes_turns(x) and not x.is_trait and len(np.unique(x.coded[0][view.first])) > 1
-    ]
-    if answers:
+    turning = [x for x in view.columns(roles.spare, _takes_turns) if _takes_turns(x)]
+    if turning := [x for x in turning if len(np.unique(x.coded[0][view.first])) > 1]:
+        # What takes turns may be the time, in streams that stand one below another.
+        stacked = [x for x in view.columns(roles.spare, _repeats) if _in_runs(x)]
+        answers = [
+            answer(f"{len(x.coded[1]):,} streams", environment=x.name)
+            for x in sorted([*turning, *stacked], key=lambda x: len(x.coded[1]))
+        ]
         text = f"{view.sheet.origin} has no column 'episode', and may hold several streams."
         raise Question("episode", text, [*answers, answer("it is one", environment=False)])
 
 
 def _takes_turns(column: Column) -> bool:
-    codes, texts = column.coded
-    return 3 * len(texts) <= len(codes) and bool(
-        (codes == np.arange(len(codes)) % len(texts)).all()
-    )
+    """Mostly, since some rows may have been left out."""
+    codes, n = column.coded[0], len(column.coded[1])
+    return 1 < n <= len(codes) / 3 and bool(np.mean(np.diff(codes) % n == 1) > 0.7)
 
 
 def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
     columns = view.columns(roles.spare, _repeats)
     answers = [_naming(x) for x in columns if _repeats(x) and (_in_runs(x) or _is_varied(x))]
+    answers += _subjects(view, roles)
     if not has_flags:
         answers += [
             a for x in columns for a in _flagging(x, np.zeros_like(view.last), "terminated")
@@ -87,6 +89,12 @@ def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
         answers.append(answer(each, episode=False, ends="terminated"))
     text = f"{view.sheet.lacks(repr('episode'))}. Give the column that names the episodes."
     return Question("episode", text, answers)
+
+
+def _subjects(view: ByEpisode, roles: Roles) -> list[Answer]:
+    """In a table of survival, each row has a name of its own."""
+    columns = view.columns(roles.spare if roles.may_pay_durations else [], _repeats)
+    return [_naming(x) for x in columns if _repeats(x) and len(x.coded[1]) == len(x.cells)]
 
 
 def _naming(column: Column) -> Answer:

@@ -68,7 +68,8 @@ def of_last_rows(column: Column) -> list[Mark]:
         return marks
     marks = [mark for mark in of_closing_values(column) if mark.is_telling]
     clock = clock_of(column) if marks else None
-    return [] if clock and (clock.runs_backwards or clock.never_falls) and clock.is_total else marks
+    is_steady = clock is not None and (clock.runs_backwards or clock.never_falls)
+    return [] if clock and is_steady and (clock.is_total or clock.is_time_with_ties) else marks
 
 
 @once_for_a_column

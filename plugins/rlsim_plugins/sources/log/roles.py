@@ -1,7 +1,9 @@
 """The roles of a log's columns, by their own names or those of a published layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from rlsim_plugins.sheets import roles
 from rlsim_plugins.sheets.sheet import Sheet
@@ -28,8 +30,11 @@ def expected(options: Options) -> Iterator[str]:
 
 
 class Roles(roles.Roles):
-    def __init__(self, sheet: Sheet, options: Options) -> None:
-        self.options = options
+    def __init__(self, sheet: Sheet, declared: Options, answers: Mapping[str, Any]) -> None:
+        """`answers` are on trial, beside what the user has `declared`."""
+        self.options = options = declared.answering(answers)
+        self.is_ordered_by_the_user = "order" not in answers
+        sheet = options.applied_to(sheet)
         self.is_last = sheet.find("is_last")
         """RLDS's flag on the rows that only name a final state."""
         self.is_rlds = self.is_last is not None and sheet.find("is_terminal") is not None
@@ -57,6 +62,16 @@ class Roles(roles.Roles):
     def is_empty(self, role: str) -> bool:
         """Whether no column plays it, and the user has not said that none does."""
         return not self.all(role) and getattr(self.options, role) is not False
+
+    @property
+    def may_pay_durations(self) -> bool:
+        """A table of survival says in one row how long each subject lasted, and if it ended."""
+        if self.all("action"):
+            return False
+        reward = self.rewards(needed=False)
+        return bool(
+            (reward >= 0).all() and np.mean(reward > 0) > 0.75 and len(set(reward[:1000])) > 4
+        )
 
     def _layouts(self, sheet: Sheet, lacks_state: bool) -> list[dict[str, str]]:
         if self.is_rlds:

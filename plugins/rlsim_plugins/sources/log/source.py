@@ -58,13 +58,11 @@ class Log(rlsim.RecordedSource, Options):
 
     def read(self) -> episodes.Logged:
         sheet = self.open(self.data, self.path, roles.expected(self))
-
-        def read_with(answers: dict[str, Any]) -> tuple[episodes.Logged, rlsim.Ints]:
-            options = self.answering(answers)
-            return episodes.read(roles.Roles(options.applied_to(sheet), options))
-
+        survey = Survey(
+            lambda answers: episodes.read(roles.Roles(sheet, self, answers)), lambda: sheet.size
+        )
         with reading(sheet.origin):
-            logged, copies = Survey(read_with, lambda: sheet.size).settled(
+            logged, copies = survey.settled(
                 lambda found: [*found[0].deferred.discounts, *found[0].deferred.chances]
             )
         if not self.weight:

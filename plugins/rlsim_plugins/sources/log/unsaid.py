@@ -20,7 +20,7 @@ def ask_without_flags(view: ByEpisode, roles: Roles, is_final: Mask, blank: Mask
         return
     of_column = marks.of_last_rows
     if blank.all() and view.last.all():
-        if not _may_be_durations(roles):
+        if not roles.may_pay_durations:
             return
         of_column = marks.of_whole_episodes
     columns = view.columns(roles.spare, marks.may_mark)
@@ -70,12 +70,6 @@ def ask_beside_a_flag(view: ByEpisode, roles: Roles, terminated: Mask) -> None:
         raise Question("ends", text, [_cutting(~terminated, "", **keywords), *answers])
 
 
-def _may_be_durations(roles: Roles) -> bool:
-    """A table of survival says in one row how long each subject lasted, and whether it ended."""
-    reward = roles.rewards(needed=False)
-    return not roles.all("action") and bool((reward > 0).all()) and len(np.unique(reward)) > 4
-
-
 def _is_bare(view: ByEpisode, roles: Roles) -> bool:
     """Whether it has only the roles' own names and counts of steps, and no date of export."""
     sheet = view.sheet
@@ -114,7 +108,7 @@ def _cut_by_the_export(view: ByEpisode, roles: Roles) -> Iterator[Answer]:
     """Those that stop at the latest time. Their last rows do not show which of them went on."""
     tests: list[tuple[dict[str, str], Mask]] = []
     order = roles.all("order")
-    if view.order is not None and (order[1:] or view.tied.any()):
+    if view.order is not None and roles.is_ordered_by_the_user and (order[1:] or view.tied.any()):
         tests.append(({"ends": "order"}, view.order[view.last] == view.order.max()))
     for column in view.columns([*(() if tests else order), *roles.spare], _never_falls):
         if clock := _never_falls(column):

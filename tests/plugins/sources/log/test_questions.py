@@ -357,6 +357,8 @@ def test_environments_that_take_turns_with_no_episode_column(dropped):
     turns = data.drop(columns="episode").assign(env=data.index % 4, t=data.index // 4)
     assert "environment='env'" in asked(worth, turns)[0]
     close(worth(turns, environment="env"), worth(data))
+    for other in (turns[turns.index % 9 > 0], turns.sort_values(["env", "t"])):
+        assert "environment='env'" in asked(worth, other, next_state=False)[0]
 
 
 def test_next_states_that_follow_a_reset():
@@ -376,6 +378,7 @@ def test_an_overlap_does_not_hide_the_flag():
     order, endings = asked(worth, pd.concat([data, data[data["month"] == 3]]), **NAMES)
     assert "order='month', duplicates='drop'" in order
     assert "terminated='gone'" in endings
+    assert not {"truncated='month=12'", "ends='order', last_rows='state-if-cut'"} & set(endings)
 
 
 @pytest.mark.parametrize(
@@ -443,6 +446,12 @@ def test_a_table_of_survival_with_one_row_for_each_subject():
         readings(data, **NAMES)["terminated='gone=True'"], data["paid"].sum() / data["gone"].sum()
     )
     close(worth(data.assign(action="x"), **NAMES), data["paid"].mean())
+    data.loc[0, "paid"] = 0
+    assert "terminated='gone=True'" in asked(worth, data, **NAMES)[0]
+    assert (
+        "episode='customer'"
+        in asked(worth, data, state="plan", reward="paid", terminated="gone")[0]
+    )
 
 
 def test_months_that_rise_round_the_year_in_rows_that_take_turns():

@@ -177,5 +177,6 @@ def test_a_policy_is_read_alike_as_a_frame_and_as_a_file():
         by_parts[name] = part[by_parts["state"]]
     for frame in (wide, wide.reset_index(names="state"), long, by_parts.drop(columns="state")):
         frame.to_csv("p.csv")
-        for policy in (frame, "p.csv"):
+        frame.to_parquet("p.parquet", index=True)
+        for policy in (frame, "p.csv", "p.parquet"):
             close(rlsim.solve(grid, policy=policy), rlsim.solve(grid, policy="optimal"))
