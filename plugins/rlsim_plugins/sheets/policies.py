@@ -109,7 +109,11 @@ def _long(
 
 def _wide(sheet: Sheet, now: list[int]) -> tuple[Ints, list[Any], Floats]:
     """The same, from a table with a row for each state and a column for each action."""
-    across = [at for at, name in enumerate(sheet.names) if name and at not in now]
+    across = [
+        at
+        for at, name in enumerate(sheet.names)
+        if name not in ("", _UNNAMED_INDEX) and at not in now
+    ]
     sheet.load([*now, *across])
     taken = [sheet.names[at] for at in across] * len(sheet)
     rows = np.arange(len(sheet)).repeat(len(across))

@@ -14,6 +14,8 @@ _FEWEST_TRIED, _MOST_ROWS = 4, 5_000_000
 class Answer(NamedTuple):
     keywords: Mapping[str, Any]
     implies: str
+    completes: str = ""
+    """The shorter answer that it stands in place of."""
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.keywords.items())
@@ -104,7 +106,9 @@ class Survey(Generic[_T]):
 def _completed(first: Answer, again: list[Question]) -> list[Answer]:
     """An answer that leaves its own topic open is given with each way to close it."""
     closing = [each for question in again for each in question.answers]
-    return [Answer({**first.keywords, **x.keywords}, x.implies) for x in closing] or [first]
+    return [Answer({**first.keywords, **x.keywords}, x.implies, str(first)) for x in closing] or [
+        first
+    ]
 
 
 def refusal(questions: Iterable[Question]) -> rlsim.InputError:
@@ -115,6 +119,9 @@ def refusal(questions: Iterable[Question]) -> rlsim.InputError:
         for each in question.answers:
             if str(each) not in map(str, first.answers):
                 first.answers = [*first.answers, each]
+    for question in by_topic.values():
+        incomplete = {each.completes for each in question.answers}
+        question.answers = [each for each in question.answers if str(each) not in incomplete]
     which = "each list's" if len(by_topic) > 1 else "the"
     advice = f"Add {which} true line to the call. The data cannot tell which it is."
     return rlsim.InputError("\n".join([*map(str, by_topic.values()), advice]))

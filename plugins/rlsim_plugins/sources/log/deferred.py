@@ -15,63 +15,65 @@ from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column, once_for_a_co
 
 class Deferred(NamedTuple):
     discounts: Sequence[Question]
-    gammas: Sequence[float]
-    """The discounts that some column holds on every step, each of which answers that question."""
     chances: Sequence[Question]
 
     @classmethod
     def of(cls, view: ByEpisode, roles: Roles, is_step: Mask, goes_on: Mask) -> "Deferred":
-        lacks_chances = bool(roles.all("action")) and roles.is_empty("probability")
-        tested = roles.all("terminated") if "terminated" in roles.tests else []
-        positions = [*roles.spare, *tested * (roles.options.ignore is not True)]
-
-        def may_fit(column: Column) -> bool:
-            shares = _shares(column)
-            fits = len(shares) > 0 if lacks_chances else _are_discounts(shares, False)
-            return fits or _is_of_rlds(column, roles)
-
-        columns = [
-            x
-            for x in view.columns(positions * bool(lacks_chances or goes_on.any()), may_fit)
-            if may_fit(x)
-        ]
-        chances = [x for x in columns if lacks_chances and _are_chances(x.numbers[is_step])]
-        discounts = {
-            x.name: values
-            for x in columns
-            if x.name not in roles.ignored
-            and ((values := np.unique(x.numbers[goes_on])) < 1).any()
-            and not np.isnan(values).any()
-            and (_is_of_rlds(x, roles) or _are_discounts(values, x in chances))
-        }
-        gammas = [float(each[0]) for each in discounts.values() if len(each) == 1]
-        origin = view.sheet.origin
-
-        answers = [
-            answer("each step's; give this to estimate or run, and not to source", gamma=g)
-            for g in gammas
-        ]
-        ignored = answer("these are no discounts", ignore=roles.ignoring(list(discounts)))
-        text = (
-            f"{origin}: {', '.join(map(repr, discounts))} may hold discounts, and rlsim takes one "
-            "for all steps. If a step's is 0, end the episode there."
-        )
-        of_discounts = [Question("discount", text, [*answers, ignored])] if discounts else []
-
-        answers = [answer("they are the logged chances", probability=x.name) for x in chances]
-        none = answer("the actions are only counted", probability=False)
-        text = f"{origin}: a new policy needs the logged actions' chances, if a column holds them."
-        of_chances = [Question("chances", text, [*answers, none])] if chances else []
-        return cls(of_discounts, gammas, of_chances)
+        chances = []
+        if roles.all("action") and roles.is_empty("probability"):
+            columns = view.columns(roles.spare, lambda column: len(_shares(column)))
+            chances = [x for x in columns if len(_shares(x)) and _are_chances(x.numbers[is_step])]
+        discounts = _discounts(view, roles, goes_on, chances) if goes_on.any() else {}
+        return cls(_about_discounts(roles, discounts), _about_chances(roles, chances))
 
     def refuse(self, task: rlsim.Task) -> None:
-        is_answered = any(np.isclose(gamma, task.gamma, rtol=1e-6) for gamma in self.gammas)
-        needs_chances = task.policy is not None and task.behaviour is None
-        if asked := [
-            *(() if is_answered else self.discounts),
-            *(self.chances if needs_chances else ()),
-        ]:
+        gammas = [x.keywords.get("gamma", -1) for each in self.discounts for x in each.answers]
+        asked = [] if np.isclose(gammas, task.gamma, rtol=1e-6).any() else [*self.discounts]
+        if task.policy is not None and task.behaviour is None:
+            asked += self.chances
+        if asked:
             raise refusal(asked)
+
+
+def _discounts(
+    view: ByEpisode, roles: Roles, goes_on: Mask, chances: list[Column]
+) -> dict[str, Floats]:
+    """The distinct values of each column that may hold them. A test for an end may use it too."""
+    positions = list(roles.spare)
+    if "terminated" in roles.tests and roles.options.ignore is not True:
+        positions += roles.all("terminated")
+
+    def may_fit(column: Column) -> bool:
+        return _is_of_rlds(column, roles) or _are_discounts(_shares(column), False)
+
+    found = {}
+    for column in filter(may_fit, view.columns(positions, may_fit)):
+        values = np.unique(column.numbers[goes_on])
+        fits = _is_of_rlds(column, roles) or _are_discounts(values, column in chances)
+        if fits and values[0] < 1 and values[-1] <= 1 and column.name not in roles.ignored:
+            found[column.name] = values
+    return found
+
+
+def _about_discounts(roles: Roles, discounts: dict[str, Floats]) -> list[Question]:
+    answers = [
+        answer("each step's; give this to estimate or run, and not to source", gamma=float(x[0]))
+        for x in discounts.values()
+        if len(x) == 1
+    ]
+    answers.append(answer("these are no discounts", ignore=roles.ignoring(list(discounts))))
+    text = (
+        f"{roles.sheet.origin}: {', '.join(map(repr, discounts))} may hold discounts, and rlsim "
+        "takes one for all steps. If a step's is 0, end the episode there."
+    )
+    return [Question("discount", text, answers)] if discounts else []
+
+
+def _about_chances(roles: Roles, columns: list[Column]) -> list[Question]:
+    answers = [answer("they are the logged chances", probability=x.name) for x in columns]
+    answers.append(answer("the actions are only counted", probability=False))
+    text = f"{roles.sheet.origin}: an unused column may hold the logged actions' chances."
+    return [Question("chances", text, answers)] if columns else []
 
 
 @once_for_a_column

@@ -43,8 +43,9 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
         or (is_scattered and not rising and x.is_total)
     ]
     answers = [_sorting(view, x) for x in against if _can_sort(x)]
-    answers += [_REVERSED] * any(x.runs_backwards and not _can_sort(x) for x in against)
-    answers += [_REVERSED] * (bool(against) and not roles.all("episode"))
+    # With no column for the episodes, sorting within them could not move their flags.
+    if any(x.runs_backwards and not (_can_sort(x) and roles.all("episode")) for x in against):
+        answers.append(_REVERSED)
     names = ", ".join(repr(x.name) for x in against)
     text = f"{names} may show that the rows are out of order, or repeated"
     if parts := _spanned_partitions(view):

@@ -49,5 +49,6 @@ def to_drop(view: ByEpisode, roles: Roles) -> Mask:
         )
     position = roles.all("order")[-1]
     text = view.where(differs if differs.any() else later, position, problem)
-    text += " If this column is no order, give order=False." * (position in view.sheet.hints)
+    if position in view.sheet.hints:  # it was taken by its name alone
+        text += " If this column is no order, give order=False."
     raise Question("order", text, [answer("each row is a step", duplicates="keep"), *answers])

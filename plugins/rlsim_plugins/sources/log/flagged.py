@@ -111,7 +111,7 @@ def _flagging(column: Column, ends: Mask, role: str = "truncated") -> list[Answe
 
 
 def _repeats(column: Column) -> bool:
-    return not (column.cells.dtype.kind == "f" and (column.numbers % 1 > 0).any())
+    return not (column.cells.dtype.kind == "f" and (np.modf(column.numbers)[0] > 0).any())
 
 
 def _in_runs(column: Column) -> bool:

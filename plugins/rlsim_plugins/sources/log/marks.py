@@ -46,7 +46,7 @@ def of_flag(column: Column) -> list[Mark]:
     if odd[going].any():
         return []
     # Amounts name no ending, and two rows may share a value by chance.
-    is_amount = (column.numbers[odd[codes]] % 1 > 0).any()
+    is_amount = (np.modf(column.numbers[odd[codes]])[0] > 0).any()
     is_listed = odd.sum() <= _LISTED and not (is_amount or (usual and (~column.last).sum() < 3))
     tests = [("=", _spelt(text)) for text in texts[odd]] if is_listed else [("=", "0")]
     return list(_tested(column, [*tests, ("!=", usual)], 1))
@@ -68,8 +68,9 @@ def of_last_rows(column: Column) -> list[Mark]:
         return marks
     marks = [mark for mark in of_closing_values(column) if mark.is_telling]
     clock = clock_of(column) if marks else None
-    is_steady = clock is not None and (clock.runs_backwards or clock.never_falls)
-    return [] if clock and is_steady and (clock.is_total or clock.is_time_with_ties) else marks
+    if clock and (clock.tells_time or clock.is_time_with_ties):
+        return []  # its latest value is only on last rows, whatever became of their episodes
+    return [] if clock and clock.is_total and (clock.runs_backwards or clock.never_falls) else marks
 
 
 @once_for_a_column

@@ -36,10 +36,12 @@ def ask_without_flags(view: ByEpisode, roles: Roles, is_final: Mask, blank: Mask
     if not is_final.all():
         answers += _by_where_they_stop(view, roles, is_final, blank)
         answers += _cut_by_the_export(view, roles)
-        for column in [*view.columns(roles.all("state")), *columns] * roles.is_empty("terminated"):
+        for column in columns:
+            answers += [each for _, each in _both_ways(marks.of_whole_episodes(column), roles)]
+    if roles.is_empty("terminated") and not is_final.all():
+        for column in [*view.columns(roles.all("state")), *columns]:
             lasting = marks.of_lasting_values(column)
             answers += [_cutting(~x.episodes, terminated=x.test, after_end="drop") for x in lasting]
-        answers += [x for y in columns for _, x in _both_ways(marks.of_whole_episodes(y), roles)]
     text = (
         f"{view.sheet.origin} does not say which episodes terminated, so that nothing follows, and "
         "which were cut, so that their future is unseen. Any flag, or test such as 'status=a|b', "

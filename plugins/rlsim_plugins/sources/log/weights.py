@@ -49,20 +49,15 @@ def _counts(column: Column) -> Floats | None:
     """For each episode, the whole number that is on all its rows. A few may be blank."""
     if plain_name(column.name) == "weight" and np.isfinite(column.numbers).any():
         return np.nan_to_num(column.numbers[column.last])  # a role's own name, whatever its shape
-    if not column.is_trait:
+    has_fractions = column.cells.dtype.kind == "f" and (np.modf(column.numbers)[0] > 0).any()
+    if has_fractions or not column.is_trait:
         return None
     codes, texts = column.coded
-    is_whole = texts.str.fullmatch(_WHOLE)
-    if not (is_whole | cells.blank(texts)).all() or (
-        column.cells.dtype.kind == "f" and (column.numbers % 1 > 0).any()
-    ):
+    is_whole = texts.str.fullmatch(_WHOLE).to_numpy()
+    if not (is_whole | cells.blank(texts)).all() or is_whole[codes].mean() <= 0.5:
         return None
     digits = texts.where(is_whole, "0").str.replace(r"[.,]0\d?$|\D", "", regex=True)
-    return (
-        np.asarray(digits, float)[codes[column.last]]
-        if is_whole.to_numpy()[codes].mean() > 0.5
-        else None
-    )
+    return np.asarray(digits, float)[codes[column.last]]
 
 
 def _could_count(column: Column, counts: Floats) -> bool:
