@@ -67,14 +67,17 @@ class Survey(Generic[_T]):
             return found
         raise refusal([*asked, *(() if found is None else later(found))])
 
-    def _follow(self, given: dict[str, Any]) -> tuple[_T | None, list[Question]]:
-        """A reading under the first answers that work, and the questions on the way to any."""
+    def _follow(self, given: dict[str, Any], topic: str = "") -> tuple[_T | None, list[Question]]:
+        """A reading under the first answers that work, and the questions on the way to any.
+
+        `topic` is that of the last answer. A question on the same one belongs to that answer.
+        """
         try:
             return self.read(given), []
         except Question as raised:
             question = raised
         offer = repr([each.keywords for each in question.answers])
-        is_new = offer not in self._tried or question.usual is not None
+        is_new = offer not in self._tried or question.topic == topic or question.usual is not None
         most = max(_FEWEST_TRIED, _MOST_ROWS // (self.rows() or 1))
         readings: list[_T | None] = []
         possible: list[Answer] = []
@@ -85,7 +88,7 @@ class Survey(Generic[_T]):
                 possible.append(each)
                 continue
             try:
-                reading, more = self._follow({**given, **each.keywords})
+                reading, more = self._follow({**given, **each.keywords}, question.topic)
             except rlsim.InputError as fault:
                 faults.append(fault)
                 if not isinstance(fault, Contradiction):

@@ -81,7 +81,7 @@ def of_lasting_values(column: Column) -> list[Mark]:
     lasting = np.setdiff1d(np.intersect1d(now[now == then], then[now != then]), now[now != then])
     return [
         Mark(f"{column.name}={_spelt(texts[code])}", codes[column.last] == code)
-        for code in (lasting if len(lasting) <= _LISTED else ())
+        for code in (lasting if len(lasting) <= _LISTED and len(texts) <= FEW else ())
     ]
 
 
