@@ -124,7 +124,12 @@ def random_arrays(seed, n_states=4, *, ends=True):
 def random_mdp(seed, n_states=4, *, ends=True, **more):
     transitions, rewards = random_arrays(seed, n_states, ends=ends)
     return rlsim.source(
-        "model", transitions=transitions, rewards=rewards, terminal=[n_states], **more
+        "model",
+        transitions=transitions,
+        rewards=rewards,
+        terminal=[n_states],
+        axes="state,action,next_state",
+        **more,
     )
 
 

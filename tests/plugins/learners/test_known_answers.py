@@ -196,7 +196,7 @@ def test_batch_td_on_many_states(learn):
 @pytest.mark.parametrize("compiled", [True, False])
 def test_importance_ratios(learner, expected, compiled):
     data = {"episode": [0, 0, 1], "state": list("ABA"), "reward": [1, 2, 5], "rho": [2, 3, 0.5]}
-    values = learned(rlsim.source("log", data=data), learner, compiled=compiled)
+    values = learned(rlsim.source("log", data=data, ends="terminated"), learner, compiled=compiled)
     assert values["A"] == pytest.approx(expected)
 
 
