@@ -17,7 +17,9 @@ def log_with(*episodes):
     rows = [(number, *row) for number, steps in enumerate(episodes) for row in steps]
     names = "episode", "state", "reward", "rho"
     return rlsim.source(
-        "log", data=dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        "log",
+        ends="terminated",
+        data=dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)),
     )
 
 
