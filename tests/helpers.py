@@ -103,7 +103,7 @@ def lists_in(message):
 
 
 def asked(call, *arguments, **keywords):
-    with refused("true line to the call") as caught:
+    with refused("line to the call") as caught:
         call(*arguments, **keywords)
     return lists_in(str(caught.value))
 

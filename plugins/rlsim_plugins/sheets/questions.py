@@ -101,7 +101,7 @@ class Survey(Generic[_T]):
             raise faults[0]
         self._tried[offer] = possible = possible if is_new else self._tried[offer]
         found = next((each for each in readings if each is not None), None)
-        if possible == [question.usual]:
+        if faults and possible == [question.usual]:
             return found, behind
         return found, [attrs.evolve(question, answers=possible), *behind]
 
@@ -109,9 +109,9 @@ class Survey(Generic[_T]):
 def _completed(first: Answer, again: list[Question]) -> list[Answer]:
     """An answer that leaves its own topic open is given with each way to close it."""
     closing = [each for question in again for each in question.answers]
-    return [Answer({**first.keywords, **x.keywords}, x.implies, str(first)) for x in closing] or [
-        first
-    ]
+    if not closing:
+        return [first]
+    return [Answer({**first.keywords, **x.keywords}, x.implies, str(first)) for x in closing]
 
 
 def refusal(questions: Iterable[Question]) -> rlsim.InputError:
@@ -127,4 +127,6 @@ def refusal(questions: Iterable[Question]) -> rlsim.InputError:
         question.answers = [each for each in question.answers if str(each) not in incomplete]
     which = "each list's" if len(by_topic) > 1 else "the"
     advice = f"Add {which} true line to the call. The data cannot tell which it is."
+    if sum(len(question.answers) for question in by_topic.values()) == 1:
+        advice = "If that is true, add the line to the call."
     return rlsim.InputError("\n".join([*map(str, by_topic.values()), advice]))

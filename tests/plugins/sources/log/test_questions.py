@@ -468,3 +468,8 @@ def test_rows_that_go_on_after_the_end():
     assert readings(padded, **NAMES, terminated="gone") == pytest.approx(
         {"after_end='drop'": truth}
     )
+
+
+def test_rows_out_of_order_are_asked_about_though_nothing_could_sort_them():
+    data = path(x=["Jan", "Mar", "Feb"])
+    assert list(asked(worth, data)[0]) == ["order=False"]
