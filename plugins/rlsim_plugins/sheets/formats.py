@@ -101,7 +101,7 @@ def _file(file: Path, expected: set[str], encoding: str, tab: str | None) -> She
     refuse_large(file, file.stat().st_size, MOST_WORKBOOK_BYTES if is_workbook else None)
     if is_workbook or file.suffix.lower() == ".npz":
         refuse_large_archive(file)
-        return open_workbook(file, expected, tab) if is_workbook else _arrays(file)
+        return open_workbook(file, expected, tab) if is_workbook else _arrays(file, expected)
     contents = Contents.of(file)
     try:
         if contents.kind in JSON_LINES:
@@ -131,7 +131,7 @@ def _frame(data: Any, origin: str, numbers: Any = None) -> Sheet:
     )
 
 
-def _arrays(file: Path) -> Sheet:
+def _arrays(file: Path, expected: set[str]) -> Sheet:
     """Each array is a column. Where it has more axes, each of its rows is one cell.
 
     An array may have one row more than the others, as observations do that end with the final one.
@@ -144,9 +144,11 @@ def _arrays(file: Path) -> Sheet:
                 f"{file} holds Python objects, which are not safe to load; save plain arrays"
             ) from None
     lengths = {name: len(array) for name, array in arrays.items()}
-    counts = pd.Series([*lengths.values()] or [0])
-    usual = int(counts.mode().max())
-    usual -= int((counts == usual - 1).any() and set(counts) <= {usual, usual - 1})
+    needed = {name: rows for name, rows in lengths.items() if plain_name(name) in expected}
+    usual = min(needed.values(), default=max(lengths.values(), default=0))
+    if max(needed.values(), default=0) > usual + 1:
+        each = ", ".join(f"{name!r} has {rows:,}" for name, rows in needed.items())
+        raise rlsim.InputError(f"{file}: the arrays differ in their number of rows: {each}")
     refuse_long(file, usual)
     names = [name for name in arrays if lengths[name] - usual in (0, 1)]
     longer = [at for at, name in enumerate(names) if lengths[name] > usual]

@@ -46,6 +46,11 @@ class Roles:
             self.positions[role] = found = [at for at in map(sheet.find, wanted) if at is not None]
             if role in required and not (wanted or self._is_constant(role)):
                 raise rlsim.InputError(f"{role} must name a column")
+            if role != "state" and (longer := [at for at in found if at in sheet.sequels]):
+                raise rlsim.InputError(
+                    f"{sheet.origin}: {sheet.names[longer[0]]!r} has one more row than another "
+                    "array, which only the states may have"
+                )
             if named is None and found:
                 sheet.hints[found[0]] = f"if this column means something else, give {role}=False"
         if missing:

@@ -104,6 +104,18 @@ def test_an_episode_with_one_more_observation(seen):
     close(list(values("bare.npz", ends="terminated").values()), [3, 4])
 
 
+@pytest.mark.parametrize("odd", ["actions", "rewards", "terminations", "truncations"])
+@pytest.mark.parametrize("rows", [2, 3, 5, 6])
+def test_no_row_of_an_array_is_dropped(odd, rows):
+    arrays = {"observations": [0, 1, 0, 1], "actions": [0] * 4, "rewards": [1, 1, 1, 5]}
+    arrays |= {"terminations": [0, 1, 0, 1], "truncations": [0] * 4}
+    np.savez("odd.npz", **arrays | {odd: np.resize(arrays[odd], rows)})
+    with refused("differ in their number of rows|has one more row than another"):
+        values("odd.npz")
+    np.savez("unused.npz", **arrays, seeds=np.arange(rows))
+    assert values("unused.npz") == {0: 4, 1: 3}
+
+
 @pytest.mark.parametrize("name", ["m.tra", "m.POMDP", "m.json.gz", "m.prism"])
 def test_a_format_of_another_tool(name):
     text = b"dtmc\n# states, actions\n0 1 0.5\n0 0 0.5\n1 1 1\n"

@@ -26,7 +26,8 @@ _ARRAYS = {
 def expected(options: Options) -> Iterator[str]:
     """Every column name that the header might hold."""
     yield from roles.names({role: getattr(options, role) for role in ROLES})
-    yield from _ARRAYS.values()
+    for layout in (_ARRAYS, _D4RL, _MINARI, _RLDS):
+        yield from layout.values()
 
 
 class Roles(roles.Roles):
