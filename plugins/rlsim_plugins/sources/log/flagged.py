@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rlsim import Mask
+from rlsim import InputError, Mask
 from rlsim_plugins.sheets import cells, labels
 from rlsim_plugins.sheets.questions import Answer, Question, answer, counted
 from rlsim_plugins.sources.log.roles import Roles
@@ -37,10 +37,12 @@ def episodes(roles: Roles) -> ByEpisode:
         _ask_about_turns(view, roles)
     ends, answers, restarts = view(ends), [], []
     if options.episode is not False:
-        naming = [x for x in view.columns(roles.spare, _repeats) if _parts_otherwise(x, ends)]
+        naming = [
+            x for x in view.columns(roles.spare, _has_no_fractions) if _parts_otherwise(x, ends)
+        ]
         answers = [*map(_naming, naming), *_subjects(view, roles)]
     if options.truncated is not False and not roles.is_rlds:
-        columns = view.columns([*roles.spare, *roles.all("order")], _repeats)
+        columns = view.columns([*roles.spare, *roles.all("order")], _has_no_fractions)
         restarts = [x.name for x in columns if _restarts(x, view.first)]
         if not roles.all("truncated"):
             answers += [a for x in columns if x.name not in restarts for a in _flagging(x, ends)]
@@ -53,7 +55,13 @@ def episodes(roles: Roles) -> ByEpisode:
             "episodes by a cumsum of such starts."
         )
     count = f"{counted(view.rank[-1] + 1, 'episode')}, each from one end flag to the next"
-    declared = {"ignore": True} if roles.all("truncated") else {"truncated": False}
+    declared: dict[str, object] = {}
+    if not roles.all("truncated"):
+        declared = {"truncated": False}
+    elif any(sheet.names[at] in restarts for at in roles.all("order")):
+        raise InputError(text)  # a column that has a role cannot be ignored
+    elif restarts:
+        declared = {"ignore": roles.ignoring(restarts)}
     raise Question("episode", text, [*answers, answer(count, episode=False, **declared)])
 
 
@@ -62,7 +70,7 @@ def _ask_about_turns(view: ByEpisode, roles: Roles) -> None:
     turning = [x for x in view.columns(roles.spare, _takes_turns) if _takes_turns(x)]
     if turning := [x for x in turning if len(np.unique(x.coded[0][view.first])) > 1]:
         # What takes turns may be the time, in streams that stand one below another.
-        stacked = [x for x in view.columns(roles.spare, _repeats) if _in_runs(x)]
+        stacked = [x for x in view.columns(roles.spare, _has_no_fractions) if _in_runs(x)]
         answers = [
             answer(f"{len(x.coded[1]):,} streams", environment=x.name)
             for x in sorted([*turning, *stacked], key=lambda x: len(x.coded[1]))
@@ -78,8 +86,10 @@ def _takes_turns(column: Column) -> bool:
 
 
 def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
-    columns = view.columns(roles.spare, _repeats)
-    answers = [_naming(x) for x in columns if _repeats(x) and (_in_runs(x) or _is_varied(x))]
+    columns = view.columns(roles.spare, _has_no_fractions)
+    answers = [
+        _naming(x) for x in columns if _has_no_fractions(x) and (_in_runs(x) or _is_varied(x))
+    ]
     answers += _subjects(view, roles)
     if not has_flags:
         answers += [
@@ -93,8 +103,8 @@ def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
 
 def _subjects(view: ByEpisode, roles: Roles) -> list[Answer]:
     """In a table of survival, each row has a name of its own."""
-    columns = view.columns(roles.spare if roles.may_pay_durations else [], _repeats)
-    return [_naming(x) for x in columns if _repeats(x) and len(x.coded[1]) == len(x.cells)]
+    columns = view.columns(roles.spare if roles.may_pay_durations else [], _has_no_fractions)
+    return [_naming(x) for x in columns if _has_no_fractions(x) and len(x.coded[1]) == len(x.cells)]
 
 
 def _naming(column: Column) -> Answer:
@@ -110,7 +120,7 @@ def _flagging(column: Column, ends: Mask, role: str = "truncated") -> list[Answe
     return [Answer({"episode": False, role: column.name}, f"{count:,} episodes")]
 
 
-def _repeats(column: Column) -> bool:
+def _has_no_fractions(column: Column) -> bool:
     return not (column.cells.dtype.kind == "f" and (np.modf(column.numbers)[0] > 0).any())
 
 

@@ -361,6 +361,15 @@ def test_environments_that_take_turns_with_no_episode_column(dropped):
         assert "environment='env'" in asked(worth, other, next_state=False)[0]
 
 
+def test_an_answer_about_restarts_ignores_only_their_column():
+    data = pd.DataFrame({"state": list("abababab"), "reward": 1, "t": [0, 1, 0, 1, 2, 3, 0, 1]})
+    data = data.assign(terminated=[0, 0, 0, 0, 0, 1, 0, 1], truncated=0)
+    assert list(asked(worth, data)[0]) == ["episode=False, ignore='t'"]
+    assert rlsim.source("log", data=data, episode=False, ignore="t").n_states == 2
+    with refused("By 't', an episode seems to start after no end flag"):
+        worth(data, order="t")
+
+
 def test_next_states_that_follow_a_reset():
     data = vector_log(4, "same step", limit=4, starts=(2,)).drop(columns="false")
     assert list(asked(worth, data)[0]) == ["next_state=False", "autoreset=False"]
