@@ -27,7 +27,9 @@ class _WithLogOptions(click.Command):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise InputError(flags.in_place_of_keywords(str(error), self.get_params(ctx))) from None
+            reworded = InputError(flags.in_place_of_keywords(str(error), self.get_params(ctx)))
+            reworded.__notes__ = getattr(error, "__notes__", [])  # which name a plugin at fault
+            raise reworded from None
 
 
 @functools.cache

@@ -33,6 +33,18 @@ def test_each_reading_of_a_log_has_a_flag(cli):
     close(pd.read_csv("v.csv")["value"], [0, 3, 0, 3])
 
 
+def test_a_learner_that_refuses_a_log_is_named(cli):
+    Path("log.csv").write_text("episode,state,reward\n0,a,1\n")
+    Path("fussy.py").write_text(
+        "import rlsim\n"
+        "class Fussy(rlsim.Learner):\n"
+        "    @rlsim.hookimpl\n"
+        "    def on_transition(self, transition):\n"
+        "        raise rlsim.InputError('not this')\n"
+    )
+    assert "not this (in the plugin" in cli("estimate", "log.csv", "-l", "fussy.py:Fussy", code=2)
+
+
 def test_a_log_may_be_ordered_by_several_columns(cli):
     Path("log.csv").write_text("episode,y,m,state,reward\n0,2025,1,b,2\n0,2024,12,a,1\n")
     cli("estimate", "log.csv", "--order", "y,m", "-l", "mc", "--out", "v.csv")
