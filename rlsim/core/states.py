@@ -87,8 +87,9 @@ class States:
         `3`, `"3"` and `"3.0"` match, as do `True` and `"TRUE"`, a day and its midnight, and texts
         that differ only in their spaces. The very label comes first, and two near ones match none.
         """
-        if (index := self._find(label)) is not None:
-            return index
+        for exact in (label, str(label)):
+            if (index := self._find(exact)) is not None:
+                return index
         # pandas turns None into NaN, and pads a short tuple with it.
         if _is_blank(label):
             return self._find(None)

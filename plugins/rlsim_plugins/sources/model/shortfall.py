@@ -76,9 +76,9 @@ def _endings(
 
 
 def _is_even(pair: Ints, chances: Floats, size: int) -> Mask:
-    """The rows that are split evenly, such as three of 0.33."""
+    """The rows that are split evenly, such as three of 0.33. A lone 0.9999 is no split."""
     terms, total, squares = (np.bincount(pair, x, size) for x in (chances > 0, chances, chances**2))
-    return np.asarray(np.isclose(squares * terms, total**2))
+    return np.asarray(np.isclose(squares * terms, total**2) & (terms > 1))
 
 
 def _ask(model: rlsim.Model, lacking: Floats) -> None:
@@ -88,6 +88,8 @@ def _ask(model: rlsim.Model, lacking: Floats) -> None:
     moves = sparse.csr_array(entries, (len(lacking), n))
     is_left = np.bincount(model.state, model.next_state != model.state, n) > 0
     has_ends = model.terminated.any() or not is_left.all()
+    goes_on = is_left | (np.bincount(model.state, model.reward != 0, n) > 0)
+    lacking = lacking * goes_on.repeat(len(model.actions))  # to stay unpaid is as good as to end
     steps = np.clip(_WORK // len(going), _FEWEST_STEPS, _MOST_STEPS) if has_ends else _FEWEST_STEPS
     lost = np.zeros(n)
     for _ in range(steps):

@@ -130,6 +130,7 @@ def test_a_label_is_found_however_it_is_spelt(labels, spelt):
 
 def test_labels_that_only_look_alike():
     assert rlsim.States([10, 1]).find("010") is None
+    assert rlsim.States(["3.0", "3"]).find(3) == rlsim.States(["a", "(1, 2)"]).find((1, 2)) == 1
     assert rlsim.States(["1.1", "a"]).find("1.10") is None
     assert rlsim.States(["3.0", "3.00"]).find(3) is None
     with refused("unknown state 'A'"):
@@ -144,6 +145,12 @@ def test_the_header_that_numpy_writes(mark):
     assert rlsim.solve(rlsim.source("model", path="m.txt", rewards=1, terminal="1")).to_dict() == {
         2: 4
     }
+
+
+def test_a_lone_outcome_that_falls_short():
+    given = {"transitions": [[0.9999]], "rewards": 1}
+    _, ending = asked(first_value, **given)[0]
+    assert first_value(ending, **given) == pytest.approx(10_000)
 
 
 def test_one_row_that_passes_1_does_not_explain_many_that_fall_short():
