@@ -33,7 +33,8 @@ def read(
     *of_state, of_action, of_chance = names
     if isinstance(given, pd.DataFrame):
         if not _is_table(given, names):
-            return given
+            is_turned = given.index.name == of_action or given.columns.names == of_state
+            return given.T if is_turned else given
         data, path = _with_index(given, {*of_state, "state", *states.parts}), None
     elif isinstance(given, os.PathLike) or (isinstance(given, str) and "." in given):
         data, path = None, given

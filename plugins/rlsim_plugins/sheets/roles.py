@@ -17,7 +17,7 @@ from rlsim_plugins.sheets.sheet import Sheet
 ColumnName = str | bool | None
 """A column's name; None for the column of the parameter's own name, if any; False for none."""
 
-_SEVERAL = ("episode", "state", "order", "next_state", "group")
+_SEVERAL = ("episode", "state", "order", "next_state", "group", "environment")
 _TESTED = ("terminated", "truncated", "reward")
 _TEST = r"(.*?)(!=|==?)([^=]*)"
 

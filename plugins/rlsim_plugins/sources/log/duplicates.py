@@ -7,7 +7,7 @@ from rlsim import Mask
 from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.questions import Question, answer
 from rlsim_plugins.sources.log.roles import Roles
-from rlsim_plugins.sources.log.view import ByEpisode
+from rlsim_plugins.sources.log.view import ByEpisode, Column
 
 
 def differing(view: ByEpisode, roles: Roles, rows: Mask) -> Mask:
@@ -17,6 +17,10 @@ def differing(view: ByEpisode, roles: Roles, rows: Mask) -> Mask:
         codes = typed.coded(view.sheet[position].take(view.places[among]))[0]
         differs[among] |= rows[among] & (codes != np.roll(codes, 1))
     return differs
+
+
+def _is_repeated(column: Column) -> bool:
+    return 2 * len(column.coded[1]) <= len(column.cells)
 
 
 def to_drop(view: ByEpisode, roles: Roles) -> Mask:
@@ -47,6 +51,12 @@ def to_drop(view: ByEpisode, roles: Roles) -> Mask:
             "it ties with row {before}, though they differ. If another column tells which came "
             "first, add it to order."
         )
+    if roles.all("episode") and roles.is_empty("environment"):
+        answers += [
+            answer("episodes are numbered within each of its streams", environment=x.name)
+            for x in view.columns(roles.spare, _is_repeated)
+            if _is_repeated(x) and view.changes(x.coded[0])[later].all()
+        ]
     position = roles.all("order")[-1]
     text = view.where(differs if differs.any() else later, position, problem)
     if position in view.sheet.hints:  # it was taken by its name alone

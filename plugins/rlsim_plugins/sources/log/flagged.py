@@ -41,14 +41,16 @@ def episodes(roles: Roles) -> ByEpisode:
             x for x in view.columns(roles.spare, _has_no_fractions) if _parts_otherwise(x, ends)
         ]
         answers = [*map(_naming, naming), *_subjects(view, roles)]
+        answers += _stacked(view, roles, [x.name for x in naming])
     if options.truncated is not False and not roles.is_rlds:
         columns = view.columns([*roles.spare, *roles.all("order")], _has_no_fractions)
         restarts = [x.name for x in columns if _restarts(x, view.first)]
         if not roles.all("truncated"):
             answers += [a for x in columns if x.name not in restarts for a in _flagging(x, ends)]
+        answers += _row_by_row(view, roles, ends)
     if not (answers or restarts):
         return view
-    text = f"{sheet.origin} has no column 'episode', and another column would part it otherwise."
+    text = f"{sheet.origin} has no column 'episode', and its episodes may not be the flags'."
     if restarts:
         text += (
             f" By {restarts[0]!r}, an episode seems to start after no end flag; if so, number the "
@@ -71,10 +73,7 @@ def _ask_about_turns(view: ByEpisode, roles: Roles) -> None:
     if turning := [x for x in turning if len(np.unique(x.coded[0][view.first])) > 1]:
         # What takes turns may be the time, in streams that stand one below another.
         stacked = [x for x in view.columns(roles.spare, _has_no_fractions) if _in_runs(x)]
-        answers = [
-            answer(f"{len(x.coded[1]):,} streams", environment=x.name)
-            for x in sorted([*turning, *stacked], key=lambda x: len(x.coded[1]))
-        ]
+        answers = list(map(_streaming, sorted([*turning, *stacked], key=lambda x: len(x.coded[1]))))
         text = f"{view.sheet.origin} has no column 'episode', and may hold several streams."
         raise Question("episode", text, [*answers, answer("it is one", environment=False)])
 
@@ -105,6 +104,36 @@ def _subjects(view: ByEpisode, roles: Roles) -> list[Answer]:
     """In a table of survival, each row has a name of its own."""
     columns = view.columns(roles.spare if roles.may_pay_durations else [], _has_no_fractions)
     return [_naming(x) for x in columns if _has_no_fractions(x) and len(x.coded[1]) == len(x.cells)]
+
+
+def _row_by_row(view: ByEpisode, roles: Roles, ends: Mask) -> list[Answer]:
+    """A table of survival need not name its subjects. The rows with no event are then cuts."""
+    has_event = roles.all("terminated") and not (roles.says_terminated or roles.all("truncated"))
+    stays = roles.all("next_state") in ([], roles.all("state"))
+    if not (has_event and stays and roles.may_pay_durations) or ends.all():
+        return []
+    (event,) = view.columns(roles.all("terminated"))
+    codes, texts = event.coded
+    if len(texts) > FEW:
+        return []
+    test = f"{event.name}={'|'.join(texts[np.unique(codes[~ends])])}"
+    return [answer(f"each of the {len(ends):,} rows is an episode", episode=False, truncated=test)]
+
+
+def _stacked(view: ByEpisode, roles: Roles, naming: list[str]) -> list[Answer]:
+    """Streams that stand one below another: each opens, after no flag, as an episode does."""
+    columns = view.columns(roles.spare if roles.is_empty("environment") else [], _has_no_fractions)
+    answers = []
+    for column in (x for x in columns if x.name not in naming and _in_runs(x)):
+        state = view(labels.keys(view.sheet, roles.all("state")))
+        openings = state[view.changes(column.coded[0])]
+        if len(openings) and np.isin(openings, state[view.first]).all():
+            answers.append(_streaming(column))
+    return answers
+
+
+def _streaming(column: Column) -> Answer:
+    return answer(f"{len(column.coded[1]):,} streams", environment=column.name)
 
 
 def _naming(column: Column) -> Answer:

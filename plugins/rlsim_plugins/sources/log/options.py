@@ -24,7 +24,7 @@ class Columns:
     terminated: ColumnName = option(None, 'Flags that an episode finished, or "column=value".')
     truncated: ColumnName = option(None, "Flags that an episode was cut, or such a test.")
     group: ColumnName | Sequence[str] = option(None, "Resample these, such as games, as one.")
-    environment: ColumnName = option(None, "Which of several streams a row is of.")
+    environment: ColumnName | Sequence[str] = option(None, "Which of several streams a row is of.")
     probability: ColumnName = option(None, "Off-policy: the logged action's probability.")
     target_probability: ColumnName = option(None, "Off-policy: its probability under the target.")
     rho: ColumnName = option(None, "Off-policy: the ratio of the two, in their place.")

@@ -370,6 +370,41 @@ def test_an_answer_about_restarts_ignores_only_their_column():
         worth(data, order="t")
 
 
+def test_streams_that_stand_one_below_another():
+    rows = [(env, t % 3, 1, t % 3 == 2) for env in range(16) for t in range(8)]
+    data = pd.DataFrame(rows, columns=["env", "state", "reward", "terminated"])
+    assert "environment='env'" in asked(worth, data)[0]
+    close(worth(data, environment="env"), 3)
+    halves = data.assign(host=data["env"] // 8, env=data["env"] % 8)
+    close(worth(halves, environment=["host", "env"]), 3)
+
+
+def test_episodes_that_are_numbered_within_each_stream():
+    rows = [(t, env, t // 3, t % 3, 1, t % 3 == 2) for t in range(60) for env in range(4)]
+    data = pd.DataFrame(rows, columns=["t", "env", "episode", "state", "reward", "terminated"])
+    assert "environment='env'" in asked(worth, data, order="t")[0]
+    close(worth(data, order="t", environment="env"), 3)
+
+
+@pytest.mark.parametrize("said", [{}, {"episode": False}, {"next_state": "arm"}])
+def test_a_table_of_survival_that_names_no_subjects(said):
+    data = pd.DataFrame({"arm": list("ABBAAB"), "time": [3, 8, 9, 4, 5, 7]})
+    data["event"] = [0, 1, 0, 1, 1, 0]
+    roles = {"state": "arm", "reward": "time", "terminated": "event"}
+    line = "episode=False, truncated='event=0'"
+    assert line in asked(worth, data, **roles, **said)[0]
+    close(worth(data, line, **roles, next_state="arm"), (3 + 4 + 5) / 2)
+
+
+def test_a_turned_policy_whose_axes_have_the_names_of_the_log():
+    rows = [(i, i % 3, i // 3 % 3, 1 / 3, i // 3 % 3) for i in range(90)]
+    data = pd.DataFrame(rows, columns=["episode", "seg", "offer", "probability", "reward"])
+    policy = pd.DataFrame(np.eye(3)[[1, 2, 0]]).rename_axis(index="seg", columns="offer")
+    for each in (policy, policy.T):
+        table = rlsim.estimate(data, "mc", state="seg", action="offer", policy=each, resamples=0)
+        close(table["value"], [1, 2, 0])
+
+
 def test_next_states_that_follow_a_reset():
     data = vector_log(4, "same step", limit=4, starts=(2,)).drop(columns="false")
     assert list(asked(worth, data)[0]) == ["next_state=False", "autoreset=False"]
