@@ -47,9 +47,10 @@ class Roles:
             if role in required and not (wanted or self._is_constant(role)):
                 raise rlsim.InputError(f"{role} must name a column")
             if role != "state" and (longer := [at for at in found if at in sheet.sequels]):
+                shorter = [x for at, x in enumerate(sheet.names) if x and at not in sheet.sequels]
                 raise rlsim.InputError(
                     f"{sheet.origin}: {sheet.names[longer[0]]!r} has one more row than another "
-                    "array, which only the states may have"
+                    f"array, {shorter[0]!r}; only the states may have one more"
                 )
             if named is None and found:
                 sheet.hints[found[0]] = f"if this column means something else, give {role}=False"

@@ -117,7 +117,8 @@ def flags_of(view: ByEpisode, roles: Roles, role: str) -> Mask | None:
             return flags & view.last
         problem = (
             f"its episode was already {role} in row {{before}}; check that order runs forward in "
-            "time, that no row stands twice, and that no two episodes share a label"
+            "time, that no row stands twice, and that no two episodes share a label, as they may "
+            "in several streams, whose column is then given as environment"
         )
         view.refuse(np.roll(early, 1), position, problem)
     return flags
@@ -172,7 +173,8 @@ def _steps(view: ByEpisode, roles: Roles, terminated: Mask) -> Steps:
         view.refuse(
             ~last & (stated >= 0) & (stated != next_state),
             after[0],
-            "it is not the state of row {after}, the next of its episode",
+            "it is not the state of row {after}, the next of its episode (rows may be missing, out "
+            "of order, or of several streams, whose column is the environment)",
         )
         next_state[last] = stated[last]
     return Steps(states, state, next_state, terminated)

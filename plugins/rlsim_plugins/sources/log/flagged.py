@@ -21,7 +21,7 @@ def end_flags(roles: Roles) -> Mask | None:
 def episodes(roles: Roles) -> ByEpisode:
     """Each runs from the row after one flag up to the next. With no flags, each is one row."""
     sheet, options, ends = roles.sheet, roles.options, end_flags(roles)
-    if ends is None and sheet.sequels:  # they say where one episode went last
+    if is_unflagged := ends is None and bool(sheet.sequels):  # they say where one episode went last
         ends = np.zeros(len(sheet), bool)
     view = ByEpisode(sheet, None, np.arange(len(sheet)) if ends is None else ends.cumsum() - ends)
     if ends is not None and roles.all("environment"):
@@ -45,12 +45,14 @@ def episodes(roles: Roles) -> ByEpisode:
     if options.truncated is not False and not roles.is_rlds:
         columns = view.columns([*roles.spare, *roles.all("order")], _has_no_fractions)
         restarts = [x.name for x in columns if _restarts(x, view.first)]
+        if is_unflagged:
+            answers += [a for x in columns for a in _flagging(x, ends, "terminated")]
         if not roles.all("truncated"):
             answers += [a for x in columns if x.name not in restarts for a in _flagging(x, ends)]
-        answers += _row_by_row(view, roles, ends)
+        answers += _row_by_row(view, roles)
     if not (answers or restarts):
         return view
-    text = f"{sheet.origin} has no column 'episode', and its episodes may not be the flags'."
+    text = f"{sheet.origin} has no column 'episode', and could be parted in more than one way."
     if restarts:
         text += (
             f" By {restarts[0]!r}, an episode seems to start after no end flag; if so, number the "
@@ -94,6 +96,7 @@ def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
         answers += [
             a for x in columns for a in _flagging(x, np.zeros_like(view.last), "terminated")
         ]
+        answers += _row_by_row(view, roles)
         each = f"each of the {len(view.rank):,} rows is an episode"
         answers.append(answer(each, episode=False, ends="terminated"))
     text = f"{view.sheet.lacks(repr('episode'))}. Give the column that names the episodes."
@@ -106,18 +109,21 @@ def _subjects(view: ByEpisode, roles: Roles) -> list[Answer]:
     return [_naming(x) for x in columns if _has_no_fractions(x) and len(x.coded[1]) == len(x.cells)]
 
 
-def _row_by_row(view: ByEpisode, roles: Roles, ends: Mask) -> list[Answer]:
+def _row_by_row(view: ByEpisode, roles: Roles) -> list[Answer]:
     """A table of survival need not name its subjects. The rows with no event are then cuts."""
-    has_event = roles.all("terminated") and not (roles.says_terminated or roles.all("truncated"))
     stays = roles.all("next_state") in ([], roles.all("state"))
-    if not (has_event and stays and roles.may_pay_durations) or ends.all():
+    if roles.says_terminated or roles.all("truncated") or not (stays and roles.may_pay_durations):
         return []
-    (event,) = view.columns(roles.all("terminated"))
-    codes, texts = event.coded
-    if len(texts) > FEW:
-        return []
-    test = f"{event.name}={'|'.join(texts[np.unique(codes[~ends])])}"
-    return [answer(f"each of the {len(ends):,} rows is an episode", episode=False, truncated=test)]
+    answers, named = [], roles.flags("terminated")
+    for event in view.columns(roles.all("terminated") or roles.spare, _has_no_fractions):
+        ends = event.flags if named is None else view(named)
+        codes, texts = event.coded
+        if ends is not None and ends.any() and not ends.all() and len(texts) <= FEW:
+            keywords = {"terminated": event.name} if named is None else {}
+            keywords["truncated"] = f"{event.name}={'|'.join(texts[np.unique(codes[~ends])])}"
+            each = f"each row is an episode, and {np.count_nonzero(~ends):,} were cut"
+            answers.append(answer(each, episode=False, **keywords))
+    return answers
 
 
 def _stacked(view: ByEpisode, roles: Roles, naming: list[str]) -> list[Answer]:

@@ -394,6 +394,15 @@ def test_a_table_of_survival_that_names_no_subjects(said):
     line = "episode=False, truncated='event=0'"
     assert line in asked(worth, data, **roles, **said)[0]
     close(worth(data, line, **roles, next_state="arm"), (3 + 4 + 5) / 2)
+    unnamed = asked(worth, data, state="arm", reward="time", **said)[0]
+    assert "episode=False, terminated='event', truncated='event=0'" in unnamed
+
+
+def test_an_unused_flag_beside_one_more_observation():
+    np.savez("log.npz", observations=[0, 1, 0, 1, 2], rewards=[1, 2, 1, 2], dones=[0, 1, 0, 1])
+    line = "episode=False, terminated='dones'"
+    assert line in asked(worth, "log.npz")[0]
+    close(worth("log.npz", line), 3)
 
 
 def test_a_turned_policy_whose_axes_have_the_names_of_the_log():
