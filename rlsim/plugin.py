@@ -11,6 +11,7 @@ import pandas as pd
 
 from rlsim.core.arrays import Floats, Mask, read_only
 from rlsim.core.errors import InputError
+from rlsim.core.metrics import Metric
 from rlsim.core.problem import Problem, Task
 from rlsim.core.states import States
 from rlsim.events import Run
@@ -40,6 +41,16 @@ class _Learning:
     def informed_states(self) -> Mask | bool:
         """After an off-policy run with no truth: the states whose values rest on some data."""
         return True
+
+
+def _names(plugin: Plugin, attribute: str) -> Collection[str]:
+    names = getattr(plugin, attribute)
+    names = [names] if isinstance(names, str) else names
+    if not (isinstance(names, Collection) and all(isinstance(name, str) for name in names)):
+        raise InputError(
+            f'{attribute} must name its metrics, as in ["accuracy"], not be {names!r:.60}'
+        )
+    return names
 
 
 def _check_initial(learner: object, field: object, initial: object) -> None:
@@ -73,6 +84,10 @@ class Learner(Plugin, _Learning):
     def scored_states(self, run: Run) -> Mask:
         """The states over which this learner's error is measured."""
         return run.problem.entries.reachable
+
+    def describe_metrics(self, run: Run) -> Mapping[str, Metric]:
+        """What its own metrics mean, by name."""
+        return dict.fromkeys(_names(self, "higher_is_better"), Metric(better="higher"))
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -134,6 +149,18 @@ class Recorder(Plugin):
 
     def accept(self, run: Run) -> None:
         """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""
+
+    def describe_metrics(self, run: Run) -> Mapping[str, Metric]:
+        """What its metrics mean, by name. By default, what the two lists above say."""
+        highest, of_the_stream = _names(self, "higher_is_better"), _names(self, "of_the_stream")
+        return {
+            name: Metric(
+                better="higher" if name in highest else "lower",
+                of_the_stream=name in of_the_stream,
+                blank="skipped" if name in of_the_stream else "failure",
+            )
+            for name in (*highest, *of_the_stream)
+        }
 
     def table_rows(self, run: Run) -> int:
         """About how many rows `on_run_end` will return, for the estimate of memory."""

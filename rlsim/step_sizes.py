@@ -11,8 +11,12 @@ from numba.extending import register_jitable
 from rlsim.core.arrays import Floats
 from rlsim.plugin import Learner
 
-_DECAY, _COUNT, _HORIZON, _UNIT = range(4)
+_DECAY, _COUNT, _HORIZON, _UNIT, _BREAKS = range(5)
 _ADAPTIVE = -1.0
+_REACH = _HORIZON
+"""In a last row, which is no state's: how much is left of a trace from the episode's start."""
+_FADED = 0.02
+"""A cut is not counted once that is less. It then adds little to the bootstraps before it."""
 _LARGEST_LOG = 700.0  # exp overflows soon after
 
 
@@ -26,17 +30,20 @@ def step_scale(
     lam: float = 0.0,
     replacing: bool = False,
     log_rho: float | None = None,
+    cut: bool = False,
+    kept: float = 1.0,
 ) -> float:
     """Count an update of `state`, and return the factor by which to multiply alpha.
 
     The target gives `weight` to the value of the state `bootstrap`. With k updates so far, this
     one counted, the factor is 1, or k**-decay, or by default
 
-        c / (c + k - 1),  c = 1 + 2 (H - 1) (1 - lam)
+        c / (c + k - 1),  c = 1 + 2 (H - 1) (1 - lam) + 2 lam B
 
-    where H, the number of updates that a target leans on, is itself learned by TD. Off-policy,
-    an update counts `rho` times, which keeps rho times the default step within 1.
-    Kernels and plain Python both call this.
+    where H, the number of updates that a target leans on, is itself learned by TD. So is B, the
+    number of times that a λ-return must bootstrap in full: where its episode is `cut`, or where
+    only the share `kept` of its trace goes on. Off-policy, an update counts `rho` times, which
+    keeps rho times the default step within 1. Kernels and plain Python both call this.
 
     A product of many ratios can leave the range of floats. Give its logarithm as `log_rho`, in
     place of `rho`, and the factor comes back already multiplied by the product.
@@ -46,6 +53,10 @@ def step_scale(
         rho, gain = _in_units(schedule, state, log_rho)
     if len(schedule) == 0:
         return gain
+    if lam > 0.0:
+        reach = schedule[-1, _REACH] * lam
+        kept = 0.0 if cut and reach > _FADED else kept
+        schedule[-1, _REACH] = 1.0 if cut or weight == 0.0 else reach * (reach > _FADED)
     if rho < 1e-300:  # 1 / rho would overflow
         return 0.0
     before = schedule[state, _COUNT]
@@ -56,8 +67,14 @@ def step_scale(
     horizon = schedule[state, _HORIZON]
     c = (2.0 * horizon - 1.0) * rho
     reached = 1.0 + weight * schedule[bootstrap, _HORIZON]
-    schedule[state, _HORIZON] = horizon + c / (c + before) * (reached - horizon)
+    rate = c / (c + before)
+    schedule[state, _HORIZON] = horizon + rate * (reached - horizon)
     c = 1.0 + 2.0 * (horizon - 1.0) * (1.0 - lam)
+    if lam > 0.0:
+        breaks = schedule[state, _BREAKS]
+        reached = weight * (1.0 - kept + schedule[bootstrap, _BREAKS])
+        schedule[state, _BREAKS] = breaks + rate * (reached - breaks)
+        c += 2.0 * lam * breaks
     scale = c / (c * rho + before)
     # Revisits shrink what a replacing trace learns, so its step must fall more slowly.
     if replacing and lam > 0.0:
@@ -108,18 +125,20 @@ class ScheduledLearner(Learner):
         lam: float = 0.0,
         replacing: bool = False,
         log_rho: float | None = None,
+        cut: bool = False,
+        kept: float = 1.0,
     ) -> float:
         """Count an update of `state`, and return its step size. See `step_scale`."""
         scale: float = step_scale(
-            self._schedule, state, weight, bootstrap, rho, lam, replacing, log_rho
+            self._schedule, state, weight, bootstrap, rho, lam, replacing, log_rho, cut, kept
         )
         return scale if self.alpha is None else self.alpha * scale
 
     def new_schedule(self, n_states: int) -> Floats:
         """The memory that `step_scale` works on, for a twin to hand to its kernel."""
         if not (self.adaptive or self.decay):
-            return np.empty((0, 4))
-        return np.full((n_states, 4), (self.decay or _ADAPTIVE, 0.0, 1.0, 0.0))
+            return np.empty((0, 5))
+        return np.full((n_states + 1, 5), (self.decay or _ADAPTIVE, 0.0, 1.0, 0.0, 0.0))
 
     @functools.cached_property
     def _schedule(self) -> Floats:

@@ -1,5 +1,6 @@
 """The files that the commands write, and where. None replaces a file of the user's unasked."""
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -21,8 +22,9 @@ class OutputFiles:
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self.folder, self._overwrite = folder, overwrite
         self._record = folder / ".products.json"
-        known = self._record.exists()
-        self._digests: dict[str, str] = json.loads(self._record.read_bytes()) if known else {}
+        self._digests: dict[str, str] = {}
+        with contextlib.suppress(FileNotFoundError, ValueError):  # then no file counts as its own
+            self._digests = json.loads(self._record.read_bytes())
         self.written: list[str] = []
         for name in self._digests:
             self._refuse_foreign(folder / name)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from rlsim.cli.outputs import OutputFiles
 from rlsim.core.columns import listed
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
-from rlsim.results import export, statistics, typeset
+from rlsim.results import export, typeset
 from rlsim.results.fairness import Unrankable
 from rlsim.results.plots.options import MetricsPlot, PolicyPlot
 from rlsim.results.result import Result
@@ -51,8 +51,9 @@ def selected(result: Result, report: Report) -> Result:
     """The learners and sources that the report is of, with its criterion."""
     if report.learners is not None or report.sources is not None:
         result = result.select(report.learners, report.sources)
-    names, metric = result.metric_names, report.metric or result.criterion.metric
-    metric = names[0] if metric == "rmse" and names and "rmse" not in names else metric
+    names, metric = result.metric_names, report.metric
+    if (metric or result.criterion.metric) == "rmse" and names and "rmse" not in names:
+        metric = names[0]
     return result.ranked_by(metric, report.over, report.highest)
 
 
@@ -103,8 +104,8 @@ def _print_report(result: Result, report: Report) -> None:
         table = layout.widen(means.groupby("_problem").head(_LONGEST_TABLE).reset_index())
         print_table(table.drop(columns=["algorithm", *layout.parameters]))
         return
-    metric = statistics.checked_metric(result.numbered("metrics"), result.criterion.metric)
-    what = result.criterion
+    metric = result.scorer.checked(result.criterion.metric)
+    what = result.caption
     by, of_sources = layout.split(report.by)
     table = result.summary(report.over, by_source=bool(of_sources))
     many = len(layout.learners) > _LONGEST_TABLE

@@ -148,7 +148,6 @@ def _opened(
     from rlsim.cli import reporting
     from rlsim.experiment.files import Report
     from rlsim.results.result import load
-    from rlsim.results.statistics import checked_metric
 
     asked = flags.given(given)
     if "metric" in asked:
@@ -160,5 +159,5 @@ def _opened(
     report = Report(**saved | asked)
     result = reporting.selected(load(folder), report)
     if "metric" in asked:
-        checked_metric(result.numbered("metrics"), asked["metric"])
+        result.scorer.checked(asked["metric"])
     return result, report

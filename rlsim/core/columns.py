@@ -1,7 +1,7 @@
 """The names of columns and tables that rlsim keeps for itself."""
 
-import re
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 
 from rlsim.core.errors import InputError
 
@@ -11,6 +11,10 @@ OF_RUN = ("source", "run")
 OF_CELL = (*OF_RUN, "learner")
 """One learner on one run of one source."""
 OF_CHECKPOINT = ("episode", "step", "diverged")
+STUCK = "_stuck"
+"""Marks the checkpoints that a controller never reached. Only the tables of such runs have it."""
+PARTIAL = "_partial"
+"""Marks the cells of a loaded folder that some recorder was not played on."""
 OF_STATE = ("state", "seen_as", "value", "visits", "true_value")
 
 IN_ANY_FRAME = (*OF_LEARNER, *OF_RUN, "runs")
@@ -28,9 +32,19 @@ def listed(names: str | Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def unnumbered(name: str) -> str:
-    """A metric's name without the number that it gains where a saved study has two of that name."""
-    return re.sub(r"_\d+$", "", name)
+def as_file_name(table: str) -> str:
+    """Equal for the names that some disks cannot tell apart."""
+    return unicodedata.normalize("NFKC", table).casefold()
+
+
+def refuse_alike_as_files(tables: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in tables:
+        if (other := seen.setdefault(as_file_name(name), name)) != name:
+            raise InputError(
+                f"the tables {other!r} and {name!r} would be one file on a disk that ignores "
+                "case; rename one"
+            )
 
 
 def refuse_taken(column: object, taken: Collection[str], whose: str) -> None:

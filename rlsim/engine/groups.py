@@ -1,7 +1,9 @@
 """The ways of playing learners. Each is one class, and `grouping.py` chooses among them."""
 
+import functools
+import inspect
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -112,6 +114,8 @@ class TwinGroup(Group):
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
+        if _draws(usable_twin(spec.plugin)):  # each setting's numbers must be its own
+            return object()
         has_alpha = spec.parameters.get("alpha") is not None
         return identity.apart_from(spec, ["alpha"]), has_alpha, "initial" in spec.given
 
@@ -120,6 +124,8 @@ class TwinGroup(Group):
         self.instances = [twin]
         twin.learner, twin.alphas = self.specs[0].prototype, self._alphas
         equip(twin, self.specs[0], self.rows[0], aligned_zeros((run.n_states, len(self.rows))))
+        if not _draws(self.plugin):
+            twin.seed_sequence = _refuse_to_draw
 
     def write_values(self, out: Floats) -> None:
         out[:] = shaped(self.stepper.values, out.shape, self.specs[0])
@@ -135,6 +141,24 @@ def usable_twin(learner: type[Learner]) -> type[Twin] | None:
         return None
     own, twins = hooks.subscriptions([learner]), hooks.subscriptions([twin])
     return twin if all(twins[hook] or not own[hook] for hook in hooks.REPORTING_HOOKS) else None
+
+
+@functools.lru_cache(maxsize=256)
+def _draws(twin: type[Twin]) -> bool:
+    """Whether the twin's own methods read `self.rng`."""
+    own = [base for base in twin.__mro__ if base not in Twin.__mro__]
+    members = [inspect.unwrap(member) for base in own for member in vars(base).values()]
+    codes = [member.__code__ for member in members if inspect.isfunction(member)]
+    for code in codes:  # which grows, to take in comprehensions and inner functions
+        codes += filter(inspect.iscode, code.co_consts)
+    return any("rng" in code.co_names for code in codes)
+
+
+def _refuse_to_draw() -> NoReturn:
+    raise InputError(
+        "a twin must read self.rng in a method of its own, and pass it on from there; "
+        "each setting then gets its own twin and its own numbers"
+    )
 
 
 def shaped(table: Any, shape: tuple[int, ...], spec: Spec[Learner], name: str = "values") -> Any:

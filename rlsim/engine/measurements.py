@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from rlsim.core.arrays import Array, Columns, Floats, read_only
-from rlsim.core.columns import OF_CHECKPOINT, OF_RUN, TOTALS, refuse_taken
+from rlsim.core.columns import (
+    OF_CHECKPOINT,
+    OF_RUN,
+    STUCK,
+    TOTALS,
+    refuse_alike_as_files,
+    refuse_taken,
+)
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import frames, origins
@@ -112,6 +119,7 @@ class Measurements:
                 if own.setdefault(name, table) is not table:
                     raise InputError(f"{owner} cannot name its table {name!r}: another plugin does")
                 given.append(origins.of_recorder(name, position, origins.schema_of(table)))
+        refuse_alike_as_files(own)
         for name, table in own.items():
             taken = self._taken if "learner" in table else OF_RUN
             for column in table:
@@ -160,4 +168,7 @@ class Measurements:
         self._values, self._visits = values[-1], block.visits[-1]
         self._episodes += block.episode.tolist()
         self._steps += block.step.tolist()
-        self._metrics.append({"diverged": self._divergence.judge(values, block), **columns})
+        flags: Columns = {"diverged": self._divergence.judge(values, block)}
+        if block.is_stuck:
+            flags[STUCK] = np.ones(values.shape[:2])
+        self._metrics.append(flags | columns)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Array, Columns, stacked
-from rlsim.core.columns import OWN_TABLES
+from rlsim.core.columns import OWN_TABLES, as_file_name
 from rlsim.core.errors import InputError
 
 
@@ -19,7 +19,7 @@ def checked_tables(returned: Any, owner: str, lanes: int | None = None) -> dict[
         raise InputError(f"{owner}: on_run_end must return {{name: {{column: values}}}}")
     tables = {}
     for name, table in returned.items():
-        if name in OWN_TABLES or not (isinstance(name, str) and name.isidentifier()):
+        if not (isinstance(name, str) and name.isidentifier()) or as_file_name(name) in OWN_TABLES:
             raise InputError(f"{owner} cannot name its table {name!r}; choose another word")
         if isinstance(table, pd.DataFrame):
             unlabelled = table.index.names == [None] and table.index.dtype.kind == "i"

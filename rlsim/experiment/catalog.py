@@ -3,6 +3,7 @@
 import collections
 import functools
 import json
+import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -46,10 +47,12 @@ class Catalog:
         self.asked: dict[str, list[Entry]] = {}
         """By kind, with the ids that they have or will have in the folder."""
         self._ids_used = dict(saved.ids_used) if saved else dict.fromkeys(KINDS, 0)
+        self._token = secrets.token_hex(8)
         specs: list[Any] = [experiment.sources, experiment.learners, experiment.recorders]
         for kind, own in zip(KINDS, specs, strict=True):
             entries = [attrs.evolve(e, spec=spec) for e, spec in zip(asked[kind], own, strict=True)]
-            found = matched(entries, list(self.saved[kind].values()), renames)
+            current = [e for e in self.saved[kind].values() if not e.identity.outdated]
+            found = matched(entries, current, renames)
             self.asked[kind] = [self._entered(kind, e, found.get(i)) for i, e in enumerate(entries)]
 
     @functools.cached_property
@@ -123,7 +126,7 @@ class Catalog:
         if len(whole["sources"]) > len(layout.sources):
             layout = _with_sources(layout, whole["sources"], experiment)
         if saved and any(len(whole[kind]) > len(self.asked[kind]) for kind in KINDS[1:]):
-            layout = layout.with_metrics(saved.layout.highest, saved.layout.of_the_stream)
+            layout = attrs.evolve(layout, metrics=saved.layout.metrics | layout.metrics)
         return Manifest(
             experiment=experiment,
             layout=layout,
@@ -137,12 +140,13 @@ class Catalog:
 
     def _entered(self, kind: str, entry: Entry, before: Entry | None) -> Entry:
         if before is None:
-            identity = attrs.evolve(entry.identity, id=self._ids_used[kind])
+            identity = attrs.evolve(entry.identity, id=self._ids_used[kind], token=self._token)
             self._ids_used[kind] += 1
         else:
-            compares = entry.identity.compares_learners or before.identity.compares_learners
+            old = before.identity
+            compares = entry.identity.compares_learners or old.compares_learners
             identity = attrs.evolve(
-                entry.identity, id=before.identity.id, compares_learners=compares
+                entry.identity, id=old.id, token=old.token, compares_learners=compares
             )
         return attrs.evolve(entry, identity=identity)
 

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Mask, rows
+from rlsim.core.arrays import Array, Floats, Ints, Mask, rows, taken
 from rlsim.core.columns import TOTALS
 from rlsim.storage.parts import Job, Part
 
-ROUNDING = 1e-12
-"""How far reordered arithmetic, or another processor, may move a number, relative to its size."""
+ROUNDING = 1e-9
+"""How far reordered arithmetic, or another processor, may move a number, relative to the largest
+of its learner's in that column."""
 
 _FROM_THE_SOURCE = {("metrics", "episode"), ("metrics", "step")} | {
     ("values", name) for name in ("state", "action", "visits", "true_value")
@@ -41,7 +42,9 @@ class Difference(NamedTuple):
 
 
 def differences(first: Part, second: Part, tolerance: float = 0.0) -> set[Difference]:
+    """With a tolerance, a learner counts only until it diverges, which blows rounding up."""
     found: set[Difference] = set()
+    ends = _first_divergence(first) if tolerance else {}
     for name in first.tables | second.tables:
         one, other = first.tables.get(name, {}), second.tables.get(name, {})
         length, other_length = (rows(table) if table else 0 for table in (one, other))
@@ -49,23 +52,43 @@ def differences(first: Part, second: Part, tolerance: float = 0.0) -> set[Differ
             found.update(Difference(name, column, None) for column in one | other)
             continue
         missing = np.full(length, np.nan)  # as in a join with runs that have more columns
+        learners = one.get("learner", missing)
+        owners = learners if learners.dtype.kind == "i" else np.full(length, -1)
+        since = _steps_since(ends, owners, one.get("step"))
         for column in one | other if length else ():
-            unlike = ~_alike(one.get(column, missing), other.get(column, missing), tolerance)
-            learners = one.get("learner", missing)[unlike]
-            if learners.dtype.kind == "i":
-                found.update(Difference(name, column, i) for i in np.unique(learners).tolist())
-            elif len(learners):
-                found.add(Difference(name, column, None))
+            counts = since <= 0 if column == "diverged" else since < 0
+            counts |= Difference(name, column, None).in_stream
+            pair = one.get(column, missing)[counts], other.get(column, missing)[counts]
+            unlike = owners[counts][~_alike(*pair, owners[counts], tolerance)]
+            found.update(
+                Difference(name, column, i if i >= 0 else None) for i in np.unique(unlike).tolist()
+            )
     return found
 
 
-def _alike(one: Array, other: Array, tolerance: float) -> Mask:
-    if tolerance and one.dtype.kind == other.dtype.kind == "f":
-        sizes = np.abs(one[np.isfinite(one)])
-        usual = np.quantile(sizes, 0.5, method="lower") if len(sizes) else 0.0
-        with np.errstate(all="ignore"):
-            return np.isclose(one, other, tolerance, tolerance * usual, equal_nan=True)
+def _first_divergence(part: Part) -> dict[int, int]:
+    """By learner, the step of the first checkpoint at which it had diverged."""
+    if "metrics" not in part.tables:
+        return {}
+    diverged = taken(part.tables["metrics"], part.tables["metrics"]["diverged"])
+    return dict(zip(*(diverged[c][::-1].tolist() for c in ("learner", "step")), strict=True))
+
+
+def _steps_since(ends: Mapping[int, int], learners: Ints, steps: Array | None) -> Floats:
+    """For each row, how long ago its learner diverged. A row with no step is of the run's end."""
+    if not ends:
+        return np.full(len(learners), -np.inf)
+    is_timed = steps is not None and steps.dtype.kind in "iu"
+    since = (steps if is_timed else np.inf) - pd.Series(learners).map(ends).to_numpy(float)
+    return np.where(np.isnan(since), -np.inf, since)
+
+
+def _alike(one: Array, other: Array, learners: Ints, tolerance: float) -> Mask:
     alike: Mask = (one == other) | (pd.isna(one) & pd.isna(other))
+    if tolerance and one.dtype.kind == other.dtype.kind == "f" and not alike.all():
+        sizes = pd.Series(np.where(np.isfinite(one), np.abs(one), 0.0))
+        with np.errstate(all="ignore"):
+            alike |= np.abs(one - other) <= tolerance * sizes.groupby(learners).transform("max").to_numpy()
     return alike
 
 

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlsim.controller import Controller
+from rlsim.core.columns import STUCK
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, gamma_for
 from rlsim.plugin import Learner, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
+from rlsim.storage.parts import Part
+from rlsim.streams.checker import ENDLESS, LONGEST_EPISODE
 from rlsim.streams.pairs import for_control
 
 
@@ -35,6 +38,16 @@ def refuse(specs: Sequence[Spec[Learner]], what: str) -> None:
                 f"{spec.name} chooses its own actions, and {what} needs a learner that evaluates "
                 "a fixed policy, such as td0; give controllers to rlsim.run"
             )
+
+
+def refuse_endless(problem: Problem, part: Part) -> None:
+    """With no model to tell, a task is taken to have no end if run 0 found none in any setting."""
+    metrics = part.tables["metrics"]
+    if STUCK not in metrics or problem.model is not None:
+        return
+    found_none = ((metrics[STUCK] == 1) & (metrics["step"] == LONGEST_EPISODE))[metrics["run"] == 0]
+    if len(found_none) and found_none.all():
+        raise InputError(ENDLESS)
 
 
 def problem_of(source: Source, gamma: float | None) -> Problem:

@@ -1,7 +1,7 @@
 """An experiment, and the checks that turn it into one plan for each source."""
 
 import collections
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import attrs
@@ -13,7 +13,7 @@ from rlsim.core.problem import Problem, Task, gamma_for
 from rlsim.engine import hooks
 from rlsim.engine.grouping import group_learners
 from rlsim.events import Run
-from rlsim.experiment import control
+from rlsim.experiment import control, descriptions
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import parameters, problems, user_files
@@ -82,18 +82,10 @@ class Experiment:
         runs = [plan.run for plan in plans]
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
-        highest = _declared([*specs, *recorder_specs], "higher_is_better")
-        of_the_stream = _declared(recorder_specs, "of_the_stream")
+        metrics = descriptions.of([*specs, *recorder_specs], runs[0])
         unit = runs[0].budget.unit
         layout = Layout(
-            learner_rows,
-            source_rows,
-            unit,
-            resampled,
-            sampled,
-            highest,
-            of_the_stream,
-            is_control=is_control,
+            learner_rows, source_rows, unit, resampled, sampled, metrics, is_control=is_control
         )
         return cls(sources, specs, recorder_specs, options, layout, plans)
 
@@ -249,21 +241,6 @@ def _taken_columns(
             raise InputError(f"{spec.name} has a parameter {name!r}, and that column name is taken")
         taken.update(spec.parameters)
     return frozenset(taken)
-
-
-def _declared(specs: Sequence[Spec[Any]], attribute: str) -> list[str]:
-    """The metrics that the plugins list in a class attribute."""
-    names: set[str] = set()
-    for spec in {spec.plugin: spec for spec in specs}.values():
-        declared = getattr(spec.prototype, attribute)
-        declared = [declared] if isinstance(declared, str) else declared
-        if not (isinstance(declared, Collection) and all(isinstance(n, str) for n in declared)):
-            raise InputError(
-                f'{spec.name}: {attribute} must name its metrics, as in ["accuracy"], '
-                f"not be {declared!r:.60}"
-            )
-        names.update(declared)
-    return sorted(names)
 
 
 def _cell(value: Any) -> Any:

@@ -13,7 +13,7 @@ from rlsim.core.errors import InputError, unknown
 from rlsim.experiment.definition import Experiment, Options
 from rlsim.results import export, selecting, tuning
 from rlsim.results.plots.options import MetricsPlot, PlotOptions, PolicyPlot, ValuesPlot
-from rlsim.results.statistics import Over
+from rlsim.results.scoring import Over
 from rlsim.specs import parameters, registry
 
 PLOT_KINDS: dict[str, type[PlotOptions]] = {

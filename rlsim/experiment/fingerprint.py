@@ -18,7 +18,7 @@ from scipy import sparse
 
 from rlsim.compiler import reads
 from rlsim.compiler.digest import Digest
-from rlsim.experiment import own_code
+from rlsim.experiment import descriptions, own_code
 from rlsim.experiment.definition import Experiment
 from rlsim.plugin import Plugin
 from rlsim.specs import registry
@@ -54,7 +54,11 @@ def identities(experiment: Experiment) -> dict[str, list[Identity]]:
         ],
         "learners": [identity(*each) for each in enumerate(experiment.learners)],
         "recorders": [
-            attrs.evolve(identity(i, spec), compares_learners=spec.prototype.compares_learners)
+            attrs.evolve(
+                identity(i, spec),
+                compares_learners=spec.prototype.compares_learners,
+                metrics=descriptions.of([spec], experiment.plans[0].run),
+            )
             for i, spec in enumerate(experiment.recorders)
         ],
     }

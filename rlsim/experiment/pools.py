@@ -20,7 +20,7 @@ import loky
 
 from rlsim import loop
 from rlsim.compiler import interrupts
-from rlsim.experiment import comparison, memory, own_code, shipping
+from rlsim.experiment import comparison, control, memory, own_code, shipping
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.trials import UnusablePool
 from rlsim.loop import Plan
@@ -76,6 +76,12 @@ _trial_lock = threading.Lock()
 def play_runs(
     plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None
 ) -> Part:
+    part = _played(plan, jobs, tick)
+    control.refuse_endless(plan.run.problem, part)
+    return part
+
+
+def _played(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
     if len(plan.by_stream) == 1:
         return Part.join([Part.of(job, *loop.play(plan, job[1], tick)) for job in jobs])
     # Controllers are played apart, and joined as the cells of a saved study are.
@@ -85,7 +91,7 @@ def play_runs(
         tick((row + done) / len(rows))
 
     parts = [
-        SavedPart(play_runs(alone, jobs, functools.partial(share, row)), (row,), recorders)
+        SavedPart(_played(alone, jobs, functools.partial(share, row)), (row,), recorders)
         for row, alone in enumerate(plan.by_stream)
     ]
     sources, runs = (max(each) + 1 for each in zip(*jobs, strict=True))

@@ -1,5 +1,6 @@
 """The exact return of many policies on one model, fast enough to follow a learner."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from rlsim.core.problem import checked_gamma
 from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.evaluation import checked_horizon, scored_start
 from rlsim.mdp.model import SUM_TOLERANCE, Model
+from rlsim.mdp.policy_iteration import optimum
 
 _LARGEST_DENSE = 500
 _NO_GAIN = 1e-9
@@ -24,11 +26,15 @@ class PolicyReturns:
     """Call it with policies shaped [policy, state, action], for `expected_return` of each.
 
     Where that would refuse a policy that loops at γ=1, this gives ∓∞, or NaN if it has no limit.
+    With `patience`, it follows such a policy for so many steps, and then an optimal one.
     """
 
-    def __init__(self, model: Model, gamma: float, horizon: int | None = None) -> None:
+    def __init__(
+        self, model: Model, gamma: float, horizon: int | None = None, patience: int | None = None
+    ) -> None:
         self._model, self._gamma, self._start = model, checked_gamma(gamma), scored_start(model)
         self._horizon = 0 if horizon is None else checked_horizon(horizon)
+        self._patience = 0 if patience is None else checked_horizon(patience)
         first = np.searchsorted(model.state, np.arange(len(model.states) + 1))
         columns = model.action, model.next_state, model.probability, model.reward, model.terminated
         self._outcomes: Any = first, *map(np.array, columns)
@@ -42,11 +48,22 @@ class PolicyReturns:
         totals = np.einsum("psa,sa->ps", policies, self._model.available)[:, ~self._model.terminal]
         if not (policies.min(initial=0) >= 0 and (np.abs(totals - 1) <= SUM_TOLERANCE).all()):
             raise InputError("in each state, a policy's chances of the actions there must sum to 1")
-        returns, left = _returns(self._outcomes, self._start, policies, self._gamma, self._horizon)
+        task, nothing = (self._outcomes, self._start, self._gamma), np.zeros(len(self._start))
+        returns, left = _returns(*task, policies, self._horizon, nothing)
         for k in np.flatnonzero(left):
             is_repeated = k and np.array_equal(policies[k], policies[k - 1])
             returns[k] = returns[k - 1] if is_repeated else self._of_large(policies[k])
+        if self._patience and (loops := ~np.isfinite(returns)).any():
+            returns[loops] = _returns(*task, policies[loops], self._patience, self._best)[0]
         return returns
+
+    @functools.cached_property
+    def _best(self) -> Floats:
+        """The optimal values, or 0 where there are none."""
+        try:
+            return np.nan_to_num(optimum(self._model, self._gamma)[1], posinf=0.0, neginf=0.0)
+        except InputError:
+            return np.zeros(len(self._start))
 
     def _of_large(self, policy: Floats) -> float:
         chain, starts = MarkovChain(self._model, policy), self._start > 0
@@ -65,9 +82,12 @@ class PolicyReturns:
 
 @kernel
 def _returns(
-    outcomes: _Outcomes, start: Floats, policies: Floats, gamma: float, horizon: int
+    outcomes: _Outcomes, start: Floats, gamma: float, policies: Floats, horizon: int, then: Floats
 ) -> tuple[Floats, Array]:
-    """The returns, and which policies reach too many states to be solved here."""
+    """The returns, and which policies reach too many states to be solved here.
+
+    What follows a `horizon` is worth the values in `then`.
+    """
     returns, left = np.zeros(len(policies)), np.zeros(len(policies), np.bool_)
     reached: Ints = np.empty(0, np.int64)
     for k, policy in enumerate(policies):
@@ -76,7 +96,7 @@ def _returns(
             continue
         reached = _reached(outcomes, start, policy)
         if horizon:
-            returns[k] = _within(outcomes, start, policy, gamma, reached, horizon)
+            returns[k] = _within(outcomes, start, policy, gamma, reached, horizon, then)
         elif len(reached) <= _LARGEST_DENSE:
             returns[k] = _eliminated(outcomes, start, policy, gamma, reached)
         else:
@@ -108,7 +128,13 @@ def _reached(outcomes: _Outcomes, start: Floats, policy: Floats) -> Ints:
 
 @kernel
 def _within(
-    outcomes: _Outcomes, start: Floats, policy: Floats, gamma: float, reached: Ints, horizon: int
+    outcomes: _Outcomes,
+    start: Floats,
+    policy: Floats,
+    gamma: float,
+    reached: Ints,
+    horizon: int,
+    then: Floats,
 ) -> float:
     first, action, entered, probability, reward, terminated = outcomes
     now, ahead, total = start.copy(), np.zeros(len(start)), 0.0
@@ -120,6 +146,8 @@ def _within(
                 ahead[entered[i]] += 0.0 if terminated[i] else gamma * chance
             now[s] = 0.0
         now, ahead = ahead, now
+    for s in reached:
+        total += now[s] * then[s]
     return total
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rlsim.core.arrays import Floats, Ints, Mask, sums
 from rlsim.core.errors import InputError, checked_count
+from rlsim.core.metrics import ERROR
 from rlsim.offline.averages import ratio
 from rlsim.offline.discounted import DiscountedRecording, Form
 from rlsim.offline.equations import Equations
@@ -14,7 +15,7 @@ from rlsim.offline.estimators import LearnersOnData
 from rlsim.offline.intervals import FEWEST_GROUPS
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import MOST_UNSEEN
-from rlsim.results import statistics
+from rlsim.results import statistics, typeset
 
 
 class _Fold(NamedTuple):
@@ -80,7 +81,7 @@ def cross_validate(
         # Groups differ in size, so each stands for its influence on the overall mean.
         units = np.where(np.isfinite(mse), mse + (totals - mse * counts) / counts.mean(), np.inf)
     by_group = pd.DataFrame(units).rename_axis("learner")
-    table = statistics.with_interval(by_group, "mse", confidence, False)
+    table = statistics.with_interval(by_group, "mse", ERROR, confidence, False)
     if len(by_group) > 1:
         table = table.join(statistics.paired(by_group, 0, confidence, False))
     if np.count_nonzero(counts) < FEWEST_GROUPS or not totals.any():
@@ -88,7 +89,7 @@ def cross_validate(
     scored_steps = int(counts.sum())
     unscored = estimators.data.recording.bounds[-1] - scored_steps
     table = table.assign(scored=scored_steps, unscored=unscored, against=form)
-    return estimators.layout.widen(table.reset_index())
+    return typeset.with_directions(estimators.layout.widen(table.reset_index()), {"mse": ERROR})
 
 
 def _fold(estimators: LearnersOnData, held_out: Mask) -> _Fold:

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Ints, Mask
-from rlsim.core.columns import OF_CELL, RUN_TABLES, TOTALS
+from rlsim.core.columns import OF_CELL, PARTIAL, RUN_TABLES, STUCK, TOTALS
 from rlsim.core.errors import InputError, unknown
-from rlsim.results import control, fairness, statistics, tuning, typeset
-from rlsim.results.statistics import Over
+from rlsim.core.metrics import Metric
+from rlsim.results import fairness, statistics, tuning, typeset
+from rlsim.results.scoring import Over, Scorer
 from rlsim.specs import problems
 from rlsim.storage.layout import Layout
 from rlsim.storage.parts import Part
@@ -24,11 +25,6 @@ class Criterion(NamedTuple):
 
     metric: str = "rmse"
     over: Over = "mean"
-
-    def __str__(self) -> str:
-        return (
-            f"{self.metric} {'averaged over checkpoints' if self.over == 'mean' else 'at the end'}"
-        )
 
 
 class Analysis:
@@ -41,8 +37,7 @@ class Analysis:
         experiment: Callable[[], dict[str, Any]],
         criterion: Criterion | None = None,
     ) -> None:
-        usual = Criterion(control.usual_metric(layout)) if layout.is_control else Criterion()
-        self.criterion = criterion or usual
+        self.criterion = criterion or Criterion(_usual_metric(layout))
         self.layout, self._part, self._experiment = layout, part, experiment
         self._run_scores: dict[Over, pd.DataFrame] = {}
 
@@ -69,7 +64,27 @@ class Analysis:
 
     @property
     def metric_names(self) -> list[str]:
-        return statistics.metric_names(self.numbered("metrics"))
+        return self.scorer.names
+
+    @property
+    def scorer(self) -> Scorer:
+        own = [each for each in self._part.origins if each[:2] == ("metrics", "learner")]
+        reported = {name for each in own for name in each.names}
+        return Scorer(self.numbered("metrics"), self.layout, reported)
+
+    @property
+    def described(self) -> Metric:
+        """The criterion's metric."""
+        return self.layout.metric(self.criterion.metric)
+
+    @property
+    def caption(self) -> str:
+        """The criterion in words."""
+        name, over = self.criterion
+        if self.described.summarises:
+            return f"{name} of the whole run"
+        span = "the run" if self.described.per else "checkpoints"
+        return f"{name} averaged over {span}" if over == "mean" else f"{name} at the end"
 
     def numbered(self, table: str) -> pd.DataFrame:
         """A table in which learners and sources are row numbers of the layout."""
@@ -88,10 +103,11 @@ class Analysis:
         scores = self.run_scores(over or self.criterion.over)
         keys = row_keys(by_source)
         grouped = self.layout.with_problems(scores).groupby(keys)
-        counts = grouped["diverged"].agg(runs="size", diverged="sum")
+        counts = grouped[[name for name in ("diverged", STUCK) if name in scores]].sum()
+        counts.insert(0, "runs", grouped.size())
         columns = [self.means(scores, keys, name, confidence) for name in self.metric_names]
         table = self.layout.widen(pd.concat([counts, *columns], axis=1).reset_index())
-        return typeset.with_highest(table, self.layout.highest)
+        return typeset.with_directions(table, self.layout.metrics)
 
     def compare(
         self,
@@ -123,7 +139,7 @@ class Analysis:
         if not tables:
             raise InputError("there is no other learner to compare with the baseline")
         table = self.layout.widen(pd.concat(tables, names=["_problem"]).reset_index())
-        return typeset.with_highest(table, ["difference"] * ranked.is_highest_best)
+        return typeset.with_directions(table, {"difference": ranked.described})
 
     def best(
         self,
@@ -144,12 +160,12 @@ class Analysis:
         methods, tables = list(tuning.methods(layout, by).values()), {}
         for problem, choice in ranked.choices(methods).items():
             scores = statistics.with_interval(
-                choice.held_out, ranked.criterion.metric, confidence, False
+                choice.held_out, ranked.criterion.metric, ranked.described, confidence, False
             )
             tables[problem] = scores.join(tuning.searches(choice, layout))
         table = pd.concat(tables, names=["_problem"]).reset_index()
         table = layout.widen(table, groups="group" in layout.split(by)[0])
-        return typeset.with_highest(table, ranked.layout.highest)
+        return typeset.with_directions(table, ranked.layout.metrics)
 
     def bias_variance(self, *, by_source: bool = False) -> pd.DataFrame:
         """A row for each problem and learner: `bias2`, `variance` and `mse` of its final tables."""
@@ -159,11 +175,7 @@ class Analysis:
     def run_scores(self, over: Over) -> pd.DataFrame:
         """A numbered row for each run and learner. Most tables start here, so it is kept."""
         if over not in self._run_scores:
-            metrics = self.numbered("metrics")
-            scores = statistics.run_scores(metrics, over, self.layout)
-            if self.layout.is_control:
-                scores = control.rescored(scores, metrics, self.layout, over)
-            self._run_scores[over] = scores
+            self._run_scores[over] = self.scorer.of_runs(over)
         return self._run_scores[over]
 
     def final_tables(self) -> pd.DataFrame:
@@ -197,39 +209,46 @@ class Analysis:
         pooled = self.layout.pooled & ("source" not in keys)
         units = statistics.by_unit(self.with_units(scores, "source" in keys), keys, metric)
         resampled = self.layout.resampled & ~pooled[units.index.get_level_values("_problem")]
-        return statistics.with_interval(units, metric, confidence, resampled)
+        return statistics.with_interval(
+            units, metric, self.layout.metric(metric), confidence, resampled
+        )
 
     @functools.cached_property
     def _frames(self) -> dict[str, pd.DataFrame]:
-        return {name: pd.DataFrame(table, copy=False) for name, table in self._part.tables.items()}
+        frames = {name: pd.DataFrame(t, copy=False) for name, t in self._part.tables.items()}
+        if STUCK in (metrics := frames["metrics"]):  # it is blank in the runs that were not stuck
+            flags = metrics.pop(STUCK) == 1
+            metrics.insert(list(metrics).index("diverged") + 1, STUCK, flags)
+        return frames
 
     def ranked_by(self, metric: str | None, over: Over | None, highest: bool | None) -> Self:
         """The same with another criterion. What is None stays as it is."""
-        criterion = Criterion(metric or self.criterion.metric, over or self.criterion.over)
+        metric = metric or (over == "final" and self.described.summarises) or self.criterion.metric
+        criterion = Criterion(metric, over or self.criterion.over)
         if criterion == self.criterion and highest is None:
             return self  # so that what it works out is kept
         ranked = copy.copy(self)
         ranked.criterion = criterion
         if not isinstance(highest, bool | None):
             raise InputError(f"highest must be True or False, not {highest!r}")
-        if highest not in (None, ranked.is_highest_best):
-            names = sorted(set(self.layout.highest) ^ {ranked.criterion.metric})
-            ranked.layout, ranked._run_scores = attrs.evolve(self.layout, highest=names), {}
+        if highest is not None:
+            turned = attrs.evolve(ranked.described, better="higher" if highest else "lower")
+            ranked.layout, ranked._run_scores = self.layout.with_metrics({metric: turned}), {}
         return ranked
 
     @property
     def is_highest_best(self) -> bool:
-        return self.criterion.metric in self.layout.highest
+        return self.described.better == "higher"
 
     def units(self, *, by_source: bool = False) -> Iterator[tuple[Any, pd.DataFrame]]:
         """Each problem or source that has the criterion's metric, and scores [learner, unit]."""
         metric, over = self.criterion
-        statistics.checked_metric(self.numbered("metrics"), metric)
+        self.scorer.checked(metric)
         scores = self.with_units(self.run_scores(over), by_source)
         keys = ["source" if by_source else "_problem", "learner"]
         units = statistics.by_unit(scores, keys, metric)
         if units.isna().all(axis=None):
-            raise InputError(f"no run has a value of {metric}; choose another metric")
+            raise InputError(self.why_unscored(min(self.scorer.learners_with(metric), default=0)))
         for key, rows in units.groupby(keys[0]):
             if rows.notna().any(axis=None):
                 yield key, rows.droplevel(0).dropna(axis=1, how="all")
@@ -239,12 +258,17 @@ class Analysis:
     ) -> dict[Any, tuning.Choice]:
         """For each problem or source, the best of each method's rows by the criterion."""
         metric, choices = self.criterion.metric, {}
+        if self.described.better is None:
+            raise fairness.Unrankable(
+                f"{metric} is no score: neither more nor less of it is better. Rank by another "
+                "metric, or give highest=True or False"
+            )
         for key, units in self.units(by_source=by_source):
             choices[key] = tuning.choose(units, methods, self.is_highest_best)
             problem = self.layout.problem_numbers[key] if by_source else key
             for rows in (rows for rows in choices[key].rivals.values() if len(rows) > 1):
                 fairness.refuse_gaps(self.layout, problem, units.loc[rows], metric)
-                if statistics.is_error(metric):
+                if self.described.of_scored_states:
                     self._scored.refuse_others(problem, rows)
         return choices
 
@@ -252,9 +276,21 @@ class Analysis:
         self, problem: int, units: pd.DataFrame, baseline: int, confidence: float
     ) -> pd.DataFrame:
         """The other learners' paired differences from one, from a problem's `units`."""
-        if statistics.is_error(self.criterion.metric):
+        if self.described.of_scored_states:
             self._scored.refuse_others(problem, [baseline, *units.index])
         return statistics.paired(units, baseline, confidence, self.is_resampled(problem))
+
+    def why_unscored(self, row: int) -> str:
+        """The cause and the remedy, for a learner that has too few scores to be ranked."""
+        metric, group = self.criterion.metric, self.layout.learners[row]["group"]
+        scores = self.run_scores(self.criterion.over)
+        own = scores[scores["learner"] == row]
+        other = "choose another metric, or select the other learners first"
+        if own[metric].notna().any() or (PARTIAL in own and own[PARTIAL].any()):
+            return f"{group} has {metric} on too few runs; run the whole study, {other}"
+        if row in self.scorer.learners_with(metric):
+            return f"some runs of {group} have no value of {metric}; lengthen the runs, {other}"
+        return f"{group} gives no value of {metric}; {other}"
 
     def is_resampled(self, problem: int) -> bool:
         return self.layout.resampled and not self.layout.pooled[problem]
@@ -275,6 +311,15 @@ class Analysis:
                 return rows
         names = dict.fromkeys(learner[self.layout.naming_column] for learner in learners)
         raise unknown("learner", name, names)
+
+
+def _usual_metric(layout: Layout) -> str:
+    if not layout.is_control:
+        return "rmse"
+    if layout.unit == "episode":
+        return "episode_return"
+    # A mean over the episodes that ended would pass over one that is stuck.
+    return "mean_return" if "mean_return" in layout.metrics else "running_return"
 
 
 def row_keys(by_source: bool) -> list[str]:

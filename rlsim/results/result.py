@@ -9,12 +9,12 @@ import attrs
 import pandas as pd
 
 from rlsim.core import files
-from rlsim.core.columns import listed
+from rlsim.core.columns import listed, refuse_alike_as_files
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.results import export, policies, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots.options import MetricsPlot, PolicyPlot, ValuesPlot
-from rlsim.results.statistics import Over
+from rlsim.results.scoring import Over
 from rlsim.specs import parameters
 from rlsim.storage import loading
 from rlsim.storage.layout import Layout
@@ -62,7 +62,8 @@ class Result(Analysis):
         """
         ranked, methods = self.ranked_by(metric, over, highest), tuning.methods(self.layout, by)
         choices = ranked.choices(list(methods.values()))
-        tuning.refuse_unscored(choices.values(), self.layout, ranked.criterion.metric)
+        for row in (row for choice in choices.values() for row in choice.unscored):
+            raise InputError(ranked.why_unscored(row))
         scores = self.with_units(ranked.run_scores(ranked.criterion.over))
         part = tuning.held_out_part(self._part, self.layout, scores, choices)
         method_of = {row: name for name, rows in methods.items() for row in rows}
@@ -119,6 +120,7 @@ class Result(Analysis):
         for name in wanted:
             if name not in frames:
                 raise unknown("table", name, frames)
+        refuse_alike_as_files(wanted)
         paths = {Path(directory, f"{name}.{suffix}"): frames[name] for name in wanted}
         for path, frame in paths.items():
             export.refuse_oversize(frame, path)

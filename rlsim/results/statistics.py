@@ -1,20 +1,16 @@
 """Means and intervals, over independent units: a problem's runs, or its seeds."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from rlsim.core.arrays import Floats, Ints, Mask
-from rlsim.core.columns import NOT_METRICS, OF_CELL, unnumbered
-from rlsim.core.errors import InputError, unknown
-from rlsim.storage.layout import Layout
+from rlsim.core.columns import OF_CELL
+from rlsim.core.errors import InputError
+from rlsim.core.metrics import Metric
 
-Over = Literal["mean", "final"]
-"""What stands for a run: the mean over its checkpoints, or the last."""
-_ERRORS = ("rmse", "weighted_rmse", "rmsve", "rmspbe", "mse")
 _ROUNDING = 1e-11
 """Scores this close are equal. Rounding errors can lean one way, and would then be significant."""
 _ENOUGH_TO_TELL_THE_SIGN = 10
@@ -33,7 +29,7 @@ def interval(
     with np.errstate(all="ignore"):
         mean = np.where(present, samples, 0.0).sum(axis=1) / count
         offsets = np.where(present, samples - mean[:, None], 0.0)
-        spread = np.sqrt((offsets**2).sum(axis=1) / count)
+        spread = np.hypot.reduce(offsets, axis=1) / np.sqrt(count)  # squares could overflow
         scaled = offsets / spread[:, None]
         skew = np.nan_to_num((scaled * scaled * scaled).sum(axis=1) / count)
         t = -special.stdtrit(count - 1, tail)
@@ -62,56 +58,24 @@ def _reach(t: Floats, skew: Floats, count: Ints) -> Floats:
     return reach
 
 
-def metric_names(metrics: pd.DataFrame) -> list[str]:
-    numeric = metrics.select_dtypes(["number", "bool"])
-    return [name for name in numeric.columns if name not in NOT_METRICS]
-
-
-def is_error(metric: str) -> bool:
-    """Whether it is a distance from the truth: never negative, and measured over some states."""
-    return unnumbered(metric) in _ERRORS
-
-
-def checked_metric(metrics: pd.DataFrame, metric: str) -> str:
-    if metric not in (names := metric_names(metrics)):
-        if metric == "rmse" and not names:
-            raise InputError("there is no rmse, because the source's true values are unknown")
-        raise unknown("metric", metric, names)
-    return metric
-
-
-def counting_divergence(metrics: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The metrics, infinitely bad where the learner has diverged, unless they are the stream's."""
-    names = [name for name in metric_names(metrics) if name not in layout.of_the_stream]
-    worst = {name: -np.inf if name in layout.highest else np.inf for name in names}
-    diverged = metrics["diverged"]
-    return metrics.assign(**{n: metrics[n].astype(float).mask(diverged, worst[n]) for n in names})
-
-
-def run_scores(metrics: pd.DataFrame, over: str, layout: Layout) -> pd.DataFrame:
-    """A row for each source, run and learner: its metrics' mean over checkpoints, or their last."""
-    if over not in get_args(Over):
-        raise unknown("over", over, get_args(Over))
-    grouped = counting_divergence(metrics, layout).groupby(list(OF_CELL))
-    names = metric_names(metrics)
-    scores = grouped[names].mean() if over == "mean" else grouped[names].last(skipna=False)
-    diverged = grouped["diverged"].any() if over == "mean" else grouped["diverged"].last()
-    return scores.assign(diverged=diverged).reset_index()
-
-
 def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFrame:
     """A row for each value of `keys`, and a column for each independent `_unit`."""
     return scores.groupby([*keys, "_unit"], dropna=False)[metric].mean().unstack()
 
 
 def with_interval(
-    units: pd.DataFrame, name: str, confidence: float, resampled: bool | Mask
+    units: pd.DataFrame, name: str, metric: Metric, confidence: float, resampled: bool | Mask
 ) -> pd.DataFrame:
     """The columns `name`, `name_low` and `name_high`, from a table made by `by_unit`."""
-    mean, low, high = interval(units.to_numpy(float), confidence, resampled=resampled)
-    unsigned = ~units.lt(0).any(axis=1) & (units.count(axis=1) >= _ENOUGH_TO_TELL_THE_SIGN)
-    floored = (unsigned & (name != "difference")) | is_error(name)
-    low = np.where(floored, np.maximum(low, 0.0), low)
+    samples = units.to_numpy(float)
+    mean, low, high = interval(samples, confidence, resampled=resampled)
+    if metric.low is not None:
+        low = np.maximum(low, np.minimum(mean, metric.low))
+    else:
+        is_sure = (~np.isnan(samples)).sum(axis=1) >= _ENOUGH_TO_TELL_THE_SIGN
+        low = np.where(is_sure & ~(samples < 0).any(axis=1), np.maximum(low, 0.0), low)
+    if metric.high is not None:
+        high = np.minimum(high, np.maximum(mean, metric.high))
     return pd.DataFrame({name: mean, f"{name}_low": low, f"{name}_high": high}, units.index)
 
 
@@ -124,7 +88,8 @@ def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: boo
     differences = differences.mask(differences.abs() <= rounding, 0.0)
     undecided = (others.abs().eq(np.inf) & others.eq(units.loc[baseline])).any(axis=1)
     level = 1 - risk(confidence) / len(others)
-    table = with_interval(differences, "difference", level, resampled).mask(undecided, axis=0)
+    table = with_interval(differences, "difference", Metric(low=-np.inf), level, resampled)
+    table = table.mask(undecided, axis=0)
     return table.assign(significant=(table["difference_low"] > 0) | (table["difference_high"] < 0))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsim.core.columns import STUCK
 from rlsim.core.errors import checked_count
 from rlsim.results import fairness, scores, statistics, typeset
 from rlsim.results.analysis import Analysis
@@ -48,16 +49,18 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     columns = {}
     for problem, units in ranked.units():
         fairness.refuse_gaps(layout, problem, units, metric)
-        means = statistics.with_interval(units, metric, confidence, ranked.is_resampled(problem))
+        means = statistics.with_interval(
+            units, metric, ranked.described, confidence, ranked.is_resampled(problem)
+        )
         marks = _marks(ranked, problem, units, means[metric], confidence)
         columns[layout.problem_frame["problem"][problem]] = {
             names[row]: Score(mean, low, high, marks[row])
             for row, mean, low, high in means.itertuples()
             if not np.isnan(mean)
         }
-    # A controller that ended no episode has no score, and must not vanish for it.
-    scored = set(names) if layout.is_control else set[str]().union(*columns.values())
-    rows = [name for name in dict.fromkeys(names) if name in scored]
+    # One that has no score, such as a controller that ended no episode, must not vanish for it.
+    rivals = {names[row] for row in ranked.scorer.learners_with(metric)}.union(*columns.values())
+    rows = [n for n in dict.fromkeys(names) if n in rivals or ranked.described.of_the_stream]
     table = ScoreTable(
         [[column.get(name) for column in columns.values()] for name in rows],
         pd.Index(rows, name="method" if layout.tuned else "learner"),
@@ -66,12 +69,13 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     )
     has_intervals = any(np.isfinite(s.low) for column in columns.values() for s in column.values())
     runs = ranked.run_scores(ranked.criterion.over)
-    infinite = runs[np.isinf(runs[metric].astype(float))].groupby("learner")["diverged"]
-    table.attrs["diverged"] = bool(infinite.any().all())  # a greedy return can be infinite as it is
+    infinite = runs[np.isinf(runs[metric])].groupby("learner")
+    causes = [flag for flag in ("diverged", STUCK) if flag in runs and infinite[flag].any().all()]
+    table.attrs["infinite"] = causes[0].lstrip("_") if causes else ""
+    direction = f"; {ranked.described.better} is better" if ranked.described.better else ""
     table.attrs["about"] = (
-        f"{ranked.criterion}{', on held-out runs' * layout.tuned}"
-        f"{f', with {100 * confidence:g}% intervals' * has_intervals}; "
-        f"{'higher' if ranked.is_highest_best else 'lower'} is better."
+        f"{ranked.caption}{', on held-out runs' * layout.tuned}"
+        f"{f', with {100 * confidence:g}% intervals' * has_intervals}{direction}."
     )
     return table
 
@@ -86,7 +90,7 @@ def _marks(
     """Bonferroni's correction leaves the truly best unmarked at most half as often as allowed."""
     marks = pd.Series("", means.index)
     finite = means[np.isfinite(means)]
-    if finite.empty or means.count() < 2:
+    if finite.empty or means.count() < 2 or ranked.described.better is None:
         return marks
     best: Any = finite.idxmax() if ranked.is_highest_best else finite.idxmin()
     differences = ranked.differences(problem, units[means.notna()], best, confidence)

@@ -1,6 +1,6 @@
 """Picks each method's best setting on some runs, so that it can be scored on the others."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -77,14 +77,6 @@ def searches(choice: Choice, layout: Layout) -> pd.DataFrame:
     numbers = layout.learner_frame[layout.parameters].select_dtypes("number").astype(float)
     rows = [(len(rows), _edges(numbers.loc[rows], row)) for row, rows in choice.rivals.items()]
     return pd.DataFrame(rows, choice.held_out.index, ["settings", "at_edge"])
-
-
-def refuse_unscored(choices: Iterable[Choice], layout: Layout, metric: str) -> None:
-    for row in (row for choice in choices for row in choice.unscored):
-        raise InputError(
-            f"{layout.learners[row]['group']} has {metric} on too few runs to be tuned by it; "
-            "run the whole study, choose another metric, or select the other learners first"
-        )
 
 
 def held_out_part(

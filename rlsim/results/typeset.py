@@ -3,20 +3,22 @@
 import math
 import re
 import statistics
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from rlsim.core.metrics import Metric
 from rlsim.results import tex
 from rlsim.results.scores import BEST, TIED, caption, marked_columns
-from rlsim.results.statistics import is_error
 
 NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 """The classes that keep a notebook from reading $ in a label."""
 
-"""The columns in which lower is known to be better, so that the best can be set in bold."""
+
+_LOWEST = ("rmse", "difference")
+"""Unless a frame says otherwise."""
 
 
 class _Style(NamedTuple):
@@ -29,10 +31,14 @@ class _Style(NamedTuple):
     small: str = "{}"
 
 
-def with_highest(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
-    """The frame, with a note of the columns in which the highest is the best."""
-    if own := [name for name in names if name in frame]:
-        frame.attrs["highest"] = own
+def with_directions(frame: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
+    """The frame, with a note of which way is better, so that the best can be set in bold."""
+    frame.attrs["better"] = {
+        name: metric.better
+        for name, metric in metrics.items()
+        # Lower is also what a metric gets by default, so it is trusted only of errors.
+        if name in frame and (metric.better != "lower" or metric.of_scored_states)
+    }
     return frame
 
 
@@ -117,7 +123,8 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
 
 def _best(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
     """The rows that are best on their problem, where some are not and the direction is known."""
-    is_highest = name in frame.attrs.get("highest", ())
+    better = frame.attrs.get("better", {}).get(name, "lower" if name in _LOWEST else None)
+    is_highest = better == "higher"
     errors = frame[name].astype(float) * (-1 if is_highest else 1)
     problems: Any = frame["problem"].to_numpy() if "problem" in frame else lambda _: 0
     rivals = errors.groupby(problems)
@@ -125,8 +132,7 @@ def _best(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
     wins &= rivals.transform("nunique" if is_highest else "size") > 1
     if "runs" in frame:  # means over other runs are no rivals
         wins &= frame["runs"].groupby(problems).transform("nunique") == 1
-    is_known = is_highest or is_error(name) or name == "difference"
-    return wins & (errors < (0 if name == "difference" else math.inf)) & is_known
+    return wins & (errors < (0 if name == "difference" else math.inf)) & bool(better)
 
 
 def _scores(
@@ -139,9 +145,10 @@ def _scores(
     has_three_digits = least * 10**shared >= 100
     shared += shared + 1 in own or not has_three_digits
     forms, asked = {BEST: style.best, TIED: style.tied}, about.get("decimals")
+    cause = about.get("infinite", "diverged")
     return [
-        style.text("diverged")
-        if math.isinf(row[0]) and about.get("diverged", True)
+        style.text(cause)
+        if math.isinf(row[0]) and cause
         else _estimate(
             row,
             style,

@@ -6,7 +6,7 @@ in a selection, by their places in it.
 
 import collections
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -28,6 +28,8 @@ class SavedPart:
     recorders: tuple[int, ...]
     has_origins: bool = True
     """Format 1 kept none."""
+    checksums: Mapping[str, str] | None = None
+    """Of its files, by name."""
 
     @property
     def is_separable(self) -> bool:

@@ -2,12 +2,10 @@
 
 import collections
 import contextlib
+import functools
 import logging
-import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -16,16 +14,17 @@ import filelock
 
 from rlsim.core import files
 from rlsim.core.errors import InputError
+from rlsim.core.signals import ctrl_c_deferred
 from rlsim.engine.origins import schema_of
 from rlsim.storage import manifest as manifests
-from rlsim.storage import part_folders
+from rlsim.storage import parquet, part_folders
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.manifest import Manifest
+from rlsim.storage.part_folders import Unusable
 from rlsim.storage.parts import Part
+from rlsim.storage.saver import Saver
 
 _LOCK = ".lock"
-_PAUSE_SECONDS = 0.25
-"""Between saves. The runs that finish meanwhile are saved together."""
 
 
 class Folder:
@@ -41,34 +40,32 @@ class Folder:
         self.parts: list[SavedPart] = []
         """Those that were read or added, oldest first."""
         self._filled: dict[Path, SavedPart | None] = {}
-        self._damaged: list[Path] = []
+        self._faults: dict[Path, str] = {}
         for place in found:
             assert self.manifest is not None
             try:
-                self.contents[place] = part_folders.checked_contents(place, self.manifest)
-            except part_folders.Damaged:
-                self._damaged.append(place)
+                self.contents[place] = part_folders.contents(place, self.manifest)
+            except Unusable as unusable:
+                self._faults[place] = unusable.fault
         self._serial = part_folders.serial_of(found[-1]) if found else 0
-        self._unsaved: collections.deque[SavedPart] = collections.deque()
-        # Saving has a thread of its own, so neither a slow run nor Ctrl-C can hold it up.
-        self._writer = ThreadPoolExecutor(1)
-        self._saves: collections.deque[Future[None]] = collections.deque()
-        self._hurry = threading.Event()
+        self._saver: Saver | None = None
 
     @classmethod
     @contextlib.contextmanager
     def locked(cls, path: Path) -> Iterator[Self]:
         """A new or empty folder, or one of results. Anything else is left untouched."""
-        _refuse_foreign(path)
-        path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as held:
-            try:
+            with _explained(path), ctrl_c_deferred():
+                _refuse_foreign(path)
+                path.mkdir(parents=True, exist_ok=True)
                 held.enter_context(filelock.FileLock(path / _LOCK, blocking=False))
-            except filelock.Timeout:
-                raise InputError(f"another process is writing to {path}") from None
             folder = cls(path)
             held.callback(folder.close)  # after Ctrl-C or a failure too
             yield folder
+
+    @property
+    def has_unusable_parts(self) -> bool:
+        return bool(self._faults)
 
     def read(self, selection: Selection) -> None:
         """Read the parts that have a learner and a source of the selection, into `parts`."""
@@ -88,62 +85,79 @@ class Folder:
         return self._filled[place]
 
     def begin(self, manifest: Manifest) -> None:
-        """Say what the parts to come are of, and clear away what is half written or damaged."""
-        manifest.write(self.path)
-        for draft in (
-            *self.path.glob(f"{files.PARTIAL}*"),
-            *self.path.glob(f"{part_folders.RUNS}/{files.PARTIAL}*"),
-        ):
-            files.remove(draft)
-        for place in self._damaged:
-            aside = place.rename(place.with_name(f".damaged-{time.time_ns()}-{place.name}"))
-            logging.getLogger("rlsim").warning("rlsim: redoing the damaged runs in %s", aside)
+        """Say what the parts to come are of, and clear away what is half written or unusable."""
+        with _explained(self.path):
+            for place, fault in self._faults.items():
+                aside = place.rename(place.with_name(f".unused-{time.time_ns()}-{place.name}"))
+                logging.getLogger("rlsim").warning("rlsim: %s is set aside, as it %s", aside, fault)
+            manifest = attrs.evolve(manifest, older_parts=self._older_parts())
+            manifest.write(self.path)
+            for draft in (
+                *self.path.glob(f"{files.PARTIAL}*"),
+                *self.path.glob(f"{part_folders.RUNS}/{files.PARTIAL}*"),
+            ):
+                files.remove(draft)
+        self._saver = Saver(functools.partial(self._save, manifest))
 
     def add(self, saved: SavedPart) -> None:
-        self._unsaved.append(saved)
-        self._saves.append(self._writer.submit(self._save))
-        while self._saves and self._saves[0].done():
-            self._saves.popleft().result()
+        assert self._saver is not None
+        self._saver.add(saved)
 
     def close(self) -> None:
         """Wait until all that was added is on disk."""
-        self._hurry.set()
-        self._writer.shutdown()
-        while self._saves:
-            self._saves.popleft().result()
+        if self._saver:
+            self._saver.close()
+
+    def _older_parts(self) -> dict[str, dict[str, str]]:
+        if self.manifest and self.manifest.older_parts is not None:
+            return self.manifest.older_parts
+        return {
+            place.name: part_folders.checksums_of(place, saved)
+            for place, saved in self.contents.items()
+            if saved.checksums is None and place not in self._faults
+        }
 
     def _fill(self, contents: dict[Path, SavedPart]) -> None:
         for place, saved in part_folders.all_filled(contents).items():
-            self._filled[place] = None if isinstance(saved, part_folders.Damaged) else saved
-            if self._filled[place] is None:
-                self._damaged.append(place)
+            if isinstance(saved, Unusable):
+                self._filled[place], self._faults[place] = None, saved.fault
+            else:
+                self._filled[place] = saved
 
-    def _save(self) -> None:
+    def _save(self, manifest: Manifest, unsaved: list[SavedPart]) -> None:
         alike = collections.defaultdict(list)  # a join of others would change their types
-        for _ in range(len(self._unsaved)):
-            saved = self._unsaved.popleft()
+        for saved in unsaved:
             schemas = [(name, schema_of(table)) for name, table in saved.part.tables.items()]
             alike[saved.learners, *schemas, *saved.part.origins].append(saved)
         for waiting in alike.values():
             saved = attrs.evolve(waiting[0], part=Part.join([each.part for each in waiting]))
             self._serial += 1
-            name = "{:04}-{:06}-{}".format(*saved.part.jobs[0], self._serial)
-            with files.atomic(self.path / part_folders.RUNS / name) as draft:
-                part_folders.write(saved, draft)
-            # Read back, so that fresh and resumed runs look alike.
-            self.parts.append(part_folders.filled(self.path / part_folders.RUNS / name, saved))
-        if alike:
-            self._hurry.wait(_PAUSE_SECONDS)
+            with _explained(self.path):
+                part_folders.write(saved, manifest, self.path, self._serial)
+            self.parts.append(attrs.evolve(saved, part=as_saved(saved.part)))
 
 
 def as_saved(part: Part) -> Part:
     """The part as it would come back from a folder, where some labels turn into text."""
-    if not any(column.dtype == object for t in part.tables.values() for column in t.values()):
-        return part
-    with tempfile.TemporaryDirectory(prefix="rlsim-") as folder:
-        saved = SavedPart(part, (), ())
-        part_folders.write(saved, Path(folder, "part"))
-        return part_folders.filled(Path(folder, "part"), saved).part
+    tables = {}
+    for name, table in part.tables.items():
+        labels = {column: cells for column, cells in table.items() if cells.dtype == object}
+        tables[name] = table | (parquet.decoded(parquet.encoded(labels)) if labels else {})
+    return attrs.evolve(part, tables=tables)
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except filelock.Timeout:
+        raise InputError(f"another process is writing to {path}") from None
+    except (OSError, NotImplementedError) as error:  # the second is filelock's, where flock is not
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"cannot save in {path}: {cause}. The runs that it holds are kept; mend that or move "
+            "the folder to another disk, and run the experiment again"
+        ) from error
 
 
 def _refuse_foreign(path: Path) -> None:

@@ -1,7 +1,7 @@
 """Who the learners and sources are: turns a part's row numbers into labels and parameters."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import attrs
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Ints, Mask
-from rlsim.core.columns import OF_LEARNER, listed
+from rlsim.core.columns import OF_LEARNER, STUCK, listed
 from rlsim.core.errors import unknown
+from rlsim.core.metrics import UNDESCRIBED, Metric
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -23,22 +24,18 @@ class Layout:
     """The runs are bootstrap samples of one data set, not independent draws."""
     problems: list[str] = attrs.field(factory=list)
     """For each source, the label of the problem that it is a sample of."""
-    highest: list[str] = attrs.field(factory=list)
-    """The metrics of which more is better."""
-    of_the_stream: list[str] = attrs.field(factory=list)
-    """The metrics that describe the steps, and so stand where a learner has diverged."""
+    metrics: dict[str, Metric] = attrs.field(factory=dict)
+    """Those that their plugins describe, by name."""
     tuned: bool = False
     """Each problem has one learner of each group: its best setting there."""
     is_control: bool = False
     """The learners are controllers, so each has its own stream."""
 
-    def with_metrics(self, highest: Iterable[str], of_the_stream: Iterable[str]) -> Self:
-        """With more metrics of these two kinds."""
-        return attrs.evolve(
-            self,
-            highest=sorted({*self.highest, *highest}),
-            of_the_stream=sorted({*self.of_the_stream, *of_the_stream}),
-        )
+    def metric(self, name: str) -> Metric:
+        return self.metrics.get(name, UNDESCRIBED)
+
+    def with_metrics(self, metrics: Mapping[str, Metric]) -> Self:
+        return attrs.evolve(self, metrics={**self.metrics, **metrics})
 
     def only(self, learners: Sequence[int], sources: Sequence[int]) -> Self:
         return attrs.evolve(
@@ -100,6 +97,8 @@ class Layout:
         for name in map(str, table):
             if name not in ("source", "learner") and not name.startswith("_"):
                 columns[name] = table[name]
+            elif name == STUCK:
+                columns.setdefault("stuck", table[name])
         return pd.DataFrame(columns, table.index, copy=False)
 
     def split(self, names: str | Sequence[str] | None) -> tuple[list[str], list[str]]:

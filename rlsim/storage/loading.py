@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
+import numpy as np
+import pandas as pd
 
-from rlsim.core.columns import RUN_TABLES, unnumbered
+from rlsim.core.columns import PARTIAL, RUN_TABLES
 from rlsim.core.errors import InputError
+from rlsim.core.metrics import UNDESCRIBED, Metric
 from rlsim.storage import cells, part_folders
 from rlsim.storage.cells import SavedPart, Selection
-from rlsim.storage.manifest import KINDS, Manifest
+from rlsim.storage.layout import Layout
+from rlsim.storage.manifest import KINDS, Identity, Manifest
 from rlsim.storage.parts import Job, Part
 
 _NO_RECORDER = -1
@@ -20,46 +24,96 @@ _NO_RECORDER = -1
 
 def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
     """The manifest, the rows of its plugins that have cells, and their tables."""
-    found = part_folders.listed(
-        path
-    )  # first, so that the manifest covers them if a run is under way
+    found = part_folders.listed(path)  # first, so that the manifest covers a run under way
     manifest = Manifest.read(path)
-    parts = []
-    for saved in part_folders.all_filled(
-        {p: part_folders.checked_contents(p, manifest) for p in found}
-    ).values():
-        if isinstance(saved, part_folders.Damaged):
-            raise saved
-        parts.append(saved)
+    parts = _whole_parts(found, manifest)
     if not parts:
         raise InputError(f"{path} holds no finished runs yet")
-    used, known = part_folders.ids_in(parts), manifest.identities
-    rows = {k: [row for row, each in enumerate(known[k]) if each.id in used[k]] for k in KINDS}
-    sources, learners, recorders = (tuple(known[k][row].id for row in rows[k]) for k in KINDS)
-    selection = Selection(sources, learners, recorders, manifest.experiment["runs"])
+    known, used = manifest.identities, part_folders.ids_in(parts)
+    runs = max(manifest.experiment["runs"], 1 + max(r for p in parts for _, r in p.part.jobs))
+    learners = tuple(each.id for each in known["learners"] if each.id in used["learners"])
     comparing = [each.id for each in known["recorders"] if each.compares_learners]
     for recorder in comparing:
         parts = _in_one_company(parts, recorder, learners)
-    _warn_of_gaps(path, parts, manifest)
-    whole = cells.gathered(_with_own_names(parts), selection, comparing)
-    whole, layout = _apart_from(whole, manifest.layout.parameters), manifest.layout
-    renamed = set(whole.tables["metrics"]).difference(*(p.part.tables["metrics"] for p in parts))
-    kinds = layout.highest, layout.of_the_stream
-    layout = layout.with_metrics(*([n for n in renamed if unnumbered(n) in kind] for kind in kinds))
-    return attrs.evolve(manifest, layout=layout), rows, whole
+
+    replaced = _replaced(known["recorders"], used["recorders"])
+    listed = {kind: tuple(manifest.by_id[kind]) for kind in KINDS}
+    current = tuple(each for each in listed["recorders"] if each not in replaced)
+    gaps = _gaps(path, parts, Selection(listed["sources"], listed["learners"], current, runs))
+    if not gaps:
+        used["recorders"] -= replaced
+    rows = {k: [row for row, each in enumerate(known[k]) if each.id in used[k]] for k in KINDS}
+    sources, _, recorders = (tuple(known[k][row].id for row in rows[k]) for k in KINDS)
+    selection = Selection(sources, learners, recorders, runs)
+
+    named = _with_own_names(parts, replaced)
+    whole = _marked(cells.gathered(named, selection, comparing), selection, gaps)
+    layout = manifest.layout.with_metrics(_descriptions(parts, named, manifest))
+    whole, layout = _apart_from_parameters(whole, layout)
+    experiment = manifest.experiment | {"runs": runs}
+    return attrs.evolve(manifest, layout=layout, experiment=experiment), rows, whole
 
 
-def _warn_of_gaps(path: Path, parts: Sequence[SavedPart], manifest: Manifest) -> None:
-    sources, learners, recorders = (tuple(manifest.ids[kind]) for kind in KINDS)
-    planned = Selection(sources, learners, recorders, manifest.experiment["runs"])
-    if lacking := cells.missing(parts, planned):
-        total = len(sources) * len(learners) * planned.runs
-        whole = total - sum(len(rows) * len(jobs) for rows, jobs in lacking.items())
+def _whole_parts(found: Sequence[Path], manifest: Manifest) -> list[SavedPart]:
+    contents, parts = {place: part_folders.contents(place, manifest) for place in found}, []
+    for saved in part_folders.all_filled(contents).values():
+        if isinstance(saved, part_folders.Unusable):
+            raise saved
+        parts.append(saved)
+    return parts
+
+
+def _replaced(recorders: Sequence[Identity], used: set[int]) -> set[int]:
+    """The outdated recorders that have been played anew, on some cells at least."""
+    current = {each.group for each in recorders if each.id in used and not each.outdated}
+    return {each.id for each in recorders if each.outdated and each.group in current}
+
+
+def _gaps(path: Path, parts: Sequence[SavedPart], planned: Selection) -> set[tuple[int, int, int]]:
+    """The source, run and learner of each cell that is missing, or lacks a recorder."""
+    gaps = {
+        (planned.sources[source], run, planned.learners[row])
+        for rows, jobs in cells.missing(parts, planned).items()
+        for source, run in jobs
+        for row in rows
+    }
+    if gaps:
+        total = len(planned.sources) * len(planned.learners) * planned.runs
         logging.getLogger("rlsim").warning(
             "rlsim: %s holds %d of %d cells whole: some learners lack a run, a source or a "
             "recorder that others have. Run the whole study to fill them in",
-            *(path, whole, total),
+            *(path, total - len(gaps), total),
         )
+    return gaps
+
+
+def _marked(part: Part, selection: Selection, gaps: set[tuple[int, int, int]]) -> Part:
+    """A blank in such a cell may be no fault of its learner's."""
+    if not gaps:
+        return part
+    metrics = part.tables["metrics"]
+    sources, learners = np.array(selection.sources), np.array(selection.learners)
+    ids = [sources[metrics["source"]], metrics["run"], learners[metrics["learner"]]]
+    flags = pd.MultiIndex.from_arrays(ids).isin(gaps)
+    return attrs.evolve(part, tables=part.tables | {"metrics": metrics | {PARTIAL: flags}})
+
+
+def _descriptions(
+    parts: Sequence[SavedPart], named: Sequence[SavedPart], manifest: Manifest
+) -> dict[str, Metric]:
+    """Each recorder's own, under the names that its metrics now have."""
+    described = {}
+    for before, now in zip(parts, named, strict=True):
+        names = dict(zip(before.part.tables["metrics"], now.part.tables["metrics"], strict=True))
+        for (kind, name), owners in _names_in(before):
+            if kind == "metric" and _NO_RECORDER not in owners:
+                own = (manifest.by_id["recorders"][owner].metrics for owner in owners)
+                metric = next((each[name] for each in own if name in each), UNDESCRIBED)
+                per, other = (
+                    each and names.get(each, each) for each in (metric.per, metric.summarises)
+                )
+                described[names[name]] = attrs.evolve(metric, per=per, summarises=other)
+    return described
 
 
 def _in_one_company(
@@ -84,8 +138,11 @@ def _in_one_company(
     return [*first, *(without(saved) for saved in parts if saved not in first)]
 
 
-def _with_own_names(parts: Sequence[SavedPart]) -> list[SavedPart]:
-    """Recorders that never ran together may share a name. The later one's gains a number."""
+def _with_own_names(parts: Sequence[SavedPart], replaced: set[int]) -> list[SavedPart]:
+    """Recorders that never ran together may share a name. The later one's gains a number.
+
+    An outdated recorder gives its names up to the one that has `replaced` it.
+    """
     owners: dict[tuple[str, str], list[set[int]]] = collections.defaultdict(list)
     for saved in parts:
         for key, own in _names_in(saved):
@@ -93,6 +150,8 @@ def _with_own_names(parts: Sequence[SavedPart]) -> list[SavedPart]:
                 owners[key].append(own)
     if all(len(each) < 2 for each in owners.values()):
         return list(parts)
+    for rivals in owners.values():
+        rivals.sort(key=lambda own: bool(own & replaced))
 
     def renamed(saved: SavedPart) -> SavedPart:
         new: dict[tuple[str, str], str] = {}
@@ -106,13 +165,15 @@ def _with_own_names(parts: Sequence[SavedPart]) -> list[SavedPart]:
     return list(map(renamed, parts))
 
 
-def _apart_from(part: Part, parameters: Sequence[str]) -> Part:
+def _apart_from_parameters(part: Part, layout: Layout) -> tuple[Part, Layout]:
     """A column may be named like a parameter of a learner that it never ran with."""
+    new = {name: f"{name}_2" for name in layout.parameters}
     tables = {
-        name: {f"{c}_2" if c in parameters and "learner" in t else c: v for c, v in t.items()}
-        for name, t in part.tables.items()
+        name: {new.get(c, c) if "learner" in table else c: v for c, v in table.items()}
+        for name, table in part.tables.items()
     }
-    return attrs.evolve(part, tables=tables)
+    metrics = {new[name]: each for name, each in layout.metrics.items() if name in new}
+    return attrs.evolve(part, tables=tables), layout.with_metrics(metrics)
 
 
 def _names_in(saved: SavedPart) -> list[tuple[tuple[str, str], set[int]]]:

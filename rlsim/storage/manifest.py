@@ -10,17 +10,17 @@ import attrs
 
 from rlsim.core import files
 from rlsim.core.errors import InputError
-from rlsim.specs import problems
+from rlsim.core.metrics import Metric
+from rlsim.storage import checksums, migrations
 from rlsim.storage.layout import Layout
 
-FORMAT = 2
+FORMAT = 3
 FILE = "experiment.json"
 KINDS = ("sources", "learners", "recorders")
-_STREAM_METRICS = {
-    "episodes": ("episode_return", "episode_length"),
-    "coverage": ("coverage", "min_visits"),
-}
-"""Those of the recorders of format 1, which saved nothing about its metrics."""
+
+
+def _as_metrics(given: Mapping[str, Any]) -> dict[str, Metric]:
+    return {k: v if isinstance(v, Metric) else Metric(**v) for k, v in given.items()}
 
 
 @attrs.frozen
@@ -36,6 +36,12 @@ class Identity:
     """Of the functions, objects and files that its settings only name."""
     resampled: bool = False
     compares_learners: bool = False
+    token: str = ""
+    """Drawn when the plugin joined the folder. Another copy may give its id to another plugin."""
+    metrics: dict[str, Metric] = attrs.field(factory=dict, converter=_as_metrics, hash=False)
+    """A recorder's own descriptions, since another may have used one of its names."""
+    outdated: bool = False
+    """A built-in recorder that a later release has changed. It is played anew, under another id."""
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
@@ -52,6 +58,8 @@ class Manifest:
     """What the experiment's file asked to have printed and drawn."""
     format_1: dict[str, int] | None = None
     """How many learners and recorders there are in each part saved in format 1."""
+    older_parts: dict[str, dict[str, str]] | None = None
+    """The checksums of the parts from before format 3, once the folder has that format."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -59,9 +67,13 @@ class Manifest:
         if not path.is_file():
             raise InputError(f"{folder} is not a results folder: it has no {FILE}")
         try:
-            stored = json.loads(path.read_bytes())
-            if (version := stored.pop("format")) in (1, FORMAT):
-                return cls._of(_from_format_1(stored) if version == 1 else stored)
+            data = path.read_bytes()
+            stored = json.loads(data)
+            if (version := stored["format"]) == FORMAT:
+                return cls._of(checksums.unsealed(stored))
+            if version in (1, 2):
+                stored = migrations.from_format_1(stored) if version == 1 else stored
+                return cls._of(migrations.from_format_2(stored, checksums.of(data)[:16]))
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{path} is damaged ({error!r}). It says whose the saved runs are, so restore it "
@@ -70,16 +82,13 @@ class Manifest:
         raise InputError(f"{folder} has format {version}; this rlsim reads {FORMAT}, so upgrade it")
 
     def write(self, folder: Path) -> None:
-        stored = {"format": FORMAT, **_fields(self)}
+        stored = {"format": FORMAT, **attrs.asdict(self, recurse=False)}
         with files.atomic(folder / FILE) as draft:
-            lines = (
-                f"{json.dumps(k)}: {json.dumps(v, default=_fields)}" for k, v in stored.items()
-            )
-            draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+            draft.write_text(checksums.sealed(stored))
 
     @functools.cached_property
-    def ids(self) -> dict[str, set[int]]:
-        return {kind: {each.id for each in self.identities[kind]} for kind in KINDS}
+    def by_id(self) -> dict[str, dict[int, Identity]]:
+        return {kind: {each.id: each for each in self.identities[kind]} for kind in KINDS}
 
     @classmethod
     def _of(cls, stored: dict[str, Any]) -> Self:
@@ -92,36 +101,8 @@ class Manifest:
             ]
             for kind in KINDS
         }
-        stored |= {"layout": Layout(**stored["layout"]), "identities": identities}
+        metrics = _as_metrics(stored["layout"]["metrics"])
+        layout = Layout(**stored["layout"] | {"metrics": metrics})
+        del stored["format"]
+        stored |= {"layout": layout, "identities": identities}
         return cls(**stored)
-
-
-def _fields(instance: Any) -> dict[str, Any]:
-    return attrs.asdict(instance, recurse=False)
-
-
-def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """Its ids are positions. Its digests were made another way, so only a replay can judge it."""
-    layout, experiment = stored["layout"], stored["experiment"]
-    groups = {
-        "sources": [
-            row["source"].partition("(")[0].partition(" #")[0] for row in layout["sources"]
-        ],
-        "learners": [row["group"] for row in layout["learners"]],
-        "recorders": [recorder["name"] for recorder in experiment["recorders"]],
-    }
-    identities = {k: [{"id": i, "group": g} for i, g in enumerate(groups[k])] for k in KINDS}
-    for source in identities["sources"]:
-        source["resampled"] = layout["resampled"]
-    kinds = [source["name"] for source in experiment["sources"]]
-    layout["problems"] = problems.of_saved(experiment, kinds, [None] * len(kinds))
-    layout["of_the_stream"] = [m for r in groups["recorders"] for m in _STREAM_METRICS.get(r, ())]
-    layout["highest"] = [name for name in layout["of_the_stream"] if name != "episode_length"]
-    counts = {kind: len(groups[kind]) for kind in KINDS}
-    del stored["fingerprint"]
-    return stored | {
-        "identities": identities,
-        "ids_used": counts,
-        "policies": None,
-        "format_1": counts,
-    }

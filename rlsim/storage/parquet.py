@@ -1,7 +1,6 @@
 """Stores a table in Parquet. Labels that Parquet has no type for are stored as JSON text."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from rlsim.core.arrays import Array, Columns
 _JSON = {b"rlsim": b"json"}
 
 
-def write(table: Columns, path: Path) -> None:
+def encoded(table: Columns) -> bytes:
     fields, arrays = [], []
     for name, column in table.items():
         coded = (
@@ -22,11 +21,14 @@ def write(table: Columns, path: Path) -> None:
         )
         arrays.append(pa.array(_convert(column, _to_json) if coded else column))
         fields.append(pa.field(name, arrays[-1].type, metadata=_JSON if coded else None))
-    pq.write_table(pa.table(arrays, schema=pa.schema(fields)), path, write_page_checksum=True)
+    file = pa.BufferOutputStream()
+    pq.write_table(pa.table(arrays, schema=pa.schema(fields)), file)
+    data: bytes = file.getvalue().to_pybytes()
+    return data
 
 
-def read(path: Path) -> Columns:
-    with pq.ParquetFile(path, page_checksum_verification=True) as file:
+def decoded(data: bytes) -> Columns:
+    with pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True) as file:
         stored = file.read()
     return {
         field.name: _convert(column.to_numpy(), _from_json)
@@ -42,24 +44,24 @@ def _convert(column: Array, convert: Any) -> Array:
 
 
 def _to_json(label: Any) -> str:
-    return json.dumps(_encoded(label))
+    return json.dumps(_as_data(label))
 
 
 def _from_json(text: str) -> Any:
-    return _decoded(json.loads(text))
+    return _as_label(json.loads(text))
 
 
-def _encoded(label: Any) -> Any:
+def _as_data(label: Any) -> Any:
     if isinstance(label, np.generic):
-        return _encoded(label.item())
+        return _as_data(label.item())
     if isinstance(label, tuple):
-        return [_encoded(part) for part in label]
+        return [_as_data(part) for part in label]
     if isinstance(label, frozenset):
-        return {"set": sorted(map(_encoded, label), key=json.dumps)}
+        return {"set": sorted(map(_as_data, label), key=json.dumps)}
     return label if isinstance(label, str | int | float | None) else str(label)
 
 
-def _decoded(data: Any) -> Any:
+def _as_label(data: Any) -> Any:
     if isinstance(data, dict):
-        return frozenset(map(_decoded, data["set"]))
-    return tuple(map(_decoded, data)) if isinstance(data, list) else data
+        return frozenset(map(_as_label, data["set"]))
+    return tuple(map(_as_label, data)) if isinstance(data, list) else data

@@ -1,37 +1,43 @@
 """The folders under `runs/`, each of which holds one saved part."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import attrs
 import pyarrow as pa
 
+from rlsim.core import files
 from rlsim.core.errors import InputError
+from rlsim.core.signals import ctrl_c_deferred
 from rlsim.engine.origins import Origin
-from rlsim.storage import parquet
+from rlsim.storage import checksums, parquet
 from rlsim.storage.cells import SavedPart
-from rlsim.storage.manifest import Manifest
+from rlsim.storage.manifest import FILE, KINDS, Manifest
 from rlsim.storage.parts import Part
 
 RUNS = "runs"
 
 _CONTENTS = "part.json"
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException)
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, pa.ArrowException)
 
 
-class Damaged(InputError):
-    def __init__(self, path: Path, cause: object) -> None:
+class Unusable(InputError):
+    """A part is damaged, or is not this study's."""
+
+    def __init__(self, path: Path, fault: str) -> None:
         super().__init__(
-            f"{path} is damaged ({cause}); run the experiment again to redo those runs, "
+            f"{path} {fault}; run the experiment again to redo those runs, "
             "or move that folder away to do without them"
         )
+        self.fault = fault
 
 
 def listed(folder: Path) -> list[Path]:
     """Oldest first."""
-    return sorted((folder / RUNS).glob("[0-9]*-[0-9]*[0-9]"), key=lambda p: (serial_of(p), p))
+    return sorted((folder / RUNS).glob("[0-9]*-[0-9]*"), key=lambda p: (serial_of(p), p))
 
 
 def serial_of(path: Path) -> int:
@@ -40,24 +46,37 @@ def serial_of(path: Path) -> int:
     return int(serial[0]) if serial and serial[0].isdecimal() else 0
 
 
-def write(saved: SavedPart, path: Path) -> None:
-    path.mkdir()
-    for name, table in saved.part.tables.items():
-        parquet.write(table, path / f"{name}.parquet")
-    contents = {
-        "runs": saved.part.jobs,
-        "learners": saved.learners,
-        "recorders": saved.recorders,
-        "tables": list(saved.part.tables),
-        "origins": [origin._asdict() for origin in saved.part.origins],
-    }
-    (path / _CONTENTS).write_text(json.dumps(contents))
+def write(saved: SavedPart, manifest: Manifest, folder: Path, serial: int) -> None:
+    tables = {_file_of(name): parquet.encoded(table) for name, table in saved.part.tables.items()}
+    plugins = {k: [manifest.by_id[k][i] for i in ids] for k, ids in ids_in([saved]).items()}
+    text = checksums.sealed(
+        {
+            "runs": saved.part.jobs,
+            "learners": saved.learners,
+            "recorders": saved.recorders,
+            "plugins": {
+                kind: sorted({(each.group, each.token) for each in identities})
+                for kind, identities in plugins.items()
+            },
+            "tables": list(saved.part.tables),
+            "origins": [origin._asdict() for origin in saved.part.origins],
+            "checksums": {file: checksums.of(data) for file, data in tables.items()},
+        }
+    )
+    # With the checksum in its name, no part replaces another when two copies are synced.
+    source, run = saved.part.jobs[0]
+    name = f"{source:04}-{run:06}-{serial}-{checksums.of(text.encode())[:8]}"
+    with files.atomic(folder / RUNS / name) as draft:
+        draft.mkdir()
+        for file, data in tables.items():
+            (draft / file).write_bytes(data)
+        (draft / _CONTENTS).write_text(text)
 
 
-def _contents(path: Path, manifest: Manifest) -> SavedPart:
+def contents(path: Path, manifest: Manifest) -> SavedPart:
     """What a folder holds, with its tables named but empty."""
     try:
-        stored = json.loads((path / _CONTENTS).read_bytes())
+        stored = _stored(path, manifest)
         has_origins = "origins" in stored
         if not has_origins:
             counts = manifest.format_1 or {}
@@ -68,36 +87,36 @@ def _contents(path: Path, manifest: Manifest) -> SavedPart:
         ]
         jobs = [(source, run) for source, run in stored["runs"]]
         part = Part(jobs, {name: {} for name in stored["tables"]}, origins)
-        return SavedPart(part, tuple(stored["learners"]), tuple(stored["recorders"]), has_origins)
+        ids = tuple(stored["learners"]), tuple(stored["recorders"])
+        saved = SavedPart(part, *ids, has_origins, stored["checksums"])
+    except Unusable:
+        raise
     except _UNREADABLE as error:
-        raise Damaged(path, repr(error)) from None
-
-
-def filled(path: Path, saved: SavedPart) -> SavedPart:
-    """A folder's contents, with their tables."""
-    try:
-        tables = {name: parquet.read(path / f"{name}.parquet") for name in saved.part.tables}
-    except _UNREADABLE as error:
-        raise Damaged(path, error) from None
-    return attrs.evolve(saved, part=attrs.evolve(saved.part, tables=tables))
-
-
-def all_filled(found: dict[Path, SavedPart]) -> dict[Path, SavedPart | Damaged]:
-    def attempt(path: Path) -> SavedPart | Damaged:
-        try:
-            return filled(path, found[path])
-        except Damaged as damaged:
-            return damaged
-
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return dict(zip(found, pool.map(attempt, found), strict=True))
-
-
-def checked_contents(path: Path, manifest: Manifest) -> SavedPart:
-    saved = _contents(path, manifest)
-    if not all(own and own <= manifest.ids[kind] for kind, own in ids_in([saved]).items()):
-        raise Damaged(path, "it has plugins that this folder does not list")
+        raise Unusable(path, f"is damaged ({_CONTENTS}: {error})") from None
+    _refuse_strangers(path, saved, stored.get("plugins"), manifest)
     return saved
+
+
+def all_filled(found: Mapping[Path, SavedPart]) -> dict[Path, SavedPart | Unusable]:
+    """Those contents, with their tables."""
+    pool = ThreadPoolExecutor(pa.cpu_count())
+    filled = {}
+    try:
+        with ctrl_c_deferred():
+            reading = {path: pool.submit(_filled, path, saved) for path, saved in found.items()}
+        for path, future in reading.items():
+            with ctrl_c_deferred():
+                filled[path] = future.result()
+    finally:
+        with ctrl_c_deferred():
+            pool.shutdown(cancel_futures=True)
+    return filled
+
+
+def checksums_of(path: Path, saved: SavedPart) -> dict[str, str]:
+    """Of the files of a part from before format 3, which has none of its own."""
+    found = [path / file for file in (_CONTENTS, *map(_file_of, saved.part.tables))]
+    return {file.name: checksums.of(file.read_bytes()) for file in found if file.exists()}
 
 
 def ids_in(parts: Collection[SavedPart]) -> dict[str, set[int]]:
@@ -107,3 +126,57 @@ def ids_in(parts: Collection[SavedPart]) -> dict[str, set[int]]:
         "learners": set().union(*{saved.learners for saved in parts}),
         "recorders": set().union(*{saved.recorders for saved in parts}),
     }
+
+
+def _file_of(table: str) -> str:
+    return f"{table}.parquet"
+
+
+def _stored(path: Path, manifest: Manifest) -> dict[str, Any]:
+    data = (path / _CONTENTS).read_bytes()
+    stored: dict[str, Any] = json.loads(data)
+    if stored.keys() & {"plugins", "checksums"}:
+        return checksums.unsealed(stored)
+    if manifest.older_parts is None:
+        return stored | {"checksums": None}
+    if path.name not in manifest.older_parts:
+        raise Unusable(path, "was saved in another copy of this study")
+    _verify(data, _CONTENTS, manifest.older_parts[path.name])
+    return stored | {"checksums": manifest.older_parts[path.name]}
+
+
+def _refuse_strangers(
+    path: Path, saved: SavedPart, plugins: Mapping[str, Any] | None, manifest: Manifest
+) -> None:
+    """Two copies of a study give their next plugins the same ids, but other tokens."""
+    used = ids_in([saved])
+    for kind in KINDS:
+        known = [manifest.by_id[kind].get(each) for each in used[kind]]
+        tokens = {each and each.token for each in known}
+        if plugins is None and (None in tokens or not tokens):
+            raise Unusable(path, "is damaged (it has plugins that this folder does not list)")
+        if plugins is not None and tokens != {token for _, token in plugins[kind]}:
+            strangers = [each for each in plugins[kind] if each[1] not in tokens] or plugins[kind]
+            raise Unusable(
+                path,
+                f"was saved in another copy of this study: its {kind[:-1]} {strangers[0][0]} "
+                f"is not one that this {FILE} lists",
+            )
+
+
+def _filled(path: Path, saved: SavedPart) -> SavedPart | Unusable:
+    tables = {}
+    for name in saved.part.tables:
+        try:
+            data = (path / _file_of(name)).read_bytes()
+            if saved.checksums is not None:
+                _verify(data, _file_of(name), saved.checksums)
+            tables[name] = parquet.decoded(data)
+        except _UNREADABLE as error:
+            return Unusable(path, f"is damaged ({_file_of(name)}: {error})")
+    return attrs.evolve(saved, part=attrs.evolve(saved.part, tables=tables))
+
+
+def _verify(data: bytes, file: str, expected: Mapping[str, str]) -> None:
+    if checksums.of(data) != expected.get(file):
+        raise ValueError("it does not match its checksum")

@@ -64,6 +64,11 @@ class Acting:
         return t._replace(state=int(self.looks[t.state]), next_state=int(self.looks[t.next_state]))
 
     @property
+    def age(self) -> int:
+        """The steps in the open episode."""
+        return int(self.place[1])
+
+    @property
     def checkpoints_left(self) -> int:
         spent = int(self.place[2])
         return (

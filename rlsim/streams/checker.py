@@ -16,6 +16,10 @@ from rlsim.streams.budget import Budget
 
 LONGEST_EPISODE = 1_000_000
 """Where no model shows that episodes end, a run counted in episodes gives up at this length."""
+ENDLESS = (
+    f"an episode has lasted {LONGEST_EPISODE:,} steps and may never end; "
+    "give steps in place of episodes, or give the source a time_limit"
+)
 
 _ROUNDING = 1e-5
 """How far off, relatively, a source's own discount or rho may be: single precision passes."""
@@ -39,8 +43,7 @@ _FAULTS = {
     _OWN_DISCOUNT: "it has a discount other than gamma; leave discount out and give gamma, and "
     "to discount a step by more, set terminated there with the chance 1 - discount / gamma",
     _JUMP: "its state is not the next_state of the step before, yet no episode ended there",
-    _ENDLESS: f"an episode has lasted {LONGEST_EPISODE:,} steps and may never end; "
-    "give steps in place of episodes, or give the source a time_limit",
+    _ENDLESS: ENDLESS,
     _PAST_TERMINAL: "its episode goes on at a terminal state; set terminated on entering one, "
     "or correct the source's terminal",
     _IMPOSSIBLE: "its state lacks its action, or the behaviour never takes it there; "
@@ -67,6 +70,8 @@ class Block(NamedTuple):
     """The size of the returns seen so far."""
     visits: Ints
     """Shaped [checkpoint, state]."""
+    is_stuck: bool = False
+    """A controller gave up in an endless episode. It never reached the checkpoint."""
 
 
 class StreamChecker:
@@ -95,8 +100,6 @@ class StreamChecker:
         problem, budget = self._problem, self._budget
         by_step = budget.unit == "step"
         has_truth = problem.true_values is not None
-        sure_to_end = by_step or problem.size or problem.time_limit
-        sure_to_end = sure_to_end or (has_truth and not problem.is_control)
         n_actions = 0 if problem.actions is None else len(problem.actions)
         rules = (
             self._visits if len(self._visits) else None,  # not while states are being discovered
@@ -108,7 +111,7 @@ class StreamChecker:
             by_step,
             sys.maxsize if budget.whole_stream else budget.total,
             budget.every,
-            sys.maxsize if sure_to_end else LONGEST_EPISODE,
+            longest_episode(problem, budget),
             problem.time_limit or 0,
         )
         status, age, n_states = _FINE, 0, len(self._visits)
@@ -136,12 +139,26 @@ class StreamChecker:
                 if status == _LAST:
                     return
                 begin = end
-        if not budget.whole_stream or age:
+        if problem.is_control:
+            for due in range(self.episode // budget.every + 1, budget.n_checkpoints + 1):
+                block = self._without_steps(min(due * budget.every, budget.total))
+                yield block._replace(is_stuck=True)
+        elif not budget.whole_stream or age:
             raise InputError(f"the source's stream stopped early, after {self.step} steps")
-        if status != _DUE:
-            stops, episode, step = np.array([[0], [self.episode], [self.step]])
-            visits = np.maximum(self._visits, 0)[None]
-            yield Block(Transitions.join([]), stops, episode, step, self._place["scale"], visits)
+        elif status != _DUE:
+            yield self._without_steps(self.episode)
+
+    def _without_steps(self, episode: int) -> Block:
+        stops, episodes, step = np.array([[0], [episode], [self.step]])
+        visits = np.maximum(self._visits, 0)[None]
+        return Block(Transitions.join([]), stops, episodes, step, self._place["scale"], visits)
+
+
+def longest_episode(problem: Problem, budget: Budget) -> int:
+    """The length at which a run gives up."""
+    is_bounded = budget.unit == "step" or problem.size or problem.time_limit
+    is_known_to_end = problem.true_values is not None and not problem.is_control
+    return sys.maxsize if is_bounded or is_known_to_end else LONGEST_EPISODE
 
 
 @kernel

@@ -66,10 +66,11 @@ def test_an_action_must_be_a_whole_number(choice, compiled):
 
 
 @BOTH_WAYS
-def test_an_episode_that_never_ends_stops_the_run(compiled, monkeypatch):
+def test_an_episode_that_never_ends_stops_its_own_run(compiled, monkeypatch):
     monkeypatch.setattr(checker, "LONGEST_EPISODE", 500)
-    with refused("step 501 of Always.*time_limit"):
-        rlsim.run("cliff", Always, episodes=2, compiled=compiled)
+    stuck = rlsim.run("cliff", Always, episodes=3, every=2, compiled=compiled)
+    assert stuck.metrics[["episode", "step", "stuck"]].to_numpy().tolist() == [[2, 500, True], [3, 500, True]]
+    assert stuck.values["visits"].sum() == 500
     cut = rlsim.run(rlsim.source("cliff", time_limit=700), Always, episodes=2, compiled=compiled)
     close(cut.metrics[["step", "episode_return"]], [[700, -700], [1400, -700]])
 
@@ -79,7 +80,7 @@ def test_a_task_with_no_end_is_counted_in_steps_and_judged_by_its_rate():
     with refused("never ends"):
         rlsim.run(source, MyQ, episodes=5, gamma=0.5)
     result = rlsim.run(source, Always(choice=1), steps=50, gamma=0.5)
-    assert result.criterion.metric == "running_return"
+    close(result.table().astype(float), 3 / (1 - 0.5))
     close(result.summary("final")[["reward_rate", "running_return"]], [[3, 3 / (1 - 0.5)]])
 
 
@@ -237,7 +238,7 @@ def test_a_time_limit_makes_a_task_of_a_loop_that_gains():
         rlsim.run(listed(*rows), MyQ, episodes=1)
     result = rlsim.run(listed(*rows, time_limit=10), MyQ, episodes=20, recorders="greedy-return")
     assert "true_value" not in result.values
-    assert result.metrics["greedy_return"].iloc[-1] == np.inf
+    assert result.metrics["greedy_return"].iloc[-1] == 100
 
 
 @BOTH_WAYS

@@ -72,11 +72,18 @@ def test_a_source_with_no_end_keeps_its_place_in_the_table():
         result.plot_policy()
 
 
-def test_a_greedy_policy_that_loops_is_not_said_to_have_diverged():
-    result = rlsim.run("cliff", ["sarsa", MyQ], episodes=20, runs=2, recorders="greedy-return")
-    shown = repr(result.table("greedy_return"))
-    assert "-inf" in shown
-    assert "diverged" not in shown
+def test_a_greedy_policy_that_loops_is_charged_for_100_steps_and_then_the_best_way_out():
+    rows = [("a", "wait", "a", -0.001), ("a", "pay", "end", -50)]
+    learners = [rlsim.learner(MyQ, alpha=0, initial={("a", a): 1}) for a in ("wait", "pay")]
+    result = rlsim.run(listed(*rows), learners, episodes=2, recorders="greedy-return")
+    close(result.summary()["greedy_return"], [-50.1, -50])
+
+
+def test_the_greedy_return_on_the_cliff_can_be_compared():
+    learners = ["sarsa", "q-learning"]
+    result = rlsim.run("cliff", learners, episodes=500, runs=5, recorders="greedy-return")
+    sarsa, q_learning = result.summary()["greedy_return"]
+    assert -113 < sarsa < q_learning < -13
 
 
 def test_a_tuned_result_has_a_policy():

@@ -511,7 +511,7 @@ def test_many_settings_take_turns_at_being_replayed_unless_they_were_edited():
 def test_a_damaged_addition_is_played_again_alone(file, unchecked):
     play("mc", runs=1, recorders=Counts)
     whole = play(["mc", "td0"], runs=1, recorders=Counts)
-    Path("out/runs/0000-000000-2", file).write_bytes(b"")
+    next(Path("out/runs").glob(f"0000-000000-2-*/{file}")).write_bytes(b"")
     identical(play(["mc", "td0"], runs=1, recorders=Counts), whole)
     assert [cell[0] for cell in PLAYED] == ["td0"]
     identical(rlsim.load("out"), whole)

@@ -176,9 +176,12 @@ def test_format_1_did_not_record_its_problems(tmp_path):
     result = run([GARNETS, WALK, aliased, opaque], "td0", runs=1, out=tmp_path)
     pd.testing.assert_frame_equal(rlsim.load(tmp_path).summary(), result.summary())
     manifest = json.loads((tmp_path / "experiment.json").read_text())
-    del manifest["layout"]["problems"], manifest["identities"]
-    manifest |= {"format": 1, "fingerprint": {}}
-    (tmp_path / "experiment.json").write_text(json.dumps(manifest))
+    kept = {key: manifest[key] for key in ("experiment", "layout", "versions", "report")}
+    del kept["layout"]["problems"]
+    (tmp_path / "experiment.json").write_text(json.dumps(kept | {"format": 1, "fingerprint": {}}))
+    for file in tmp_path.glob("runs/*/part.json"):
+        part = json.loads(file.read_text())
+        file.write_text(json.dumps({key: part[key] for key in ("runs", "tables")}))
     assert rlsim.load(tmp_path).summary()[["problem", "runs"]].to_numpy().tolist() == [
         *(["garnet", 4], ["random-walk", 1], ["aliased", 2], ["Seeded", 1], ["Seeded #2", 1])
     ]

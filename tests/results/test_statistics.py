@@ -82,7 +82,8 @@ def test_an_interval_of_an_error_stops_at_0_and_one_of_a_difference_does_not():
     result = rlsim.run(TICK, rlsim.learner(Guess, error=0, tag=range(20)), episodes=1, runs=2)
     assert result.summary()["rmse_low"].min() == 0
     lopsided = pd.DataFrame([[0.0] * 12, [0.01] * 11 + [9.0]])
-    assert statistics.with_interval(lopsided, "regret", 0.95, False)["regret_low"][1] == 0
+    regrets = statistics.with_interval(lopsided, "regret", rlsim.Metric(), 0.95, False)
+    assert regrets["regret_low"][1] == 0
     assert statistics.paired(lopsided, 0, 0.95, False)["difference_low"][1] < 0
 
 

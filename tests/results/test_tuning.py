@@ -141,7 +141,7 @@ def test_a_method_that_lacks_the_metric_is_not_tuned_blindly():
             return {"size": self.error}
 
     result = rlsim.run(TICK, [Reports, rlsim.learner(Guess, tag=[1, 2])], episodes=1, runs=2)
-    with refused("Guess has size on too few runs"):
+    with refused("Guess gives no value of size; choose another metric"):
         result.tuned(metric="size")
 
 

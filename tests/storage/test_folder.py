@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import rlsim
-from rlsim.storage import parquet
 from tests.helpers import ROOT, MyTD, close, identical, refused
 
 PLAYED = []
@@ -38,7 +37,7 @@ def test_a_saved_result_loads_as_it_was_without_pickles():
     identical(rlsim.load("out"), play(None))
     assert {path.suffix for path in contents()} == {".json", ".parquet"}
     manifest = json.loads(Path("out/experiment.json").read_text())
-    assert (manifest["format"], manifest["versions"]["numpy"]) == (2, np.__version__)
+    assert (manifest["format"], manifest["versions"]["numpy"]) == (3, np.__version__)
     assert manifest["experiment"]["learners"][0]["visit"] == "every"
     assert rlsim.load("out").experiment["gamma"] == 1
 
@@ -101,13 +100,14 @@ def test_a_folder_is_locked_while_it_is_written():
 def test_a_full_disk_loses_nothing_that_was_saved(monkeypatch):
     play(runs=2)
 
-    def fill(table, path):
-        path.write_bytes(b"PAR1")
+    def fill(path, data):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as full:
-        full.setattr(parquet, "write", fill)
-        with pytest.raises(OSError, match="No space"):
+        full.setattr(Path, "write_bytes", fill)
+        with refused(
+            "cannot save in out: No space left on device. The runs that it holds are kept"
+        ):
             play()
     assert not list(Path("out").rglob(".partial*"))
     identical(rlsim.load("out"), play(None, 2))
@@ -120,10 +120,10 @@ def test_a_full_disk_loses_nothing_that_was_saved(monkeypatch):
 def test_half_written_files_are_redone(damage):
     play(runs=1)
     play(runs=2)
-    file = Path("out/runs/0000-000000-1/values.parquet")
+    (file,) = Path("out/runs").glob("0000-000000-1-*/values.parquet")
     file.write_bytes(damage(file.read_bytes()))
     shutil.copytree(file.parent, "out/runs/.partial-0-0000-000007")
-    with refused("0000-000000-1 is damaged"):
+    with refused(r"0000-000000-1-\w+ is damaged"):
         rlsim.load("out")
     resumed = play()
     assert PLAYED == [1, 0, 2, 3]
@@ -133,8 +133,8 @@ def test_half_written_files_are_redone(damage):
 def test_a_later_format_is_refused():
     play()
     file = Path("out/experiment.json")
-    file.write_text(file.read_text().replace('"format": 2', '"format": 3'))
-    with refused("has format 3"):
+    file.write_text(file.read_text().replace('"format": 3', '"format": 4'))
+    with refused("has format 4"):
         rlsim.load("out")
 
 
@@ -168,8 +168,9 @@ def test_format_1_knows_which_of_its_metrics_are_the_streams_and_are_better_high
     file = Path("old/experiment.json")
     file.write_text(file.read_text().replace('"name": "stream"', '"name": "episodes"'))
     layout = rlsim.load("old").layout
-    assert layout.highest == ["episode_return"]
-    assert set(layout.of_the_stream) == {"episode_return", "episode_length"}
+    metrics = [layout.metric(name) for name in ("episode_return", "episode_length", "rmse")]
+    assert [each.better for each in metrics] == ["higher", "lower", "lower"]
+    assert [each.of_the_stream for each in metrics] == [True, True, False]
 
 
 def test_so_do_its_weights_and_its_controllers():

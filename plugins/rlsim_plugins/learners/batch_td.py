@@ -53,9 +53,10 @@ class BatchTD(rlsim.Learner):
         batch, n = rlsim.Transitions.join(self.uncounted), len(self.visits)
         self.uncounted, self.backlog = [], 0
         state, rho = batch.state.copy(), batch.rho.copy()
-        self.visits += np.bincount(state, rho, n)
-        self.rewards += np.bincount(state, rho * batch.reward, n)
-        self.leaks += np.bincount(state, rho * (1.0 - batch.discount), n)
+        # Added step by step, so that the sums round alike however often they are read.
+        np.add.at(self.visits, state, rho)
+        np.add.at(self.rewards, state, rho * batch.reward)
+        np.add.at(self.leaks, state, rho * (1.0 - batch.discount))
         codes, self.moves = pd.factorize(np.append(self.moves, state * n + batch.next_state))
         self.discounts = np.bincount(codes, np.append(self.discounts, rho * batch.discount))
         # While every episode has terminated, every state has a way out.

@@ -1,7 +1,8 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 import rlsim
 
@@ -26,7 +27,8 @@ class Ensemble(rlsim.Learner):
 
     @rlsim.hookimpl
     def on_checkpoint(self) -> dict[str, Any]:
-        spread = self.children.values.std(axis=0)
+        tables = self.children.values
+        spread = np.hypot.reduce(tables - tables.mean(axis=0), initial=0.0) / np.sqrt(len(tables))
         return {"spread": spread, "mean_spread": spread[self.reachable].mean()}
 
     @property
@@ -36,6 +38,9 @@ class Ensemble(rlsim.Learner):
     @values.setter
     def values(self, table: rlsim.Floats) -> None:
         self._initial = table
+
+    def describe_metrics(self, run: rlsim.Run) -> Mapping[str, rlsim.Metric]:
+        return {"mean_spread": rlsim.Metric(low=0), **super().describe_metrics(run)}
 
     def informed_states(self) -> rlsim.Mask:
         return self.children.informed_states()

@@ -27,7 +27,10 @@ class TDLambda(LambdaLearner):
         replacing = self.trace == "replacing"
         delta = t.reward + t.discount * v[t.next_state] - v[t.state]
         z[t.state] = 1.0 if replacing else z[t.state] + 1.0
-        alpha = self.step_size(t.state, t.discount, t.next_state, t.rho, self.lam, replacing)
+        kept = 1.0 / max(1.0, t.rho)  # the trace fades by min(1, ρ) in place of ρ
+        alpha = self.step_size(
+            t.state, t.discount, t.next_state, t.rho, self.lam, replacing, cut=t.truncated, kept=kept
+        )
         self.steps[t.state] = alpha
         if self.offline:
             self.postponed += self.steps * t.rho * delta * z

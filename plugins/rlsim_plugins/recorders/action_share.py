@@ -1,17 +1,18 @@
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
 import rlsim
+from rlsim_plugins.recorders.described import Described, of_the_stream
 
 
 @attrs.define(slots=False, kw_only=True)
-class ActionShare(rlsim.Recorder):
+class ActionShare(Described):
     """`action_share`: how often `action` was taken in `state`, since the last checkpoint."""
 
-    of_the_stream = ("action_share",)
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {"action_share": of_the_stream(low=0, high=1)}
 
     state: Hashable | Sequence[Any] = None
     """A label. By default, every state."""

@@ -1,16 +1,20 @@
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import attrs
 
 import rlsim
+from rlsim_plugins.recorders.described import Described, of_the_stream
 
 
 @attrs.define(slots=False, kw_only=True)
-class Coverage(rlsim.Recorder):
+class Coverage(Described):
     """`coverage`: the share of reachable states visited; `min_visits`: visits to the rarest."""
 
-    higher_is_better = ("coverage", "min_visits")
-    of_the_stream = ("coverage", "min_visits")
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {
+        "coverage": of_the_stream(better="higher", low=0, high=1),
+        "min_visits": of_the_stream(better="higher", low=0),
+    }
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

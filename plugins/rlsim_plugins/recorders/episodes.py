@@ -1,28 +1,35 @@
 import sys
+from collections.abc import Mapping
+from typing import ClassVar
 
 import attrs
 import numpy as np
 
 import rlsim
+from rlsim_plugins.recorders.described import Described, of_the_stream
 
 
 @attrs.define(slots=False, kw_only=True)
-class Episodes(rlsim.Recorder):
+class Episodes(Described):
     """`episode_return` and `episode_length`: means over the episodes since the last checkpoint."""
 
-    higher_is_better = ("episode_return",)
-    of_the_stream = ("episode_return", "episode_length")
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {
+        "episode_return": of_the_stream(better="higher", per="episode"),
+        "episode_length": of_the_stream(low=1, per="episode"),
+    }
 
     discounted: bool = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        is_cut_short = run.is_control and run.budget.unit == "step"
-        self.steps_left = run.budget.total if is_cut_short else sys.maxsize
+        self.steps_left = run.budget.total if run.budget.unit == "step" else sys.maxsize
         self.gamma = run.gamma if self.discounted else 1.0
         self.time_limit = run.problem.time_limit or 0
         self.open = 0.0, 1.0, 0  # the open episode's return, discount and length
-        self.sums = np.zeros(3)  # returns, lengths and episodes
+        self.sums = np.zeros(4)  # returns, lengths and episodes, and the episodes before those
+        self.names = ["episode_return", "episode_length"]
+        if _counts_a_part(run):
+            self.names.append("whole_episodes")
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
@@ -30,17 +37,23 @@ class Episodes(rlsim.Recorder):
 
     @rlsim.hookimpl
     def on_checkpoint(self) -> dict[str, float]:
-        returns, lengths, count = self.sums.tolist()
-        self.sums = np.zeros(3)
-        count = count or np.nan
-        return {"episode_return": returns / count, "episode_length": lengths / count}
+        means = self.means(rlsim.Transitions.join([]), np.zeros(1, int))
+        return {name: column.item() for name, column in means.items()}
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
-        rows, stops = self.counted(checkpoints.batch), checkpoints.stops
-        means = np.empty((2, len(stops)))
-        self.open = _add_up_each(rows, stops, self.gamma, self.open, self.sums, means)
-        return {"episode_return": means[0], "episode_length": means[1]}
+        return self.means(checkpoints.batch, checkpoints.stops)
+
+    def describe_metrics(self, run: rlsim.Run) -> Mapping[str, rlsim.Metric]:
+        described = dict(super().describe_metrics(run))
+        for name in self.gives if _counts_a_part(run) else ():
+            described[name] = attrs.evolve(described[name], per="whole_episodes")
+        return described
+
+    def means(self, batch: rlsim.Transitions, stops: rlsim.Ints) -> dict[str, rlsim.Floats]:
+        rows, means = self.counted(batch), np.empty((3, len(stops)))
+        self.open = _add_up_each(rows, stops.copy(), self.gamma, self.open, self.sums, means)
+        return dict(zip(self.names, means, strict=False))
 
     def counted(self, batch: rlsim.Transitions) -> rlsim.Array:
         """Part of an episode would pass for a whole, so one that the budget cuts is left out."""
@@ -49,6 +62,11 @@ class Episodes(rlsim.Recorder):
             return batch.rows
         age = np.diff(batch.ends, prepend=-self.open[2])[-1]
         return batch.rows if age == self.time_limit else batch.rows[:-1]
+
+
+def _counts_a_part(run: rlsim.Run) -> bool:
+    """Whether the column `episode` takes in the one that the run's end cuts short."""
+    return run.budget.unit == "step" and not run.is_control
 
 
 @rlsim.kernel
@@ -65,7 +83,8 @@ def _add_up_each(
         opened = _add_up(rows[begin:end], gamma, opened[0], opened[1], opened[2], sums)
         count = sums[2] if sums[2] else np.nan
         means[0, k], means[1, k] = sums[0] / count, sums[1] / count
-        sums[:], begin = 0.0, end
+        means[2, k] = sums[3] = sums[3] + sums[2]
+        sums[:3], begin = 0.0, end
     return _add_up(rows[begin:], gamma, opened[0], opened[1], opened[2], sums)
 
 

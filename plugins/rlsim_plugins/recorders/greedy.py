@@ -1,25 +1,33 @@
 """Recorders of the policy that is greedy in a learner's values."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 import attrs
 import numpy as np
 from attrs import validators
 
 import rlsim
 from rlsim import Array, Floats
+from rlsim_plugins.recorders.described import Described
+
+_PATIENCE = 100
+"""The steps that count of a policy that loops. An infinity would leave no mean to compare."""
 
 
 @attrs.define(slots=False, kw_only=True)
-class GreedyReturn(rlsim.Recorder):
+class GreedyReturn(Described):
     """`greedy_return`: the exact expected return of the greedy policy, with ties shared."""
 
-    higher_is_better = ("greedy_return",)
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {"greedy_return": rlsim.Metric(better="higher")}
 
     horizon: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
-    """Count only the rewards of this many steps, so that a policy that loops has a finite worth."""
+    """Count only the rewards of this many steps."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.run, self.returns = run, rlsim.PolicyReturns(_model(run), run.gamma, self.horizon)
+        self.run = run
+        self.returns = rlsim.PolicyReturns(_model(run), run.gamma, self.horizon, _PATIENCE)
 
     @rlsim.hookimpl
     def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats]:

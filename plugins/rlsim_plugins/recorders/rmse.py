@@ -1,15 +1,23 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
 import attrs
 import numpy as np
 
 import rlsim
 from rlsim import Array, Floats
+from rlsim_plugins.recorders.described import ERROR, Described
 
 _FILLS_A_VECTOR = 8
+_TINY = 1e-280
+"""A smaller sum of squares may have lost some of them to underflow."""
 
 
 @attrs.define(slots=False, kw_only=True)
-class RMSE(rlsim.Recorder):
+class RMSE(Described):
     """`rmse`: root mean squared error against the truth, uniform over the reachable states."""
+
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmse": ERROR}
 
     @rlsim.hookimpl
     def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats] | None:
@@ -46,8 +54,23 @@ def root_mean_square(values: Floats, truth: Floats, weights: Array) -> Floats:
             weight, error = weights[learner, state], values[learner, state] - truth[state]
             total += weight * error * error if weight else 0.0
             mass += weight
-        errors[learner] = np.inf if np.isnan(total) else np.sqrt(total / mass)
+        errors[learner] = np.sqrt(total / mass)
+        if not _TINY < total < np.inf:
+            errors[learner] = _rescaled(values[learner], truth, weights[learner], mass)
     return errors
+
+
+@rlsim.kernel
+def _rescaled(values: Floats, truth: Floats, weights: Array, mass: float) -> float:
+    """The same error by a slower way, which no square can overflow or underflow."""
+    length = 0.0
+    for state in range(len(truth)):
+        if weights[state]:
+            share = np.sqrt(weights[state] / mass)
+            length = np.hypot(length, share * (values[state] - truth[state]))
+            if not length < np.inf:
+                return np.inf
+    return length if mass else np.nan
 
 
 @rlsim.kernel
@@ -68,5 +91,8 @@ def _side_by_side(values: Floats, truth: Floats, weights: Array) -> Floats:
                 weight, error = own[state, j], values[k, state, j] - true_value
                 total[j] += weight * error * error if weight else 0.0
         for j in range(n_learners):
-            total[j] = np.inf if np.isnan(total[j]) else np.sqrt(total[j] / mass[j])
+            if _TINY < total[j] < np.inf:
+                total[j] = np.sqrt(total[j] / mass[j])
+            else:
+                total[j] = _rescaled(values[k, :, j], truth, own[:, j], mass[j])
     return errors

@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -6,14 +7,18 @@ from scipy import sparse
 
 import rlsim
 from rlsim import Floats
+from rlsim_plugins.recorders.described import ERROR, Described
+from rlsim_plugins.recorders.rmse import root_mean_square
 
 
 @attrs.define(slots=False, kw_only=True)
-class RMSPBE(rlsim.Recorder):
+class RMSPBE(Described):
     """`rmspbe`: the exact size of the Bellman error, once projected onto each learner's features.
 
     With Q an orthonormal basis of the features under the shares D, it is ‖QᵀD(r + γPv − v)‖.
     """
+
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmspbe": ERROR}
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
@@ -37,8 +42,10 @@ class RMSPBE(rlsim.Recorder):
         for rows, matrix, offset in self.maps:
             tables = values[:, rows].reshape(-1, values.shape[2])
             projected = np.ascontiguousarray(tables @ matrix.T + offset)
-            errors[:, rows] = np.linalg.norm(projected, axis=1).reshape(-1, len(rows))
-        return np.where(np.isnan(errors), np.inf, errors)
+            width = projected.shape[1]
+            sizes = root_mean_square(projected, np.zeros(width), np.ones(projected.shape, bool))
+            errors[:, rows] = np.sqrt(width) * sizes.reshape(-1, len(rows))
+        return errors
 
     def accept(self, run: rlsim.Run) -> None:
         rlsim.Dynamics.of(run.problem)

@@ -1,12 +1,18 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
 import attrs
 
 import rlsim
+from rlsim_plugins.recorders.described import ERROR, Described
 from rlsim_plugins.recorders.rmse import root_mean_square, root_mean_squares
 
 
 @attrs.define(slots=False, kw_only=True)
-class RMSVE(rlsim.Recorder):
+class RMSVE(Described):
     """`rmsve`: the error with each state weighted by the behaviour's exact share of time in it."""
+
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmsve": ERROR}
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

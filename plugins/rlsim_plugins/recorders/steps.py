@@ -1,27 +1,36 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
 import attrs
 import numpy as np
 
 import rlsim
+from rlsim_plugins.recorders.described import Described, of_the_stream
 
 
 @attrs.define(slots=False, kw_only=True)
-class Steps(rlsim.Recorder):
-    """`reward_rate` and `running_return`: means over the steps since the last checkpoint.
+class Steps(Described):
+    """`reward_rate`, `running_return` and `mean_return`: what is earned, in a run counted in steps.
 
-    A step's running return is that of the latest episode to end. Once the open episode is over
-    twice as long as any before it, it is that episode's rewards, discounted back from the step.
-    So a learner that is stuck cannot hide, and a stream with no episodes has a score too.
+    The first two are means over the steps since the last checkpoint, of their rewards and of the
+    latest episode's return. The third is the mean return of all the episodes so far.
+
+    An open episode counts too once it is over twice as long as any before it. So a learner that
+    is stuck cannot hide, and a stream with no episodes has a score too.
     """
 
-    higher_is_better = ("reward_rate", "running_return")
-    of_the_stream = ("reward_rate", "running_return")
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {
+        "reward_rate": of_the_stream(better="higher", per="step"),
+        "running_return": of_the_stream(better="higher", per="step"),
+        "mean_return": of_the_stream(better="higher", summarises="running_return"),
+    }
 
     discounted: bool = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.gamma = run.gamma if self.discounted else 1.0
-        self.memory = np.append(1.0, np.zeros(8))  # the kernel's variables, between its calls
+        self.memory = np.append(1.0, np.zeros(13))  # the kernel's variables, between its calls
         # The run's last step may cut an episode short, which must not pass for a whole one.
         self.steps_left = run.budget.total if run.budget.unit == "step" else -1
         self.time_limit = run.problem.time_limit or 0
@@ -43,7 +52,7 @@ class Steps(rlsim.Recorder):
         last = self.steps_left - 1
         means = _means(batch.rows, stops.copy(), self.gamma, last, self.time_limit, self.memory)
         self.steps_left -= len(batch)
-        return {"reward_rate": means[0], "running_return": means[1]}
+        return {"reward_rate": means[0], "running_return": means[1], "mean_return": means[2]}
 
 
 @rlsim.kernel
@@ -55,22 +64,29 @@ def _means(
     time_limit: int,
     memory: rlsim.Floats,
 ) -> rlsim.Floats:
-    means, begin = np.empty((2, len(stops))), 0
-    discount, so_far, recent, age, latest, longest, rewards, returns, steps = memory
+    means, begin = np.empty((3, len(stops))), 0
+    discount, so_far, recent, age, latest, longest, rewards, returns, steps = memory[:9]
+    paid, horizon, earned, episodes, spent = memory[9:]
     for k in range(len(stops) + 1):
         end = stops[k] if k < len(stops) else len(rows)
         for i in range(begin, end):
             t = rows[np.uint64(i)]
+            paid, horizon = paid + t.reward, horizon + discount
             so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
             recent = gamma * recent + t.reward
             latest = recent if age > 2 * longest else latest
             if t.terminated or (t.truncated and (i != last or age == time_limit)):
                 latest, longest = so_far, max(longest, age)
-                discount, so_far, recent, age = 1.0, 0.0, 0.0, 0.0
+                earned, episodes, spent = earned + so_far, episodes + 1, spent + age
+                discount, so_far, recent, age, paid, horizon = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
             rewards, returns = rewards + t.reward, returns + latest
         steps, begin = steps + (end - begin), end
         if k < len(stops):
             means[0, k], means[1, k] = rewards / steps, returns / steps
+            means[2, k] = earned / max(episodes, 1.0)
+            if age > 2 * longest:  # it stands for its share of the steps, at its mean reward
+                means[2, k] = (spent * means[2, k] + paid * horizon) / (spent + age)
             rewards = returns = steps = 0.0
-    memory[:] = discount, so_far, recent, age, latest, longest, rewards, returns, steps
+    memory[:9] = discount, so_far, recent, age, latest, longest, rewards, returns, steps
+    memory[9:] = paid, horizon, earned, episodes, spent
     return means

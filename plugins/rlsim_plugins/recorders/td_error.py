@@ -1,13 +1,22 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
 import attrs
 import numpy as np
 
 import rlsim
 from rlsim import Floats
+from rlsim_plugins.recorders.described import Described
 
 
 @attrs.define(slots=False, kw_only=True)
-class TDError(rlsim.Recorder):
+class TDError(Described):
     """`td_error`, `td_error_rms`: δ since the last checkpoint, under that checkpoint's table."""
+
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {
+        "td_error": rlsim.Metric(better=None, blank="skipped"),
+        "td_error_rms": rlsim.Metric(low=0, blank="skipped"),
+    }
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
@@ -15,13 +24,14 @@ class TDError(rlsim.Recorder):
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
-        self.weight += _add_errors(self.tables, batch.rows, self.sums)
+        _add_errors(self.tables, batch.rows, self.sums)
 
     @rlsim.hookimpl
     def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats]:
-        mean, mean_square = self.sums / (self.weight or np.nan)
+        total, squares, unit, weight = self.sums
+        weight = np.where(weight, weight, np.nan)
         self.restart(checkpoint.values)
-        return {"td_error": mean, "td_error_rms": np.sqrt(mean_square)}
+        return {"td_error": total / weight, "td_error_rms": unit * np.sqrt(squares / weight)}
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats]:
@@ -38,16 +48,20 @@ class TDError(rlsim.Recorder):
             raise rlsim.InputError("each controller has its own δ; report it from on_checkpoint")
 
     def restart(self, tables: Floats) -> None:
-        self.tables, self.sums, self.weight = tables, np.zeros((2, len(tables))), 0.0
+        self.tables, self.sums = tables, np.zeros((4, len(tables)))
 
 
 @rlsim.kernel
-def _add_errors(tables: Floats, rows: rlsim.Array, sums: Floats) -> float:
-    weight = 0.0
+def _add_errors(tables: Floats, rows: rlsim.Array, sums: Floats) -> None:
+    """Squares are summed in units of the largest error so far, so that none overflows."""
+    total, squares, unit, weight = sums[0], sums[1], sums[2], sums[3]
     for t in rows:
-        weight += t.rho
         for learner in range(len(tables)):
             delta = t.reward + t.discount * tables[learner, t.next_state] - tables[learner, t.state]
-            sums[0, learner] += t.rho * delta
-            sums[1, learner] += t.rho * delta * delta
-    return weight
+            weight[learner] += t.rho
+            total[learner] += t.rho * delta
+            if abs(delta) > unit[learner]:
+                squares[learner] *= (unit[learner] / delta) ** 2
+                unit[learner] = abs(delta)
+            if delta:
+                squares[learner] += t.rho * (delta / unit[learner]) ** 2

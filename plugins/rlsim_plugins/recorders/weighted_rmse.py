@@ -1,12 +1,18 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
 import attrs
 
 import rlsim
+from rlsim_plugins.recorders.described import ERROR, Described
 from rlsim_plugins.recorders.rmse import root_mean_square, root_mean_squares
 
 
 @attrs.define(slots=False, kw_only=True)
-class WeightedRMSE(rlsim.Recorder):
+class WeightedRMSE(Described):
     """`weighted_rmse`: the error with each state weighted by its visits so far."""
+
+    gives: ClassVar[Mapping[str, rlsim.Metric]] = {"weighted_rmse": ERROR}
 
     @rlsim.hookimpl
     def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, rlsim.Floats]:

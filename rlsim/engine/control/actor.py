@@ -17,6 +17,7 @@ from rlsim.engine.learners import Learners
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting, IllegalAction
+from rlsim.streams.checker import longest_episode
 from rlsim.streams.environments import Environment, Indexed, Numbered
 from rlsim.streams.pairs import available_actions
 from rlsim.streams.view import View
@@ -34,7 +35,8 @@ class Actor(Learners):
     ) -> Iterator[Transitions]:
         """The stream that it will make, in batches of at most `size` checkpoints.
 
-        They are as short as the recorders need, to see the table at their events.
+        They are as short as the recorders need, to see the table at their events. The stream stops
+        early if an episode seems endless.
         """
         assert real.environment is not None
         group: Any = self._groups[0]
@@ -49,13 +51,19 @@ class Actor(Learners):
         most_steps = 1 if recorders.on_transition else group.longest_batch
         outside = world if isinstance(world, Environment) else Environment()
 
+        longest = longest_episode(real, self._run.budget)
+
+        def is_over() -> bool:
+            return not acting.checkpoints_left or acting.age == longest
+
         def batches() -> Iterator[Transitions]:
             with contextlib.closing(outside):
-                while left := acting.checkpoints_left:
-                    self._tables = np.empty((min(size, left), self._shape[1], 1))
+                while not is_over():
+                    shape = min(size, acting.checkpoints_left), self._shape[1], 1
+                    self._tables = np.empty(shape)
                     with outside.in_use():
-                        batch = self._act(group, acting, most_steps)
-                    if isinstance(indexed, Numbered) and not acting.checkpoints_left:
+                        batch = self._act(group, acting, min(most_steps, longest - acting.age))
+                    if isinstance(indexed, Numbered) and is_over():
                         indexed.hide_spare_rows()
                     yield batch
 
@@ -72,6 +80,8 @@ class Actor(Learners):
         self._groups[0].after_start()
 
     def learn_block(self, batch: Transitions, stops: Ints) -> Floats:
+        if not len(batch):  # it is stuck, and its table stands as it is
+            return self.values()[None]
         self.steps.step += len(batch)
         tables = self._tables[: len(stops)]
         tables.setflags(write=False)

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from rlsim.core.columns import listed
 from rlsim.core.errors import InputError
-from rlsim.results import captions, statistics
+from rlsim.results import captions
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots import line_labels, looks, style
 from rlsim.results.plots import points as plotted
@@ -33,6 +33,7 @@ _NAMES = {
     "episode_length": "steps in an episode",
     "greedy_return": "return of the greedy policy",
     "running_return": "return of the latest episode",
+    "mean_return": "mean return of an episode",
     "reward_rate": "reward of a step",
 }
 _MOST_ACROSS, _LETTERS_TO_AN_INCH = 6, 9
@@ -49,7 +50,7 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         *listed(None if is_placed else style.panel_for_each_problem(layout)),
         *listed(plot.panel),
     ]
-    x, metrics = plot.x or layout.unit, listed(plot.y) or [result.criterion.metric]
+    x, metrics = plot.x or layout.unit, listed(plot.y) or [_usual_metric(result, plot)]
     tables, varied = zip(*(plotted.of(result, plot, each, panels) for each in metrics), strict=True)
     points = pd.concat(tables, keys=metrics, names=["_metric", None]).reset_index(level=0)
     points = points.reset_index(drop=True).assign(_panel=0)
@@ -86,11 +87,11 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         scales[rows["_metric"].iloc[0], style.problems_in(rows)].append(number)
     for (metric, _), numbers in scales.items():
         together, limits = points[points["_panel"].isin(numbers)], plot.ylim
-        is_error = statistics.is_error(metric) or metric in plotted.ACROSS_RUNS
+        is_error = layout.metric(metric).of_scored_states or metric in plotted.ACROSS_RUNS
         if limits is None and plot.yscale == "linear":
             if plot.x and is_error:
                 limits = _limits(together)
-            elif not plot.x and metric in layout.highest:
+            elif not plot.x and layout.metric(metric).better == "higher":
                 limits = _limits_past_the_start(together)
         for number, own in together.groupby("_panel"):
             panel = axes.flat[number]
@@ -110,6 +111,11 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         said = f"Each point is at its own best {' or '.join(unsaid)}."
         figure.supxlabel(said, fontsize="medium", color="0.3")
     return figure
+
+
+def _usual_metric(result: Analysis, plot: MetricsPlot) -> str:
+    """A curve shows how things stand at each moment, as a final score does."""
+    return result.ranked_by(None, plot.over if plot.x else "final", None).criterion.metric
 
 
 def _name_lines(

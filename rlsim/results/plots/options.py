@@ -6,7 +6,7 @@ from typing import Literal
 import attrs
 
 from rlsim.core.columns import listed
-from rlsim.results.statistics import Over
+from rlsim.results.scoring import Over
 
 
 @attrs.frozen(kw_only=True)

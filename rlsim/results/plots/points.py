@@ -35,13 +35,12 @@ def of(
         y = statistics.bias_and_variance(result.final_tables(), keys)[metric]
         table = pd.DataFrame({"_y": y, "_y_low": np.nan, "_y_high": np.nan})
     elif plot.x is None:
-        statistics.checked_metric(metrics, metric)
-        scores = statistics.counting_divergence(metrics, layout)
+        scores = ranked.scorer.at_checkpoints(metric)
         table = result.means(scores, [*keys, layout.unit], metric).set_axis(_Y, axis=1)
     else:
         groups = _rivals(result, plot, of_learners)
         if (best := _at_best(ranked, groups, bool(of_sources))) is None:
-            statistics.checked_metric(metrics, metric)
+            ranked.scorer.checked(metric)
             table = ranked.means(ranked.run_scores(ranked.criterion.over), keys, metric)
             table, is_one_line = (
                 table.set_axis(_Y, axis=1),
@@ -91,7 +90,9 @@ def _at_best(
     except Unrankable:
         return None
     tables = {
-        key: statistics.with_interval(choice.held_out, ranked.criterion.metric, 0.95, False)
+        key: statistics.with_interval(
+            choice.held_out, ranked.criterion.metric, ranked.described, 0.95, False
+        )
         for key, choice in choices.items()
     }
     table = pd.concat(tables, names=["source" if by_source else "_problem"]).set_axis(_Y, axis=1)

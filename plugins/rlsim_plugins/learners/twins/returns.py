@@ -17,6 +17,8 @@ _RULE = np.dtype(
         ("time", np.int64),  # of the oldest open step, within its episode
         ("episode", np.int64),
         ("returns", np.int64),  # as in `Evidence`
+        ("split", np.int64),  # counted from the oldest open step
+        ("tail", np.float64, 3),
         ("least", np.float64),
         ("bootstraps", np.bool_),
         ("drop_cut", np.bool_),
@@ -47,9 +49,9 @@ class ReturnsTwin(KernelTwin):
         weighs = run.problem.off_policy or run.nested
         self.evidence = Evidence(self.learner, run.n_states, ordinary=ordinary) if weighs else None
         least = self.evidence.least if self.evidence else 0.0
+        flags = bootstraps, drop_cut, ordinary, capped
         self.rule = np.array(
-            [(span, count, last_start, 0, 1, 0, least, bootstraps, drop_cut, ordinary, capped)],
-            _RULE,
+            [(span, count, last_start, 0, 1, 0, 0, (0.0, 1.0, 0.0), least, *flags)], _RULE
         )
         seen_in = np.zeros(run.n_states if first_visit else 0, np.int64)
         first = self.evidence.first if self.evidence else None
@@ -81,14 +83,16 @@ def _learn(
 
     A window's sum is kept in two parts, so that nothing is ever subtracted or divided: `folded`
     holds the sums from each step up to `split`, and the `tail` runs from there to the present.
+    The split outlasts the batch, since moving it would change how the sums round.
+
     `first` is that of `Evidence`. Where it is None, numba compiles the kernel without weights.
     """
     rule = rules[0]
     span, count, time = rule.span, rule.count, rule.time
     folded = np.empty((min(span, len(steps)), 3))
     estimate = np.empty(len(alphas))
-    oldest = base = split = 0
-    tail_rewards, tail_discount, tail_log = 0.0, 1.0, 0.0
+    oldest, base, split = 0, -1, rule.split
+    tail_rewards, tail_discount, tail_log = rule.tail[0], rule.tail[1], rule.tail[2]
     for now in range(begin, len(steps)):
         t = steps[np.uint64(now)]  # unsigned indices need no wrapping
         tail_rewards += tail_discount * t.reward
@@ -103,9 +107,11 @@ def _learn(
             due = 1 if full and not rule.drop_cut else 0
 
         if oldest + due > split:
-            base, split = oldest, now + 1
-            rewards, discount, log_rho = 0.0, 1.0, 0.0
-            for i in range(now, oldest - 1, -1):
+            base, split = -1, now + 1
+            tail_rewards, tail_discount, tail_log = 0.0, 1.0, 0.0
+        if base < 0:
+            base, rewards, discount, log_rho = oldest, 0.0, 1.0, 0.0
+            for i in range(split - 1, oldest - 1, -1):
                 step, place = steps[np.uint64(i)], np.uint64(i - base)
                 rewards = step.reward + step.discount * rewards
                 discount *= step.discount
@@ -113,7 +119,6 @@ def _learn(
                 if first is not None:
                     log_rho += log_ratio(step.rho)
                     folded[place, 2] = log_rho
-            tail_rewards, tail_discount, tail_log = 0.0, 1.0, 0.0
 
         last_state = np.uint64(t.next_state)
         for j in range(len(alphas)):
@@ -151,5 +156,6 @@ def _learn(
 
         oldest, time = (now + 1, 0) if ends else (oldest + due, time + due)
         rule.episode += ends
-    rule.time = time
+    rule.time, rule.split = time, split - oldest
+    rule.tail[0], rule.tail[1], rule.tail[2] = tail_rewards, tail_discount, tail_log
     return oldest

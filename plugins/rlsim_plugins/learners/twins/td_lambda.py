@@ -5,7 +5,7 @@ from rlsim import Array, Floats, Ints
 from rlsim_plugins.learners.td_lambda import TDLambda
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.twins.offline import apply_postponed
-from rlsim_plugins.learners.twins.traces import REBASE_BELOW, new_traces, rebase
+from rlsim_plugins.learners.twins.traces import REBASE_BELOW, new_traces, put_back, rebase
 
 
 class TDLambdaTwin(KernelTwin):
@@ -37,6 +37,8 @@ def _learn(
     z: Floats,
     mark: Floats,
     live: Ints,
+    held: Floats,
+    carried: Floats,
     sizes: Ints,
     lam: float,
     replacing: bool,
@@ -45,7 +47,9 @@ def _learn(
 ) -> int:
     """`changing` is the table or, offline, the increments that wait for the episode's end."""
     lanes, n_live, n_touched = len(alphas), sizes[0], sizes[1]
-    total, factor = np.zeros(lanes), 1.0
+    total, factor = carried[:lanes].copy(), carried[lanes]
+    if not offline:
+        put_back(values, held, live[:n_live])
     for i in range(len(rows)):
         t = rows[i]
         state, next_state, reward, discount = t.state, t.next_state, t.reward, t.discount
@@ -67,7 +71,10 @@ def _learn(
         if z[state] == 0.0:
             live[n_live], n_live = state, n_live + 1
         z[state] = 1.0 / factor + (0.0 if replacing else z[state])
-        scale = rlsim.step_scale(schedule, state, discount, next_state, t.rho, lam, replacing)
+        kept = 1.0 / t.rho if t.rho > 1.0 else 1.0
+        scale = rlsim.step_scale(
+            schedule, state, discount, next_state, t.rho, lam, replacing, None, t.truncated, kept
+        )
         scales[state] = scale
         if offline and t.rho * scale > 0.0:
             if load[state] == 0.0:
@@ -76,7 +83,7 @@ def _learn(
 
         ends = t.terminated or t.truncated
         factor *= 0.0 if ends else discount * lam * min(1.0, t.rho)
-        if factor < REBASE_BELOW or i == len(rows) - 1:
+        if factor < REBASE_BELOW:
             for k in range(n_live):
                 state = live[k]
                 owed = z[state] * scales[state]
@@ -89,5 +96,13 @@ def _learn(
             for k in range(n_touched):
                 apply_postponed(values, changing, load, touched[k], adaptive)
             n_touched = 0
-    sizes[0], sizes[1] = n_live, n_touched
+    for k in range(0 if offline else n_live):
+        state = live[k]
+        owed = z[state] * scales[state]
+        for j in range(lanes):
+            held[k, j] = values[state, j]
+            values[state, j] += owed * (total[j] - mark[state, j])
+    for j in range(lanes):
+        carried[j] = total[j]
+    carried[lanes], sizes[0], sizes[1] = factor, n_live, n_touched
     return len(rows)

@@ -4,7 +4,7 @@ import rlsim
 from rlsim import Array, Floats, Ints
 from rlsim_plugins.learners.true_online import TrueOnline
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
-from rlsim_plugins.learners.twins.traces import FORGET_BELOW, REBASE_BELOW, new_traces, rebase
+from rlsim_plugins.learners.twins.traces import FORGET_BELOW, REBASE_BELOW, new_traces, put_back, rebase
 
 
 class TrueOnlineTwin(KernelTwin):
@@ -30,16 +30,19 @@ def _learn(
     z: Floats,
     mark: Floats,
     live: Ints,
+    held: Floats,
+    carried: Floats,
     sizes: Ints,
     lam: float,
 ) -> int:
     """Dutch traces depend on alpha, so they have a table; `z` only tracks their fading."""
     lanes, n_live = len(alphas), sizes[0]
-    total, following, factor = np.zeros(lanes), np.empty(lanes), 1.0
+    total, following, factor = carried[:lanes].copy(), np.empty(lanes), carried[lanes]
+    put_back(values, held, live[:n_live])
     for i in range(len(rows)):
         t = rows[i]
         state, next_state, reward, discount = t.state, t.next_state, t.reward, t.discount
-        scale = rlsim.step_scale(schedule, state, discount, next_state, 1.0, lam)
+        scale = rlsim.step_scale(schedule, state, discount, next_state, 1.0, lam, cut=t.truncated)
         if z[state] == 0.0:
             live[n_live], n_live = state, n_live + 1
         z[state] = 1.0 / factor
@@ -57,7 +60,7 @@ def _learn(
 
         ends = t.terminated or t.truncated
         factor *= 0.0 if ends else discount * lam
-        if factor < REBASE_BELOW or i == len(rows) - 1:
+        if factor < REBASE_BELOW:
             for k in range(n_live):
                 state = live[k]
                 fade = factor if z[state] * factor > FORGET_BELOW else 0.0
@@ -69,5 +72,12 @@ def _learn(
             total[:], factor = 0.0, 1.0
         if ends:
             old[:] = 0.0
-    sizes[0] = n_live
+    for k in range(n_live):
+        state = live[k]
+        for j in range(lanes):
+            held[k, j] = values[state, j]
+            values[state, j] += dutch[state, j] * (total[j] - mark[state, j])
+    for j in range(lanes):
+        carried[j] = total[j]
+    carried[lanes], sizes[0] = factor, n_live
     return len(rows)
