@@ -14,6 +14,7 @@ from .core.basis import Basis as Basis
 from .core.errors import InputError as InputError
 from .core.errors import require as require
 from .core.errors import unknown as unknown
+from .core.memory import refuse_oversize as refuse_oversize
 from .core.metrics import Metric as Metric
 from .core.problem import Problem as Problem
 from .core.problem import Task as Task

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Floats, Mask, read_only
+from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.metrics import Metric
 from rlsim.core.problem import Problem, Task
@@ -67,6 +68,8 @@ class Learner(Plugin, _Learning):
     kind: ClassVar[str] = "learner"
     uses_rho: ClassVar[bool] = False
     """Whether it corrects for a behaviour policy. Without this, off-policy runs are refused."""
+    one_step: ClassVar[bool] = False
+    """Whether it learns from each step alone, so that a parent may feed it steps in any order."""
     higher_is_better: ClassVar[Collection[str]] = ()
     """Those of its own metrics of which more is better."""
 
@@ -84,6 +87,10 @@ class Learner(Plugin, _Learning):
     def scored_states(self, run: Run) -> Mask:
         """The states over which this learner's error is measured."""
         return run.problem.entries.reachable
+
+    def bytes_needed(self, run: Run, basis: Basis | None) -> int:
+        """What it holds beside a few copies of its table. `basis` has any features of its own."""
+        return 0
 
     def describe_metrics(self, run: Run) -> Mapping[str, Metric]:
         """What its own metrics mean, by name."""

@@ -30,8 +30,7 @@ def step_scale(
     lam: float = 0.0,
     replacing: bool = False,
     log_rho: float | None = None,
-    cut: bool = False,
-    kept: float = 1.0,
+    kept: float | None = None,
 ) -> float:
     """Count an update of `state`, and return the factor by which to multiply alpha.
 
@@ -41,9 +40,11 @@ def step_scale(
         c / (c + k - 1),  c = 1 + 2 (H - 1) (1 - lam) + 2 lam B
 
     where H, the number of updates that a target leans on, is itself learned by TD. So is B, the
-    number of times that a λ-return must bootstrap in full: where its episode is `cut`, or where
-    only the share `kept` of its trace goes on. Off-policy, an update counts `rho` times, which
-    keeps rho times the default step within 1. Kernels and plain Python both call this.
+    number of times that a λ-return must bootstrap in full because its trace breaks. `kept` is the
+    share of the trace that goes on beside γλ, and is 0 at a cut.
+
+    Off-policy, an update counts `rho` times, which keeps rho times the default step within 1.
+    Kernels and plain Python both call this.
 
     A product of many ratios can leave the range of floats. Give its logarithm as `log_rho`, in
     place of `rho`, and the factor comes back already multiplied by the product.
@@ -53,10 +54,11 @@ def step_scale(
         rho, gain = _in_units(schedule, state, log_rho)
     if len(schedule) == 0:
         return gain
-    if lam > 0.0:
+    lost = 0.0
+    if kept is not None:
         reach = schedule[-1, _REACH] * lam
-        kept = 0.0 if cut and reach > _FADED else kept
-        schedule[-1, _REACH] = 1.0 if cut or weight == 0.0 else reach * (reach > _FADED)
+        schedule[-1, _REACH] = reach * (reach > _FADED) if kept and weight else 1.0
+        lost = 1.0 - kept if kept or reach > _FADED else 0.0
     if rho < 1e-300:  # 1 / rho would overflow
         return 0.0
     before = schedule[state, _COUNT]
@@ -70,9 +72,9 @@ def step_scale(
     rate = c / (c + before)
     schedule[state, _HORIZON] = horizon + rate * (reached - horizon)
     c = 1.0 + 2.0 * (horizon - 1.0) * (1.0 - lam)
-    if lam > 0.0:
+    if kept is not None:
         breaks = schedule[state, _BREAKS]
-        reached = weight * (1.0 - kept + schedule[bootstrap, _BREAKS])
+        reached = weight * (lost + schedule[bootstrap, _BREAKS])
         schedule[state, _BREAKS] = breaks + rate * (reached - breaks)
         c += 2.0 * lam * breaks
     scale = c / (c * rho + before)
@@ -125,12 +127,11 @@ class ScheduledLearner(Learner):
         lam: float = 0.0,
         replacing: bool = False,
         log_rho: float | None = None,
-        cut: bool = False,
-        kept: float = 1.0,
+        kept: float | None = None,
     ) -> float:
         """Count an update of `state`, and return its step size. See `step_scale`."""
         scale: float = step_scale(
-            self._schedule, state, weight, bootstrap, rho, lam, replacing, log_rho, cut, kept
+            self._schedule, state, weight, bootstrap, rho, lam, replacing, log_rho, kept
         )
         return scale if self.alpha is None else self.alpha * scale
 

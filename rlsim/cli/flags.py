@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from rlsim.core import memory
 from rlsim.core.errors import InputError
 
 _LABELS = ("terminal", "start", "states", "actions", "ignore")
@@ -151,6 +152,7 @@ def value(text: str) -> Any:
         return [value(item) for item in text.split(",")]
     first, colon, last = text.partition(":")
     if colon and first.isdigit() and last.isdigit():
+        memory.refuse_oversize(40 * (int(last) - int(first)), f"the range {text}; shorten it")
         return list(range(int(first), int(last)))
     if "." in text and text.lstrip("-").replace(".", "", 1).isdigit():
         return float(text)

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from rlsim.cli import authoring, estimating, listing, replaying, running, saved, solving
+from rlsim.core import memory
 from rlsim.core.errors import InputError
 
 
@@ -16,7 +17,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with memory.shortage_explained():
+                return super().invoke(ctx)
         except InputError as error:
             notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
             click.echo(f"Error: {error}{notes}", err=True)

@@ -21,6 +21,7 @@ import platformdirs
 
 from rlsim.compiler.reads import Reads, note_compiled
 
+_LARGEST_BYTES = 100 * 2**20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -41,12 +42,15 @@ class _KernelCache:
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with contextlib.suppress(Exception):
             target_context.refresh()
-            stored = _file(self._reads(sig, target_context)).read_bytes()
+            file = _file(self._reads(sig, target_context))
+            stored = file.read_bytes()
             checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
                 rebuild = numba.core.compiler.CompileResult._rebuild
                 loaded = rebuild(target_context, *pickle.loads(payload))
                 note_compiled(self._dispatcher)
+                with contextlib.suppress(OSError):  # a cache may be read-only
+                    os.utime(file)
                 return loaded
         return None
 
@@ -82,6 +86,16 @@ def _write(file: Path, contents: bytes) -> None:
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
+    _prune(file.parent)
+
+
+def _prune(folder: Path) -> None:
+    """Remove the files that have gone unused for longest, until the others fit."""
+    room = _LARGEST_BYTES
+    for entry in sorted(os.scandir(folder), key=lambda each: -each.stat().st_mtime):
+        room -= entry.stat().st_size
+        if room < 0:
+            Path(entry).unlink(missing_ok=True)
 
 
 def _number_symbols_apart() -> bool:

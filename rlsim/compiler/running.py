@@ -1,6 +1,7 @@
 """Runs some settings of a compiled class side by side, and raises what their Python would."""
 
 import ast
+import ctypes
 import operator
 import string
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from rlsim.compiler.translation.code import (
     MAY_BE_NONE,
     STEP,
     Failure,
+    Interrupted,
     NotInLanes,
     Place,
 )
@@ -85,13 +87,25 @@ def _error(failure: Failure, cells: Ints) -> BaseException:
     """With a traceback through the user's lines."""
     details = [cells[i : i + 1].view(kind)[0].item() for i, kind in enumerate(failure.details)]
     message = "".join(_filled(failure.message, iter(details)))
-    error = failure.error(message) if message else failure.error()
+    if failure.error is Interrupted:
+        error = _of_signal(*cells[:3].tolist())
+    else:
+        error = failure.error(message) if message else failure.error()
     for place in reversed({p.function: p for p in failure.places if p.node}.values()):
         try:
             exec(_raising_code(place), {"error": error})
         except BaseException:
             error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
     return error
+
+
+def _of_signal(*fetched: int) -> BaseException:
+    """What `PyErr_Fetch` took from a handler. It is all 0 where another thread asked for a stop."""
+    try:
+        ctypes.pythonapi.PyErr_Restore(*map(ctypes.c_void_p, fetched))
+    except BaseException as raised:
+        return raised
+    return KeyboardInterrupt()
 
 
 def _filled(message: str, details: Iterator[Any]) -> Iterator[str]:

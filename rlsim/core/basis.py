@@ -6,10 +6,12 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
+from rlsim.core import memory
 from rlsim.core.arrays import Array, Columns, Floats, Mask
 from rlsim.core.errors import InputError
 
 MOST_CELLS = 100_000_000
+_BYTES_A_CELL = 24
 _DEPENDENT = 1e-13
 """A column of which this share is left, after the earlier ones, adds nothing but rounding."""
 _UNTIED = 1e-6
@@ -44,6 +46,8 @@ class Basis:
                 f"{n_states * n_features:,} numbers; the limit is {MOST_CELLS:,}, so give fewer "
                 "features"
             )
+        what = f"{n_features:,} features of {n_states:,} states; give fewer features"
+        memory.refuse_oversize(_BYTES_A_CELL * n_states * n_features, what)
 
     def span(self, shares: Floats) -> Span:
         """The values that the features can express, with each state weighted by its share."""

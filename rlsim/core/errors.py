@@ -34,7 +34,14 @@ def checked_count(name: str, given: object, least: int = 0) -> int:
     """A whole number from `least` up, of Python's type or of NumPy's."""
     if isinstance(given, bool) or not isinstance(given, numbers.Integral) or int(given) < least:
         raise InputError(f"{name} must be a whole number from {least} up, not {given!r}")
+    refuse_uncountable(name, given)
     return int(given)
+
+
+def refuse_uncountable(name: str, given: object) -> None:
+    """Compiled code counts in 64 bits. A seed counts nothing, so it may have any size."""
+    if isinstance(given, int) and abs(given) >= 2**63 and name != "seed":
+        raise InputError(f"{name} is too large; it must be below 2⁶³, or about 9 × 10¹⁸")
 
 
 def require(module: str, *, extra: str) -> ModuleType:

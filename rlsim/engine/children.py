@@ -18,6 +18,7 @@ from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
+from rlsim.streams.feeding import FedStream, Rules
 
 
 class Children:
@@ -52,6 +53,14 @@ class Children:
         first = inherited if initial is None and not run.is_control else initial
         specs = _specs(learners)
         self._labels = np.array([spec.label for spec in specs], object)
+        rules = Rules(
+            self._run.n_states,
+            self._run.gamma,
+            run.gamma,
+            all(spec.prototype.uses_rho for spec in specs),
+            all(spec.prototype.one_step for spec in specs),
+        )
+        self._stream = FedStream(rules, " or ".join(dict.fromkeys(spec.name for spec in specs)))
         siblings = vars(parent).setdefault("_rlsim_children", [])
         self._learners = Learners(
             group_learners(specs, self._run),
@@ -78,16 +87,10 @@ class Children:
 
     def feed(self, steps: Transition | Transitions) -> None:
         """Pass on a transition or a batch. Its flags end the children's episodes."""
-        n_states = self._run.n_states
         if isinstance(steps, Transition):
-            if not (0 <= steps.state < n_states and 0 <= steps.next_state < n_states):
-                raise IndexError(f"a child was fed a state outside 0..{n_states - 1}")
-            self._learners.steps.feed_one(steps)
+            self._learners.steps.feed_one(self._stream.step(steps))
         elif len(steps):
-            for column in (steps.state, steps.next_state):
-                if column.min() < 0 or column.max() >= n_states:
-                    raise IndexError(f"a child was fed a state outside 0..{n_states - 1}")
-            self._learners.steps.feed(steps)
+            self._learners.steps.feed(self._stream.batch(steps))
 
     def finish(self) -> dict[str, Columns]:
         """Called by the loop when the run ends. The children's tables gain the column `child`."""

@@ -114,7 +114,8 @@ class TwinGroup(Group):
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
-        if _draws(usable_twin(spec.plugin)):  # each setting's numbers must be its own
+        twin: Any = usable_twin(spec.plugin)
+        if _draws(twin):  # each setting's numbers must be its own
             return object()
         has_alpha = spec.parameters.get("alpha") is not None
         return identity.apart_from(spec, ["alpha"]), has_alpha, "initial" in spec.given
@@ -144,7 +145,7 @@ def usable_twin(learner: type[Learner]) -> type[Twin] | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _draws(twin: type[Twin]) -> bool:
+def _draws(twin: type) -> bool:
     """Whether the twin's own methods read `self.rng`."""
     own = [base for base in twin.__mro__ if base not in Twin.__mro__]
     members = [inspect.unwrap(member) for base in own for member in vars(base).values()]

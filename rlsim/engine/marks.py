@@ -53,6 +53,8 @@ def hook_methods(cls: type) -> list[str]:
     hooks = {}
     for name, member in inspect.getmembers_static(cls):
         if (options := _mark(member)) is not None:
+            if options["optionalhook"] and (options["specname"] or name) not in _hooks_for(cls):
+                continue
             hooks[name] = _checked_hook(cls, name, member, options)
         elif member is not None:  # None turns off an inherited hook
             _refuse_unmarked(cls, name, member)

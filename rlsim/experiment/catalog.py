@@ -153,8 +153,10 @@ class Catalog:
     def _all(self, kind: str) -> list[Entry]:
         """In the order asked for, unless some are left out: then the new ones come last."""
         asked = {entry.identity.id: entry for entry in self.asked[kind]}
-        whole = asked if asked.keys() >= self.saved[kind].keys() else self.saved[kind] | asked
-        return list(whole.values())
+        left_out = [entry for i, entry in self.saved[kind].items() if i not in asked]
+        if all(entry.identity.outdated for entry in left_out):
+            return [*asked.values(), *left_out]
+        return list((self.saved[kind] | asked).values())
 
     def _learner_rows(self, entries: Sequence[Entry]) -> list[dict[str, Any]]:
         """A group that no one experiment has named in full is named by what varies in it."""

@@ -78,8 +78,8 @@ def _steps_since(ends: Mapping[int, int], learners: Ints, steps: Array | None) -
     """For each row, how long ago its learner diverged. A row with no step is of the run's end."""
     if not ends:
         return np.full(len(learners), -np.inf)
-    is_timed = steps is not None and steps.dtype.kind in "iu"
-    since = (steps if is_timed else np.inf) - pd.Series(learners).map(ends).to_numpy(float)
+    times = steps if steps is not None and steps.dtype.kind in "iu" else np.inf
+    since = times - pd.Series(learners).map(ends).to_numpy(float)
     return np.where(np.isnan(since), -np.inf, since)
 
 
@@ -88,7 +88,10 @@ def _alike(one: Array, other: Array, learners: Ints, tolerance: float) -> Mask:
     if tolerance and one.dtype.kind == other.dtype.kind == "f" and not alike.all():
         sizes = pd.Series(np.where(np.isfinite(one), np.abs(one), 0.0))
         with np.errstate(all="ignore"):
-            alike |= np.abs(one - other) <= tolerance * sizes.groupby(learners).transform("max").to_numpy()
+            alike |= (
+                np.abs(one - other)
+                <= tolerance * sizes.groupby(learners).transform("max").to_numpy()
+            )
     return alike
 
 

@@ -13,7 +13,7 @@ from rlsim.core.problem import Problem, Task, gamma_for
 from rlsim.engine import hooks
 from rlsim.engine.grouping import group_learners
 from rlsim.events import Run
-from rlsim.experiment import control, descriptions
+from rlsim.experiment import control, descriptions, needs
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import parameters, problems, user_files
@@ -62,6 +62,8 @@ class Experiment:
         sources, specs = as_specs(source, Source), as_specs(learners, Learner)
         if not (sources and specs):
             raise InputError("an experiment needs at least one source and one learner")
+        needs.refuse_counts(len(sources), len(specs), options)
+        sources, specs = list(sources), list(specs)
         if is_control := control.is_asked_for(specs, options.policy, options.behaviour):
             options = attrs.evolve(options, predict="q")
         recorder_specs = _with_defaults(as_specs(recorders or (), Recorder), options, is_control)
@@ -75,10 +77,11 @@ class Experiment:
         )
         labels = tuple(row["learner"] for row in learner_rows)
         taken = _taken_columns(specs, source_rows)
-        plans = [
+        unmade = (
             plan_of(spec.prototype, options, specs, recorder_specs, labels, taken, is_control)
             for spec in sources
-        ]
+        )
+        plans = list(needs.in_proportion(sources, unmade))
         runs = [plan.run for plan in plans]
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
@@ -92,6 +95,10 @@ class Experiment:
     @property
     def specs(self) -> list[Spec[Any]]:
         return [*self.sources, *self.learners, *self.recorders]
+
+    def spare_copies(self) -> int:
+        """How many runs memory can have under way at once. It refuses if that is none."""
+        return needs.spare_copies(self.plans, self.learners, self.recorders, self.options.runs)
 
     def only(self, rows: Sequence[int]) -> Self:
         """For playing these of its learners. The layout stays that of them all."""

@@ -2,10 +2,7 @@
 
 import contextlib
 import functools
-import gc
 import multiprocessing
-import os
-import signal
 import sys
 import tempfile
 import threading
@@ -16,11 +13,11 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import loky
-
 from rlsim import loop
 from rlsim.compiler import interrupts
-from rlsim.experiment import comparison, control, memory, own_code, shipping
+from rlsim.core import memory
+from rlsim.core.signals import ctrl_c_deferred
+from rlsim.experiment import comparison, control, local_processes, own_code, shipping
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.trials import UnusablePool
 from rlsim.loop import Plan
@@ -28,8 +25,6 @@ from rlsim.specs import registry
 from rlsim.storage import cells
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.parts import Job, Part
-
-_IDLE_SECONDS = 60
 
 
 class Outcome(NamedTuple):
@@ -107,12 +102,15 @@ def threads(experiment: Experiment, size: int) -> Iterator[Pool]:
         if stop.is_set():
             raise CancelledError
 
-    with ThreadPoolExecutor(size, initializer=stop.watch_in_this_thread) as executor:
-        try:
-            plans = experiment.plans
-            yield Pool(size, lambda jobs: executor.submit(_timed, plans[jobs[0][0]], jobs, tick))
-        finally:
+    executor = ThreadPoolExecutor(size, initializer=stop.watch_in_this_thread)
+    try:
+        plans = experiment.plans
+        yield Pool(size, lambda jobs: executor.submit(_timed, plans[jobs[0][0]], jobs, tick))
+    finally:
+        with ctrl_c_deferred():
             stop.set()
+            executor.shutdown(wait=False, cancel_futures=True)
+        executor.shutdown()
 
 
 @contextlib.contextmanager
@@ -133,7 +131,7 @@ def processes(
             task = _Task(folder, own, jobs, unplayed.pop() if unplayed else (), "local")
             return executor.submit(_perform, task, _needed(task, files))
 
-        with _executor(size) as executor:
+        with local_processes.executor(size) as executor:
             yield Pool(size, submit)
 
 
@@ -181,29 +179,6 @@ def _packed(
 
 def _needed(task: _Task, payloads: Mapping[int, Any]) -> dict[int, Any]:
     return {source: payloads[source] for source, _ in (*task.jobs, *task.trials)}
-
-
-@contextlib.contextmanager
-def _executor(size: int) -> Iterator[Any]:
-    """The processes are kept for the next experiment, if it would start them in the same way."""
-    kept = multiprocessing.parent_process() is None  # or they would hold up this one's exit
-    start = loky.get_reusable_executor if kept else loky.ProcessPoolExecutor
-    setting = [*sys.path], [*sys.argv], {**os.environ}, Path.cwd()
-    executor = start(size, timeout=_IDLE_SECONDS, initializer=_start_process, initargs=(setting,))
-    try:
-        yield executor
-    except BaseException:  # Ctrl-C, or bad workers, which the next experiment should not inherit
-        kept = False
-        raise
-    finally:
-        if not kept:
-            executor.shutdown(kill_workers=True)
-
-
-def _start_process(setting: object) -> None:
-    """Takes `setting` only because loky starts new processes when this argument changes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    gc.set_threshold(*gc.get_threshold()[:2], 100)  # a sweep's instances set off full collections
 
 
 def _timed(

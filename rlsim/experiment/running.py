@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlsim.compiler import kernels
-from rlsim.experiment import memory, workers
+from rlsim.core import memory
+from rlsim.experiment import workers
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
 from rlsim.experiment.study import Study
@@ -17,6 +18,7 @@ from rlsim.specs import registry
 from rlsim.storage.parts import Part
 
 
+@memory.shortage_explained()
 def run(
     source: Any,
     learners: Any,
@@ -83,7 +85,7 @@ def open_study(
 ) -> AbstractContextManager[Study]:
     """Start or take up a results folder, once nothing else can refuse the experiment."""
     workers.checked(given_workers)
-    memory.spare_copies(experiment)
+    experiment.spare_copies()
     return Study.open(experiment, path, report)
 
 
@@ -92,7 +94,7 @@ def perform(
     experiment: Experiment, given_workers: Any, study: Study | None, progress: bool | None
 ) -> Result:
     """Play the cells that the study, if there is one, does not hold yet."""
-    chosen, limit = workers.checked(given_workers), memory.spare_copies(experiment)
+    chosen, limit = workers.checked(given_workers), experiment.spare_copies()
     everyone = tuple(range(len(experiment.learners)))
     every_job = [
         (s, r) for s in range(len(experiment.plans)) for r in range(experiment.options.runs)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from rlsim.core import memory
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.core.problem import Problem, checked_share
@@ -22,6 +23,7 @@ from rlsim.streams.view import View
 Predict = Literal["v", "q"]
 
 
+@memory.shortage_explained()
 def solve(
     source: Any,
     *,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any
 
+from rlsim.core.signals import ctrl_c_deferred
 from rlsim.experiment.pools import MissingModules, Outcome, Pool
 from rlsim.experiment.trials import Trials, UnusablePool
 from rlsim.storage.parts import Job, Part
@@ -26,6 +27,7 @@ class TaskQueue:
         self.failed_jobs: Sequence[Job] = ()
         self.advance()
 
+    @ctrl_c_deferred()
     def advance(self, patience: float = 0.0) -> None:
         """Collect finished tasks and start others. A failure waits for `finish`."""
         for future in futures.wait(self._pending, patience, futures.FIRST_COMPLETED).done:

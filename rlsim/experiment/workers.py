@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import loky
@@ -68,7 +68,8 @@ class Runner:
         self._left.update(jobs)
         if self._workers != 1:
             try:
-                self._share()
+                with self._cluster_watched():
+                    self._share()
             except UnusablePool as unusable:
                 if self._queue:  # if the fault is the experiment's own, it is raised here
                     self._play_here(self._queue.failed_jobs)
@@ -86,7 +87,7 @@ class Runner:
             try:
                 if self._queue:
                     self._trials.play_twice()
-                    self._queue.finish(self._keep, lambda: self._show(self._done))
+                    self._queue.finish(self._keep, self._on_wait)
                 return
             except pools.MissingModules as missing:
                 if self._imported.issuperset(missing.modules):
@@ -122,12 +123,13 @@ class Runner:
         trials = self._trials.jobs
         if set(trials).issuperset(jobs):  # this process has to play them all anyway
             return
-        if self._threaded:
-            pool = pools.threads(experiment, min(self._size, self._limit))
-        elif self._local:
-            pool = pools.processes(experiment, min(self._size, self._limit), trials, self._imported)
-        else:
+        if not self._local:
             pool = pools.cluster(experiment, self._workers, trials, self._imported)
+        elif self._threaded:
+            pool = pools.threads(experiment, min(self._size, self._limit))
+        else:  # processes all start at once, whether or not there is work for them
+            size = min(self._size, self._limit, max(len(jobs), loky.cpu_count()))
+            pool = pools.processes(experiment, size, trials, self._imported)
         self._queue = TaskQueue(self._closing.enter_context(pool), jobs, self._trials)
 
     def _trial_jobs(self, jobs: Sequence[Job], under_way: Job | None) -> list[Job]:
@@ -143,6 +145,27 @@ class Runner:
                 trials.append(job)
                 kinds.add(sources[job[0]].plugin)
         return trials
+
+    @contextlib.contextmanager
+    def _cluster_watched(self) -> Iterator[None]:
+        """A cluster that closes fails in many ways, none of which names the cause."""
+        try:
+            self._refuse_lost_cluster()
+            yield
+        except Exception:
+            self._refuse_lost_cluster()
+            raise
+
+    def _refuse_lost_cluster(self) -> None:
+        if not self._local and self._workers.status != "running":
+            raise InputError(
+                "the Dask cluster or its client has closed, or can no longer be reached; connect "
+                "anew and run the experiment again. Any runs that were saved with out= are kept"
+            ) from None
+
+    def _on_wait(self) -> None:
+        self._refuse_lost_cluster()  # whose tasks would never finish
+        self._show(self._done)
 
     def _give_up(self, reason: str) -> None:
         if not self._local:

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from rlsim.core import memory
 from rlsim.core.alignment import as_numbers, by_state
 from rlsim.core.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.core.errors import InputError
 from rlsim.core.states import States, as_labels
 
+_BYTES_AN_OUTCOME = 200
+"""Measured at the peak of building a model, solving it and making its sampler."""
 MOST_OUTCOMES = 100_000_000
 SUM_TOLERANCE = 1e-6
 """How far from 1 probabilities may sum; they are then scaled to sum to 1."""
@@ -105,6 +108,8 @@ class Model:
             raise InputError(
                 f"the model has {n_outcomes:,} outcomes; the limit is {MOST_OUTCOMES:,}"
             )
+        what = f"a model with {n_outcomes:,} outcomes; give it fewer states"
+        memory.refuse_oversize(_BYTES_AN_OUTCOME * n_outcomes, what)
 
     def with_start(self, distribution: ArrayLike | Mapping[Any, float]) -> Self:
         """The same model with another distribution of start states."""

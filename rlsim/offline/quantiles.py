@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
+from rlsim.core import memory
 from rlsim.core.arrays import Floats, Ints
 
 _BLOCK = 4_000_000
@@ -17,6 +18,8 @@ class LowQuantile:
     def __init__(self, width: int, samples: int, tail: float) -> None:
         self._tail, self._kept = tail, np.empty((width, 0))
         self._most = max(math.floor((samples + 1) * tail), 1)
+        # There is one for each tail, and sorting makes two copies.
+        memory.refuse_oversize(4 * 8 * width * self._most, "the resamples; ask for fewer")
         self._count: Ints = np.zeros(width, np.int64)
 
     def add(self, samples: Floats) -> None:

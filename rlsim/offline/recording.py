@@ -8,12 +8,12 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.core import memory
 from rlsim.core.arrays import Array, Columns, Floats, Ints
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
-from rlsim.experiment import memory
 
 _BATCH = 16384
 _BYTES_A_STEP = 400
@@ -85,13 +85,12 @@ class Recording:
 
     def repeated(self, copies: Ints, *, apart: bool) -> Self:
         """Each episode so many times. If they are kept `apart`, each copy is a group of its own."""
-        steps, free = int(copies @ np.diff(self.bounds)), memory.available()
-        if steps * _BYTES_A_STEP > free:
-            raise InputError(
-                f"with each episode repeated by its weight there are {steps:,} steps, which need "
-                f"about {steps * _BYTES_A_STEP / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; "
-                "divide the weights by one number and round them, which widens the intervals"
-            )
+        steps = int(copies @ np.diff(self.bounds))
+        memory.refuse_oversize(
+            steps * _BYTES_A_STEP,
+            f"the {steps:,} steps of each episode repeated by its weight; divide the weights by "
+            "one number and round them, which widens the intervals",
+        )
         whole = self.select(np.arange(len(copies)).repeat(copies))
         ranks = whole.ranks.argsort(kind="stable").argsort()
         return attrs.evolve(whole, ranks=ranks, groups=ranks if apart else whole.groups)

@@ -10,7 +10,6 @@ from rlsim import loop
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, checked_count
 from rlsim.engine.compiled import unconcerned_with_speed
-from rlsim.experiment import memory
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
 from rlsim.experiment.workers import checked as checked_workers
@@ -115,7 +114,7 @@ def _checked_plan(experiment: Experiment, skip: int) -> loop.Plan:
     limits.refuse_many_learners(len(experiment.learners))
     limits.refuse_many_entries(plan.run.problem)
     limits.refuse_long_budget(budget, skip)
-    memory.spare_copies(experiment)
+    experiment.spare_copies()
     return plan
 
 

@@ -2,19 +2,21 @@
 
 import collections.abc
 import contextlib
+import decimal
 import functools
 import itertools
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.errors import InputError, unknown
+from rlsim.core.errors import InputError, refuse_uncountable, unknown
+from rlsim.specs import large_sweeps, registry
 
 MOST_SETTINGS = 1_000_000
 
@@ -55,23 +57,28 @@ def values_of(instance: Any) -> dict[str, Any]:
     return {field.alias: getattr(instance, field.name) for field in fields if field.init}
 
 
-def expand(cls: type, given: Mapping[str, Any]) -> tuple[list[dict[str, Any]], list[str]]:
+def expand(cls: type, given: Mapping[str, Any]) -> tuple[Sequence[dict[str, Any]], list[str]]:
     """Every combination of the swept values, and the names of the parameters that are swept.
 
-    A list sweeps, unless the parameter is annotated as taking one.
+    A list sweeps, unless the parameter is annotated as taking one. Then a list of those does.
     """
+    defaults = {field.alias: field.default for field in attrs.fields(cls)}
     swept = {
         name: value
         for name, value in given.items()
-        if _is_sweep(value, annotations(cls).get(name, ()))
+        if _is_sweep(value, annotations(cls).get(name, ()), defaults.get(name))
     }
     for name, choices in swept.items():
-        if not len(choices):
+        if not _length(choices):
             raise InputError(f"the sweep over {name} is empty")
-    if (size := math.prod(len(choices) for choices in swept.values())) > MOST_SETTINGS:
+    if (size := math.prod(map(_length, swept.values()))) > MOST_SETTINGS:
         raise InputError(f"the sweep has {size:,} settings; the limit is {MOST_SETTINGS:,}")
-    grid = itertools.product(*swept.values())
-    return [{**given, **dict(zip(swept, point, strict=True))} for point in grid], list(swept)
+
+    def settings() -> list[dict[str, Any]]:
+        grid = itertools.product(*swept.values())
+        return [{**given, **dict(zip(swept, point, strict=True))} for point in grid]
+
+    return large_sweeps.listed(size, settings), list(swept)
 
 
 def checked(cls: type, given: Mapping[str, Any], owner: str) -> dict[str, Any]:
@@ -84,12 +91,17 @@ def checked(cls: type, given: Mapping[str, Any], owner: str) -> dict[str, Any]:
         if field.init and field.default is attrs.NOTHING and field.alias not in given:
             raise InputError(f"{owner} needs the parameter {field.alias}")
     unlimited = {field.alias for field in attrs.fields(cls) if _is_infinity(field.default)}
-    return {
+    converted = {field.alias for field in attrs.fields(cls) if field.converter}
+    clean = {
         name: math.inf
         if name in unlimited and _is_infinity(value)
-        else _checked(name, value, known[name], owner)
+        else _checked(name, value, known[name], owner, name in converted)
         for name, value in given.items()
     }
+    for name, value in clean.items() if registry.is_built_in(cls.__module__) else ():
+        if known[name] in ((int,), (int, type(None))):
+            refuse_uncountable(name, value)
+    return clean
 
 
 def construct(cls: type[_T], given: Mapping[str, Any], owner: str) -> _T:
@@ -104,16 +116,34 @@ def build(cls: type[_T], given: Mapping[str, Any], owner: str) -> _T:
     return construct(cls, checked(cls, given, owner), owner)
 
 
+def _length(choices: Any) -> int:
+    """`len` fails on a range that is too long for a machine's whole numbers."""
+    return (
+        choices.index(choices[-1]) + 1 if isinstance(choices, range) and choices else len(choices)
+    )
+
+
 def _is_infinity(value: Any) -> bool:
     return isinstance(value, float) and value == math.inf
 
 
-def _is_sweep(value: Any, options: tuple[Any, ...]) -> bool:
+def _is_sweep(value: Any, options: tuple[Any, ...], default: Any) -> bool:
     kinds = [_origin(option) for option in options]
     if _is_mapping(value, kinds):
         return False
     several = isinstance(value, _SWEEPS) and getattr(value, "ndim", 1) > 0
-    return several and not any(kind in _SEQUENCES for kind in kinds)
+    if not (several and (sequences := [each for each in options if _origin(each) in _SEQUENCES])):
+        return several
+    is_nested = isinstance(value, list | tuple) and all(isinstance(x, list | tuple) for x in value)
+    return is_nested and bool(value) and all(_is_flat(each, default) for each in sequences)
+
+
+def _is_flat(annotation: Any, default: Any) -> bool:
+    """Whether such a sequence holds only plain values. A bare `tuple` is judged by its default."""
+    items = [each for each in typing.get_args(annotation) if each is not ...]
+    if annotation is tuple and isinstance(default, tuple):
+        items = list(map(type, default))
+    return bool(items) and all(each in (bool, int, float, str) for each in items)
 
 
 def _is_mapping(value: Any, kinds: list[Any]) -> bool:
@@ -121,7 +151,10 @@ def _is_mapping(value: Any, kinds: list[Any]) -> bool:
     return isinstance(value, Mapping | pd.Series) and collections.abc.Mapping in kinds
 
 
-def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any:
+def _checked(
+    name: str, value: Any, options: tuple[Any, ...], owner: str, is_converted: bool
+) -> Any:
+    """A converter may take any type, since the annotation is of what it returns."""
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -141,11 +174,12 @@ def _checked(name: str, value: Any, options: tuple[Any, ...], owner: str) -> Any
         # A mapping would lose the names of the levels, which say in what order they stand.
         return value if pd.Series in kinds and value.index.nlevels > 1 else value.to_dict()
     if type(value) is int and float in kinds and int not in kinds:
-        return float(value)
+        return _checked(name, float(decimal.Decimal(value)), options, owner, is_converted)
     if type(value) is float and value.is_integer() and int in kinds and float not in kinds:
         return int(value)
     if (
-        any(kind not in _PLAIN and kind is not typing.Literal for kind in kinds)
+        is_converted
+        or any(kind not in _PLAIN and kind is not typing.Literal for kind in kinds)
         or type(value) in kinds
         or (isinstance(value, str | int) and value in choices)
     ):

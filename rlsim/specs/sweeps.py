@@ -8,7 +8,7 @@ import attrs
 
 from rlsim.core.errors import InputError
 from rlsim.plugin import Features, Learner, LinearLearner, Plugin, Recorder, Source
-from rlsim.specs import parameters, registry
+from rlsim.specs import large_sweeps, parameters, registry
 from rlsim.specs.copying import SCALARS, own_copy, set_state
 from rlsim.specs.features import is_data, spec_of_data
 from rlsim.specs.identity import label_for
@@ -36,8 +36,10 @@ def source(plugin: Any, /, **given: Any) -> Any:
     if "label" in given and "label" not in parameters.annotations(registry.find(plugin, Source)):
         label = given.pop("label")
         return sweep(plugin, Source, given, label)
-    made = [spec.prototype for spec in sweep(plugin, Source, given)]
-    return made if parameters.expand(type(made[0]), given)[1] else made[0]
+    specs = sweep(plugin, Source, given)
+    if len(specs) == 1 and not parameters.expand(specs[0].plugin, given)[1]:
+        return specs[0].prototype
+    return large_sweeps.listed(len(specs), lambda: [spec.prototype for spec in specs])
 
 
 def features(given: Any, /, *, label: str | None = None, **parameters: Any) -> Any:
@@ -85,7 +87,11 @@ def sweep(
         choices = as_features(given["features"])
         given = {**given, "features": choices[0] if len(choices) == 1 else choices}
     settings, swept = parameters.expand(cls, given)
-    return [_spec(cls, setting, label, swept if label else list(given)) for setting in settings]
+    shown = swept if label else list(given)
+    specs: list[Spec[_P]] = large_sweeps.listed(
+        len(settings), lambda: [_spec(cls, setting, label, shown) for setting in settings]
+    )
+    return specs
 
 
 def as_specs(given: Any, kind: type[_P]) -> list[Spec[_P]]:
@@ -102,7 +108,8 @@ def as_specs(given: Any, kind: type[_P]) -> list[Spec[_P]]:
         name, label = table.pop("name"), table.pop("label", None)
         return sweep(name, kind, table, label)
     if isinstance(given, Iterable) and not isinstance(given, str):
-        return [spec for item in given for spec in as_specs(item, kind)]
+        specs: list[Spec[_P]] = large_sweeps.flattened(given, lambda item: as_specs(item, kind))
+        return specs
     return sweep(given, kind, {})
 
 

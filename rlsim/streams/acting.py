@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from rlsim.compiler.marking import unchecked
+from rlsim.core.arrays import Mask
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition
 from rlsim.streams.budget import Budget
 from rlsim.streams.environments import Indexed
-from rlsim.streams.pairs import available_actions
 from rlsim.streams.view import View
 
 
@@ -21,10 +21,13 @@ class IllegalAction(Exception):
 class Acting:
     """One setting's run. A compiled controller compiles `observe`, `take` and `as_seen` too."""
 
-    def __init__(self, environment: Indexed, problem: Problem, budget: Budget, view: View) -> None:
+    def __init__(
+        self, environment: Indexed, problem: Problem, budget: Budget, view: View, available: Mask
+    ) -> None:
+        """`available` is the controller's own, so its rows are looks."""
         self.environment, self._problem = environment, problem
         self.looks, self.batch_as_seen = view.looks, view.steps
-        self.available, self.gamma = available_actions(problem), problem.gamma
+        self.available, self.gamma = available, problem.gamma
         self.by_step, self.every, self.total = budget.unit == "step", budget.every, budget.total
         self.time_limit = problem.time_limit or -1
         self.pauses_at_ends = False
@@ -36,14 +39,18 @@ class Acting:
         """The state to act in. It starts an episode if none is open."""
         if not self.place[1]:
             self.place[0] = self.environment.reset()
-        return int(self.place[0] if self.looks is None else self.looks[self.place[0]])
+        return self.look(int(self.place[0]))
+
+    @unchecked
+    def look(self, state: int) -> int:
+        return state if self.looks is None else int(self.looks[state])
 
     @unchecked
     def take(self, action: int) -> tuple[Transition, bool]:
         """The step, and whether a checkpoint or a pause follows it."""
         place = self.place
         state, age, spent = int(place[0]), int(place[1]) + 1, int(place[2])
-        if not (0 <= action < self.available.shape[1] and self.available[state, action]):
+        if not (0 <= action < self.available.shape[1] and self.available[self.look(state), action]):
             raise IllegalAction(f"{action}")
         after, reward, terminated, cut = self.environment.step(state, action)
         cut = cut or age == self.time_limit or (self.by_step and spent + 1 == self.total)
@@ -81,7 +88,7 @@ class Acting:
         assert labels is not None
         legal = [
             str(i) if labels.item(i) == i else f"{i} ({labels.item(i)})"
-            for i in np.flatnonzero(self.available[state]).tolist()
+            for i in np.flatnonzero(self.available[self.look(state)]).tolist()
         ]
         shown = ", ".join(legal[:30]) + ", ..." * bool(legal[30:])
         return InputError(

@@ -46,12 +46,16 @@ class Budget:
             raise InputError(f"resampled data is replayed whole; leave out {unit}s")
         if unit == "episode":
             _refuse_unending(problem, total)
-        most = _SPANNING_EPISODES if problem.is_control and unit == "step" else MOST_CHECKPOINTS
-        return cls(unit, total, every or math.ceil(total / most), asked is None)
+        usual = default_every(total, is_spanning=problem.is_control and unit == "step")
+        return cls(unit, total, every or usual, asked is None)
 
     @property
     def n_checkpoints(self) -> int:
         return math.ceil(self.total / self.every)
+
+
+def default_every(total: int, *, is_spanning: bool) -> int:
+    return math.ceil(total / (_SPANNING_EPISODES if is_spanning else MOST_CHECKPOINTS))
 
 
 def _refuse_unending(problem: Problem, episodes: int) -> None:

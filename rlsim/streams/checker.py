@@ -21,7 +21,7 @@ ENDLESS = (
     "give steps in place of episodes, or give the source a time_limit"
 )
 
-_ROUNDING = 1e-5
+ROUNDING = 1e-5
 """How far off, relatively, a source's own discount or rho may be: single precision passes."""
 
 _PLACE = np.dtype(
@@ -188,7 +188,7 @@ def _admit_block(
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
 def _near(given: float, expected: float) -> bool:
-    return abs(given - expected) <= _ROUNDING * expected
+    return abs(given - expected) <= ROUNDING * expected
 
 
 @kernel
@@ -227,7 +227,7 @@ def _admit(
     if visits is not None:
         n_states = np.uint64(len(visits))
     last_action = np.uint64(n_actions - 1) if n_actions else ~np.uint64(0)
-    least, most = (0.0, 1e308) if off_policy else (1.0 - _ROUNDING, 1.0 + _ROUNDING)
+    least, most = (0.0, 1e308) if off_policy else (1.0 - ROUNDING, 1.0 + ROUNDING)
     last_episode, is_foreign = -1 if by_step else due, width is None
     stop = begin + min(len(source) - begin, due - step if by_step else longest - place.age)
     end, opened, status = begin, begin - place.age, _FINE if stop > begin else _ENDLESS

@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
@@ -33,6 +34,10 @@ class Environment:
         """Return the next state, the reward, `terminated` and `truncated`."""
         raise NotImplementedError(f"{type(self).__name__} must define step(self, action)")
 
+    def actions_available(self) -> ArrayLike | None:
+        """A flag for each action: whether the present state has it. None stands for them all."""
+        return None
+
     def in_use(self) -> AbstractContextManager[object]:
         """A context that is held round each stretch of steps."""
         return contextlib.nullcontext()
@@ -56,14 +61,19 @@ class _OutOfRoom(Exception):
 
 
 class Numbered(Indexed):
-    """An `Environment`, with indices for its labels."""
+    """An `Environment`, with indices for its labels. `restrict` hears of each state's actions."""
 
-    def __init__(self, environment: Environment, problem: Problem) -> None:
-        self._environment, self._problem = environment, problem
+    def __init__(
+        self, environment: Environment, problem: Problem, restrict: Callable[[int, ArrayLike], None]
+    ) -> None:
+        self._environment, self._problem, self._restrict = environment, problem, restrict
         self._numbering = Numbering(None if has_room(problem) else problem.states)
 
     def reset(self) -> int:
-        return self._index(self._environment.reset())
+        state = self._index(self._environment.reset())
+        if (flags := self._environment.actions_available()) is not None:
+            self._restrict(state, flags)
+        return state
 
     def step(self, state: int, action: int) -> Outcome:
         match outcome := self._environment.step(action):
@@ -78,6 +88,9 @@ class Numbered(Indexed):
                 )
         after = state if terminated and not self._numbering.knows(label) else self._index(label)
         terminated = terminated or self._problem.terminal[after]
+        flags = None if terminated else self._environment.actions_available()
+        if flags is not None and (not truncated or np.any(flags)):  # none need follow a cut
+            self._restrict(after, flags)
         return after, float(reward), bool(terminated), bool(truncated)
 
     def hide_spare_rows(self) -> None:

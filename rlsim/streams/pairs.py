@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Floats, Mask, read_only
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
@@ -44,7 +44,8 @@ def for_control(problem: Problem) -> Problem:
 def available_actions(problem: Problem) -> Mask:
     """In control, shaped [state, action]. A terminal state has them all, so that any max works."""
     lacking = problem.entries.terminal.reshape(len(problem.states), -1)
-    return read_only(~lacking | problem.terminal[:, None])
+    available: Mask = ~lacking | problem.terminal[:, None]
+    return available
 
 
 def _paired(problem: Problem, taken: Mask, stream: Any) -> Problem:

@@ -69,7 +69,10 @@ def test_an_action_must_be_a_whole_number(choice, compiled):
 def test_an_episode_that_never_ends_stops_its_own_run(compiled, monkeypatch):
     monkeypatch.setattr(checker, "LONGEST_EPISODE", 500)
     stuck = rlsim.run("cliff", Always, episodes=3, every=2, compiled=compiled)
-    assert stuck.metrics[["episode", "step", "stuck"]].to_numpy().tolist() == [[2, 500, True], [3, 500, True]]
+    assert stuck.metrics[["episode", "step", "stuck"]].to_numpy().tolist() == [
+        [2, 500, True],
+        [3, 500, True],
+    ]
     assert stuck.values["visits"].sum() == 500
     cut = rlsim.run(rlsim.source("cliff", time_limit=700), Always, episodes=2, compiled=compiled)
     close(cut.metrics[["step", "episode_return"]], [[700, -700], [1400, -700]])

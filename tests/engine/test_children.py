@@ -64,7 +64,7 @@ def test_equal_children_draw_different_numbers_and_hear_the_run_end():
 
 
 def test_a_rewritten_state_cannot_leave_the_table():
-    with pytest.raises(IndexError, match="outside"):
+    with refused("fed to mc has a state outside"):
         rlsim.run("gridworld", Negates(shift=99), episodes=1)
 
 

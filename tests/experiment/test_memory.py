@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import rlsim
-from rlsim.experiment import memory
+from rlsim.core import memory
 from tests.helpers import refused
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")

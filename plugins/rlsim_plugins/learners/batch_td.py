@@ -15,6 +15,7 @@ class BatchTD(rlsim.Learner):
     """The fixed point of batch TD(0): the exact values of the model counted from the data."""
 
     uses_rho = True
+    one_step = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
@@ -25,7 +26,7 @@ class BatchTD(rlsim.Learner):
         self.discounts: rlsim.Array = np.empty(0)
         self.uncounted: list[rlsim.Transitions] = []
         self.backlog = 0
-        self.may_be_closed = self.ever_cut = False
+        self.may_be_closed = self.ever_cut = run.nested  # a parent's steps need not join up
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:

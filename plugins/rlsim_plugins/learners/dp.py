@@ -11,6 +11,7 @@ class DynamicProgramming(rlsim.Learner):
     """Iterative policy evaluation from the model, a sweep every `period` steps: a yardstick."""
 
     uses_rho = True
+    one_step = True
     waivers: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("terminal", "cut", "gamma", "tail", "episode-leak"), "it reads the model, not the stream"
     )

@@ -14,7 +14,7 @@ class Ensemble(rlsim.Learner):
     members: Sequence[Any] = ("mc", "td0", "td-lambda")
     """Learners, as `rlsim.run` takes them."""
 
-    uses_rho = True  # each member still has to accept an off-policy run
+    uses_rho = one_step = True  # each member is still checked for both
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -37,7 +37,9 @@ class LambdaReturn(LambdaLearner):
         postponed, load = np.zeros(len(v)), np.zeros(len(v))
         changing = postponed if self.offline else v
         for t, target in zip(self.waiting[:count], reversed(returns), strict=False):
-            alpha = self.step_size(t.state, t.discount, t.next_state, lam=self.lam, cut=t.truncated)
+            alpha = self.step_size(
+                t.state, t.discount, t.next_state, lam=self.lam, kept=1.0 - t.truncated
+            )
             changing[t.state] += alpha * (target - v[t.state])
             load[t.state] += alpha
         v += offline_change(postponed, load, self.adaptive)

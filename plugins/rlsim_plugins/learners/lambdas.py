@@ -17,6 +17,10 @@ def lam_field(default: float) -> Any:
 class LambdaLearner(rlsim.ScheduledLearner):
     lam: float = lam_field(0.8)
 
+    @property
+    def one_step(self) -> bool:  # type: ignore[override]
+        return self.lam == 0
+
 
 def offline_change(postponed: rlsim.Floats, load: rlsim.Floats, adaptive: bool) -> rlsim.Floats:
     """An episode's summed increments, where `load` sums each state's step sizes.

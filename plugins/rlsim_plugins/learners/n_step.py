@@ -15,6 +15,10 @@ class NStep(rlsim.ScheduledLearner):
 
     n: int = attrs.field(default=4, validator=attrs.validators.ge(1))
 
+    @property
+    def one_step(self) -> bool:  # type: ignore[override]
+        return self.n == 1
+
     @rlsim.hookimpl
     def on_run_start(self) -> None:
         self.waiting: collections.deque[rlsim.Transition] = collections.deque()

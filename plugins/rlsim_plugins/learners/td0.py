@@ -9,6 +9,7 @@ class TD0(rlsim.ScheduledLearner):
     """TD(0): V(S) moves toward R + γ V(S′)."""
 
     uses_rho = True
+    one_step = True
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:

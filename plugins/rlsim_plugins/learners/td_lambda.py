@@ -27,9 +27,9 @@ class TDLambda(LambdaLearner):
         replacing = self.trace == "replacing"
         delta = t.reward + t.discount * v[t.next_state] - v[t.state]
         z[t.state] = 1.0 if replacing else z[t.state] + 1.0
-        kept = 1.0 / max(1.0, t.rho)  # the trace fades by min(1, ρ) in place of ρ
+        kept = 0.0 if t.truncated else 1.0 / max(1.0, t.rho)  # it fades by min(1, ρ), not by ρ
         alpha = self.step_size(
-            t.state, t.discount, t.next_state, t.rho, self.lam, replacing, cut=t.truncated, kept=kept
+            t.state, t.discount, t.next_state, t.rho, self.lam, replacing, kept=kept
         )
         self.steps[t.state] = alpha
         if self.offline:

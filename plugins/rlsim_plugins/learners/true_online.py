@@ -17,7 +17,9 @@ class TrueOnline(LambdaLearner):
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, v, z = transition, self.values, self.z
-        alpha = self.step_size(t.state, t.discount, t.next_state, lam=self.lam, cut=t.truncated)
+        alpha = self.step_size(
+            t.state, t.discount, t.next_state, lam=self.lam, kept=1.0 - t.truncated
+        )
         following = v[t.next_state]
         delta = t.reward + t.discount * following - v[t.state]
         drift = v[t.state] - self.old

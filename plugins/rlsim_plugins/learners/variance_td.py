@@ -12,7 +12,7 @@ class VarianceTD(rlsim.Learner):
     value_learner: Any = "td0"
     variance_learner: Any = "td0"
 
-    uses_rho = True  # each child still has to accept an off-policy run
+    uses_rho = one_step = True  # each child is still checked for both
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

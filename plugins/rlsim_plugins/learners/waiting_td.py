@@ -8,6 +8,8 @@ import rlsim
 class WaitingTD(rlsim.ScheduledLearner):
     """TD(0) that bootstraps from a frozen copy of the table, refreshed every `period` steps."""
 
+    one_step = True
+
     period: int = attrs.field(default=100, validator=attrs.validators.ge(1))
 
     @rlsim.hookimpl

@@ -33,6 +33,7 @@ class Blackjack(rlsim.ModelSource):
     def __attrs_post_init__(self) -> None:
         if self.decks and (self.start is not None or self.time_limit is not None):
             raise ValueError("finite decks have no model, so they take no start or time_limit")
+        rlsim.refuse_oversize(2 * 8 * 52 * (self.decks or 0), "the shoe; give fewer decks")
 
     @property
     def has_model(self) -> bool:

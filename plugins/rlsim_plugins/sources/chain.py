@@ -1,6 +1,6 @@
 import attrs
 import numpy as np
-from attrs.validators import ge, gt, le
+from attrs.validators import ge, le
 
 import rlsim
 
@@ -9,7 +9,7 @@ import rlsim
 class Chain(rlsim.ModelSource):
     """One unit of time cut into steps of `dt`. Whatever `dt`, the return is 1 ± `noise`."""
 
-    dt: float = attrs.field(default=0.1, validator=[gt(0), le(1)])
+    dt: float = attrs.field(default=0.1, validator=[ge(1e-18), le(1)])
     noise: float = attrs.field(default=0.5, validator=ge(0))
 
     def __attrs_post_init__(self) -> None:

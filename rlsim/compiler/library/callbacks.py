@@ -5,22 +5,21 @@ import ctypes
 from llvmlite import ir
 
 from rlsim.compiler.translation import numbers
-from rlsim.compiler.translation.code import INT, Code
+from rlsim.compiler.translation.code import Code
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import NONE, Value
 
-Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+Callback = ctypes.CFUNCTYPE(None)
 
 
-def call_back(address: int, first: int, second: int) -> None:
+def call_back(address: int) -> None:
     """Call the `Callback` at this address. ctypes takes the GIL for it."""
-    Callback(address)(first, second)
+    Callback(address)()
 
 
 @replaces(call_back)
 @Primitive
-def _call_back(code: Code, *given: Value) -> Value:
-    address, *words = (numbers.whole(code, each) for each in given)
-    function = ir.FunctionType(ir.VoidType(), [INT, INT]).as_pointer()
-    code.builder.call(code.builder.inttoptr(address, function), words)
+def _call_back(code: Code, address: Value) -> Value:
+    function = ir.FunctionType(ir.VoidType(), []).as_pointer()
+    code.builder.call(code.builder.inttoptr(numbers.whole(code, address), function), [])
     return NONE

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import inspect
 import types
 from typing import Any
 
@@ -152,13 +153,27 @@ def _is_data(member: object) -> bool:
 
 def _is_plain(cls: type, member: object, name: str) -> bool:
     """Whether assigning the attribute does no more than validate it and store it."""
-    field = attrs.fields_dict(cls).get(name)
-    maker = getattr(cls.__setattr__, "__globals__", {}).get("__package__", "attr")
-    return _is_data(member) and maker == "attr" and not (field and _has_effects(field))
+    if not _is_data(member):
+        return False
+    if not inspect.isfunction(cls.__setattr__):
+        return True
+    if (setters := _setters(cls)) is None:
+        return False
+    field, setter, *_ = setters.get(name, (None, None))
+    usual = _setters(_Validated)["field"][1], attrs.setters.validate
+    return field is None or (setter in usual and field.converter is None)
 
 
-def _has_effects(field: Any) -> bool:
-    return field.converter is not None or field.on_setattr is not None
+@attrs.define
+class _Validated:
+    """Shows which setter attrs uses by default."""
+
+    field: int = attrs.field(validator=attrs.validators.ge(0))
+
+
+def _setters(cls: type) -> Any:
+    """By name, each field with its `on_setattr`, its class's included. None unless attrs's own."""
+    return inspect.getclosurevars(cls.__setattr__).nonlocals.get("sa_attrs")
 
 
 def _global(function: Any, name: str) -> Any:

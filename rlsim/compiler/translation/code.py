@@ -59,6 +59,10 @@ class Refusal(InputError):
     """Something in a rule cannot be compiled."""
 
 
+class Interrupted(BaseException):
+    """A stop was asked for, or else a signal's handler raised the error that is in the details."""
+
+
 class NotInLanes(Exception):
     """These settings would branch, index or store unlike each other."""
 
@@ -237,11 +241,13 @@ class Code:
             b.store(INT(0), self._work)
             lock = self.external("PyGILState_Ensure", c_int)
             status = self.external("PyErr_CheckSignals", c_int)
-            self.external("PyErr_Clear", ir.VoidType())
+            self.external(
+                "PyErr_Fetch", ir.VoidType(), *(self.cell(DETAILS + i, INT) for i in range(3))
+            )
             self.external("PyGILState_Release", ir.VoidType(), lock)
             stop = b.load_atomic(b.load(self.cell(STOP, INT.as_pointer())), "monotonic", 8)
             goes_on = b.icmp_signed("==", b.or_(b.zext(status, INT), stop), INT(0))
-            self.require(goes_on, KeyboardInterrupt, "")
+            self.require(goes_on, Interrupted, "")
 
     @contextlib.contextmanager
     def each(self, end: Emitted, begin: Emitted = None) -> Iterator[Emitted]:

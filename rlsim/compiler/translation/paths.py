@@ -84,7 +84,8 @@ def kind_at(path: Path, learners: Sequence[Any]) -> Value:
     """The kind that holds what each learner has there, or `UNLIKE` if lanes cannot."""
     found = path.follow(learners)
     first, classes = found[0], set(map(type, found))
-    if path.root is None and (classes <= {int, np.int64} or classes <= {float, np.float64}):
+    # A global float is read as the rule runs, or each value of it would be compiled anew.
+    if classes <= {float, np.float64} or (path.root is None and classes <= {int, np.int64}):
         lanes = len(classes) > 1 or _differ(found)
         kinds: list[Value] = [
             Number(_NUMBERS[c], lanes, issubclass(c, np.generic)) for c in classes

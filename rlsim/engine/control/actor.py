@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.core.arrays import Floats, Ints
+from rlsim.core.arrays import Floats, Ints, read_only
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
+from rlsim.engine.control.found_actions import FoundActions
 from rlsim.engine.dispatch import Dispatcher, blame
 from rlsim.engine.groups import shaped
 from rlsim.engine.learners import Learners
@@ -43,8 +44,9 @@ class Actor(Learners):
         world = real.environment(np.random.default_rng(self._run.seed_sequence(0)))
         if not isinstance(world, Environment | Indexed):
             raise InputError("a Problem's environment must make an rlsim.Environment")
-        indexed = Numbered(world, real) if isinstance(world, Environment) else world
-        acting = Acting(indexed, real, self._run.budget, view)
+        found = FoundActions(self.instances[0], self._available, real, view.looks)
+        indexed = Numbered(world, real, found.restrict) if isinstance(world, Environment) else world
+        acting = Acting(indexed, real, self._run.budget, view, self._available)
         acting.pauses_at_ends = bool(recorders.on_episode_end)
         group.enter(acting)
         self.steps = Dispatcher([], [], self._run.index)
@@ -109,7 +111,8 @@ class Actor(Learners):
     def _hand_table(
         self, instance: Any, spec: Spec[Learner], row: int, values: Floats, first: Any
     ) -> None:
-        self._available = instance.available = available_actions(self._run.problem)
+        self._available = available_actions(self._run.problem)
+        instance.available = read_only(self._available)
         q = values.reshape(self._available.shape)
         q[self._run.problem.terminal] = 0.0
         q[~self._available] = -np.inf

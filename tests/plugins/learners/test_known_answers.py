@@ -93,8 +93,14 @@ def test_default_step_size_follows_its_formula(learn):
 @pytest.mark.parametrize(("trace", "step"), [("accumulating", 1.2 / 2.2), ("replacing", 2**-0.6)])
 def test_default_step_size_of_traces(learn, trace, step):
     # H = 1.5, so c = 1 + 2 (H − 1)(1 − λ) = 1.2; replacing traces floor the step at k^-0.6.
-    values = learn(log_of("A 3 B", "A 6 B"), "td-lambda", gamma=0.5, lam=0.8, trace=trace)
-    assert values == {"A": 3 + step * 3}
+    log = log_of("A 3 B 0 end", "A 6 B 0 end")
+    values = learn(log, "td-lambda", gamma=0.5, lam=0.8, trace=trace)
+    assert values == {"A": 3 + step * 3, "B": 0}
+
+
+@pytest.mark.parametrize("name", ["td-lambda", "true-online", "lambda-return"])
+def test_a_return_that_is_cut_at_once_has_the_default_step_of_td0(learn, name):
+    assert learn(log_of("A 3 B", "A 6 B"), name, gamma=0.5, lam=1) == {"A": 3 + 2 / 3 * 3}
 
 
 def test_horizon_sums_the_next_rewards_alone(learn):

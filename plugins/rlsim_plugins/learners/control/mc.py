@@ -29,6 +29,9 @@ class MonteCarloControl(ScheduledController):
             self.pairs[i + 1] = self.best_pair(t.next_state)
             self.complete(self.expected(t.next_state), t.discount)
 
+    def bytes_needed(self, run: rlsim.Run, basis: rlsim.Basis | None) -> int:
+        return 16 * self.period
+
     def complete(self, following: float, last_discount: float) -> None:
         discount, last = last_discount, self.length - 1
         for i in reversed(range(self.length)):

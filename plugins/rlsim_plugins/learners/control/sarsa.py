@@ -44,7 +44,9 @@ class Sarsa(ScheduledController):
             self.traced[self.n_traced, 0], self.traced[self.n_traced, 1] = t.state, t.action
             self.n_traced += 1
         here, ahead = self.pair(t.state, t.action), self.pair(t.next_state, next_action)
-        step = self.step_size(here, t.discount, ahead, lam=self.lam, replacing=is_traced, cut=t.truncated)
+        step = self.step_size(
+            here, t.discount, ahead, lam=self.lam, replacing=is_traced, kept=1.0 - t.truncated
+        )
         self.alphas[t.state, t.action] = step
         z[t.state, t.action], count, self.n_traced = 1.0, self.n_traced, 0
         for s, a in self.traced[:count]:

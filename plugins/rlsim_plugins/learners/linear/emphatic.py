@@ -10,6 +10,8 @@ from rlsim_plugins.learners.linear.traces import TraceLearner
 class EmphaticTD(TraceLearner):
     """Emphatic TD(λ): F = 1 + γρ⁻F, z = ρ(γλz + (λ + (1 − λ)F)x), and w moves by αδz."""
 
+    one_step = False  # F is carried from step to step
+
     beta: float | None = attrs.field(
         default=None, validator=validators.optional([validators.ge(0), validators.le(1)])
     )

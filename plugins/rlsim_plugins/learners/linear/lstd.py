@@ -18,6 +18,10 @@ class LSTD(rlsim.LinearLearner):
 
     lam: float = lam_field(0.0)
 
+    @property
+    def one_step(self) -> bool:  # type: ignore[override]
+        return self.lam == 0
+
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         """A would square the features' condition number, so the sums are of orthonormal ones."""
@@ -64,6 +68,9 @@ class LSTD(rlsim.LinearLearner):
     @weights.setter
     def weights(self, first: Floats) -> None:
         self.first = first
+
+    def bytes_needed(self, run: rlsim.Run, basis: rlsim.Basis | None) -> int:
+        return 9 * basis.matrix.nbytes if basis else 0  # the sums, and the factors of their SVD
 
 
 def _orthonormalising(features: Floats) -> Floats:

@@ -18,6 +18,10 @@ class TraceLearner(rlsim.ScheduledLinearLearner):
 
     lam: float = lam_field(0.0)
 
+    @property
+    def one_step(self) -> bool:  # type: ignore[override]
+        return self.lam == 0
+
     @rlsim.hookimpl
     def on_run_start(self) -> None:
         self.z, self.fading = np.zeros(len(self.weights)), 0.0

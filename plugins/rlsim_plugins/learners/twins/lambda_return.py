@@ -56,7 +56,9 @@ def _learn(
         for i in range(due):
             t = steps[oldest + i]
             state = t.state
-            scale = rlsim.step_scale(schedule, state, t.discount, t.next_state, 1.0, lam, cut=t.truncated)
+            scale = rlsim.step_scale(
+                schedule, state, t.discount, t.next_state, 1.0, lam, kept=1.0 - t.truncated
+            )
             load[state] += scale
             for j in range(len(alphas)):
                 changing[state, j] += alphas[j] * scale * (returns[i, j] - values[state, j])

@@ -71,9 +71,9 @@ def _learn(
         if z[state] == 0.0:
             live[n_live], n_live = state, n_live + 1
         z[state] = 1.0 / factor + (0.0 if replacing else z[state])
-        kept = 1.0 / t.rho if t.rho > 1.0 else 1.0
+        kept = 0.0 if t.truncated else 1.0 / t.rho if t.rho > 1.0 else 1.0
         scale = rlsim.step_scale(
-            schedule, state, discount, next_state, t.rho, lam, replacing, None, t.truncated, kept
+            schedule, state, discount, next_state, t.rho, lam, replacing, None, kept
         )
         scales[state] = scale
         if offline and t.rho * scale > 0.0:

@@ -4,7 +4,13 @@ import rlsim
 from rlsim import Array, Floats, Ints
 from rlsim_plugins.learners.true_online import TrueOnline
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
-from rlsim_plugins.learners.twins.traces import FORGET_BELOW, REBASE_BELOW, new_traces, put_back, rebase
+from rlsim_plugins.learners.twins.traces import (
+    FORGET_BELOW,
+    REBASE_BELOW,
+    new_traces,
+    put_back,
+    rebase,
+)
 
 
 class TrueOnlineTwin(KernelTwin):
@@ -42,7 +48,9 @@ def _learn(
     for i in range(len(rows)):
         t = rows[i]
         state, next_state, reward, discount = t.state, t.next_state, t.reward, t.discount
-        scale = rlsim.step_scale(schedule, state, discount, next_state, 1.0, lam, cut=t.truncated)
+        scale = rlsim.step_scale(
+            schedule, state, discount, next_state, 1.0, lam, kept=1.0 - t.truncated
+        )
         if z[state] == 0.0:
             live[n_live], n_live = state, n_live + 1
         z[state] = 1.0 / factor

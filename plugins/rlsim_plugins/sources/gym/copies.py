@@ -9,7 +9,6 @@ import contextlib
 import dis
 import functools
 import io
-import itertools
 import pickle
 import random
 import sysconfig
@@ -31,6 +30,8 @@ _GENERATORS: dict[type, Callable[[int], Any]] = {
     random.Random: random.Random,
 }
 _UNPICKLABLE = (pickle.PickleError, TypeError, ValueError, AttributeError, RuntimeError)
+_NUMPY: Any = np.random
+"""Its stubs leave out what is swapped here."""
 _SWAPPING = threading.RLock()
 
 
@@ -39,7 +40,7 @@ class Uncopyable(Exception):
 
 
 class _Place(NamedTuple):
-    """An attribute of an object, or a variable of a function's closure or module."""
+    """An attribute of an object or a class, or a variable of a function's closure or module."""
 
     owner: Any
     name: str
@@ -56,22 +57,53 @@ class _Place(NamedTuple):
             setattr(holder, key, value)
 
     def _locate(self) -> tuple[Any, str]:
-        if self.name in ("__dict__", "__defaults__"):
+        if self.name in ("__dict__", "__defaults__") or isinstance(self.owner, type):
             return self.owner, self.name
         if self.name in (enclosed := self.owner.__code__.co_freevars):
             return self.owner.__closure__[enclosed.index(self.name)], "cell_contents"
         return self.owner.__globals__, self.name
 
 
+class _Chance(NamedTuple):
+    """All the sources of chance that belong to no object."""
+
+    bits: np.random.BitGenerator
+    numpy: Any
+    """The state of those bits, with the normal that NumPy may have in hand."""
+    python: Any
+    entropy: Callable[[int], int]
+    """What seeds a generator that is made with no seed, as a space makes its own."""
+
+    @classmethod
+    def of(cls, seed: int, entropy: int) -> Self:
+        bits, python = np.random.MT19937([seed, 1]), random.Random(seed).getstate()
+        return cls(bits, bits.state, python, random.Random(f"entropy {entropy}").getrandbits)
+
+    @classmethod
+    def in_use(cls) -> Self:
+        bits, state = _NUMPY.get_bit_generator(), _NUMPY.get_state(legacy=False)
+        return cls(bits, state, random.getstate(), _NUMPY.bit_generator.randbits)
+
+    def put_in_use(self) -> None:
+        _NUMPY.set_bit_generator(self.bits)
+        _NUMPY.set_state(self.numpy)
+        random.setstate(self.python)
+        _NUMPY.bit_generator.randbits = self.entropy
+
+
 class Copy:
     """Use `env` and `observe` only inside `with`, which also swaps the global generators."""
 
     def __init__(
-        self, seed: int, env: Any, observe: Any, contents: Sequence[tuple[_Place, Any]] = ()
+        self,
+        seed: int,
+        env: Any,
+        observe: Any,
+        contents: Sequence[tuple[_Place, Any]] = (),
+        entropy: int | None = None,
     ) -> None:
         self.env, self.observe, self._contents = env, observe, contents
-        self._numpy: np.random.BitGenerator = np.random.MT19937([seed, 1])
-        self._python = random.Random(seed).getstate()
+        self._chance = _Chance.of(seed, seed if entropy is None else entropy)
 
     def __enter__(self) -> Self:
         _SWAPPING.acquire()
@@ -84,12 +116,11 @@ class Copy:
 
     def _swap(self) -> None:
         contents = [(place, place.read()) for place, _ in self._contents]
-        generators = np.random.get_bit_generator(), random.getstate()  # type: ignore[attr-defined]
+        chance = _Chance.in_use()
         for place, value in self._contents:
             place.write(value)
-        np.random.set_bit_generator(self._numpy)  # type: ignore[attr-defined]
-        random.setstate(self._python)
-        self._contents, (self._numpy, self._python) = contents, generators
+        self._chance.put_in_use()
+        self._contents, self._chance = contents, chance
 
 
 @attrs.frozen(eq=False)
@@ -199,12 +230,15 @@ def _places_of(owner: Any) -> Iterator[_Place]:
             with contextlib.suppress(KeyError, ValueError):  # built in, or not assigned yet
                 _Place(owner, name).read()
                 yield _Place(owner, name)
-    elif isinstance(owner, rlsim.require("gymnasium", extra="gym").Env):
+    elif isinstance(owner, (gymnasium := rlsim.require("gymnasium", extra="gym")).Env):
         yield _Place(owner, "__dict__")
-        methods = [each for cls in type(owner).__mro__ for each in vars(cls).values()]
-        for place in itertools.chain.from_iterable(map(_places_of, filter(callable, methods))):
-            if isinstance(place.read(), tuple(_GENERATORS)):
-                yield place
+        drawing = gymnasium.Space, *_GENERATORS
+        for cls in type(owner).__mro__:
+            for name, member in vars(cls).items():
+                if isinstance(member, drawing):
+                    yield _Place(cls, name)
+                elif callable(member):
+                    yield from (p for p in _places_of(member) if isinstance(p.read(), drawing))
 
 
 @functools.lru_cache(maxsize=1024)

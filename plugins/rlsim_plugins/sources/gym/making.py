@@ -11,12 +11,14 @@ import rlsim
 from rlsim_plugins.sources.gym.copies import Copy, reseeded
 
 
-def made(id: Any, options: Mapping[str, Any], time_limit: int | None) -> Any:
-    """`id` may also be an `EnvSpec`."""
+def made(id: Any, options: Mapping[str, Any], time_limit: int | None, entropy: int = 0) -> Any:
+    """`id` may also be an `EnvSpec`. `entropy` seeds the generators that it makes with no seed."""
     gymnasium = rlsim.require("gymnasium", extra="gym")
     keywords = {**options, **({"max_episode_steps": time_limit} if time_limit else {})}
     try:
-        with Copy(0, None, None):  # for a constructor that draws from the global generators
+        with Copy(
+            0, None, None, entropy=entropy
+        ):  # for a constructor that draws from the global generators
             env = gymnasium.make(id, **keywords)
     except (gymnasium.error.Error, TypeError, KeyError, ModuleNotFoundError) as error:
         raise rlsim.InputError(f"cannot make {id}: {error}") from None
@@ -25,7 +27,7 @@ def made(id: Any, options: Mapping[str, Any], time_limit: int | None) -> Any:
     if type(env.unwrapped) is lakes.FrozenLakeEnv and (
         given.get("desc") is None and given.get("map_name", "") is None
     ):  # its random map takes no seed
-        return made(id, {**options, "desc": lakes.generate_random_map(seed=0)}, time_limit)
+        return made(id, {**options, "desc": lakes.generate_random_map(seed=0)}, time_limit, entropy)
     return env
 
 
@@ -48,7 +50,7 @@ class EnvMaker:
         return cls(spec, options, time_limit)
 
     def copy(self, seed: int) -> Copy:
-        env = made(self.spec, self.options, self.time_limit)
+        env = made(self.spec, self.options, self.time_limit, seed)
         own = vars(env.unwrapped)
         own.update(zip(list(own), reseeded(list(own.values()), seed), strict=True))
         return Copy(seed, env, None)

@@ -11,6 +11,7 @@ import rlsim
 from rlsim import Floats
 from rlsim_plugins.sources.gym import table
 from rlsim_plugins.sources.gym.copies import Copy
+from rlsim_plugins.sources.gym.evidence import random_steps
 from rlsim_plugins.sources.gym.stepping import as_chances
 
 _TRIAL_STEPS = 500
@@ -32,7 +33,7 @@ def tabulated(
     limit: int | None,
 ) -> Floats:
     """`spare` is a copy of the environment, if the function could refer to that."""
-    actions = range(model.actions[0], model.actions[-1] + 1)
+    actions = range(int(model.actions[0]), int(model.actions[-1]) + 1)
 
     def ask_everywhere() -> Floats:
         tables = np.zeros((3, *model.shape))
@@ -58,7 +59,7 @@ def tabulated(
                 raise
             raise reads from error
         # What is changed in place, or read with a default, shows only in the answers.
-        for step in table.random_steps(env.unwrapped, model.actions, limit, _TRIAL_STEPS):
+        for step in random_steps(env.unwrapped, model, limit, _TRIAL_STEPS, model.available):
             state = step.outcome[0]
             if state is not None and state in model.states:
                 assumed = chances[model.states.index(state)]
@@ -83,7 +84,7 @@ def _without_what_changes(env: Any, model: rlsim.Model, limit: int | None) -> It
     own = vars(env.unwrapped)
     before, changed = dict(own), set[str]()
     env.unwrapped.reset(seed=0)
-    for _ in table.random_steps(env.unwrapped, model.actions, limit, _TRIAL_STEPS):
+    for _ in random_steps(env.unwrapped, model, limit, _TRIAL_STEPS, model.available):
         changed.update(name for name in own if name not in before or own[name] is not before[name])
     plain = vars(rlsim.require("gymnasium", extra="gym").Wrapper(env))
     places = [(own, name) for name in changed if name in own]

@@ -9,8 +9,9 @@ import pandas as pd
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.sources.gym import making, policies, spaces, table
+from rlsim_plugins.sources.gym import making, masks, policies, spaces, table, world
 from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
+from rlsim_plugins.sources.gym.evidence import Claims
 from rlsim_plugins.sources.gym.stepping import Controlled, Stepper
 
 
@@ -21,6 +22,9 @@ class _Facts(NamedTuple):
     actions: range | None
     limit: int | None
     model: rlsim.Model | None
+    heeds_masks: bool
+    has_masks: bool
+    """It heeds them, and the first state has one."""
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -40,6 +44,8 @@ class Gym(rlsim.ModelSource):
     """Draw from `P` in compiled code, in place of stepping."""
     regular_cuts: bool = False
     """Nothing but the time limit truncates an episode. It is checked at each step."""
+    masks: bool | None = None
+    """Never take a masked action. By default, unless `P` describes those too."""
 
     def __attrs_post_init__(self) -> None:
         if (self.id is None) == (self.env is None) or (self.options and self.id is None):
@@ -112,12 +118,17 @@ class Gym(rlsim.ModelSource):
             )
         limit = min(filter(None, [*table.time_limits(env), self.time_limit]), default=None)
         choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
+        world.refuse_old_api(original.copy(4))
+        heeds = not masks.are_described(env) if self.masks is None else self.masks
+        has_masks = bool(heeds and choices and world.gives_masks(original.copy(4), choices[0]))
         return _Facts(
             original.pickled if isinstance(original, Snapshot) else None,
             None if self.observe else spaces.states_of(env.observation_space),
             choices[0] if choices else None,
             limit,
-            None if self.observe else table.model_of(env, original.copy, limit),
+            None if self.observe else table.model_of(env, original.copy, limit, masked=has_masks),
+            heeds,
+            has_masks,
         )
 
     def refresh(self) -> None:
@@ -154,20 +165,23 @@ class Gym(rlsim.ModelSource):
                 self.policy(task.behaviour, task.gamma, "behaviour")
         return None
 
+    def world_of(self, original: Snapshot | making.EnvMaker) -> world.World:
+        facts, is_trusted = self.facts, table.is_gymnasiums(self.built(self.make))
+        return world.World(
+            original.copy,
+            self.observe or spaces.label_of,
+            facts.actions,
+            facts.limit,
+            self.regular_cuts,
+            facts.heeds_masks,
+            None if facts.model is None or is_trusted else Claims(facts.model),
+        )
+
     def problem(self, task: rlsim.Task) -> rlsim.Problem:
         original = self.original([task.policy, task.behaviour])
         self.refresh()
         facts = self.facts
-        stepper = Stepper(
-            original.copy,
-            self.observe or spaces.label_of,
-            facts.states,
-            facts.actions,
-            None,
-            None,
-            facts.limit,
-            self.regular_cuts,
-        )
+        stepper = Stepper(self.world_of(original), facts.states)
         irregular = not self.regular_cuts and table.may_truncate(self.built(self.make))
         if exact := self.exact_problem(task):
             if self.sample:
@@ -187,7 +201,11 @@ class Gym(rlsim.ModelSource):
         behaviour = task.behaviour
         if behaviour is not None:
             behaviour = self.steppable(behaviour, task.gamma, "behaviour")
-        arrays = [each if isinstance(each, np.ndarray) else None for each in (policy, behaviour)]
+        # Masks change a policy's chances in ways that only stepping shows.
+        arrays = [
+            each if isinstance(each, np.ndarray) and not facts.has_masks else None
+            for each in (policy, behaviour)
+        ]
         return rlsim.Problem(
             stream=attrs.evolve(stepper, policy=policy, behaviour=behaviour),
             gamma=task.gamma,
@@ -208,10 +226,7 @@ class Gym(rlsim.ModelSource):
             return super().control_problem(gamma)
         if facts.actions is None:
             raise rlsim.InputError("a controller needs a Discrete space of actions")
-        observe = self.observe or spaces.label_of
-        stepped = functools.partial(
-            Controlled, original.copy, observe, facts.actions, facts.limit, self.regular_cuts
-        )
+        stepped = functools.partial(Controlled, self.world_of(original))
         irregular = not self.regular_cuts and table.may_truncate(self.built(self.make))
         if self.has_model:
             exact = super().control_problem(gamma)

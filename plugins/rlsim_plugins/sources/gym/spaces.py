@@ -18,7 +18,7 @@ def ranges(space: Any) -> list[range] | None:
     spaces = rlsim.require("gymnasium", extra="gym").spaces
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        bounds = zip(np.ravel(space.start), np.ravel(sizes), strict=True)
+        bounds = zip(np.ravel(space.start).tolist(), np.ravel(sizes).tolist(), strict=True)
         return [range(first, first + size) for first, size in bounds]
     if isinstance(space, spaces.MultiBinary):
         return [range(2)] * math.prod(space.shape)
@@ -26,6 +26,11 @@ def ranges(space: Any) -> list[range] | None:
         parts = [ranges(part) for part in space.spaces]
         return None if None in parts else [each for part in parts for each in part or ()]
     return None
+
+
+def range_of(space: Any) -> range:
+    """The values of a `Discrete` space, whose own small type may not hold their end."""
+    return range(int(space.start), int(space.start) + int(space.n))
 
 
 def states_of(space: Any) -> rlsim.States | None:

@@ -1,8 +1,7 @@
 """Steps a real environment: under a policy that is a table or a function, or for a controller."""
 
 import functools
-import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import attrs
@@ -11,63 +10,46 @@ import numpy as np
 import rlsim
 from rlsim import Floats
 from rlsim_plugins.sources.gym.copies import Copy
+from rlsim_plugins.sources.gym.world import Played, World
 
 
 @attrs.frozen
 class Stepper:
-    copy: Callable[[int], Copy]
-    """Gives a run its environment, from a seed."""
-    observe: Callable[[Any], Hashable]
-    """Used unless the copy has its own."""
+    world: World
     states: rlsim.States | None
-    actions: range | None
-    """None where they are not a `Discrete` space."""
-    policy: Any
+    policy: Any = None
     """An array, a function of the observation, or None to sample the action space."""
-    behaviour: Any
+    behaviour: Any = None
     """The same, or None where the policy itself acts."""
-    time_limit: int | None
-    regular_cuts: bool
-    """The user says that only the time limit truncates."""
     terminal: frozenset[Hashable] = frozenset()
     tabulated: Floats | None = None
     """What a function that stands for the policy is assumed to do."""
 
     def __call__(self, rng: np.random.Generator) -> rlsim.LabelledStream:
-        seed = int(rng.integers(2**31))
-        copy = self.copy(seed)
-        return _Stream(self._steps(copy, seed, rng), self.states, copy)
+        played = Played(self.world, int(rng.integers(2**31)))
+        return _Stream(self._steps(played, rng), self.states, played)
 
-    def _steps(self, copy: Copy, first_seed: int, rng: np.random.Generator) -> Iterator[rlsim.Step]:
-        env, observe = copy.env, copy.observe or self.observe
-        env.action_space.seed(int(rng.integers(2**31)))
-        for seed in itertools.chain([first_seed], itertools.repeat(None)):
-            observation, _ = env.reset(seed=seed)
-            state = observe(observation)
-            for age in itertools.count(1):
-                action, number, rho = self._choose(env, observation, state, rng)
-                observation, reward, terminated, truncated, _ = env.step(action)
-                after = observe(observation)
+    def _steps(self, played: Played, rng: np.random.Generator) -> Iterator[rlsim.Step]:
+        played.copy.env.action_space.seed(int(rng.integers(2**31)))
+        while True:
+            state, is_over = played.reset(), False
+            while not is_over:
+                action, number, rho = self._choose(played, state, rng)
+                after, reward, terminated, truncated = played.step(action)
                 terminated = bool(terminated or (self.terminal and after in self.terminal))
-                if truncated and self.regular_cuts and not terminated:
-                    _refuse_irregular_cut(age, self.time_limit)
-                truncated = bool(truncated or age == self.time_limit)
+                truncated = bool(truncated or played.age == self.world.time_limit)
                 yield rlsim.Step(state, float(reward), after, terminated, truncated, number, rho)
-                if terminated or truncated:
-                    break
-                state = after
+                state, is_over = after, terminated or truncated
 
     def _choose(
-        self, env: Any, observation: Any, state: Hashable, rng: np.random.Generator
+        self, played: Played, state: Hashable, rng: np.random.Generator
     ) -> tuple[Any, int, float]:
         """The action, its number and its importance ratio."""
-        if self.actions is None:
-            return (
-                env.action_space.sample() if self.policy is None else self.policy(observation),
-                0,
-                1.0,
-            )
-        acting = target = self._chances(self.policy, observation, state)
+        observation, actions = played.observation, self.world.actions
+        if actions is None:
+            space = played.copy.env.action_space
+            return space.sample() if self.policy is None else self.policy(observation), 0, 1.0
+        target = self._chances(self.policy, observation, state)
         if (
             self.tabulated is not None
             and (target != self._chances(self.tabulated, None, state)).any()
@@ -76,86 +58,78 @@ class Stepper:
                 f"the policy changed its answer in state {state!r}; have it return probabilities "
                 "that depend on the observation alone"
             )
+        acting = target = _within(played.mask, target, state)
         if self.behaviour is not None:
-            acting = self._chances(self.behaviour, observation, state)
+            acting = _within(played.mask, self._chances(self.behaviour, observation, state), state)
             if ((target > 0) & (acting == 0)).any():
                 raise rlsim.InputError(
                     f"in state {state!r} the policy takes an action that the behaviour never takes"
                 )
         cumulative = acting.cumsum()
         number = int(cumulative.searchsorted(rng.random() * cumulative[-1], "right"))
-        return self.actions[number], number, target[number] / acting[number]
+        return actions[number], number, target[number] / acting[number]
 
     def _chances(self, policy: Any, observation: Any, state: Hashable) -> Floats:
-        assert self.actions is not None
+        assert self.world.actions is not None
         if callable(policy):
-            return as_chances(policy(observation), self.actions)
+            return as_chances(policy(observation), self.world.actions)
         assert self.states is not None
         row: Floats = policy[self.states.index(state)]
         return row
 
 
+def _within(mask: rlsim.Mask | None, chances: Floats, state: Hashable) -> Floats:
+    """A policy's chances, shared among the actions that are not masked."""
+    if mask is None or not chances[~mask].any():
+        return chances
+    if not (total := chances[mask].sum()):
+        raise rlsim.InputError(
+            f"in state {state!r} the environment masks every action that the policy takes; "
+            "correct the policy, or give masks=False"
+        )
+    shared: Floats = chances * mask / total
+    return shared
+
+
 class Controlled(rlsim.Environment):
-    def __init__(
-        self,
-        copy: Callable[[int], Copy],
-        observe: Callable[[Any], Hashable],
-        actions: range,
-        time_limit: int | None,
-        regular_cuts: bool,
-        rng: np.random.Generator,
-    ) -> None:
-        self._time_limit, self._regular_cuts = time_limit, regular_cuts
-        seed = int(rng.integers(2**31))
-        self._copy, self._actions, self._seeds = copy(seed), actions, iter([seed])
-        self._observe = self._copy.observe or observe
+    def __init__(self, world: World, rng: np.random.Generator) -> None:
+        self._played = Played(world, int(rng.integers(2**31)))
 
     def reset(self) -> Hashable:
-        self._age = 0
-        return self._observe(self._copy.env.reset(seed=next(self._seeds, None))[0])
+        return self._played.reset()
 
     def step(self, action: int) -> tuple[Hashable, float, bool, bool]:
-        observation, reward, terminated, truncated, _ = self._copy.env.step(self._actions[action])
-        self._age += 1
-        if truncated and self._regular_cuts and not terminated:
-            _refuse_irregular_cut(self._age, self._time_limit)
-        return self._observe(observation), reward, terminated, truncated
+        assert self._played.world.actions is not None
+        return self._played.step(self._played.world.actions[action])
+
+    def actions_available(self) -> rlsim.Mask | None:
+        return self._played.mask
 
     def in_use(self) -> Copy:
-        return self._copy
+        return self._played.copy
 
     def close(self) -> None:
-        with self._copy:
-            self._copy.env.close()
-
-
-def _refuse_irregular_cut(age: int, time_limit: int | None) -> None:
-    if age != time_limit:
-        raise rlsim.InputError(
-            f"the environment truncated an episode at step {age}, which is not its time limit; "
-            "leave out regular_cuts"
-        )
+        self._played.close()
 
 
 class _Stream(rlsim.LabelledStream):
     """Swaps the run's copy in for each batch, so that learners never see it in place."""
 
     def __init__(
-        self, steps: Iterator[rlsim.Step], states: rlsim.States | None, copy: Copy
+        self, steps: Iterator[rlsim.Step], states: rlsim.States | None, played: Played
     ) -> None:
         super().__init__(steps, states)
-        self._copy = copy
+        self._played = played
 
     def __iter__(self) -> Iterator[rlsim.Transitions]:
         batches = super().__iter__()
         try:
             while True:
-                with self._copy:
+                with self._played.copy:
                     batch = next(batches)
                 yield batch
         finally:
-            with self._copy:
-                self._copy.env.close()
+            self._played.close()
 
 
 def as_chances(choice: Any, actions: range) -> Floats:

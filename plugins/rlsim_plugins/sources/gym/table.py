@@ -1,35 +1,27 @@
 """The model in an environment's `P`, where that describes what `step()` does."""
 
-import collections
 import contextlib
 import copy
-import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
 
 import attrs
 import numpy as np
-from scipy import special
 
 import rlsim
+from rlsim_plugins.sources.gym import spaces
 from rlsim_plugins.sources.gym.copies import Copy
+from rlsim_plugins.sources.gym.evidence import is_borne_out
+from rlsim_plugins.sources.gym.masks import Masks
 
 _HARMLESS_WRAPPERS = (
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
     *("RecordVideo", "RenderCollection", "HumanRendering"),
 )
 _WITHOUT_CUTS = "gymnasium.envs.toy_text.", "gymnasium.envs.classic_control."
-_TRIAL_STEPS, _TRIAL_STARTS, _SAMPLED_STARTS = 5000, 500, 10_000
-
-_Outcome = tuple[int | None, float]
-"""The next state, which is None on termination, and the reward."""
-
-
-class TrialStep(NamedTuple):
-    state: int
-    action: int
-    outcome: _Outcome
-    age: int
+_OF_ANOTHER_KIND = AttributeError, LookupError, TypeError, ValueError
+_SAMPLED_STARTS = 10_000
+_FEWEST_EXPLORING_STEPS, _MOST_EXPLORING_STEPS = 2**10, 2**17
 
 
 def layers(env: Any) -> list[Any]:
@@ -61,39 +53,62 @@ def may_truncate(env: Any) -> bool:
     return False
 
 
+def is_bare(env: Any) -> bool:
+    """Whether no wrapper can change what the environment does."""
+    return all(map(_is_harmless, layers(env)))
+
+
 def _is_harmless(layer: Any) -> bool:
     wrappers = rlsim.require("gymnasium", extra="gym").wrappers
     known = [getattr(wrappers, name) for name in _HARMLESS_WRAPPERS]
     return type(layer) in known and "step" not in vars(layer)
 
 
-def model_of(env: Any, copy_of: Callable[[int], Copy], limit: int | None) -> rlsim.Model | None:
-    """Only copies of `env` are read and stepped."""
+def is_gymnasiums(env: Any) -> bool:
+    """Whether its `step` is one of Gymnasium's own, which draw from `P` and keep no clock."""
+    return bool(type(env.unwrapped).step.__module__.startswith("gymnasium.envs."))
+
+
+def model_of(
+    env: Any, copy_of: Callable[[int], Copy], limit: int | None, *, masked: bool
+) -> rlsim.Model | None:
+    """Only copies of `env` are read and stepped. If `masked`, a state lacks its masked actions."""
     gymnasium, inner = rlsim.require("gymnasium", extra="gym"), env.unwrapped
-    spaces = env.observation_space, env.action_space
+    own_spaces = env.observation_space, env.action_space
     stepping = [cls.__module__ for cls in type(inner).__mro__ if "step" in vars(cls)]
     built_in = [module.startswith("gymnasium.envs.") for module in stepping]
     if (
-        not all(isinstance(space, gymnasium.spaces.Discrete) for space in spaces)
+        not hasattr(inner, "P")
+        or not all(isinstance(space, gymnasium.spaces.Discrete) for space in own_spaces)
         or getattr(inner, "fickle_passenger", False)
-        or not all(map(_is_harmless, layers(env)))
+        or not is_bare(env)
         or "step" in vars(inner)
         or (any(built_in) and not built_in[0])  # a subclass has changed step()
     ):
         return None
-    states, actions = (range(space.start, space.start + space.n) for space in spaces)
+    states, actions = map(spaces.range_of, own_spaces)
     trials = None
-    if getattr(inner, "initial_state_distrib", None) is None and hasattr(inner, "P"):
+    if getattr(inner, "initial_state_distrib", None) is None:
         with unrendered(copy_of(2)) as spare:
             trials = [int(spare.reset(seed=0)[0])]
             trials += [int(spare.reset()[0]) for _ in range(_SAMPLED_STARTS - 1)]
-    with copy_of(0) as spare:
-        try:
-            model = _read(spare.env.unwrapped, states, actions, trials)
-        except (AttributeError, LookupError, TypeError, ValueError):  # no P, or one of another kind
-            return None
+
+    def read(masks: Mapping[int, rlsim.Mask] | None) -> rlsim.Model | None:
+        # P may be of another kind, or lead to a state whose mask has not been seen yet.
+        with copy_of(0) as spare, contextlib.suppress(*_OF_ANOTHER_KIND):
+            return _read(spare.env.unwrapped, states, actions, trials, masks)
+        return None
+
+    if masked:
+        with contextlib.closing(_found_masks(copy_of(3), actions, limit)) as searches:
+            model = next(filter(None, map(read, searches)), None)
+    else:
+        model = read(None)
+    if model is None:
+        return None
     with unrendered(copy_of(1)) as spare:
-        return model if _steps_as_it_says(spare.unwrapped, model, limit) else None
+        is_right = is_borne_out(spare.unwrapped, model, limit, is_trusted=is_gymnasiums(env))
+    return model if is_right else None
 
 
 @contextlib.contextmanager
@@ -104,20 +119,33 @@ def unrendered(spare: Copy) -> Iterator[Any]:
         yield spare.env
 
 
-def random_steps(
-    env: Any, actions: rlsim.Array, limit: int | None, count: int
-) -> Iterator[TrialStep]:
-    """Each is yielded while the environment is in the state that it led to."""
-    state, age = env.reset()[0], 1
-    for action in np.random.default_rng(0).choice(actions, count).tolist():
-        after, reward, terminated, truncated, _ = env.step(action)
-        yield TrialStep(int(state), action, _outcome(after, reward, terminated), age)
-        state, age = after, age + 1
-        if terminated or truncated or age - 1 == limit:
-            state, age = env.reset()[0], 1
+def _found_masks(
+    spare: Copy, actions: range, limit: int | None
+) -> Generator[dict[int, rlsim.Mask], None, None]:
+    """Each state's mask, after ever more random steps. It stops if a state has two."""
+    found: dict[int, rlsim.Mask] = {}
+    rng, age = np.random.default_rng(0), 0
+    with unrendered(spare) as env:
+        env, masks = env.unwrapped, Masks(env, actions)
+        state, info = env.reset(seed=0)
+        for count in range(1, _MOST_EXPLORING_STEPS + 1):
+            mask = np.ones(len(actions), bool) if (given := masks(info)) is None else given
+            if not (mask.any() and np.array_equal(found.setdefault(int(state), mask), mask)):
+                return
+            state, _, *ends, info = env.step(actions[rng.choice(np.flatnonzero(mask))])
+            if any(ends) or (age := age + 1) == limit:
+                (state, info), age = env.reset(), 0
+            if count.bit_count() == 1 and count >= _FEWEST_EXPLORING_STEPS:
+                yield found
 
 
-def _read(env: Any, states: range, actions: range, trials: list[int] | None) -> rlsim.Model:
+def _read(
+    env: Any,
+    states: range,
+    actions: range,
+    trials: list[int] | None,
+    masks: Mapping[int, rlsim.Mask] | None,
+) -> rlsim.Model:
     """Only the rows of states that are acted in, since the others may hold anything or nothing.
 
     `trials` holds some starts, where the environment does not say what their chances are.
@@ -129,10 +157,12 @@ def _read(env: Any, states: range, actions: range, trials: list[int] | None) -> 
     is_sampled = trials is not None and np.count_nonzero(start) > 1
     terminal, outcomes = start == 0, []
     if is_sampled:  # a rare start may not have been drawn
-        terminal &= ~_may_start(env.P, states, actions)
+        terminal &= ~(np.isin(states, list(masks)) if masks else _may_start(env.P, states, actions))
     acted_in = np.flatnonzero(~terminal).tolist()
     for state in acted_in:  # which grows as more are found
         for action, name in enumerate(actions):
+            if masks is not None and not masks[states[state]][action]:
+                continue
             for chance, after, reward, ends in env.P[states[state]][name]:
                 known = not ends or (after is not None and int(after) in states)
                 onward = states.index(int(after)) if known else state
@@ -143,7 +173,8 @@ def _read(env: Any, states: range, actions: range, trials: list[int] | None) -> 
     names = "state", "action", "next_state", "probability", "reward", "terminated"
     columns: dict[str, Any] = dict(zip(names, zip(*outcomes, strict=True), strict=True))
     model = rlsim.Model.from_outcomes(states, actions, terminal=terminal, start=start, **columns)
-    if not model.available[~terminal].all():
+    expected = [masks[states[state]] for state in sorted(acted_in)] if masks else True
+    if (model.available[~terminal] != expected).any():
         raise ValueError("P leaves out an action")
     return attrs.evolve(model, start_is_sampled=bool(is_sampled))
 
@@ -158,49 +189,3 @@ def _may_start(table: Any, states: range, actions: range) -> rlsim.Mask:
             ends.update(after for row in rows for _, after, _, done in row if done)
             listed.update([state] * all(map(len, rows)))
     return np.isin(states, list(listed - ends))
-
-
-def _steps_as_it_says(env: Any, model: rlsim.Model, limit: int | None) -> bool:
-    """A G-test of some starts and random steps against the model."""
-    starts = collections.Counter([int(env.reset(seed=0)[0])])
-    starts.update(int(env.reset()[0]) for _ in range(_TRIAL_STARTS))
-    tests: list[tuple[collections.Counter[Any], dict[Any, float]]]
-    tests = [(starts, dict(zip(model.states, model.start.tolist(), strict=True)))]
-    steps = list(random_steps(env, model.actions, limit, _TRIAL_STEPS))
-    by_pair: dict[tuple[int, int], list[_Outcome]] = collections.defaultdict(list)
-    for step in steps:
-        by_pair[step.state, step.action].append(step.outcome)
-    for pair, outcomes in by_pair.items():
-        tests.append((collections.Counter(outcomes), _chances(model, *pair)))
-    surprise, freedom = 0.0, 1
-    for seen, chances in tests:
-        if not all(chances.get(outcome) for outcome in seen):
-            return False
-        surprise += sum(2 * n * math.log(n / seen.total() / chances[o]) for o, n in seen.items())
-        freedom += sum(map(bool, chances.values())) - 1
-    likely = special.chdtrc(2 * freedom, max(surprise, 0.0)) > 1e-6
-    return bool(likely) and not _ends_by_the_clock(steps, model)
-
-
-def _ends_by_the_clock(steps: list[TrialStep], model: rlsim.Model) -> bool:
-    """Whether the longest episodes all terminated at once, where the model makes that a fluke."""
-    oldest, chance = max(step.age for step in steps), 1.0
-    for state, action, (after, _), age in steps:
-        if age == oldest:
-            if after is not None:
-                return False
-            chance *= sum(p for (to, _), p in _chances(model, state, action).items() if to is None)
-    return chance < 1e-9
-
-
-def _chances(model: rlsim.Model, state: int, action: int) -> dict[Any, float]:
-    chances: dict[_Outcome, float] = collections.defaultdict(float)
-    pair = (state - model.states[0]) * len(model.actions) + action - model.actions[0]
-    for i in range(*model.pair.searchsorted([pair, pair + 1])):
-        after = model.states[model.next_state[i]]
-        chances[_outcome(after, model.reward[i], model.terminated[i])] += model.probability[i]
-    return chances
-
-
-def _outcome(after: Any, reward: Any, terminated: Any) -> _Outcome:
-    return None if terminated else int(after), float(reward)

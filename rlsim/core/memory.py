@@ -1,21 +1,17 @@
-"""Refuses an experiment that cannot fit in memory, before any of it is allocated."""
+"""How much memory is free, and the refusal of whatever cannot fit in it."""
 
 import contextlib
+import decimal
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import attrs
 import psutil
 
 from rlsim.core.errors import InputError
-from rlsim.experiment.definition import Experiment
 
-_TABLE_COPIES = 6
-"""A learner's table, its traces, and the copies that a checkpoint makes."""
-_FRAME_COPIES = 3
-"""The runs' own tables, their join, and the frames."""
+_ALWAYS_THERE = 10**7
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _CGROUP_FILES = {
     "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
@@ -64,33 +60,36 @@ def _limiting_cgroups(membership: Path, root: Path) -> list[tuple[Path, str]]:
     return groups
 
 
-def spare_copies(experiment: Experiment) -> int:
-    """How many runs can be under way at once. An error names the largest need if none can."""
-    n_learners, n_runs = len(experiment.learners), experiment.options.runs
-    n_parameters = len({name for row in experiment.layout.learners for name in row})
-    row = 8 * (_FRAME_COPIES * (5 + len(experiment.recorders)) + n_parameters)
-    runs = [attrs.evolve(plan.run, learners=plan.labels) for plan in experiment.plans]
-    together = len(experiment.plans[0].by_stream[0].labels)
-    tables = 8 * _TABLE_COPIES * together * max(run.n_values for run in runs)
-    needs = {
-        "the learners' tables; run fewer learners at once": tables,
-        "the metrics frame; raise every, or lower runs": row
-        * n_runs
-        * sum(n_learners * run.budget.n_checkpoints for run in runs),
-        "the values frame; lower runs, or run fewer learners at once": row
-        * n_runs
-        * sum(n_learners * run.n_values for run in runs),
-    }
-    bases = [b for plan in experiment.plans for group in plan.groups for b in group.bases.values()]
-    weights = sum(basis.matrix.shape[1] for basis in bases)
-    needs["the table of weights; lower runs, or give fewer features"] = row * n_runs * weights
-    for spec in experiment.recorders:
-        rows = sum(spec.prototype.table_rows(run) for run in runs)
-        needs[f"the table of {spec.name}; record less, or lower runs"] = row * n_runs * rows
+def spare(needs: Mapping[str, int]) -> int:
+    """The bytes left over from these needs, each named with its remedy. Too many are refused."""
     needed, free = sum(needs.values()), available()
     if needed > free:
         raise InputError(
-            f"the experiment needs about {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free, "
+            f"this needs about {_gigabytes(needed)} and {_gigabytes(free)} is free, "
             f"mostly for {max(needs, key=needs.__getitem__)}"
         )
-    return 1 + (free - needed) // max(tables, 1)
+    return free - needed
+
+
+def refuse_oversize(n_bytes: int, what: str) -> None:
+    """Refuse at once to make what cannot fit in memory. `what` names it, and then the remedy."""
+    if n_bytes > _ALWAYS_THERE:  # asking the system takes longer than making so little
+        spare({what: n_bytes})
+
+
+@contextlib.contextmanager
+def shortage_explained() -> Iterator[None]:
+    """For a need that nothing had declared. The notes say which plugin it was."""
+    try:
+        yield
+    except MemoryError as error:
+        details = "".join(
+            f" ({each})" for each in (str(error), *getattr(error, "__notes__", ())) if each
+        )
+        raise InputError(
+            f"memory ran out{details}; make the problem, the parameters or the sweep smaller"
+        ) from error
+
+
+def _gigabytes(n_bytes: int) -> str:
+    return f"{decimal.Decimal(int(n_bytes)) / 10**9:,.1f} GB"

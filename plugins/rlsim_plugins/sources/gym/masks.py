@@ -1,0 +1,49 @@
+"""The actions that an environment allows, by `info["action_mask"]` or `action_masks()`."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import rlsim
+
+
+class Masks:
+    """Call it with the `info` of the latest reset or step. It gives None if there is no mask."""
+
+    def __init__(self, env: Any, actions: range) -> None:
+        self._env, self._shape = env, (len(actions),)
+        self._has_method = env.has_wrapper_attr("action_masks")
+
+    def __call__(self, info: Any) -> rlsim.Mask | None:
+        given = info.get("action_mask") if isinstance(info, Mapping) else None
+        if given is None and self._has_method:
+            given = self._env.get_wrapper_attr("action_masks")
+            given = given() if callable(given) else given
+        if given is None:
+            return None
+        mask = np.asarray(given)
+        if mask.shape != self._shape or not ((mask == 0) | (mask == 1)).all():
+            raise rlsim.InputError(
+                f"an action mask must hold 0 or 1 for each of the {self._shape[0]} actions, not "
+                f"{given!r:.60}; correct it, or give masks=False"
+            )
+        return mask.astype(bool)
+
+
+def are_described(env: Any) -> bool:
+    """Whether `P` says what every action does, so that a masked one is no fault to take."""
+    with contextlib.suppress(AttributeError, LookupError, TypeError):
+        table, n_actions = env.unwrapped.P, env.unwrapped.action_space.n
+        listed = {sum(map(_are_outcomes, _items(row))) for row in _items(table)}
+        return listed - {0} == {n_actions}
+    return False
+
+
+def _items(container: Any) -> Any:
+    return container.values() if isinstance(container, Mapping) else container
+
+
+def _are_outcomes(entry: Any) -> bool:
+    return len(entry) > 0 and len(entry[0]) == 4

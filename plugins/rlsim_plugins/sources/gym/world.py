@@ -1,0 +1,108 @@
+"""One run's environment, as a policy or a controller steps it."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import attrs
+
+import rlsim
+from rlsim_plugins.sources.gym import table
+from rlsim_plugins.sources.gym.copies import Copy
+from rlsim_plugins.sources.gym.evidence import Claims, Evidence, TrialStep, outcome_of
+from rlsim_plugins.sources.gym.masks import Masks
+
+_OLD_API = (
+    "the environment has the old Gym API. Gymnasium's reset takes a seed and returns the "
+    "observation and an info, and its step returns the observation, the reward, terminated, "
+    "truncated and an info"
+)
+
+
+@attrs.frozen
+class World:
+    """What all the runs share."""
+
+    copy: Callable[[int], Copy]
+    """Gives a run its environment, from a seed."""
+    observe: Callable[[Any], Hashable]
+    """Used unless the copy has its own."""
+    actions: range | None
+    """None where they are not a `Discrete` space."""
+    time_limit: int | None
+    regular_cuts: bool
+    """The user says that only the time limit truncates."""
+    heeds_masks: bool
+    claims: Claims | None
+    """Those of `P`, where the truth rests on it and the steps could refute it."""
+
+
+class Played:
+    """Call `reset` and `step` only while `copy` is in place."""
+
+    def __init__(self, world: World, seed: int) -> None:
+        self.world, self.copy, self._seeds = world, world.copy(seed), iter([seed])
+        self._observe = self.copy.observe or world.observe
+        self._evidence = None if world.claims is None else Evidence(world.claims)
+        self._masks: Masks | None = None
+        self.mask: rlsim.Mask | None = None
+        """The actions that the present state has, if the environment says."""
+
+    def reset(self) -> Hashable:
+        env, world = self.copy.env, self.world
+        self.observation, info = env.reset(seed=next(self._seeds, None))
+        if world.heeds_masks and world.actions and not self._masks:
+            self._masks = Masks(env, world.actions)
+        self.mask, self.age = self._masks(info) if self._masks else None, 0
+        return self._observe(self.observation)
+
+    def step(self, action: Any) -> tuple[Hashable, float, bool, bool]:
+        before, self.age = self.observation, self.age + 1
+        if self._evidence:
+            before = int(before)  # an array may be changed in place
+        self.observation, reward, terminated, truncated, info = self.copy.env.step(action)
+        if truncated and self.world.regular_cuts and not terminated:
+            self._refuse_irregular_cut()
+        if self._masks and not terminated:
+            self.mask = self._masks(info)
+        if self._evidence:
+            outcome = outcome_of(self.observation, reward, terminated)
+            self._evidence.add_of_a_run(TrialStep(before, action, outcome, self.age))
+        return self._observe(self.observation), reward, terminated, truncated
+
+    def close(self) -> None:
+        with self.copy:
+            self.copy.env.close()
+
+    def _refuse_irregular_cut(self) -> None:
+        if self.age != self.world.time_limit:
+            raise rlsim.InputError(
+                f"the environment truncated an episode at step {self.age}, which is not its time "
+                "limit; leave out regular_cuts"
+            )
+
+
+def refuse_old_api(spare: Copy) -> None:
+    """Most wrappers fail on the old API with no word of why, but one may translate it."""
+    with table.unrendered(spare) as env:
+        if _has_old_api(env.unwrapped) and _has_old_api(env) is not False:
+            raise rlsim.InputError(_OLD_API)
+
+
+def gives_masks(spare: Copy, actions: range) -> bool:
+    with table.unrendered(spare) as env:
+        env = env.unwrapped if table.is_bare(env) else env  # so that nothing records the trial
+        return Masks(env, actions)(env.reset(seed=0)[1]) is not None
+
+
+def _has_old_api(env: Any) -> bool | None:
+    """None if it fails, as it may on an action that no policy would take."""
+    with contextlib.suppress(Exception):
+        parameters = inspect.signature(env.reset).parameters.values()
+        if not any(each.name == "seed" or each.kind is each.VAR_KEYWORD for each in parameters):
+            return True
+        first = env.reset(seed=0)
+        is_pair = isinstance(first, tuple | list) and len(first) == 2
+        return not is_pair or len(env.step(env.action_space.sample())) == 4
+    return None

@@ -1,0 +1,100 @@
+"""Checks the steps that a parent feeds to its children, as a source's are checked."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from rlsim.compiler.kernels import kernel
+from rlsim.core.arrays import Array
+from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transition, Transitions
+from rlsim.streams.checker import ROUNDING
+
+_FINE, _BAD_STATE, _BAD_DISCOUNT, _BAD_RHO, _UNUSED_RHO, _JUMP = range(6)
+
+
+class Rules(NamedTuple):
+    n_states: int
+    gamma: float
+    parents_gamma: float
+    uses_rho: bool
+    one_step: bool
+
+
+class FedStream:
+    """A reward may be anything, since a parent that has diverged must not stop the others."""
+
+    def __init__(self, rules: Rules, name: str) -> None:
+        self._rules, self._name = rules, name
+        self._here = -1
+        """Where the open episode stands."""
+
+    def step(self, t: Transition) -> Transition:
+        """The step as the children get it: one that terminates has no discount, and is not cut."""
+        if fault := _fault(t, t.discount, self._here, self._rules):
+            raise self._refusal(fault, t)
+        self._here = -1 if t.terminated or t.truncated else t.next_state
+        if t.terminated and (t.discount or t.truncated):
+            return t._replace(discount=0.0, truncated=False)
+        # The sign tells a batch that is made of it that its discount was not left out.
+        return t if t.discount or t.terminated else t._replace(discount=-0.0)
+
+    def batch(self, steps: Transitions) -> Transitions:
+        """The same for a batch, in which a discount that was left out becomes gamma."""
+        fault, place, self._here, is_tidy = _scan(steps.rows, self._here, self._rules)
+        if fault:
+            raise self._refusal(fault, next(iter(steps[place : place + 1])))
+        if is_tidy:
+            return steps
+        is_left_out = (steps.discount == 0) & ~np.signbit(steps.discount)
+        discount = np.where(is_left_out, self._rules.gamma, steps.discount) * ~steps.terminated
+        return steps.replace(discount=discount, truncated=steps.truncated & ~steps.terminated)
+
+    def _refusal(self, fault: int, t: Transition) -> InputError:
+        faults = {
+            _BAD_STATE: f"has a state outside 0..{self._rules.n_states - 1}",
+            _BAD_DISCOUNT: f"has the discount {t.discount:g}, where the child's gamma is "
+            f"{self._rules.gamma:g}; rewrite each step's discount, and give the largest as gamma",
+            _BAD_RHO: f"has the rho {t.rho:g}, which is below 0",
+            _UNUSED_RHO: f"has the rho {t.rho:g}, which a child without uses_rho = True ignores",
+            _JUMP: "does not start where the step before led, yet no episode ended there; set "
+            "truncated on a step that the next does not follow, or give one_step = True to a "
+            "child's class that learns from each step alone",
+        }
+        return InputError(f"a step that was fed to {self._name} {faults[fault]}")
+
+
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
+    """Python calls it on a `Transition`, and a kernel on a row."""
+    n_states, gamma, parents_gamma, uses_rho, one_step = rules
+    if not (0 <= t.state < n_states and 0 <= t.next_state < n_states):
+        return _BAD_STATE
+    if discount != gamma and not t.terminated:
+        is_not_rewritten = discount == parents_gamma < gamma * (1.0 - ROUNDING)
+        if is_not_rewritten or not 0.0 <= discount <= gamma * (1.0 + ROUNDING):
+            return _BAD_DISCOUNT
+    if t.rho < 0.0:
+        return _BAD_RHO
+    if not uses_rho and abs(t.rho - 1.0) > ROUNDING:
+        return _UNUSED_RHO
+    return _FINE if one_step or here < 0 or t.state == here else _JUMP
+
+
+@kernel
+def _scan(rows: Array, here: int, rules: Rules) -> tuple[int, int, int, bool]:
+    """The first fault and its place, where the episode then stands, and whether all is in order."""
+    is_tidy = True
+    for i in range(len(rows)):
+        t = rows[i]
+        is_left_out = t.discount == 0.0 and not np.signbit(t.discount)
+        fault = _fault(t, rules.gamma if is_left_out else t.discount, here, rules)
+        if fault != _FINE:
+            return fault, i, here, False
+        if t.terminated:
+            is_tidy &= t.discount == 0.0 and not t.truncated
+        else:
+            is_tidy &= not is_left_out
+        here = -1 if t.terminated or t.truncated else t.next_state
+    return _FINE, 0, here, is_tidy
