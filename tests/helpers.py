@@ -44,6 +44,14 @@ class Rebatched(rlsim.Source):
         return attrs.evolve(problem, stream=stream)
 
 
+def _idle_on(hook):
+    return type(f"Idle_{hook}", (rlsim.Recorder,), {hook: rlsim.hookimpl(lambda self: None)})
+
+
+PACES = [(), *map(_idle_on, ["on_transitions", "on_checkpoint", "on_episode_end", "on_transition"])]
+"""Recorders that make the learners stop ever more often."""
+
+
 def run_cell(text, names):
     """Runs code as a notebook does, which keeps the text of each cell."""
     file = f"<cell {hash(text)}>"

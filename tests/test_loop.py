@@ -160,7 +160,7 @@ def test_learning_does_not_depend_on_company_order_batches_or_checkpoints(
         Rebatched(inner=source, size=size), learners, every=every, recorders=recorders, **keywords
     )
     alone = [table(source, learner, every=1000, **keywords) for learner in learners]
-    close(crowd, np.concatenate(alone))
+    np.testing.assert_array_equal(crowd, np.concatenate(alone))
 
 
 def test_a_learners_generator_is_keyed_by_seed_run_and_parameters():

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from rlsim.cli import experiments, flags
+from rlsim.core import signals
 from rlsim.core.errors import InputError, require
 
 
@@ -34,6 +35,7 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
     from rlsim.cli import hints, reporting
     from rlsim.cli.outputs import OutputFiles
     from rlsim.experiment import files, running
+    from rlsim.storage.folder import Folder
 
     path = None if experiment is None else files.locate(experiment)
     if path and files.is_script(path):
@@ -50,12 +52,12 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
         workers = stack.enter_context(_client(scheduler)) if scheduler else file.workers
         out = stack.enter_context(_place(file.out, name))
         report = reporting.settings_of(file)
-        study = stack.enter_context(running.open_study(prepared, workers, out, report))
+        study = stack.enter_context(running.open_study(prepared, workers, Folder(out), report))
         outputs = OutputFiles(out, overwrite)
         logging.basicConfig(format="%(message)s")
         try:
             # Without the redirection, a warning would land in the middle of the bar.
-            with hints.about_compiling(prepared), logging_redirect_tqdm():
+            with hints.about_compiling(prepared), logging_redirect_tqdm(), signals.as_raised():
                 result = running.perform(prepared, workers, study, progress=True)
         except (KeyboardInterrupt, OSError) as error:
             click.echo(f"Stopped. To go on from the finished runs, add --out {out}", err=True)

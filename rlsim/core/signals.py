@@ -1,4 +1,4 @@
-"""Holds back Ctrl-C while Python's own threading code runs."""
+"""Keeps Ctrl-C from doing harm where other code is not ready for it."""
 
 import contextlib
 import signal
@@ -21,3 +21,15 @@ def ctrl_c_deferred() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if heard:
             handler(*heard[0])
+
+
+@contextlib.contextmanager
+def as_raised() -> Iterator[None]:
+    """numba makes a `SystemError` of what a signal's handler raises as a kernel returns."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException = error
+        while isinstance(cause, SystemError) and cause.__cause__:
+            cause = cause.__cause__
+        raise cause from None

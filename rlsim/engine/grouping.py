@@ -12,7 +12,7 @@ from rlsim.core.errors import InputError, say_once
 from rlsim.engine import hooks
 from rlsim.engine.compiled import CompiledGroup
 from rlsim.engine.control.groups import CompiledActor, PlainActor, check_controller
-from rlsim.engine.groups import Group, PlainGroup, TwinGroup, usable_twin
+from rlsim.engine.groups import DrawingTwinGroup, Group, PlainGroup, TwinGroup, draws, usable_twin
 from rlsim.engine.initial import initial_table, refuse_read_only
 from rlsim.engine.linear.bases import Bases
 from rlsim.engine.linear.weights import checked_basis
@@ -69,13 +69,13 @@ def _kinds(classes: Sequence[type[Learner]], run: Run) -> dict[type, type[Group]
 
 
 def _fastest(learner: type[Learner]) -> type[Group]:
-    if usable_twin(learner):
+    if twin := usable_twin(learner):
         if issubclass(learner, LinearLearner | Controller):
             what = "linear" if issubclass(learner, LinearLearner) else "a controller"
             raise InputError(
                 f"{learner.__name__} is {what}, so it can have no twin; mark it @rlsim.compiled"
             )
-        return TwinGroup
+        return DrawingTwinGroup if draws(twin) else TwinGroup
     return CompiledGroup if is_compiled(learner) and not numba.config.DISABLE_JIT else PlainGroup
 
 

@@ -1,6 +1,5 @@
 """The ways of playing learners. Each is one class, and `grouping.py` chooses among them."""
 
-import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, Self, TypeAlias
@@ -97,7 +96,7 @@ class PlainGroup(Group):
 class TwinGroup(Group):
     """One twin, for settings that differ only in `alpha`."""
 
-    releases_gil = True
+    releases_gil, may_draw = True, False
 
     def __init__(self, specs: Sequence[Spec[Learner]], rows: Sequence[int], run: Run) -> None:
         super().__init__(specs, rows, run)
@@ -114,9 +113,6 @@ class TwinGroup(Group):
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
-        twin: Any = usable_twin(spec.plugin)
-        if _draws(twin):  # each setting's numbers must be its own
-            return object()
         has_alpha = spec.parameters.get("alpha") is not None
         return identity.apart_from(spec, ["alpha"]), has_alpha, "initial" in spec.given
 
@@ -125,7 +121,7 @@ class TwinGroup(Group):
         self.instances = [twin]
         twin.learner, twin.alphas = self.specs[0].prototype, self._alphas
         equip(twin, self.specs[0], self.rows[0], aligned_zeros((run.n_states, len(self.rows))))
-        if not _draws(self.plugin):
+        if not self.may_draw:
             twin.seed_sequence = _refuse_to_draw
 
     def write_values(self, out: Floats) -> None:
@@ -133,6 +129,13 @@ class TwinGroup(Group):
 
     def learn_block(self, batch: Transitions, stops: Ints, out: Floats) -> None:
         self.stepper.learn_block(batch, stops, out)
+
+
+class DrawingTwinGroup(TwinGroup):
+    """A twin for one setting, whose random numbers must not depend on the others."""
+
+    may_draw = True
+    key = staticmethod(Group.key)
 
 
 def usable_twin(learner: type[Learner]) -> type[Twin] | None:
@@ -144,8 +147,7 @@ def usable_twin(learner: type[Learner]) -> type[Twin] | None:
     return twin if all(twins[hook] or not own[hook] for hook in hooks.REPORTING_HOOKS) else None
 
 
-@functools.lru_cache(maxsize=256)
-def _draws(twin: type) -> bool:
+def draws(twin: type) -> bool:
     """Whether the twin's own methods read `self.rng`."""
     own = [base for base in twin.__mro__ if base not in Twin.__mro__]
     members = [inspect.unwrap(member) for base in own for member in vars(base).values()]

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlsim.compiler import kernels
-from rlsim.core import memory
+from rlsim.core import memory, signals
 from rlsim.experiment import workers
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
 from rlsim.experiment.study import Study
 from rlsim.results.result import Result
 from rlsim.specs import registry
+from rlsim.storage.folder import Folder
 from rlsim.storage.parts import Part
 
 
+@signals.as_raised()
 @memory.shortage_explained()
 def run(
     source: Any,
@@ -76,17 +78,24 @@ def run(
     )
     if out is None:
         return perform(experiment, workers, None, progress)
-    with open_study(experiment, workers, Path(out)) as study:
-        return perform(experiment, workers, study, progress)
+    folder = Folder(Path(out))
+    try:
+        with open_study(experiment, workers, folder) as study:
+            return perform(experiment, workers, study, progress)
+    finally:
+        folder.release()  # once more, in case Ctrl-C came just as it was being released
 
 
 def open_study(
-    experiment: Experiment, given_workers: Any, path: Path, report: Mapping[str, Any] | None = None
+    experiment: Experiment,
+    given_workers: Any,
+    folder: Folder,
+    report: Mapping[str, Any] | None = None,
 ) -> AbstractContextManager[Study]:
     """Start or take up a results folder, once nothing else can refuse the experiment."""
     workers.checked(given_workers)
     experiment.spare_copies()
-    return Study.open(experiment, path, report)
+    return Study.open(experiment, folder, report)
 
 
 @registry.pinned_files()

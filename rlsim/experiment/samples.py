@@ -13,6 +13,7 @@ from rlsim.experiment import comparison
 from rlsim.experiment.catalog import Catalog
 from rlsim.experiment.matching import Entry
 from rlsim.experiment.remaking import Playable
+from rlsim.storage import part_folders
 from rlsim.storage.cells import SavedPart
 from rlsim.storage.manifest import KINDS
 from rlsim.storage.parts import Job
@@ -33,6 +34,15 @@ class Cohort:
     learners: Sequence[Entry]
     recorders: Sequence[Entry]
     """As with the sources and the learners, those that can be played now."""
+
+    @property
+    def is_rlsims_own(self) -> bool:
+        """Whether its runs rest only on today's built-in plugins, and on data with a digest."""
+        if any(map(part_folders.is_older, set(self.places.values()))):
+            return False
+        plugins = *self.sources.values(), *self.learners, *self.recorders
+        has_digests = all(source.identity.data for source in self.sources.values())
+        return has_digests and not any(entry.is_users for entry in plugins)
 
 
 class Sample(NamedTuple):
@@ -76,6 +86,9 @@ def samples(cohorts: Sequence[Cohort], edited: bool) -> tuple[list[Sample], Iter
             cohort.places, {i: e.name for i, e in cohort.sources.items()}
         )
         least = max(min(len(cohort.sources), _LEAST_SOURCES), math.isqrt(len(jobs)))
+        if cohort.is_rlsims_own and not edited:  # only another build of rlsim could differ
+            least = len({source.name for source in cohort.sources.values()})
+            jobs = jobs[:least]
         whole = [Sample(cohort, job, cohort.learners) for job in jobs]
         if len(cohort.learners) > MANY_SETTINGS:
             turns = _turns(cohort.learners, min(1, _LARGEST_SHARE * len(jobs)) / least)

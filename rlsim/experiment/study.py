@@ -31,14 +31,14 @@ class Study:
     @classmethod
     @contextlib.contextmanager
     def open(
-        cls, experiment: Experiment, path: Path, report: Mapping[str, Any] | None
+        cls, experiment: Experiment, folder: Folder, report: Mapping[str, Any] | None
     ) -> Iterator[Self]:
         """Start a folder or take one up. If the experiment is refused, it stays as it was."""
-        with registry.pinned_files(), Folder.locked(path) as folder:
+        with registry.pinned_files(), folder.locked():
             catalog, untried = _checked(experiment, folder, renames=True)
             study = cls(folder, catalog.selection)
             if grows := study.missing():
-                _refuse(path, untried)
+                _refuse(folder.path, untried)
             if grows or not (untried or folder.is_format_1):
                 folder.begin(catalog.manifest(_versions(experiment), report))
             yield study
@@ -68,7 +68,7 @@ class Study:
 
     def finish(self) -> Part:
         """Wait until all is saved, and return the experiment's tables."""
-        self._folder.close()
+        self._folder.flush()
         return cells.gathered(self._folder.parts, self._selection)
 
 

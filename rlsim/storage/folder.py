@@ -7,7 +7,6 @@ import logging
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 import attrs
 import filelock
@@ -28,44 +27,40 @@ _LOCK = ".lock"
 
 
 class Folder:
-    """This process alone is writing it. Nothing in it changes before `begin`."""
+    """Use it only while it is `locked`. Nothing in it changes before `begin`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        found = part_folders.listed(path)
-        self.manifest = Manifest.read(path) if found else None
-        self.is_format_1 = bool(found) and not part_folders.serial_of(found[-1])
+        self.path, self._lock = path, filelock.FileLock(path / _LOCK, blocking=False)
+        self.manifest: Manifest | None = None
+        self.is_format_1, self._serial = False, 0
         self.contents: dict[Path, SavedPart] = {}
         """Of every part, without its tables."""
         self.parts: list[SavedPart] = []
         """Those that were read or added, oldest first."""
         self._filled: dict[Path, SavedPart | None] = {}
         self._faults: dict[Path, str] = {}
-        for place in found:
-            assert self.manifest is not None
-            try:
-                self.contents[place] = part_folders.contents(place, self.manifest)
-            except Unusable as unusable:
-                self._faults[place] = unusable.fault
-        self._serial = part_folders.serial_of(found[-1]) if found else 0
         self._saver: Saver | None = None
 
-    @classmethod
     @contextlib.contextmanager
-    def locked(cls, path: Path) -> Iterator[Self]:
+    def locked(self) -> Iterator[None]:
         """A new or empty folder, or one of results. Anything else is left untouched."""
-        with contextlib.ExitStack() as held:
-            with _explained(path), ctrl_c_deferred():
-                _refuse_foreign(path)
-                path.mkdir(parents=True, exist_ok=True)
-                held.enter_context(filelock.FileLock(path / _LOCK, blocking=False))
-            folder = cls(path)
-            held.callback(folder.close)  # after Ctrl-C or a failure too
-            yield folder
+        try:
+            with _explained(self.path), ctrl_c_deferred():
+                _refuse_foreign(self.path)
+                self.path.mkdir(parents=True, exist_ok=True)
+                self._lock.acquire()
+            self._list_parts()
+            yield
+        finally:
+            self.release()
 
-    @property
-    def has_unusable_parts(self) -> bool:
-        return bool(self._faults)
+    @ctrl_c_deferred()
+    def release(self) -> None:
+        """Save what was added, and give up the lock. It may be called again."""
+        try:
+            self.flush()
+        finally:
+            self._lock.release(force=True)
 
     def read(self, selection: Selection) -> None:
         """Read the parts that have a learner and a source of the selection, into `parts`."""
@@ -103,10 +98,21 @@ class Folder:
         assert self._saver is not None
         self._saver.add(saved)
 
-    def close(self) -> None:
+    def flush(self) -> None:
         """Wait until all that was added is on disk."""
         if self._saver:
             self._saver.close()
+
+    def _list_parts(self) -> None:
+        if not (found := part_folders.listed(self.path)):
+            return
+        self.manifest, self._serial = Manifest.read(self.path), part_folders.serial_of(found[-1])
+        self.is_format_1 = not self._serial
+        for place in found:
+            try:
+                self.contents[place] = part_folders.contents(place, self.manifest)
+            except Unusable as unusable:
+                self._faults[place] = unusable.fault
 
     def _older_parts(self) -> dict[str, dict[str, str]]:
         if self.manifest and self.manifest.older_parts is not None:
@@ -156,7 +162,7 @@ def _explained(path: Path) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or error
         raise InputError(
             f"cannot save in {path}: {cause}. The runs that it holds are kept; mend that or move "
-            "the folder to another disk, and run the experiment again"
+            "the folder to another disk, and run the experiment again with it as out"
         ) from error
 
 

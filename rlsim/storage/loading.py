@@ -151,7 +151,7 @@ def _with_own_names(parts: Sequence[SavedPart], replaced: set[int]) -> list[Save
     if all(len(each) < 2 for each in owners.values()):
         return list(parts)
     for rivals in owners.values():
-        rivals.sort(key=lambda own: bool(own & replaced))
+        rivals.sort(key=lambda own: (bool(own & replaced), min(own)))
 
     def renamed(saved: SavedPart) -> SavedPart:
         new: dict[tuple[str, str], str] = {}

@@ -46,6 +46,11 @@ def serial_of(path: Path) -> int:
     return int(serial[0]) if serial and serial[0].isdecimal() else 0
 
 
+def is_older(path: Path) -> bool:
+    """Whether it is from before format 3, by its name."""
+    return path.name.count("-") < 3
+
+
 def write(saved: SavedPart, manifest: Manifest, folder: Path, serial: int) -> None:
     tables = {_file_of(name): parquet.encoded(table) for name, table in saved.part.tables.items()}
     plugins = {k: [manifest.by_id[k][i] for i in ids] for k, ids in ids_in([saved]).items()}

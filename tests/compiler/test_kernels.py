@@ -7,11 +7,12 @@ import types
 from pathlib import Path
 
 import numba
+import numpy as np
 import pandas as pd
 import pytest
 
 import rlsim
-from rlsim.compiler import cache
+from rlsim.compiler import cache, program
 
 HEAD = "import enum, collections, numba, numpy as np, rlsim\nfrom numba.extending import *\n"
 KERNEL = "@rlsim.kernel\ndef read(): return "
@@ -221,3 +222,30 @@ def test_another_process_compiles_nothing_and_agrees_with_the_jit_on_or_off(disa
     for frames, result in zip(pd.read_pickle("frames"), here["results"], strict=True):
         for frame, expected in zip(frames, (result.metrics, result.values), strict=True):
             pd.testing.assert_frame_equal(frame, expected, rtol=1e-12)
+
+
+PAID = 0.0
+
+
+def test_a_global_float_is_not_compiled_into_a_rule(monkeypatch):
+    @rlsim.compiled
+    class Paid(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.values[transition.state] = PAID
+
+    rlsim.run("chain", Paid, steps=1)
+    compiled = program.kernel_for.cache_info().misses
+    for value in np.linspace(1, 2, 20).tolist():
+        monkeypatch.setitem(globals(), "PAID", value)
+        assert rlsim.run("chain", Paid, steps=1).values["value"][0] == value
+    assert program.kernel_for.cache_info().misses == compiled
+
+
+def test_the_cache_drops_what_has_gone_unused_for_longest(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_LARGEST_BYTES", 25)
+    for age, name in enumerate("abc"):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (0, 100 - age))
+    cache._write(tmp_path / "new", bytes(10))
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["a", "new"]

@@ -15,6 +15,7 @@ import rlsim
 from rlsim.compiler.running import SideBySide
 from rlsim_plugins.learners.mc import MonteCarlo
 from tests.compiler.snippets import agree, compiled, defined, in_python, learner_with
+from tests.control.examples import Corridor
 from tests.helpers import close, refused, table
 
 ABOVE = """
@@ -323,3 +324,64 @@ def test_a_message_shows_none_and_formats_as_python_does():
         assert (
             str(compiled(body, {"known": known, "share": 0.26})) == f"{shown} of 0.3 and 0.33 {{}}"
         )
+
+
+@pytest.fixture
+def alarm():
+    """Has a signal's handler raise an error soon after compiled code has begun its steps."""
+    before, learn = signal.getsignal(signal.SIGUSR1), SideBySide.learn
+
+    def arrange(error, patch):
+        main, timers = threading.main_thread().ident, []
+
+        def handler(*_):
+            raise error
+
+        def interrupted(self, rows, *others):
+            if len(rows) and not timers:
+                timers.append(threading.Timer(0.05, signal.pthread_kill, (main, signal.SIGUSR1)))
+                timers[0].start()
+            learn(self, rows, *others)
+
+        signal.signal(signal.SIGUSR1, handler)
+        patch.setattr(SideBySide, "learn", interrupted)
+
+    yield arrange
+    signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.parametrize("error", [TimeoutError("too slow"), SystemExit(3)])
+def test_a_signals_own_error_leaves_a_rule(error, alarm, monkeypatch):
+    alarm(error, monkeypatch)
+    with pytest.raises(type(error)) as raised:
+        rlsim.run("random-walk", learner_with("while self.values[0] == 0:\n    pass"), steps=1)
+    assert raised.value is error
+
+
+@pytest.mark.parametrize("attempt", range(5))
+def test_and_a_controller_that_calls_back_to_python(attempt, alarm, monkeypatch):
+    alarm(TimeoutError(), monkeypatch)
+    with pytest.raises(TimeoutError):
+        rlsim.run(Corridor(listed=True), rlsim.learner("dyna-q", planning=500), steps=10**9)
+
+
+def clipped(instance, field, value):
+    return min(value, 3.0)
+
+
+@pytest.mark.parametrize(
+    "setter", [clipped, [attrs.setters.validate, clipped], attrs.setters.frozen]
+)
+def test_a_classs_own_setter_is_never_skipped(setter):
+    @attrs.define(on_setattr=setter)
+    class Counts(rlsim.Learner):
+        count: float = 0.0
+
+    @rlsim.compiled
+    class Inherits(Counts):
+        @rlsim.hookimpl
+        def on_transition(self):
+            self.count += 1.0
+
+    with refused("assigning count runs other code"):
+        table("chain", Inherits, steps=5)

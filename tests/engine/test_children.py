@@ -125,3 +125,99 @@ def test_linear_mc_takes_each_steps_own_discount():
             self.values = self.child.values
 
     assert learned(log_of("A 4 B 4 C 4 end"), Halves) == {"A": 7, "B": 6, "C": 4}
+
+
+def feeding(inner, rewrite, batched=False, **given):
+    """A parent that feeds its child whatever `rewrite` makes of each step."""
+
+    class Feeds(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            self.child, self.steps = rlsim.Child(self, inner, run, **given), []
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.steps.append(transition)
+            fed = rewrite(self)
+            self.child.feed(rlsim.Transitions.of(**fed._asdict()) if batched else fed)
+            self.values = self.child.values
+
+    return Feeds
+
+
+def replayed(parent):
+    return parent.steps[parent.rng.integers(len(parent.steps))]
+
+
+def changed(**fields):
+    return lambda parent: parent.steps[-1]._replace(**fields)
+
+
+FOR_EVER = rlsim.source("model", transitions=[[1.0]], rewards=[1.0])
+BOTH_FORMS = pytest.mark.parametrize("batched", [False, True])
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize(
+    ("rewrite", "given", "message"),
+    [
+        (changed(), {"gamma": 0.5}, "the discount 0.9, where the child's gamma is 0.5"),
+        (changed(), {"gamma": 0.99}, "the discount 0.9, where the child's gamma is 0.99"),
+        (changed(discount=1.0), {}, "the discount 1, where the child's gamma is 0.9"),
+        (changed(discount=float("nan")), {}, "the discount nan"),
+        (changed(rho=2.0), {}, "the rho 2, which a child without uses_rho"),
+        (changed(rho=-1.0), {}, "the rho -1"),
+    ],
+)
+def test_a_step_that_would_mislead_a_child_is_refused(rewrite, given, message, batched):
+    with refused(f"fed to MyTD has {message}"):
+        table(FOR_EVER, feeding(MyTD, rewrite, batched, **given), steps=5, gamma=0.9)
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize(
+    "inner", [MyTD(alpha=1), rlsim.learner("ensemble", members=[MyTD(alpha=1)])]
+)
+@pytest.mark.parametrize(
+    ("rewrite", "given", "value"),
+    [
+        (changed(discount=0.5), {"gamma": 0.5}, 2),
+        (changed(discount=0.0), {}, 1),
+        (changed(terminated=True), {}, 1),
+    ],
+)
+def test_a_child_learns_by_the_steps_that_it_is_fed(inner, rewrite, given, value, batched):
+    close(table(FOR_EVER, feeding(inner, rewrite, batched, **given), steps=60, gamma=0.9), value)
+
+
+def test_a_batch_with_no_discount_gets_the_childs_gamma():
+    parent = feeding(MyTD(alpha=1), lambda _: rlsim.Transitions.of(state=0, reward=1, next_state=0))
+    close(table(FOR_EVER, parent, steps=60, gamma=0.5), 2)
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize("inner", ["n-step", "mc", "td-lambda", "emphatic-td", "ensemble", MyTD])
+def test_steps_that_do_not_join_up_are_refused(inner, batched):
+    with refused("does not start where the step before led"):
+        table("random-walk", feeding(inner, replayed, batched), steps=200)
+
+
+@pytest.mark.parametrize(
+    ("inner", "cut"),
+    [
+        *((name, False) for name in ("td0", "linear-td", "lstd")),
+        *(
+            (each, False)
+            for each in (rlsim.learner("n-step", n=1), rlsim.learner("td-lambda", lam=0))
+        ),
+        (type("Declared", (MyTD,), {"one_step": True})(alpha=0.002), False),
+        ("n-step", True),
+    ],
+)
+def test_replayed_steps_teach_a_one_step_child_or_one_that_is_told_of_the_cuts(inner, cut):
+    def rewrite(parent):
+        step = replayed(parent)
+        return step._replace(truncated=cut or step.truncated)
+
+    walk = rlsim.source("random-walk", states=3)
+    close(table(walk, feeding(inner, rewrite), steps=8000, every=8000), [-0.5, 0, 0.5], 0.15)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import rlsim
 from rlsim.experiment import resuming, samples
 from tests.experiment.test_resuming import assert_refused, write
-from tests.helpers import ROOT, MyTD, identical, log_of
+from tests.helpers import PACES, ROOT, MyTD, identical, log_of
 
 PLAYED = []
 WALK = rlsim.source("random-walk", states=3)
@@ -132,6 +132,35 @@ def test_recorders_come_and_go_and_the_whole_loads_as_a_fresh_run(steps):
     whole = play(learners, sources, 3, recorders=recorders, out=out)
     identical(whole, play(learners, sources, 3, recorders=recorders, out=None))
     identical(rlsim.load(out), whole)
+
+
+LONG = [
+    *rlsim.learner("td-lambda", lam=1, trace="accumulating", alpha=[0.05, 0.9]),
+    *rlsim.learner("n-step", n=9, alpha=[0.1, 0.3]),
+    *("td-lambda", "true-online", "mc", "batch-td", "lstd"),
+]
+
+
+@settings(max_examples=5, phases=[Phase.generate])
+@given(
+    st.lists(
+        st.tuples(some(LONG), st.sampled_from(PACES), st.integers(1, 2)), min_size=3, max_size=4
+    )
+)
+def test_long_streams_grow_to_the_same_bits_under_recorders_of_every_pace(steps):
+    out, sources = tempfile.mkdtemp(dir="."), ["random-walk", SOURCES[-1]]
+    for learners, pace, runs in steps:
+        keywords = {"steps": 5000, "every": 1700}
+        grown = play(learners, sources, runs, recorders=pace, out=out, **keywords)
+        identical(grown, play(learners, sources, runs, out=None, **keywords))
+
+
+def test_built_in_plugins_are_replayed_on_one_run_of_each_kind_of_source(monkeypatch):
+    replays, replay = [], resuming.play_runs
+    monkeypatch.setattr(resuming, "play_runs", lambda *given: replays.append(0) or replay(*given))
+    for learners in "td0", ["td0", "mc"]:
+        play(learners, SOURCES, runs=20)
+    assert len(replays) == 3
 
 
 def test_a_late_recorder_replays_only_the_cells_that_lack_it(unchecked):

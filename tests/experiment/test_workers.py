@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import distributed
+import loky
 import numpy as np
 import psutil
 import pytest
@@ -220,6 +221,23 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.slow
+def test_the_users_own_loky_executor_is_left_alone():
+    executor = loky.get_reusable_executor(1)
+    try:
+        identical(experiment(workers=2), experiment(workers=1))
+        assert executor.submit(abs, -3).result() == 3
+    finally:
+        executor.shutdown()
+
+
 def saved_runs(folder):
     try:
         return rlsim.load(folder).metrics["run"].unique().tolist()
@@ -229,7 +247,7 @@ def saved_runs(folder):
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
-@pytest.mark.parametrize(("stop", "n_workers"), [("SIGKILL", 1), ("SIGINT", 2)])
+@pytest.mark.parametrize(("stop", "n_workers"), [("SIGKILL", 1), ("SIGKILL", 2), ("SIGINT", 2)])
 def test_a_stopped_experiment_resumes_to_the_same_bits(stop, n_workers):
     Path("script.py").write_text(SCRIPT)
     Path("stall").touch()
@@ -240,8 +258,10 @@ def test_a_stopped_experiment_resumes_to_the_same_bits(stop, n_workers):
     )
     try:
         wait_for(lambda: len(saved_runs("stopped")) == 3)
+        children = process.children(recursive=True)
         process.send_signal(getattr(signal, stop))
         process.wait(60)
+        wait_for(lambda: all(map(has_ended, children)))
     finally:
         Path("stall").unlink()
     assert saved_runs("stopped") == [0, 1, 2]
@@ -249,22 +269,46 @@ def test_a_stopped_experiment_resumes_to_the_same_bits(stop, n_workers):
     identical(play(1, "stopped"), play(1, "whole"))
 
 
+def local_cluster(folder, **more):
+    return distributed.LocalCluster(
+        host="127.0.0.1",
+        n_workers=2,
+        threads_per_worker=1,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address=None,
+        local_directory=str(folder),
+        **more,
+    )
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dask")
     with (
-        distributed.LocalCluster(
-            host="127.0.0.1",
-            n_workers=2,
-            threads_per_worker=1,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address=None,
-            local_directory=str(folder),
-        ) as cluster,
+        local_cluster(tmp_path_factory.mktemp("dask")) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("closing", ["cluster", "client"])
+def test_a_cluster_that_closes_is_named(closing, tmp_path):
+    class Slow(MyTD):
+        @rlsim.hookimpl
+        def on_run_end(self):
+            time.sleep(0.1)
+
+    with (
+        local_cluster(tmp_path, processes=False, protocol="tcp") as cluster,
+        distributed.Client(cluster.scheduler_address, set_as_default=False) as client,
+    ):
+        closer = threading.Timer(1, {"cluster": cluster, "client": client}[closing].close)
+        closer.start()
+        for _ in ("during the run", "before it"):
+            with refused("the Dask cluster or its client has closed"):
+                rlsim.run("gridworld", Slow, episodes=1, runs=10_000, workers=client)
+        closer.join()
 
 
 @pytest.mark.slow

@@ -219,3 +219,52 @@ def test_a_parameter_without_a_type_is_told_to_get_one():
 
     with refused("as in alpha: float = 0.1"):
         rlsim.learner(Untyped, alpha=0.2)
+
+
+def test_a_converter_may_take_another_type():
+    @attrs.define
+    class Named(rlsim.Learner):
+        alpha: float = attrs.field(default=0.1, converter=lambda x: {"slow": 0.01}.get(x, x))
+
+    result = rlsim.run("chain", rlsim.learner(Named, alpha=["slow", 1]), steps=1)
+    assert result.metrics["alpha"].tolist() == [0.01, 1]
+
+
+def test_an_optional_hook_may_be_unknown():
+    class Optional(rlsim.Learner):
+        @rlsim.hookimpl(optionalhook=True)
+        def on_something_else(self, thing):
+            self.values += 1
+
+        @rlsim.hookimpl(optionalhook=True)
+        def on_run_start(self):
+            self.values += 2
+
+    assert set(rlsim.run("chain", Optional, steps=1).values["value"]) == {2}
+
+
+@pytest.mark.parametrize("annotation", [tuple[float, float], tuple[float, ...], tuple, list[float]])
+def test_a_list_of_tuples_sweeps_a_flat_sequence(annotation):
+    @rlsim.compiled
+    @attrs.define
+    class Adam(rlsim.Learner):
+        betas: annotation = (0.9, 0.999)
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.values[transition.state] = self.betas[0] + self.betas[1]
+
+    def learned(betas):
+        return rlsim.run("chain", rlsim.learner(Adam, betas=betas), steps=1).values["value"][::10]
+
+    assert learned([(1.0, 2.0), (3.0, 4.0)]).tolist() == [3, 7]
+    assert learned([1.0, 2.0]).tolist() == [3]
+
+
+@pytest.mark.parametrize("annotation", [list[tuple[int, int]], tuple, list])
+def test_it_is_one_value_of_a_nested_one(annotation):
+    @attrs.define
+    class Scheduled(rlsim.Learner):
+        stages: annotation = ((0, 1),)
+
+    assert len(rlsim.learner(Scheduled, stages=[(0, 1), (5, 2)])) == 1

@@ -98,3 +98,44 @@ def test_variance_td_discounts_by_gamma_squared():
     exact = rlsim.target_moments(source, 0.0, 200, gamma=0.7)["variance"]
     values = rlsim.run(source, "variance-td", episodes=8000, gamma=0.7).values
     assert values["variance"].tolist() == pytest.approx(exact.tolist(), rel=0.06)
+
+
+LAMBDAS = [0, 0.5, 0.8, 0.95, 1]
+WITH_TRACES = rlsim.learner("td-lambda", lam=LAMBDAS, trace=["replacing", "accumulating"])
+
+
+def errors(source, learners, **keywords):
+    keywords = {"episodes": 20_000, "every": 20_000, "runs": 4} | keywords
+    return rlsim.run(source, learners, **keywords).summary("final")["rmse"]
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("time_limit", [3, 1, 2, 5, 10, 30, None])
+def test_every_lambda_reaches_the_truth_under_any_time_limit(time_limit):
+    """The values run to −22, and the table starts at 0."""
+    learners = [
+        *("td0", "mc", "n-step", "waiting-td", WITH_TRACES),
+        *rlsim.learner("td-lambda", lam=LAMBDAS, trace="accumulating", offline=True),
+        *rlsim.learner("true-online", lam=LAMBDAS),
+        *rlsim.learner("lambda-return", lam=LAMBDAS, offline=[False, True]),
+    ]
+    source, most = rlsim.source("gridworld", time_limit=time_limit), 1.6 if time_limit == 1 else 0.9
+    assert errors(source, learners).max() < most
+    retrace = rlsim.learner("retrace", lam=LAMBDAS)
+    assert errors(source, retrace, predict="q", episodes=50_000).max() < most
+
+
+@pytest.mark.parametrize("time_limit", [None, 50])
+def test_and_off_policy_where_clipped_ratios_break_the_traces(time_limit):
+    garnet = rlsim.source("garnet", time_limit=time_limit)
+    keywords = {"policy": "optimal", "behaviour": "uniform", "gamma": 0.99}
+    keywords |= {"episodes": None, "steps": 10**6, "every": 10**6, "runs": 1}
+    assert errors(garnet, WITH_TRACES, **keywords).max() < 0.5  # of values near 70
+
+
+def test_sarsa_reaches_a_random_policys_values_under_a_short_time_limit():
+    source = rlsim.source("gridworld", time_limit=3)
+    learners = rlsim.learner("sarsa", lam=LAMBDAS, epsilon=1)
+    truth = rlsim.run(source, "td0", predict="q", episodes=1).values["true_value"].to_numpy()
+    tables = table(source, learners, episodes=50_000, every=50_000).reshape(len(LAMBDAS), -1)
+    assert np.sqrt(((tables - truth) ** 2).mean(axis=1)).max() < 0.9
