@@ -110,3 +110,11 @@ def test_q_learning_reaches_the_optimum_by_real_steps_in_gymnasium(name, epsilon
     )
     close(result.metrics["greedy_return"].iloc[-1], best)
     close(rlsim.expected_return(source, policy=result.policy()), best)
+
+
+def test_monte_carlo_control_takes_every_visit_where_no_episode_ends():
+    learners = rlsim.learner("mc-control", visit=["first", "every"])
+    first, every = (
+        rlsim.run("garnet", learners, steps=3000).values["value"].to_numpy().reshape(2, -1)
+    )
+    assert (first == every).all()

@@ -21,6 +21,11 @@ class MonteCarloControl(ScheduledController):
         self.pairs, self.returns = np.zeros(self.period + 1, int), np.zeros(self.period)
         self.length, self.met = 0, np.zeros(self.q.size, bool)
 
+    @rlsim.hookimpl(specname="on_run_start")
+    def choose_visits(self, run: rlsim.Run) -> None:
+        """A task with no end has no episodes to be first in."""
+        self.takes_every_visit = self.visit == "every" or run.problem.continuing
+
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t, i = transition, self.length
@@ -39,7 +44,7 @@ class MonteCarloControl(ScheduledController):
             discount = self.gamma
         for i in range(self.length):
             pair, discount = self.pairs[i], last_discount if i == last else self.gamma
-            if self.visit == "every" or not self.met[pair]:
+            if self.takes_every_visit or not self.met[pair]:
                 s, a = divmod(pair, self.q.shape[1])
                 # A return rests on later choices that still change, so it ages as TD's target does.
                 step = self.step_size(pair, discount, self.pairs[i + 1])

@@ -147,7 +147,9 @@ def with_table(*rows_of_state_1):
 )
 def test_no_controller_takes_a_masked_action(source, compiled):
     learners = [rlsim.learner(name, epsilon=0.5, initial=50) for name in BUILT_IN]
-    result = rlsim.run(source, learners, episodes=300, gamma=1, recorders="stream", compiled=compiled)
+    result = rlsim.run(
+        source, learners, episodes=300, gamma=1, recorders="stream", compiled=compiled
+    )
     assert result.tables["stream"]["reward"].max() == 2
     greedy = result.select("q-learning")
     close(q_of(greedy), [[1, 2, 3], [0, 1, np.nan]])
