@@ -148,7 +148,7 @@ def test_a_small_file_that_unpacks_past_a_limit(name, monkeypatch):
 
 
 def test_weights_that_would_not_fit_in_memory(monkeypatch):
-    monkeypatch.setattr("rlsim.experiment.memory.available", lambda: 4 * 10**9)
+    monkeypatch.setattr("rlsim.core.memory.available", lambda: 4 * 10**9)
     with refused("90,000,000 steps, which need about .* 4.0 GB is free"):
         rlsim.source("log", data=PLAIN.assign(n=3 * 10**7), weight="n")
 
