@@ -1,9 +1,12 @@
 """The one description of a metric, which every summary, ranking, table and plot follows."""
 
+import math
 from typing import Literal
 
 import attrs
 from attrs import converters, validators
+
+from rlsim.core.errors import InputError
 
 
 @attrs.frozen(kw_only=True)
@@ -22,7 +25,8 @@ class Metric:
     )
     """The column that counts what each value is a mean of, such as "step" or "episode".
 
-    In a run's mean, a checkpoint then weighs as much as that count has grown since the last.
+    In a run's mean, a checkpoint weighs as much as those two have grown since the last, or as
+    much as any other column says there.
     """
     summarises: str | None = attrs.field(
         default=None, validator=validators.optional(validators.instance_of(str))
@@ -40,9 +44,18 @@ class Metric:
     of_scored_states: bool = attrs.field(default=False, converter=bool)
     """It is an error over the scored states, so learners that have other such states differ."""
 
+    def __attrs_post_init__(self) -> None:
+        if not self.range[0] <= self.range[1]:
+            raise InputError(f"a Metric's low and high make no range: {self.low} to {self.high}")
+
+    @property
+    def range(self) -> tuple[float, float]:
+        low = -math.inf if self.low is None else self.low
+        return low, math.inf if self.high is None else self.high
+
     @property
     def worst(self) -> float:
-        return float("-inf" if self.better == "higher" else "inf")
+        return -math.inf if self.better == "higher" else math.inf
 
 
 UNDESCRIBED = Metric()

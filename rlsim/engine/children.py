@@ -51,12 +51,13 @@ class Children:
         # A parent's property `values` may not work yet, since its children are only being made.
         inherited = vars(parent).get("values", vars(parent).get("_rlsim_initial"))
         first = inherited if initial is None and not run.is_control else initial
-        specs = _specs(learners)
+        self._specs = specs = _specs(learners)
         self._labels = np.array([spec.label for spec in specs], object)
         rules = Rules(
             self._run.n_states,
             self._run.gamma,
             run.gamma,
+            problem.time_limit or 0,
             all(spec.prototype.uses_rho for spec in specs),
             all(spec.prototype.one_step for spec in specs),
         )
@@ -70,6 +71,7 @@ class Children:
         )
         siblings.append(self)
         self._learners.start()
+        self._first_values = None if rules.one_step else self._learners.values()
 
     @staticmethod
     def accept(learners: Any, run: Run) -> None:
@@ -89,11 +91,16 @@ class Children:
         """Pass on a transition or a batch. Its flags end the children's episodes."""
         if isinstance(steps, Transition):
             self._learners.steps.feed_one(self._stream.step(steps))
+        elif not isinstance(steps, Transitions):
+            raise InputError(
+                f"feed takes an rlsim.Transition or rlsim.Transitions, not a {type(steps).__name__}"
+            )
         elif len(steps):
             self._learners.steps.feed(self._stream.batch(steps))
 
     def finish(self) -> dict[str, Columns]:
         """Called by the loop when the run ends. The children's tables gain the column `child`."""
+        self._refuse_misleading_stream()
         tables = self._learners.finish()
         for name, table in tables.items():
             child = self._labels[table.pop("learner")]
@@ -102,6 +109,20 @@ class Children:
                 child = np.where(pd.isna(inner), child, child + " / " + inner.astype(str))
             tables[name] = {"child": child, **table}
         return tables
+
+    def _refuse_misleading_stream(self) -> None:
+        """The children accepted the parent's problem, which the steps they were fed may belie."""
+        stream, first = self._stream, self._first_values
+        stream.refuse_unused_gamma()
+        if stream.has_irregular_cuts and not self._run.problem.irregular_cuts:
+            problem = attrs.evolve(self._run.problem, irregular_cuts=True)
+            Children.accept(self._specs, attrs.evolve(self._run, problem=problem))
+        is_waiting = stream.has_found_no_end and first is not None
+        if is_waiting and (self._learners.values() == first).all(axis=1).any():
+            raise InputError(
+                f"no step that was fed to {stream.name} ended an episode, and a child has learned "
+                "nothing; set truncated now and then, for a child that waits for an end"
+            )
 
 
 class Child(Children):

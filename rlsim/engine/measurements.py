@@ -1,5 +1,6 @@
 """Collects the columns and tables that one run's learners and recorders return."""
 
+import numbers
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -162,7 +163,7 @@ class Measurements:
             self._known.add(name)
         if column.ndim == 1:
             column = column[:, None].repeat(len(self._values), axis=1)
-        columns[name] = column if column.dtype.kind in "biuf" else column.astype(object)
+        columns[name] = column if column.dtype.kind in "biuf" else _numbers_or_objects(column)
 
     def _keep(self, block: Block, values: Floats, columns: Columns) -> None:
         self._values, self._visits = values[-1], block.visits[-1]
@@ -172,3 +173,9 @@ class Measurements:
         if block.is_stuck:
             flags[STUCK] = np.ones(values.shape[:2])
         self._metrics.append(flags | columns)
+
+
+def _numbers_or_objects(column: Array) -> Array:
+    """Among numbers, None is a blank."""
+    are_numbers = all(each is None or isinstance(each, numbers.Real) for each in column.flat)
+    return column.astype(float if are_numbers else object)

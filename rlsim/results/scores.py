@@ -58,6 +58,8 @@ def caption(frame: pd.DataFrame, best: str = "Bold") -> str:
     if "about" not in frame.attrs or not marked_columns(frame):
         return ""
     about = " ".join(str(frame.attrs["about"]).split())
+    if not any(frame[f"{name}_mark"].isin([BEST, TIED]).any() for name in marked_columns(frame)):
+        return about
     return f"{about} {best} is the best, and † cannot be told from it."
 
 

@@ -19,11 +19,12 @@ class Scorer:
     def __init__(self, metrics: pd.DataFrame, layout: Layout, reported: Collection[str]) -> None:
         self._metrics, self._layout, self._reported = metrics, layout, reported
         counts = {metric.per for metric in layout.metrics.values()}
-        self.names = [
+        self._measured = [
             name
             for name in metrics.select_dtypes(["number", "bool"]).columns
-            if name not in (*NOT_METRICS, *counts) and not name.startswith("_")
+            if name not in NOT_METRICS and not name.startswith("_")
         ]
+        self.names = [name for name in self._measured if name not in counts]
 
     def checked(self, name: str) -> str:
         if name not in self.names:
@@ -64,16 +65,20 @@ class Scorer:
             return column.mask(failures, metric.worst).groupby(numbers).last()
         if metric.per is None:
             means = column.groupby(numbers).mean()
-        elif metric.per in self._metrics:
-            counts = self._metrics[metric.per]
-            weights = counts.groupby(numbers).diff().fillna(counts).where(column.notna())
-            means = (column * weights).groupby(numbers).sum() / weights.groupby(numbers).sum()
         else:
-            raise InputError(f"{name} is described as per {metric.per!r}, which is no column")
+            weights = self._weights(name, metric.per, numbers).where(column.notna())
+            means = (column * weights).groupby(numbers).sum() / weights.groupby(numbers).sum()
         return means.mask(failures.groupby(numbers).any(), metric.worst)
 
+    def _weights(self, name: str, per: str, numbers: "pd.Series[int]") -> "pd.Series[float]":
+        if per in ("step", "episode"):
+            return self._metrics[per].groupby(numbers).diff().fillna(self._metrics[per])
+        if per not in self._measured or (self._metrics[per] < 0).any():
+            raise InputError(f"{name} is described as per {per!r}, which is no column of counts")
+        return self._metrics[per].astype(float)
+
     def _failures(self, name: str) -> "pd.Series[bool]":
-        """Where the learner had diverged or was stuck, or lacks a value that it should have."""
+        """Where the learner had diverged, or lacks a value that it should have."""
         frame, metric = self._metrics, self._layout.metric(name)
         failures = frame["diverged"] & (not metric.of_the_stream)
         is_given = frame[name].notna()
@@ -84,7 +89,7 @@ class Scorer:
             failures &= is_given.groupby(self._settings(frame)).transform("any")
             if PARTIAL in frame:
                 failures &= ~frame[PARTIAL] | is_given.groupby(self._cells).transform("any")
-        return failures | frame[STUCK] if STUCK in frame else failures
+        return failures
 
     def _is_expected(self, name: str, is_given: "pd.Series[bool]") -> "pd.Series[bool]":
         """Where another learner has a value. A learner's own metric must also last to the end."""

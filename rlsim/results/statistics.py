@@ -69,13 +69,12 @@ def with_interval(
     """The columns `name`, `name_low` and `name_high`, from a table made by `by_unit`."""
     samples = units.to_numpy(float)
     mean, low, high = interval(samples, confidence, resampled=resampled)
-    if metric.low is not None:
-        low = np.maximum(low, np.minimum(mean, metric.low))
-    else:
+    least, most = metric.range  # a bound that a sample breaks is none
+    if metric.low is None:
         is_sure = (~np.isnan(samples)).sum(axis=1) >= _ENOUGH_TO_TELL_THE_SIGN
         low = np.where(is_sure & ~(samples < 0).any(axis=1), np.maximum(low, 0.0), low)
-    if metric.high is not None:
-        high = np.minimum(high, np.maximum(mean, metric.high))
+    low = np.where((samples < least).any(axis=1), low, np.maximum(low, least))
+    high = np.where((samples > most).any(axis=1), high, np.minimum(high, most))
     return pd.DataFrame({name: mean, f"{name}_low": low, f"{name}_high": high}, units.index)
 
 

@@ -69,14 +69,16 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     )
     has_intervals = any(np.isfinite(s.low) for column in columns.values() for s in column.values())
     runs = ranked.run_scores(ranked.criterion.over)
-    infinite = runs[np.isinf(runs[metric])].groupby("learner")
-    causes = [flag for flag in ("diverged", STUCK) if flag in runs and infinite[flag].any().all()]
-    table.attrs["infinite"] = causes[0].lstrip("_") if causes else ""
+    have_diverged = runs[np.isinf(runs[metric])].groupby("learner")["diverged"].any().all()
+    table.attrs["infinite"] = "diverged" if have_diverged else ""
     direction = f"; {ranked.described.better} is better" if ranked.described.better else ""
     table.attrs["about"] = (
         f"{ranked.caption}{', on held-out runs' * layout.tuned}"
         f"{f', with {100 * confidence:g}% intervals' * has_intervals}{direction}."
     )
+    if STUCK in runs and runs[STUCK].any():
+        stuck = dict.fromkeys(names[row] for row in runs["learner"][runs[STUCK]])
+        table.attrs["about"] += f" Stuck in an episode that did not end: {', '.join(stuck)}."
     return table
 
 
@@ -89,12 +91,12 @@ def _marks(
 ) -> "pd.Series[str]":
     """Bonferroni's correction leaves the truly best unmarked at most half as often as allowed."""
     marks = pd.Series("", means.index)
-    finite = means[np.isfinite(means)]
-    if finite.empty or means.count() < 2 or ranked.described.better is None:
+    sound = means[means != ranked.described.worst].dropna()
+    if sound.empty or means.count() < 2 or ranked.described.better is None:
         return marks
-    best: Any = finite.idxmax() if ranked.is_highest_best else finite.idxmin()
+    best: Any = sound.idxmax() if ranked.is_highest_best else sound.idxmin()
     differences = ranked.differences(problem, units[means.notna()], best, confidence)
-    close = differences[~differences["significant"] & differences.index.isin(finite.index)]
+    close = differences[~differences["significant"] & differences.index.isin(sound.index)]
     marks[close.index] = TIED
-    marks[[best, *finite.index[finite == finite[best]]]] = BEST
+    marks[[best, *sound.index[sound == sound[best]]]] = BEST
     return marks

@@ -105,10 +105,10 @@ def held_out_part(
 
 def _lowest(losses: Floats) -> int:
     """The row with the lowest mean or, if all have diverged, the one that did so least often."""
-    finite = np.isfinite(losses)
+    sound = losses < np.inf
     with np.errstate(all="ignore"):
         failures = (losses == np.inf).sum(axis=1) / (~np.isnan(losses)).sum(axis=1)
-        means = np.where(finite, losses, 0.0).sum(axis=1) / finite.sum(axis=1)
+        means = np.where(sound, losses, 0.0).sum(axis=1) / sound.sum(axis=1)
     return int(np.lexsort((means, failures))[0])  # NaN sorts last
 
 

@@ -42,13 +42,16 @@ def annotations(cls: type) -> dict[str, tuple[Any, ...]]:
 def _annotations(cls: type) -> dict[str, tuple[Any, ...]]:
     with contextlib.suppress(NameError):  # a name that only type checkers import
         attrs.resolve_types(cls)
-    return {
-        field.alias: typing.get_args(field.type)
-        if typing.get_origin(field.type) in (typing.Union, types.UnionType)
-        else (field.type,)
-        for field in attrs.fields(cls)
-        if field.init
-    }
+    return {field.alias: _options(field.type) for field in attrs.fields(cls) if field.init}
+
+
+def _options(annotation: Any) -> tuple[Any, ...]:
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return _options(parts[0])
+    if origin in (typing.Union, types.UnionType):
+        return tuple(option for part in parts for option in _options(part))
+    return (annotation,)
 
 
 def values_of(instance: Any) -> dict[str, Any]:

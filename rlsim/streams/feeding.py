@@ -12,29 +12,55 @@ from rlsim.core.transitions import Transition, Transitions
 from rlsim.streams.checker import ROUNDING
 
 _FINE, _BAD_STATE, _BAD_DISCOUNT, _BAD_RHO, _UNUSED_RHO, _JUMP = range(6)
+_REWRITE_DISCOUNTS = "rewrite each step's discount, and give the largest as gamma"
 
 
 class Rules(NamedTuple):
     n_states: int
     gamma: float
     parents_gamma: float
+    time_limit: int
     uses_rho: bool
     one_step: bool
+
+
+Tally = tuple[int, int, int, int, int, int]
+"""The open episode's state (or -1) and age. Then the counts of episodes, of cuts that were not
+at the time limit, and of discounts that were and were not the parent's gamma."""
 
 
 class FedStream:
     """A reward may be anything, since a parent that has diverged must not stop the others."""
 
     def __init__(self, rules: Rules, name: str) -> None:
-        self._rules, self._name = rules, name
-        self._here = -1
-        """Where the open episode stands."""
+        self._rules, self.name = rules, name
+        self._tally: Tally = -1, 0, 0, 0, 0, 0
+
+    @property
+    def has_found_no_end(self) -> bool:
+        _, age, episodes, *_ = self._tally
+        return age > 0 and not episodes
+
+    @property
+    def has_irregular_cuts(self) -> bool:
+        """Besides the one that a run's end may make."""
+        _, _, _, odd_cuts, *_ = self._tally
+        return odd_cuts > 1
+
+    def refuse_unused_gamma(self) -> None:
+        *_, kept, rewritten = self._tally
+        gamma, parents = self._rules.gamma, self._rules.parents_gamma
+        if kept and not rewritten and parents < gamma * (1.0 - ROUNDING):
+            raise InputError(
+                f"every step that was fed to {self.name} has the discount {parents:g}, where the "
+                f"child's gamma is {gamma:g}; {_REWRITE_DISCOUNTS}"
+            )
 
     def step(self, t: Transition) -> Transition:
         """The step as the children get it: one that terminates has no discount, and is not cut."""
-        if fault := _fault(t, t.discount, self._here, self._rules):
+        if fault := _fault(t, t.discount, self._tally[0], self._rules):
             raise self._refusal(fault, t)
-        self._here = -1 if t.terminated or t.truncated else t.next_state
+        self._tally = _counted(t, t.discount, self._tally, self._rules)
         if t.terminated and (t.discount or t.truncated):
             return t._replace(discount=0.0, truncated=False)
         # The sign tells a batch that is made of it that its discount was not left out.
@@ -42,7 +68,7 @@ class FedStream:
 
     def batch(self, steps: Transitions) -> Transitions:
         """The same for a batch, in which a discount that was left out becomes gamma."""
-        fault, place, self._here, is_tidy = _scan(steps.rows, self._here, self._rules)
+        fault, place, self._tally, is_tidy = _scan(steps.rows, self._tally, self._rules)
         if fault:
             raise self._refusal(fault, next(iter(steps[place : place + 1])))
         if is_tidy:
@@ -53,28 +79,28 @@ class FedStream:
 
     def _refusal(self, fault: int, t: Transition) -> InputError:
         faults = {
-            _BAD_STATE: f"has a state outside 0..{self._rules.n_states - 1}",
+            _BAD_STATE: f"has a state that is no whole number in 0..{self._rules.n_states - 1}",
             _BAD_DISCOUNT: f"has the discount {t.discount:g}, where the child's gamma is "
-            f"{self._rules.gamma:g}; rewrite each step's discount, and give the largest as gamma",
+            f"{self._rules.gamma:g}; {_REWRITE_DISCOUNTS}",
             _BAD_RHO: f"has the rho {t.rho:g}, which is below 0",
             _UNUSED_RHO: f"has the rho {t.rho:g}, which a child without uses_rho = True ignores",
             _JUMP: "does not start where the step before led, yet no episode ended there; set "
             "truncated on a step that the next does not follow, or give one_step = True to a "
             "child's class that learns from each step alone",
         }
-        return InputError(f"a step that was fed to {self._name} {faults[fault]}")
+        return InputError(f"a step that was fed to {self.name} {faults[fault]}")
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
 def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
     """Python calls it on a `Transition`, and a kernel on a row."""
-    n_states, gamma, parents_gamma, uses_rho, one_step = rules
+    n_states, gamma, _, _, uses_rho, one_step = rules
     if not (0 <= t.state < n_states and 0 <= t.next_state < n_states):
         return _BAD_STATE
-    if discount != gamma and not t.terminated:
-        is_not_rewritten = discount == parents_gamma < gamma * (1.0 - ROUNDING)
-        if is_not_rewritten or not 0.0 <= discount <= gamma * (1.0 + ROUNDING):
-            return _BAD_DISCOUNT
+    if t.state % 1 or t.next_state % 1:
+        return _BAD_STATE
+    if discount != gamma and not (t.terminated or 0.0 <= discount <= gamma * (1.0 + ROUNDING)):
+        return _BAD_DISCOUNT
     if t.rho < 0.0:
         return _BAD_RHO
     if not uses_rho and abs(t.rho - 1.0) > ROUNDING:
@@ -82,19 +108,34 @@ def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
     return _FINE if one_step or here < 0 or t.state == here else _JUMP
 
 
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+def _counted(t: Any, discount: float, tally: Tally, rules: Rules) -> Tally:
+    _, age, episodes, odd_cuts, kept, rewritten = tally
+    if t.terminated:
+        return -1, 0, episodes + 1, odd_cuts, kept, rewritten
+    if discount == rules.parents_gamma:
+        kept += 1
+    else:
+        rewritten += 1
+    if t.truncated:
+        return -1, 0, episodes + 1, odd_cuts + (age + 1 != rules.time_limit), kept, rewritten
+    return t.next_state, age + 1, episodes, odd_cuts, kept, rewritten
+
+
 @kernel
-def _scan(rows: Array, here: int, rules: Rules) -> tuple[int, int, int, bool]:
-    """The first fault and its place, where the episode then stands, and whether all is in order."""
+def _scan(rows: Array, tally: Tally, rules: Rules) -> tuple[int, int, Tally, bool]:
+    """The first fault and its place, the new tally, and whether all is in order."""
     is_tidy = True
     for i in range(len(rows)):
         t = rows[i]
         is_left_out = t.discount == 0.0 and not np.signbit(t.discount)
-        fault = _fault(t, rules.gamma if is_left_out else t.discount, here, rules)
+        discount = rules.gamma if is_left_out else t.discount
+        fault = _fault(t, discount, tally[0], rules)
         if fault != _FINE:
-            return fault, i, here, False
+            return fault, i, tally, False
         if t.terminated:
             is_tidy &= t.discount == 0.0 and not t.truncated
         else:
             is_tidy &= not is_left_out
-        here = -1 if t.terminated or t.truncated else t.next_state
-    return _FINE, 0, here, is_tidy
+        tally = _counted(t, discount, tally, rules)
+    return _FINE, 0, tally, is_tidy

@@ -18,7 +18,7 @@ def recounted(steps, gamma):
             episodes.append(rewards)
             rewards = []
         is_stuck = len(rewards) > 2 * max(map(len, episodes), default=0)
-        running.append(np.polyval(rewards if is_stuck else episodes[-1][::-1], gamma))
+        running.append(np.polyval((rewards if is_stuck else episodes[-1])[::-1], gamma))
     return [np.polyval(each[::-1], gamma) for each in episodes], running
 
 

@@ -64,7 +64,7 @@ def test_equal_children_draw_different_numbers_and_hear_the_run_end():
 
 
 def test_a_rewritten_state_cannot_leave_the_table():
-    with refused("fed to mc has a state outside"):
+    with refused("fed to mc has a state that is no whole number in"):
         rlsim.run("gridworld", Negates(shift=99), episodes=1)
 
 
@@ -188,6 +188,65 @@ def test_a_step_that_would_mislead_a_child_is_refused(rewrite, given, message, b
 )
 def test_a_child_learns_by_the_steps_that_it_is_fed(inner, rewrite, given, value, batched):
     close(table(FOR_EVER, feeding(inner, rewrite, batched, **given), steps=60, gamma=0.9), value)
+
+
+@BOTH_FORMS
+def test_a_discount_may_be_the_parents_on_some_steps(batched):
+    def rewrite(parent):
+        step = parent.steps[-1]
+        return step._replace(discount=0.5 if step.state else 1.0)
+
+    loop = rlsim.source("model", transitions=[[0, 1], [1, 0]], rewards=[1, 1])
+    parent = feeding(MyTD(alpha=1), rewrite, batched, gamma=1)
+    close(table(loop, parent, steps=200, gamma=0.5), [4, 3])
+
+
+@BOTH_FORMS
+def test_cuts_that_a_child_cannot_foresee_are_refused(batched):
+    def cutting(parent):
+        return parent.steps[-1]._replace(truncated=parent.rng.random() < 0.5)
+
+    inner = rlsim.learner("mc", horizon=3)
+    with refused("cut at unknown lengths"):
+        table(FOR_EVER, feeding(inner, cutting, batched), steps=50, gamma=0.5)
+    limited = rlsim.source("model", transitions=[[1.0]], rewards=[1.0], time_limit=7)
+    close(table(limited, feeding(inner, changed(), batched), steps=50, gamma=0.5), 1.75)
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize(
+    "inner", ["mc", "lambda-return", "linear-mc", rlsim.learner("td-lambda", offline=True)]
+)
+def test_a_child_that_waits_for_an_end_that_never_comes_is_refused(inner, batched):
+    once = rlsim.source("model", transitions={0: {0: [(1, None, 1, True)]}})
+    endless = changed(terminated=False, discount=0.5, next_state=0)
+    with refused("no step that was fed to .* ended an episode"):
+        table(once, feeding(inner, endless, batched), episodes=60, gamma=0.5)
+    onward = rlsim.learner("n-step", n=3, alpha=1)
+    close(table(once, feeding(onward, endless, batched), episodes=200, gamma=0.5), 2)
+
+
+@pytest.mark.parametrize("predict", ["v", "q"])
+def test_dp_takes_only_the_steps_of_its_model(predict):
+    budget = {"episodes": 50, "gamma": 0.9, "predict": predict}
+    for source in "random-walk", rlsim.source("gridworld", time_limit=9):
+        close(table(source, feeding("dp", changed()), **budget), table(source, "dp", **budget))
+    for parent in (
+        feeding("dp", changed(reward=0.0)),
+        feeding("dp", changed(discount=0.5)),
+        rlsim.learner("variance-td", variance_learner="dp"),
+    ):
+        with refused("dp reads the model"):
+            table("random-walk", parent, **budget)
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "message"),
+    [(lambda parent: parent.steps, "not a list"), (changed(state=0.5), "no whole number")],
+)
+def test_what_is_no_step_is_refused(rewrite, message):
+    with refused(message):
+        table(FOR_EVER, feeding("td0", rewrite), steps=3, gamma=0.5)
 
 
 def test_a_batch_with_no_discount_gets_the_childs_gamma():

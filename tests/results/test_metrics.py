@@ -97,6 +97,37 @@ def test_a_mean_per_episode_weighs_a_short_last_stretch_less():
     assert summary_of(recorder, every=4)["m"].item() == (4 * 4 + 1 * 5) / 5
 
 
+def test_a_mean_per_a_count_of_its_own_weighs_each_checkpoint_by_it():
+    class Counts(recording(None, per="n")):
+        @rlsim.hookimpl
+        def on_checkpoint(self, checkpoint):
+            return {"m": checkpoint.episode, "n": [5, 1, 0, 3, 1][checkpoint.episode - 1]}
+
+    assert summary_of(Counts)["m"].item() == (5 + 2 + 12 + 5) / 10
+
+
+def test_none_among_the_learners_values_is_a_blank():
+    recorder = recording(lambda run, episode: [1.0, None if episode > 2 else 0.5])
+    assert summary_of(recorder, learners=["td0", "mc"])["m"].tolist() == [1, np.inf]
+
+
+@pytest.mark.parametrize(("better", "infinity"), [("higher", np.inf), ("lower", -np.inf)])
+def test_an_infinity_on_the_good_side_wins(better, infinity):
+    recorder = recording(lambda run, episode: [1.0, infinity], better=better)
+    learners = rlsim.learner("td0", alpha=[0.1, 0.2])
+    result = rlsim.run(TICK, learners, episodes=2, runs=4, recorders=recorder)
+    assert result.best(metric="m")["alpha"].tolist() == [0.2]
+    assert [cell.mark for cell in result.table("m").iloc[:, 0]] == ["", "best"]
+
+
+def test_a_range_that_the_runs_break_does_not_cut_an_interval():
+    def value(run, episode):
+        return [0.5, 1.4, 0.9, 1.3][run]
+
+    wrong, free = (summary_of(recording(value, high=high))["m_high"].item() for high in (1, 100))
+    assert wrong == free > 1.4
+
+
 def test_an_interval_stops_at_the_described_range():
     recorder = recording(lambda run, episode: [2.1, 2.9, 2.5][run], low=2, high=3)
     assert summary_of(recorder, runs=3)[["m_low", "m_high"]].to_numpy().tolist() == [[2, 3]]
@@ -120,7 +151,13 @@ def test_descriptions_are_saved_and_each_recorder_keeps_its_own():
 
 @pytest.mark.parametrize(
     ("described", "message"),
-    [({"better": "up"}, "'better' must be in"), ({"per": "lap"}, "per 'lap', which is no column")],
+    [
+        ({"better": "up"}, "'better' must be in"),
+        ({"per": "lap"}, "per 'lap', which is no column"),
+        ({"per": "run"}, "per 'run', which is no column of counts"),
+        ({"low": 1, "high": 0}, "make no range"),
+        ({"low": np.nan}, "make no range"),
+    ],
 )
 def test_a_wrong_description_is_refused(described, message):
     with refused(message):
@@ -210,13 +247,55 @@ def test_an_episode_that_is_stuck_stands_for_its_share_of_the_steps(gamma, stuck
     close(result.table().astype(float), 0.1 * 4 + 0.9 * stuck)
 
 
+@attrs.define
+class Switches(rlsim.Controller):
+    """Takes its second action for some steps, and then its first."""
+
+    after: int = 0
+
+    @rlsim.hookimpl
+    def on_run_start(self):
+        self.steps = 0
+
+    @rlsim.hookimpl
+    def choose_action(self, state):
+        self.steps += 1
+        return int(self.steps <= self.after and self.available[state, 1])
+
+
+def test_a_fall_into_a_pit_costs_what_it_did_however_long_the_learner_lies_there():
+    rows = [("a", "go", "end", -5), ("a", "jump", "pit", -100), ("pit", "go", "pit", -1)]
+    learners = rlsim.learner(Switches, after=[0, 1])
+    result = rlsim.run(listed(*rows, start="a"), learners, steps=5000, gamma=0.5)
+    for over in ("mean", "final"):
+        close(result.table(over=over).astype(float).iloc[:, 0], [-5, -101])
+
+
+def test_an_episode_that_outlasts_the_discount_counts_for_each_span():
+    source = listed(("a", "go", "end", 1), ("a", "wait", "a", 0))
+    result = rlsim.run(source, rlsim.learner(Switches, after=899), steps=1000, gamma=0.5)
+    close(result.table().astype(float), 100 / (100 + 900 / 10))
+
+
+@pytest.mark.parametrize("every", [1, 2, 5])
+def test_a_controller_that_never_dies_is_stuck_and_wins(monkeypatch, every):
+    monkeypatch.setattr("rlsim.streams.checker.LONGEST_EPISODE", 300)
+    source = listed(("a", "die", "end", 1), ("a", "live", "a", 1))
+    learners = rlsim.learner(Switches, after=[0, 10**9])
+    budget = {"episodes": 5, "every": every, "runs": 2}
+    result = rlsim.run(source, learners, gamma=0.5, recorders="steps", **budget)
+    summary = result.summary()
+    close(summary[["stuck", "episode_return", "episode_length"]], [[0, 1, 1], [2, 2, 300]])
+    assert [cell.mark for cell in result.table().iloc[:, 0]] == ["", "best"]
+
+
 def test_a_controller_that_loops_for_ever_is_marked_alone():
     learners = rlsim.learner("sarsa", lam=[0, 1], alpha=0.5)
     result = rlsim.run("cliff", learners, episodes=30, runs=4, out="out")
     summary = result.summary()
     assert summary["stuck"][0] == 0 < summary["stuck"][1]
-    assert summary["episode_return"][1] == -np.inf
-    assert "stuck" in repr(result.table())
+    assert summary["episode_return"][1] < -1e6 / 30 / 4
+    assert f"did not end: {summary['learner'][1]}." in repr(result.table())
     assert result.best()["lam"].tolist() == [0]
     alone = rlsim.run("cliff", learners[0], episodes=30, runs=4)
     close(result.select(lam=0).metrics["episode_return"], alone.metrics["episode_return"])

@@ -1,7 +1,9 @@
+import functools
 from collections.abc import Mapping
 from typing import ClassVar
 
 import attrs
+import numpy as np
 
 import rlsim
 
@@ -26,10 +28,12 @@ class DynamicProgramming(rlsim.Learner):
         self.chain = rlsim.MarkovChain(run.problem.model, run.policy)
         self.over_pairs = run.predict == "q"
         self.values[run.problem.terminal] = 0.0
-        self.steps = 0
+        self.steps, self.is_fed = 0, run.nested
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
+        if self.is_fed:
+            self.refuse_rewritten(batch)
         due, self.steps = divmod(self.steps + len(batch), self.period)
         for _ in range(due):
             if self.over_pairs:
@@ -37,6 +41,23 @@ class DynamicProgramming(rlsim.Learner):
                 self.values = self.chain.model.action_values(values, self.gamma).ravel()
             else:
                 self.values = self.chain.sweep(self.values, self.gamma, in_place=self.in_place)
+
+    def refuse_rewritten(self, batch: rlsim.Transitions) -> None:
+        """A parent that changes the steps asks for values that the model does not hold."""
+        width = len(self.chain.model.actions) if self.over_pairs else 1
+        for t in batch:
+            outcome = t.state // width, None if t.terminated else t.next_state // width, t.reward
+            if outcome not in self.outcomes or not (t.terminated or t.discount == self.gamma):
+                raise rlsim.InputError(
+                    "dp reads the model, so it cannot learn from steps that a parent has "
+                    "rewritten; use batch-td, which counts its model from the steps"
+                )
+
+    @functools.cached_property
+    def outcomes(self) -> set[tuple[int, int | None, float]]:
+        model = self.chain.model
+        onward = np.where(model.terminated, None, model.next_state)  # type: ignore[call-overload]
+        return set(zip(model.state.tolist(), onward.tolist(), model.reward.tolist(), strict=True))
 
     def accept(self, run: rlsim.Run) -> None:
         if run.problem.model is None:

@@ -27,32 +27,37 @@ class Episodes(Described):
         self.time_limit = run.problem.time_limit or 0
         self.open = 0.0, 1.0, 0  # the open episode's return, discount and length
         self.sums = np.zeros(4)  # returns, lengths and episodes, and the episodes before those
+        self.counts_episodes = run.budget.unit == "episode"
         self.names = ["episode_return", "episode_length"]
         if _counts_a_part(run):
-            self.names.append("whole_episodes")
+            self.names.append("episodes_ended")
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
         self.open = _add_up(self.counted(batch), self.gamma, *self.open, self.sums)
 
     @rlsim.hookimpl
-    def on_checkpoint(self) -> dict[str, float]:
-        means = self.means(rlsim.Transitions.join([]), np.zeros(1, int))
+    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, float]:
+        stops, episode = np.array([[0], [checkpoint.episode]])
+        means = self.means(rlsim.Transitions.join([]), stops, episode)
         return {name: column.item() for name, column in means.items()}
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
-        return self.means(checkpoints.batch, checkpoints.stops)
+        return self.means(checkpoints.batch, checkpoints.stops, checkpoints.episode)
 
     def describe_metrics(self, run: rlsim.Run) -> Mapping[str, rlsim.Metric]:
         described = dict(super().describe_metrics(run))
         for name in self.gives if _counts_a_part(run) else ():
-            described[name] = attrs.evolve(described[name], per="whole_episodes")
+            described[name] = attrs.evolve(described[name], per="episodes_ended")
         return described
 
-    def means(self, batch: rlsim.Transitions, stops: rlsim.Ints) -> dict[str, rlsim.Floats]:
+    def means(
+        self, batch: rlsim.Transitions, stops: rlsim.Ints, episode: rlsim.Ints
+    ) -> dict[str, rlsim.Floats]:
         rows, means = self.counted(batch), np.empty((3, len(stops)))
-        self.open = _add_up_each(rows, stops.copy(), self.gamma, self.open, self.sums, means)
+        due = episode.copy() if self.counts_episodes else np.zeros_like(episode)
+        self.open = _add_up_each(rows, stops.copy(), due, self.gamma, self.open, self.sums, means)
         return dict(zip(self.names, means, strict=False))
 
     def counted(self, batch: rlsim.Transitions) -> rlsim.Array:
@@ -73,6 +78,7 @@ def _counts_a_part(run: rlsim.Run) -> bool:
 def _add_up_each(
     rows: rlsim.Array,
     stops: rlsim.Ints,
+    due: rlsim.Ints,
     gamma: float,
     opened: tuple[float, float, int],
     sums: rlsim.Floats,
@@ -81,9 +87,14 @@ def _add_up_each(
     begin = 0
     for k, end in enumerate(stops):
         opened = _add_up(rows[begin:end], gamma, opened[0], opened[1], opened[2], sums)
+        missing = due[k] - sums[3] - sums[2]
+        if missing > 0:  # the episode in which a controller is stuck stands for all that are left
+            sums[0] += missing * opened[0]
+            sums[1] += missing * opened[2]
+            sums[2] += missing
         count = sums[2] if sums[2] else np.nan
-        means[0, k], means[1, k] = sums[0] / count, sums[1] / count
-        means[2, k] = sums[3] = sums[3] + sums[2]
+        means[0, k], means[1, k], means[2, k] = sums[0] / count, sums[1] / count, sums[2]
+        sums[3] += sums[2]
         sums[:3], begin = 0.0, end
     return _add_up(rows[begin:], gamma, opened[0], opened[1], opened[2], sums)
 

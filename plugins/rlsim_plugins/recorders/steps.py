@@ -7,6 +7,9 @@ import numpy as np
 import rlsim
 from rlsim_plugins.recorders.described import Described, of_the_stream
 
+_HORIZONS = 5
+"""After so many times 1 / (1 - gamma) steps, the discount is below 1%."""
+
 
 @attrs.define(slots=False, kw_only=True)
 class Steps(Described):
@@ -15,8 +18,9 @@ class Steps(Described):
     The first two are means over the steps since the last checkpoint, of their rewards and of the
     latest episode's return. The third is the mean return of all the episodes so far.
 
-    An open episode counts too once it is over twice as long as any before it. So a learner that
-    is stuck cannot hide, and a stream with no episodes has a score too.
+    A learner must not hide in one long episode, whose late rewards the discount wipes out. So in
+    the third an episode counts once for each 5 / (1 - gamma) of its steps, and at least once. An
+    open episode counts too, in both returns, once it is over twice as long as any before it.
     """
 
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
@@ -34,6 +38,8 @@ class Steps(Described):
         # The run's last step may cut an episode short, which must not pass for a whole one.
         self.steps_left = run.budget.total if run.budget.unit == "step" else -1
         self.time_limit = run.problem.time_limit or 0
+        problem = run.problem
+        self.may_be_endless = bool(problem.continuing or problem.model is None)
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
@@ -49,8 +55,8 @@ class Steps(Described):
         return self.means(checkpoints.batch, checkpoints.stops)
 
     def means(self, batch: rlsim.Transitions, stops: rlsim.Ints) -> dict[str, rlsim.Floats]:
-        last = self.steps_left - 1
-        means = _means(batch.rows, stops.copy(), self.gamma, last, self.time_limit, self.memory)
+        rules = self.gamma, self.steps_left - 1, self.time_limit, self.may_be_endless
+        means = _means(batch.rows, stops.copy(), *rules, self.memory)
         self.steps_left -= len(batch)
         return {"reward_rate": means[0], "running_return": means[1], "mean_return": means[2]}
 
@@ -62,6 +68,7 @@ def _means(
     gamma: float,
     last: int,
     time_limit: int,
+    may_be_endless: bool,
     memory: rlsim.Floats,
 ) -> rlsim.Floats:
     means, begin = np.empty((3, len(stops))), 0
@@ -74,18 +81,23 @@ def _means(
             paid, horizon = paid + t.reward, horizon + discount
             so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
             recent = gamma * recent + t.reward
-            latest = recent if age > 2 * longest else latest
+            if age > 2 * longest:  # with no end in sight, the first steps are nothing special
+                latest = recent if may_be_endless and not episodes else so_far
             if t.terminated or (t.truncated and (i != last or age == time_limit)):
                 latest, longest = so_far, max(longest, age)
-                earned, episodes, spent = earned + so_far, episodes + 1, spent + age
+                weight = max(1.0, age * (1.0 - gamma) / _HORIZONS)
+                earned, episodes, spent = earned + weight * so_far, episodes + weight, spent + age
                 discount, so_far, recent, age, paid, horizon = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
             rewards, returns = rewards + t.reward, returns + latest
         steps, begin = steps + (end - begin), end
         if k < len(stops):
             means[0, k], means[1, k] = rewards / steps, returns / steps
-            means[2, k] = earned / max(episodes, 1.0)
-            if age > 2 * longest:  # it stands for its share of the steps, at its mean reward
-                means[2, k] = (spent * means[2, k] + paid * horizon) / (spent + age)
+            if not episodes:
+                means[2, k] = paid / age * horizon if may_be_endless else so_far
+            elif age > 2 * longest:  # it stands for its share of the steps
+                means[2, k] = (spent * earned / episodes + age * so_far) / (spent + age)
+            else:
+                means[2, k] = earned / episodes
             rewards = returns = steps = 0.0
     memory[:9] = discount, so_far, recent, age, latest, longest, rewards, returns, steps
     memory[9:] = paid, horizon, earned, episodes, spent

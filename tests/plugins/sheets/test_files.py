@@ -149,7 +149,7 @@ def test_a_small_file_that_unpacks_past_a_limit(name, monkeypatch):
 
 def test_weights_that_would_not_fit_in_memory(monkeypatch):
     monkeypatch.setattr("rlsim.core.memory.available", lambda: 4 * 10**9)
-    with refused("90,000,000 steps, which need about .* 4.0 GB is free"):
+    with refused("4.0 GB is free, mostly for the 90,000,000 steps"):
         rlsim.source("log", data=PLAIN.assign(n=3 * 10**7), weight="n")
 
 

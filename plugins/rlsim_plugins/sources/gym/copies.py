@@ -26,8 +26,8 @@ import rlsim
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _GENERATORS: dict[type, Callable[[int], Any]] = {
     np.random.Generator: np.random.default_rng,
-    np.random.RandomState: np.random.RandomState,
-    random.Random: random.Random,
+    **{kind: kind for kind in (np.random.RandomState, np.random.SeedSequence, random.Random)},
+    **{kind: kind for kind in np.random.BitGenerator.__subclasses__()},
 }
 _UNPICKLABLE = (pickle.PickleError, TypeError, ValueError, AttributeError, RuntimeError)
 _NUMPY: Any = np.random

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 import rlsim
+from rlsim_plugins.sources.gym import spaces
 
 Outcome = tuple[int | None, float]
 """The next state, which is None on termination, and the reward."""
@@ -18,6 +19,11 @@ _TRIAL_STEPS, _TRIAL_STARTS = 5000, 500
 _FLUKE_IN_A_TRIAL, _FLUKE_IN_A_RUN = 1e-6, 1e-12
 """Runs are many, and each is tested again and again."""
 _LOOKAHEAD = 200
+_REFUTED = (
+    "the environment's steps do not follow its P, so the true values would be wrong. Correct P, "
+    "and have a clock of its own return truncated; or, to run with no truth, give it as "
+    "env=gymnasium.Wrapper(...)"
+)
 
 
 class TrialStep(NamedTuple):
@@ -47,14 +53,15 @@ class Evidence:
 
     def __init__(self, claims: Claims) -> None:
         self._claims = claims
-        self._seen: dict[tuple[int, int], collections.Counter[Outcome]]
+        self._seen: dict[tuple[int, int, int], collections.Counter[Outcome]]
         self._seen = collections.defaultdict(collections.Counter)
-        self._count = self._oldest = 0
+        """By state, action, and the binary digits in the step's age."""
+        self._count = self._tested = self._oldest = 0
         self._all_end = 1.0
         """The chance that all the steps of the oldest age terminate, or NaN if one did not."""
 
     def add(self, step: TrialStep) -> None:
-        self._seen[step[:2]][step.outcome] += 1
+        self._seen[step.state, step.action, step.age.bit_length()][step.outcome] += 1
         self._count += 1
         if step.age > self._oldest:
             self._oldest, self._all_end = step.age, 1.0
@@ -64,19 +71,46 @@ class Evidence:
             self._all_end *= ending if step.outcome[0] is None else math.nan
 
     def add_of_a_run(self, step: TrialStep) -> None:
-        """A run may go where no trial did. It is tested whenever its steps have doubled."""
+        """A run may go where no trial did. Its steps are tested whenever they are a third more."""
         self.add(step)
-        if self._count.bit_count() == 1 and self.refutes(_FLUKE_IN_A_RUN):
+        if 3 * self._count >= 4 * self._tested:
+            self._tested = self._count
+            if self.refutes(_FLUKE_IN_A_RUN):
+                raise rlsim.InputError(_REFUTED)
+
+    def check_start(self, state: int) -> None:
+        model = self._claims.model
+        row = model.states.index(state)
+        if model.terminal[row] or not (model.start[row] or model.start_is_sampled):
             raise rlsim.InputError(
-                "the environment's steps do not follow its P, so the true values would be wrong. "
-                "Correct P, and have a clock of its own return truncated; or, to run with no "
-                "truth, give it as env=gymnasium.Wrapper(...)"
+                f"an episode started in state {state}, which was not known to be a start; give "
+                "the environment an initial_state_distrib that holds each start's chance"
             )
 
     def refutes(self, fluke: float) -> bool:
-        """By a G-test, or as the longest episodes all terminate at once, as if by a clock."""
-        tests = [(seen, self._claims[pair]) for pair, seen in self._seen.items()]
-        return self._all_end < fluke / 1000 or _chance_of(tests) < fluke
+        """By G-tests, or as the longest episodes all terminate at once, as if by a clock."""
+        of_any_age = collections.defaultdict[Any, collections.Counter[Outcome]](collections.Counter)
+        for key, seen in self._seen.items():
+            of_any_age[key[:2]].update(seen)
+        return self._all_end < fluke / 1000 or any(
+            _chance_of([(seen, self._claims[key[:2]]) for key, seen in counts.items()]) < fluke
+            for counts in (of_any_age, self._seen)
+        )
+
+
+class Jury:
+    """Pools the evidence of an experiment's runs, since each may be too short to refute `P`."""
+
+    def __init__(self, model: rlsim.Model) -> None:
+        self._claims, self._seeds = Claims(model), set[int]()
+        self._pooled = Evidence(self._claims)
+
+    def evidence_for(self, seed: int) -> Evidence:
+        """Controllers share a run's seed, and the same luck must not count twice."""
+        if seed in self._seeds:
+            return Evidence(self._claims)
+        self._seeds.add(seed)
+        return self._pooled
 
 
 def is_borne_out(env: Any, model: rlsim.Model, limit: int | None, *, is_trusted: bool) -> bool:
@@ -106,7 +140,7 @@ def random_steps(
         return [*map(int, own if len(own) else model.actions)]
 
     state, age = int(env.reset()[0]), 1
-    for draw in np.random.default_rng(0).random(count).tolist():
+    for draw in trial_rng().random(count).tolist():
         action = choices(state)[int(draw * len(choices(state)))]
         after, reward, terminated, truncated, _ = env.step(action)
         yield TrialStep(state, action, outcome_of(after, reward, terminated), age)
@@ -116,8 +150,15 @@ def random_steps(
             state, age = int(after), age + 1
 
 
+def trial_rng() -> np.random.Generator:
+    """For a trial's actions, which must not repeat the numbers of an environment with seed 0."""
+    return np.random.default_rng(0).spawn(1)[0]
+
+
 def outcome_of(after: Any, reward: Any, terminated: Any) -> Outcome:
-    return None if terminated else int(after), float(reward)
+    """The reward is rounded to single precision, in which `step` may give it."""
+    fraction, exponent = math.frexp(spaces.reward_of(reward))
+    return None if terminated else int(after), math.ldexp(round(fraction * 2**24, 0), exponent - 24)
 
 
 def _lingering(model: rlsim.Model) -> rlsim.Mask:

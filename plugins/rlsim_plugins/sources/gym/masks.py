@@ -15,14 +15,21 @@ class Masks:
     def __init__(self, env: Any, actions: range) -> None:
         self._env, self._shape = env, (len(actions),)
         self._has_method = env.has_wrapper_attr("action_masks")
+        self._changer, self._is_translated = _action_wrapper(env)
 
     def __call__(self, info: Any) -> rlsim.Mask | None:
-        given = info.get("action_mask") if isinstance(info, Mapping) else None
+        in_info = isinstance(info, Mapping) and not self._is_translated
+        given = info.get("action_mask") if in_info else None
         if given is None and self._has_method:
             given = self._env.get_wrapper_attr("action_masks")
             given = given() if callable(given) else given
         if given is None:
             return None
+        if self._changer and not self._is_translated:
+            raise rlsim.InputError(
+                f"{self._changer} changes the actions, so the mask from inside it is of other "
+                "ones; give that wrapper a method action_masks(), or give masks=False"
+            )
         mask = np.asarray(given)
         if mask.shape != self._shape or not ((mask == 0) | (mask == 1)).all():
             raise rlsim.InputError(
@@ -30,6 +37,17 @@ class Masks:
                 f"{given!r:.60}; correct it, or give masks=False"
             )
         return mask.astype(bool)
+
+
+def _action_wrapper(env: Any) -> tuple[str | None, bool]:
+    """The outermost one's name, and whether it or a wrapper around it has a mask of its own."""
+    has_mask = False
+    while env is not env.unwrapped:
+        has_mask |= hasattr(env, "action_masks")
+        if isinstance(env, rlsim.require("gymnasium", extra="gym").ActionWrapper):
+            return type(env).__name__, has_mask
+        env = env.env
+    return None, False
 
 
 def are_described(env: Any) -> bool:

@@ -11,7 +11,7 @@ import rlsim
 from rlsim import Floats
 from rlsim_plugins.sources.gym import making, masks, policies, spaces, table, world
 from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
-from rlsim_plugins.sources.gym.evidence import Claims
+from rlsim_plugins.sources.gym.evidence import Jury
 from rlsim_plugins.sources.gym.stepping import Controlled, Stepper
 
 
@@ -22,6 +22,7 @@ class _Facts(NamedTuple):
     actions: range | None
     limit: int | None
     model: rlsim.Model | None
+    why_no_model: str
     heeds_masks: bool
     has_masks: bool
     """It heeds them, and the first state has one."""
@@ -51,7 +52,7 @@ class Gym(rlsim.ModelSource):
         if (self.id is None) == (self.env is None) or (self.options and self.id is None):
             raise ValueError("give either id, with any options, or env")
         if self.sample and not self.has_model:
-            raise ValueError("sample=True needs a P that describes step(), and there is none")
+            raise ValueError(self.lack_of_model("sample=True"))
         if self.start is not None and not self.sample:
             raise ValueError("an environment chooses its own start, unless sample=True")
         _ = self.facts
@@ -70,7 +71,12 @@ class Gym(rlsim.ModelSource):
     @property
     def model(self) -> rlsim.Model:
         self.refresh()
+        if not self.has_model:
+            raise rlsim.InputError(self.lack_of_model("this source has no model: an exact value"))
         return super().model
+
+    def lack_of_model(self, what: str) -> str:
+        return f"{what} needs a P that describes step(), and {self.facts.why_no_model}"
 
     @property
     def episode_limit(self) -> int | None:
@@ -121,12 +127,16 @@ class Gym(rlsim.ModelSource):
         world.refuse_old_api(original.copy(4))
         heeds = not masks.are_described(env) if self.masks is None else self.masks
         has_masks = bool(heeds and choices and world.gives_masks(original.copy(4), choices[0]))
+        model: rlsim.Model | str = "observe changes the states"
+        if not self.observe:
+            model = table.model_of(env, original.copy, limit, masked=has_masks)
         return _Facts(
             original.pickled if isinstance(original, Snapshot) else None,
             None if self.observe else spaces.states_of(env.observation_space),
             choices[0] if choices else None,
             limit,
-            None if self.observe else table.model_of(env, original.copy, limit, masked=has_masks),
+            None if isinstance(model, str) else model,
+            model if isinstance(model, str) else "",
             heeds,
             has_masks,
         )
@@ -174,7 +184,7 @@ class Gym(rlsim.ModelSource):
             facts.limit,
             self.regular_cuts,
             facts.heeds_masks,
-            None if facts.model is None or is_trusted else Claims(facts.model),
+            None if facts.model is None or is_trusted else Jury(facts.model),
         )
 
     def problem(self, task: rlsim.Task) -> rlsim.Problem:
@@ -261,4 +271,6 @@ class Gym(rlsim.ModelSource):
         if self.has_model:
             given = self.policy(given, gamma, role)
             given[self.model.terminal] = 1 / self.n_actions
+        elif isinstance(given, str) and given == "optimal":
+            raise rlsim.InputError(self.lack_of_model(f'{role}="optimal"'))
         return rlsim.checked_policy(given, *self.listed(), role=role)

@@ -51,4 +51,17 @@ def label_of(observation: Any) -> Hashable:
         return tuple(n for part in parts for n in (part if isinstance(part, tuple) else (part,)))
     if isinstance(observation, np.ndarray | list) and np.ndim(observation):
         return tuple(np.ravel(observation).tolist())
-    return int(observation)
+    whole = int(observation)
+    if whole != observation:
+        raise rlsim.InputError(
+            f"the observation {observation!r} is no whole number, though its space is discrete; "
+            "correct it, or give observe"
+        )
+    return whole
+
+
+def reward_of(given: Any) -> float:
+    try:
+        return float(given.item() if isinstance(given, np.ndarray) else given)
+    except (TypeError, ValueError):
+        raise rlsim.InputError(f"a reward must be one number, not {given!r:.40}") from None

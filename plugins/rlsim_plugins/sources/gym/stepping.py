@@ -38,7 +38,7 @@ class Stepper:
                 after, reward, terminated, truncated = played.step(action)
                 terminated = bool(terminated or (self.terminal and after in self.terminal))
                 truncated = bool(truncated or played.age == self.world.time_limit)
-                yield rlsim.Step(state, float(reward), after, terminated, truncated, number, rho)
+                yield rlsim.Step(state, reward, after, terminated, truncated, number, rho)
                 state, is_over = after, terminated or truncated
 
     def _choose(

@@ -1,5 +1,6 @@
 """The model in an environment's `P`, where that describes what `step()` does."""
 
+import collections
 import contextlib
 import copy
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -11,7 +12,7 @@ import numpy as np
 import rlsim
 from rlsim_plugins.sources.gym import spaces
 from rlsim_plugins.sources.gym.copies import Copy
-from rlsim_plugins.sources.gym.evidence import is_borne_out
+from rlsim_plugins.sources.gym.evidence import is_borne_out, trial_rng
 from rlsim_plugins.sources.gym.masks import Masks
 
 _HARMLESS_WRAPPERS = (
@@ -20,6 +21,7 @@ _HARMLESS_WRAPPERS = (
 )
 _WITHOUT_CUTS = "gymnasium.envs.toy_text.", "gymnasium.envs.classic_control."
 _OF_ANOTHER_KIND = AttributeError, LookupError, TypeError, ValueError
+_OF_MASKS = ", or trial steps did not find one mask for each state"
 _SAMPLED_STARTS = 10_000
 _FEWEST_EXPLORING_STEPS, _MOST_EXPLORING_STEPS = 2**10, 2**17
 
@@ -71,32 +73,42 @@ def is_gymnasiums(env: Any) -> bool:
 
 def model_of(
     env: Any, copy_of: Callable[[int], Copy], limit: int | None, *, masked: bool
-) -> rlsim.Model | None:
-    """Only copies of `env` are read and stepped. If `masked`, a state lacks its masked actions."""
+) -> rlsim.Model | str:
+    """The model, or why there is none. If `masked`, a state lacks its masked actions.
+
+    Only copies of `env` are read and stepped.
+    """
     gymnasium, inner = rlsim.require("gymnasium", extra="gym"), env.unwrapped
     own_spaces = env.observation_space, env.action_space
     stepping = [cls.__module__ for cls in type(inner).__mro__ if "step" in vars(cls)]
     built_in = [module.startswith("gymnasium.envs.") for module in stepping]
+    if not hasattr(inner, "P"):
+        return "the environment has no P"
+    if not all(isinstance(space, gymnasium.spaces.Discrete) for space in own_spaces):
+        return "P needs Discrete observations and actions"
     if (
-        not hasattr(inner, "P")
-        or not all(isinstance(space, gymnasium.spaces.Discrete) for space in own_spaces)
-        or getattr(inner, "fickle_passenger", False)
+        getattr(inner, "fickle_passenger", False)
         or not is_bare(env)
         or "step" in vars(inner)
-        or (any(built_in) and not built_in[0])  # a subclass has changed step()
+        or (any(built_in) and not built_in[0])
     ):
-        return None
+        return "a wrapper, a subclass or an option may change what step() does"
+    with unrendered(copy_of(2)) as spare:
+        if np.ndim(spare.unwrapped.reset(seed=0)[0]):
+            return "its observations are not single numbers"
     states, actions = map(spaces.range_of, own_spaces)
-    trials = None
+    trials, is_drawn = None, False
     if getattr(inner, "initial_state_distrib", None) is None:
         with unrendered(copy_of(2)) as spare:
             trials = [int(spare.reset(seed=0)[0])]
+            unused = spare.np_random.bit_generator.state
             trials += [int(spare.reset()[0]) for _ in range(_SAMPLED_STARTS - 1)]
+            is_drawn = repr(spare.np_random.bit_generator.state) != repr(unused)
 
     def read(masks: Mapping[int, rlsim.Mask] | None) -> rlsim.Model | None:
         # P may be of another kind, or lead to a state whose mask has not been seen yet.
         with copy_of(0) as spare, contextlib.suppress(*_OF_ANOTHER_KIND):
-            return _read(spare.env.unwrapped, states, actions, trials, masks)
+            return _read(spare.env.unwrapped, states, actions, trials, masks, is_drawn)
         return None
 
     if masked:
@@ -105,10 +117,10 @@ def model_of(
     else:
         model = read(None)
     if model is None:
-        return None
+        return f"P has another form, or lacks an action{_OF_MASKS if masked else ''}"
     with unrendered(copy_of(1)) as spare:
         is_right = is_borne_out(spare.unwrapped, model, limit, is_trusted=is_gymnasiums(env))
-    return model if is_right else None
+    return model if is_right else "trial steps disagree with P"
 
 
 @contextlib.contextmanager
@@ -122,9 +134,13 @@ def unrendered(spare: Copy) -> Iterator[Any]:
 def _found_masks(
     spare: Copy, actions: range, limit: int | None
 ) -> Generator[dict[int, rlsim.Mask], None, None]:
-    """Each state's mask, after ever more random steps. It stops if a state has two."""
+    """Each state's mask, after ever more steps. It stops if a state has two.
+
+    The steps head for whatever has been tried least lately, as in Korf's learning real-time A*.
+    """
     found: dict[int, rlsim.Mask] = {}
-    rng, age = np.random.default_rng(0), 0
+    distances = collections.defaultdict[int, rlsim.Floats](lambda: np.zeros(len(actions)))
+    rng, age = trial_rng(), 0
     with unrendered(spare) as env:
         env, masks = env.unwrapped, Masks(env, actions)
         state, info = env.reset(seed=0)
@@ -132,9 +148,13 @@ def _found_masks(
             mask = np.ones(len(actions), bool) if (given := masks(info)) is None else given
             if not (mask.any() and np.array_equal(found.setdefault(int(state), mask), mask)):
                 return
-            state, _, *ends, info = env.step(actions[rng.choice(np.flatnonzero(mask))])
+            own = distances[int(state)]
+            own[~mask] = np.inf
+            action = (own + rng.random(len(actions))).argmin()
+            state, _, *ends, info = env.step(actions[action])
             if any(ends) or (age := age + 1) == limit:
                 (state, info), age = env.reset(), 0
+            own[action] = 1 + max(own[action], distances[int(state)].min())
             if count.bit_count() == 1 and count >= _FEWEST_EXPLORING_STEPS:
                 yield found
 
@@ -145,16 +165,18 @@ def _read(
     actions: range,
     trials: list[int] | None,
     masks: Mapping[int, rlsim.Mask] | None,
+    is_drawn: bool,
 ) -> rlsim.Model:
     """Only the rows of states that are acted in, since the others may hold anything or nothing.
 
     `trials` holds some starts, where the environment does not say what their chances are.
+    If `reset` draws a number, they may hide a rare start, even where they are all the same.
     """
     if trials is None:
         start = np.asarray(env.initial_state_distrib, float)
     else:
         start = np.bincount([*map(states.index, trials)], minlength=len(states)) / len(trials)
-    is_sampled = trials is not None and np.count_nonzero(start) > 1
+    is_sampled = is_drawn or (trials is not None and np.count_nonzero(start) > 1)
     terminal, outcomes = start == 0, []
     if is_sampled:  # a rare start may not have been drawn
         terminal &= ~(np.isin(states, list(masks)) if masks else _may_start(env.P, states, actions))

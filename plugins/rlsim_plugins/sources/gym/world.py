@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import attrs
+import numpy as np
 
 import rlsim
-from rlsim_plugins.sources.gym import table
+from rlsim_plugins.sources.gym import spaces, table
 from rlsim_plugins.sources.gym.copies import Copy
-from rlsim_plugins.sources.gym.evidence import Claims, Evidence, TrialStep, outcome_of
+from rlsim_plugins.sources.gym.evidence import Jury, TrialStep, outcome_of
 from rlsim_plugins.sources.gym.masks import Masks
 
 _OLD_API = (
@@ -34,8 +35,8 @@ class World:
     regular_cuts: bool
     """The user says that only the time limit truncates."""
     heeds_masks: bool
-    claims: Claims | None
-    """Those of `P`, where the truth rests on it and the steps could refute it."""
+    jury: Jury | None
+    """Where the truth rests on a `P` that the steps could refute."""
 
 
 class Played:
@@ -44,7 +45,7 @@ class Played:
     def __init__(self, world: World, seed: int) -> None:
         self.world, self.copy, self._seeds = world, world.copy(seed), iter([seed])
         self._observe = self.copy.observe or world.observe
-        self._evidence = None if world.claims is None else Evidence(world.claims)
+        self._evidence = None if world.jury is None else world.jury.evidence_for(seed)
         self._masks: Masks | None = None
         self.mask: rlsim.Mask | None = None
         """The actions that the present state has, if the environment says."""
@@ -55,6 +56,8 @@ class Played:
         if world.heeds_masks and world.actions and not self._masks:
             self._masks = Masks(env, world.actions)
         self.mask, self.age = self._masks(info) if self._masks else None, 0
+        if self._evidence:
+            self._evidence.check_start(int(self.observation))
         return self._observe(self.observation)
 
     def step(self, action: Any) -> tuple[Hashable, float, bool, bool]:
@@ -69,7 +72,7 @@ class Played:
         if self._evidence:
             outcome = outcome_of(self.observation, reward, terminated)
             self._evidence.add_of_a_run(TrialStep(before, action, outcome, self.age))
-        return self._observe(self.observation), reward, terminated, truncated
+        return self._observe(self.observation), spaces.reward_of(reward), terminated, truncated
 
     def close(self) -> None:
         with self.copy:
@@ -103,6 +106,6 @@ def _has_old_api(env: Any) -> bool | None:
         if not any(each.name == "seed" or each.kind is each.VAR_KEYWORD for each in parameters):
             return True
         first = env.reset(seed=0)
-        is_pair = isinstance(first, tuple | list) and len(first) == 2
+        is_pair = isinstance(first, tuple | list) and len(first) == 2 and not np.isscalar(first[1])
         return not is_pair or len(env.step(env.action_space.sample())) == 4
     return None

@@ -38,6 +38,12 @@ class Shared(Base):
     dice = spaces.Discrete(100)
 
 
+class Spawns(Base):
+    def __init__(self):
+        super().__init__()
+        self.seeds, self.bits = np.random.SeedSequence(), np.random.PCG64(1)
+
+
 class RollsGlobally(Base):
     def step(self, action):
         return 0, float(DIE.sample()), True, False, {}
@@ -58,6 +64,8 @@ def gym(env, **parameters):
     "make",
     [
         paying(lambda env: env.observation_space.sample()),
+        paying(lambda env: np.random.default_rng(env.seeds.spawn(1)[0]).random(), Spawns),
+        paying(lambda env: env.bits.random_raw() % 1000, Spawns),
         paying(lambda env: env.action_space.sample()),
         paying(lambda env: env.np_random.random(), Unseeded),
         paying(lambda env: env.own.random(), Unseeded),
@@ -233,6 +241,142 @@ def test_a_run_that_refutes_p_is_refused_with_a_remedy_that_works(learner):
     assert "true_value" not in rlsim.run(gym(gymnasium.Wrapper(env)), learner, **keywords).values
 
 
+class Follows(gymnasium.Env):
+    """Makes one draw a step from `real`, which is what `P` claims unless it is given."""
+
+    def __init__(self, claimed, real=None):
+        self.P, self.real = claimed, real or claimed
+        self.observation_space = spaces.Discrete(len(claimed))
+        self.action_space = spaces.Discrete(len(claimed[0]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        outcomes = self.real[self.state][action]
+        bounds = np.cumsum([chance for chance, *_ in outcomes])
+        _, self.state, reward, ends = outcomes[bounds.searchsorted(self.np_random.random())]
+        return self.state, reward, ends, False, {}
+
+
+def coin(chance, reward=1.0):
+    return [(chance, 0, reward, True), (1 - chance, 0, 0.0, True)]
+
+
+def corridor(length, last):
+    """Action 0 goes on, and action 1 gives up."""
+    onward = [[(1.0, state + 1, 0.0, False)] for state in range(length - 1)]
+    return [[each, [(1.0, 0, 0.0, True)]] for each in [*onward, last]]
+
+
+@pytest.mark.parametrize("n_actions", [1, 2, 3])
+def test_an_environment_that_follows_p_keeps_its_truth(n_actions):
+    close(rlsim.expected_return(gym(Follows([[coin(0.5)] * n_actions]))), 0.5)
+
+
+def test_a_reward_may_come_in_single_precision_or_as_an_array():
+    for reward in np.float32(0.1), np.array([0.1]):
+        source = gym(Follows([[coin(1, 0.1)]], [[coin(1, reward)]]))
+        values = rlsim.run(source, "mc", episodes=1).values
+        close(values[["value", "true_value"]], 0.1, 1e-7)
+    with refused("a reward must be one number"):
+        table(gym(Follows([[coin(1)]], [[coin(1, np.ones(2))]])), "mc", episodes=1)
+
+
+def test_short_runs_refute_p_together():
+    source = gym(Follows(corridor(60, coin(0.5)), corridor(60, coin(0.9))))
+    rlsim.run(source, "td0", episodes=20, policy=lambda _: 0)
+    with refused("do not follow its P"):
+        rlsim.run(source, "td0", episodes=20, runs=100, policy=lambda _: 0, workers=1)
+
+
+def test_controllers_that_share_a_seed_do_not_count_its_luck_twice():
+    source, learners = (
+        gym(Follows([[coin(0.5)]])),
+        rlsim.learner(MyQ, alpha=np.arange(1, 300) / 300),
+    )
+    close(rlsim.run(source, learners, episodes=3).values["true_value"], 0.5)
+
+
+def test_a_chance_that_changes_within_an_episode_leaves_no_truth():
+    class Moody(Follows):
+        def reset(self, *, seed=None, options=None):
+            self.real = leaving(0.5) if self.real != leaving(0.5) else leaving(1 / 18)
+            return super().reset(seed=seed)
+
+    def leaving(chance):
+        return [[[(chance, 0, 1.0, True), (1 - chance, 0, 1.0, False)]]]
+
+    with refused("trial steps disagree with P"):
+        rlsim.solve(gym(Moody(leaving(0.1))))
+
+
+def test_a_start_that_is_too_rare_for_the_trials_is_not_taken_for_none():
+    class Rare(Follows):
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.state = int(self.np_random.random() < 1e-9)
+            return self.state, {}
+
+    source = gym(Rare([[coin(0.5)], [coin(1, 1e12)]]))
+    with refused("the chance of each start is unknown"):
+        rlsim.expected_return(source)
+
+
+def test_a_start_that_the_environment_denies_is_refused():
+    class Late(Follows):
+        initial_state_distrib, resets = (1, 0), 0
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.resets += 1
+            self.state = int(self.resets > 11_000)
+            return self.state, {}
+
+    with refused("started in state 1"):
+        table(gym(Late([[coin(1)], [coin(1)]])), "mc", episodes=11_001)
+
+
+def test_masks_are_found_at_the_end_of_a_long_corridor():
+    class Guarded(Follows):
+        def action_masks(self):
+            return [1, 1, 0]
+
+    rows = [[*row, coin(1, 100.0)] for row in corridor(40, coin(1))]
+    close(rlsim.expected_return(gym(Guarded(rows), masks=True), policy="optimal", gamma=1), 1)
+
+
+def test_a_mask_must_be_of_the_wrappers_actions():
+    class Flip(gymnasium.ActionWrapper):
+        def action(self, action):
+            return 2 - action
+
+    class Translates(Flip):
+        def action_masks(self):
+            return self.env.mask()[::-1]
+
+    with refused("Flip changes the actions"):
+        gym(Flip(Masked()))
+    result = rlsim.run(gym(Translates(Masked())), "q-learning", episodes=300, gamma=1)
+    close(q_of(result), [[3, 2, 1], [np.nan, 1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"), [(0.4, "no whole number"), (np.zeros(1, int), "unknown state")]
+)
+def test_an_observation_must_fit_its_space(observation, message):
+    class Misfit(Base):
+        P = [[coin(1)] * 2] if np.ndim(observation) else None
+
+        def reset(self, *, seed=None, options=None):
+            return observation, {}
+
+    with refused(message):
+        table(gym(paying(lambda _: 1, Misfit)()), "mc", episodes=1)
+
+
 class FourValues(Base):
     def step(self, action):
         return 0, 1.0, True, {}
@@ -243,8 +387,13 @@ class NoSeed(FourValues):
         return 0
 
 
+class NoInfo(Base):
+    def reset(self, *, seed=None, options=None):
+        return 1, 0
+
+
 @pytest.mark.parametrize(
-    "env", [FourValues(), NoSeed(), gymnasium.wrappers.TimeLimit(FourValues(), 5)]
+    "env", [FourValues(), NoSeed(), NoInfo(), gymnasium.wrappers.TimeLimit(FourValues(), 5)]
 )
 def test_the_old_api_is_named(env):
     with refused("the old Gym API"):

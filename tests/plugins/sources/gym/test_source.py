@@ -203,7 +203,7 @@ def test_a_policy_that_draws_its_own_actions_has_no_truth():
         ({}, None, "either id"),
         ({"id": "FrozenLake-v1"}, lambda _: 7, "an action from 0 to 3"),
         ({"id": "FrozenLake-v1", "start": 1}, None, "unless sample=True"),
-        ({"id": "Blackjack-v1"}, "optimal", "unknown policy"),
+        ({"id": "Blackjack-v1"}, "optimal", "needs a P .* the environment has no P"),
     ],
 )
 def test_refusals(source, policy, message):
