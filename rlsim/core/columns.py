@@ -1,5 +1,6 @@
 """The names of columns and tables that rlsim keeps for itself."""
 
+import itertools
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
@@ -45,6 +46,18 @@ def refuse_alike_as_files(tables: Iterable[str]) -> None:
                 f"the tables {other!r} and {name!r} would be one file on a disk that ignores "
                 "case; rename one"
             )
+
+
+def distinct_as_files(tables: Collection[str]) -> dict[str, str]:
+    """Tables that never ran together may differ only by case. The later one gains a number."""
+    stems, taken, seen = {}, set(map(as_file_name, tables)), set()
+    for name in tables:
+        free = (f"{name}_{n}" for n in itertools.count(2))
+        free = (each for each in free if as_file_name(each) not in taken)
+        stems[name] = next(free) if as_file_name(name) in seen else name
+        taken.add(as_file_name(stems[name]))
+        seen.add(as_file_name(name))
+    return stems
 
 
 def refuse_taken(column: object, taken: Collection[str], whose: str) -> None:

@@ -83,8 +83,9 @@ def shortage_explained() -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
+        asked = str(error).partition(" and data type")[0]
         details = "".join(
-            f" ({each})" for each in (str(error), *getattr(error, "__notes__", ())) if each
+            f" ({each})" for each in (asked, *getattr(error, "__notes__", ())) if each
         )
         raise InputError(
             f"memory ran out{details}; make the problem, the parameters or the sweep smaller"

@@ -17,6 +17,7 @@ from rlsim.specs import problems
 from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import describe, label_for, unique_labels
 from rlsim.specs.problems import TERMS, one_or_each
+from rlsim.storage import checksums
 from rlsim.storage.cells import Selection
 from rlsim.storage.layout import Layout
 from rlsim.storage.manifest import KINDS, Manifest
@@ -47,13 +48,15 @@ class Catalog:
         self.asked: dict[str, list[Entry]] = {}
         """By kind, with the ids that they have or will have in the folder."""
         self._ids_used = dict(saved.ids_used) if saved else dict.fromkeys(KINDS, 0)
-        self._token = secrets.token_hex(8)
         specs: list[Any] = [experiment.sources, experiment.learners, experiment.recorders]
         for kind, own in zip(KINDS, specs, strict=True):
             entries = [attrs.evolve(e, spec=spec) for e, spec in zip(asked[kind], own, strict=True)]
             current = [e for e in self.saved[kind].values() if not e.identity.outdated]
             found = matched(entries, current, renames)
-            self.asked[kind] = [self._entered(kind, e, found.get(i)) for i, e in enumerate(entries)]
+            token = self._token_for(kind, [e for i, e in enumerate(entries) if i not in found])
+            self.asked[kind] = [
+                self._entered(kind, entry, found.get(i), token) for i, entry in enumerate(entries)
+            ]
 
     @functools.cached_property
     def selection(self) -> Selection:
@@ -138,9 +141,20 @@ class Catalog:
             format_1=saved.format_1 if saved else None,
         )
 
-    def _entered(self, kind: str, entry: Entry, before: Entry | None) -> Entry:
+    def _token_for(self, kind: str, new: Sequence[Entry]) -> str:
+        """Copies of a study that gain the same built-in plugins agree on it, so they can be synced.
+
+        A user's code may differ between them in ways that no digest shows.
+        """
+        if self._manifest is None or any(entry.is_users for entry in new):
+            return secrets.token_hex(8)
+        study = min(self._manifest.identities["sources"], key=lambda each: each.id).token
+        added = [(e.settings, e.terms, e.identity) for e in new]
+        return checksums.of(repr((study, self._ids_used[kind], added)).encode())[:16]
+
+    def _entered(self, kind: str, entry: Entry, before: Entry | None, token: str) -> Entry:
         if before is None:
-            identity = attrs.evolve(entry.identity, id=self._ids_used[kind], token=self._token)
+            identity = attrs.evolve(entry.identity, id=self._ids_used[kind], token=token)
             self._ids_used[kind] += 1
         else:
             old = before.identity

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from rlsim.core import memory
+from rlsim.core.transitions import ROW
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, Recorder, Source
 from rlsim.specs import identity
@@ -91,4 +92,7 @@ def _of_learners(plan: Plan) -> dict[str, int]:
             for spec, row in zip(group.specs, group.rows, strict=True):
                 what = f"{spec.name}; give it smaller parameters, or fewer states or features"
                 needs[what] += spec.prototype.bytes_needed(plan.run, group.bases.get(row))
+    if not plan.run.n_states and plan.run.budget.unit == "step" and not plan.run.is_control:
+        what = "the steps, which are drawn ahead to find the states; lower steps"
+        needs[what] = ROW.itemsize * plan.run.budget.total
     return dict(needs)

@@ -95,12 +95,10 @@ class Recheck:
         )
 
     def _changes_in(self, sample: Sample) -> Iterator[str]:
-        saved = self._folder.part_at(sample.cohort.places[sample.job])
-        if saved is None:
-            return
         if not sample.learners:
-            yield from self._changes_in_stream(sample, saved)
+            yield from self._changes_in_stream(sample)
             return
+        saved = self._folder.contents[sample.place]
         asked = self._catalog.selection.learner_places
         try:
             recorders, found, played = self._compared(sample, saved)
@@ -126,8 +124,10 @@ class Recheck:
             is_doubted = sample.job[0] in self._playable["sources"].edited
             yield _blame(sample, recorders, found, "now behaves otherwise", is_doubted)
 
-    def _changes_in_stream(self, sample: Sample, saved: SavedPart) -> Iterator[str]:
+    def _changes_in_stream(self, sample: Sample) -> Iterator[str]:
         """Any learner will do to draw it."""
+        if (saved := self._folder.part_at(sample.place)) is None:
+            return
         if TOTALS in saved.part.tables and sample.job[0] in self._catalog.selection.source_places:
             sample = sample._replace(learners=self._catalog.asked["learners"][:1])
             parts = saved.part.only(sample.job), _played(self._plan(sample, ()), sample.job[1])
@@ -156,7 +156,10 @@ class Recheck:
             self._plans[key] = self._plan(sample, recorders)
         replay = functools.partial(_played, self._plans[key], run, TOTALS in saved.part.tables)
         played = replay()
-        held = cells.narrowed(saved.only(sample.job), Selection((source,), *key[1:], run + 1))
+        # Read after the replay, which then has as much memory as the first play had.
+        if (filled := self._folder.part_at(sample.place)) is None:
+            return recorders, set(), played
+        held = cells.narrowed(filled.only(sample.job), Selection((source,), *key[1:], run + 1))
         if not (saved.is_separable or (is_whole and recorder_ids == saved.recorders)):
             held = _with_columns_of(held, played)
         try:

@@ -51,6 +51,10 @@ class Sample(NamedTuple):
     learners: Sequence[Entry]
     """With none, only the stream is compared."""
 
+    @property
+    def place(self) -> Path:
+        return self.cohort.places[self.job]
+
 
 def cohorts(
     contents: Mapping[Path, SavedPart], catalog: Catalog, playable: Mapping[str, Playable]

@@ -78,13 +78,13 @@ def _checked(experiment: Experiment, folder: Folder, renames: bool) -> tuple[Cat
         experiment, folder.manifest, part_folders.ids_in(folder.contents.values()), renames
     )
     _refuse(folder.path, catalog.conflicts())
-    folder.read(catalog.selection)
     recheck = Recheck(experiment, catalog, folder)
     untried = list(itertools.islice(recheck.untried_edits(), 1))
     changes = list(itertools.islice(recheck.changes(), 1))
     if (changes or untried) and catalog.has_renames:  # the new label is to keep both
         return _checked(experiment, folder, renames=False)
     _refuse(folder.path, changes)
+    folder.read(catalog.selection)  # only now, so that the replays had that memory
     return catalog, untried
 
 

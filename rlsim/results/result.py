@@ -9,7 +9,7 @@ import attrs
 import pandas as pd
 
 from rlsim.core import files
-from rlsim.core.columns import listed, refuse_alike_as_files
+from rlsim.core.columns import distinct_as_files, listed
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.results import export, policies, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis
@@ -120,8 +120,8 @@ class Result(Analysis):
         for name in wanted:
             if name not in frames:
                 raise unknown("table", name, frames)
-        refuse_alike_as_files(wanted)
-        paths = {Path(directory, f"{name}.{suffix}"): frames[name] for name in wanted}
+        stems = distinct_as_files(frames)
+        paths = {Path(directory, f"{stems[name]}.{suffix}"): frames[name] for name in wanted}
         for path, frame in paths.items():
             export.refuse_oversize(frame, path)
         if not overwrite:

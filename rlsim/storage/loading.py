@@ -56,9 +56,13 @@ def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
 
 def _whole_parts(found: Sequence[Path], manifest: Manifest) -> list[SavedPart]:
     contents, parts = {place: part_folders.contents(place, manifest) for place in found}, []
-    for saved in part_folders.all_filled(contents).values():
+    for place, saved in part_folders.all_filled(contents).items():
         if isinstance(saved, part_folders.Unusable):
-            raise saved
+            own = contents[place]
+            learner = manifest.by_id["learners"][own.learners[0]].group
+            source = manifest.by_id["sources"][own.part.jobs[0][0]].group
+            remedy = f"run the experiment again, with {learner} on {source}, to redo those runs"
+            raise part_folders.Unusable(place, saved.fault, remedy)
         parts.append(saved)
     return parts
 

@@ -37,7 +37,7 @@ class Identity:
     resampled: bool = False
     compares_learners: bool = False
     token: str = ""
-    """Drawn when the plugin joined the folder. Another copy may give its id to another plugin."""
+    """Given when the plugin joined the folder. Another copy may give its id to another plugin."""
     metrics: dict[str, Metric] = attrs.field(factory=dict, converter=_as_metrics, hash=False)
     """A recorder's own descriptions, since another may have used one of its names."""
     outdated: bool = False

@@ -27,11 +27,10 @@ _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, pa.A
 class Unusable(InputError):
     """A part is damaged, or is not this study's."""
 
-    def __init__(self, path: Path, fault: str) -> None:
-        super().__init__(
-            f"{path} {fault}; run the experiment again to redo those runs, "
-            "or move that folder away to do without them"
-        )
+    def __init__(
+        self, path: Path, fault: str, remedy: str = "run the experiment again to redo those runs"
+    ) -> None:
+        super().__init__(f"{path} {fault}; {remedy}, or move that folder away to do without them")
         self.fault = fault
 
 
@@ -165,7 +164,8 @@ def _refuse_strangers(
             raise Unusable(
                 path,
                 f"was saved in another copy of this study: its {kind[:-1]} {strangers[0][0]} "
-                f"is not one that this {FILE} lists",
+                f"cannot be shown to be one that this {FILE} lists",
+                f"put that copy's {FILE} back, run the experiment again to redo those runs",
             )
 
 

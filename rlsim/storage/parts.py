@@ -48,6 +48,8 @@ class Part:
         return cls(sorted(jobs), tables, list(origins))
 
     def only(self, job: Job) -> Self:
+        if list(self.jobs) == [job]:
+            return self
         tables = {name: taken(table, _rows_of(table, job)) for name, table in self.tables.items()}
         return attrs.evolve(self, jobs=[job], tables=tables)
 

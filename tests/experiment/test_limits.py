@@ -31,6 +31,7 @@ def _three_gigabytes(monkeypatch):
         (lambda: rlsim.estimate(LOG, resamples=10**10), "resamples"),
         (lambda: rlsim.estimate(LOG, "td0", resamples=10**10), "resamples"),
         (lambda: rlsim.estimate_return(LOG, resamples=10**10), "resamples"),
+        (lambda: run(source("generator", function=print), "td0", steps=10**9), "drawn ahead"),
         (lambda: run("cliff", "sarsa", steps=1, runs=10**17), "lower runs"),
         (lambda: run(source("garnet", states=5000, seed=range(2000)), "td0", steps=1), "sources"),
     ],

@@ -1,4 +1,5 @@
 import threading
+from typing import Annotated
 
 import attrs
 import numpy as np
@@ -243,7 +244,10 @@ def test_an_optional_hook_may_be_unknown():
     assert set(rlsim.run("chain", Optional, steps=1).values["value"]) == {2}
 
 
-@pytest.mark.parametrize("annotation", [tuple[float, float], tuple[float, ...], tuple, list[float]])
+@pytest.mark.parametrize(
+    "annotation",
+    [tuple[float, float], tuple[float, ...], tuple, list[float], Annotated[list[float], "a pair"]],
+)
 def test_a_list_of_tuples_sweeps_a_flat_sequence(annotation):
     @rlsim.compiled
     @attrs.define

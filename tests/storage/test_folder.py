@@ -126,7 +126,7 @@ def test_half_written_files_are_redone(damage):
     with refused(r"0000-000000-1-\w+ is damaged"):
         rlsim.load("out")
     resumed = play()
-    assert PLAYED == [1, 0, 2, 3]
+    assert PLAYED == [0, 1, 0, 2, 3]  # the replays, and then the runs that it lacks
     identical(resumed, play(None))
 
 

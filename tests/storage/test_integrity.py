@@ -78,6 +78,36 @@ def test_copies_that_gained_runs_are_joined():
     identical(rlsim.load("a"), play("td0", None, runs=6))
 
 
+def test_copies_that_gained_the_same_built_in_learner_are_joined():
+    play("td0", "a")
+    sync("a", "b")
+    play(["td0", "mc"], "a", runs=6)
+    play(["td0", "mc"], "b", runs=3)
+    sync("b", "a")
+    identical(rlsim.load("a"), play(["td0", "mc"], None, runs=6))
+
+
+def test_two_studies_that_gained_the_same_learner_stay_apart():
+    for seed, out in enumerate("ab"):
+        play("td0", out, seed=seed)
+        play(["td0", "mc"], out, seed=seed)
+    (part,) = Path("b/runs").glob("*-2-*")
+    sync(part, Path("a/runs", part.name))
+    with refused("another copy"):
+        rlsim.load("a")
+
+
+def test_a_damaged_part_names_whom_to_play_again():
+    play("td0", "out")
+    whole = play(["td0", "mc"], "out")
+    flip(*Path("out/runs").glob("*-2-*/values.parquet"), 800)
+    play("td0", "out")
+    with refused("again, with mc on gridworld"):
+        rlsim.load("out")
+    play("mc", "out")
+    identical(rlsim.load("out"), whole)
+
+
 def test_a_part_cannot_be_given_to_another_learner():
     play("td0", "out", runs=1)
     whole = play(["td0", "mc"], "out", runs=1)
@@ -177,13 +207,12 @@ def test_tables_that_one_disk_would_confuse_are_refused(names):
         play("td0", None, recorders=["stream", naming(*names)])
 
 
-def test_so_are_such_tables_of_recorders_that_never_met():
+def test_such_tables_of_recorders_that_never_met_are_exported_apart():
     for name in "loss", "Loss":
         play("td0", "out", recorders=type(name, (naming(name),), {}))
     loaded = rlsim.load("out")
     assert list(loaded.tables) == ["loss", "Loss"]
-    with refused("ignores case"):
-        loaded.export("tables")
+    assert [path.stem for path in loaded.export("tables")][-2:] == ["loss", "Loss_2"]
 
 
 def test_a_disk_with_no_locks_is_named(monkeypatch):

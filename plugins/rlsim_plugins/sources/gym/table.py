@@ -108,7 +108,7 @@ def model_of(
     def read(masks: Mapping[int, rlsim.Mask] | None) -> rlsim.Model | None:
         # P may be of another kind, or lead to a state whose mask has not been seen yet.
         with copy_of(0) as spare, contextlib.suppress(*_OF_ANOTHER_KIND):
-            return _read(spare.env.unwrapped, states, actions, trials, masks, is_drawn)
+            return _read(spare.env.unwrapped, states, actions, trials, masks)
         return None
 
     if masked:
@@ -118,6 +118,8 @@ def model_of(
         model = read(None)
     if model is None:
         return f"P has another form, or lacks an action{_OF_MASKS if masked else ''}"
+    if is_drawn:  # a rare start may be hidden, even if all the trials began alike
+        model = attrs.evolve(model, start_is_sampled=True)
     with unrendered(copy_of(1)) as spare:
         is_right = is_borne_out(spare.unwrapped, model, limit, is_trusted=is_gymnasiums(env))
     return model if is_right else "trial steps disagree with P"
@@ -165,18 +167,16 @@ def _read(
     actions: range,
     trials: list[int] | None,
     masks: Mapping[int, rlsim.Mask] | None,
-    is_drawn: bool,
 ) -> rlsim.Model:
     """Only the rows of states that are acted in, since the others may hold anything or nothing.
 
     `trials` holds some starts, where the environment does not say what their chances are.
-    If `reset` draws a number, they may hide a rare start, even where they are all the same.
     """
     if trials is None:
         start = np.asarray(env.initial_state_distrib, float)
     else:
         start = np.bincount([*map(states.index, trials)], minlength=len(states)) / len(trials)
-    is_sampled = is_drawn or (trials is not None and np.count_nonzero(start) > 1)
+    is_sampled = trials is not None and np.count_nonzero(start) > 1
     terminal, outcomes = start == 0, []
     if is_sampled:  # a rare start may not have been drawn
         terminal &= ~(np.isin(states, list(masks)) if masks else _may_start(env.P, states, actions))

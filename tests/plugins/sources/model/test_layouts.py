@@ -182,7 +182,7 @@ class Corridor(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.at = int(self.np_random.choice(3, p=self.starts))
+        self.at = int(self.np_random.choice(3, p=self.starts)) if self.starts else 0
         return self.at, {}
 
     def step(self, action):
@@ -191,7 +191,7 @@ class Corridor(gymnasium.Env):
 
 
 def test_an_environment_that_does_not_list_its_starts():
-    fixed = rlsim.source("gym", env=Corridor([1, 0, 0]))
+    fixed = rlsim.source("gym", env=Corridor(None))
     close(rlsim.expected_return(fixed, gamma=1), 3)
     random = rlsim.source("gym", env=Corridor([1e-9, 0.5, 0.5 - 1e-9]))
     close(rlsim.solve(random, gamma=1), [3, 2, 1])
