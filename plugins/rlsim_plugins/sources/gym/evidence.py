@@ -19,6 +19,8 @@ _TRIAL_STEPS, _TRIAL_STARTS = 5000, 500
 _FLUKE_IN_A_TRIAL, _FLUKE_IN_A_RUN = 1e-6, 1e-12
 """Runs are many, and each is tested again and again."""
 _LOOKAHEAD = 200
+_MOST_WAITING = 4096
+"""A run's steps are counted in bulk, which is quicker."""
 _REFUTED = (
     "the environment's steps do not follow its P, so the true values would be wrong. Correct P, "
     "and have a clock of its own return truncated; or, to run with no truth, give it as "
@@ -59,20 +61,30 @@ class Evidence:
         self._count = self._tested = self._oldest = 0
         self._all_end = 1.0
         """The chance that all the steps of the oldest age terminate, or NaN if one did not."""
+        self._waiting: list[Any] = []
+        self._most_waiting = 1
 
-    def add(self, step: TrialStep) -> None:
-        self._seen[step.state, step.action, step.age.bit_length()][step.outcome] += 1
-        self._count += 1
+    def add(self, step: TrialStep, count: int = 1) -> None:
+        self._seen[step.state, step.action, step.age.bit_length()][step.outcome] += count
+        self._count += count
         if step.age > self._oldest:
             self._oldest, self._all_end = step.age, 1.0
         if step.age == self._oldest:
             claimed = self._claims[step[:2]].items()
             ending = sum(chance for (after, _), chance in claimed if after is None)
-            self._all_end *= ending if step.outcome[0] is None else math.nan
+            self._all_end *= ending**count if step.outcome[0] is None else math.nan
 
-    def add_of_a_run(self, step: TrialStep) -> None:
-        """A run may go where no trial did. Its steps are tested whenever they are a third more."""
-        self.add(step)
+    def add_of_a_run(self, step: tuple[int, int, int, float, bool, int]) -> None:
+        """The state, action, next state, reward, whether it terminated, and its age.
+
+        A run may go where no trial did. Its steps are tested whenever they are a third more.
+        """
+        self._waiting.append(step)
+        if len(self._waiting) < self._most_waiting:
+            return
+        for (state, action, *outcome, age), count in collections.Counter(self._waiting).items():
+            self.add(TrialStep(state, action, outcome_of(*outcome), age), count)
+        self._waiting, self._most_waiting = [], min(self._count // 3 + 1, _MOST_WAITING)
         if 3 * self._count >= 4 * self._tested:
             self._tested = self._count
             if self.refutes(_FLUKE_IN_A_RUN):

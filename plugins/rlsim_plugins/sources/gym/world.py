@@ -11,7 +11,7 @@ import numpy as np
 import rlsim
 from rlsim_plugins.sources.gym import spaces, table
 from rlsim_plugins.sources.gym.copies import Copy
-from rlsim_plugins.sources.gym.evidence import Jury, TrialStep, outcome_of
+from rlsim_plugins.sources.gym.evidence import Jury
 from rlsim_plugins.sources.gym.masks import Masks
 
 _OLD_API = (
@@ -65,14 +65,15 @@ class Played:
         if self._evidence:
             before = int(before)  # an array may be changed in place
         self.observation, reward, terminated, truncated, info = self.copy.env.step(action)
+        reward = spaces.reward_of(reward)
         if truncated and self.world.regular_cuts and not terminated:
             self._refuse_irregular_cut()
         if self._masks and not terminated:
             self.mask = self._masks(info)
         if self._evidence:
-            outcome = outcome_of(self.observation, reward, terminated)
-            self._evidence.add_of_a_run(TrialStep(before, action, outcome, self.age))
-        return self._observe(self.observation), spaces.reward_of(reward), terminated, truncated
+            after = 0 if terminated else int(self.observation)
+            self._evidence.add_of_a_run((before, action, after, reward, bool(terminated), self.age))
+        return self._observe(self.observation), reward, terminated, truncated
 
     def close(self) -> None:
         with self.copy:
