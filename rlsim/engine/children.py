@@ -117,7 +117,7 @@ class Children:
         if stream.has_irregular_cuts and not self._run.problem.irregular_cuts:
             problem = attrs.evolve(self._run.problem, irregular_cuts=True)
             Children.accept(self._specs, attrs.evolve(self._run, problem=problem))
-        is_waiting = stream.has_found_no_end and first is not None
+        is_waiting = stream.has_paid_with_no_end and first is not None
         if is_waiting and (self._learners.values() == first).all(axis=1).any():
             raise InputError(
                 f"no step that was fed to {stream.name} ended an episode, and a child has learned "

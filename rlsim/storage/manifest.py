@@ -79,7 +79,9 @@ class Manifest:
                 f"{path} is damaged ({error!r}). It says whose the saved runs are, so restore it "
                 "from a copy, or choose another folder"
             ) from None
-        raise InputError(f"{folder} has format {version}; this rlsim reads {FORMAT}, so upgrade it")
+        raise InputError(
+            f"{folder} has format {version!r}; this rlsim reads {FORMAT}, so upgrade it"
+        )
 
     def write(self, folder: Path) -> None:
         stored = {"format": FORMAT, **attrs.asdict(self, recurse=False)}

@@ -24,9 +24,9 @@ class Rules(NamedTuple):
     one_step: bool
 
 
-Tally = tuple[int, int, int, int, int, int]
-"""The open episode's state (or -1) and age. Then the counts of episodes, of cuts that were not
-at the time limit, and of discounts that were and were not the parent's gamma."""
+Tally = tuple[int, int, bool, int, int, int, int]
+"""The open episode's state (or -1), its age, and whether it has paid. Then the counts of episodes,
+of cuts that were not at the time limit, and of discounts that were and were not the parent's."""
 
 
 class FedStream:
@@ -34,17 +34,17 @@ class FedStream:
 
     def __init__(self, rules: Rules, name: str) -> None:
         self._rules, self.name = rules, name
-        self._tally: Tally = -1, 0, 0, 0, 0, 0
+        self._tally: Tally = -1, 0, False, 0, 0, 0, 0
 
     @property
-    def has_found_no_end(self) -> bool:
-        _, age, episodes, *_ = self._tally
-        return age > 0 and not episodes
+    def has_paid_with_no_end(self) -> bool:
+        _, _, has_paid, episodes, *_ = self._tally
+        return has_paid and not episodes
 
     @property
     def has_irregular_cuts(self) -> bool:
         """Besides the one that a run's end may make."""
-        _, _, _, odd_cuts, *_ = self._tally
+        *_, odd_cuts, _, _ = self._tally
         return odd_cuts > 1
 
     def refuse_unused_gamma(self) -> None:
@@ -110,16 +110,17 @@ def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
 def _counted(t: Any, discount: float, tally: Tally, rules: Rules) -> Tally:
-    _, age, episodes, odd_cuts, kept, rewritten = tally
+    _, age, has_paid, episodes, odd_cuts, kept, rewritten = tally
     if t.terminated:
-        return -1, 0, episodes + 1, odd_cuts, kept, rewritten
+        return -1, 0, False, episodes + 1, odd_cuts, kept, rewritten
     if discount == rules.parents_gamma:
         kept += 1
     else:
         rewritten += 1
     if t.truncated:
-        return -1, 0, episodes + 1, odd_cuts + (age + 1 != rules.time_limit), kept, rewritten
-    return t.next_state, age + 1, episodes, odd_cuts, kept, rewritten
+        is_odd = age + 1 != rules.time_limit
+        return -1, 0, False, episodes + 1, odd_cuts + is_odd, kept, rewritten
+    return t.next_state, age + 1, has_paid or t.reward != 0, episodes, odd_cuts, kept, rewritten
 
 
 @kernel

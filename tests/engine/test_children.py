@@ -1,4 +1,5 @@
 import attrs
+import numpy as np
 import pytest
 
 import rlsim
@@ -224,6 +225,17 @@ def test_a_child_that_waits_for_an_end_that_never_comes_is_refused(inner, batche
         table(once, feeding(inner, endless, batched), episodes=60, gamma=0.5)
     onward = rlsim.learner("n-step", n=3, alpha=1)
     close(table(once, feeding(onward, endless, batched), episodes=200, gamma=0.5), 2)
+
+
+def test_a_child_that_was_paid_nothing_need_not_have_learned():
+    quiet = changed(reward=0.0, truncated=False)
+    close(table(FOR_EVER, feeding("td-lambda", quiet), steps=5, gamma=0.5), 0)
+
+
+def test_dp_takes_rewards_in_single_precision():
+    source = rlsim.source("model", transitions=[[1.0]], rewards=[0.1])
+    parent = feeding("dp", changed(reward=float(np.float32(0.1))))
+    close(table(source, parent, steps=60, gamma=0.5), 0.2)
 
 
 @pytest.mark.parametrize("predict", ["v", "q"])

@@ -271,10 +271,10 @@ def test_a_fall_into_a_pit_costs_what_it_did_however_long_the_learner_lies_there
         close(result.table(over=over).astype(float).iloc[:, 0], [-5, -101])
 
 
-def test_an_episode_that_outlasts_the_discount_counts_for_each_span():
+def test_an_episode_that_ends_counts_once_however_long_it_took():
     source = listed(("a", "go", "end", 1), ("a", "wait", "a", 0))
     result = rlsim.run(source, rlsim.learner(Switches, after=899), steps=1000, gamma=0.5)
-    close(result.table().astype(float), 100 / (100 + 900 / 10))
+    close(result.table().astype(float), 100 / 101)
 
 
 @pytest.mark.parametrize("every", [1, 2, 5])

@@ -1,9 +1,10 @@
+import collections
 import functools
+import math
 from collections.abc import Mapping
 from typing import ClassVar
 
 import attrs
-import numpy as np
 
 import rlsim
 
@@ -46,18 +47,23 @@ class DynamicProgramming(rlsim.Learner):
         """A parent that changes the steps asks for values that the model does not hold."""
         width = len(self.chain.model.actions) if self.over_pairs else 1
         for t in batch:
-            outcome = t.state // width, None if t.terminated else t.next_state // width, t.reward
-            if outcome not in self.outcomes or not (t.terminated or t.discount == self.gamma):
+            move = t.state // width, None if t.terminated else t.next_state // width
+            rewards = self.rewards.get(move, ())
+            is_paid = any(math.isclose(t.reward, each, rel_tol=1e-6) for each in rewards)
+            if not (is_paid and (t.terminated or t.discount == self.gamma)):
                 raise rlsim.InputError(
                     "dp reads the model, so it cannot learn from steps that a parent has "
                     "rewritten; use batch-td, which counts its model from the steps"
                 )
 
     @functools.cached_property
-    def outcomes(self) -> set[tuple[int, int | None, float]]:
-        model = self.chain.model
-        onward = np.where(model.terminated, None, model.next_state)  # type: ignore[call-overload]
-        return set(zip(model.state.tolist(), onward.tolist(), model.reward.tolist(), strict=True))
+    def rewards(self) -> dict[tuple[int, int | None], set[float]]:
+        """Those that each move may pay, by its state and its next state, or None at an end."""
+        model, rewards = self.chain.model, collections.defaultdict(set)
+        outcomes = model.state, model.next_state, model.terminated, model.reward
+        for state, onward, ends, reward in zip(*(each.tolist() for each in outcomes), strict=True):
+            rewards[state, None if ends else onward].add(reward)
+        return rewards
 
     def accept(self, run: rlsim.Run) -> None:
         if run.problem.model is None:

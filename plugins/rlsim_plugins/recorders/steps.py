@@ -7,9 +7,6 @@ import numpy as np
 import rlsim
 from rlsim_plugins.recorders.described import Described, of_the_stream
 
-_HORIZONS = 5
-"""After so many times 1 / (1 - gamma) steps, the discount is below 1%."""
-
 
 @attrs.define(slots=False, kw_only=True)
 class Steps(Described):
@@ -18,9 +15,8 @@ class Steps(Described):
     The first two are means over the steps since the last checkpoint, of their rewards and of the
     latest episode's return. The third is the mean return of all the episodes so far.
 
-    A learner must not hide in one long episode, whose late rewards the discount wipes out. So in
-    the third an episode counts once for each 5 / (1 - gamma) of its steps, and at least once. An
-    open episode counts too, in both returns, once it is over twice as long as any before it.
+    An open episode counts too once it is over twice as long as any before it. So a learner that
+    is stuck cannot hide, and a stream with no episodes has a score too.
     """
 
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
@@ -38,8 +34,8 @@ class Steps(Described):
         # The run's last step may cut an episode short, which must not pass for a whole one.
         self.steps_left = run.budget.total if run.budget.unit == "step" else -1
         self.time_limit = run.problem.time_limit or 0
-        problem = run.problem
-        self.may_be_endless = bool(problem.continuing or problem.model is None)
+        has_ends = run.problem.model is not None and run.problem.model.terminated.any()
+        self.may_be_endless = bool(run.problem.continuing or not has_ends)
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
@@ -85,8 +81,7 @@ def _means(
                 latest = recent if may_be_endless and not episodes else so_far
             if t.terminated or (t.truncated and (i != last or age == time_limit)):
                 latest, longest = so_far, max(longest, age)
-                weight = max(1.0, age * (1.0 - gamma) / _HORIZONS)
-                earned, episodes, spent = earned + weight * so_far, episodes + weight, spent + age
+                earned, episodes, spent = earned + so_far, episodes + 1, spent + age
                 discount, so_far, recent, age, paid, horizon = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
             rewards, returns = rewards + t.reward, returns + latest
         steps, begin = steps + (end - begin), end

@@ -23,8 +23,9 @@ _MOST_WAITING = 4096
 """A run's steps are counted in bulk, which is quicker."""
 _REFUTED = (
     "the environment's steps do not follow its P, so the true values would be wrong. Correct P, "
-    "and have a clock of its own return truncated; or, to run with no truth, give it as "
-    "env=gymnasium.Wrapper(...)"
+    "have a clock of its own return truncated, and draw new numbers in each run; or, to run with "
+    "no truth, give it as env=gymnasium.Wrapper(...). Any runs that are saved rest on this P too, "
+    "so choose a new folder"
 )
 
 

@@ -112,7 +112,7 @@ def model_of(
         return None
 
     if masked:
-        with contextlib.closing(_found_masks(copy_of(3), actions, limit)) as searches:
+        with contextlib.closing(_found_masks(copy_of(3), actions)) as searches:
             model = next(filter(None, map(read, searches)), None)
     else:
         model = read(None)
@@ -133,12 +133,11 @@ def unrendered(spare: Copy) -> Iterator[Any]:
         yield spare.env
 
 
-def _found_masks(
-    spare: Copy, actions: range, limit: int | None
-) -> Generator[dict[int, rlsim.Mask], None, None]:
+def _found_masks(spare: Copy, actions: range) -> Generator[dict[int, rlsim.Mask], None, None]:
     """Each state's mask, after ever more steps. It stops if a state has two.
 
     The steps head for whatever has been tried least lately, as in Korf's learning real-time A*.
+    They ignore any time limit, as the truth does.
     """
     found: dict[int, rlsim.Mask] = {}
     distances = collections.defaultdict[int, rlsim.Floats](lambda: np.zeros(len(actions)))
@@ -154,7 +153,7 @@ def _found_masks(
             own[~mask] = np.inf
             action = (own + rng.random(len(actions))).argmin()
             state, _, *ends, info = env.step(actions[action])
-            if any(ends) or (age := age + 1) == limit:
+            if any(ends) or (age := age + 1) == _FEWEST_EXPLORING_STEPS:
                 (state, info), age = env.reset(), 0
             own[action] = 1 + max(own[action], distances[int(state)].min())
             if count.bit_count() == 1 and count >= _FEWEST_EXPLORING_STEPS:

@@ -346,6 +346,21 @@ def test_masks_are_found_at_the_end_of_a_long_corridor():
 
     rows = [[*row, coin(1, 100.0)] for row in corridor(40, coin(1))]
     close(rlsim.expected_return(gym(Guarded(rows), masks=True), policy="optimal", gamma=1), 1)
+    close(rlsim.solve(gym(Guarded(rows), masks=True, time_limit=5), policy="optimal", gamma=1), 1)
+
+
+def test_a_task_whose_p_has_no_end_is_scored_by_all_its_steps():
+    class Improves(rlsim.Controller):
+        steps = 0
+
+        @rlsim.hookimpl
+        def choose_action(self, state):
+            self.steps += 1
+            return int(self.steps > 100)
+
+    ring = Follows([[[(1.0, 0, reward, False)] for reward in (0.0, 1.0)]])
+    result = rlsim.run(gym(ring), Improves, steps=1000, gamma=0.5)
+    close([result.table(over=over).iloc[0, 0].mean for over in ("mean", "final")], [1.8, 2])
 
 
 def test_a_mask_must_be_of_the_wrappers_actions():
