@@ -45,7 +45,8 @@ def in_proportion(sources: Sequence[Spec[Source]], plans: Iterable[Plan]) -> Ite
     unseen = collections.Counter(kinds)
     for kind, plan in zip(kinds, plans, strict=True):
         if (count := unseen.pop(kind, 0)) and (model := plan.run.problem.model):
-            memory.spare({_SOURCES: (count - 1) * (_A_SOURCE + _AN_OUTCOME * len(model.state))})
+            each = _A_SOURCE + _AN_OUTCOME * len(model.state)
+            memory.refuse_oversize((count - 1) * each, _SOURCES)
         yield plan
 
 

@@ -69,8 +69,8 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     )
     has_intervals = any(np.isfinite(s.low) for column in columns.values() for s in column.values())
     runs = ranked.run_scores(ranked.criterion.over)
-    have_diverged = runs[np.isinf(runs[metric])].groupby("learner")["diverged"].any().all()
-    table.attrs["infinite"] = "diverged" if have_diverged else ""
+    infinite = runs[np.isinf(runs[metric])].groupby("learner")["diverged"]
+    table.attrs["diverged"] = bool(infinite.any().all())  # a blank is infinitely bad too
     direction = f"; {ranked.described.better} is better" if ranked.described.better else ""
     table.attrs["about"] = (
         f"{ranked.caption}{', on held-out runs' * layout.tuned}"

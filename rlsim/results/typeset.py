@@ -145,10 +145,9 @@ def _scores(
     has_three_digits = least * 10**shared >= 100
     shared += shared + 1 in own or not has_three_digits
     forms, asked = {BEST: style.best, TIED: style.tied}, about.get("decimals")
-    cause = about.get("infinite", "diverged")
     return [
-        style.text(cause)
-        if math.isinf(row[0]) and cause
+        style.text("diverged")
+        if math.isinf(row[0]) and about.get("diverged", True)
         else _estimate(
             row,
             style,

@@ -66,3 +66,19 @@ def q_of(result, run=0):
 
 def steps_of(result):
     return list(result.tables["stream"].itertuples())
+
+
+@attrs.define
+class Switches(rlsim.Controller):
+    """Takes its second action for some steps, and then its first."""
+
+    after: int = 0
+
+    @rlsim.hookimpl
+    def on_run_start(self):
+        self.steps = 0
+
+    @rlsim.hookimpl
+    def choose_action(self, state):
+        self.steps += 1
+        return int(self.steps <= self.after and self.available[state, 1])

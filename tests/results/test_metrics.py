@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rlsim
-from tests.control.examples import Corridor, MyQ, listed
+from tests.control.examples import Corridor, MyQ, Switches, listed
 from tests.helpers import close, dense_values, identical, random_arrays, refused
 from tests.results.test_statistics import TICK
 
@@ -245,22 +245,6 @@ def test_an_episode_that_is_stuck_stands_for_its_share_of_the_steps(gamma, stuck
     source = listed(("a", "go", "end", 4), ("a", "wait", "a", -1))
     result = rlsim.run(source, GivesUp, steps=100, gamma=gamma)
     close(result.table().astype(float), 0.1 * 4 + 0.9 * stuck)
-
-
-@attrs.define
-class Switches(rlsim.Controller):
-    """Takes its second action for some steps, and then its first."""
-
-    after: int = 0
-
-    @rlsim.hookimpl
-    def on_run_start(self):
-        self.steps = 0
-
-    @rlsim.hookimpl
-    def choose_action(self, state):
-        self.steps += 1
-        return int(self.steps <= self.after and self.available[state, 1])
 
 
 def test_a_fall_into_a_pit_costs_what_it_did_however_long_the_learner_lies_there():

@@ -16,9 +16,8 @@ def made(id: Any, options: Mapping[str, Any], time_limit: int | None, entropy: i
     gymnasium = rlsim.require("gymnasium", extra="gym")
     keywords = {**options, **({"max_episode_steps": time_limit} if time_limit else {})}
     try:
-        with Copy(
-            0, None, None, entropy=entropy
-        ):  # for a constructor that draws from the global generators
+        # The constructor may draw from the global generators.
+        with Copy(0, None, None, entropy=entropy):
             env = gymnasium.make(id, **keywords)
     except (gymnasium.error.Error, TypeError, KeyError, ModuleNotFoundError) as error:
         raise rlsim.InputError(f"cannot make {id}: {error}") from None

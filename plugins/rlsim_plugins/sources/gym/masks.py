@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import rlsim
+from rlsim_plugins.sources.gym import wrappers
 
 
 class Masks:
@@ -42,11 +43,10 @@ class Masks:
 def _action_wrapper(env: Any) -> tuple[str | None, bool]:
     """The outermost one's name, and whether it or a wrapper around it has a mask of its own."""
     has_mask = False
-    while env is not env.unwrapped:
-        has_mask |= hasattr(env, "action_masks")
-        if isinstance(env, rlsim.require("gymnasium", extra="gym").ActionWrapper):
-            return type(env).__name__, has_mask
-        env = env.env
+    for layer in wrappers.layers(env):
+        has_mask |= hasattr(layer, "action_masks")
+        if isinstance(layer, rlsim.require("gymnasium", extra="gym").ActionWrapper):
+            return type(layer).__name__, has_mask
     return None, False
 
 

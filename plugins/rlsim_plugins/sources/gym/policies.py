@@ -9,7 +9,7 @@ import pandas as pd
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.sources.gym import table
+from rlsim_plugins.sources.gym import table, wrappers
 from rlsim_plugins.sources.gym.copies import Copy
 from rlsim_plugins.sources.gym.evidence import random_steps
 from rlsim_plugins.sources.gym.stepping import as_chances
@@ -88,7 +88,7 @@ def _without_what_changes(env: Any, model: rlsim.Model, limit: int | None) -> It
         changed.update(name for name in own if name not in before or own[name] is not before[name])
     plain = vars(rlsim.require("gymnasium", extra="gym").Wrapper(env))
     places = [(own, name) for name in changed if name in own]
-    for layer in map(vars, table.layers(env)):
+    for layer in map(vars, wrappers.layers(env)):
         places += [(layer, name) for name in layer if name not in plain]
     removed = [(holder, name, holder.pop(name)) for holder, name in places]
     try:

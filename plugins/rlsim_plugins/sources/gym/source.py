@@ -9,7 +9,7 @@ import pandas as pd
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.sources.gym import making, masks, policies, spaces, table, world
+from rlsim_plugins.sources.gym import making, masks, policies, spaces, table, world, wrappers
 from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
 from rlsim_plugins.sources.gym.evidence import Jury
 from rlsim_plugins.sources.gym.stepping import Controlled, Stepper
@@ -122,7 +122,7 @@ class Gym(rlsim.ModelSource):
                 "the observations are not discrete; give observe, a function from an "
                 "observation to its label"
             )
-        limit = min(filter(None, [*table.time_limits(env), self.time_limit]), default=None)
+        limit = min(filter(None, [*wrappers.time_limits(env), self.time_limit]), default=None)
         choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
         world.refuse_old_api(original.copy(4))
         heeds = not masks.are_described(env) if self.masks is None else self.masks
@@ -192,7 +192,7 @@ class Gym(rlsim.ModelSource):
         self.refresh()
         facts = self.facts
         stepper = Stepper(self.world_of(original), facts.states)
-        irregular = not self.regular_cuts and table.may_truncate(self.built(self.make))
+        irregular = not self.regular_cuts and wrappers.may_truncate(self.built(self.make))
         if exact := self.exact_problem(task):
             if self.sample:
                 return exact
@@ -237,7 +237,7 @@ class Gym(rlsim.ModelSource):
         if facts.actions is None:
             raise rlsim.InputError("a controller needs a Discrete space of actions")
         stepped = functools.partial(Controlled, self.world_of(original))
-        irregular = not self.regular_cuts and table.may_truncate(self.built(self.make))
+        irregular = not self.regular_cuts and wrappers.may_truncate(self.built(self.make))
         if self.has_model:
             exact = super().control_problem(gamma)
             return attrs.evolve(

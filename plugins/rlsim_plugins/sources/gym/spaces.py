@@ -28,11 +28,6 @@ def ranges(space: Any) -> list[range] | None:
     return None
 
 
-def range_of(space: Any) -> range:
-    """The values of a `Discrete` space, whose own small type may not hold their end."""
-    return range(int(space.start), int(space.start) + int(space.n))
-
-
 def states_of(space: Any) -> rlsim.States | None:
     parts = ranges(space)
     if parts is None or math.prod(map(len, parts)) > MOST_LISTED:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import copy
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
@@ -10,60 +9,15 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim_plugins.sources.gym import spaces
+from rlsim_plugins.sources.gym import spaces, wrappers
 from rlsim_plugins.sources.gym.copies import Copy
 from rlsim_plugins.sources.gym.evidence import is_borne_out, trial_rng
 from rlsim_plugins.sources.gym.masks import Masks
 
-_HARMLESS_WRAPPERS = (
-    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
-    *("RecordVideo", "RenderCollection", "HumanRendering"),
-)
-_WITHOUT_CUTS = "gymnasium.envs.toy_text.", "gymnasium.envs.classic_control."
 _OF_ANOTHER_KIND = AttributeError, LookupError, TypeError, ValueError
 _OF_MASKS = ", or trial steps did not find one mask for each state"
 _SAMPLED_STARTS = 10_000
 _FEWEST_EXPLORING_STEPS, _MOST_EXPLORING_STEPS = 2**10, 2**17
-
-
-def layers(env: Any) -> list[Any]:
-    """The wrappers around an environment, outermost first."""
-    return [env, *layers(env.env)] if env is not env.unwrapped else []
-
-
-def time_limits(env: Any) -> list[int]:
-    """A `TimeLimit` tells its limit only in a spec, which it derives from its environment's."""
-    gymnasium = rlsim.require("gymnasium", extra="gym")
-    described = gymnasium.Env()
-    described.spec = gymnasium.envs.registration.EnvSpec("Any-v0")
-    limits = []
-    for layer in layers(env):
-        if isinstance(layer, gymnasium.wrappers.TimeLimit):
-            spare = copy.copy(layer)
-            gymnasium.Wrapper.__init__(spare, described)
-            limits.append(spare.spec.max_episode_steps)
-    return limits
-
-
-def may_truncate(env: Any) -> bool:
-    """Whether anything but a `TimeLimit` might cut an episode. Unknown code might."""
-    for layer in [*layers(env), env.unwrapped]:
-        module = type(layer).step.__module__
-        known = module == "gymnasium.core" or module.startswith(_WITHOUT_CUTS)
-        if "step" in vars(layer) or not (known or _is_harmless(layer)):
-            return True
-    return False
-
-
-def is_bare(env: Any) -> bool:
-    """Whether no wrapper can change what the environment does."""
-    return all(map(_is_harmless, layers(env)))
-
-
-def _is_harmless(layer: Any) -> bool:
-    wrappers = rlsim.require("gymnasium", extra="gym").wrappers
-    known = [getattr(wrappers, name) for name in _HARMLESS_WRAPPERS]
-    return type(layer) in known and "step" not in vars(layer)
 
 
 def is_gymnasiums(env: Any) -> bool:
@@ -88,7 +42,7 @@ def model_of(
         return "P needs Discrete observations and actions"
     if (
         getattr(inner, "fickle_passenger", False)
-        or not is_bare(env)
+        or not wrappers.is_bare(env)
         or "step" in vars(inner)
         or (any(built_in) and not built_in[0])
     ):
@@ -96,7 +50,7 @@ def model_of(
     with unrendered(copy_of(2)) as spare:
         if np.ndim(spare.unwrapped.reset(seed=0)[0]):
             return "its observations are not single numbers"
-    states, actions = map(spaces.range_of, own_spaces)
+    states, actions = (each for space in own_spaces for each in spaces.ranges(space) or ())
     trials, is_drawn = None, False
     if getattr(inner, "initial_state_distrib", None) is None:
         with unrendered(copy_of(2)) as spare:

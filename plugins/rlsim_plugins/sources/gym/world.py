@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim_plugins.sources.gym import spaces, table
+from rlsim_plugins.sources.gym import spaces, table, wrappers
 from rlsim_plugins.sources.gym.copies import Copy
 from rlsim_plugins.sources.gym.evidence import Jury
 from rlsim_plugins.sources.gym.masks import Masks
@@ -96,7 +96,7 @@ def refuse_old_api(spare: Copy) -> None:
 
 def gives_masks(spare: Copy, actions: range) -> bool:
     with table.unrendered(spare) as env:
-        env = env.unwrapped if table.is_bare(env) else env  # so that nothing records the trial
+        env = env.unwrapped if wrappers.is_bare(env) else env  # so that nothing records the trial
         return Masks(env, actions)(env.reset(seed=0)[1]) is not None
 
 

@@ -5,7 +5,7 @@ from gymnasium import spaces
 from numpy.testing import assert_array_equal
 
 import rlsim
-from tests.control.examples import BUILT_IN, MyQ, q_of
+from tests.control.examples import BUILT_IN, MyQ, Switches, q_of
 from tests.helpers import PACES, close, identical, refused, table
 
 DIE = spaces.Discrete(6)
@@ -350,16 +350,8 @@ def test_masks_are_found_at_the_end_of_a_long_corridor():
 
 
 def test_a_task_whose_p_has_no_end_is_scored_by_all_its_steps():
-    class Improves(rlsim.Controller):
-        steps = 0
-
-        @rlsim.hookimpl
-        def choose_action(self, state):
-            self.steps += 1
-            return int(self.steps > 100)
-
-    ring = Follows([[[(1.0, 0, reward, False)] for reward in (0.0, 1.0)]])
-    result = rlsim.run(gym(ring), Improves, steps=1000, gamma=0.5)
+    ring = Follows([[[(1.0, 0, reward, False)] for reward in (1.0, 0.0)]])
+    result = rlsim.run(gym(ring), Switches(after=100), steps=1000, gamma=0.5)
     close([result.table(over=over).iloc[0, 0].mean for over in ("mean", "final")], [1.8, 2])
 
 
