@@ -18,7 +18,7 @@ class Scorer:
 
     def __init__(self, metrics: pd.DataFrame, layout: Layout, reported: Collection[str]) -> None:
         self._metrics, self._layout, self._reported = metrics, layout, reported
-        counts = {metric.per for metric in layout.metrics.values()}
+        counts = {metric.per for name, metric in layout.metrics.items() if metric.per != name}
         self._measured = [
             name
             for name in metrics.select_dtypes(["number", "bool"]).columns

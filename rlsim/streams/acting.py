@@ -28,10 +28,11 @@ class Acting:
         self.environment, self._problem = environment, problem
         self.looks, self.batch_as_seen = view.looks, view.steps
         self.available, self.gamma = available, problem.gamma
-        self.by_step, self.every, self.total = budget.unit == "step", budget.every, budget.total
+        self.by_step, self.total = budget.unit == "step", budget.total
+        self.every = min(budget.every, budget.total)
         self.time_limit = problem.time_limit or -1
         self.pauses_at_ends = False
-        self.place: Any = [0, 0, 0, min(budget.every, budget.total)]
+        self.place: Any = [0, 0, 0, self.every]
         """The state, the episode's age, the budget spent, and that at the next checkpoint."""
 
     @unchecked

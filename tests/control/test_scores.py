@@ -158,3 +158,8 @@ def test_an_episode_that_reaches_its_time_limit_on_the_last_step_is_whole():
     result = rlsim.run(listed(*rows, start="each", time_limit=3), MyQ, steps=6, every=1, gamma=0.5)
     last = result.metrics[["episode", "episode_return", "running_return"]].iloc[-1]
     close(last, [2, 5 * 1.75, 5 * 1.75])
+
+
+def test_checkpoints_may_be_further_apart_than_the_run_is_long():
+    result = rlsim.run(listed(("a", "go", "end", 3)), MyQ, episodes=10, every=2**63 - 1)
+    close(result.metrics[["episode", "episode_return"]], [[10, 3]])

@@ -106,6 +106,11 @@ def test_a_mean_per_a_count_of_its_own_weighs_each_checkpoint_by_it():
     assert summary_of(Counts)["m"].item() == (5 + 2 + 12 + 5) / 10
 
 
+def test_a_metric_may_be_its_own_count():
+    recorder = recording(lambda run, episode: episode, per="m")
+    assert summary_of(recorder)["m"].item() == (1 + 4 + 9 + 16 + 25) / 15
+
+
 def test_none_among_the_learners_values_is_a_blank():
     recorder = recording(lambda run, episode: [1.0, None if episode > 2 else 0.5])
     assert summary_of(recorder, learners=["td0", "mc"])["m"].tolist() == [1, np.inf]
