@@ -11,14 +11,18 @@ from tests.helpers import close, random_mdp, refused
 
 def recounted(steps, gamma):
     """Each whole episode's return, and each step's running return."""
-    episodes, running, rewards = [], [], []
+    episodes, running, rewards, states = [], [], [], []
     for t in steps:
         rewards.append(t.reward)
+        states.append(t.state)
         if t.terminated or len(rewards) == 9:
             episodes.append(rewards)
-            rewards = []
+            rewards, states = [], []
         is_stuck = len(rewards) > 2 * max(map(len, episodes), default=0)
-        running.append(np.polyval((rewards if is_stuck else episodes[-1])[::-1], gamma))
+        if is_stuck and states[0] in states[1:]:
+            running.append(np.polyval(rewards, gamma))
+        else:
+            running.append(np.polyval((rewards if is_stuck else episodes[-1])[::-1], gamma))
     return [np.polyval(each[::-1], gamma) for each in episodes], running
 
 

@@ -260,6 +260,16 @@ def test_a_fall_into_a_pit_costs_what_it_did_however_long_the_learner_lies_there
         close(result.table(over=over).astype(float).iloc[:, 0], [-5, -101])
 
 
+def test_an_end_that_is_never_met_does_not_make_the_first_steps_count_for_all():
+    rows = [
+        ("a", action, after, reward, chance)
+        for action, reward in (("earn", 1), ("idle", 0))
+        for after, chance in (("a", 1 - 1e-12), ("end", 1e-12))
+    ]
+    result = rlsim.run(listed(*rows), Switches(after=100), steps=1000, gamma=0.5)
+    close([result.table(over=over).iloc[0, 0].mean for over in ("mean", "final")], [1.8, 2])
+
+
 def test_an_episode_that_ends_counts_once_however_long_it_took():
     source = listed(("a", "go", "end", 1), ("a", "wait", "a", 0))
     result = rlsim.run(source, rlsim.learner(Switches, after=899), steps=1000, gamma=0.5)

@@ -30,7 +30,7 @@ class Steps(Described):
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.gamma = run.gamma if self.discounted else 1.0
-        self.memory = np.append(1.0, np.zeros(13))  # the kernel's variables, between its calls
+        self.memory = np.append(1.0, np.zeros(15))  # the kernel's variables, between its calls
         # The run's last step may cut an episode short, which must not pass for a whole one.
         self.steps_left = run.budget.total if run.budget.unit == "step" else -1
         self.time_limit = run.problem.time_limit or 0
@@ -69,16 +69,20 @@ def _means(
 ) -> rlsim.Floats:
     means, begin = np.empty((3, len(stops))), 0
     discount, so_far, recent, age, latest, longest, rewards, returns, steps = memory[:9]
-    paid, horizon, earned, episodes, spent = memory[9:]
+    paid, horizon, earned, episodes, spent, first_state, goes_round = memory[9:]
     for k in range(len(stops) + 1):
         end = stops[k] if k < len(stops) else len(rows)
         for i in range(begin, end):
             t = rows[np.uint64(i)]
+            if not age:
+                first_state, goes_round = t.state, 1.0 if may_be_endless and not episodes else 0.0
+            elif t.state == first_state:
+                goes_round = 1.0
             paid, horizon = paid + t.reward, horizon + discount
             so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
             recent = gamma * recent + t.reward
-            if age > 2 * longest:  # with no end in sight, the first steps are nothing special
-                latest = recent if may_be_endless and not episodes else so_far
+            if age > 2 * longest:  # in an episode that goes round, no steps are really the first
+                latest = recent if goes_round else so_far
             if t.terminated or (t.truncated and (i != last or age == time_limit)):
                 latest, longest = so_far, max(longest, age)
                 earned, episodes, spent = earned + so_far, episodes + 1, spent + age
@@ -87,13 +91,11 @@ def _means(
         steps, begin = steps + (end - begin), end
         if k < len(stops):
             means[0, k], means[1, k] = rewards / steps, returns / steps
-            if not episodes:
-                means[2, k] = paid / age * horizon if may_be_endless else so_far
-            elif age > 2 * longest:  # it stands for its share of the steps
-                means[2, k] = (spent * earned / episodes + age * so_far) / (spent + age)
-            else:
-                means[2, k] = earned / episodes
+            means[2, k] = earned / max(episodes, 1.0)
+            if age > 2 * longest:  # it stands for its share of the steps
+                worth = paid / age * horizon if goes_round else so_far
+                means[2, k] = (spent * means[2, k] + age * worth) / (spent + age)
             rewards = returns = steps = 0.0
     memory[:9] = discount, so_far, recent, age, latest, longest, rewards, returns, steps
-    memory[9:] = paid, horizon, earned, episodes, spent
+    memory[9:] = paid, horizon, earned, episodes, spent, first_state, goes_round
     return means

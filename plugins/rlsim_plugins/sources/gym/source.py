@@ -9,7 +9,7 @@ import pandas as pd
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.sources.gym import making, masks, policies, spaces, table, world, wrappers
+from rlsim_plugins.sources.gym import making, policies, spaces, table, world, wrappers
 from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
 from rlsim_plugins.sources.gym.evidence import Jury
 from rlsim_plugins.sources.gym.stepping import Controlled, Stepper
@@ -125,7 +125,7 @@ class Gym(rlsim.ModelSource):
         limit = min(filter(None, [*wrappers.time_limits(env), self.time_limit]), default=None)
         choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
         world.refuse_old_api(original.copy(4))
-        heeds = not masks.are_described(env) if self.masks is None else self.masks
+        heeds = world.needs_masks(original.copy(4)) if self.masks is None else self.masks
         has_masks = bool(heeds and choices and world.gives_masks(original.copy(4), choices[0]))
         model: rlsim.Model | str = "observe changes the states"
         if not self.observe:

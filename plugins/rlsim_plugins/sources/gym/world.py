@@ -12,7 +12,7 @@ import rlsim
 from rlsim_plugins.sources.gym import spaces, table, wrappers
 from rlsim_plugins.sources.gym.copies import Copy
 from rlsim_plugins.sources.gym.evidence import Jury
-from rlsim_plugins.sources.gym.masks import Masks
+from rlsim_plugins.sources.gym.masks import Masks, are_described
 
 _OLD_API = (
     "the environment has the old Gym API. Gymnasium's reset takes a seed and returns the "
@@ -92,6 +92,17 @@ def refuse_old_api(spare: Copy) -> None:
     with table.unrendered(spare) as env:
         if _has_old_api(env.unwrapped) and _has_old_api(env) is not False:
             raise rlsim.InputError(_OLD_API)
+
+
+def needs_masks(spare: Copy) -> bool:
+    """Not where `P` describes the masked actions too. It knows nothing of a wrapper's own mask."""
+    with table.unrendered(spare) as env:
+        if not are_described(env) or any(hasattr(x, "action_masks") for x in wrappers.layers(env)):
+            return True
+        if wrappers.is_bare(env):
+            return False
+        inner = env.unwrapped
+        return Masks(inner, range(inner.action_space.n))(inner.reset(seed=0)[1]) is None
 
 
 def gives_masks(spare: Copy, actions: range) -> bool:

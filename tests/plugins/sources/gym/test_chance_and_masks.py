@@ -355,6 +355,22 @@ def test_a_task_whose_p_has_no_end_is_scored_by_all_its_steps():
     close([result.table(over=over).iloc[0, 0].mean for over in ("mean", "final")], [1.8, 2])
 
 
+def test_a_mask_that_a_wrapper_adds_is_heeded_whatever_p_describes():
+    class ByMethod(gymnasium.Wrapper):
+        def action_masks(self):
+            return [1, 0]
+
+    class ByInfo(gymnasium.Wrapper):
+        def reset(self, **keywords):
+            return self.env.reset(**keywords)[0], {"action_mask": [1, 0]}
+
+    for wrapper in ByMethod, ByInfo:
+        source = gym(wrapper(Follows([[coin(1), coin(1, 100.0)]])))
+        close(table(source, "mc", episodes=50), 1)
+    described = gym(gymnasium.Wrapper(with_table(0, 1, 10)))
+    assert table(described, "mc", episodes=1, policy=lambda _: 2)[1] == 10
+
+
 def test_a_mask_must_be_of_the_wrappers_actions():
     class Flip(gymnasium.ActionWrapper):
         def action(self, action):
