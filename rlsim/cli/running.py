@@ -32,9 +32,10 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
     """
     from tqdm.contrib.logging import logging_redirect_tqdm
 
+    from rlsim import running
     from rlsim.cli import hints, reporting
     from rlsim.cli.outputs import OutputFiles
-    from rlsim.experiment import files, running
+    from rlsim.experiment import files
     from rlsim.storage.folder import Folder
 
     path = None if experiment is None else files.locate(experiment)

@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.controller import Controller
 from rlsim.core.arrays import Columns, Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition, Transitions
@@ -15,6 +14,7 @@ from rlsim.engine import hooks
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.learners import Learners
 from rlsim.events import Run
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs

@@ -6,17 +6,17 @@ import attrs
 import numba
 
 from rlsim.compiler.marking import is_compiled
-from rlsim.controller import Controller
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, say_once
 from rlsim.engine import hooks
+from rlsim.engine.bases import Bases
 from rlsim.engine.compiled import CompiledGroup
 from rlsim.engine.control.groups import CompiledActor, PlainActor, check_controller
 from rlsim.engine.groups import DrawingTwinGroup, Group, PlainGroup, TwinGroup, draws, usable_twin
 from rlsim.engine.initial import initial_table, refuse_read_only
-from rlsim.engine.linear.bases import Bases
-from rlsim.engine.linear.weights import checked_basis
+from rlsim.engine.weights import checked_basis
 from rlsim.events import Run
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.spec import Spec
 from rlsim.streams.view import View

@@ -17,9 +17,9 @@ from rlsim.engine import origins
 from rlsim.engine.dispatch import Dispatcher, blame
 from rlsim.engine.groups import Group
 from rlsim.engine.initial import initial_table
-from rlsim.engine.linear.weights import Weights
 from rlsim.engine.origins import FLOAT, Origin, Schema
 from rlsim.engine.returned import checked_tables, joined, tagged
+from rlsim.engine.weights import Weights
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import identity

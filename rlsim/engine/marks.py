@@ -10,8 +10,8 @@ from typing import Any
 import pluggy
 
 from rlsim import hookspecs
-from rlsim.controller import Controller
 from rlsim.core.errors import InputError, unknown
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Recorder
 
 PLAIN_HOOKS = ("on_transition", "on_episode_end")

@@ -1,1 +1,1 @@
-"""Experiments: their definition, their files, and how their runs are shared out."""
+"""An experiment: its definition and its file, checked into one plan for each source."""

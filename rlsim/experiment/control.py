@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rlsim.controller import Controller
 from rlsim.core.columns import STUCK
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, gamma_for
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec

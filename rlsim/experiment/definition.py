@@ -17,7 +17,7 @@ from rlsim.experiment import control, descriptions, needs
 from rlsim.loop import Plan
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import parameters, problems, user_files
-from rlsim.specs.features import sameness
+from rlsim.specs.features.given import sameness
 from rlsim.specs.identity import describe, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs

@@ -9,11 +9,12 @@ from rlsim.core import memory
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.core.problem import Problem, checked_share
-from rlsim.engine.linear.bases import basis_for, feature_rng, own_features
+from rlsim.engine.bases import feature_rng, own_features
 from rlsim.events import Run
 from rlsim.experiment.definition import problem_of
 from rlsim.mdp.dynamics import Dynamics
 from rlsim.mdp.evaluation import Values, as_series, exact_values
+from rlsim.specs.features.matrices import basis_for
 from rlsim.specs.problems import sample_number
 from rlsim.specs.sweeps import as_source, one_set_of_features
 from rlsim.streams.budget import Budget

@@ -7,7 +7,6 @@ import pandas as pd
 
 from rlsim.core.arrays import Mask
 from rlsim.core.errors import InputError, checked_count
-from rlsim.experiment.workers import checked as checked_workers
 from rlsim.offline.discounted import Form
 from rlsim.offline.estimators import LearnersOnData
 from rlsim.offline.intervals import Intervals
@@ -16,6 +15,7 @@ from rlsim.offline.returns.evidence import Evidence
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import Cause
 from rlsim.results.statistics import risk
+from rlsim.workers.runner import checked as checked_workers
 
 _FIGURES = ("value", "value_low", "value_high")
 _NOT_OPEN = (

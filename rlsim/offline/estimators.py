@@ -12,10 +12,10 @@ from rlsim.core.errors import InputError, checked_count
 from rlsim.core.problem import Problem, Task
 from rlsim.experiment import control
 from rlsim.experiment.definition import rows_of_learners
-from rlsim.experiment.running import run
 from rlsim.offline.discounted import DiscountedRecording, Form
 from rlsim.offline.recording import Recording
 from rlsim.plugin import Learner, Source
+from rlsim.running import run
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs, learner
 from rlsim.storage.layout import Layout

@@ -12,7 +12,6 @@ from rlsim.core.errors import InputError, checked_count
 from rlsim.engine.compiled import unconcerned_with_speed
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
-from rlsim.experiment.workers import checked as checked_workers
 from rlsim.plugin import Recorder
 from rlsim.replays import content, limits
 from rlsim.replays.boards import Hints
@@ -20,6 +19,7 @@ from rlsim.replays.document import Replay, checked_path
 from rlsim.replays.history import History, HistoryRecorder
 from rlsim.specs import parameters, registry
 from rlsim.specs.spec import Spec
+from rlsim.workers.runner import checked as checked_workers
 
 
 def replay(

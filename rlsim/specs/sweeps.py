@@ -10,7 +10,7 @@ from rlsim.core.errors import InputError
 from rlsim.plugin import Features, Learner, LinearLearner, Plugin, Recorder, Source
 from rlsim.specs import large_sweeps, parameters, registry
 from rlsim.specs.copying import SCALARS, own_copy, set_state
-from rlsim.specs.features import is_data, spec_of_data
+from rlsim.specs.features.given import is_data, spec_of_data
 from rlsim.specs.identity import label_for
 from rlsim.specs.spec import Spec
 

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from rlsim.controller import Controller
 from rlsim.core.arrays import Floats
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
-from rlsim.engine.linear.bases import basis_for, own_features
+from rlsim.engine.bases import own_features
 from rlsim.events import Run
 from rlsim.experiment import control
 from rlsim.experiment.definition import problem_of
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Source
+from rlsim.specs.features.matrices import basis_for
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import learner
 from rlsim.streams.budget import Budget

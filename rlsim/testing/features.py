@@ -4,8 +4,8 @@ from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
-from rlsim.engine.linear.bases import basis_for
 from rlsim.plugin import Features
+from rlsim.specs.features.matrices import basis_for
 from rlsim.specs.spec import Spec
 from rlsim.testing.verdicts import Fault, NotApplicable
 

@@ -8,13 +8,13 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from rlsim.controller import Controller
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
 from rlsim.events import Run
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Features, Learner, LinearLearner, Recorder, Source
 from rlsim.specs.spec import Spec
 from rlsim.testing import features, watching

@@ -9,7 +9,7 @@ from rlsim.core.arrays import Floats
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.copying import own_copy, set_state
-from rlsim.specs.features import spec_of_data
+from rlsim.specs.features.given import spec_of_data
 from rlsim.specs.spec import Spec
 from rlsim.testing.converging import is_near
 from rlsim.testing.samples import Sample

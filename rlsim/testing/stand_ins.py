@@ -11,12 +11,12 @@ import pandas as pd
 
 from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.translation.code import Refusal
-from rlsim.controller import Controller
 from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
 from rlsim.engine.grouping import group_learners
 from rlsim.engine.groups import PlainGroup
 from rlsim.events import Run
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec

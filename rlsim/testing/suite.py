@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 import attrs
 
 from rlsim.compiler import kernels
-from rlsim.controller import Controller
 from rlsim.core.errors import InputError, unknown
+from rlsim.learning.controller import Controller
 from rlsim.plugin import LinearLearner, Plugin
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec

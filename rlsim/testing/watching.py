@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from rlsim.compiler.marking import compiled
-from rlsim.controller import Controller
 from rlsim.core.arrays import Floats
 from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task
 from rlsim.core.transitions import Transition, Transitions
-from rlsim.experiment.running import run
 from rlsim.hookspecs import hookimpl
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, Recorder, Source, Twin
+from rlsim.running import run
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.testing.samples import PREFERRED, Sample

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import rlsim
 from rlsim.engine import blocks
-from rlsim.experiment import workers
 from rlsim.experiment.definition import Experiment
+from rlsim.workers import runner
 from rlsim_plugins.learners.twins.n_step import NStepTwin
 from rlsim_plugins.recorders.episodes import Episodes
 from rlsim_plugins.recorders.rmse import RMSE
@@ -98,7 +98,7 @@ def test_a_block_holds_a_bounded_number_of_values():
 )
 def test_threads_are_used_where_a_kernel_gets_long_blocks(recorders, steps, threaded):
     (plan,) = Experiment.prepare("random-walk", "mc", recorders, steps=steps).plans
-    assert workers._suits_threads(plan) == threaded
+    assert runner._suits_threads(plan) == threaded
 
 
 def test_a_python_learner_takes_blocks_small_enough_for_progress_to_show():

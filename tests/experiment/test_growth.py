@@ -12,7 +12,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import rlsim
-from rlsim.experiment import resuming, samples
+from rlsim.study import resuming, samples
 from tests.experiment.test_resuming import assert_refused, write
 from tests.helpers import PACES, ROOT, MyTD, identical, log_of
 

@@ -13,7 +13,7 @@ import pytest
 from scipy import sparse
 
 import rlsim
-from rlsim.experiment import resuming
+from rlsim.study import resuming
 from tests.helpers import ROOT, identical, log_of, refused
 
 WALK = rlsim.source("random-walk", states=1)

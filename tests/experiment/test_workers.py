@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 import rlsim
-from rlsim.experiment import workers
+from rlsim.workers import runner
 from tests.helpers import MyTD, identical, refused
 
 SCRIPT = """
@@ -130,8 +130,8 @@ def processes(**keywords):
 
 
 def test_by_default_quick_work_stays_in_this_process(monkeypatch):
-    monkeypatch.setattr(workers.loky, "cpu_count", lambda: 2)
-    monkeypatch.setattr(workers, "working_clock", lambda: 0.0)
+    monkeypatch.setattr(runner.loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(runner, "working_clock", lambda: 0.0)
     assert processes() == {os.getpid()}
 
 
@@ -152,8 +152,8 @@ def mymodule(tmp_path, monkeypatch):
 @pytest.fixture
 def hurried(monkeypatch):
     """Makes every run seem slow, so that default workers start at once."""
-    monkeypatch.setattr(workers.loky, "cpu_count", lambda: 2)
-    monkeypatch.setattr(workers, "working_clock", iter(range(0, 10**6, 10)).__next__)
+    monkeypatch.setattr(runner.loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(runner, "working_clock", iter(range(0, 10**6, 10)).__next__)
 
 
 def learned_from(module, **keywords):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from rlsim.compiler.running import Failed
-from rlsim.controller import Controller
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import ROW, Transition, Transitions
@@ -18,6 +17,7 @@ from rlsim.engine.dispatch import Dispatcher, blame
 from rlsim.engine.groups import Equip, PlainGroup
 from rlsim.engine.initial import refuse_read_only
 from rlsim.events import Run
+from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting, IllegalAction

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from rlsim.experiment import comparison
-from rlsim.experiment.catalog import Catalog
-from rlsim.experiment.matching import Entry
-from rlsim.experiment.remaking import Playable
 from rlsim.storage import part_folders
 from rlsim.storage.cells import SavedPart
 from rlsim.storage.manifest import KINDS
 from rlsim.storage.parts import Job
+from rlsim.study.catalog import Catalog
+from rlsim.study.matching import Entry
+from rlsim.study.remaking import Playable
+from rlsim.workers import comparison
 
 MANY_SETTINGS = 100
 """More than these take turns at being replayed."""

@@ -9,11 +9,11 @@ from typing import Any
 
 import attrs
 
-from rlsim.experiment import fingerprint
 from rlsim.plugin import Plugin
 from rlsim.specs import identity, registry
 from rlsim.specs.spec import Spec
 from rlsim.storage.manifest import Identity
+from rlsim.study import fingerprint
 
 _Path = tuple[str, ...]
 

@@ -7,9 +7,9 @@ from concurrent import futures
 from typing import Any
 
 from rlsim.core.signals import ctrl_c_deferred
-from rlsim.experiment.pools import MissingModules, Outcome, Pool
-from rlsim.experiment.trials import Trials, UnusablePool
 from rlsim.storage.parts import Job, Part
+from rlsim.workers.pools import MissingModules, Outcome, Pool
+from rlsim.workers.trials import Trials, UnusablePool
 
 _TASK_SECONDS = 0.1
 """Short runs travel together, in tasks of about this length."""

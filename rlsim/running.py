@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 from rlsim.compiler import kernels
 from rlsim.core import memory, signals
-from rlsim.experiment import workers
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
-from rlsim.experiment.study import Study
 from rlsim.results.result import Result
 from rlsim.specs import registry
 from rlsim.storage.folder import Folder
 from rlsim.storage.parts import Part
+from rlsim.study.opening import Study
+from rlsim.workers import runner
 
 
 @signals.as_raised()
@@ -93,7 +93,7 @@ def open_study(
     report: Mapping[str, Any] | None = None,
 ) -> AbstractContextManager[Study]:
     """Start or take up a results folder, once nothing else can refuse the experiment."""
-    workers.checked(given_workers)
+    runner.checked(given_workers)
     experiment.spare_copies()
     return Study.open(experiment, folder, report)
 
@@ -103,7 +103,7 @@ def perform(
     experiment: Experiment, given_workers: Any, study: Study | None, progress: bool | None
 ) -> Result:
     """Play the cells that the study, if there is one, does not hold yet."""
-    chosen, limit = workers.checked(given_workers), experiment.spare_copies()
+    chosen, limit = runner.checked(given_workers), experiment.spare_copies()
     everyone = tuple(range(len(experiment.learners)))
     every_job = [
         (s, r) for s in range(len(experiment.plans)) for r in range(experiment.options.runs)
@@ -117,7 +117,7 @@ def perform(
             bar.update(saved + done - bar.n)
 
         for rows, jobs in missing.items():
-            workers.Runner(
+            runner.Runner(
                 experiment.only(rows),
                 chosen,
                 limit,

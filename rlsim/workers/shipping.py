@@ -15,10 +15,10 @@ import numpy as np
 from numba.extending import is_jitted
 
 from rlsim.compiler import kernels, source
-from rlsim.experiment import own_code
 from rlsim.loop import Plan
 from rlsim.plugin import Plugin
 from rlsim.specs.copying import set_state, state_of
+from rlsim.workers import own_code
 
 _LRU_CACHE = type(functools.cache(print))
 _LOCATION = ("__file__", "__package__", "__path__")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from rlsim.experiment import comparison
 from rlsim.storage.parts import Job, Part
+from rlsim.workers import comparison
 
 
 class UnusablePool(Exception):

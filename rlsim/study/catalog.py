@@ -10,9 +10,7 @@ from typing import Any
 import attrs
 
 from rlsim.core.columns import OF_LEARNER
-from rlsim.experiment import fingerprint
 from rlsim.experiment.definition import Experiment, rows_of_sources
-from rlsim.experiment.matching import Entry, matched
 from rlsim.specs import problems
 from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import describe, label_for, unique_labels
@@ -21,6 +19,8 @@ from rlsim.storage import checksums
 from rlsim.storage.cells import Selection
 from rlsim.storage.layout import Layout
 from rlsim.storage.manifest import KINDS, Manifest
+from rlsim.study import fingerprint
+from rlsim.study.matching import Entry, matched
 
 
 class Catalog:

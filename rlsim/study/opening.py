@@ -11,14 +11,14 @@ import attrs
 import numpy as np
 
 from rlsim.core.errors import InputError
-from rlsim.experiment.catalog import Catalog
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.resuming import Recheck
 from rlsim.specs import registry
 from rlsim.storage import cells, part_folders
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.folder import Folder
 from rlsim.storage.parts import Job, Part
+from rlsim.study.catalog import Catalog
+from rlsim.study.resuming import Recheck
 
 _RECORDED_PACKAGES = ("rlsim", "numpy", "numba", "scipy", "pandas", "pyarrow", "pluggy", "attrs")
 

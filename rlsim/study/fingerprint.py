@@ -18,7 +18,7 @@ from scipy import sparse
 
 from rlsim.compiler import reads
 from rlsim.compiler.digest import Digest
-from rlsim.experiment import descriptions, own_code
+from rlsim.experiment import descriptions
 from rlsim.experiment.definition import Experiment
 from rlsim.plugin import Plugin
 from rlsim.specs import registry
@@ -26,6 +26,7 @@ from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import LARGEST_SPELT_OUT, settings_of
 from rlsim.specs.spec import Spec
 from rlsim.storage.manifest import Identity
+from rlsim.workers import own_code
 
 NOTHING = ""
 """In place of a digest, for a plugin that holds nothing beside its plain settings."""

@@ -10,12 +10,12 @@ import pandas as pd
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError, checked_count
 from rlsim.experiment import control
-from rlsim.experiment.running import run
 from rlsim.mdp.evaluation import Values, as_series, modelled
 from rlsim.mdp.model import Model
 from rlsim.mdp.policy_iteration import with_exact_values, with_learned_values
 from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Learner
+from rlsim.running import run
 from rlsim.specs.sweeps import as_specs, sweep
 
 

@@ -11,8 +11,8 @@ from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
+from rlsim.engine.bases import Bases
 from rlsim.engine.groups import shaped
-from rlsim.engine.linear.bases import Bases
 from rlsim.engine.origins import FLOAT, Schema, schema_of
 from rlsim.events import Run
 from rlsim.plugin import LinearLearner

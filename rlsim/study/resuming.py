@@ -8,23 +8,25 @@ from typing import Any
 import attrs
 
 from rlsim.compiler.kernels import working_clock
-from rlsim.controller import Controller
 from rlsim.core.columns import TOTALS
 from rlsim.core.errors import InputError
-from rlsim.experiment import comparing_recorders, comparison, definition, samples
-from rlsim.experiment.catalog import Catalog
-from rlsim.experiment.comparison import Comparer, Difference, Unrepeatable
+from rlsim.experiment import definition
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.matching import Entry
-from rlsim.experiment.pools import play_runs
-from rlsim.experiment.remaking import Playable
-from rlsim.experiment.samples import Sample
+from rlsim.learning.controller import Controller
 from rlsim.loop import Plan
 from rlsim.storage import cells
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.folder import Folder, as_saved
 from rlsim.storage.manifest import KINDS
 from rlsim.storage.parts import Part
+from rlsim.study import comparing_recorders, samples
+from rlsim.study.catalog import Catalog
+from rlsim.study.matching import Entry
+from rlsim.study.remaking import Playable
+from rlsim.study.samples import Sample
+from rlsim.workers import comparison
+from rlsim.workers.comparison import Comparer, Difference, Unrepeatable
+from rlsim.workers.pools import play_runs
 
 _SECONDS_AFTER_AN_EDIT, _SECONDS = 10.0, 1.0
 """Past these, the replay stops once it has covered the samples that it always takes."""

@@ -7,12 +7,12 @@ from typing import Any
 import attrs
 
 from rlsim.core.errors import InputError
-from rlsim.experiment.catalog import Catalog
-from rlsim.experiment.matching import Entry
 from rlsim.plugin import Learner, Source
 from rlsim.specs import identity, parameters, registry
 from rlsim.specs.copying import SCALARS
 from rlsim.specs.sweeps import sweep
+from rlsim.study.catalog import Catalog
+from rlsim.study.matching import Entry
 
 
 class Playable:

@@ -6,10 +6,7 @@ from typing import ClassVar
 
 import attrs
 
-from rlsim.experiment import comparison
-from rlsim.experiment.comparison import Comparer, Difference
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.pools import play_runs
 from rlsim.loop import Plan
 from rlsim.plugin import Learner
 from rlsim.specs import registry
@@ -18,6 +15,9 @@ from rlsim.specs.sweeps import as_specs
 from rlsim.storage import cells, overlay
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.parts import Part
+from rlsim.workers import comparison
+from rlsim.workers.comparison import Comparer, Difference
+from rlsim.workers.pools import play_runs
 
 _MOST_TOGETHER, _FEW_TOGETHER, _ALONE = 100, 8, 3
 

@@ -17,14 +17,15 @@ from rlsim import loop
 from rlsim.compiler import interrupts
 from rlsim.core import memory
 from rlsim.core.signals import ctrl_c_deferred
-from rlsim.experiment import comparison, control, local_processes, own_code, shipping
+from rlsim.experiment import control
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.trials import UnusablePool
 from rlsim.loop import Plan
 from rlsim.specs import registry
 from rlsim.storage import cells
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.parts import Job, Part
+from rlsim.workers import comparison, local_processes, own_code, shipping
+from rlsim.workers.trials import UnusablePool
 
 
 class Outcome(NamedTuple):

@@ -14,7 +14,7 @@ from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States, as_labels
-from rlsim.specs.features import frame_of_rows
+from rlsim.specs.features.given import frame_of_rows
 
 _ROW_NUMBERS = re.compile(r"index|level_0|Unnamed: \d+|__index_level_\d+__")
 

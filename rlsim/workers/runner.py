@@ -11,12 +11,12 @@ import loky
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
 from rlsim.engine import hooks
-from rlsim.experiment import comparison, pools
 from rlsim.experiment.definition import Experiment
-from rlsim.experiment.task_queue import TaskQueue
-from rlsim.experiment.trials import Trials, UnusablePool
 from rlsim.loop import Plan
 from rlsim.storage.parts import Job, Part
+from rlsim.workers import comparison, pools
+from rlsim.workers.task_queue import TaskQueue
+from rlsim.workers.trials import Trials, UnusablePool
 
 _WORTH_THREADS, _WORTH_PROCESSES = 0.05, 5.0
 """Seconds of work left. Starting processes takes about two."""

@@ -1,1 +1,0 @@
-"""What linear learners add to the engine: their features, and their weights."""

@@ -1,0 +1,1 @@
+"""Features, from whatever a user gives to a checked matrix over the states."""

@@ -1,0 +1,1 @@
+"""A saved study: which of an experiment's plugins a folder holds, and whether they still agree."""
