@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
@@ -60,7 +60,7 @@ class Checkpoint(NamedTuple):
 class Checkpoints:
     """A batch of steps, and the checkpoints that fall in it. Iterating gives each `Checkpoint`.
 
-    `values`, `episode`, `step` and `visits` have a first axis over the checkpoints.
+    All the arrays but `true_values` and `scored` have a first axis over the checkpoints.
     """
 
     batch: Transitions
@@ -72,6 +72,10 @@ class Checkpoints:
     step: Ints
     visits: Ints
     scored: Mask
+    cuts_short: Mask
+    """Whether the step before is the last of a step budget, and has cut its episode short."""
+    restarts: Mask
+    """Whether the run ends there, and the next one's steps follow. See `Recorder.spans_runs`."""
 
     def __len__(self) -> int:
         return len(self.stops)
@@ -81,6 +85,13 @@ class Checkpoints:
         for values, episode, step, visits in zip(self.values, *counts, self.visits, strict=True):
             values = read_only(np.ascontiguousarray(values))  # so that sums keep their last bits
             yield Checkpoint(values, self.true_values, episode, step, visits, self.scored)
+
+
+class Family(NamedTuple):
+    """What `rlsim.Children` and the loop share of a run's learners, by the identity of each."""
+
+    first_tables: dict[int, Floats]
+    children: dict[int, list[Any]]
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -99,6 +110,7 @@ class Run:
     """For learners: the steps come from a parent, which may have rewritten them."""
     learners: tuple[str, ...] = ()
     """For recorders: the learners' labels, in the order of the rows of `values`."""
+    family: Family = attrs.field(factory=lambda: Family({}, {}), repr=False)
     _read_values: Callable[[], Floats] | None = None
     _read_bases: Callable[[], tuple[Basis | None, ...]] | None = None
 

@@ -1,138 +1,127 @@
-"""One run: draw the stream once, and hand it to every learner, then to every recorder.
+"""The loop: when each hook fires, for prediction and for control.
 
-A controller draws its own stream by acting, so each is played through this loop alone.
+Experience comes in blocks. A block is some consecutive steps, with the checkpoints that fall
+among them. Learners hear of every event before recorders do, in this order:
+
+    on_run_start
+    for each step:      choose_action (a controller's), on_transition,
+                        and on_episode_end if the step ends its episode
+    at each checkpoint: on_checkpoint
+    on_run_end
+
+`on_transitions` and `on_checkpoints` are the same events in bulk. Compiled code keeps this order
+too, but where no other plugin could tell, it takes a whole block before the others hear any of it.
+`engine/playing.py` makes the objects that these functions are given.
 """
 
-import functools
-import itertools
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+from __future__ import annotations
 
-import attrs
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from rlsim.core.arrays import Columns
-from rlsim.core.basis import Basis
-from rlsim.core.problem import Problem
-from rlsim.core.transitions import Transitions
-from rlsim.engine import blocks
-from rlsim.engine.control.actor import Actor
-from rlsim.engine.dispatch import Dispatcher
-from rlsim.engine.grouping import group_learners
-from rlsim.engine.groups import Group
-from rlsim.engine.learners import Learners
-from rlsim.engine.measurements import Measurements
-from rlsim.engine.origins import Origin
-from rlsim.engine.predictors import Predictors
-from rlsim.events import Run
-from rlsim.plugin import Learner, Recorder
-from rlsim.specs.spec import Spec
-from rlsim.streams.checker import StreamChecker
-from rlsim.streams.environments import with_room_for_states
-from rlsim.streams.labelled import discover
-from rlsim.streams.view import View
+from rlsim.core.transitions import OneStep, Transition, Transitions
+from rlsim.streams.blocks import Block, Pauses
 
-Tick: TypeAlias = Callable[[float], None]
-Played: TypeAlias = tuple[dict[str, Columns], list[Origin]]
-"""A run's tables, and which plugins gave their columns."""
+if TYPE_CHECKING:
+    from rlsim.engine.audience import Audience
+    from rlsim.engine.control.actor import Actor
+    from rlsim.engine.learners import Learners
+    from rlsim.engine.recorders import Recorders
+    from rlsim.engine.stream import Stream
+    from rlsim.engine.tables import Tables
+    from rlsim.streams.acting import Acting
 
 
-@attrs.frozen(eq=False)
-class Plan:
-    """All that the runs on one source share, checked before the first of them."""
-
-    run: Run
-    groups: Sequence[Group]
-    recorders: Sequence[Spec[Recorder]]
-    labels: tuple[str, ...]
-    taken_columns: Collection[str]
-    initial: Callable[[Spec[Learner]], Any] | None = None
-    """Gives first tables in place of the learners' own, and leaves their `rng` as it is."""
-
-    @functools.cached_property
-    def block_size(self) -> int:
-        """The most checkpoints to pass at once."""
-        return blocks.block_size(self.groups, self.recorders, self.run)
-
-    @functools.cached_property
-    def by_stream(self) -> list["Plan"]:
-        """A plan for each stream of a run. Predictors share one, and each controller makes one."""
-        if not self.run.is_control:
-            return [self]
-        pairs = zip(self.groups, self.labels, strict=True)
-        return [attrs.evolve(self, groups=[group], labels=(label,)) for group, label in pairs]
-
-    def for_learners(self, specs: Sequence[Spec[Learner]], labels: Sequence[str]) -> "Plan":
-        """The same streams for other learners, or for some of these."""
-        groups = group_learners(specs, self.run, self.groups)
-        return attrs.evolve(self, groups=groups, labels=tuple(labels))
+_QUIETLY = np.errstate(over="ignore", invalid="ignore")  # divergence is reported in the frames
 
 
-def play(plan: Plan, index: int, tick: Tick) -> Played:
-    """Play one stream of run number `index`. `tick` hears how much of it is done."""
-    problem, run = plan.run.problem, attrs.evolve(plan.run, index=index)
-    if run.is_control:
-        return with_room_for_states(problem, lambda roomy: _play(plan, run, roomy, Actor, tick))
-    stream = problem.stream(np.random.default_rng(run.seed_sequence(0)))
-    if not len(problem.states):
-        problem, stream = discover(problem, stream, run.budget)
-    return _play(plan, run, problem, functools.partial(Predictors, stream), tick)
+@_QUIETLY
+def predict(stream: Stream, learners: Learners, recorders: Recorders, runs: Sequence[int]) -> None:
+    """The source draws the steps, and all the learners hear the same ones."""
+    runs, pauses = start(learners, recorders, runs)
+    for block in stream.blocks(runs, pauses):
+        tables = learners.learn_ahead(block)
+        deliver(block, pauses, tables, learners, recorders)
+    finish(learners, recorders)
 
 
-def _play(
-    plan: Plan, run: Run, problem: Problem, make: Callable[..., Predictors | Actor], tick: Tick
-) -> Played:
-    view, size = View(problem), plan.block_size
-    seen = run if view.problem is run.problem else attrs.evolve(run, problem=view.problem)
-    learners = make(plan.groups, seen, plan.initial, in_blocks=size > 1)
-    labels = [spec.label for spec in plan.recorders]
-    recorders = Dispatcher([spec.build() for spec in plan.recorders], labels, run.index)
-    stream = learners.stream(problem, view, size, recorders)
-    checker = StreamChecker(problem, run.budget, learners.stream_name)
-    run = attrs.evolve(
-        run,
-        problem=problem,
-        learners=plan.labels,
-        read_values=lambda: view.by_real_state(learners.values()),
-        read_bases=functools.partial(_real_bases, view, learners, len(plan.labels)),
-    )
+@_QUIETLY
+def control(controller: Actor, recorders: Recorders, runs: Sequence[int]) -> None:
+    """One controller makes the steps, and learns from each before it chooses the next action.
 
-    with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported in the frames
-        learners.start()
-        recorders.call("on_run_start", run)
-        measurements = Measurements(run, view, learners, recorders, plan.taken_columns)
-        for block in checker.blocks(stream, size):
-            steps = view.steps(block.batch)
-            if size > 1:
-                measurements.take_block(block, learners.learn_block(steps, block.stops))
-            else:
-                _deliver(steps, learners.steps, block.batch, recorders)
-                if len(block.stops):
-                    measurements.take_checkpoint(block)
-            measurements.take_steps(block.batch)
-            tick(checker.progress)
-        return measurements.finish(checker)
+    It stops at every pause, so a recorder hears each event with the table as it stood then.
+    """
+    runs, pauses = start(controller, recorders, runs)
+    with controller.environment(runs, pauses):
+        while not controller.is_done:
+            block, tables = controller.act()  # by `act` below, or by its compiled form
+            deliver(block, pauses, tables, controller, recorders)
+    finish(controller, recorders)
 
 
-def _real_bases(view: View, learners: Learners, count: int) -> tuple[Basis | None, ...]:
-    return tuple(
-        map(functools.cache(view.real_basis), map(learners.linear.bases.get, range(count)))
-    )
+def start(
+    learners: Learners, recorders: Recorders, runs: Sequence[int]
+) -> tuple[Sequence[int], Pauses]:
+    """Start the first run. Return the runs that this set-up will serve, and where they pause.
+
+    That is the first run alone, unless every learner is known to start each run in the same way.
+    Learners are then restored between the runs, and their hooks for a run's start and end are
+    not called again.
+    """
+    learners.start()  # on_run_start
+    pauses = learners.pauses_beside(recorders.pauses)
+    runs = learners.span(runs, recorders.are_sealed)
+    recorders.start(runs)  # on_run_start
+    return runs, pauses
 
 
-def _deliver(
-    seen: Transitions, learners: Dispatcher, real: Transitions, recorders: Dispatcher
+def deliver(
+    block: Block, pauses: Pauses, tables: Tables, learners: Learners, recorders: Recorders
 ) -> None:
-    """Shorten the batch as far as the recorders need, to see the tables at their events."""
-    if recorders.on_transition:
-        steps = list(real)
-        for seen_step, step in zip(steps if seen is real else seen, steps, strict=True):
-            learners.feed_one(seen_step)
-            recorders.feed_one(step)
-    elif recorders.on_episode_end:
-        for begin, end in itertools.pairwise(sorted({0, *real.ends.tolist(), len(real)})):
-            learners.feed(seen[begin:end])
-            recorders.feed(real[begin:end])
-    elif len(real):
-        learners.feed(seen)
-        recorders.feed(real)
+    """Take the learners that have not had this block through it, in step with the recorders."""
+    for steps, checkpoint in block.stretches(pauses):
+        learners.hear(steps)  # by `emit` below
+        recorders.hear(steps)  # by `emit` below
+        if checkpoint is not None:
+            learners.checkpoint(tables, checkpoint)  # on_checkpoint
+            recorders.checkpoint(block, tables, checkpoint)  # on_checkpoint
+    recorders.record(block, tables)  # on_checkpoints
+    if block.restarts:
+        recorders.restart(block)  # on_run_end, and the next run's on_run_start
+
+
+def finish(learners: Learners, recorders: Recorders) -> None:
+    learners.finish()  # on_run_end
+    recorders.finish()  # on_run_end
+
+
+def emit(steps: Transitions, to: Audience) -> None:
+    """Tell some plugins of consecutive steps, by whichever hooks each has."""
+    heard = 0
+    try:
+        for hook in to.on_transitions:
+            if (returned := hook(steps)) is not None:
+                to.refuse_lost(returned, "on_transitions")
+        for heard, transition in enumerate(steps if to.hears_each_step else (), 1):
+            for hook in to.on_transition:
+                if (returned := hook(transition)) is not None:
+                    to.refuse_lost(returned, "on_transition")
+            if to.on_episode_end and (transition.terminated or transition.truncated):
+                episode = to.episodes and to.episodes.ended_by(steps, heard)
+                for hook in to.on_episode_end:
+                    to.refuse_lost(hook(episode), "on_episode_end")
+    except Exception as error:
+        to.blame(error, heard or range(1, len(steps) + 1))
+        raise
+    if to.episodes:
+        to.episodes.keep_rest(steps)
+
+
+def act(acting: Acting, controller: Audience) -> tuple[Transition, bool]:
+    """Take one step. Return it, and whether a checkpoint or a pause follows it."""
+    action = controller.choose_action(acting.observe())
+    transition, stops = acting.take(action)
+    emit(OneStep(acting.as_seen(transition)), controller)
+    return transition, stops

@@ -110,6 +110,7 @@ class LinearLearner(Learner):
 
     if TYPE_CHECKING:
         weights: Floats = attrs.field(init=False)
+        _reachable: Mask = attrs.field(init=False)
     else:
 
         @property

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlsim
-from rlsim import loop
+from rlsim.engine import playing
 from rlsim.experiment.definition import Experiment
 from tests.helpers import (
     MyTD,
@@ -311,5 +311,5 @@ def test_a_run_never_changes_the_callers_objects():
 
 def test_a_run_says_how_far_it_is_after_every_batch():
     (plan,) = Experiment.prepare("garnet", MyTD, None, steps=8, every=2).plans
-    loop.play(plan, 0, HEARD.append)
+    list(playing.play(plan, [0], HEARD.append))
     assert HEARD == [0.25, 0.5, 0.75, 1.0]

@@ -8,7 +8,7 @@ import attrs
 from rlsim.compiler.translation import attributes, flow, fusion, numbers
 from rlsim.compiler.translation.code import BYTE, INT, STEP, Code, Place
 from rlsim.compiler.translation.lanes import word_type
-from rlsim.compiler.translation.paths import DTYPES, SELF
+from rlsim.compiler.translation.paths import ACTING, DTYPES, SELF
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.values import Emitted, Items, Number, Value, View
 from rlsim.core.errors import InputError
@@ -27,7 +27,7 @@ class Rule(NamedTuple):
     writes_tables: bool
     """Whether the kernel itself copies out `values` at checkpoints."""
     choose_action: tuple[tuple[str, bool], ...] = ()
-    """A controller's method. It acts through its attribute `_rlsim_acting`."""
+    """A controller's method."""
     is_built_in: bool = False
     """Its classes and globals never change, so only the learners need be looked at again."""
 
@@ -44,7 +44,7 @@ def _emit_learning(code: Code, slots: Slots, rule: Rule) -> None:
         is_stop, end = b.icmp_signed("<", stop, given["n_stops"]), code.entry.alloca(INT)
         b.store(given["n_rows"], end)
         with b.if_then(is_stop):
-            b.store(b.load(b.gep(b.inttoptr(given["stops"], INT.as_pointer()), [stop])), end)
+            b.store(b.load(_stop_at(code, stop)), end)
         with code.each(b.load(end), b.load(code.cell(STEP, INT))) as row:
             _learn(code, slots, rule, _loaded(code, row), row)
         if rule.writes_tables:
@@ -63,7 +63,7 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
 
     def act(name: str, *arguments: Value) -> Any:
         code.stack[:] = [Place(getattr(rule.cls, method), None)]
-        acting = attributes.get_attribute(code, slots, slots.read(SELF), "_rlsim_acting")
+        acting = slots.read(ACTING)
         return code.call(attributes.get_attribute(code, slots, acting, name), *arguments)
 
     def write() -> flow.Names:
@@ -73,6 +73,10 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
         with b.if_then(b.icmp_signed(">=", done, given["n_stops"])):
             b.ret(INT(0))
         return {}
+
+    def stop_here() -> flow.Names:
+        b.store(b.load(code.cell(STEP, INT)), _stop_at(code, b.load(written)))
+        return write()
 
     flow.branch(code, Number(bool, word=b.icmp_signed("==", given["n_rows"], INT(0))), write, dict)
     with code.each(given["n_rows"]) as row:
@@ -87,7 +91,12 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
         named = Transition(*seen.items)
         _assume_indices(code, named.state, named.action, named.next_state)
         _learn(code, slots, rule, seen, row)
-        flow.branch(code, numbers.truth(code, is_stop), write, dict)
+        flow.branch(code, numbers.truth(code, is_stop), stop_here, dict)
+
+
+def _stop_at(code: Code, stop: Emitted) -> Emitted:
+    b = code.builder
+    return b.gep(b.inttoptr(code.arguments["stops"], INT.as_pointer()), [stop])
 
 
 def _assume_indices(code: Code, *indices: Any) -> None:

@@ -7,8 +7,6 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from rlsim.compiler.batches import Rule
 from rlsim.compiler.frame import Frame
 from rlsim.compiler.program import kernel_for, program_for
@@ -25,7 +23,7 @@ from rlsim.compiler.translation.code import (
 from rlsim.compiler.translation.lanes import width_for
 from rlsim.compiler.translation.paths import LONGEST_TUPLE
 from rlsim.compiler.translation.values import Items
-from rlsim.core.arrays import Array, Floats, Ints
+from rlsim.core.arrays import Array, Floats, Ints, Mask
 
 
 class Failed(Exception):
@@ -69,7 +67,7 @@ class SideBySide:
                 held += found
         return held
 
-    def learn(self, rows: Array, stops: Ints, out: Floats) -> None:
+    def learn(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> None:
         """Play the rows, and write the tables to `out[k]` after `stops[k]` of them."""
         cells = self.frame.cells
         if status := self._kernel(cells, rows, stops, out):
@@ -77,9 +75,9 @@ class SideBySide:
             error = _error(self._program.failures[status - 1], cells[DETAILS:])
             raise Failed(error, learner, int(cells[STEP]) + 1)
 
-    def act(self, rows: Array, out: Floats) -> int:
-        """For a controller: fill `rows` or `out`, and return how many steps that took."""
-        self.learn(rows, np.empty(len(out), np.int64), out)
+    def act(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> int:
+        """For a controller: fill `rows`, or `stops` and `out`. Return the number of steps."""
+        self.learn(rows, stops, out, restarts)
         return int(self.frame.cells[STEP])
 
 

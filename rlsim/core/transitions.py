@@ -114,22 +114,45 @@ class Transitions:
         """The position just past each episode's last step."""
         return np.flatnonzero(self.terminated | self.truncated) + 1
 
-    def replace(self, **columns: ArrayLike) -> Self:
+    def replace(self, **columns: ArrayLike) -> "Transitions":
         """A copy with some columns changed."""
-        return type(self)(_fill(self._rows.view(np.uint8).copy().view(ROW), columns))
+        return Transitions(_fill(self._rows.view(np.uint8).copy().view(ROW), columns))
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, steps: slice | Array) -> Self:
+    def __getitem__(self, steps: slice | Array) -> "Transitions":
         if isinstance(steps, slice):
-            return type(self)(np.ascontiguousarray(self._rows[steps]))
-        return type(self)(self._rows.take(np.flatnonzero(steps) if steps.dtype == bool else steps))
+            return Transitions(np.ascontiguousarray(self._rows[steps]))
+        return Transitions(self._rows.take(np.flatnonzero(steps) if steps.dtype == bool else steps))
 
     def __iter__(self) -> Iterator[Transition]:
         columns = [self._rows[name].tolist() for name in Transition._fields]
         # Several times quicker than calling Transition(...) for each step.
         return map(tuple.__new__, itertools.repeat(Transition), zip(*columns, strict=True))
+
+
+class OneStep(Transitions):
+    """A batch of one, which costs Python little more than the step. `rows` may be at hand."""
+
+    __slots__ = ("step",)
+
+    def __init__(self, step: Transition, rows: Array | None = None) -> None:
+        self.step = step
+        if rows is not None:
+            self._rows = rows
+
+    def __getattr__(self, name: str) -> Array:
+        if name != "_rows":
+            raise AttributeError(f"'Transitions' object has no attribute {name!r}")
+        self._rows = read_only(np.array([_AS_ROW(self.step)], ROW))
+        return self._rows
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[Transition]:
+        return iter((self.step,))
 
 
 def _fill(rows: Array, columns: dict[str, Any]) -> Array:

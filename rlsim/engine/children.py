@@ -9,16 +9,17 @@ import pandas as pd
 
 from rlsim.core.arrays import Columns, Floats, Mask
 from rlsim.core.errors import InputError
-from rlsim.core.transitions import Transition, Transitions
+from rlsim.core.transitions import OneStep, Transition, Transitions
 from rlsim.engine import hooks
-from rlsim.engine.grouping import group_learners
 from rlsim.engine.learners import Learners
+from rlsim.engine.selection import form_teams
 from rlsim.events import Run
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
 from rlsim.streams.feeding import FedStream, Rules
+from rlsim.streams.view import View
 
 
 class Children:
@@ -49,7 +50,7 @@ class Children:
             nested=True,
         )
         # A parent's property `values` may not work yet, since its children are only being made.
-        inherited = vars(parent).get("values", vars(parent).get("_rlsim_initial"))
+        inherited = vars(parent).get("values", run.family.first_tables.get(id(parent)))
         first = inherited if initial is None and not run.is_control else initial
         self._specs = specs = _specs(learners)
         self._labels = np.array([spec.label for spec in specs], object)
@@ -62,10 +63,11 @@ class Children:
             all(spec.prototype.one_step for spec in specs),
         )
         self._stream = FedStream(rules, " or ".join(dict.fromkeys(spec.name for spec in specs)))
-        siblings = vars(parent).setdefault("_rlsim_children", [])
+        siblings = run.family.children.setdefault(id(parent), [])
         self._learners = Learners(
-            group_learners(specs, self._run),
+            form_teams(specs, self._run),
             self._run,
+            View(self._run.problem),
             initial=lambda spec: None if "initial" in spec.given else first,
             seeds=functools.partial(_child_seeds, parent, len(siblings)),
         )
@@ -76,7 +78,7 @@ class Children:
     @staticmethod
     def accept(learners: Any, run: Run) -> None:
         """For a parent's own `accept`: refuse the run if any of these learners would."""
-        group_learners(_specs(learners), attrs.evolve(_predicted(run), compiled=False))
+        form_teams(_specs(learners), attrs.evolve(_predicted(run), compiled=False))
 
     @property
     def values(self) -> Floats:
@@ -90,18 +92,19 @@ class Children:
     def feed(self, steps: Transition | Transitions) -> None:
         """Pass on a transition or a batch. Its flags end the children's episodes."""
         if isinstance(steps, Transition):
-            self._learners.steps.feed_one(self._stream.step(steps))
+            self._learners.hear(OneStep(self._stream.step(steps)))
         elif not isinstance(steps, Transitions):
             raise InputError(
                 f"feed takes an rlsim.Transition or rlsim.Transitions, not a {type(steps).__name__}"
             )
         elif len(steps):
-            self._learners.steps.feed(self._stream.batch(steps))
+            self._learners.hear(self._stream.batch(steps))
 
     def finish(self) -> dict[str, Columns]:
         """Called by the loop when the run ends. The children's tables gain the column `child`."""
         self._refuse_misleading_stream()
-        tables = self._learners.finish()
+        self._learners.finish()
+        tables = self._learners.tables
         for name, table in tables.items():
             child = self._labels[table.pop("learner")]
             if "child" in table:  # a grandchild's
@@ -160,6 +163,6 @@ def _predicted(run: Run) -> Run:
     )
 
 
-def _child_seeds(parent: Learner, sibling: int, row: int) -> np.random.SeedSequence:
+def _child_seeds(parent: Learner, sibling: int, position: int) -> np.random.SeedSequence:
     seeds = parent.seed_sequence()
-    return np.random.SeedSequence(seeds.entropy, spawn_key=(*seeds.spawn_key, 2, sibling, row))
+    return np.random.SeedSequence(seeds.entropy, spawn_key=(*seeds.spawn_key, 2, sibling, position))

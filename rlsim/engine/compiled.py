@@ -4,9 +4,8 @@ import contextlib
 import contextvars
 import itertools
 import math
-import weakref
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,14 +13,14 @@ from rlsim.compiler.batches import Rule
 from rlsim.compiler.running import Failed, SideBySide
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.lanes import MOST_LANES
-from rlsim.core.arrays import Floats, Ints
+from rlsim.compiler.translation.paths import Subjects
+from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.core.errors import InputError, say_once
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
-from rlsim.engine.dispatch import name_culprit, refuse_lost
-from rlsim.engine.groups import Equip, Group, shaped
-from rlsim.events import Episode, Run
-from rlsim.hookspecs import hookimpl
+from rlsim.engine.clock import Clock
+from rlsim.engine.teams import Team
+from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import registry
 from rlsim.specs.identity import short_text
@@ -33,6 +32,8 @@ _STEPS_TO_A_PACK, _MANY_PACKS = 100, 1000
 """Python takes so many steps in the time of one packing, and so many packings are felt."""
 _NO_STEPS = Transitions.join([])
 _NO_STOPS, _AT_ONCE, _NO_TABLES = np.empty(0, np.int64), np.zeros(1, np.int64), np.empty((0, 0, 0))
+_NO_RESTARTS = np.zeros(1, bool)
+_Running: TypeAlias = list[tuple[list[int], SideBySide]]
 _advises = contextvars.ContextVar("advises", default=True)
 
 
@@ -46,30 +47,32 @@ def unconcerned_with_speed() -> Iterator[None]:
         _advises.reset(token)
 
 
-class CompiledGroup(Group):
+class CompiledTeam(Team):
     """Each setting has a real instance, for the hooks that stay Python."""
 
-    def __init__(self, specs: Sequence[Spec[Learner]], rows: Sequence[int], run: Run) -> None:
-        super().__init__(specs, rows, run)
-        subscribed = hooks.subscriptions([self.plugin])
+    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
+        super().__init__(specs, positions, run)
+        cls = specs[0].plugin
+        subscribed = hooks.subscriptions([cls])
         self._in_python = {hook for hook, methods in subscribed.items() if methods}
         ending = subscribed["on_episode_end"]
-        self._keeps_episodes = any(each.takes_event for each in ending)
+        reads_episodes = any(each.takes_event for each in ending)
         self._rule = rule = Rule(
-            self.plugin,
+            cls,
             tuple((each.method, each.takes_event) for each in subscribed["on_transition"]),
-            tuple(each.method for each in ending if not self._keeps_episodes),
-            run.is_control or _has_plain_table(self.plugin),
+            tuple(each.method for each in ending if not reads_episodes),
+            run.is_control or _has_plain_table(cls),
             tuple((each.method, each.takes_event) for each in subscribed["choose_action"]),
-            registry.is_built_in(self.plugin.__module__),
+            registry.is_built_in(cls.__module__),
         )
         if not (rule.on_transition or rule.on_episode_end or rule.choose_action):
             raise InputError(
-                f"{self.plugin.__name__} has nothing to compile: give it on_transition, or an "
+                f"{cls.__name__} has nothing to compile: give it on_transition, or an "
                 "on_episode_end that takes no argument, or else remove @rlsim.compiled"
             )
-        self.takes_blocks = rule.writes_tables and not self._keeps_episodes
-        self.releases_gil = self.takes_blocks and "on_checkpoint" not in self._in_python
+        leaves_kernel = reads_episodes or "on_checkpoint" in self._in_python
+        self.takes_blocks = self.releases_gil = rule.writes_tables and not leaves_kernel
+        self.is_sealed = rule.is_built_in
         self._sets = [list(range(len(specs)))]
         """The settings that last ran side by side. All runs share this list."""
 
@@ -78,87 +81,92 @@ class CompiledGroup(Group):
         given = spec.parameters.items()
         return spec.plugin, *[(k, short_text(v)) for k, v in given if not isinstance(v, float)]
 
-    def start(self, run: Run, equip: Equip) -> None:
-        self.stepper, self.instances = _Stepper(self), [spec.build() for spec in self.specs]
-        for instance, spec, row in zip(self.instances, self.specs, self.rows, strict=True):
-            equip(instance, spec, row, np.empty(run.n_values))
-        self._running: list[tuple[list[int], SideBySide]] = []
+    def field(self, instances: Sequence[Any], clock: Clock) -> None:
+        super().field(instances, clock)
+        self._acting: Any = None
+        self._running: _Running = []
         """Empty while the instances hold the state."""
-        self._open_episode: list[Transitions] = []
         self._steps = self._packs = self._copied = 0
 
-    def before_hook(self, hook: str) -> None:
-        if hook in self._in_python or hook == "on_run_end":
-            self._write_back()
-
-    def after_start(self) -> None:
+    def get_ready(self) -> None:
         self._pack()
+
+    def hear(self, steps: Transitions) -> None:
+        if not self.audience.episodes:
+            return self.learn_block(steps, _NO_STOPS, _NO_TABLES, _NO_RESTARTS)
+        for begin, end in itertools.pairwise(sorted({0, *steps.ends.tolist(), len(steps)})):
+            piece = steps[begin:end]
+            self._learn(self._up_to_date(), piece, _NO_STOPS, _NO_TABLES, _NO_RESTARTS, begin)
+            self._tell_of_any_end(piece, end)
+        return None
+
+    def learn_block(self, batch: Transitions, stops: Ints, out: Floats, restarts: Mask) -> None:
+        self._learn(self._up_to_date(), batch, stops, out, restarts)
 
     def write_values(self, out: Floats) -> None:
         if self._running and self._rule.writes_tables:
-            return self.learn_block(_NO_STEPS, _AT_ONCE, out[None])
-        self._write_back()
-        for column, instance, spec in zip(out.T, self.instances, self.specs, strict=True):
-            column[:] = shaped(instance.values, column.shape, spec)
-        return None
+            return self._learn(self._running, _NO_STEPS, _AT_ONCE, out[None], _NO_RESTARTS)
+        self._unpack()
+        return super().write_values(out)
 
-    def learn_block(self, batch: Transitions, stops: Ints, out: Floats) -> None:
+    def write_back(self, hook: str) -> None:
+        if hook in self._in_python or hook == "on_run_end":
+            self._unpack()
+
+    def _learn(
+        self,
+        running: _Running,
+        batch: Transitions,
+        stops: Ints,
+        out: Floats,
+        restarts: Mask,
+        earlier_steps: int = 0,
+    ) -> None:
         try:
-            for settings, lanes in self._running or self._pack():
+            for settings, lanes in running:
                 if settings[-1] - settings[0] < len(settings):
-                    lanes.learn(batch.rows, stops, out[:, :, settings[0] : settings[-1] + 1])
+                    own = out[:, :, settings[0] : settings[-1] + 1]
+                    lanes.learn(batch.rows, stops, own, restarts)
                 else:
-                    tables = np.empty((*out.shape[:2], len(settings)))
-                    lanes.learn(batch.rows, stops, tables)
+                    own = np.empty((*out.shape[:2], len(settings)))
+                    lanes.learn(batch.rows, stops, own, restarts)
                     if len(stops):
-                        out[:, :, settings] = tables
+                        out[:, :, settings] = own
         except Failed as failed:
-            self._blame(failed.error, failed.learner, min(failed.steps, len(batch)))
-            raise failed.error from None
+            raise self._blamed(failed, earlier_steps + min(failed.steps, len(batch))) from None
         self._steps += len(batch)
 
-    def follow_changes(self) -> None:
+    def _blamed(self, failed: Failed, steps: int) -> BaseException:
+        member = self.members[list(map(id, self.instances)).index(id(failed.learner))]
+        self.clock.blame(failed.error, member.label, steps)
+        return failed.error
+
+    def _tell_of_any_end(self, steps: Transitions, heard: int) -> None:
+        """For an `on_episode_end` that stays Python. Only the last step may end an episode."""
+        episodes = self.audience.episodes
+        assert episodes is not None
+        if steps.terminated[-1] or steps.truncated[-1]:
+            try:
+                self._unpack()
+            except Exception as error:  # a validator's
+                self.clock.blame(error, self.members[0].label, heard)
+                raise
+            self.audience.call("on_episode_end", episodes.ended_by(steps, len(steps)), steps=heard)
+        episodes.keep_rest(steps)
+
+    def _up_to_date(self) -> _Running:
         """Other plugins' Python runs between batches, and may change what the rule reads."""
         if any(lanes.is_stale for _, lanes in self._running):
-            self._write_back()
+            self._unpack()
+        return self._running or self._pack()
 
-    def learn(self, batch: Transitions) -> None:
-        self.follow_changes()
-        ends = batch.ends.tolist() if self._keeps_episodes else []
-        for begin, end in itertools.pairwise([0, *ends]):
-            self.learn_block(batch[begin:end], _NO_STOPS, _NO_TABLES)
-            self._end_episode(Transitions.join([*self._open_episode, batch[begin:end]]))
-        rest = batch[ends[-1] :] if ends else batch
-        if len(rest):
-            self.learn_block(rest, _NO_STOPS, _NO_TABLES)
-            self._open_episode += [rest] * self._keeps_episodes
-
-    def _end_episode(self, steps: Transitions) -> None:
-        self._open_episode = []
-        self._write_back()
-        episode = Episode(steps, bool(steps.terminated[-1]), bool(steps.truncated[-1]))
-        subscribed = hooks.subscriptions([self.plugin])["on_episode_end"]
-        for instance in self.instances:
-            try:
-                for _, call in hooks.bind([instance], "on_episode_end", subscribed):
-                    refuse_lost(call(episode), "on_episode_end")
-            except Exception as error:
-                self._blame(error, instance, 0)
-                raise
-
-    def _blame(self, error: BaseException, instance: Any, steps: int) -> None:
-        label = next(
-            x for x, each in zip(self.labels, self.instances, strict=True) if each is instance
-        )
-        name_culprit(error, label, self._steps + steps)
-
-    def _write_back(self) -> None:
+    def _unpack(self) -> None:
         running, self._running = self._running, []
         for _, lanes in running:
             lanes.frame.write_back()
             self._copied = max(self._copied, lanes.frame.copied)
 
-    def _pack(self) -> list[tuple[list[int], SideBySide]]:
+    def _pack(self) -> _Running:
         self._weigh_packing()
         self._running = [each for settings in list(self._sets) for each in self._split(settings)]
         self._sets[:] = [settings for settings, _ in self._running]
@@ -167,7 +175,7 @@ class CompiledGroup(Group):
             for changed, learner in lanes.frame.changed:
                 if owners.setdefault(changed, learner) is not learner:
                     raise InputError(
-                        f"the settings of {self.plugin.__name__} change one array or generator "
+                        f"the settings of {self._rule.cls.__name__} change one array or generator "
                         "that they all share; give each its own in on_run_start"
                     )
         return self._running
@@ -181,7 +189,7 @@ class CompiledGroup(Group):
         seldom_pays = between * len(self.specs) < _STEPS_TO_A_PACK and not self._rule.is_built_in
         if self._packs == _MANY_PACKS and seldom_pays and _advises.get():
             say_once(
-                f"{self.plugin.__name__} leaves compiled code for Python every few steps, "
+                f"{self._rule.cls.__name__} leaves compiled code for Python every few steps, "
                 "so it may be faster without @rlsim.compiled"
             )
 
@@ -210,7 +218,8 @@ class CompiledGroup(Group):
 
     def _side_by_side(self, settings: list[int]) -> SideBySide | None:
         try:
-            return SideBySide(self._rule, [self.instances[each] for each in settings])
+            learners = Subjects((self.instances[each] for each in settings), self._acting)
+            return SideBySide(self._rule, learners)
         except NotInLanes:
             assert len(settings) > 1
             return None
@@ -222,12 +231,3 @@ def _has_plain_table(cls: type) -> bool:
     if table is vars(LinearLearner)["values"]:
         return not isinstance(weights, property)
     return not isinstance(table, property)
-
-
-class _Stepper:
-    def __init__(self, group: CompiledGroup) -> None:
-        self._group = weakref.proxy(group)  # so that a finished run's arrays are freed at once
-
-    @hookimpl
-    def on_transitions(self, batch: Transitions) -> None:
-        self._group.learn(batch)

@@ -8,7 +8,7 @@ import numpy as np
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Floats, Mask
 from rlsim.core.problem import Problem
-from rlsim.streams.checker import Block
+from rlsim.streams.blocks import Block
 
 DIVERGENCE = 1e6
 """A value this many times the scale of the returns, the truth and the first table has diverged."""
@@ -24,15 +24,16 @@ class Divergence:
 
     def judge(self, values: Floats, block: Block) -> Mask:
         """From values shaped [checkpoint, learner, state], a flag for each of the first two."""
-        lowest_limit = min(DIVERGENCE * max(self._least, block.scale.item(0)), _LARGEST)
+        scale = block.marks["scale"]
+        lowest_limit = min(DIVERGENCE * max(self._least, float(scale.min())), _LARGEST)
         if _all_within(values.ravel("K"), lowest_limit):
             return np.zeros(values.shape[:2], bool)
         problem, self._least = self._problem, float(self._scales.min())
-        limits = DIVERGENCE * np.maximum(self._scales, block.scale[:, None])
+        limits = DIVERGENCE * np.maximum(self._scales, scale[:, None])
         if problem.true_values is None:
             # Values can far exceed the returns of cut episodes. No reward is above twice the scale.
-            horizon = block.step if problem.gamma == 1 else 1 / (1 - problem.gamma)
-            limits += (2 * block.scale * horizon)[:, None]
+            horizon = block.marks["step"] if problem.gamma == 1 else 1 / (1 - problem.gamma)
+            limits += (2 * scale * horizon)[:, None]
         # With no scale to judge by, any finite value will do.
         limits = np.where((limits > 0) & (limits < _LARGEST), limits, _LARGEST)
         wild = np.abs(values) > limits[:, :, None]

@@ -9,7 +9,7 @@ import pluggy
 
 from rlsim import hookspecs
 from rlsim.core.errors import InputError
-from rlsim.engine.marks import ARGUMENTS, hook_methods
+from rlsim.engine.marks import ARGUMENTS, BLOCK_REPLACES, has_plain_form, hook_methods
 from rlsim.engine.marks import PLAIN_HOOKS as PLAIN_HOOKS
 
 REPORTING_HOOKS = ("on_checkpoint", "on_run_end")
@@ -23,17 +23,42 @@ class Subscription(NamedTuple):
     wrapper: bool
 
 
-Bound: TypeAlias = tuple[int | None, Callable[[Any], Any]]
+Subscriptions: TypeAlias = dict[str, list[Subscription]]
+"""Who subscribes to each hook, in the order of calling."""
+Bound: TypeAlias = tuple[int | None, Callable[..., Any]]
 """A plugin's position and its method. With None, pluggy calls them all and returns a list."""
 
 
-def subscriptions(classes: Iterable[type]) -> dict[str, list[Subscription]]:
-    """Who subscribes to each hook, in the order of calling."""
+def subscriptions(classes: Iterable[type]) -> Subscriptions:
     return _subscriptions(tuple(classes))
 
 
 @functools.lru_cache(maxsize=256)
-def _subscriptions(classes: tuple[type, ...]) -> dict[str, list[Subscription]]:
+def of_recorders(classes: tuple[type, ...]) -> Subscriptions:
+    """Where a recorder has `on_checkpoints` and the hooks that it replaces, only one form is used.
+
+    That is the plain one under a wrapper, beside per-step hooks, and in a subclass, whose changes
+    an inherited `on_checkpoints` would pass over.
+    """
+    subscribed = dict(_subscriptions(classes))
+    is_wrapped = any(each.wrapper for hook in BLOCK_REPLACES for each in subscribed[hook])
+    hears_each_step = {each.position for hook in PLAIN_HOOKS for each in subscribed[hook]}
+    in_bulk, replaced = [], set()
+    for each in subscribed["on_checkpoints"]:
+        cls = classes[each.position]
+        owner = next(base for base in cls.__mro__ if each.method in vars(base))
+        if not has_plain_form(owner):
+            in_bulk.append(each)
+        elif owner is cls and not is_wrapped and each.position not in hears_each_step:
+            in_bulk.append(each)
+            replaced.add(each.position)
+    for hook in BLOCK_REPLACES:
+        subscribed[hook] = [each for each in subscribed[hook] if each.position not in replaced]
+    return subscribed | {"on_checkpoints": in_bulk}
+
+
+@functools.lru_cache(maxsize=256)
+def _subscriptions(classes: tuple[type, ...]) -> Subscriptions:
     """pluggy's work grows with the square of the plugins, so one stands for a sweep's settings."""
     alike = [list(each) for _, each in itertools.groupby(range(len(classes)), classes.__getitem__)]
     manager = _manager([object.__new__(classes[positions[0]]) for positions in alike])
@@ -70,9 +95,15 @@ def _without_event(method: Callable[[], Any]) -> Callable[[Any], Any]:
     return lambda _: method()
 
 
-def _through_pluggy(plugins: Sequence[object], hook: str) -> Callable[[Any], Any]:
+def _through_pluggy(plugins: Sequence[object], hook: str) -> Callable[..., Any]:
     caller, (argument,) = getattr(_manager(plugins).hook, hook), ARGUMENTS[hook]
-    return lambda event: caller(**{argument: event})
+
+    def call(event: object, *enclosed: Any) -> Any:
+        """The `enclosed` results come first, as if other plugins had returned them."""
+        givers = [lambda result=result: result for result in reversed(enclosed)]
+        return caller.call_extra(givers, {argument: event})
+
+    return call
 
 
 class _Methods:

@@ -1,4 +1,4 @@
-"""One run's learners, whichever way each group of them is played."""
+"""The learners of one set-up, whichever way each team of them is played."""
 
 import copy
 import functools
@@ -10,27 +10,35 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Columns, Floats, Ints, Mask
+from rlsim.core.arrays import Columns, Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
-from rlsim.engine.dispatch import Dispatcher, blame
-from rlsim.engine.groups import Group
+from rlsim.engine.audience import Audience
+from rlsim.engine.clock import Clock
 from rlsim.engine.initial import initial_table
 from rlsim.engine.origins import FLOAT, Origin, Schema
 from rlsim.engine.returned import checked_tables, joined, tagged
+from rlsim.engine.tables import Report, Tables
+from rlsim.engine.teams import Member, Team
 from rlsim.engine.weights import Weights
-from rlsim.events import Run
+from rlsim.events import Family, Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import identity
 from rlsim.specs.spec import Spec
+from rlsim.streams.blocks import Block, Pauses
+from rlsim.streams.view import View
+
+LARGEST_BLOCK = 2**16
+"""In values. A block is written once and read twice, so it should stay in the cache."""
+_FEWEST_TICKS = 100
 
 
 class Learners:
     """Arrays that it returns have a row for each learner.
 
     `initial` gives a learner's first table, or None to leave that to its parameter. `seeds` gives
-    the seeds of the learner in a row, if they are not to come from its own identity.
+    the seeds of the learner at a position, if they are not to come from its own identity.
     """
 
     shares_stream = True
@@ -38,105 +46,184 @@ class Learners:
 
     def __init__(
         self,
-        groups: Sequence[Group],
+        teams: Sequence[Team],
         run: Run,
+        view: View,
         initial: Callable[[Spec[Learner]], Any] | None = None,
         seeds: Callable[[int], np.random.SeedSequence] | None = None,
-        in_blocks: bool = False,
     ) -> None:
-        self._run, self._initial, self._seeds = run, initial, seeds
-        self._groups = groups = [copy.copy(group) for group in groups]
-        self.linear = Weights(run, {row: b for group in groups for row, b in group.bases.items()})
+        self._family = Family({}, {})
+        self._run = run = attrs.evolve(run, problem=view.problem, family=self._family)
+        self.view, self._initial, self._seeds = view, initial, seeds
+        self._teams = teams = [copy.copy(team) for team in teams]
+        self._clock = Clock(run.index)
+        self.linear = Weights(run, {p: b for team in teams for p, b in team.bases.items()})
         self._reported: dict[int, dict[tuple[str, bool], None]] = {}
         self._returned: list[tuple[str, int, Schema]] = []
-        for group in groups:
-            group.start(run, self._equip)
-        self.instances = [each for group in groups for each in group.instances]
-        self._shares = [each for group in groups for each in group.shares]
-        labels = [each for group in groups for each in group.labels]
-        self._hooks = Dispatcher(self.instances, labels, run.index)
 
-        # Tables are gathered side by side, group after group, and then put in order of rows.
-        rows = [row for group in groups for row in group.rows]
-        edges = itertools.accumulate((len(group.rows) for group in groups), initial=0)
+        in_turn = [(member, team) for team in teams for member in team.members]
+        in_turn.sort(key=lambda each: each[0].turn)
+        self._members = [member for member, _ in in_turn]
+        self.instances = [self._built(member, team) for member, team in in_turn]
+        own: dict[Team, list[Any]] = {team: [] for team in teams}
+        for (_, team), instance in zip(in_turn, self.instances, strict=True):
+            own[team].append(instance)
+        for team in teams:
+            team.field(own[team], self._clock)
+        self._audience = teams[0].audience
+        if len(teams) > 1:
+            labels = [member.label for member in self._members]
+            self._audience = Audience(self.instances, labels, self._clock)
+
+        positions = [position for team in teams for position in team.positions]
+        edges = itertools.accumulate((len(team.positions) for team in teams), initial=0)
         columns = itertools.starmap(slice, itertools.pairwise(edges))
-        self._placed = list(zip(groups, columns, strict=True))
-        self._order = None if rows == sorted(rows) else np.argsort(rows)
-        self._shape = len(rows), run.n_values
-
-        self._by_block = [each for each in self._placed if in_blocks and each[0].takes_blocks]
-        self._by_hook = [each for each in self._placed if not (in_blocks and each[0].takes_blocks)]
-        steppers = [group.stepper for group, _ in self._by_hook]
-        self.steps = Dispatcher(steppers, [g.labels[0] for g, _ in self._by_hook], run.index)
-        """Takes the stream, unless the run is `in_blocks`; then `learn_block` does."""
+        self._columns = dict(zip(teams, columns, strict=True))
+        self._order = None if positions == sorted(positions) else np.argsort(positions)
+        self._shape = len(positions), run.n_values
+        self.count = len(positions)
+        self._ahead: list[Team] = []
+        self._in_step = teams
 
     def start(self) -> None:
         self._call("on_run_start", self._run)
-        for group in self._groups:
-            group.after_start()
+        for team in self._teams:
+            team.get_ready()
 
-    def learn_block(self, batch: Transitions, stops: Ints) -> Floats:
-        """Learn from a batch. Return the tables at its stops, shaped [stop, learner, state]."""
-        out = np.empty((len(stops), self._shape[1], self._shape[0]))
-        first, last = self.steps.step, self.steps.step + len(batch)
-        for group, columns in self._by_block:
+    def pauses_beside(self, recorders: Pauses) -> Pauses:
+        """Choose the teams that may take whole blocks. The others keep in step."""
+        is_heard = recorders.at_checkpoints or bool(self._audience.subscribed["on_checkpoint"])
+        self._ahead = [
+            team
+            for team in self._teams
+            if team.takes_blocks and not recorders.shows_tables
+            if not is_heard or self._is_sealed(team)
+        ]
+        self._in_step = [team for team in self._teams if team not in self._ahead]
+        return recorders._replace(
+            at_checkpoints=is_heard or bool(self._in_step),
+            checkpoints_to_a_block=min(recorders.checkpoints_to_a_block, self._block_size()),
+        )
+
+    def span(self, runs: Sequence[int], has_sealed_company: bool) -> Sequence[int]:
+        """The first of these runs, and as many more as can start from its templates."""
+        return runs[:1]
+
+    def learn_ahead(self, block: Block) -> Tables:
+        """Give the block to the teams that take it whole. The others' tables are written later."""
+        restarts = block.marks["restarts"].copy()
+        self._clock.set(block.run, block.step, block.stops, restarts)
+        by_team = np.empty((len(block.stops), self._run.n_values, self.count))
+        steps = self.view.steps(block.batch) if self._ahead else block.batch
+        for team in self._ahead:
             try:
-                group.learn_block(batch, stops, out[:, :, columns])
+                team.learn_block(steps, block.stops, by_team[:, :, self._columns[team]], restarts)
             except Exception as error:
-                blame(error, group.labels[0], self._run.index, f"steps {first + 1} to {last}")
+                self._clock.blame(error, team.members[0].label, range(1, len(steps) + 1))
                 raise
-        if self._by_hook:
-            for k, (begin, end) in enumerate(itertools.pairwise([0, *stops.tolist(), len(batch)])):
-                if begin < end:
-                    self.steps.feed(batch[begin:end])
-                for group, columns in self._by_hook if k < len(stops) else ():
-                    group.write_values(out[k, :, columns])
-        self.steps.step = last
-        if self._order is not None:
-            out = out.take(self._order, axis=2)
-        out.setflags(write=False)
-        return out.transpose(0, 2, 1)
+        if not self._in_step:
+            self._clock.passed = len(steps)
+        return Tables(by_team, self._order, self.view)
+
+    def hear(self, steps: Transitions) -> None:
+        """For the teams that keep in step."""
+        if self._in_step and (count := len(steps)):
+            seen = steps if self.view.looks is None else self.view.steps(steps)
+            for team in self._in_step:
+                team.hear(seen)
+            self._clock.passed += count
+
+    def checkpoint(self, tables: Tables, number: int) -> None:
+        """The teams that keep in step have reached this checkpoint of the block."""
+        if self._audience.subscribed["on_checkpoint"]:
+            tables.report = self._report()
+        for team in self._in_step:
+            team.write_values(tables.by_team[number, :, self._columns[team]])
 
     def values(self) -> Floats:
-        """A read-only copy of every table as it is now, shaped [learner, state]."""
+        """A read-only copy of every table as it is now, shaped [learner, entry]."""
         tables = np.empty(self._shape)
-        for group, columns in self._placed:
-            group.write_values(tables[columns].T)
+        for team, columns in self._columns.items():
+            team.write_values(tables[columns].T)
         if self._order is not None:
             tables = tables[self._order]
         tables.setflags(write=False)
-        return tables
+        return self.view.by_real_state(tables)
 
     def scored(self) -> Mask:
-        """Shaped [learner, state]: where each learner's error is measured."""
+        """Shaped [learner, entry]: where each learner's error is measured."""
         masks = np.empty(self._shape, bool)
-        for spec, rows in self._shares:
-            masks[rows] = spec.prototype.scored_states(self._run)
-        return masks
+        for member in self._members:
+            masks[member.positions] = member.spec.prototype.scored_states(self._run)
+        return self.view.by_real_state(masks)
 
     def informed(self) -> Mask:
-        """Shaped [learner, state]: where the data has told each something. Ask after `finish`."""
+        """Shaped [learner, entry]: where the data has told each something. Ask after `finish`."""
         masks = np.empty(self._shape, bool)
-        for (_, rows), instance in zip(self._shares, self.instances, strict=True):
-            masks[rows] = instance.informed_states()
-        return masks
+        for member, instance in zip(self._members, self.instances, strict=True):
+            masks[member.positions] = instance.informed_states()
+        return self.view.by_real_state(masks)
 
-    def reports(self) -> dict[tuple[str, bool], Floats]:
-        """Their columns at a checkpoint, by name and by whether there is a value for each state."""
-        columns: dict[tuple[str, bool], Floats] = {}
-        if not self._hooks.subscribed["on_checkpoint"]:
-            return columns
-        for position, report in self._call("on_checkpoint", None):
-            spec, rows = self._shares[position or 0]
-            own = self._reported.setdefault(position or 0, {})
+    def finish(self) -> None:
+        """End the run for each learner's children, then for the learners. Keep their `tables`."""
+        returns = [
+            (member.positions, children.finish())
+            for member, instance in zip(self._members, self.instances, strict=True)
+            for children in self._family.children.get(id(instance), ())
+        ]
+        self._family.children.clear()  # which would keep the run's arrays alive in a cycle
+        for turn, returned in self._call("on_run_end", self._run):
+            if turn is None:
+                raise InputError(
+                    "a learner's wrapper of on_run_end hides whose tables are whose; "
+                    "make it a plain hook"
+                )
+            spec, positions, *_ = self._members[turn]
+            lanes = None if isinstance(positions, int) else len(positions)
+            returns.append((positions, checked_tables(returned, spec.label, lanes)))
+        owned = [
+            (position, name, tagged(table, "learner", position, lane))
+            for positions, tables in returns
+            for name, table in tables.items()
+            for lane, position in enumerate(np.ravel(positions))
+        ]
+        owned.sort(key=operator.itemgetter(0))
+        self._returned = [(name, int(p), origins.schema_of(t)[1:]) for p, name, t in owned]
+        self.tables: dict[str, Columns] = joined([*self.linear.tables(), *(x[1:] for x in owned)])
+
+    def origins(self) -> list[Origin]:
+        """Of all the columns that the learners gave. Ask after `finish`."""
+        given = self.linear.schemas()
+        for turn, names in self._reported.items():
+            for table, by_entry in (("metrics", False), ("values", True)):
+                if columns := tuple((name, FLOAT) for name, each in names if each == by_entry):
+                    positions = np.ravel(self._members[turn].positions).tolist()
+                    given += [(table, position, columns) for position in positions]
+        return origins.of_learners([*given, *self._returned])
+
+    def _is_sealed(self, team: Team) -> bool:
+        return team.is_sealed
+
+    def _block_size(self) -> int:
+        n_checkpoints = self._run.budget.n_checkpoints
+        size = LARGEST_BLOCK // (self.count * self._run.n_values)
+        if not all(team.releases_gil for team in self._teams):  # Python is slow, and progress shows
+            size = min(size, n_checkpoints // _FEWEST_TICKS)
+        return max(size, 1)
+
+    def _report(self) -> Report:
+        columns: Report = {}
+        for turn, report in self._call("on_checkpoint", None):
+            spec, positions, *_ = self._members[turn or 0]
+            own = self._reported.setdefault(turn or 0, {})
             try:
                 for name, reported in report.items():
                     reported = self._flat(reported)
-                    by_state = np.ndim(reported) > (not isinstance(rows, int))
-                    if (name, by_state) not in columns:
-                        columns[name, by_state] = np.full(self._shape[: 1 + by_state], np.nan)
-                    columns[name, by_state][rows] = np.transpose(reported)
-                    own[name, by_state] = None
+                    by_entry = np.ndim(reported) > (not isinstance(positions, int))
+                    if (name, by_entry) not in columns:
+                        columns[name, by_entry] = np.full(self._shape[: 1 + by_entry], np.nan)
+                    columns[name, by_entry][positions] = np.transpose(reported)
+                    own[name, by_entry] = None
             except (AttributeError, TypeError, ValueError):
                 raise InputError(
                     f"{spec.label}: on_checkpoint must return "
@@ -147,75 +234,43 @@ class Learners:
     def _flat(self, reported: Any) -> Any:
         return reported
 
-    def finish(self) -> dict[str, Columns]:
-        """End the run for each learner's children, then for the learners. Return their tables."""
-        returns = [
-            (rows, children.finish())
-            for (_, rows), instance in zip(self._shares, self.instances, strict=True)
-            for children in vars(instance).get("_rlsim_children", ())
-        ]
-        for position, returned in self._call("on_run_end", self._run):
-            if position is None:
-                raise InputError(
-                    "a learner's wrapper of on_run_end hides whose tables are whose; "
-                    "make it a plain hook"
-                )
-            spec, rows = self._shares[position]
-            lanes = None if isinstance(rows, int) else len(rows)
-            returns.append((rows, checked_tables(returned, spec.label, lanes)))
-        owned = [
-            (row, name, tagged(table, "learner", row, lane))
-            for rows, tables in returns
-            for name, table in tables.items()
-            for lane, row in enumerate(np.ravel(rows))
-        ]
-        owned.sort(key=operator.itemgetter(0))
-        self._returned = [(name, int(row), origins.schema_of(t)[1:]) for row, name, t in owned]
-        return joined([*self.linear.tables(), *(each[1:] for each in owned)])
-
-    def origins(self) -> list[Origin]:
-        """Of all the columns that the learners gave. Ask after `finish`."""
-        given = self.linear.schemas()
-        for position, names in self._reported.items():
-            for table, by_state in (("metrics", False), ("values", True)):
-                if columns := tuple((name, FLOAT) for name, each in names if each == by_state):
-                    rows = np.ravel(self._shares[position][1]).tolist()
-                    given += [(table, row, columns) for row in rows]
-        return origins.of_learners([*given, *self._returned])
-
     def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
-        for group in self._groups:
+        for team in self._teams:
             try:
-                group.before_hook(hook)
+                team.write_back(hook)
             except Exception as error:
-                blame(error, group.labels[0], self._run.index, f"step {self.steps.step}")
+                self._clock.blame(error, team.members[0].label)
                 raise
-        self._hooks.step = self.steps.step
-        return self._hooks.call(hook, event)
+        return self._audience.call(hook, event)
 
-    def _equip(self, instance: Any, spec: Spec[Learner], row: int, values: Floats) -> None:
-        run = self._run
+    def _built(self, member: Member, team: Team) -> Any:
+        """A new instance, with its table, `gamma` and `rng`."""
+        run, spec = self._run, member.spec
+        position = member.positions if isinstance(member.positions, int) else member.turn
+        instance, values = team.build(member, run.n_values)
         first = self._initial(spec) if self._initial else None
         states = run.problem.entries.states
         values.T[:] = initial_table(spec.prototype.initial, states) if first is None else first
         try:
-            instance.gamma, instance._rlsim_initial = run.gamma, values
+            instance.gamma = run.gamma
         except attrs.exceptions.FrozenInstanceError:
             raise InputError(
                 f"{spec.label} is frozen, so cannot learn; use @attrs.define"
             ) from None
         instance.seed_sequence = (
-            functools.partial(self._seeds, row)
+            functools.partial(self._seeds, position)
             if self._seeds
             else functools.partial(_own_seeds, spec, run)
         )
-        self._hand_table(instance, spec, row, values, first)
+        self._family.first_tables[id(instance)] = values
+        self._hand_table(instance, spec, position, values, first)
+        return instance
 
     def _hand_table(
-        self, instance: Any, spec: Spec[Any], row: int, values: Floats, first: Any
+        self, instance: Any, spec: Spec[Any], position: int, values: Floats, first: Any
     ) -> None:
         if isinstance(instance, LinearLearner):
-            self.linear.equip(instance, spec, row, values, first)
+            self.linear.equip(instance, spec, position, values, first)
         else:
             instance.values = values
 

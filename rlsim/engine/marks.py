@@ -66,13 +66,21 @@ def hook_methods(cls: type) -> list[str]:
             f"{cls.__name__} would get each step twice: "
             "use on_transitions, or on_transition and on_episode_end, but not both"
         )
-    adds_blocks = any(hook == "on_checkpoints" and n in vars(cls) for n, hook in hooks.items())
-    if adds_blocks and not (issubclass(cls, Recorder) and used & set(BLOCK_REPLACES)):
-        raise InputError(
-            f"{cls.__name__}.on_checkpoints is only a faster form of a recorder's on_checkpoint "
-            "or on_transitions: write that hook"
-        )
+    if any(hook == "on_checkpoints" and name in vars(cls) for name, hook in hooks.items()):
+        if not issubclass(cls, Recorder):
+            raise InputError(f"{cls.__name__} is no recorder, so write on_checkpoint, with no s")
+        if used & set(PLAIN_HOOKS) and not used & set(BLOCK_REPLACES):
+            raise InputError(
+                f"{cls.__name__}.on_checkpoints would fire after steps that follow its "
+                "checkpoints: take the steps from checkpoints.batch, or write on_checkpoint"
+            )
     return list(hooks)
+
+
+def has_plain_form(cls: type) -> bool:
+    """Whether the class has a hook that its `on_checkpoints` would replace."""
+    marks = ((name, _mark(member)) for name, member in inspect.getmembers_static(cls))
+    return any((mark["specname"] or name) in BLOCK_REPLACES for name, mark in marks if mark)
 
 
 def _mark(member: Any) -> pluggy.HookimplOpts | None:

@@ -1,12 +1,11 @@
-"""Collects the columns and tables that one run's learners and recorders return."""
+"""Collects the columns and tables of a span of runs."""
 
 import numbers
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Floats, read_only
+from rlsim.core.arrays import Array, Columns, Floats, Ints, read_only, stacked
 from rlsim.core.columns import (
     OF_CHECKPOINT,
     OF_RUN,
@@ -16,163 +15,149 @@ from rlsim.core.columns import (
     refuse_taken,
 )
 from rlsim.core.errors import InputError
-from rlsim.core.transitions import Transitions
+from rlsim.core.problem import Problem
 from rlsim.engine import frames, origins
-from rlsim.engine.dispatch import Dispatcher
 from rlsim.engine.divergence import Divergence
+from rlsim.engine.frames import Piece
 from rlsim.engine.learners import Learners
 from rlsim.engine.origins import Origin
-from rlsim.engine.returned import checked_tables, tagged
+from rlsim.engine.returned import tagged
+from rlsim.engine.tables import Report
 from rlsim.engine.totals import Totals
-from rlsim.events import Checkpoint, Checkpoints, Run
-from rlsim.streams.checker import Block, StreamChecker
-from rlsim.streams.view import View
+from rlsim.streams.blocks import MARK, Block
 
 
 class Measurements:
-    """Make it just after `on_run_start`. `run` is the recorders'."""
+    """`problem` is the real one, and `taken` has the names that no plugin's column may take."""
 
-    def __init__(
-        self,
-        run: Run,
-        view: View,
-        learners: Learners,
-        recorders: Dispatcher,
-        taken: Collection[str],
-    ) -> None:
-        self._run, self._view, self._learners = run, view, learners
-        self._recorders, self._taken = recorders, taken
-        entries = run.problem.entries
-        truth = entries.true_values
-        self._truth = None if truth is None else read_only(truth)
-        scored = view.by_real_state(learners.scored())
-        if run.problem.seen_as is not None:  # a look may hold states that are never reached
-            scored = scored & entries.reachable
-        self._scored = read_only(scored)
-        self._values = run.values
-        self._divergence = Divergence(entries, self._values)
-        self._episodes: list[int] = []
-        self._steps: list[int] = []
-        self._metrics: list[Columns] = []
-        self._known: set[str] = set()
-        self._by_state: Columns = {}
-        self._totals = Totals() if learners.shares_stream and not run.problem.data else None
+    def __init__(self, problem: Problem, learners: Learners, taken: Collection[str]) -> None:
+        self._problem, self._learners, self._taken = problem, learners, taken
+        truth = problem.entries.true_values
+        self.truth = None if truth is None else read_only(truth)
+        self._count = 0
+        """The checkpoints of earlier blocks."""
+        self._marks: list[Array] = []
+        self._final_values: list[Floats] = []
+        self._final_visits: list[Ints] = []
+        self._metrics: dict[str, list[Piece]] = {"diverged": []}
         self._owners: dict[str, int | None] = {}
         """For each of the recorders' metrics, the position of the recorder."""
+        self._by_entry: Columns = {}
+        self._tables: dict[str, dict[int, Columns]] = {}
+        """The recorders', by name and by run."""
+        self._origins: dict[Origin, str] = {}
+        """Of those tables, each with its recorder's label."""
+        self._totals = Totals() if learners.shares_stream and not problem.data else None
+        self._weighted = np.zeros(len(problem.states), bool)
+        """Off-policy with no truth: the states that have been left with a rho above 0."""
 
-    def take_steps(self, batch: Transitions) -> None:
-        if self._totals:
-            self._totals.add(batch)
+    def start(self, runs: Sequence[int]) -> None:
+        """Call it just after `on_run_start`."""
+        self.runs, entries, scored = runs, self._problem.entries, self._learners.scored()
+        if self._problem.seen_as is not None:  # a look may hold states that are never reached
+            scored = scored & entries.reachable
+        self.scored = read_only(scored)
+        self._divergence = Divergence(entries, self._learners.values())
 
-    def take_checkpoint(self, block: Block) -> None:
-        """Measure the tables as they are now, at the end of a block with one checkpoint."""
-        columns: Columns = {}
-        for (name, by_state), column in self._learners.reports().items():
-            if by_state:
+    def take_report(self, checkpoint: int, report: Report) -> None:
+        """The learners' own columns, at this checkpoint of the block."""
+        for (name, by_entry), column in report.items():
+            if by_entry:
                 refuse_taken(name, self._taken, "a learner returns")
-                self._by_state[name] = self._view.by_real_state(column)
+                self._by_entry[name] = self._learners.view.by_real_state(column)
             else:
-                self._enter(columns, name, column[None], "a learner")
-        values, visits = self._run.values, read_only(block.visits[0])
-        episode, step = block.episode.item(), block.step.item()
-        event = Checkpoint(values, self._truth, episode, step, visits, self._scored)
-        for owner, name, measured in self._ask("on_checkpoint", event):
-            column = np.array([np.nan if measured is None else measured])
-            if column.shape[1:] not in ((), (len(values),)):
-                raise InputError(
-                    f"{owner}: the column {name!r} must be a scalar or one value for each of the "
-                    f"{len(values)} learners, not shaped {column.shape[1:]}"
-                )
-            self._enter(columns, name, column, owner)
-        self._keep(block, values[None], columns)
+                self._enter(checkpoint, name, column[None], "a learner")
+
+    def take_column(
+        self, checkpoint: int, name: str, column: Array, owner: int | None, label: str
+    ) -> None:
+        """A recorder's metric, from this checkpoint of the block on."""
+        if len(column):
+            self._enter(checkpoint, name, column, label)
+            self._owners[name] = owner
 
     def take_block(self, block: Block, values: Floats) -> None:
-        """Measure tables that are shaped [checkpoint, learner, state]."""
-        values = self._view.by_real_state(values)
-        stops, episode, step, visits = map(
-            read_only, (block.stops, block.episode, block.step, block.visits)
-        )
-        event = Checkpoints(
-            block.batch, stops, values, self._truth, episode, step, visits, self._scored
-        )
-        self._recorders.step += len(block.batch)
-        columns: Columns = {}
-        for owner, name, measured in self._ask("on_checkpoints", event):
-            column = np.array(measured)
-            if column.shape not in (values.shape[:1], values.shape[:2]):
-                raise InputError(
-                    f"{owner}: on_checkpoints must shape the column {name!r} [checkpoint] or "
-                    f"[checkpoint, learner], here {values.shape[:2]}, not {column.shape}"
-                )
-            self._enter(columns, name, column, owner)
-        if len(stops):
-            self._keep(block, values, columns)
+        """After all its columns. `values` is shaped [checkpoint, learner, entry]."""
+        if self._totals:
+            self._totals.add(block)
+        if self._problem.off_policy and self.truth is None:
+            self._weighted[block.batch.state[block.batch.rho > 0]] = True
+        if not len(values):
+            return
+        self._marks.append(block.marks.view(np.uint8).copy())  # bytes join faster than records
+        self._metrics["diverged"].append((self._count, self._divergence.judge(values, block)))
+        if block.marks["is_stuck"][-1]:
+            self._metrics.setdefault(STUCK, []).append((self._count, np.ones(1)))
+        self._count += len(values)
+        self._latest = values[-1:], block.visits[-1:]
+        if len(self.runs) > 1 and len(ends := block.marks["restarts"].nonzero()[0]):
+            self._final_values.append(values[ends])
+            self._final_visits.append(block.visits[ends])
 
-    def finish(self, checker: StreamChecker) -> tuple[dict[str, Columns], list[Origin]]:
-        """End the run for the learners and then the recorders, and return all its tables."""
-        own = self._learners.finish()
-        given = self._learners.origins()
-        for position, returned in self._recorders.call("on_run_end", self._run):
-            owner = self._recorder(position)
-            for name, table in checked_tables(returned, owner).items():
-                if not (self._learners.shares_stream or "learner" in table):
-                    table = tagged(table, "learner", 0)
-                if own.setdefault(name, table) is not table:
-                    raise InputError(f"{owner} cannot name its table {name!r}: another plugin does")
-                given.append(origins.of_recorder(name, position, origins.schema_of(table)))
-        refuse_alike_as_files(own)
-        for name, table in own.items():
-            taken = self._taken if "learner" in table else OF_RUN
-            for column in table:
+    def take_table(
+        self, run: int, name: str, table: Columns, owner: int | None, label: str
+    ) -> None:
+        """A recorder's, from the end of a run."""
+        if not (self._learners.shares_stream or "learner" in table):
+            table = tagged(table, "learner", 0)
+        if self._tables.setdefault(name, {}).setdefault(run, table) is not table:
+            raise _named_twice(label, name)
+        self._origins[origins.of_recorder(name, owner, origins.schema_of(table))] = label
+
+    def laid_out(self) -> tuple[dict[str, Columns], list[Origin]]:
+        """All the tables, each with a first column `run`, and which plugins gave their columns."""
+        runs = np.array(self.runs)
+        marks = np.concatenate(self._marks).view(MARK)
+        metrics = frames.metrics_table(runs, self._learners.count, marks, self._metrics)
+        values = frames.values_table(
+            runs,
+            self._problem.entries,
+            [*self._final_values, self._latest[0]],
+            np.concatenate([*self._final_visits, self._latest[1]]),
+            self.scored,
+            lambda: self._learners.informed() & self._weighted,
+            self._by_entry,
+        )
+        tables = {"metrics": metrics, "values": values}
+        if self._totals:
+            tables[TOTALS] = frames.of_runs(runs, self._totals.table())
+        of_metrics = [
+            origins.of_recorder("metrics", owner, ((name, metrics[name].dtype.str),))
+            for name, owner in self._owners.items()
+        ]
+        given = [*self._learners.origins(), *self._origins, *of_metrics]
+        return tables | self._plugins_tables(runs), given
+
+    def _plugins_tables(self, runs: Ints) -> dict[str, Columns]:
+        own = self._learners.tables
+        for origin, label in self._origins.items():
+            if origin.table in own:
+                raise _named_twice(label, origin.table)
+        refuse_alike_as_files([*own, *self._tables])
+        schemas = [*own.items(), *((origin.table, origin.names) for origin in self._origins)]
+        for name, columns in schemas:
+            taken = self._taken if "learner" in columns else OF_RUN
+            for column in columns:
                 if column != "learner":
                     refuse_taken(column, taken, f"the table {name!r} has")
-        values = frames.values_table(
-            self._run.problem.entries,
-            self._values,
-            self._visits,
-            self._scored,
-            lambda: self._view.by_real_state(self._learners.informed()) & checker.weighted,
-            self._by_state,
-        )
-        metrics = frames.metrics_table(self._episodes, self._steps, self._metrics)
-        for name, position in self._owners.items():
-            if name in metrics:
-                given.append(
-                    origins.of_recorder("metrics", position, ((name, metrics[name].dtype.str),))
-                )
-        if self._totals:
-            own = {TOTALS: self._totals.table(), **own}
-        return {"metrics": metrics, "values": values, **own}, given
+        return {name: frames.of_runs(runs, table) for name, table in own.items()} | {
+            name: stacked([frames.of_runs(np.array([run]), t) for run, t in by_run.items()])
+            for name, by_run in self._tables.items()
+        }
 
-    def _recorder(self, position: int | None) -> str:
-        return "a recorder" if position is None else self._recorders.labels[position]
+    def _enter(self, checkpoint: int, name: str, column: Array, label: str) -> None:
+        first, pieces = self._count + checkpoint, self._metrics.get(name)
+        if pieces is None or name == "diverged":
+            refuse_taken(name, {*self._taken, *OF_CHECKPOINT}, f"{label} returns")
+            pieces = self._metrics[name] = []
+        elif name == STUCK or first < pieces[-1][0] + len(pieces[-1][1]):
+            refuse_taken(name, [name], f"{label} returns")
+        is_numeric = column.dtype.kind in "biuf"
+        pieces.append((first, column if is_numeric else _numbers_or_objects(column)))
 
-    def _ask(self, hook: str, event: object) -> Iterator[tuple[str, str, Any]]:
-        """Each column that the recorders return, after its owner and its name."""
-        for position, measured in self._recorders.call(hook, event):
-            owner = self._recorder(position)
-            if type(measured) is not dict and not isinstance(measured, Mapping):
-                raise InputError(f"{owner}: {hook} must return {{column: values}}")
-            for name, column in measured.items():
-                self._owners[name] = position
-                yield owner, name, column
 
-    def _enter(self, columns: Columns, name: str, column: Array, owner: str) -> None:
-        if name in columns or name not in self._known:
-            refuse_taken(name, {*columns, *self._taken, *OF_CHECKPOINT}, f"{owner} returns")
-            self._known.add(name)
-        if column.ndim == 1:
-            column = column[:, None].repeat(len(self._values), axis=1)
-        columns[name] = column if column.dtype.kind in "biuf" else _numbers_or_objects(column)
-
-    def _keep(self, block: Block, values: Floats, columns: Columns) -> None:
-        self._values, self._visits = values[-1], block.visits[-1]
-        self._episodes += block.episode.tolist()
-        self._steps += block.step.tolist()
-        flags: Columns = {"diverged": self._divergence.judge(values, block)}
-        if block.is_stuck:
-            flags[STUCK] = np.ones(values.shape[:2])
-        self._metrics.append(flags | columns)
+def _named_twice(label: str, table: str) -> InputError:
+    return InputError(f"{label} cannot name its table {table!r}: another plugin does")
 
 
 def _numbers_or_objects(column: Array) -> Array:

@@ -36,11 +36,11 @@ def of_recorder(table: str, position: int | None, columns: Schema) -> Origin:
 
 
 def of_learners(given: Iterable[tuple[str, int, Schema]]) -> list[Origin]:
-    """From a table's name, a learner's row and its columns. Learners that are alike share one."""
+    """From a table's name, a learner's position and its columns. Like learners share one."""
     alike = collections.defaultdict(list)
-    for table, row, columns in given:
-        alike[table, columns].append(row)
+    for table, position, columns in given:
+        alike[table, columns].append(position)
     return [
-        Origin(table, "learner", tuple(sorted(rows)), columns)
-        for (table, columns), rows in alike.items()
+        Origin(table, "learner", tuple(sorted(positions)), columns)
+        for (table, columns), positions in alike.items()
     ]

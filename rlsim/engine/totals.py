@@ -4,20 +4,24 @@ import numpy as np
 
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Array, Columns, Floats
-from rlsim.core.transitions import Transitions
+from rlsim.streams.blocks import Block
 
 _NAMES = ("gains", "losses", "rho", "discount", "state")
 
 
 class Totals:
     def __init__(self) -> None:
-        self._sums = np.zeros(len(_NAMES))
+        self._sums = [np.zeros(len(_NAMES))]
 
-    def add(self, batch: Transitions) -> None:
-        _add(batch.rows, self._sums)
+    def add(self, block: Block) -> None:
+        """The blocks of a stream with no data never go on past a run's end."""
+        _add(block.batch.rows, self._sums[-1])
+        if block.restarts:
+            self._sums.append(np.zeros(len(_NAMES)))
 
     def table(self) -> Columns:
-        return dict(zip(_NAMES, self._sums[:, None], strict=True))
+        """With a row for each run."""
+        return dict(zip(_NAMES, np.array(self._sums).T.copy(), strict=True))
 
 
 @kernel

@@ -12,8 +12,8 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.engine.bases import Bases
-from rlsim.engine.groups import shaped
 from rlsim.engine.origins import FLOAT, Schema, schema_of
+from rlsim.engine.teams import shaped
 from rlsim.events import Run
 from rlsim.plugin import LinearLearner
 from rlsim.specs.copying import set_state
@@ -46,50 +46,56 @@ def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
 
 
 class Weights:
-    """One run's linear learners. `fixed` has, by row, the features that all runs share."""
+    """One run's linear learners. `fixed` has, by position, the features that all runs share."""
 
     def __init__(self, run: Run, fixed: Mapping[int, Basis]) -> None:
         self.bases = dict(fixed)
-        """By row."""
+        """By position."""
         self._problem, self._of_this_run = run.problem, Bases(run)
         self._learners: dict[int, tuple[Any, Spec[Any]]] = {}
 
-    def equip(self, instance: Any, spec: Spec[Any], row: int, table: Floats, first: Any) -> None:
+    def equip(
+        self, instance: Any, spec: Spec[Any], position: int, table: Floats, first: Any
+    ) -> None:
         """Give it features, and weights that fit `table` if anyone chose that."""
         # A number comes from a parent that chose it; a table may be only the parent's default.
         is_chosen = "initial" in spec.given or isinstance(first, int | float)
         is_chosen = is_chosen or bool(np.count_nonzero(table))
         try:
-            basis = self.bases.get(row) or self._of_this_run.of(spec.prototype.features)
+            basis = self.bases.get(position) or self._of_this_run.of(spec.prototype.features)
             weights = _first_weights(spec, basis, self._problem, table if is_chosen else None)
         except InputError as error:
             raise InputError(f"{spec.label}: {error}") from None
         basis.matrix.setflags(write=False)  # which a copy sent to a worker has lost
-        self.bases[row], self._learners[row] = basis, (instance, spec)
-        set_state(instance, {"features": basis.matrix, "_rlsim_reachable": self._problem.reachable})
+        self.bases[position], self._learners[position] = basis, (instance, spec)
+        set_state(instance, {"features": basis.matrix, "_reachable": self._problem.reachable})
         instance.weights = weights
+
+    def bases_in(self, run: int) -> Mapping[int, Basis]:
+        """By position, in this run of the span."""
+        return self.bases
 
     def tables(self) -> list[tuple[str, Columns]]:
         """The final weights, if there are any, laid out together since there may be thousands."""
-        if not (rows := sorted(self._learners)):
+        if not (positions := sorted(self._learners)):
             return []
         weights = [
-            shaped(instance.weights, self.bases[row].matrix.shape[1:], spec, "weights")
-            for row, (instance, spec) in zip(
-                rows, map(self._learners.__getitem__, rows), strict=True
+            shaped(instance.weights, self.bases[position].matrix.shape[1:], spec, "weights")
+            for position, (instance, spec) in zip(
+                positions, map(self._learners.__getitem__, positions), strict=True
             )
         ]
         table = {
-            "learner": np.repeat(rows, list(map(len, weights))),
-            **stacked([self.bases[row].names for row in rows]),
+            "learner": np.repeat(positions, list(map(len, weights))),
+            **stacked([self.bases[position].names for position in positions]),
             "weight": np.concatenate(weights, dtype=float),
         }
         return [(_TABLE, table)]
 
     def schemas(self) -> list[tuple[str, int, Schema]]:
-        """The columns that each row has in that table."""
+        """The columns that each position has in that table."""
         own = {b: (*schema_of(b.names), ("weight", FLOAT)) for b in set(self.bases.values())}
-        return [(_TABLE, row, own[basis]) for row, basis in self.bases.items()]
+        return [(_TABLE, position, own[basis]) for position, basis in self.bases.items()]
 
 
 def _first_weights(

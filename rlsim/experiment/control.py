@@ -11,8 +11,8 @@ from rlsim.plugin import Learner, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.storage.parts import Part
-from rlsim.streams.checker import ENDLESS, LONGEST_EPISODE
 from rlsim.streams.pairs import for_control
+from rlsim.streams.tally import ENDLESS, LONGEST_EPISODE
 
 
 def is_asked_for(specs: Sequence[Spec[Learner]], policy: Any, behaviour: Any) -> bool:

@@ -11,10 +11,10 @@ from rlsim.core import columns
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task, gamma_for
 from rlsim.engine import hooks
-from rlsim.engine.grouping import group_learners
+from rlsim.engine.playing import Plan
+from rlsim.engine.selection import form_teams
 from rlsim.events import Run
 from rlsim.experiment import control, descriptions, needs
-from rlsim.loop import Plan
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import parameters, problems, user_files
 from rlsim.specs.features.given import sameness
@@ -172,7 +172,7 @@ def plan_of(
         sample=problems.sample_number(source),
         compiled=options.compiled,
     )
-    groups = group_learners(learners, run)
+    teams = form_teams(learners, run)
     for spec in recorders:
         try:
             if is_control and spec.prototype.compares_learners:
@@ -180,7 +180,7 @@ def plan_of(
             spec.prototype.accept(attrs.evolve(run, learners=labels))
         except InputError as error:
             raise InputError(f"{spec.name}: {error}") from None
-    return Plan(run, groups, recorders, labels, taken)
+    return Plan(run, teams, recorders, labels, taken)
 
 
 def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import attrs
 
 from rlsim.core import memory
 from rlsim.core.transitions import ROW
-from rlsim.loop import Plan
+from rlsim.engine.playing import Plan
 from rlsim.plugin import Learner, Recorder, Source
 from rlsim.specs import identity
 from rlsim.specs.spec import Spec
@@ -60,7 +60,7 @@ def spare_copies(
     row = _row(len(recorders), 3 + len({name for spec in learners for name in spec.parameters}))
     runs = [attrs.evolve(plan.run, learners=plan.labels) for plan in plans]
     under_way = max(map(_under_way, plans), key=lambda needs: sum(needs.values()))
-    bases = [b for plan in plans for group in plan.groups for b in group.bases.values()]
+    bases = [b for plan in plans for team in plan.teams for b in team.bases.values()]
     rows = {
         _METRICS: len(learners) * sum(run.budget.n_checkpoints for run in runs),
         "the values frame; lower runs, or run fewer learners at once": len(learners)
@@ -88,11 +88,11 @@ def _under_way(plan: Plan) -> dict[str, int]:
 def _of_learners(plan: Plan) -> dict[str, int]:
     tables = 8 * _TABLE_COPIES * len(plan.labels) * plan.run.n_values
     needs = collections.Counter({"the learners' tables; run fewer learners at once": tables})
-    for group in plan.groups:
-        if type(group.specs[0].prototype).bytes_needed is not Learner.bytes_needed:
-            for spec, row in zip(group.specs, group.rows, strict=True):
+    for team in plan.teams:
+        if type(team.specs[0].prototype).bytes_needed is not Learner.bytes_needed:
+            for spec, position in zip(team.specs, team.positions, strict=True):
                 what = f"{spec.name}; give it smaller parameters, or fewer states or features"
-                needs[what] += spec.prototype.bytes_needed(plan.run, group.bases.get(row))
+                needs[what] += spec.prototype.bytes_needed(plan.run, team.bases.get(position))
     if not plan.run.n_states and plan.run.budget.unit == "step" and not plan.run.is_control:
         what = "the steps, which are drawn ahead to find the states; lower steps"
         needs[what] = ROW.itemsize * plan.run.budget.total

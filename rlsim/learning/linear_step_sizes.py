@@ -64,7 +64,7 @@ class ScheduledLinearLearner(LinearLearner):
         return largest
 
     def _squares(self) -> Floats:
-        squares: Floats = self.features[vars(self)["_rlsim_reachable"]] ** 2
+        squares: Floats = self.features[self._reachable] ** 2
         return squares
 
     @functools.cached_property

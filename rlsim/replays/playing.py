@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import attrs
 
-from rlsim import loop
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, checked_count
+from rlsim.engine import playing
 from rlsim.engine.compiled import unconcerned_with_speed
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
@@ -104,7 +104,7 @@ def of(experiment: Experiment, run: int, skip: int, hints: Hints, progress: bool
     return Replay(content.of(experiment, played, hints))
 
 
-def _checked_plan(experiment: Experiment, skip: int) -> loop.Plan:
+def _checked_plan(experiment: Experiment, skip: int) -> playing.Plan:
     if len(experiment.plans) > 1:
         raise InputError(f"a replay shows one source, and this has {len(experiment.plans)}")
     (plan,) = experiment.plans
@@ -119,12 +119,13 @@ def _checked_plan(experiment: Experiment, skip: int) -> loop.Plan:
 
 
 def _play(
-    plan: loop.Plan, run: int, skip: int, most_changes: int, tick: Callable[[float], None]
+    plan: playing.Plan, run: int, skip: int, most_changes: int, tick: Callable[[float], None]
 ) -> content.Played:
     kept: list[History] = []
     given: dict[str, Any] = {"skip": skip, "most_changes": most_changes, "keep": kept.append}
     recorder = Spec[Recorder](HistoryRecorder(**given), given, "replay", "replay")
-    tables, _ = loop.play(attrs.evolve(plan, recorders=[*plan.recorders, recorder]), run, tick)
+    plan = attrs.evolve(plan, recorders=[*plan.recorders, recorder])
+    ((_, tables, _),) = playing.play(plan, [run], tick)
     (history,) = kept
     limits.refuse_many_entries(history.run.problem)  # some sources' states are known only now
     if not history.moments:

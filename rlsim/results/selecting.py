@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Array, Columns
-from rlsim.core.arrays import rows as count_rows
+from rlsim.core.arrays import length as count_rows
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Source
 from rlsim.specs import problems, registry

@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Columns, rows, stacked, taken
+from rlsim.core.arrays import Columns, length, stacked, taken
 from rlsim.core.columns import RUN_TABLES
 from rlsim.engine.origins import Origin
 
@@ -22,13 +22,14 @@ class Part:
     """Of the columns that plugins gave. The loop gave the others."""
 
     @classmethod
-    def of(cls, job: Job, tables: dict[str, Columns], origins: Sequence[Origin]) -> Self:
-        sources, runs = np.array(job[0], np.int32), np.array(job[1])
+    def of(
+        cls, source: int, runs: Sequence[int], tables: dict[str, Columns], origins: Sequence[Origin]
+    ) -> Self:
+        """From tables that have the column `run`."""
         stamped = {
-            name: {"source": sources.repeat(rows(t)), "run": runs.repeat(rows(t)), **t}
-            for name, t in tables.items()
+            n: {"source": np.full(length(t), source, np.int32), **t} for n, t in tables.items()
         }
-        return cls([job], stamped, origins)
+        return cls([(source, run) for run in runs], stamped, origins)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

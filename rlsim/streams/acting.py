@@ -26,14 +26,17 @@ class Acting:
     ) -> None:
         """`available` is the controller's own, so its rows are looks."""
         self.environment, self._problem = environment, problem
-        self.looks, self.batch_as_seen = view.looks, view.steps
+        self.looks, self.view = view.looks, view
         self.available, self.gamma = available, problem.gamma
         self.by_step, self.total = budget.unit == "step", budget.total
         self.every = min(budget.every, budget.total)
         self.time_limit = problem.time_limit or -1
-        self.pauses_at_ends = False
-        self.place: Any = [0, 0, 0, self.every]
-        """The state, the episode's age, the budget spent, and that at the next checkpoint."""
+        self.place: Any = [0, 0, 0, self.every, False]
+        """The state, the episode's age, the budget spent, that at the next checkpoint, and whether
+        to pause at the ends of episodes."""
+
+    def pause_at_ends(self, pauses: bool) -> None:
+        self.place[4] |= pauses
 
     @unchecked
     def observe(self) -> int:
@@ -57,7 +60,7 @@ class Acting:
         cut = cut or age == self.time_limit or (self.by_step and spent + 1 == self.total)
         ended = terminated or cut
         place[0], place[1] = after, 0 if ended else age
-        stops = ended and self.pauses_at_ends
+        stops = ended and bool(place[4])
         if ended or self.by_step:
             place[2] = spent + 1
             if spent + 1 == place[3]:
@@ -67,21 +70,7 @@ class Acting:
 
     @unchecked
     def as_seen(self, t: Transition) -> Transition:
-        if self.looks is None:
-            return t
-        return t._replace(state=int(self.looks[t.state]), next_state=int(self.looks[t.next_state]))
-
-    @property
-    def age(self) -> int:
-        """The steps in the open episode."""
-        return int(self.place[1])
-
-    @property
-    def checkpoints_left(self) -> int:
-        spent = int(self.place[2])
-        return (
-            0 if spent == self.total else (self.total - 1) // self.every + 1 - spent // self.every
-        )
+        return self.view.step(t)
 
     def refusal(self, action: str) -> InputError:
         """For an action that was chosen in the present state, and cannot be taken there."""

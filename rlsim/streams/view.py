@@ -6,12 +6,13 @@ from collections.abc import Hashable, Iterator
 import attrs
 import numpy as np
 
+from rlsim.compiler.marking import unchecked
 from rlsim.core.arrays import Array, Ints, Mask, read_only
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
-from rlsim.core.transitions import Transitions
+from rlsim.core.transitions import ROW, OneStep, Transition, Transitions
 from rlsim.streams.pairs import available_actions
 
 
@@ -66,7 +67,17 @@ class View:
         """Real steps, as the learners see them."""
         if self.looks is None:
             return batch
-        return batch.replace(state=self.looks[batch.state], next_state=self.looks[batch.next_state])
+        if isinstance(batch, OneStep):
+            return OneStep(self.step(batch.step))
+        rows = batch.rows.view(np.uint8).copy().view(ROW)  # bytes copy faster than records
+        rows["state"], rows["next_state"] = self.looks[batch.state], self.looks[batch.next_state]
+        return Transitions(rows)
+
+    @unchecked
+    def step(self, t: Transition) -> Transition:
+        if self.looks is None:
+            return t
+        return t._replace(state=int(self.looks[t.state]), next_state=int(self.looks[t.next_state]))
 
     def by_real_state(self, tables: Array) -> Array:
         """From a last axis over looks to one over real states."""

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import attrs
 
+from rlsim.engine.playing import Plan
 from rlsim.experiment.definition import Experiment
-from rlsim.loop import Plan
 from rlsim.plugin import Learner
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec

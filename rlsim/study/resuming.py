@@ -10,10 +10,10 @@ import attrs
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.columns import TOTALS
 from rlsim.core.errors import InputError
+from rlsim.engine.playing import Plan
 from rlsim.experiment import definition
 from rlsim.experiment.definition import Experiment
 from rlsim.learning.controller import Controller
-from rlsim.loop import Plan
 from rlsim.storage import cells
 from rlsim.storage.cells import SavedPart, Selection
 from rlsim.storage.folder import Folder, as_saved

@@ -10,9 +10,10 @@ import numpy as np
 
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition
-from rlsim.engine.grouping import group_learners
-from rlsim.engine.groups import TwinGroup
 from rlsim.engine.hooks import subscriptions
+from rlsim.engine.marks import has_plain_form
+from rlsim.engine.selection import form_teams
+from rlsim.engine.teams import TwinTeam
 from rlsim.events import Run
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Features, Learner, LinearLearner, Recorder, Source
@@ -116,15 +117,15 @@ def batch_size(spec: Spec[Any]) -> None:
 def blocks(spec: Spec[Any]) -> None:
     """Its way of taking many checkpoints at once agrees with taking them one at a time."""
     if isinstance(spec.prototype, Recorder):
-        if not subscriptions([spec.plugin])["on_checkpoints"]:
-            raise NotApplicable("it has no on_checkpoints")
+        if not (subscriptions([spec.plugin])["on_checkpoints"] and has_plain_form(spec.plugin)):
+            raise NotApplicable("it does not have both on_checkpoints and a hook that it replaces")
         cause = (
             "on_checkpoints differs from the hooks that it replaces; it must take every step of "
             "the batch, those after the last stop too, and return a row for each checkpoint"
         )
     else:
-        (group,) = group_learners([spec], _short_run(spec))
-        if not (isinstance(group, TwinGroup) and group.takes_blocks):
+        (team,) = form_teams([spec], _short_run(spec))
+        if not (isinstance(team, TwinTeam) and team.takes_blocks):
             raise NotApplicable("it has no twin with learn_block")
         cause = (
             "learn_block differs from on_transitions; it must take every step of the batch, those "

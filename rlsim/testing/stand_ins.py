@@ -13,8 +13,8 @@ from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.translation.code import Refusal
 from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
-from rlsim.engine.grouping import group_learners
-from rlsim.engine.groups import PlainGroup
+from rlsim.engine.selection import form_teams
+from rlsim.engine.teams import PythonTeam
 from rlsim.events import Run
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner
@@ -96,7 +96,7 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
             specs, run = _with_other_alphas(spec, sample, choices)
         except Refused:
             continue
-        if isinstance(group_learners(specs, run)[0], PlainGroup):
+        if isinstance(form_teams(specs, run)[0], PythonTeam):
             break
         initial = np.resize(_INITIAL, run.n_states)
         try:
@@ -135,7 +135,7 @@ def _accepts_off_policy(spec: Spec[Learner]) -> bool:
 
 def _compare_acting(spec: Spec[Learner], cause: str) -> None:
     run = VARIED.taken_by(spec)
-    if isinstance(group_learners([spec], run)[0], PlainGroup):
+    if isinstance(form_teams([spec], run)[0], PythonTeam):
         raise NotApplicable("it wraps a per-step hook, so it runs as Python")
     fed = "a task with chance and cuts, to the class and to its compiled form"
     for initial in (None, np.resize(_INITIAL, run.n_values)):
@@ -170,7 +170,7 @@ def _with_other_alphas(
         try:
             other = sweep(spec.plugin, Learner, {**spec.given, "alpha": alpha})
             other = [with_features(each, mixed) for each in other]
-            group_learners(other, run)
+            form_teams(other, run)
         except InputError:
             continue
         specs += other

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
-from rlsim.engine.grouping import group_learners
+from rlsim.engine.selection import form_teams
 from rlsim.events import Run
 from rlsim.mdp.model import Model
 from rlsim.mdp.source import ModelSource
@@ -64,7 +64,7 @@ class ControlSample:
                 problem=problem if has_model else attrs.evolve(problem, model=None), budget=budget
             )
             try:
-                group_learners([spec], attrs.evolve(run, compiled=False))
+                form_teams([spec], attrs.evolve(run, compiled=False))
             except InputError as refusal:
                 refusals.append(str(refusal))
             else:

@@ -6,12 +6,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim import loop
 from rlsim.core import columns
 from rlsim.core.arrays import Array, Columns, Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
-from rlsim.engine.grouping import group_learners
+from rlsim.engine import playing
+from rlsim.engine.selection import form_teams
 from rlsim.events import Checkpoint, Checkpoints, Run
 from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder
@@ -96,11 +96,11 @@ def teach(
     kind = _BlockRelay if in_blocks else _Relay
     relay = recorder(kind, batch=batches.append, checkpoint=checkpoints.append)
     labels = tuple(spec.label for spec in specs)
-    groups = group_learners(specs, run)
-    plan = loop.Plan(run, groups, relay, labels, columns.IN_ANY_FRAME, lambda _: initial)
+    teams = form_teams(specs, run)
+    plan = playing.Plan(run, teams, relay, labels, columns.IN_ANY_FRAME, lambda _: initial)
     with ambient_seed(ambient), np.errstate(all="ignore"):
         try:
-            tables, _ = loop.play(plan, index, lambda _: None)
+            ((_, tables, _),) = playing.play(plan, [index])
         except InputError:
             if len(checkpoints) < run.budget.n_checkpoints:
                 raise
@@ -113,6 +113,7 @@ def _returned(tables: dict[str, Columns]) -> dict[str, Array]:
     returned = {}
     tables.pop(columns.TOTALS, None)
     for title, table in tables.items():
+        del table["run"]
         for name, cells in table.items():
             if title not in columns.RUN_TABLES:
                 returned[f"the column {name!r} of on_run_end's table {title!r}"] = cells

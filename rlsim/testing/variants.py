@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from rlsim.core.errors import InputError
-from rlsim.engine.grouping import group_learners
+from rlsim.engine.selection import form_teams
 from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
@@ -66,7 +66,7 @@ def accepted(spec: Spec[Learner], build: Callable[[Variant], Run], **choices: Se
     for variant in variants(**choices):
         run = in_variant(build(variant), variant)
         try:
-            group_learners([spec], run)
+            form_teams([spec], run)
         except InputError as refusal:
             refusals.append(str(refusal))
         else:
@@ -82,7 +82,7 @@ def in_variant(run: Run, variant: Variant) -> Run:
     if variant.recorded:
         checker = StreamChecker(problem, budget)
         batches = list(checker.batches(problem.stream(np.random.default_rng(0))))
-        size = checker.episode, checker.step
+        size = checker.tally.episode, checker.tally.step
         problem = attrs.evolve(problem, stream=lambda _: batches, size=size)
     if not variant.model:
         problem = attrs.evolve(problem, model=None)

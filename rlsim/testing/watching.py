@@ -1,6 +1,7 @@
 """The rig that lets a recorder watch a short run."""
 
 import functools
+from collections.abc import Generator
 from typing import Any
 
 import attrs
@@ -59,9 +60,10 @@ class _Actor(Controller):
 
 
 class _OneAtATime(Recorder):
-    @hookimpl
-    def on_checkpoint(self) -> None:
-        """With no `on_checkpoints` here, no recorder's is used."""
+    @hookimpl(wrapper=True)
+    def on_checkpoint(self) -> Generator[None, Any, Any]:
+        """Under a wrapper, recorders that have both forms use the plain one."""
+        return (yield)
 
 
 @attrs.define(slots=False, kw_only=True)

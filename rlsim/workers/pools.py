@@ -13,13 +13,13 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlsim import loop
 from rlsim.compiler import interrupts
 from rlsim.core import memory
 from rlsim.core.signals import ctrl_c_deferred
+from rlsim.engine import playing
+from rlsim.engine.playing import Plan
 from rlsim.experiment import control
 from rlsim.experiment.definition import Experiment
-from rlsim.loop import Plan
 from rlsim.specs import registry
 from rlsim.storage import cells
 from rlsim.storage.cells import SavedPart, Selection
@@ -79,12 +79,13 @@ def play_runs(
 
 def _played(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
     if len(plan.by_stream) == 1:
-        return Part.join([Part.of(job, *loop.play(plan, job[1], tick)) for job in jobs])
+        played = playing.play(plan, [run for _, run in jobs], tick)
+        return Part.join([Part.of(jobs[0][0], *each) for each in played])
     # Controllers are played apart, and joined as the cells of a saved study are.
-    rows, recorders = (tuple(range(len(each))) for each in (plan.groups, plan.recorders))
+    rows, recorders = (tuple(range(len(each))) for each in (plan.teams, plan.recorders))
 
     def share(row: int, done: float) -> None:
-        tick((row + done) / len(rows))
+        tick((row * len(jobs) + done) / len(rows))
 
     parts = [
         SavedPart(_played(alone, jobs, functools.partial(share, row)), (row,), recorders)

@@ -10,9 +10,10 @@ import loky
 
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
-from rlsim.engine import hooks
+from rlsim.engine.learners import LARGEST_BLOCK
+from rlsim.engine.playing import Plan
+from rlsim.engine.recorders import pauses_for
 from rlsim.experiment.definition import Experiment
-from rlsim.loop import Plan
 from rlsim.storage.parts import Job, Part
 from rlsim.workers import comparison, pools
 from rlsim.workers.task_queue import TaskQueue
@@ -197,12 +198,13 @@ class Runner:
 
 
 def _suits_threads(plan: Plan) -> bool:
-    watching = hooks.subscriptions(spec.plugin for spec in plan.recorders)
-    in_blocks = all(group.takes_blocks for group in plan.groups)
-    size = plan.block_size if in_blocks else 1
+    pauses = pauses_for(tuple(spec.plugin for spec in plan.recorders))
+    budget, n_values = plan.run.budget, len(plan.labels) * plan.run.n_values
+    in_blocks = not pauses.at_checkpoints and all(team.takes_blocks for team in plan.teams)
+    size = min(LARGEST_BLOCK // max(n_values, 1), budget.n_checkpoints) if in_blocks else 1
     return (
         plan.run.problem.releases_gil
-        and size * plan.run.budget.every >= _LONG_BATCH
-        and all(group.releases_gil for group in plan.groups)
-        and not any(watching[hook] for hook in hooks.PLAIN_HOOKS)
+        and max(size, 1) * budget.every >= _LONG_BATCH
+        and all(team.releases_gil for team in plan.teams)
+        and not (pauses.at_steps or pauses.at_episode_ends)
     )

@@ -15,7 +15,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from rlsim.compiler import kernels, source
-from rlsim.loop import Plan
+from rlsim.engine.playing import Plan
 from rlsim.plugin import Plugin
 from rlsim.specs.copying import set_state, state_of
 from rlsim.workers import own_code

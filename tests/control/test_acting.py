@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rlsim
-from rlsim.streams import checker
+from rlsim.streams import tally
 from tests.control.examples import BUILT_IN, Corridor, MyQ, Walk, listed, q_of
 from tests.helpers import close, identical, log_of, random_mdp, refused
 
@@ -67,7 +67,7 @@ def test_an_action_must_be_a_whole_number(choice, compiled):
 
 @BOTH_WAYS
 def test_an_episode_that_never_ends_stops_its_own_run(compiled, monkeypatch):
-    monkeypatch.setattr(checker, "LONGEST_EPISODE", 500)
+    monkeypatch.setattr(tally, "LONGEST_EPISODE", 500)
     stuck = rlsim.run("cliff", Always, episodes=3, every=2, compiled=compiled)
     assert stuck.metrics[["episode", "step", "stuck"]].to_numpy().tolist() == [
         [2, 500, True],

@@ -5,12 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlsim
-from rlsim.engine import blocks
-from rlsim.experiment.definition import Experiment
-from rlsim.workers import runner
+from rlsim.engine import learners as engine
 from rlsim_plugins.learners.twins.n_step import NStepTwin
-from rlsim_plugins.recorders.episodes import Episodes
-from rlsim_plugins.recorders.rmse import RMSE
 from tests.helpers import MyTD, Rebatched, close, identical, log_of, refused, settings_of_runs
 
 RECORDERS = ["weighted-rmse", "td-error", "episodes", "coverage", "snapshots", "stream"]
@@ -21,9 +17,9 @@ TWINS = [
 
 
 class OneAtATime(rlsim.Recorder):
-    @rlsim.hookimpl
+    @rlsim.hookimpl(wrapper=True)
     def on_checkpoint(self):
-        pass
+        return (yield)
 
 
 class Sizes(rlsim.Recorder):
@@ -63,8 +59,8 @@ def test_frames_are_the_same_to_the_bit_in_blocks_of_any_size(
         )
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "LARGEST_BLOCK", largest)
-        patch.setattr(blocks, "_FEWEST_TICKS", 1)
+        patch.setattr(engine, "LARGEST_BLOCK", largest)
+        patch.setattr(engine, "_FEWEST_TICKS", 1)
         identical(play(), play(OneAtATime))
 
 
@@ -89,36 +85,15 @@ def test_frames_are_the_same_for_states_that_look_alike_and_for_logs(source, key
 
 def test_a_block_holds_a_bounded_number_of_values():
     assert sizes("mc") == {6}
-    assert sizes("mc", source=rlsim.source("garnet", states=blocks.LARGEST_BLOCK // 3)) == {3}
-
-
-@pytest.mark.parametrize(
-    ("recorders", "steps", "threaded"),
-    [([], 10**6, True), (OneAtATime, 10**6, False), ([], 5000, False)],
-)
-def test_threads_are_used_where_a_kernel_gets_long_blocks(recorders, steps, threaded):
-    (plan,) = Experiment.prepare("random-walk", "mc", recorders, steps=steps).plans
-    assert runner._suits_threads(plan) == threaded
+    assert sizes("mc", source=rlsim.source("garnet", states=engine.LARGEST_BLOCK // 3)) == {3}
 
 
 def test_a_python_learner_takes_blocks_small_enough_for_progress_to_show():
     assert sizes(MyTD, steps=500) == {5}
 
 
-class Doubled(RMSE):
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint):
-        return {"rmse": 2 * super().on_checkpoint(checkpoint)["rmse"]}
-
-
-class Wraps(rlsim.Recorder):
-    @rlsim.hookimpl(wrapper=True)
-    def on_checkpoint(self):
-        return (yield)
-
-    @rlsim.hookimpl
-    def on_checkpoints(self):
-        pass
+def hearing(hook):
+    return type("Hears", (rlsim.Recorder,), {hook: rlsim.hookimpl(lambda self: None)})
 
 
 class Reports(MyTD):
@@ -127,33 +102,88 @@ class Reports(MyTD):
         return {"mine": 1}
 
 
-class Encloses(rlsim.Learner):
-    @rlsim.hookimpl(wrapper=True)
-    def on_transitions(self):
-        return (yield)
-
-
-def hearing(hook):
-    return type("Hears", (rlsim.Recorder,), {hook: rlsim.hookimpl(lambda self: None)})
-
-
 @pytest.mark.parametrize(
-    ("learner", "recorder"),
-    [
-        *(("mc", hearing(hook)) for hook in ("on_transition", "on_episode_end", "on_transitions")),
-        *(("mc", recorder) for recorder in (OneAtATime, Doubled, Wraps)),
-        ("mc", type("Silent", (Episodes,), {"on_checkpoint": None})),
-        (Reports, []),
-        (Encloses, []),
-    ],
+    "hook", ["on_transition", "on_episode_end", "on_transitions", "on_checkpoint"]
 )
-def test_learners_never_run_ahead_of_a_plugin_that_could_tell(learner, recorder):
-    assert sizes(["mc", learner], recorder, steps=500) == {0}
+def test_one_recorders_plain_hook_leaves_the_others_their_blocks(hook):
+    assert sizes("mc", hearing(hook), steps=500) == {500}
 
 
-def test_a_subclass_of_a_built_in_recorder_runs_its_own_code():
-    plain, doubled = (rlsim.run("random-walk", "mc", steps=300, recorders=r) for r in ([], Doubled))
-    close(doubled.metrics["rmse"], 2 * plain.metrics["rmse"])
+SCALE = [0.0]
+
+
+@attrs.define
+class Scaled(rlsim.Learner):
+    @rlsim.hookimpl
+    def on_transition(self):
+        self.values += SCALE[0]
+
+
+@rlsim.compiled
+class CompiledScaled(Scaled):
+    pass
+
+
+@pytest.mark.parametrize("learner", [Scaled, CompiledScaled])
+@pytest.mark.parametrize("kind", [rlsim.Recorder, MyTD])
+def test_learners_never_run_ahead_of_a_plugin_that_could_tell(learner, kind):
+    class Turns(kind):
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            SCALE[0] += 1.0
+
+    SCALE[0] = 0.0
+    others, recorders = ([], Turns) if kind is rlsim.Recorder else ([Turns], [])
+    learners = [learner, "mc", *others]
+    result = rlsim.run("garnet", learners, steps=400, recorders=recorders, runs=2, workers=1)
+    first = result.select(learner.__name__).values.groupby("run")["value"].first()
+    assert first.tolist() == [sum(range(400)), sum(range(400, 800))]
+
+
+class Latest(rlsim.Recorder):
+    @rlsim.hookimpl
+    def on_checkpoints(self, checkpoints):
+        return {"latest": checkpoints.step}
+
+
+@pytest.mark.parametrize("company", [[], OneAtATime, hearing("on_transition")])
+def test_a_recorder_may_have_on_checkpoints_alone(company):
+    result = rlsim.run("garnet", "td0", steps=10, every=4, recorders=[Latest, company], runs=2)
+    assert result.metrics["latest"].tolist() == [4, 8, 10] * 2
+
+
+def test_a_subclass_adds_its_plain_hook_to_an_on_checkpoints_that_stands_alone():
+    class More(Latest):
+        @rlsim.hookimpl
+        def on_checkpoint(self, checkpoint):
+            return {"twice": 2 * checkpoint.step}
+
+    metrics = rlsim.run("garnet", "td0", steps=8, every=4, recorders=More).metrics
+    assert metrics[["latest", "twice"]].to_numpy().tolist() == [[4, 8], [8, 16]]
+
+
+def test_a_subclass_of_a_recorder_with_both_forms_runs_its_own_code():
+    class Doubled(Sizes):
+        @rlsim.hookimpl
+        def on_checkpoint(self):
+            return {"size": -2}
+
+    assert set(rlsim.run("garnet", "mc", steps=9, recorders=Doubled).metrics["size"]) == {-2}
+
+
+def test_a_wrapper_of_on_checkpoint_sees_the_columns_of_on_checkpoints():
+    class Halves(rlsim.Recorder):
+        @rlsim.hookimpl(wrapper=True)
+        def on_checkpoint(self):
+            errors, latest = yield
+            return [{"rmse": errors["rmse"] / 2}, latest]
+
+    plain, halved = (
+        rlsim.run("garnet", ["mc", "td0"], steps=9, recorders=[Latest, more]).metrics
+        for more in ([], Halves)
+    )
+    close(halved["rmse"], plain["rmse"] / 2)
+    close(halved["latest"], plain["step"])
 
 
 def test_a_twins_own_hook_goes_before_an_inherited_learn_block():
@@ -239,8 +269,8 @@ def test_an_exception_in_a_block_says_where():
         (Steps, rlsim.hookimpl(lambda self: {"step": np.ones(9)}), "that name is taken"),
         (Steps, rlsim.hookimpl(lambda self: 1), "on_checkpoints must return"),
         (Steps, rlsim.hookimpl(wrapper=True)(lambda self: (yield)), "cannot be a wrapper"),
-        (rlsim.Recorder, rlsim.hookimpl(lambda self: None), "only a faster form"),
-        (Reports, rlsim.hookimpl(lambda self: None), "only a faster form of a recorder's"),
+        (hearing("on_transition"), rlsim.hookimpl(lambda self: None), "would fire after steps"),
+        (Reports, rlsim.hookimpl(lambda self: None), "is no recorder"),
     ],
 )
 def test_slips_in_on_checkpoints_are_refused(base, hook, message):

@@ -278,7 +278,7 @@ def test_an_episode_that_ends_counts_once_however_long_it_took():
 
 @pytest.mark.parametrize("every", [1, 2, 5])
 def test_a_controller_that_never_dies_is_stuck_and_wins(monkeypatch, every):
-    monkeypatch.setattr("rlsim.streams.checker.LONGEST_EPISODE", 300)
+    monkeypatch.setattr("rlsim.streams.tally.LONGEST_EPISODE", 300)
     source = listed(("a", "die", "end", 1), ("a", "live", "a", 1))
     learners = rlsim.learner(Switches, after=[0, 10**9])
     budget = {"episodes": 5, "every": every, "runs": 2}
@@ -302,7 +302,7 @@ def test_a_controller_that_loops_for_ever_is_marked_alone():
 
 
 def test_with_no_model_a_task_is_refused_only_if_nobody_finds_an_end(monkeypatch):
-    monkeypatch.setattr("rlsim.streams.checker.LONGEST_EPISODE", 300)
+    monkeypatch.setattr("rlsim.streams.tally.LONGEST_EPISODE", 300)
     monkeypatch.setattr("rlsim.experiment.control.LONGEST_EPISODE", 300)
     backward = rlsim.learner(MyQ, alpha=0, epsilon=0, initial={("p0", "back"): 1})
     source = Corridor(listed=True)

@@ -5,7 +5,8 @@ import pytest
 
 import rlsim
 from rlsim.streams.budget import Budget
-from rlsim.streams.checker import LONGEST_EPISODE, StreamChecker
+from rlsim.streams.checker import StreamChecker
+from rlsim.streams.tally import LONGEST_EPISODE
 from tests.helpers import close, refused, source_of, table
 
 

@@ -3,7 +3,7 @@
 import enum
 import functools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -55,6 +55,9 @@ class Path:
         """What it leads to for each learner, or for all of them."""
         if self.root is None:
             for read, key in self.steps:
+                if read is _acting:
+                    learners = [_acting(learners, key)]
+                    continue
                 learners = [read(each, key) for each in learners]
             return learners
         found = self.root.value
@@ -63,7 +66,20 @@ class Path:
         return [found]
 
 
+class Subjects(list[Any]):
+    """The learners that are compiled together, and the `Acting` through which a controller acts."""
+
+    def __init__(self, learners: Iterable[Any], acting: Any = None) -> None:
+        super().__init__(learners)
+        self.acting = acting
+
+
+def _acting(learners: Any, _: None) -> Any:
+    return learners.acting
+
+
 SELF = Path(None, (), "self")
+ACTING = SELF.then(_acting, None, "acting")
 
 
 def from_object(root: object, name: str) -> Path:

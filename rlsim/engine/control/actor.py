@@ -1,105 +1,129 @@
-"""One controller's run. It learns as it acts, so the loop is handed steps that it has had."""
+"""One controller in its environment. It makes its blocks by acting, and learns as it does."""
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from rlsim.core.arrays import Floats, Ints, read_only
+from rlsim.core.arrays import Array, Floats, Mask, read_only
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.engine.control.found_actions import FoundActions
-from rlsim.engine.dispatch import Dispatcher, blame
-from rlsim.engine.groups import shaped
+from rlsim.engine.control.teams import CompiledActor, PythonActor
 from rlsim.engine.learners import Learners
+from rlsim.engine.tables import Tables
+from rlsim.engine.teams import Team, shaped
+from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting, IllegalAction
-from rlsim.streams.checker import longest_episode
+from rlsim.streams.blocks import Block, Pauses
 from rlsim.streams.environments import Environment, Indexed, Numbered
 from rlsim.streams.pairs import available_actions
+from rlsim.streams.tally import Tally
 from rlsim.streams.view import View
 
 
 class Actor(Learners):
+    """`real` is the problem as it is, and `tick` hears how many runs are done."""
+
     shares_stream = False
 
-    @property
-    def stream_name(self) -> str:
-        return self._groups[0].labels[0]
-
-    def stream(
-        self, real: Problem, view: View, size: int, recorders: Dispatcher
-    ) -> Iterator[Transitions]:
-        """The stream that it will make, in batches of at most `size` checkpoints.
-
-        They are as short as the recorders need, to see the table at their events. The stream stops
-        early if an episode seems endless.
-        """
+    def __init__(
+        self,
+        teams: Sequence[Team],
+        run: Run,
+        real: Problem,
+        initial: Callable[[Spec[Learner]], Any] | None,
+        tick: Callable[[float], None],
+    ) -> None:
+        super().__init__(teams, run, View(real), initial)
+        (team,) = self._teams
+        assert isinstance(team, PythonActor | CompiledActor)
         assert real.environment is not None
-        group: Any = self._groups[0]
-        world = real.environment(np.random.default_rng(self._run.seed_sequence(0)))
+        self._team, self._real, self._tick = team, real, tick
+        world = real.environment(np.random.default_rng(run.seed_sequence(0)))
         if not isinstance(world, Environment | Indexed):
             raise InputError("a Problem's environment must make an rlsim.Environment")
-        found = FoundActions(self.instances[0], self._available, real, view.looks)
-        indexed = Numbered(world, real, found.restrict) if isinstance(world, Environment) else world
-        acting = Acting(indexed, real, self._run.budget, view, self._available)
-        acting.pauses_at_ends = bool(recorders.on_episode_end)
-        group.enter(acting)
-        self.steps = Dispatcher([], [], self._run.index)
-        most_steps = 1 if recorders.on_transition else group.longest_batch
-        outside = world if isinstance(world, Environment) else Environment()
-
-        longest = longest_episode(real, self._run.budget)
-
-        def is_over() -> bool:
-            return not acting.checkpoints_left or acting.age == longest
-
-        def batches() -> Iterator[Transitions]:
-            with contextlib.closing(outside):
-                while not is_over():
-                    shape = min(size, acting.checkpoints_left), self._shape[1], 1
-                    self._tables = np.empty(shape)
-                    with outside.in_use():
-                        batch = self._act(group, acting, min(most_steps, longest - acting.age))
-                    if isinstance(indexed, Numbered) and is_over():
-                        indexed.hide_spare_rows()
-                    yield batch
-
-        return batches()
+        self._outside = world if isinstance(world, Environment) else Environment()
+        if isinstance(world, Environment):
+            found = FoundActions(self.instances[0], self._available, real, self.view.looks)
+            world = Numbered(world, real, found.restrict)
+        self._world = world
+        self._acting = Acting(world, real, run.budget, self.view, self._available)
+        team.enter(self._acting)
 
     def start(self) -> None:
         self._call("on_run_start", self._run)
-        (controller,), ((spec, _),) = self.instances, self._shares
-        q = shaped(controller.q, self._available.shape, spec, "q")
+        spec = self._members[0].spec
+        q = shaped(self.instances[0].q, self._available.shape, spec, "q")
         if not (isinstance(q, np.ndarray) and q.dtype.kind == "f"):
             raise InputError(f"{spec.label}: q must be an array of floats")
         if q.flags.writeable:
             q[~self._available] = -np.inf
-        self._groups[0].after_start()
+        self._team.get_ready()
 
-    def learn_block(self, batch: Transitions, stops: Ints) -> Floats:
-        if not len(batch):  # it is stuck, and its table stands as it is
-            return self.values()[None]
-        self.steps.step += len(batch)
-        tables = self._tables[: len(stops)]
-        tables.setflags(write=False)
-        return tables.transpose(0, 2, 1)
+    def pauses_beside(self, recorders: Pauses) -> Pauses:
+        """It cannot be taken through a block afterwards, so a block ends at each of its pauses."""
+        pauses = super().pauses_beside(recorders)
+        self._acting.pause_at_ends(pauses.at_episode_ends)
+        return pauses._replace(checkpoints_to_a_block=1) if self._in_step else pauses
 
-    def _act(self, group: Any, acting: Acting, most_steps: int) -> Transitions:
+    @contextlib.contextmanager
+    def environment(self, runs: Sequence[int], pauses: Pauses) -> Iterator[None]:
+        self._pauses, self._n_runs = pauses, len(runs)
+        self._tally = Tally(self._real, self._run.budget, len(runs), self._members[0].label)
+        with contextlib.closing(self._outside):
+            yield
+
+    @property
+    def is_done(self) -> bool:
+        self._tick(self._tally.progress)
+        return self._tally.is_over
+
+    def act(self) -> tuple[Block, Tables]:
+        tally, pauses = self._tally, self._pauses
+        if tally.age == tally.longest:  # it gives up, and its table stands as it is
+            block = tally.without_steps(is_stuck=True)
+            tables = self.learn_ahead(block)
+        else:
+            restarts = self._restarts()
+            out = np.empty((len(restarts), self._run.n_values, 1))
+            most_steps = 1 if pauses.at_steps else self._team.longest_batch
+            with self._outside.in_use():
+                rows = self._steps(min(most_steps, tally.longest - tally.age), out, restarts)
+            (block,) = tally.blocks(rows, len(out), spans_runs=True)
+            tables = Tables(out[: len(block.stops)], None, self.view)
+        if isinstance(self._world, Numbered) and (tally.is_over or tally.age == tally.longest):
+            self._world.hide_spare_rows()
+        return block, tables
+
+    def hear(self, steps: Transitions) -> None:
+        """It has heard them as it took them."""
+
+    def _restarts(self) -> Mask:
+        """For each checkpoint that the next block may have: whether a run restarts there."""
+        tally, each = self._tally, self._run.budget.n_checkpoints
+        in_all = (self._n_runs - tally.run) * each - tally.checkpoint
+        in_reach = each - tally.checkpoint if self._pauses.at_run_ends else in_all
+        restarts = np.zeros(min(self._pauses.checkpoints_to_a_block, in_reach), bool)
+        restarts[each - tally.checkpoint - 1 : in_all - 1 : each] = True
+        return restarts
+
+    def _steps(self, most: int, out: Floats, restarts: Mask) -> Array:
+        stops = np.full(len(out), most)
+        self._clock.set(self._tally.run, self._tally.step, stops, restarts)
         try:
-            batch: Transitions = group.act(most_steps, self._tables)
+            return self._team.act(most, stops, out, restarts)
         except IllegalAction as illegal:
-            refusal = acting.refusal(str(illegal))
-            raise InputError(f"{group.labels[0]}: {refusal}") from None
-        except Exception as error:
-            if "_rlsim_culprit" in vars(error):
-                blame(error, group.labels[0], self._run.index, "")
-            raise
-        return batch
+            refusal = self._acting.refusal(str(illegal))
+            raise InputError(f"{self._members[0].label}: {refusal}") from None
+
+    def _is_sealed(self, team: Team) -> bool:
+        return team.is_sealed and not isinstance(self._world, Numbered)
 
     def _flat(self, reported: Any) -> Any:
         """A controller may report a number for each state, or an array that is shaped like `q`."""
@@ -109,7 +133,7 @@ class Actor(Learners):
         return np.broadcast_to(np.reshape(reported, (shape[0], -1)), shape).ravel()
 
     def _hand_table(
-        self, instance: Any, spec: Spec[Learner], row: int, values: Floats, first: Any
+        self, instance: Any, spec: Spec[Learner], position: int, values: Floats, first: Any
     ) -> None:
         self._available = available_actions(self._run.problem)
         instance.available = read_only(self._available)

@@ -1,0 +1,46 @@
+"""Which run and step some plugins have reached, for the note on an error."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rlsim.core.arrays import Ints, Mask
+
+_NO_STOPS, _NO_RESTARTS = np.empty(0, int), np.empty(0, bool)
+
+
+class Clock:
+    def __init__(self, run: int) -> None:
+        self.runs: Sequence[int] = [run]
+        """Those of the span."""
+        self._blamed: BaseException | None = None
+        self.set(0, 0)
+
+    def set(
+        self, run: int, step: int, stops: Ints = _NO_STOPS, restarts: Mask = _NO_RESTARTS
+    ) -> None:
+        """To the start of a block, which comes after so many runs and steps."""
+        self._run, self._step, self._stops, self._restarts = run, step, stops, restarts
+        self.passed = 0
+        """How many steps the plugins have had since."""
+
+    def blame(self, error: BaseException, culprit: str, steps: int | range = 0) -> None:
+        """`steps` are counted on from those passed. The first to know of an error knows best."""
+        if error is self._blamed:
+            return
+        self._blamed = error
+        first, last = (steps, steps) if isinstance(steps, int) else (steps.start, steps.stop - 1)
+        (run, step), (last_run, last_step) = self._after(first), self._after(last)
+        if isinstance(steps, int):
+            when = f"run {run}, step {step}"
+        elif run == last_run:
+            when = f"run {run}, steps {step} to {last_step}"
+        else:
+            when = f"runs {run} to {last_run}"
+        error.add_note(f"in the plugin {culprit}, {when}")
+
+    def _after(self, steps: int) -> tuple[int, int]:
+        place, ends = self.passed + steps, self._stops[self._restarts]
+        if ended := int(ends.searchsorted(place)):
+            return self.runs[self._run + ended], place - ends.item(ended - 1)
+        return self.runs[self._run], self._step + place

@@ -1,0 +1,104 @@
+"""Sets up what the loop needs, for one span of runs after another."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+
+from rlsim import loop
+from rlsim.core.arrays import Columns
+from rlsim.core.problem import Problem
+from rlsim.engine.control.actor import Actor
+from rlsim.engine.learners import Learners
+from rlsim.engine.measurements import Measurements
+from rlsim.engine.origins import Origin
+from rlsim.engine.recorders import Recorders
+from rlsim.engine.selection import form_teams
+from rlsim.engine.stream import Stream
+from rlsim.engine.teams import Team
+from rlsim.events import Run
+from rlsim.plugin import Learner, Recorder
+from rlsim.specs.spec import Spec
+from rlsim.streams.environments import with_room_for_states
+from rlsim.streams.view import View
+
+Tick: TypeAlias = Callable[[float], None]
+"""Hears how many runs are done, with the share of one that is under way."""
+
+
+class Played(NamedTuple):
+    """The runs of one span."""
+
+    runs: Sequence[int]
+    tables: dict[str, Columns]
+    origins: list[Origin]
+
+
+@attrs.frozen(eq=False)
+class Plan:
+    """All that the runs on one source share, checked before the first of them."""
+
+    run: Run
+    teams: Sequence[Team]
+    recorders: Sequence[Spec[Recorder]]
+    labels: tuple[str, ...]
+    taken_columns: Collection[str]
+    initial: Callable[[Spec[Learner]], Any] | None = None
+    """Gives first tables in place of the learners' own, and leaves their `rng` as it is."""
+
+    @functools.cached_property
+    def by_stream(self) -> list["Plan"]:
+        """A plan for each stream of a run. Predictors share one, and each controller makes one."""
+        if not self.run.is_control:
+            return [self]
+        pairs = zip(self.teams, self.labels, strict=True)
+        return [attrs.evolve(self, teams=[team], labels=(label,)) for team, label in pairs]
+
+    def for_learners(self, specs: Sequence[Spec[Learner]], labels: Sequence[str]) -> "Plan":
+        """The same streams for other learners, or for some of these."""
+        teams = form_teams(specs, self.run, self.teams)
+        return attrs.evolve(self, teams=teams, labels=tuple(labels))
+
+
+def play(plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None) -> Iterator[Played]:
+    """Play the runs with these numbers, of a plan that has one stream to a run."""
+    done = 0
+
+    def tick_on(more: float) -> None:
+        tick(done + more)
+
+    while done < len(runs):
+        if plan.run.is_control:
+            in_problem = functools.partial(_control, plan, runs[done:], tick_on)
+            played = with_room_for_states(plan.run.problem, in_problem)
+        else:
+            played = _predict(plan, runs[done:], tick_on)
+        done += len(played.runs)
+        yield played
+
+
+def _predict(plan: Plan, runs: Sequence[int], tick: Tick) -> Played:
+    run = attrs.evolve(plan.run, index=runs[0])
+    stream = Stream(run, tick)
+    view = View(stream.problem)
+    learners = Learners(plan.teams, run, view, plan.initial)
+    recorders, measurements = _recorders(plan, run, stream.problem, learners)
+    loop.predict(stream, learners, recorders, runs)
+    return Played(measurements.runs, *measurements.laid_out())
+
+
+def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Played:
+    run = attrs.evolve(plan.run, index=runs[0])
+    controller = Actor(plan.teams, run, problem, plan.initial, tick)
+    recorders, measurements = _recorders(plan, run, problem, controller)
+    loop.control(controller, recorders, runs)
+    return Played(measurements.runs, *measurements.laid_out())
+
+
+def _recorders(
+    plan: Plan, run: Run, problem: Problem, learners: Learners
+) -> tuple[Recorders, Measurements]:
+    measurements = Measurements(problem, learners, plan.taken_columns)
+    run = attrs.evolve(run, problem=problem, learners=plan.labels)
+    return Recorders(plan.recorders, run, learners, measurements), measurements

@@ -1,0 +1,194 @@
+"""The recorders of one span of runs: what they are told, and what they return."""
+
+import functools
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from rlsim.core.arrays import Floats, read_only
+from rlsim.core.basis import Basis
+from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transitions
+from rlsim.engine import hooks
+from rlsim.engine.audience import Audience
+from rlsim.engine.clock import Clock
+from rlsim.engine.learners import Learners
+from rlsim.engine.measurements import Measurements
+from rlsim.engine.returned import checked_tables
+from rlsim.engine.tables import Tables
+from rlsim.events import Checkpoint, Checkpoints, Run
+from rlsim.loop import emit
+from rlsim.plugin import Recorder
+from rlsim.specs import registry
+from rlsim.specs.spec import Spec
+from rlsim.streams.blocks import Block, Pauses
+
+
+def pauses_for(classes: tuple[type, ...]) -> Pauses:
+    """Where such recorders must hear of events as they happen."""
+    subscribed = hooks.of_recorders(classes)
+    hears_steps = any(subscribed[hook] for hook in (*hooks.PLAIN_HOOKS, "on_transitions"))
+    return Pauses(
+        at_steps=bool(subscribed["on_transition"]),
+        at_episode_ends=bool(subscribed["on_episode_end"]),
+        at_checkpoints=hears_steps or bool(subscribed["on_checkpoint"]),
+        at_run_ends=not all(vars(cls).get("spans_runs") for cls in classes),
+        shows_tables=hears_steps,
+        checkpoints_to_a_block=1 if _is_wrapped(subscribed) else sys.maxsize,
+    )
+
+
+def _is_wrapped(subscribed: hooks.Subscriptions) -> bool:
+    return any(each.wrapper for each in subscribed["on_checkpoint"])
+
+
+class Recorders:
+    """`run` is the first run, with the real problem and the learners' labels."""
+
+    def __init__(
+        self,
+        specs: Sequence[Spec[Recorder]],
+        run: Run,
+        learners: Learners,
+        measurements: Measurements,
+    ) -> None:
+        self._specs, self._learners, self._measurements = specs, learners, measurements
+        classes: tuple[type, ...] = tuple(spec.plugin for spec in specs)
+        self._subscribed, self.pauses = hooks.of_recorders(classes), pauses_for(classes)
+        self._is_wrapped = _is_wrapped(self._subscribed)
+        self.are_sealed = all(registry.is_built_in(cls.__module__) for cls in classes)
+        """None of them could change what a learner reads."""
+        self._sight = _Sight(learners)
+        self._run = attrs.evolve(run, read_values=self._sight.values, read_bases=self._sight.bases)
+        self._clock = Clock(run.index)
+        self._build()
+
+    def start(self, runs: Sequence[int]) -> None:
+        self._clock.runs = runs
+        self._audience.call("on_run_start", self._run)
+        self._measurements.start(runs)
+
+    def hear(self, steps: Transitions) -> None:
+        count = len(steps)
+        if count and self.pauses.shows_tables:
+            emit(steps, self._audience)
+        self._clock.passed += count
+
+    def checkpoint(self, block: Block, tables: Tables, number: int) -> None:
+        measurements = self._measurements
+        measurements.take_report(number, tables.report)
+        if not self._subscribed["on_checkpoint"]:
+            return
+        values = self._sight.shown = tables.at(number)
+        episode, step, *_ = block.marks.item(number)
+        truth, visits = measurements.truth, read_only(block.visits[number])
+        event = Checkpoint(values, truth, episode, step, visits, measurements.scored)
+        enclosed = self._to_enclose(block, values) if self._is_wrapped else ()
+        for owner, name, measured in self._ask("on_checkpoint", event, enclosed):
+            column = np.array([np.nan if measured is None else measured])
+            if column.shape[1:] not in ((), (len(values),)):
+                raise InputError(
+                    f"{self._label(owner)}: the column {name!r} must be a scalar or one value for "
+                    f"each of the {len(values)} learners, not shaped {column.shape[1:]}"
+                )
+            measurements.take_column(number, name, column, owner, self._label(owner))
+        self._sight.shown = None
+
+    def record(self, block: Block, tables: Tables) -> None:
+        self._clock.set(block.run, block.step, block.stops, block.marks["restarts"])
+        self._clock.passed = len(block.batch)
+        values = tables.at_each()
+        self._sight.shown = tables.at(-1) if self.pauses.at_run_ends and block.restarts else None
+        if not (self._is_wrapped and len(values)):
+            for owner, name, column in self._measure(block, values):
+                self._measurements.take_column(0, name, column, owner, self._label(owner))
+        self._measurements.take_block(block, values)
+
+    def restart(self, block: Block) -> None:
+        """The block has ended a run. Recorders that do not span runs are made anew for the next."""
+        if not self.pauses.at_run_ends:
+            return
+        self._end_run()
+        self._sight.shown, self._sight.run = None, block.run + 1
+        self._clock.set(block.run + 1, 0)
+        self._run = attrs.evolve(self._run, index=self._clock.runs[block.run + 1])
+        self._build()
+        self._audience.call("on_run_start", self._run)
+
+    def finish(self) -> None:
+        self._end_run()
+
+    def _build(self) -> None:
+        plugins, labels = [x.build() for x in self._specs], [x.label for x in self._specs]
+        self._audience = Audience(plugins, labels, self._clock, self._subscribed)
+
+    def _end_run(self) -> None:
+        for owner, returned in self._audience.call("on_run_end", self._run):
+            label = self._label(owner)
+            for name, table in checked_tables(returned, label).items():
+                self._measurements.take_table(self._run.index, name, table, owner, label)
+
+    def _measure(self, block: Block, values: Floats) -> Iterator[tuple[int | None, str, Any]]:
+        """The columns of `on_checkpoints`."""
+        marks = read_only(block.marks)
+        event = Checkpoints(
+            block.batch,
+            read_only(block.stops),
+            values,
+            self._measurements.truth,
+            marks["episode"],
+            marks["step"],
+            read_only(block.visits),
+            self._measurements.scored,
+            marks["cuts_short"],
+            marks["restarts"],
+        )
+        for owner, name, measured in self._ask("on_checkpoints", event):
+            column = np.array(measured)
+            if column.shape not in (values.shape[:1], values.shape[:2]):
+                raise InputError(
+                    f"{self._label(owner)}: on_checkpoints must shape the column {name!r} "
+                    f"[checkpoint] or [checkpoint, learner], here {values.shape[:2]}, "
+                    f"not {column.shape}"
+                )
+            yield owner, name, column
+
+    def _to_enclose(self, block: Block, values: Floats) -> list[dict[str, Any]]:
+        """A wrapper of `on_checkpoint` sees every recorder's columns, so its blocks have one."""
+        by_owner: dict[int | None, dict[str, Any]] = {}
+        for owner, name, column in self._measure(block, values[None]):
+            by_owner.setdefault(owner, {})[name] = column[0]
+        return list(by_owner.values())
+
+    def _ask(
+        self, hook: str, event: object, enclosed: Sequence[Any] = ()
+    ) -> Iterator[tuple[int | None, str, Any]]:
+        """Each column that the recorders return, after its owner's position and its name."""
+        for owner, measured in self._audience.call(hook, event, enclosed=enclosed):
+            if type(measured) is not dict and not isinstance(measured, Mapping):
+                raise InputError(f"{self._label(owner)}: {hook} must return {{column: values}}")
+            for name, column in measured.items():
+                yield owner, name, column
+
+    def _label(self, owner: int | None) -> str:
+        return "a recorder" if owner is None else self._specs[owner].label
+
+
+class _Sight:
+    """What `run.values` and `run.bases` show."""
+
+    def __init__(self, learners: Learners) -> None:
+        self._learners, self.run = learners, 0
+        self.shown: Floats | None = None
+        """The tables of the event at hand, where some learners may have gone on from it."""
+
+    def values(self) -> Floats:
+        return self._learners.values() if self.shown is None else self.shown
+
+    def bases(self) -> tuple[Basis | None, ...]:
+        learners = self._learners
+        own = map(learners.linear.bases_in(self.run).get, range(learners.count))
+        return tuple(map(functools.cache(learners.view.real_basis), own))

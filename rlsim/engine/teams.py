@@ -1,0 +1,191 @@
+"""The ways of playing learners. Each is one class, and `selection.py` chooses among them."""
+
+import inspect
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from rlsim.core.arrays import Floats, Ints, Mask, aligned_zeros
+from rlsim.core.basis import Basis
+from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transitions
+from rlsim.engine import hooks
+from rlsim.engine.audience import Audience
+from rlsim.engine.clock import Clock
+from rlsim.events import Run
+from rlsim.loop import emit
+from rlsim.plugin import Learner, Twin
+from rlsim.specs import identity, registry
+from rlsim.specs.spec import Spec
+
+
+class Member(NamedTuple):
+    """One instance of a team: a learner, or a twin that stands for several."""
+
+    spec: Spec[Learner]
+    positions: int | Ints
+    """Among the experiment's learners. A twin has one for each column of its table."""
+    label: str
+    turn: int
+    """Members are made, started and ended in this order."""
+
+
+class Team:
+    """Learners that are played together. It is planned once, and each set-up has a shallow copy."""
+
+    releases_gil = False
+    takes_blocks = False
+    """Whether it has `learn_block`."""
+    is_sealed = False
+    """No other plugin could change what it learns, nor tell when it learns."""
+    repeats = False
+    """Its set-up is the same in every run, and has no other effect."""
+
+    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
+        self.specs, self.positions = specs, positions
+        self.members = [
+            Member(spec, position, spec.label, positions[0])
+            for spec, position in zip(specs, positions, strict=True)
+        ]
+        self.bases: dict[int, Basis] = {}
+        """By position, the features of linear learners, where they are the same in every run."""
+
+    @staticmethod
+    def key(spec: Spec[Learner]) -> Hashable:
+        """Equal for the settings that can share a team."""
+        return None
+
+    def __copy__(self) -> Self:
+        copied = object.__new__(type(self))  # several times quicker than the default
+        vars(copied).update(vars(self))
+        return copied
+
+    def build(self, member: Member, n_values: int) -> tuple[Any, Floats]:
+        """A new instance, and room for its table."""
+        return member.spec.build(), np.empty(n_values)
+
+    def field(self, instances: Sequence[Any], clock: Clock) -> None:
+        """Take the members' instances, which have their tables and have yet to hear anything."""
+        self.instances, self.clock = instances, clock
+        self.audience = Audience(instances, [member.label for member in self.members], clock)
+
+    def get_ready(self) -> None:
+        """For the first step, now that the instances have had `on_run_start`."""
+
+    def hear(self, steps: Transitions) -> None:
+        """Learn from steps among which no checkpoint falls."""
+        emit(steps, self.audience)
+
+    def learn_block(self, batch: Transitions, stops: Ints, out: Floats, restarts: Mask) -> None:
+        """Learn from a batch, and write the tables to `out[k]` after `stops[k]` of its steps.
+
+        `out` is shaped [stop, entry, setting], and only its last axis is sure to be contiguous.
+        There may be no stops, no steps before a stop, and steps after the last. Where
+        `restarts[k]`, it then goes back to its template.
+        """
+        raise NotImplementedError
+
+    def write_values(self, out: Floats) -> None:
+        """Copy the tables as they are now to `out`, which is shaped [entry, setting]."""
+        for column, instance in enumerate(self.instances):
+            out[:, column] = shaped(instance.values, out.shape[:1], self.specs[column])
+
+    def write_back(self, hook: str) -> None:
+        """Bring the instances up to date for this hook, if their state is kept elsewhere."""
+
+
+class PythonTeam(Team):
+    """All the learners whose own classes are run by Python. Each hears a step before the next."""
+
+    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
+        super().__init__(specs, positions, run)
+        self.members = [m._replace(turn=p) for m, p in zip(self.members, positions, strict=True)]
+
+
+class TwinTeam(Team):
+    """One twin, for settings that differ only in `alpha`."""
+
+    releases_gil, may_draw = True, False
+
+    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
+        super().__init__(specs, positions, run)
+        twin = usable_twin(specs[0].plugin)
+        assert twin is not None
+        alphas = [spec.parameters.get("alpha") for spec in specs]
+        self._twin, self._alphas = twin, aligned_zeros((len(specs),))
+        self._alphas[:] = [1.0 if alpha is None else alpha for alpha in alphas]
+        label = f"{specs[0].label} (its twin {twin.__name__})"
+        self.members = [Member(specs[0], np.array(positions), label, positions[0])]
+        # A subclass that has its own on_transitions is not served by an inherited learn_block.
+        owner = next((base for base in twin.__mro__ if "on_transitions" in vars(base)), object)
+        reports = hooks.subscriptions([twin])["on_checkpoint"]
+        self.takes_blocks = "learn_block" in vars(owner) and not reports
+        self.is_sealed = registry.is_built_in(twin.__module__)
+        self._spans_runs = False
+
+    @staticmethod
+    def key(spec: Spec[Learner]) -> Hashable:
+        has_alpha = spec.parameters.get("alpha") is not None
+        return identity.apart_from(spec, ["alpha"]), has_alpha, "initial" in spec.given
+
+    def build(self, member: Member, n_values: int) -> tuple[Any, Floats]:
+        twin = self._twin()
+        twin.learner, twin.alphas = member.spec.prototype, self._alphas
+        return twin, aligned_zeros((n_values, len(self.specs)))
+
+    def field(self, instances: Sequence[Any], clock: Clock) -> None:
+        super().field(instances, clock)
+        if not self.may_draw:
+            instances[0].seed_sequence = _refuse_to_draw
+
+    def learn_block(self, batch: Transitions, stops: Ints, out: Floats, restarts: Mask) -> None:
+        if self._spans_runs:
+            self.instances[0].learn_block(batch, stops, out, restarts)
+        else:
+            self.instances[0].learn_block(batch, stops, out)
+
+    def write_values(self, out: Floats) -> None:
+        out[:] = shaped(self.instances[0].values, out.shape, self.specs[0])
+
+
+class DrawingTwinTeam(TwinTeam):
+    """A twin for one setting, whose random numbers must not depend on the others."""
+
+    may_draw = True
+
+    @staticmethod
+    def key(spec: Spec[Learner]) -> Hashable:
+        return object()
+
+
+def usable_twin(learner: type[Learner]) -> type[Twin] | None:
+    """The learner's twin, unless that would leave out what the learner reports."""
+    twin = registry.twin_for(learner)
+    if twin is None:
+        return None
+    own, twins = hooks.subscriptions([learner]), hooks.subscriptions([twin])
+    return twin if all(twins[hook] or not own[hook] for hook in hooks.REPORTING_HOOKS) else None
+
+
+def draws(twin: type) -> bool:
+    """Whether the twin's own methods read `self.rng`."""
+    own = [base for base in twin.__mro__ if base not in Twin.__mro__]
+    members = [inspect.unwrap(member) for base in own for member in vars(base).values()]
+    codes = [member.__code__ for member in members if inspect.isfunction(member)]
+    for code in codes:  # which grows, to take in comprehensions and inner functions
+        codes += filter(inspect.iscode, code.co_consts)
+    return any("rng" in code.co_names for code in codes)
+
+
+def _refuse_to_draw() -> NoReturn:
+    raise InputError(
+        "a twin must read self.rng in a method of its own, and pass it on from there; "
+        "each setting then gets its own twin and its own numbers"
+    )
+
+
+def shaped(table: Any, shape: tuple[int, ...], spec: Spec[Learner], name: str = "values") -> Any:
+    if getattr(table, "shape", None) != shape and np.shape(table) != shape:
+        raise InputError(f"{spec.label}: {name} must keep the shape {shape}")
+    return table
