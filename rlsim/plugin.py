@@ -133,6 +133,12 @@ class Twin(_Learning):
     """
 
     twin_of: ClassVar[type[Learner]]
+    spans_runs = False
+    """Set in the class itself: its hooks do the same in every run, and touch nothing but the twin.
+
+    One instance may then serve many runs. `learn_block` gets a fourth argument, `restarts`, and
+    after `out[k]` goes back to its first state if `restarts[k]`. `on_run_start` may unset this.
+    """
 
     learner: Any
     """An instance of `twin_of`, to read parameters from."""
@@ -154,6 +160,11 @@ class Recorder(Plugin):
     """Those of its metrics that describe the steps, and so stand where a learner has diverged."""
     compares_learners: ClassVar[bool] = False
     """Whether what it gives for one learner depends on the others, so that they run together."""
+    spans_runs: ClassVar[bool] = False
+    """Set in the class itself: one instance can record many runs, in `on_checkpoints`.
+
+    It has `on_run_start` for the first of them, and starts afresh after `checkpoints.restarts`.
+    """
 
     def accept(self, run: Run) -> None:
         """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""

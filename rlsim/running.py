@@ -123,6 +123,7 @@ def perform(
                 limit,
                 keep=functools.partial(study.add, rows) if study else parts.append,
                 show=show,
+                saves=study is not None,
             ).work(jobs)
             show(len(jobs))
             saved += len(jobs)

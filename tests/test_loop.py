@@ -312,4 +312,4 @@ def test_a_run_never_changes_the_callers_objects():
 def test_a_run_says_how_far_it_is_after_every_batch():
     (plan,) = Experiment.prepare("garnet", MyTD, None, steps=8, every=2).plans
     list(playing.play(plan, [0], HEARD.append))
-    assert HEARD == [0.25, 0.5, 0.75, 1.0]
+    assert HEARD == [0.0, 0.25, 0.5, 0.75, 1.0]

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from rlsim.compiler.translation import attributes, flow, fusion, numbers
+from rlsim.compiler.translation import attributes, flow, fusion, memory, numbers
 from rlsim.compiler.translation.code import BYTE, INT, STEP, Code, Place
 from rlsim.compiler.translation.lanes import word_type
-from rlsim.compiler.translation.paths import ACTING, DTYPES, SELF
+from rlsim.compiler.translation.paths import BESIDE, DTYPES, SELF
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.values import Emitted, Items, Number, Value, View
 from rlsim.core.errors import InputError
@@ -21,20 +21,27 @@ class Rule(NamedTuple):
     """What to compile of a class."""
 
     cls: type
-    on_transition: tuple[tuple[str, bool], ...]
+    on_transition: tuple[tuple[str, bool], ...] = ()
     """Each method's name, and whether it takes the transition."""
-    on_episode_end: tuple[str, ...]
-    writes_tables: bool
+    on_episode_end: tuple[str, ...] = ()
+    writes_tables: bool = False
     """Whether the kernel itself copies out `values` at checkpoints."""
     choose_action: tuple[tuple[str, bool], ...] = ()
     """A controller's method."""
     is_built_in: bool = False
     """Its classes and globals never change, so only the learners need be looked at again."""
+    on_run_start: tuple[tuple[str, bool], ...] = ()
+    """Translated alone, and never run: that shows all that it reads and changes."""
 
 
 def emit_batch(code: Code, slots: Slots, rule: Rule) -> None:
     code.builder.store(INT(0), code.cell(STEP, INT))
-    (_emit_acting if rule.choose_action else _emit_learning)(code, slots, rule)
+    if rule.on_run_start:
+        with flow.up_to_dead_end(code):
+            for method, takes_run in rule.on_run_start:
+                _call_hook(code, slots, rule, method, *[slots.read(BESIDE)][:takes_run])
+    else:
+        (_emit_acting if rule.choose_action else _emit_learning)(code, slots, rule)
 
 
 def _emit_learning(code: Code, slots: Slots, rule: Rule) -> None:
@@ -63,7 +70,7 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
 
     def act(name: str, *arguments: Value) -> Any:
         code.stack[:] = [Place(getattr(rule.cls, method), None)]
-        acting = slots.read(ACTING)
+        acting = slots.read(BESIDE)
         return code.call(attributes.get_attribute(code, slots, acting, name), *arguments)
 
     def write() -> flow.Names:
@@ -145,6 +152,7 @@ def _loaded(code: Code, row: Emitted) -> Items:
 
 
 def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
+    """Copy out the table at a stop. If a run ends there, start the next."""
     b, given = code.builder, code.arguments
     table = attributes.get_attribute(code, slots, slots.read(SELF), "values")
     table = numbers.present(code, table)
@@ -159,4 +167,7 @@ def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
     fusion.assign(
         code, out, attrs.evolve(table, ndim=2, lanes=False, shape=shape, strides=by_setting)
     )
+    restarts = b.load(b.inttoptr(b.add(given["restarts"], stop), BYTE.as_pointer()))
+    with b.if_then(b.icmp_unsigned("!=", restarts, BYTE(0)), likely=False):
+        memory.restore(code)
     return {}

@@ -51,8 +51,10 @@ class Frame:
     def __init__(self, program: Program, learners: Sequence[Any], width: int) -> None:
         self._program, self._learners, self._width = program, learners, width
         self._arrays: list[_Memory] = []
+        self._used: dict[Path, Array] = {}
+        self.generators: list[np.random.Generator] = []
         self._spare_generators: dict[int, list[Any]] = {}
-        self._blocks_at = list(program.block_cells)
+        self.blocks_at = list(program.block_cells)
         self.changed: list[tuple[int, Any]] = []
         """The identity of each array or generator that the rule changes, with its learner."""
         self._cells: list[int] = []
@@ -64,7 +66,7 @@ class Frame:
         self.cells[: len(self._cells)] = self._cells
         self._stop = interrupts.stop_word()
         self.cells[STOP] = self._stop.__array_interface__["data"][0]
-        weakref.finalize(self, _free, self.cells, self._blocks_at)
+        weakref.finalize(self, _free, self.cells, self.blocks_at)
 
     @property
     def overlaps(self) -> bool:
@@ -78,6 +80,27 @@ class Frame:
     def copied(self) -> int:
         """How many numbers of each learner are compared or copied to make it and write it back."""
         return sum(each.own[0].size for each in self._arrays if each.own[0] is not each.own[-1])
+
+    @property
+    def written(self) -> list[Array]:
+        """The memory that the rule changes in place."""
+        return [each.used for each in self._arrays if each.written and each.used.size]
+
+    def writes_to(self, array: Array) -> bool:
+        own = (own for each in self._arrays if each.written for own in each.own)
+        return any(np.may_share_memory(array, each) for each in own)
+
+    def fixed_array(self, path: Path) -> Array | None:
+        """What compiled code works on for this path, unless the rule may put another there."""
+        return (
+            None
+            if path not in self._used or self._program.slots[path].assigned
+            else self._used[path]
+        )
+
+    def point(self, path: Path, array: Array) -> None:
+        """Have compiled code use an array that is laid out like the `fixed_array`."""
+        self.cells[self._program.slots[path].offset + 1] = array.__array_interface__["data"][0]
 
     def write_back(self) -> None:
         for each in self._arrays:
@@ -104,7 +127,7 @@ class Frame:
                 if kind.numpy is None:
                     self._put_lanes([isinstance(x, np.generic) for x in given], kind.lanes)
             case View():
-                self._blocks_at.append(len(self._cells))
+                self.blocks_at.append(len(self._cells))
                 self._cells += (
                     [0, *self._placed(kind, path, found)] if found else [0] * (2 + 2 * kind.ndim)
                 )
@@ -134,6 +157,7 @@ class Frame:
         self.changed += zip(map(id, given), self._learners, strict=False)
         spare = self._spare_generators.setdefault(id(given[-1]), [])
         spare += (copy.deepcopy(given[-1]) for _ in range(self._width - len(given) - len(spare)))
+        self.generators += [*given, *spare]
         return [each.bit_generator.ctypes.bit_generator.value for each in (*given, *spare)]
 
     def _placed(self, kind: View, path: Path, own: Sequence[Array]) -> list[int]:
@@ -157,6 +181,7 @@ class Frame:
             names = (id(each) if each.base is None else byte_bounds(each)[0] for each in own)
             self.changed += zip(names, self._learners, strict=False)
         self._arrays.append(_Memory(used, own, kind.lanes, bool(place)))
+        self._used[path] = used
         strides = [stride // used.itemsize for stride in used.strides[: kind.ndim]]
         return [used.__array_interface__["data"][0], *own[0].shape, *strides]
 

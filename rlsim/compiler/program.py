@@ -27,7 +27,7 @@ from rlsim.compiler.translation.code import (
 from rlsim.compiler.translation.paths import Path, has_kind
 from rlsim.compiler.translation.slots import Slot, Slots
 from rlsim.compiler.translation.values import Value
-from rlsim.core.arrays import Array, Floats, Ints
+from rlsim.core.arrays import Array, Floats, Ints, Mask
 from rlsim.core.transitions import ROW
 
 _MOST_KEPT = 32
@@ -107,7 +107,7 @@ def _if_not_own(places: Sequence[Place], cls: type) -> str:
 
 
 @functools.cache
-def kernel_for(text: str) -> Callable[[Ints, Array, Ints, Floats], int]:
+def kernel_for(text: str) -> Callable[[Ints, Array, Ints, Floats, Mask], int]:
     """It returns 0, or the number of the check that failed. The disk cache knows it by `text`."""
     name = f"rlsim_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
@@ -125,19 +125,21 @@ def kernel_for(text: str) -> Callable[[Ints, Array, Ints, Floats], int]:
         return numba.int64(words), emit
 
     @kernel
-    def play(frame: Ints, rows: Array, stops: Ints, out: Floats) -> int:
+    def play(frame: Ints, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> int:
         status: int = enter(
             (
                 *(np.int64(frame.ctypes.data), np.int64(rows.ctypes.data), len(rows)),
                 *(np.int64(stops.ctypes.data), len(stops), np.int64(out.ctypes.data)),
                 *(out.shape[1], out.shape[2]),
                 *(out.strides[0] // 8, out.strides[1] // 8, out.strides[2] // 8),
+                np.int64(restarts.ctypes.data),
             )
         )
         return status
 
     rows = numba.types.Array(numba.from_dtype(ROW), 1, "C", readonly=True)
     stops = numba.types.Array(numba.int64, 1, "C", readonly=True)
-    play.compile((numba.int64[::1], rows, stops, numba.float64[:, :, :]))  # type: ignore[attr-defined]
+    signature = (numba.int64[::1], rows, stops, numba.float64[:, :, :], numba.bool_[::1])
+    play.compile(signature)  # type: ignore[attr-defined]
     play.disable_compile()  # type: ignore[attr-defined]
     return play

@@ -4,7 +4,7 @@ import ast
 import ctypes
 import operator
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from rlsim.compiler.batches import Rule
@@ -21,7 +21,7 @@ from rlsim.compiler.translation.code import (
     Place,
 )
 from rlsim.compiler.translation.lanes import width_for
-from rlsim.compiler.translation.paths import LONGEST_TUPLE
+from rlsim.compiler.translation.paths import LONGEST_TUPLE, Subjects
 from rlsim.compiler.translation.values import Items
 from rlsim.core.arrays import Array, Floats, Ints, Mask
 
@@ -36,19 +36,19 @@ class Failed(Exception):
 class SideBySide:
     """Holds the learners' state until `frame.write_back`. Unlike learners raise `NotInLanes`."""
 
-    def __init__(self, rule: Rule, learners: Sequence[Any]) -> None:
+    def __init__(self, rule: Rule, learners: Subjects) -> None:
         self.learners, width = learners, width_for(len(learners))
         for overlapping in (False, True):
-            self._program = program_for(rule, learners, width, overlapping)
-            self.frame = Frame(self._program, learners, width)
+            self.program = program_for(rule, learners, width, overlapping)
+            self.frame = Frame(self.program, learners, width)
             if not self.frame.overlaps:
                 break
             if width > 1:
                 raise NotInLanes
-        self._kernel = kernel_for(self._program.text)
+        self._kernel = kernel_for(self.program.text)
         self._shared = [
             path
-            for path, kind in self._program.seen.items()
+            for path, kind in self.program.seen.items()
             if not rule.is_built_in
             and (path.root or len(path.steps) > 1 or isinstance(kind, Items))
         ]
@@ -68,11 +68,14 @@ class SideBySide:
         return held
 
     def learn(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> None:
-        """Play the rows, and write the tables to `out[k]` after `stops[k]` of them."""
+        """Play the rows, and write the tables to `out[k]` after `stops[k]` of them.
+
+        Where `restarts[k]`, it then makes the copies of the frame's template.
+        """
         cells = self.frame.cells
-        if status := self._kernel(cells, rows, stops, out):
+        if status := self._kernel(cells, rows, stops, out, restarts):
             learner = self.learners[min(cells[LANE], len(self.learners) - 1)]
-            error = _error(self._program.failures[status - 1], cells[DETAILS:])
+            error = _error(self.program.failures[status - 1], cells[DETAILS:])
             raise Failed(error, learner, int(cells[STEP]) + 1)
 
     def act(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> int:

@@ -42,7 +42,7 @@ def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     return padded[skip : skip + size].reshape(shape)
 
 
-def length(table: Columns) -> int:
+def n_rows(table: Columns) -> int:
     return len(next(iter(table.values())))
 
 
@@ -54,7 +54,7 @@ def stacked(tables: Sequence[Columns]) -> Columns:
     """Tables end to end. A column that some lack is NaN there."""
     names = dict.fromkeys(name for table in tables for name in table)
     return {
-        name: np.concatenate([t[name] if name in t else np.full(length(t), np.nan) for t in tables])
+        name: np.concatenate([t[name] if name in t else np.full(n_rows(t), np.nan) for t in tables])
         for name in names
     }
 

@@ -21,6 +21,7 @@ from rlsim.core.transitions import Transitions
 
 if TYPE_CHECKING:
     from rlsim.mdp.model import Model
+    from rlsim.mdp.sampler import Sampler
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -173,6 +174,8 @@ class Problem:
 
     pairs: Problem | None = None
     """Set by the loop in control: the same problem with (state, action) pairs for its states."""
+    sampler: Sampler | None = attrs.field(default=None, init=False)
+    """Set by a `ModelSource`, whose steps need no check. A copy made by `evolve` lacks it."""
 
     def __attrs_post_init__(self) -> None:
         if self.stream is _no_stream and not callable(self.environment):

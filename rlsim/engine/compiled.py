@@ -7,19 +7,22 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import attrs
 import numpy as np
 
 from rlsim.compiler.batches import Rule
 from rlsim.compiler.running import Failed, SideBySide
+from rlsim.compiler.templates import NotRestorable, Template
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.lanes import MOST_LANES
 from rlsim.compiler.translation.paths import Subjects
 from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.core.errors import InputError, say_once
 from rlsim.core.transitions import Transitions
-from rlsim.engine import hooks
+from rlsim.engine import hooks, repeating
 from rlsim.engine.clock import Clock
 from rlsim.engine.teams import Team
+from rlsim.engine.weights import Weights
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import registry
@@ -72,7 +75,7 @@ class CompiledTeam(Team):
             )
         leaves_kernel = reads_episodes or "on_checkpoint" in self._in_python
         self.takes_blocks = self.releases_gil = rule.writes_tables and not leaves_kernel
-        self.is_sealed = rule.is_built_in
+        self.findings.repeats = self.takes_blocks and "on_run_end" not in self._in_python
         self._sets = [list(range(len(specs)))]
         """The settings that last ran side by side. All runs share this list."""
 
@@ -84,12 +87,45 @@ class CompiledTeam(Team):
     def field(self, instances: Sequence[Any], clock: Clock) -> None:
         super().field(instances, clock)
         self._acting: Any = None
+        self._templates: list[Template] = []
         self._running: _Running = []
         """Empty while the instances hold the state."""
         self._steps = self._packs = self._copied = 0
 
+    def before_start(self, run: Run) -> None:
+        self._set_up: repeating.SetUp | None = None
+        if self._rule.is_built_in:
+            self._set_up = repeating.SetUp(reads_features=False, shared=[])
+        elif self.findings.repeats and not run.nested:
+            self._set_up = repeating.proved_set_up(self.specs, self.instances, run)
+            self.findings.repeats = self._set_up is not None
+
     def get_ready(self) -> None:
         self._pack()
+
+    @property
+    def is_sealed(self) -> bool:
+        return self._set_up is not None and not self._shared()
+
+    @property
+    def reads_features_to_start(self) -> bool:
+        return self._set_up is None or self._set_up.reads_features
+
+    def make_template(self, later: Sequence[int], weights: Weights) -> bool:
+        arrays = [each for each in self._shared() if isinstance(each, np.ndarray)]
+        validated = {field.name for field in attrs.fields(self._rule.cls) if field.validator}
+        for settings, lanes in self._running:
+            assigned = {path.steps[0][1] for path, x in lanes.program.slots.items() if x.assigned}
+            if assigned & validated or any(map(lanes.frame.writes_to, arrays)):
+                return False  # each run would be validated at its end, or leave a mark on the next
+            template = Template(lanes.frame, later)
+            try:
+                weights.enter_in(template, [self.positions[each] for each in settings])
+                template.install()
+            except NotRestorable:
+                return False
+            self._templates.append(template)
+        return True
 
     def hear(self, steps: Transitions) -> None:
         if not self.audience.episodes:
@@ -110,8 +146,19 @@ class CompiledTeam(Team):
         return super().write_values(out)
 
     def write_back(self, hook: str) -> None:
-        if hook in self._in_python or hook == "on_run_end":
+        if hook in self._in_python:
             self._unpack()
+        elif hook == "on_run_end":  # the kernel still gives the tables, as at any other run's end
+            for _, lanes in self._running:
+                lanes.frame.write_back()
+
+    def _shared(self) -> list[Any]:
+        """What the class reads that other code can reach."""
+        shared = list(self._set_up.shared if self._set_up else ())
+        for settings, lanes in () if self._rule.is_built_in else self._running:
+            prototype = self.specs[settings[0]].prototype
+            shared += repeating.shared_by(lanes.program, lanes.learners, prototype)
+        return shared
 
     def _learn(
         self,
@@ -156,7 +203,7 @@ class CompiledTeam(Team):
 
     def _up_to_date(self) -> _Running:
         """Other plugins' Python runs between batches, and may change what the rule reads."""
-        if any(lanes.is_stale for _, lanes in self._running):
+        if not self._templates and any(lanes.is_stale for _, lanes in self._running):
             self._unpack()
         return self._running or self._pack()
 

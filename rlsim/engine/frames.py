@@ -6,7 +6,7 @@ from typing import TypeAlias
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, length
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, n_rows
 from rlsim.core.columns import refuse_taken
 from rlsim.core.problem import Problem
 
@@ -16,7 +16,7 @@ Piece: TypeAlias = tuple[int, Array]
 
 def of_runs(runs: Ints, table: Columns) -> Columns:
     """With a first column `run`, where each run has as many rows."""
-    return {"run": runs.repeat(length(table) // len(runs)), **table}
+    return {"run": runs.repeat(n_rows(table) // len(runs)), **table}
 
 
 def metrics_table(

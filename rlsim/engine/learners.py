@@ -15,6 +15,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
 from rlsim.engine.audience import Audience
+from rlsim.engine.bases import Bases
 from rlsim.engine.clock import Clock
 from rlsim.engine.initial import initial_table
 from rlsim.engine.origins import FLOAT, Origin, Schema
@@ -38,7 +39,8 @@ class Learners:
     """Arrays that it returns have a row for each learner.
 
     `initial` gives a learner's first table, or None to leave that to its parameter. `seeds` gives
-    the seeds of the learner at a position, if they are not to come from its own identity.
+    the seeds of the learner at a position, if they are not to come from its own identity. `bases`
+    is as for `Weights`.
     """
 
     shares_stream = True
@@ -51,13 +53,14 @@ class Learners:
         view: View,
         initial: Callable[[Spec[Learner]], Any] | None = None,
         seeds: Callable[[int], np.random.SeedSequence] | None = None,
+        bases: dict[int, Bases] | None = None,
     ) -> None:
         self._family = Family({}, {})
         self._run = run = attrs.evolve(run, problem=view.problem, family=self._family)
         self.view, self._initial, self._seeds = view, initial, seeds
         self._teams = teams = [copy.copy(team) for team in teams]
         self._clock = Clock(run.index)
-        self.linear = Weights(run, {p: b for team in teams for p, b in team.bases.items()})
+        self.linear = Weights(run, {p: b for team in teams for p, b in team.bases.items()}, bases)
         self._reported: dict[int, dict[tuple[str, bool], None]] = {}
         self._returned: list[tuple[str, int, Schema]] = []
 
@@ -86,6 +89,8 @@ class Learners:
         self._in_step = teams
 
     def start(self) -> None:
+        for team in self._teams:
+            team.before_start(self._run)
         self._call("on_run_start", self._run)
         for team in self._teams:
             team.get_ready()
@@ -107,7 +112,18 @@ class Learners:
 
     def span(self, runs: Sequence[int], has_sealed_company: bool) -> Sequence[int]:
         """The first of these runs, and as many more as can start from its templates."""
-        return runs[:1]
+        teams = self._teams
+        if len(runs) == 1 or self._in_step or not all(team.findings.repeats for team in teams):
+            return runs[:1]
+        is_from_a_model = self._run.is_control or self._run.problem.sampler is not None
+        span = runs[:1]
+        if (has_sealed_company and is_from_a_model) or all(team.is_sealed for team in teams):
+            may_vary = not any(team.reads_features_to_start for team in teams)
+            span = self.linear.span(runs, may_vary)
+        if len(span) == 1 or not all(team.make_template(span[1:], self.linear) for team in teams):
+            teams[0].findings.repeats, span = False, runs[:1]
+        self._clock.runs = span
+        return span
 
     def learn_ahead(self, block: Block) -> Tables:
         """Give the block to the teams that take it whole. The others' tables are written later."""
@@ -187,9 +203,12 @@ class Learners:
             for name, table in tables.items()
             for lane, position in enumerate(np.ravel(positions))
         ]
+        if owned and len(self._clock.runs) > 1:
+            raise InputError("a twin that spans runs cannot return tables from on_run_end")
+        weights = self.linear.tables(len(self._clock.runs))
         owned.sort(key=operator.itemgetter(0))
         self._returned = [(name, int(p), origins.schema_of(t)[1:]) for p, name, t in owned]
-        self.tables: dict[str, Columns] = joined([*self.linear.tables(), *(x[1:] for x in owned)])
+        self.tables: dict[str, Columns] = joined([*weights, *(each[1:] for each in owned)])
 
     def origins(self) -> list[Origin]:
         """Of all the columns that the learners gave. Ask after `finish`."""

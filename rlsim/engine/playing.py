@@ -9,18 +9,20 @@ import attrs
 from rlsim import loop
 from rlsim.core.arrays import Columns
 from rlsim.core.problem import Problem
+from rlsim.engine.bases import Bases
 from rlsim.engine.control.actor import Actor
 from rlsim.engine.learners import Learners
 from rlsim.engine.measurements import Measurements
 from rlsim.engine.origins import Origin
-from rlsim.engine.recorders import Recorders
+from rlsim.engine.recorders import Recorders, are_sealed, pauses_for
 from rlsim.engine.selection import form_teams
 from rlsim.engine.stream import Stream
 from rlsim.engine.teams import Team
 from rlsim.events import Run
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
-from rlsim.streams.environments import with_room_for_states
+from rlsim.streams.blocks import Pauses
+from rlsim.streams.environments import Indexed, with_room_for_states
 from rlsim.streams.view import View
 
 Tick: TypeAlias = Callable[[float], None]
@@ -55,6 +57,26 @@ class Plan:
         pairs = zip(self.teams, self.labels, strict=True)
         return [attrs.evolve(self, teams=[team], labels=(label,)) for team, label in pairs]
 
+    @functools.cached_property
+    def pauses(self) -> Pauses:
+        """Those that the recorders need."""
+        return pauses_for(tuple(spec.plugin for spec in self.recorders))
+
+    @property
+    def spans_runs(self) -> bool:
+        """Whether one set-up serves many runs. Until there has been one, whether it may."""
+        problem = self.run.problem
+        return (
+            all(team.takes_blocks and team.findings.repeats for team in self.teams)
+            and not self.pauses.shows_tables
+            and bool(self.run.n_states)
+            and not self.run.budget.whole_stream
+            and not (problem.off_policy and problem.true_values is None)
+            and (not problem.is_control or isinstance(problem.environment, Indexed))
+            # Each controller would have all its runs before the next, which a recorder could tell.
+            and (len(self.by_stream) == 1 or are_sealed(self.recorders))
+        )
+
     def for_learners(self, specs: Sequence[Spec[Learner]], labels: Sequence[str]) -> "Plan":
         """The same streams for other learners, or for some of these."""
         teams = form_teams(specs, self.run, self.teams)
@@ -63,26 +85,29 @@ class Plan:
 
 def play(plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None) -> Iterator[Played]:
     """Play the runs with these numbers, of a plan that has one stream to a run."""
-    done = 0
+    done, bases = 0, dict[int, Bases]()
 
     def tick_on(more: float) -> None:
         tick(done + more)
 
     while done < len(runs):
+        offered = runs[done:] if plan.spans_runs else [runs[done]]
         if plan.run.is_control:
-            in_problem = functools.partial(_control, plan, runs[done:], tick_on)
+            in_problem = functools.partial(_control, plan, offered, tick_on)
             played = with_room_for_states(plan.run.problem, in_problem)
         else:
-            played = _predict(plan, runs[done:], tick_on)
+            played = _predict(plan, offered, tick_on, bases)
         done += len(played.runs)
+        for run in played.runs if bases else ():
+            bases.pop(run, None)
         yield played
 
 
-def _predict(plan: Plan, runs: Sequence[int], tick: Tick) -> Played:
+def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]) -> Played:
     run = attrs.evolve(plan.run, index=runs[0])
     stream = Stream(run, tick)
     view = View(stream.problem)
-    learners = Learners(plan.teams, run, view, plan.initial)
+    learners = Learners(plan.teams, run, view, plan.initial, bases=bases)
     recorders, measurements = _recorders(plan, run, stream.problem, learners)
     loop.predict(stream, learners, recorders, runs)
     return Played(measurements.runs, *measurements.laid_out())
@@ -101,4 +126,4 @@ def _recorders(
 ) -> tuple[Recorders, Measurements]:
     measurements = Measurements(problem, learners, plan.taken_columns)
     run = attrs.evolve(run, problem=problem, learners=plan.labels)
-    return Recorders(plan.recorders, run, learners, measurements), measurements
+    return Recorders(plan.recorders, plan.pauses, run, learners, measurements), measurements

@@ -31,14 +31,23 @@ def pauses_for(classes: tuple[type, ...]) -> Pauses:
     """Where such recorders must hear of events as they happen."""
     subscribed = hooks.of_recorders(classes)
     hears_steps = any(subscribed[hook] for hook in (*hooks.PLAIN_HOOKS, "on_transitions"))
+    hears_checkpoints = hears_steps or bool(subscribed["on_checkpoint"])
+    spans_runs = (
+        all(vars(cls).get("spans_runs") for cls in classes) and not subscribed["on_run_end"]
+    )
     return Pauses(
         at_steps=bool(subscribed["on_transition"]),
         at_episode_ends=bool(subscribed["on_episode_end"]),
-        at_checkpoints=hears_steps or bool(subscribed["on_checkpoint"]),
-        at_run_ends=not all(vars(cls).get("spans_runs") for cls in classes),
+        at_checkpoints=hears_checkpoints,
+        at_run_ends=hears_checkpoints or not spans_runs,
         shows_tables=hears_steps,
         checkpoints_to_a_block=1 if _is_wrapped(subscribed) else sys.maxsize,
     )
+
+
+def are_sealed(specs: Sequence[Spec[Recorder]]) -> bool:
+    """Whether they are known to change nothing but themselves."""
+    return all(registry.is_built_in(spec.plugin.__module__) for spec in specs)
 
 
 def _is_wrapped(subscribed: hooks.Subscriptions) -> bool:
@@ -51,16 +60,16 @@ class Recorders:
     def __init__(
         self,
         specs: Sequence[Spec[Recorder]],
+        pauses: Pauses,
         run: Run,
         learners: Learners,
         measurements: Measurements,
     ) -> None:
         self._specs, self._learners, self._measurements = specs, learners, measurements
         classes: tuple[type, ...] = tuple(spec.plugin for spec in specs)
-        self._subscribed, self.pauses = hooks.of_recorders(classes), pauses_for(classes)
+        self._subscribed, self.pauses = hooks.of_recorders(classes), pauses
         self._is_wrapped = _is_wrapped(self._subscribed)
-        self.are_sealed = all(registry.is_built_in(cls.__module__) for cls in classes)
-        """None of them could change what a learner reads."""
+        self.are_sealed = are_sealed(specs)
         self._sight = _Sight(learners)
         self._run = attrs.evolve(run, read_values=self._sight.values, read_bases=self._sight.bases)
         self._clock = Clock(run.index)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import attrs
 import numpy as np
 
+from rlsim.compiler.generators import first_states
 from rlsim.core.transitions import Transitions
 from rlsim.events import Run
 from rlsim.streams.blocks import Block, Pauses
@@ -17,18 +18,39 @@ class Stream:
 
     def __init__(self, run: Run, tick: Callable[[float], None]) -> None:
         self._run, self._tick = run, tick
-        self.problem, self._first = run.problem, self._drawn(run.index)
+        self.problem, self._first = (
+            run.problem,
+            () if run.problem.sampler else self._drawn(run.index),
+        )
         """With the states of the first run, where a source finds them as it goes."""
         if not run.n_states:
             self.problem, self._first = discover(run.problem, self._first, run.budget)
 
     def blocks(self, runs: Sequence[int], pauses: Pauses) -> Iterator[Block]:
         checker = StreamChecker(self.problem, self._run.budget, len(runs))
+        drawn = self._sampled if self.problem.sampler else self._checked
+        self._tick(0.0)
+        for block in drawn(runs, pauses, checker):
+            yield block
+            self._tick(checker.tally.progress)
+
+    def _checked(
+        self, runs: Sequence[int], pauses: Pauses, checker: StreamChecker
+    ) -> Iterator[Block]:
         for index in runs:
             stream = self._first if index == self._run.index else self._drawn(index)
-            for block in checker.blocks(stream, pauses.checkpoints_to_a_block):
-                yield block
-                self._tick(checker.tally.progress)
+            yield from checker.blocks(stream, pauses.checkpoints_to_a_block)
+
+    def _sampled(
+        self, runs: Sequence[int], pauses: Pauses, checker: StreamChecker
+    ) -> Iterator[Block]:
+        """A model's own steps need no check, and a block of them may hold many runs."""
+        sampler, run, size = self.problem.sampler, self._run, pauses.checkpoints_to_a_block
+        assert sampler is not None
+        states = first_states(run.seed_sequence(0), runs)
+        for together in states[:, None] if pauses.at_run_ends else [states]:
+            for rows in sampler.runs(together, run.budget, run.gamma):
+                yield from checker.tally.blocks(rows, size, spans_runs=True)
 
     def _drawn(self, index: int) -> Iterable[Transitions]:
         seeds = attrs.evolve(self._run, index=index).seed_sequence(0)

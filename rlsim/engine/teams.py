@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
+import attrs
 import numpy as np
 
 from rlsim.core.arrays import Floats, Ints, Mask, aligned_zeros
@@ -19,6 +20,9 @@ from rlsim.plugin import Learner, Twin
 from rlsim.specs import identity, registry
 from rlsim.specs.spec import Spec
 
+if TYPE_CHECKING:
+    from rlsim.engine.weights import Weights
+
 
 class Member(NamedTuple):
     """One instance of a team: a learner, or a twin that stands for several."""
@@ -31,16 +35,20 @@ class Member(NamedTuple):
     """Members are made, started and ended in this order."""
 
 
+@attrs.define
+class Findings:
+    """What set-ups have found out about a team. All its copies share it."""
+
+    repeats: bool = False
+    """As far as is known, it starts every run alike and can go back to a template."""
+
+
 class Team:
     """Learners that are played together. It is planned once, and each set-up has a shallow copy."""
 
     releases_gil = False
     takes_blocks = False
     """Whether it has `learn_block`."""
-    is_sealed = False
-    """No other plugin could change what it learns, nor tell when it learns."""
-    repeats = False
-    """Its set-up is the same in every run, and has no other effect."""
 
     def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
         self.specs, self.positions = specs, positions
@@ -50,6 +58,7 @@ class Team:
         ]
         self.bases: dict[int, Basis] = {}
         """By position, the features of linear learners, where they are the same in every run."""
+        self.findings = Findings()
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
@@ -70,8 +79,20 @@ class Team:
         self.instances, self.clock = instances, clock
         self.audience = Audience(instances, [member.label for member in self.members], clock)
 
+    def before_start(self, run: Run) -> None:
+        """The instances are about to have `on_run_start`."""
+
     def get_ready(self) -> None:
         """For the first step, now that the instances have had `on_run_start`."""
+
+    @property
+    def is_sealed(self) -> bool:
+        """Once it is ready: no other plugin could change what it learns, nor tell when it does."""
+        return False
+
+    @property
+    def reads_features_to_start(self) -> bool:
+        return False
 
     def hear(self, steps: Transitions) -> None:
         """Learn from steps among which no checkpoint falls."""
@@ -93,6 +114,10 @@ class Team:
 
     def write_back(self, hook: str) -> None:
         """Bring the instances up to date for this hook, if their state is kept elsewhere."""
+
+    def make_template(self, later: Sequence[int], weights: "Weights") -> bool:
+        """Keep the state as it is now, to start the runs with these numbers from, if it can."""
+        return False
 
 
 class PythonTeam(Team):
@@ -121,8 +146,8 @@ class TwinTeam(Team):
         owner = next((base for base in twin.__mro__ if "on_transitions" in vars(base)), object)
         reports = hooks.subscriptions([twin])["on_checkpoint"]
         self.takes_blocks = "learn_block" in vars(owner) and not reports
-        self.is_sealed = registry.is_built_in(twin.__module__)
-        self._spans_runs = False
+        self.findings.repeats = self._spans_runs = bool(vars(twin).get("spans_runs"))
+        self._has_template = False
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
@@ -140,13 +165,21 @@ class TwinTeam(Team):
             instances[0].seed_sequence = _refuse_to_draw
 
     def learn_block(self, batch: Transitions, stops: Ints, out: Floats, restarts: Mask) -> None:
-        if self._spans_runs:
+        if self._has_template:
             self.instances[0].learn_block(batch, stops, out, restarts)
         else:
             self.instances[0].learn_block(batch, stops, out)
 
     def write_values(self, out: Floats) -> None:
         out[:] = shaped(self.instances[0].values, out.shape, self.specs[0])
+
+    @property
+    def is_sealed(self) -> bool:
+        return self._spans_runs
+
+    def make_template(self, later: Sequence[int], weights: "Weights") -> bool:
+        self._has_template = self.instances[0].spans_runs and not self.may_draw
+        return self._has_template
 
 
 class DrawingTwinTeam(TwinTeam):

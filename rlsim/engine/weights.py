@@ -1,10 +1,12 @@
 """Linear learners' weights: where they start, and the table of where they end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
+from rlsim.compiler.templates import Template
 from rlsim.core.alignment import aligned, as_numbers, has_labels
 from rlsim.core.arrays import Columns, Floats, stacked
 from rlsim.core.basis import Basis
@@ -20,6 +22,8 @@ from rlsim.specs.copying import set_state
 from rlsim.specs.spec import Spec
 
 _TABLE = "weights"
+_MOST_HELD = 2**20
+"""The numbers in the features of one span's runs."""
 
 
 def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
@@ -46,13 +50,25 @@ def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
 
 
 class Weights:
-    """One run's linear learners. `fixed` has, by position, the features that all runs share."""
+    """The linear learners of one set-up. `fixed` has, by position, the features of every run.
 
-    def __init__(self, run: Run, fixed: Mapping[int, Basis]) -> None:
+    `by_run` keeps the source's own features of later runs, so that none are asked for twice.
+    """
+
+    def __init__(
+        self, run: Run, fixed: Mapping[int, Basis], by_run: dict[int, Bases] | None
+    ) -> None:
+        self._run, self._problem, self._fixed = run, run.problem, fixed
+        self._by_run = {} if by_run is None else by_run
+        self._of_this_run = self._by_run.get(run.index) or Bases(run)
         self.bases = dict(fixed)
         """By position."""
-        self._problem, self._of_this_run = run.problem, Bases(run)
         self._learners: dict[int, tuple[Any, Spec[Any]]] = {}
+        self._start_at_zero = True
+        self._later: list[Basis] = []
+        """The source's own features in the span's other runs, if they differ from the first's."""
+        self._earlier: dict[int, Floats] = {}
+        """By position, the final weights of the span's runs but the last."""
 
     def equip(
         self, instance: Any, spec: Spec[Any], position: int, table: Floats, first: Any
@@ -70,32 +86,81 @@ class Weights:
         self.bases[position], self._learners[position] = basis, (instance, spec)
         set_state(instance, {"features": basis.matrix, "_reachable": self._problem.reachable})
         instance.weights = weights
+        self._start_at_zero &= position in self._fixed or not weights.any()
+
+    def span(self, runs: Sequence[int], may_vary: bool) -> Sequence[int]:
+        """The first of the runs, and the next ones whose features a template can supply.
+
+        If those differ from the first's, nothing that the set-up made may rest on them.
+        """
+        own = [position for position in self._learners if position not in self._fixed]
+        if not own:
+            return runs
+        instances, first = [self._learners[position][0] for position in own], self.bases[own[0]]
+        may_vary &= self._start_at_zero and not any(
+            np.any(each.weights) or "largest_squares" in vars(each) for each in instances
+        )
+        later: list[Basis] = []
+        for index in runs[1 : 2 + _MOST_HELD // first.matrix.size]:
+            bases = self._by_run.setdefault(index, Bases(attrs.evolve(self._run, index=index)))
+            try:
+                basis = bases.of(None)
+            except InputError:  # its own set-up will say whose they are
+                break
+            if not _is_like(basis, first) or not (may_vary or _is_equal(basis, first)):
+                break
+            later.append(basis)
+        self._later = [] if all(_is_equal(basis, first) for basis in later) else later
+        self._matrices = np.array([basis.matrix for basis in self._later])
+        return runs[: 1 + len(later)]
+
+    def enter_in(self, template: Template, positions: Sequence[int]) -> None:
+        """Have it keep each run's weights, and give the next its features. These share lanes."""
+        if positions[0] not in self._learners:
+            return
+        collected = template.collect("weights")
+        for lane, position in enumerate(positions):
+            self._earlier[position] = collected[:, :, lane % collected.shape[2]]
+        if self._later and positions[0] not in self._fixed:
+            template.vary("features", self._matrices)
 
     def bases_in(self, run: int) -> Mapping[int, Basis]:
         """By position, in this run of the span."""
-        return self.bases
+        if not (run and self._later):
+            return self.bases
+        return {p: self._fixed.get(p, self._later[run - 1]) for p in self.bases}
 
-    def tables(self) -> list[tuple[str, Columns]]:
+    def tables(self, n_runs: int) -> list[tuple[str, Columns]]:
         """The final weights, if there are any, laid out together since there may be thousands."""
         if not (positions := sorted(self._learners)):
             return []
-        weights = [
-            shaped(instance.weights, self.bases[position].matrix.shape[1:], spec, "weights")
-            for position, (instance, spec) in zip(
-                positions, map(self._learners.__getitem__, positions), strict=True
-            )
+        last = [
+            shaped(instance.weights, self.bases[p].matrix.shape[1:], spec, "weights")
+            for p, (instance, spec) in sorted(self._learners.items())
         ]
+        weights = np.concatenate(last, dtype=float)
         table = {
-            "learner": np.repeat(positions, list(map(len, weights))),
+            "learner": np.repeat(positions, list(map(len, last))),
             **stacked([self.bases[position].names for position in positions]),
-            "weight": np.concatenate(weights, dtype=float),
         }
-        return [(_TABLE, table)]
+        if n_runs > 1:
+            weights = np.append(np.hstack([self._earlier[p] for p in positions]), weights)
+            table = {name: np.tile(column, n_runs) for name, column in table.items()}
+        return [(_TABLE, table | {"weight": weights})]
 
     def schemas(self) -> list[tuple[str, int, Schema]]:
         """The columns that each position has in that table."""
         own = {b: (*schema_of(b.names), ("weight", FLOAT)) for b in set(self.bases.values())}
         return [(_TABLE, position, own[basis]) for position, basis in self.bases.items()]
+
+
+def _is_like(basis: Basis, other: Basis) -> bool:
+    names, others = ({k: (v.dtype, v.tolist()) for k, v in b.names.items()} for b in (basis, other))
+    return basis.matrix.shape == other.matrix.shape and names == others
+
+
+def _is_equal(basis: Basis, other: Basis) -> bool:
+    return basis.matrix.tobytes() == other.matrix.tobytes()
 
 
 def _first_weights(

@@ -10,16 +10,27 @@ from collections.abc import Iterator
 import numpy as np
 from numba.extending import register_jitable
 
+from rlsim.compiler.generators import next_uniform
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Array, Floats, Ints
 from rlsim.core.transitions import ROW, Transitions
 from rlsim.mdp.chain import MarkovChain
+from rlsim.streams.budget import Budget
 
 _FIRST_BATCH, _LARGEST_BATCH = 2048, 16384
 
 # `entered` is the next state, or ~next_state where the outcome terminates.
 _SLOT = np.dtype([("keep", np.float64), ("alias", np.uint32), ("entered", np.int32)])
 _OUTCOME = np.dtype([("reward", np.float64), ("rho", np.float64), ("action", np.int64)])
+_PLACE = np.dtype(
+    [
+        ("run", np.int64),
+        ("left", np.int64),  # of its budget, or 0 if it has yet to start
+        ("state", np.int64),  # negative between episodes
+        ("age", np.int64),
+        ("episodes", np.int64),
+    ]
+)
 
 
 class Sampler:
@@ -51,18 +62,38 @@ class Sampler:
         self._in_turn, self._time_limit = in_turn, time_limit or sys.maxsize
 
     def __call__(self, rng: np.random.Generator) -> Iterator[Transitions]:
-        model = self._first, self._slots
-        ahead = np.empty((len(self._first) - 1, 2), np.int32)
-        _draw_for_each(*model, rng.random(len(ahead)), ahead)
-        place, size = (-1, 0, 0), _FIRST_BATCH
-        rules = self._in_turn, self._time_limit
-        while True:
+        model, ahead, place = self._model(), self._room_for_draws(), np.zeros(1, _PLACE)
+        _draw_for_each(self._first, self._slots, rng.random(len(ahead)), ahead)
+        place["state"] = -1
+        for size in _batch_sizes(_FIRST_BATCH):
             rows = np.empty(size, ROW)
-            count, place = _walk(
-                *model, self._outcomes, ahead, *rules, place, rng.random(size), rows
-            )
+            count = _walk(*model, ahead, place, rows, rng.random(size), None, 0.0, True, 0)
             yield Transitions(rows[:count])
-            size = min(2 * size, _LARGEST_BATCH)
+
+    def runs(self, states: Array, budget: Budget, gamma: float) -> Iterator[Array]:
+        """The rows of one run after another, from the first state of each one's generator.
+
+        They are the steps that a call would give, with their discounts, up to the budget.
+        """
+        model, ahead, place = self._model(), self._room_for_draws(), np.zeros(1, _PLACE)
+        rules = gamma, budget.unit == "step", budget.total
+        for size in _batch_sizes(_FIRST_BATCH if len(states) == 1 else _LARGEST_BATCH):
+            rows = np.empty(size, ROW)
+            yield rows[: _walk(*model, ahead, place, rows, None, states, *rules)]
+            if place.item()[0] == len(states):
+                return
+
+    def _model(self) -> tuple[Ints, Array, Array, bool, int]:
+        return self._first, self._slots, self._outcomes, self._in_turn, self._time_limit
+
+    def _room_for_draws(self) -> Ints:
+        return np.empty((len(self._first) - 1, 2), np.int32)
+
+
+def _batch_sizes(size: int) -> Iterator[int]:
+    while True:
+        yield size
+        size = min(2 * size, _LARGEST_BATCH)
 
 
 def alias_table(first: Ints, chances: Floats) -> Array:
@@ -119,30 +150,62 @@ def _walk(
     first: Ints,
     slots: Array,
     outcomes: Array,
-    ahead: Ints,
     in_turn: bool,
     time_limit: int,
-    place: tuple[int, int, int],
-    uniforms: Floats,
+    ahead: Ints,
+    places: Array,
     rows: Array,
-) -> tuple[int, tuple[int, int, int]]:
-    """Spend the uniforms on steps and on starts. `state` is negative between episodes."""
-    state, age, episodes = place
-    count, starts = 0, len(ahead) - 1
-    for uniform in uniforms:
-        row = np.uint32(state if state >= 0 else starts)
-        chosen, entered = ahead[row, 0], ahead[row, 1]
-        _draw(first, slots, row, uniform, ahead)
-        if state < 0:
-            if in_turn:
-                begin = np.int64(first[row])
-                entered = slots[begin + episodes % (len(slots) - begin)].entered
-            state, age, episodes = entered, 0, episodes + 1
-            continue
-        outcome, t = outcomes[np.uint32(chosen)], rows[np.uint64(count)]
-        age, count = age + 1, count + 1
-        t.state, t.action, t.next_state = state, outcome.action, max(entered, ~entered)
-        t.reward, t.discount, t.rho = outcome.reward, 0.0, outcome.rho
-        t.terminated, t.truncated = entered < 0, age == time_limit
-        state = -1 if age == time_limit else entered
-    return count, (state, age, episodes)
+    uniforms: Floats | None,
+    generators: Array | None,
+    gamma: float,
+    by_step: bool,
+    total: int,
+) -> int:
+    """Spend a uniform for each of the rows on steps and on starts, and return the steps' number.
+
+    They are the `uniforms`, or else are drawn for `total` steps or episodes from each generator.
+    """
+    place, starts, count, draws = places[0], len(ahead) - 1, 0, 0
+    while draws < len(rows):
+        if generators is not None:
+            if place.run == len(generators):
+                break
+            words = generators[place.run]
+            generator = words[0], words[1], words[2], words[3]
+            if not place.left:
+                place.state, place.episodes, place.left = -1, 0, total
+                for each in range(len(ahead)):
+                    uniform, generator = next_uniform(generator)
+                    if first[each] < first[each + 1]:
+                        _draw(first, slots, each, uniform, ahead)
+        state, age, left = place.state, place.age, place.left
+        while draws < len(rows):
+            if uniforms is not None:
+                uniform = uniforms[np.uint64(draws)]
+            if generators is not None:
+                uniform, generator = next_uniform(generator)
+            draws += 1
+            row = np.uint32(state if state >= 0 else starts)
+            chosen, entered = ahead[row, 0], ahead[row, 1]
+            _draw(first, slots, row, uniform, ahead)
+            if state < 0:
+                if in_turn:
+                    begin = np.int64(first[row])
+                    entered = slots[begin + place.episodes % (len(slots) - begin)].entered
+                state, age = entered, 0
+                place.episodes += 1
+                continue
+            outcome, t = outcomes[np.uint32(chosen)], rows[np.uint64(count)]
+            age, count, terminated = age + 1, count + 1, entered < 0
+            t.state, t.action, t.next_state = state, outcome.action, max(entered, ~entered)
+            t.reward, t.discount, t.rho = outcome.reward, 0.0 if terminated else gamma, outcome.rho
+            t.terminated, t.truncated = terminated, (age == time_limit) & ~terminated
+            state = -1 if age == time_limit else entered
+            left -= by_step | (state < 0)
+            if not left:
+                place.run += 1
+                break
+        place.state, place.age, place.left = state, age, left
+        if generators is not None:
+            words[0], words[1] = generator[0], generator[1]
+    return count

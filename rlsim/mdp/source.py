@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import attrs
+import numba
 import numpy as np
 import pandas as pd
 from attrs import validators
@@ -109,7 +110,7 @@ class ModelSource(Source):
             target.policy, acting.policy, visited, model.states, model.actions
         )
         has_features = type(self).default_features is not ModelSource.default_features
-        return Problem(
+        problem = Problem(
             stream=Sampler(
                 acting,
                 target.policy,
@@ -138,6 +139,9 @@ class ModelSource(Source):
             data=_data(model),
             releases_gil=True,
         )
+        if not numba.config.DISABLE_JIT:
+            object.__setattr__(problem, "sampler", problem.stream)
+        return problem
 
     def control_problem(self, gamma: float) -> Problem:
         model = self.model

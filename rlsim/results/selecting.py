@@ -10,8 +10,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Columns
-from rlsim.core.arrays import length as count_rows
+from rlsim.core.arrays import Array, Columns, n_rows
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Source
 from rlsim.specs import problems, registry
@@ -140,7 +139,7 @@ def settings(
 def _tidied(part: Part) -> Iterator[tuple[str, Columns]]:
     """Its tables without the traces of other sources: blank columns, and numbers as objects."""
     for name, table in part.tables.items():
-        if count_rows(table):
+        if n_rows(table):
             filled = cells.without_blank_columns(table)
             yield name, {column: _as_numbers(each) for column, each in filled.items()}
 

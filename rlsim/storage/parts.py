@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Columns, length, stacked, taken
+from rlsim.core.arrays import Columns, n_rows, stacked, taken
 from rlsim.core.columns import RUN_TABLES
 from rlsim.engine.origins import Origin
 
@@ -27,7 +27,7 @@ class Part:
     ) -> Self:
         """From tables that have the column `run`."""
         stamped = {
-            n: {"source": np.full(length(t), source, np.int32), **t} for n, t in tables.items()
+            n: {"source": np.full(n_rows(t), source, np.int32), **t} for n, t in tables.items()
         }
         return cls([(source, run) for run in runs], stamped, origins)
 

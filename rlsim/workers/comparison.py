@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Floats, Ints, Mask, length, taken
+from rlsim.core.arrays import Array, Floats, Ints, Mask, n_rows, taken
 from rlsim.core.columns import TOTALS
 from rlsim.storage.parts import Job, Part
 
@@ -47,7 +47,7 @@ def differences(first: Part, second: Part, tolerance: float = 0.0) -> set[Differ
     ends = _first_divergence(first) if tolerance else {}
     for name in first.tables | second.tables:
         one, other = first.tables.get(name, {}), second.tables.get(name, {})
-        length, other_length = (length(table) if table else 0 for table in (one, other))
+        length, other_length = (n_rows(table) if table else 0 for table in (one, other))
         if length != other_length:
             found.update(Difference(name, column, None) for column in one | other)
             continue

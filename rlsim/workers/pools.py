@@ -6,7 +6,6 @@ import multiprocessing
 import sys
 import tempfile
 import threading
-import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlsim.compiler import interrupts
+from rlsim.compiler.kernels import working_clock
 from rlsim.core import memory
 from rlsim.core.signals import ctrl_c_deferred
 from rlsim.engine import playing
@@ -28,9 +28,11 @@ from rlsim.workers import comparison, local_processes, own_code, shipping
 from rlsim.workers.trials import UnusablePool
 
 
-class Outcome(NamedTuple):
+class Reply(NamedTuple):
     part: Part
     seconds: float
+    set_up: float
+    """The seconds among those that the task would have taken with any number of runs."""
     worker: str | None = None
     """Whose trials cover it. None for a thread of the caller's own process, which needs none."""
     trial_parts: Sequence[Part] = ()
@@ -47,7 +49,7 @@ class MissingModules(UnusablePool):
 
 class Pool(NamedTuple):
     size: int
-    submit: Callable[[Sequence[Job]], "Future[Outcome | bytes]"]
+    submit: Callable[[Sequence[Job]], "Future[Reply | bytes]"]
     """Starts some runs on one source."""
     tolerance: float = 0.0
 
@@ -107,7 +109,7 @@ def threads(experiment: Experiment, size: int) -> Iterator[Pool]:
     executor = ThreadPoolExecutor(size, initializer=stop.watch_in_this_thread)
     try:
         plans = experiment.plans
-        yield Pool(size, lambda jobs: executor.submit(_timed, plans[jobs[0][0]], jobs, tick))
+        yield Pool(size, lambda jobs: executor.submit(timed, plans[jobs[0][0]], jobs, tick))
     finally:
         with ctrl_c_deferred():
             stop.set()
@@ -183,31 +185,37 @@ def _needed(task: _Task, payloads: Mapping[int, Any]) -> dict[int, Any]:
     return {source: payloads[source] for source, _ in (*task.jobs, *task.trials)}
 
 
-def _timed(
-    plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None
-) -> Outcome:
-    started = time.perf_counter()
-    return Outcome(play_runs(plan, jobs, tick), time.perf_counter() - started)
+def timed(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None) -> Reply:
+    times = [working_clock()]
+
+    def first_after_set_up(done: float) -> None:
+        if len(times) == 1:
+            times.append(working_clock())
+        tick(done)
+
+    part = play_runs(plan, jobs, first_after_set_up)
+    set_up = (times[1] - times[0]) * len(plan.by_stream) if plan.spans_runs else 0.0
+    return Reply(part, working_clock() - times[0], set_up)
 
 
-def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Outcome | bytes:
-    """A worker's side of a task. Its reply is an outcome, or the modules that it lacks."""
+def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Reply | bytes:
+    """A worker's side of a task. Its reply is a `Reply`, or the modules that it lacks."""
     if task.experiment_id in _plans_here:
-        return _timed(_plans_here[task.experiment_id][task.jobs[0][0]], task.jobs)
+        return timed(_plans_here[task.experiment_id][task.jobs[0][0]], task.jobs)
     with _trial_lock:
         guard, files = _set_up(task.experiment_id, task.own_modules)
     classes: dict[type, int] = {}
 
-    def play(jobs: Sequence[Job]) -> Outcome:
+    def play(jobs: Sequence[Job]) -> Reply:
         arrived = _unpacked(task.experiment_id, payloads[jobs[0][0]])
         sys.modules.update(arrived.modules)
         classes.update(arrived.classes)
-        return _timed(arrived.plan, jobs)
+        return timed(arrived.plan, jobs)
 
     try:
         with guard, registry.pinned_files(files):
             # The trials come second, so that they show what a worker's first run leaves behind.
-            outcome, trial_parts = play(task.jobs), []
+            reply, trial_parts = play(task.jobs), []
             with _trial_lock:
                 if task.trials and task.experiment_id not in _trial_names:
                     trial_parts = [play([job]).part for job in task.trials]
@@ -215,7 +223,7 @@ def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Outcome | byt
         if not guard.wanted:
             worker = task.worker or _trial_names[task.experiment_id]
             return shipping.pack_reply(
-                outcome._replace(worker=worker, trial_parts=trial_parts), classes
+                reply._replace(worker=worker, trial_parts=trial_parts), classes
             )
     except Exception as error:  # as text, since the user's own exceptions may not pickle
         if not guard.wanted:

@@ -1,6 +1,8 @@
 """Decides where runs are played, and hands them out. No choice changes any result."""
 
+import collections
 import contextlib
+import functools
 import logging
 import numbers
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +14,10 @@ from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
 from rlsim.engine.learners import LARGEST_BLOCK
 from rlsim.engine.playing import Plan
-from rlsim.engine.recorders import pauses_for
 from rlsim.experiment.definition import Experiment
 from rlsim.storage.parts import Job, Part
 from rlsim.workers import comparison, pools
+from rlsim.workers.pace import Pace, on_one_source
 from rlsim.workers.task_queue import TaskQueue
 from rlsim.workers.trials import Trials, UnusablePool
 
@@ -47,14 +49,16 @@ class Runner:
         limit: int,
         keep: Callable[[Part], None],
         show: Callable[[float], object],
+        saves: bool,
     ) -> None:
-        """Memory holds `limit` workers. Finished runs go to `keep`, and their number to `show`."""
+        """Memory holds `limit` workers. Finished runs go to `keep`, and their number to `show`.
+
+        If `keep` saves them, they go to it every so often even where that costs a set-up.
+        """
         self._experiment, self._workers, self._limit = experiment, workers, limit
         self._deliver, self._show = keep, show
         self._local = workers is None or isinstance(workers, int)
-        self._threaded = self._local and all(
-            _suits_threads(each) for plan in experiment.plans for each in plan.by_stream
-        )
+        self._pace, self._saves = Pace(), saves
         self._size = workers
         """None until it is clear that a pool would pay."""
         self._left: set[Job] = set()
@@ -67,7 +71,7 @@ class Runner:
 
     def work(self, jobs: Sequence[Job]) -> None:
         self._left.update(jobs)
-        if self._workers != 1:
+        if self._workers != 1 and self._left:
             try:
                 with self._cluster_watched():
                     self._share()
@@ -77,12 +81,25 @@ class Runner:
                 self._give_up(str(unusable))
         self._play_here(sorted(self._left))
 
+    @functools.cached_property
+    def _threaded(self) -> bool:
+        """Short runs suit threads only if they share a set-up, which the first of them shows."""
+        plans = self._experiment.plans
+        if not (self._local and all(map(_releases_gil, plans))):
+            return False
+        if all(_has_long_batches(each) for plan in plans for each in plan.by_stream):
+            return True
+        if self._experiment.options.runs == 1 or not all(map(_has_blocks_of_runs, plans)):
+            return False
+        self._play_here([first := min(self._left)])
+        return _has_blocks_of_runs(plans[first[0]])
+
     def _share(self) -> None:
         """Play what is left in a pool, starting again whenever it turns out to lack a module."""
-        self._queue = None
+        self._queue, worth = None, _WORTH_THREADS if self._threaded else _WORTH_PROCESSES
         with self._closing:
             if self._size is None:
-                self._play_until_a_pool_pays()
+                self._play_until_a_pool_pays(worth)
             if self._queue is None and self._left:
                 self._open_pool()
             try:
@@ -96,29 +113,28 @@ class Runner:
                 self._imported.update(missing.modules)
         self._share()
 
-    def _play_until_a_pool_pays(self) -> None:
-        started = working_clock()
-        worth = _WORTH_THREADS if self._threaded else _WORTH_PROCESSES
-        cores = min(loky.cpu_count(), self._limit)
+    def _play_until_a_pool_pays(self, worth: float) -> None:
+        started, done_before = working_clock(), self._done
+        cores, waiting = min(loky.cpu_count(), self._limit), collections.deque(sorted(self._left))
 
-        def tick(fraction: float) -> None:
-            self._tick(fraction)
-            if self._size is None and cores > 1 and (done := self._done + fraction):
+        def tick(more: float) -> None:
+            self._tick(more)
+            if self._size is None and cores > 1 and (done := self._done - done_before + more):
                 elapsed = working_clock() - started
-                if elapsed > worth / 10 and elapsed / done * (len(self._left) - 1) > worth:
+                if elapsed > worth / 10 and elapsed / done * len(waiting) > worth:
                     self._size = min(cores, len(self._left))
-                    with contextlib.suppress(UnusablePool):  # raised again once this run is over
-                        self._open_pool(under_way=job)
+                    with contextlib.suppress(UnusablePool):  # raised again once this task is over
+                        self._open_pool(under_way=jobs)
 
-        for job in sorted(self._left):
-            part = pools.play_runs(self._experiment.plans[job[0]], [job], tick)
+        while waiting and self._size is None:
+            jobs = self._next_task(waiting, cores)
+            part = self._play_task(jobs, tick)
             self._keep(part)
             if self._size is not None:
-                self._trials.played[job] = part
-                return
+                self._trials.played[jobs[0]] = part.only(jobs[0])
 
-    def _open_pool(self, under_way: Job | None = None) -> None:
-        experiment, jobs = self._experiment, sorted(self._left - {under_way})
+    def _open_pool(self, under_way: Sequence[Job] = ()) -> None:
+        experiment, jobs = self._experiment, sorted(self._left.difference(under_way))
         if not (self._threaded or self._trials.jobs):
             self._trials.jobs = self._trial_jobs(jobs, under_way)
         trials = self._trials.jobs
@@ -131,11 +147,11 @@ class Runner:
         else:  # processes all start at once, whether or not there is work for them
             size = min(self._size, self._limit, max(len(jobs), loky.cpu_count()))
             pool = pools.processes(experiment, size, trials, self._imported)
-        self._queue = TaskQueue(self._closing.enter_context(pool), jobs, self._trials)
+        self._queue = TaskQueue(self._closing.enter_context(pool), jobs, self._trials, self._pace)
 
-    def _trial_jobs(self, jobs: Sequence[Job], under_way: Job | None) -> list[Job]:
-        """The run under way is one, since this process then has it for nothing."""
-        trials, sources = [under_way] if under_way else [], self._experiment.sources
+    def _trial_jobs(self, jobs: Sequence[Job], under_way: Sequence[Job]) -> list[Job]:
+        """A run under way is one, since this process then has it for nothing."""
+        trials, sources = list(under_way[:1]), self._experiment.sources
         kinds = {sources[source].plugin for source, _ in trials}
         size = self._size if self._local else len(self._workers.nthreads())
         wanted = min(len(jobs) // (_RUNS_TO_A_TRIAL * max(size, 1)), _MOST_TRIALS)
@@ -179,8 +195,22 @@ class Runner:
 
     def _play_here(self, jobs: Sequence[Job]) -> None:
         self._queue = None
-        for job in jobs:
-            self._keep(self._play(job))
+        waiting = collections.deque(jobs)
+        while waiting:
+            self._keep(self._play_task(self._next_task(waiting, 1), self._tick))
+
+    def _next_task(self, waiting: collections.deque[Job], workers: int) -> list[Job]:
+        """Runs that share no set-up are played singly, so that a failure loses no other."""
+        if not self._experiment.plans[waiting[0][0]].spans_runs:
+            return [waiting.popleft()]
+        if workers == 1 and not self._saves:
+            return on_one_source(waiting, len(waiting))
+        return self._pace.take(waiting, workers)
+
+    def _play_task(self, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
+        reply = pools.timed(self._experiment.plans[jobs[0][0]], jobs, tick)
+        self._pace.note(len(jobs), reply.seconds, reply.set_up)
+        return reply.part
 
     def _play(self, job: Job) -> Part:
         return pools.play_runs(self._experiment.plans[job[0]], [job], self._tick)
@@ -197,14 +227,22 @@ class Runner:
             self._deliver(part)
 
 
-def _suits_threads(plan: Plan) -> bool:
-    pauses = pauses_for(tuple(spec.plugin for spec in plan.recorders))
-    budget, n_values = plan.run.budget, len(plan.labels) * plan.run.n_values
-    in_blocks = not pauses.at_checkpoints and all(team.takes_blocks for team in plan.teams)
-    size = min(LARGEST_BLOCK // max(n_values, 1), budget.n_checkpoints) if in_blocks else 1
+def _releases_gil(plan: Plan) -> bool:
+    pauses = plan.pauses
     return (
         plan.run.problem.releases_gil
-        and max(size, 1) * budget.every >= _LONG_BATCH
         and all(team.releases_gil for team in plan.teams)
         and not (pauses.at_steps or pauses.at_episode_ends)
     )
+
+
+def _has_long_batches(plan: Plan) -> bool:
+    budget, n_values = plan.run.budget, len(plan.labels) * plan.run.n_values
+    in_blocks = not plan.pauses.at_checkpoints and all(team.takes_blocks for team in plan.teams)
+    size = min(LARGEST_BLOCK // max(n_values, 1), budget.n_checkpoints) if in_blocks else 1
+    return max(size, 1) * budget.every >= _LONG_BATCH
+
+
+def _has_blocks_of_runs(plan: Plan) -> bool:
+    is_from_a_model = plan.run.is_control or plan.run.problem.sampler is not None
+    return plan.spans_runs and is_from_a_model and not plan.pauses.at_run_ends

@@ -8,21 +8,19 @@ from typing import Any
 
 from rlsim.core.signals import ctrl_c_deferred
 from rlsim.storage.parts import Job, Part
-from rlsim.workers.pools import MissingModules, Outcome, Pool
+from rlsim.workers.pace import Pace
+from rlsim.workers.pools import MissingModules, Pool, Reply
 from rlsim.workers.trials import Trials, UnusablePool
-
-_TASK_SECONDS = 0.1
-"""Short runs travel together, in tasks of about this length."""
 
 
 class TaskQueue:
-    def __init__(self, pool: Pool, jobs: Sequence[Job], trials: Trials) -> None:
+    def __init__(self, pool: Pool, jobs: Sequence[Job], trials: Trials, pace: Pace) -> None:
         self._pool, self._trials = pool, trials
         self._waiting = collections.deque(job for job in jobs if job not in trials.jobs)
         self._pending: dict[futures.Future[Any], Sequence[Job]] = {}
-        self._held: list[Outcome] = []
+        self._held: list[Reply] = []
         self._verified: set[str | None] = {None}
-        self._seconds_a_run = _TASK_SECONDS
+        self._pace = pace
         self._failure: BaseException | None = None
         self.failed_jobs: Sequence[Job] = ()
         self.advance()
@@ -34,11 +32,7 @@ class TaskQueue:
             self._collect(future, self._pending.pop(future))
         waiting, n_tasks = self._waiting, 2 * self._pool.size
         while waiting and len(self._pending) < n_tasks and self._failure is None:
-            size = min(_TASK_SECONDS / max(self._seconds_a_run, 1e-6), len(waiting) / n_tasks)
-            jobs = [waiting.popleft()]
-            while waiting and waiting[0][0] == jobs[0][0] and len(jobs) + 1 <= size:
-                jobs.append(waiting.popleft())
-            self._submit(jobs)
+            self._submit(self._pace.take(waiting, self._pool.size))
 
     def finish(self, keep: Callable[[Part], None], on_wait: Callable[[], object]) -> None:
         """Hand on all that is verified. The caller must have played the trials."""
@@ -62,26 +56,26 @@ class TaskQueue:
 
     def _collect(self, future: futures.Future[Any], jobs: Sequence[Job]) -> None:
         try:
-            reply = future.result()
-            outcome = pickle.loads(reply) if isinstance(reply, bytes) else reply
+            sent = future.result()
+            reply = pickle.loads(sent) if isinstance(sent, bytes) else sent
         except (Exception, SystemExit) as error:
             if self._failure is None:
                 self._failure, self.failed_jobs = error, jobs
         else:
-            if isinstance(outcome, set):
-                self._failure = self._failure or MissingModules(outcome)
+            if isinstance(reply, set):
+                self._failure = self._failure or MissingModules(reply)
             else:
-                self._held.append(outcome)
-                self._seconds_a_run = outcome.seconds / len(jobs)
+                self._held.append(reply)
+                self._pace.note(len(jobs), reply.seconds, reply.set_up)
 
     def _release(self, keep: Callable[[Part], None]) -> None:
-        for outcome in self._held:
-            if outcome.trial_parts:
-                self._trials.verify(outcome.trial_parts, self._pool.tolerance)
-                self._verified.add(outcome.worker)
-                for part in outcome.trial_parts:
+        for reply in self._held:
+            if reply.trial_parts:
+                self._trials.verify(reply.trial_parts, self._pool.tolerance)
+                self._verified.add(reply.worker)
+                for part in reply.trial_parts:
                     keep(part)
-        for outcome in self._held:
-            if outcome.worker in self._verified:
-                keep(outcome.part)
-        self._held = [outcome for outcome in self._held if outcome.worker not in self._verified]
+        for reply in self._held:
+            if reply.worker in self._verified:
+                keep(reply.part)
+        self._held = [reply for reply in self._held if reply.worker not in self._verified]

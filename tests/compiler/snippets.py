@@ -55,7 +55,7 @@ def compiled(body, *settings):
     made = instances(body, settings)
     lanes = SideBySide(Rule(type(made[0]), (("on_transition", True),), (), False), made)
     try:
-        lanes.learn(STEP.rows, np.empty(0, int), np.empty((0, 0, 0)))
+        lanes.learn(STEP.rows, np.empty(0, int), np.empty((0, 0, 0)), np.zeros(1, bool))
     except Failed as failed:
         return failed.error
     lanes.frame.write_back()

@@ -12,6 +12,7 @@ from rlsim_plugins.recorders.described import Described, of_the_stream
 class ActionShare(Described):
     """`action_share`: how often `action` was taken in `state`, since the last checkpoint."""
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"action_share": of_the_stream(low=0, high=1)}
 
     state: Hashable | Sequence[Any] = None
@@ -21,24 +22,15 @@ class ActionShare(Described):
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.rows, self.column = self.places(run)
-        self.width, self.before = run.n_actions, np.zeros((1, 2), int)
-
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, float]:
-        return {"action_share": self.shares(checkpoint.visits[None]).item()}
+        states, column = self.places(run)
+        pairs = np.arange(run.n_values).reshape(-1, run.n_actions)[states]
+        self.pairs, self.before = (pairs[0, 0], pairs[-1, -1] + 1, column, run.n_actions), (0, 0)
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
-        return {"action_share": self.shares(checkpoints.visits)}
-
-    def shares(self, visits: rlsim.Ints) -> rlsim.Floats:
-        by_action = visits.reshape(len(visits), visits.shape[1] // self.width, self.width)
-        counts = by_action[:, self.rows].sum(axis=1)
-        totals = np.vstack([self.before, np.c_[counts[:, self.column], counts.sum(axis=1)]])
-        self.before, (taken, left) = totals[-1:], np.diff(totals, axis=0).T
-        shares: rlsim.Floats = taken / np.where(left, left, np.nan)
-        return shares
+        visits, restarts = checkpoints.visits, checkpoints.restarts
+        shares, self.before = _shares(visits, restarts, *self.pairs, *self.before)
+        return {"action_share": shares}
 
     def places(self, run: rlsim.Run) -> tuple[slice, int]:
         assert run.problem.actions is not None
@@ -63,3 +55,27 @@ class ActionShare(Described):
         if self.state is not None and not run.n_states:
             raise rlsim.InputError("this source finds its states as it goes; leave out state")
         self.places(run)
+
+
+@rlsim.kernel
+def _shares(
+    visits: rlsim.Ints,
+    restarts: rlsim.Mask,
+    begin: int,
+    end: int,
+    action: int,
+    n_actions: int,
+    taken_before: int,
+    left_before: int,
+) -> tuple[rlsim.Floats, tuple[int, int]]:
+    """Over the pairs from `begin` to `end`. It also returns the last two counts."""
+    shares = np.empty(len(visits))
+    for k in range(len(visits)):
+        taken = left = 0
+        for first in range(begin, end, n_actions):
+            taken += visits[k, np.uint64(first + action)]
+        for pair in range(begin, end):
+            left += visits[k, np.uint64(pair)]
+        shares[k] = (taken - taken_before) / (left - left_before) if left > left_before else np.nan
+        taken_before, left_before = (0, 0) if restarts[k] else (taken, left)
+    return shares, (taken_before, left_before)

@@ -11,6 +11,7 @@ from rlsim_plugins.recorders.described import Described, of_the_stream
 class Coverage(Described):
     """`coverage`: the share of reachable states visited; `min_visits`: visits to the rarest."""
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
         "coverage": of_the_stream(better="higher", low=0, high=1),
         "min_visits": of_the_stream(better="higher", low=0),
@@ -21,13 +22,6 @@ class Coverage(Described):
         self.reachable = run.problem.entries.reachable
 
     @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Any]:
-        return _coverage(checkpoint.visits[self.reachable])
-
-    @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Any]:
-        return _coverage(checkpoints.visits[:, self.reachable])
-
-
-def _coverage(visits: rlsim.Ints) -> dict[str, Any]:
-    return {"coverage": (visits > 0).mean(axis=-1), "min_visits": visits.min(axis=-1)}
+        visits = checkpoints.visits[:, self.reachable]
+        return {"coverage": (visits > 0).mean(axis=1), "min_visits": visits.min(axis=1)}

@@ -1,4 +1,3 @@
-import sys
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -13,6 +12,7 @@ from rlsim_plugins.recorders.described import Described, of_the_stream
 class Episodes(Described):
     """`episode_return` and `episode_length`: means over the episodes since the last checkpoint."""
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
         "episode_return": of_the_stream(better="higher", per="episode"),
         "episode_length": of_the_stream(low=1, per="episode"),
@@ -22,51 +22,25 @@ class Episodes(Described):
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.steps_left = run.budget.total if run.budget.unit == "step" else sys.maxsize
         self.gamma = run.gamma if self.discounted else 1.0
-        self.time_limit = run.problem.time_limit or 0
-        self.open = 0.0, 1.0, 0  # the open episode's return, discount and length
-        self.sums = np.zeros(4)  # returns, lengths and episodes, and the episodes before those
+        self.memory = np.append(1.0, np.zeros(6))  # the kernel's variables, between its calls
         self.counts_episodes = run.budget.unit == "episode"
         self.names = ["episode_return", "episode_length"]
         if _counts_a_part(run):
             self.names.append("episodes_ended")
 
     @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        self.open = _add_up(self.counted(batch), self.gamma, *self.open, self.sums)
-
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, float]:
-        stops, episode = np.array([[0], [checkpoint.episode]])
-        means = self.means(rlsim.Transitions.join([]), stops, episode)
-        return {name: column.item() for name, column in means.items()}
-
-    @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
-        return self.means(checkpoints.batch, checkpoints.stops, checkpoints.episode)
+        c = checkpoints
+        marks = c.stops, c.episode, c.cuts_short, c.restarts
+        means = _means(c.batch.rows, *marks, self.counts_episodes, self.gamma, self.memory)
+        return dict(zip(self.names, means, strict=False))
 
     def describe_metrics(self, run: rlsim.Run) -> Mapping[str, rlsim.Metric]:
         described = dict(super().describe_metrics(run))
         for name in self.gives if _counts_a_part(run) else ():
             described[name] = attrs.evolve(described[name], per="episodes_ended")
         return described
-
-    def means(
-        self, batch: rlsim.Transitions, stops: rlsim.Ints, episode: rlsim.Ints
-    ) -> dict[str, rlsim.Floats]:
-        rows, means = self.counted(batch), np.empty((3, len(stops)))
-        due = episode.copy() if self.counts_episodes else np.zeros_like(episode)
-        self.open = _add_up_each(rows, stops.copy(), due, self.gamma, self.open, self.sums, means)
-        return dict(zip(self.names, means, strict=False))
-
-    def counted(self, batch: rlsim.Transitions) -> rlsim.Array:
-        """Part of an episode would pass for a whole, so one that the budget cuts is left out."""
-        self.steps_left -= len(batch)
-        if self.steps_left or not (len(batch) and batch.truncated[-1]):
-            return batch.rows
-        age = np.diff(batch.ends, prepend=-self.open[2])[-1]
-        return batch.rows if age == self.time_limit else batch.rows[:-1]
 
 
 def _counts_a_part(run: rlsim.Run) -> bool:
@@ -75,37 +49,37 @@ def _counts_a_part(run: rlsim.Run) -> bool:
 
 
 @rlsim.kernel
-def _add_up_each(
+def _means(
     rows: rlsim.Array,
     stops: rlsim.Ints,
-    due: rlsim.Ints,
+    episode: rlsim.Ints,
+    cuts_short: rlsim.Mask,
+    restarts: rlsim.Mask,
+    counts_episodes: bool,
     gamma: float,
-    opened: tuple[float, float, int],
-    sums: rlsim.Floats,
-    means: rlsim.Floats,
-) -> tuple[float, float, int]:
-    begin = 0
-    for k, end in enumerate(stops):
-        opened = _add_up(rows[begin:end], gamma, opened[0], opened[1], opened[2], sums)
-        missing = due[k] - sums[3] - sums[2]
+    memory: rlsim.Floats,
+) -> rlsim.Floats:
+    means, begin = np.empty((3, len(stops))), 0
+    discount, so_far, age, returns, lengths, ended, ended_before = memory
+    for k in range(len(stops) + 1):
+        # Part of an episode would pass for a whole, so one that the budget cuts is left out.
+        end = stops[k] - cuts_short[k] if k < len(stops) else len(rows)
+        for i in range(begin, end):
+            t = rows[np.uint64(i)]
+            so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
+            if t.terminated | t.truncated:
+                returns, lengths, ended = returns + so_far, lengths + age, ended + 1
+                discount, so_far, age = 1.0, 0.0, 0.0
+        if k == len(stops):
+            break
+        missing = episode[k] - ended_before - ended if counts_episodes else 0.0
         if missing > 0:  # the episode in which a controller is stuck stands for all that are left
-            sums[0] += missing * opened[0]
-            sums[1] += missing * opened[2]
-            sums[2] += missing
-        count = sums[2] if sums[2] else np.nan
-        means[0, k], means[1, k], means[2, k] = sums[0] / count, sums[1] / count, sums[2]
-        sums[3] += sums[2]
-        sums[:3], begin = 0.0, end
-    return _add_up(rows[begin:], gamma, opened[0], opened[1], opened[2], sums)
-
-
-@rlsim.kernel
-def _add_up(
-    rows: rlsim.Array, gamma: float, total: float, discount: float, length: int, sums: rlsim.Floats
-) -> tuple[float, float, int]:
-    for t in rows:
-        total, discount, length = total + discount * t.reward, discount * gamma, length + 1
-        if t.terminated or t.truncated:
-            sums[0], sums[1], sums[2] = sums[0] + total, sums[1] + length, sums[2] + 1
-            total, discount, length = 0.0, 1.0, 0
-    return total, discount, length
+            returns, lengths = returns + missing * so_far, lengths + missing * age
+            ended += missing
+        count = ended if ended else np.nan
+        means[0, k], means[1, k], means[2, k] = returns / count, lengths / count, ended
+        returns, lengths, ended, ended_before, begin = 0.0, 0.0, 0.0, ended_before + ended, stops[k]
+        if restarts[k]:
+            discount, so_far, age, ended_before = 1.0, 0.0, 0.0, 0.0
+    memory[:] = discount, so_far, age, returns, lengths, ended, ended_before
+    return means

@@ -19,6 +19,7 @@ _PATIENCE = 100
 class GreedyReturn(Described):
     """`greedy_return`: the exact expected return of the greedy policy, with ties shared."""
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"greedy_return": rlsim.Metric(better="higher")}
 
     horizon: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
@@ -28,10 +29,6 @@ class GreedyReturn(Described):
     def on_run_start(self, run: rlsim.Run) -> None:
         self.run = run
         self.returns = rlsim.PolicyReturns(_model(run), run.gamma, self.horizon, _PATIENCE)
-
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats]:
-        return {"greedy_return": self.returns(greedy_policies(self.run, checkpoint.values))}
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats]:

@@ -17,15 +17,8 @@ _TINY = 1e-280
 class RMSE(Described):
     """`rmse`: root mean squared error against the truth, uniform over the reachable states."""
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmse": ERROR}
-
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats] | None:
-        if checkpoint.true_values is None:
-            return None
-        return {
-            "rmse": root_mean_square(checkpoint.values, checkpoint.true_values, checkpoint.scored)
-        }
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats] | None:

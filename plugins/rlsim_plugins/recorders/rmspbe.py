@@ -29,10 +29,6 @@ class RMSPBE(Described):
         self.maps = [(np.array(each), *_affine_map(dynamics, b)) for b, each in rows.items()]
 
     @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats]:
-        return {"rmspbe": self.errors(checkpoint.values[None])[0]}
-
-    @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats]:
         return {"rmspbe": self.errors(checkpoints.values)}
 

@@ -5,24 +5,19 @@ import attrs
 
 import rlsim
 from rlsim_plugins.recorders.described import ERROR, Described
-from rlsim_plugins.recorders.rmse import root_mean_square, root_mean_squares
+from rlsim_plugins.recorders.rmse import root_mean_squares
 
 
 @attrs.define(slots=False, kw_only=True)
 class RMSVE(Described):
     """`rmsve`: the error with each state weighted by the behaviour's exact share of time in it."""
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmsve": ERROR}
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.shares = rlsim.Dynamics.of(run.problem).shares
-
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, rlsim.Floats]:
-        assert checkpoint.true_values is not None
-        weights = checkpoint.scored * self.shares
-        return {"rmsve": root_mean_square(checkpoint.values, checkpoint.true_values, weights)}
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:

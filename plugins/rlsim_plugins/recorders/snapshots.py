@@ -24,14 +24,10 @@ class Snapshots(rlsim.Recorder):
         self.kept = [(0, 0, run.values)] if self.moments and 0 in self.moments else []
 
     @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> None:
-        if self.moments is None or getattr(checkpoint, self.unit) in self.moments:
-            self.kept.append((checkpoint.episode, checkpoint.step, checkpoint.values.copy()))
-
-    @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> None:
         for checkpoint in checkpoints:
-            self.on_checkpoint(checkpoint)
+            if self.moments is None or getattr(checkpoint, self.unit) in self.moments:
+                self.kept.append((checkpoint.episode, checkpoint.step, checkpoint.values.copy()))
 
     @rlsim.hookimpl
     def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:

@@ -19,6 +19,7 @@ class Steps(Described):
     is stuck cannot hide, and a stream with no episodes has a score too.
     """
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
         "reward_rate": of_the_stream(better="higher", per="step"),
         "running_return": of_the_stream(better="higher", per="step"),
@@ -31,29 +32,14 @@ class Steps(Described):
     def on_run_start(self, run: rlsim.Run) -> None:
         self.gamma = run.gamma if self.discounted else 1.0
         self.memory = np.append(1.0, np.zeros(15))  # the kernel's variables, between its calls
-        # The run's last step may cut an episode short, which must not pass for a whole one.
-        self.steps_left = run.budget.total if run.budget.unit == "step" else -1
-        self.time_limit = run.problem.time_limit or 0
         has_ends = run.problem.model is not None and run.problem.model.terminated.any()
         self.may_be_endless = bool(run.problem.continuing or not has_ends)
 
     @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        self.means(batch, np.empty(0, int))
-
-    @rlsim.hookimpl
-    def on_checkpoint(self) -> dict[str, float]:
-        means = self.means(rlsim.Transitions.join([]), np.zeros(1, int))
-        return {name: column.item() for name, column in means.items()}
-
-    @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
-        return self.means(checkpoints.batch, checkpoints.stops)
-
-    def means(self, batch: rlsim.Transitions, stops: rlsim.Ints) -> dict[str, rlsim.Floats]:
-        rules = self.gamma, self.steps_left - 1, self.time_limit, self.may_be_endless
-        means = _means(batch.rows, stops.copy(), *rules, self.memory)
-        self.steps_left -= len(batch)
+        c = checkpoints
+        marks = c.stops, c.cuts_short, c.restarts
+        means = _means(c.batch.rows, *marks, self.gamma, self.may_be_endless, self.memory)
         return {"reward_rate": means[0], "running_return": means[1], "mean_return": means[2]}
 
 
@@ -61,9 +47,9 @@ class Steps(Described):
 def _means(
     rows: rlsim.Array,
     stops: rlsim.Ints,
+    cuts_short: rlsim.Mask,
+    restarts: rlsim.Mask,
     gamma: float,
-    last: int,
-    time_limit: int,
     may_be_endless: bool,
     memory: rlsim.Floats,
 ) -> rlsim.Floats:
@@ -72,6 +58,8 @@ def _means(
     paid, horizon, earned, episodes, spent, first_state, goes_round = memory[9:]
     for k in range(len(stops) + 1):
         end = stops[k] if k < len(stops) else len(rows)
+        # The run's last step may cut an episode short, which must not pass for a whole one.
+        cut = end - 1 if k < len(stops) and cuts_short[k] else -1
         for i in range(begin, end):
             t = rows[np.uint64(i)]
             if not age:
@@ -83,7 +71,7 @@ def _means(
             recent = gamma * recent + t.reward
             if age > 2 * longest:  # in an episode that goes round, no steps are really the first
                 latest = recent if goes_round else so_far
-            if t.terminated or (t.truncated and (i != last or age == time_limit)):
+            if t.terminated or (t.truncated and i != cut):
                 latest, longest = so_far, max(longest, age)
                 earned, episodes, spent = earned + so_far, episodes + 1, spent + age
                 discount, so_far, recent, age, paid, horizon = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
@@ -96,6 +84,9 @@ def _means(
                 worth = paid / age * horizon if goes_round else so_far
                 means[2, k] = (spent * means[2, k] + age * worth) / (spent + age)
             rewards = returns = steps = 0.0
+            if restarts[k]:
+                discount, so_far, recent, age, paid, horizon = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
+                latest = longest = earned = episodes = spent = 0.0
     memory[:9] = discount, so_far, recent, age, latest, longest, rewards, returns, steps
     memory[9:] = paid, horizon, earned, episodes, spent, first_state, goes_round
     return means

@@ -14,10 +14,6 @@ class Stream(rlsim.Recorder):
         self.batches: list[rlsim.Transitions] = []
 
     @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        self.batches.append(batch)
-
-    @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> None:
         self.batches.append(checkpoints.batch)
 

@@ -20,28 +20,20 @@ class TDError(Described):
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.restart(run.values)
-
-    @rlsim.hookimpl
-    def on_transitions(self, batch: rlsim.Transitions) -> None:
-        _add_errors(self.tables, batch.rows, self.sums)
-
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, Floats]:
-        total, squares, unit, weight = self.sums
-        weight = np.where(weight, weight, np.nan)
-        self.restart(checkpoint.values)
-        return {"td_error": total / weight, "td_error_rms": unit * np.sqrt(squares / weight)}
+        self.restart(run.values.copy())
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats]:
-        batch, begin, rows = checkpoints.batch, 0, []
-        for end, checkpoint in zip(checkpoints.stops.tolist(), checkpoints, strict=True):
-            self.on_transitions(batch[begin:end])
-            rows.append(self.on_checkpoint(checkpoint))
-            begin = end
-        self.on_transitions(batch[begin:])
-        return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
+        rows, begin = checkpoints.batch.rows, 0
+        sums = np.empty((len(checkpoints), *self.sums.shape))
+        for k, end in enumerate(checkpoints.stops.tolist()):
+            _add_errors(self.tables, rows[begin:end], self.sums)
+            sums[k], begin = self.sums, end
+            self.restart(checkpoints.values[k].copy())
+        _add_errors(self.tables, rows[begin:], self.sums)
+        total, squares, unit, weight = sums.swapaxes(0, 1)
+        weight = np.where(weight, weight, np.nan)
+        return {"td_error": total / weight, "td_error_rms": unit * np.sqrt(squares / weight)}
 
     def accept(self, run: rlsim.Run) -> None:
         if run.is_control:

@@ -5,22 +5,15 @@ import attrs
 
 import rlsim
 from rlsim_plugins.recorders.described import ERROR, Described
-from rlsim_plugins.recorders.rmse import root_mean_square, root_mean_squares
+from rlsim_plugins.recorders.rmse import root_mean_squares
 
 
 @attrs.define(slots=False, kw_only=True)
 class WeightedRMSE(Described):
     """`weighted_rmse`: the error with each state weighted by its visits so far."""
 
+    spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"weighted_rmse": ERROR}
-
-    @rlsim.hookimpl
-    def on_checkpoint(self, checkpoint: rlsim.Checkpoint) -> dict[str, rlsim.Floats]:
-        assert checkpoint.true_values is not None
-        weights = checkpoint.scored * checkpoint.visits.astype(float)
-        return {
-            "weighted_rmse": root_mean_square(checkpoint.values, checkpoint.true_values, weights)
-        }
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:

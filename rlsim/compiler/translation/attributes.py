@@ -75,7 +75,7 @@ def set_attribute(code: Code, slots: Slots, owner: Value, name: str, value: Valu
         return
     if not _is_plain(owner.cls, member, name):
         raise code.refusal(f"assigning {name} runs other code; keep the value under another name")
-    path = SELF.then(_stored, name, f"self.{name}")
+    path = own_path(name)
     slots.write(path, value)
     for part in parts(code.inferred.kinds[path]):
         if isinstance(part, Conflict):
@@ -86,6 +86,10 @@ def set_attribute(code: Code, slots: Slots, owner: Value, name: str, value: Valu
         is_data = isinstance(part, Number) and part.dtype is not np.random.Generator
         if not (is_data or isinstance(part, View | Constant)):
             raise code.refusal(f"{described(part)} can be assigned only in on_run_start")
+
+
+def own_path(name: str) -> Path:
+    return SELF.then(_stored, name, f"self.{name}")
 
 
 def keeps_its_array(slots: Slots, owner: Value, name: str) -> bool:

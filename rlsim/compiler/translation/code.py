@@ -25,9 +25,10 @@ INT, FLOAT, FLAG, BYTE = ir.IntType(64), ir.DoubleType(), ir.IntType(1), ir.IntT
 ARGUMENTS = (
     *("frame", "rows", "n_rows", "stops", "n_stops"),
     *("out", "states", "settings", "per_stop", "per_state", "per_setting"),
+    "restarts",
 )
-STOP, STEP, LANE, DETAILS, HEADER = 0, 1, 2, 3, 9
-"""The frame's first cells point to the `stop_word`, and say where and how a check has failed."""
+TEMPLATE, STOP, STEP, LANE, DETAILS, HEADER = 0, 1, 2, 3, 4, 10
+"""The first cells point to a template and the `stop_word`, and say where and how a check failed."""
 _DEEPEST, _WORK = 6, 2**24
 
 

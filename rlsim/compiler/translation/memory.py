@@ -8,13 +8,15 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from rlsim.compiler.translation.code import INT, Code
+from rlsim.compiler.translation.code import BYTE, FLAG, INT, TEMPLATE, Code
 from rlsim.compiler.translation.paths import Path
 from rlsim.compiler.translation.values import Emitted, Value, View, parts
 
 _ALIGNMENT = 64
 _OVERHEAD = 16 + _ALIGNMENT
 _MOST_BYTES = 2.0**48
+RELEASE = -1
+"""In place of a copy's size: let go of the block whose address is kept there."""
 
 
 def item_size(dtype: type) -> int:
@@ -62,6 +64,34 @@ def new_array(code: Code, dtype: type, shape: Sequence[Emitted], lanes: bool = F
     code.require(b.icmp_unsigned("!=", block, INT(0)), *too_large)
     address = b.and_(b.add(block, INT(_OVERHEAD)), INT(-_ALIGNMENT))
     return View(dtype, len(shape), lanes, frozenset([origin]), block, address, shape, strides)
+
+
+def restore(code: Code) -> None:
+    """Make the copies of the frame's template. `templates.py` lays them out, after their number."""
+    if "restore" not in code.module.globals:
+        b, (table, _) = _define(code, "restore", ir.VoidType())
+        before, body, done = b.block, b.append_basic_block(), b.append_basic_block()
+        b.branch(body)
+        b.position_at_end(body)
+        row = b.phi(INT)
+        row.add_incoming(INT(0), before)
+        entry = b.add(table, b.mul(row, INT(5 * 8)))
+        fields = [_field(b, entry, i) for i in range(1, 6)]
+        to, source, size, to_stride, source_stride = map(b.load, fields)
+        with b.if_else(b.icmp_signed("==", size, INT(RELEASE))) as (releasing, copying):
+            with releasing:
+                b.call(_counter(code), [b.load(_field(b, to, 0)), INT(-1)])
+            with copying:
+                pointer = BYTE.as_pointer()
+                copy = code.module.declare_intrinsic("llvm.memcpy", [pointer, pointer, INT])
+                b.call(copy, [b.inttoptr(to, pointer), b.inttoptr(source, pointer), size, FLAG(0)])
+        b.store(b.add(to, to_stride), fields[0])
+        b.store(b.add(source, source_stride), fields[1])
+        row.add_incoming(following := b.add(row, INT(1)), b.block)
+        b.cbranch(b.icmp_signed("<", following, b.load(_field(b, table, 0))), body, done)
+        ir.IRBuilder(done).ret_void()
+    template = code.builder.load(code.cell(TEMPLATE, INT))
+    code.builder.call(code.module.globals["restore"], [template, INT(0)])
 
 
 def extent(block: int) -> tuple[int, int]:

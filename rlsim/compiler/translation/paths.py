@@ -55,10 +55,8 @@ class Path:
         """What it leads to for each learner, or for all of them."""
         if self.root is None:
             for read, key in self.steps:
-                if read is _acting:
-                    learners = [_acting(learners, key)]
-                    continue
-                learners = [read(each, key) for each in learners]
+                owners = [learners] if read is _beside else learners
+                learners = [read(each, key) for each in owners]
             return learners
         found = self.root.value
         for read, key in self.steps:
@@ -67,19 +65,19 @@ class Path:
 
 
 class Subjects(list[Any]):
-    """The learners that are compiled together, and the `Acting` through which a controller acts."""
+    """The learners that are compiled together, and one more object: an `Acting`, or the `Run`."""
 
-    def __init__(self, learners: Iterable[Any], acting: Any = None) -> None:
+    def __init__(self, learners: Iterable[Any], beside: Any = None) -> None:
         super().__init__(learners)
-        self.acting = acting
+        self.beside = beside
 
 
-def _acting(learners: Any, _: None) -> Any:
-    return learners.acting
+def _beside(subjects: Any, _: None) -> Any:
+    return subjects.beside
 
 
 SELF = Path(None, (), "self")
-ACTING = SELF.then(_acting, None, "acting")
+BESIDE = SELF.then(_beside, None, "rlsim's object")
 
 
 def from_object(root: object, name: str) -> Path:

@@ -57,6 +57,7 @@ class Actor(Learners):
         team.enter(self._acting)
 
     def start(self) -> None:
+        self._team.before_start(self._run)
         self._call("on_run_start", self._run)
         spec = self._members[0].spec
         q = shaped(self.instances[0].q, self._available.shape, spec, "q")

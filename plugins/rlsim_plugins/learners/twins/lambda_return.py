@@ -10,6 +10,7 @@ from rlsim_plugins.learners.twins.offline import apply_postponed
 
 class LambdaReturnTwin(KernelTwin):
     twin_of = LambdaReturn
+    spans_runs = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -6,6 +6,7 @@ from rlsim_plugins.learners.twins.returns import ReturnsTwin
 
 class MonteCarloTwin(ReturnsTwin):
     twin_of = MonteCarlo
+    spans_runs = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

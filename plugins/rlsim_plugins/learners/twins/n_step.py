@@ -5,6 +5,7 @@ from rlsim_plugins.learners.twins.returns import ReturnsTwin
 
 class NStepTwin(ReturnsTwin):
     twin_of = NStep
+    spans_runs = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -48,6 +48,7 @@ class ReturnsTwin(KernelTwin):
         # A parent may add ratios of its own.
         weighs = run.problem.off_policy or run.nested
         self.evidence = Evidence(self.learner, run.n_states, ordinary=ordinary) if weighs else None
+        self.spans_runs = not weighs  # each run's evidence is judged at its end
         least = self.evidence.least if self.evidence else 0.0
         flags = bootstraps, drop_cut, ordinary, capped
         self.rule = np.array(

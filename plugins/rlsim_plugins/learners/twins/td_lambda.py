@@ -10,6 +10,7 @@ from rlsim_plugins.learners.twins.traces import REBASE_BELOW, new_traces, put_ba
 
 class TDLambdaTwin(KernelTwin):
     twin_of = TDLambda
+    spans_runs = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

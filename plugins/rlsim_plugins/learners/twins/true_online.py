@@ -15,6 +15,7 @@ from rlsim_plugins.learners.twins.traces import (
 
 class TrueOnlineTwin(KernelTwin):
     twin_of = TrueOnline
+    spans_runs = True
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
