@@ -97,6 +97,53 @@ def over_runs(forms):
     return [on_each_core(over(one_run)) for one_run in forms for over in (jax.vmap, in_turn)]
 
 
+def on_one_core(forms):
+    """Each form of one run, over the runs: side by side, in turn, or some side by side in turn."""
+    import jax
+
+    def in_turn(one_run, batch):
+        return lambda *arrays: jax.lax.map(lambda run: one_run(*run), arrays, batch_size=batch)
+
+    return [
+        jax.jit(over)
+        for one_run in forms
+        for over in (jax.vmap(one_run), *(in_turn(one_run, batch) for batch in (None, 10, 50)))
+    ]
+
+
+def jax_curves(alpha, every, averages):
+    """Compiled forms of TD(0) on the walk, with the error at each checkpoint.
+
+    Each returns tables shaped [run, state, alpha] and errors shaped [run, checkpoint, alpha]. If it
+    `averages`, its step is 1 over the state's visits where that is above alpha.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    truth = np.arange(-9, 10) / 10
+
+    def learn(unroll, *stream):
+        def step(carry, transition):
+            (values, visits), (state, reward, discount, next_state) = carry, transition
+            size = alpha
+            if averages:
+                visits = visits.at[state].add(1.0)
+                size = jnp.maximum(alpha, 1 / visits[state])
+            change = size * (reward + discount * values[next_state] - values[state])
+            return (values.at[state].add(change), visits), None
+
+        def to_checkpoint(carry, steps):
+            carry = jax.lax.scan(step, carry, steps, unroll=unroll)[0]
+            return carry, jnp.sqrt(((carry[0][1:-1].T - truth) ** 2).mean(-1))
+
+        start = jnp.zeros((21, *np.shape(alpha))), jnp.zeros(21 * averages)
+        stretches = [each.reshape(-1, min(every, len(each))) for each in stream]
+        (values, _), errors = jax.lax.scan(to_checkpoint, start, stretches)
+        return values, errors
+
+    return on_one_core([functools.partial(learn, unroll) for unroll in (1, 4)])
+
+
 def numpy_tdc(features, steps, alpha, lam, eta):
     w, h, z = np.zeros((3, features.shape[1]))
     for state, reward, discount, next_state, rho, before in zip(*steps, strict=True):
@@ -108,7 +155,7 @@ def numpy_tdc(features, steps, alpha, lam, eta):
     return w
 
 
-def jax_tdc(alphas, lams, etas):
+def jax_tdc(alphas, lams, etas, over=over_runs):
     """Compiled forms of TDC(λ). Each returns weights shaped [run, feature, setting]."""
     import jax
     import jax.numpy as jnp
@@ -146,7 +193,7 @@ def jax_tdc(alphas, lams, etas):
         return jax.vmap(lambda *setting: learn(*setting, *run), out_axes=1)(alphas, lams, etas)
 
     side_by_side = [functools.partial(learn, alphas, lams, etas, unroll=n) for n in (1, 4)]
-    return over_runs([by_vmap, by_feature, *side_by_side])
+    return over([by_vmap, by_feature, *side_by_side])
 
 
 def linear_system(model, gamma):
@@ -204,8 +251,11 @@ def bare_q_learning(steps, seed, alpha=0.5, epsilon=0.1):
     return total / steps
 
 
-def jax_q_learners(steps, alpha=0.5, epsilon=0.1):
-    """Compiled forms of the same, from a seed for each run. Each returns the runs' mean rewards."""
+def jax_q_learners(steps, every, over=over_runs, alpha=0.5, epsilon=0.1):
+    """Compiled forms of the same, from a seed for each run.
+
+    Each returns the mean reward since the last checkpoint, shaped [run, checkpoint].
+    """
     import jax
     import jax.numpy as jnp
 
@@ -219,18 +269,22 @@ def jax_q_learners(steps, alpha=0.5, epsilon=0.1):
         q = q.at[state, action].add(alpha * (reward + q[after].max() - q[state, action]))
         return (q, jnp.where(after == 47, 36, after), total + reward), None
 
+    def to_checkpoint(carry, draws):
+        q, state, total = jax.lax.scan(step, (*carry, 0.0), draws)[0]
+        return (q, state), total / every
+
     def form(generator, chunk):
+        """It draws its numbers for `chunk` checkpoints at a time."""
+
         def in_chunk(carry, key):
-            return jax.lax.scan(step, carry, jax.random.uniform(key, (chunk, 2), "float32"))[
-                0
-            ], None
+            draws = jax.random.uniform(key, (chunk, every, 2), "float32")
+            return jax.lax.scan(to_checkpoint, carry, draws)
 
         def one_run(seed):
-            keys = jax.random.split(jax.random.key(seed, impl=generator), steps // chunk)
-            return jax.lax.scan(in_chunk, (jnp.zeros((48, 4)), 36, 0.0), keys)[0][2] / steps
+            keys = jax.random.split(jax.random.key(seed, impl=generator), steps // every // chunk)
+            return jax.lax.scan(in_chunk, (jnp.zeros((48, 4)), 36), keys)[1].ravel()
 
         return one_run
 
-    return over_runs(
-        [form(each, n) for each in ("threefry2x32", "rbg") for n in (1000, min(steps, 10**6))]
-    )
+    chunks = 1, min(steps, 10**6) // every
+    return over([form(each, chunk) for each in ("threefry2x32", "rbg") for chunk in chunks])

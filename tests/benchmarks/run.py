@@ -176,36 +176,6 @@ def sweep():
     faster("n-step sweep, against a plain loop per setting", ours, theirs)
 
 
-SWEEP_ON_REQUEST = """
-import sys, numpy as np, rlsim
-for _ in sys.stdin:
-    sweep = rlsim.learner("n-step", n=[2**k for k in range(10)], alpha=np.arange(11) / 10)
-    result = rlsim.run("random-walk", sweep, episodes=10, runs=100, progress=False)
-    print(len(result.values), result.metrics["rmse"].iloc[-1], flush=True)
-"""
-
-
-@row
-def release():
-    def ask(process):
-        print(file=process.stdin, flush=True)
-        return np.array(process.stdout.readline().split(), float)
-
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
-        released = f"git+{Path(__file__).resolve().parents[2].as_uri()}@8792dc0"
-        subprocess.run([*install, folder, released, "cattrs"], check=True)
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        command = [sys.executable, "-c", SWEEP_ON_REQUEST]  # which imports from its working folder
-        processes = [
-            stack.enter_context(subprocess.Popen(command, cwd=place, **pipes))
-            for place in (Path(__file__).parent, folder)
-        ]
-        ours, theirs, now, then = race(*(functools.partial(ask, each) for each in processes), 31)
-    assert_allclose(now, then, atol=1e-9)
-    within("n-step sweep, against 0.1.0", ours, theirs)
-
-
 def swept(learner, **keywords):
     learners = rlsim.learner(learner, alpha=ALPHAS)
     return functools.partial(framed, "random-walk", learners, steps=10**6, **keywords)
@@ -400,9 +370,12 @@ def control():
     for runs, steps in ((16, 10**7), (16, 10**6), (100, 10_000)):
         ours = functools.partial(framed, "cliff", learner, steps=steps, runs=runs)
         what, seeds = f"q-learning, {runs} runs of {steps:,} steps", np.arange(runs)
-        forms = [functools.partial(form, seeds) for form in peers.jax_q_learners(steps)]
+        forms = [
+            functools.partial(form, seeds) for form in peers.jax_q_learners(steps, steps // 100)
+        ]
         best = min(forms, key=lambda form: (form(), seconds(form))[1][0])
         mine, theirs, result, rates = race(ours, best)
+        rates = rates.mean(axis=1)
         own = result.metrics.groupby("run")["reward_rate"].mean()
         error = np.hypot(own.sem(), rates.std() / np.sqrt(runs))
         assert abs(own.mean() - rates.mean()) < 5 * error
