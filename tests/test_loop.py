@@ -309,7 +309,8 @@ def test_a_run_never_changes_the_callers_objects():
     assert (mine.seen, hasattr(mine, "values"), HEARD) == ([0], False, [2, 2])
 
 
-def test_a_run_says_how_far_it_is_after_every_batch():
+def test_a_run_says_how_far_it_is_at_every_checkpoint_of_a_slow_learner():
     (plan,) = Experiment.prepare("garnet", MyTD, None, steps=8, every=2).plans
     list(playing.play(plan, [0], HEARD.append))
-    assert HEARD == [0.0, 0.25, 0.5, 0.75, 1.0]
+    assert sorted(HEARD) == HEARD
+    assert set(HEARD) == {0.0, 0.25, 0.5, 0.75, 1.0}

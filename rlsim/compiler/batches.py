@@ -161,11 +161,13 @@ def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
     whole = b.icmp_signed("==", table.shape[0], given["states"])
     code.require(whole, InputError, "values must keep the shape ({},)", given["states"])
     address = b.add(given["out"], b.mul(stop, b.mul(given["per_stop"], INT(8))))
-    shape, strides = [*table.shape, given["settings"]], [given["per_state"], given["per_setting"]]
-    out = View(float, 2, False, frozenset(), INT(0), address, shape, strides)
-    by_setting = [*table.strides, INT(int(table.lanes))]  # the lanes, as a second axis
+    shape, strides = list(table.shape), [given["per_state"]]
+    if code.width > 1:  # the lanes, as a second axis
+        shape, strides = [*shape, given["settings"]], [*strides, given["per_setting"]]
+        by_setting = [*table.strides, INT(int(table.lanes))]
+        table = attrs.evolve(table, ndim=2, lanes=False, shape=shape, strides=by_setting)
     fusion.assign(
-        code, out, attrs.evolve(table, ndim=2, lanes=False, shape=shape, strides=by_setting)
+        code, View(float, len(shape), False, frozenset(), INT(0), address, shape, strides), table
     )
     restarts = b.load(b.inttoptr(b.add(given["restarts"], stop), BYTE.as_pointer()))
     with b.if_then(b.icmp_unsigned("!=", restarts, BYTE(0)), likely=False):

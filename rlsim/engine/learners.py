@@ -32,7 +32,6 @@ from rlsim.streams.view import View
 
 LARGEST_BLOCK = 2**16
 """In values. A block is written once and read twice, so it should stay in the cache."""
-_FEWEST_TICKS = 100
 
 
 class Learners:
@@ -86,7 +85,7 @@ class Learners:
         self._shape = len(positions), run.n_values
         self.count = len(positions)
         self._ahead: list[Team] = []
-        self._in_step = teams
+        self.in_step = teams
 
     def start(self) -> None:
         for team in self._teams:
@@ -104,16 +103,17 @@ class Learners:
             if team.takes_blocks and not recorders.shows_tables
             if not is_heard or self._is_sealed(team)
         ]
-        self._in_step = [team for team in self._teams if team not in self._ahead]
+        self.in_step = [team for team in self._teams if team not in self._ahead]
+        size = max(LARGEST_BLOCK // (self.count * self._run.n_values), 1)
         return recorders._replace(
-            at_checkpoints=is_heard or bool(self._in_step),
-            checkpoints_to_a_block=min(recorders.checkpoints_to_a_block, self._block_size()),
+            at_checkpoints=is_heard or bool(self.in_step),
+            checkpoints_to_a_block=min(recorders.checkpoints_to_a_block, size),
         )
 
     def span(self, runs: Sequence[int], has_sealed_company: bool) -> Sequence[int]:
         """The first of these runs, and as many more as can start from its templates."""
         teams = self._teams
-        if len(runs) == 1 or self._in_step or not all(team.findings.repeats for team in teams):
+        if len(runs) == 1 or self.in_step or not all(team.findings.repeats for team in teams):
             return runs[:1]
         is_from_a_model = self._run.is_control or self._run.problem.sampler is not None
         span = runs[:1]
@@ -137,15 +137,15 @@ class Learners:
             except Exception as error:
                 self._clock.blame(error, team.members[0].label, range(1, len(steps) + 1))
                 raise
-        if not self._in_step:
+        if not self.in_step:
             self._clock.passed = len(steps)
         return Tables(by_team, self._order, self.view)
 
     def hear(self, steps: Transitions) -> None:
         """For the teams that keep in step."""
-        if self._in_step and (count := len(steps)):
+        if self.in_step and (count := len(steps)):
             seen = steps if self.view.looks is None else self.view.steps(steps)
-            for team in self._in_step:
+            for team in self.in_step:
                 team.hear(seen)
             self._clock.passed += count
 
@@ -153,7 +153,7 @@ class Learners:
         """The teams that keep in step have reached this checkpoint of the block."""
         if self._audience.subscribed["on_checkpoint"]:
             tables.report = self._report()
-        for team in self._in_step:
+        for team in self.in_step:
             team.write_values(tables.by_team[number, :, self._columns[team]])
 
     def values(self) -> Floats:
@@ -222,13 +222,6 @@ class Learners:
 
     def _is_sealed(self, team: Team) -> bool:
         return team.is_sealed
-
-    def _block_size(self) -> int:
-        n_checkpoints = self._run.budget.n_checkpoints
-        size = LARGEST_BLOCK // (self.count * self._run.n_values)
-        if not all(team.releases_gil for team in self._teams):  # Python is slow, and progress shows
-            size = min(size, n_checkpoints // _FEWEST_TICKS)
-        return max(size, 1)
 
     def _report(self) -> Report:
         columns: Report = {}

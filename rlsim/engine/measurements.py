@@ -18,13 +18,13 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.engine import frames, origins
 from rlsim.engine.divergence import Divergence
-from rlsim.engine.frames import Piece
 from rlsim.engine.learners import Learners
 from rlsim.engine.origins import Origin
 from rlsim.engine.returned import tagged
+from rlsim.engine.series import Series
 from rlsim.engine.tables import Report
 from rlsim.engine.totals import Totals
-from rlsim.streams.blocks import MARK, Block
+from rlsim.streams.blocks import Block
 
 
 class Measurements:
@@ -36,10 +36,6 @@ class Measurements:
         self.truth = None if truth is None else read_only(truth)
         self._count = 0
         """The checkpoints of earlier blocks."""
-        self._marks: list[Array] = []
-        self._final_values: list[Floats] = []
-        self._final_visits: list[Ints] = []
-        self._metrics: dict[str, list[Piece]] = {"diverged": []}
         self._owners: dict[str, int | None] = {}
         """For each of the recorders' metrics, the position of the recorder."""
         self._by_entry: Columns = {}
@@ -51,12 +47,16 @@ class Measurements:
         self._weighted = np.zeros(len(problem.states), bool)
         """Off-policy with no truth: the states that have been left with a rho above 0."""
 
-    def start(self, runs: Sequence[int]) -> None:
+    def start(self, runs: Sequence[int], n_checkpoints: int) -> None:
         """Call it just after `on_run_start`."""
         self.runs, entries, scored = runs, self._problem.entries, self._learners.scored()
         if self._problem.seen_as is not None:  # a look may hold states that are never reached
             scored = scored & entries.reachable
         self.scored = read_only(scored)
+        self._expected = len(runs) * n_checkpoints
+        self._metrics = {name: Series(self._expected) for name in OF_CHECKPOINT}
+        self._final_values = np.empty((len(runs), *scored.shape))
+        self._final_visits = np.empty((len(runs), scored.shape[1]), np.int64)
         self._divergence = Divergence(entries, self._learners.values())
 
     def take_report(self, checkpoint: int, report: Report) -> None:
@@ -84,15 +84,17 @@ class Measurements:
             self._weighted[block.batch.state[block.batch.rho > 0]] = True
         if not len(values):
             return
-        self._marks.append(block.marks.view(np.uint8).copy())  # bytes join faster than records
-        self._metrics["diverged"].append((self._count, self._divergence.judge(values, block)))
-        if block.marks["is_stuck"][-1]:
-            self._metrics.setdefault(STUCK, []).append((self._count, np.ones(1)))
+        marks, metrics, first = block.marks, self._metrics, self._count
+        metrics["episode"].put(first, marks["episode"])
+        metrics["step"].put(first, marks["step"])
+        metrics["diverged"].put(first, self._divergence.judge(values, block))
+        if marks["is_stuck"][-1]:
+            metrics.setdefault(STUCK, Series(self._expected)).put(first, np.ones(1))
         self._count += len(values)
-        self._latest = values[-1:], block.visits[-1:]
-        if len(self.runs) > 1 and len(ends := block.marks["restarts"].nonzero()[0]):
-            self._final_values.append(values[ends])
-            self._final_visits.append(block.visits[ends])
+        self._latest = values[-1], block.visits[-1]
+        if len(self.runs) > 1 and len(ends := marks["restarts"].nonzero()[0]):
+            ended = slice(block.run, block.run + len(ends))
+            self._final_values[ended], self._final_visits[ended] = values[ends], block.visits[ends]
 
     def take_table(
         self, run: int, name: str, table: Columns, owner: int | None, label: str
@@ -107,13 +109,14 @@ class Measurements:
     def laid_out(self) -> tuple[dict[str, Columns], list[Origin]]:
         """All the tables, each with a first column `run`, and which plugins gave their columns."""
         runs = np.array(self.runs)
-        marks = np.concatenate(self._marks).view(MARK)
-        metrics = frames.metrics_table(runs, self._learners.count, marks, self._metrics)
+        columns = {name: series.up_to(self._count) for name, series in self._metrics.items()}
+        metrics = frames.metrics_table(runs, self._learners.count, columns)
+        self._final_values[-1], self._final_visits[-1] = self._latest
         values = frames.values_table(
             runs,
             self._problem.entries,
-            [*self._final_values, self._latest[0]],
-            np.concatenate([*self._final_visits, self._latest[1]]),
+            self._final_values,
+            self._final_visits,
             self.scored,
             lambda: self._learners.informed() & self._weighted,
             self._by_entry,
@@ -146,14 +149,13 @@ class Measurements:
         }
 
     def _enter(self, checkpoint: int, name: str, column: Array, label: str) -> None:
-        first, pieces = self._count + checkpoint, self._metrics.get(name)
-        if pieces is None or name == "diverged":
+        first, series = self._count + checkpoint, self._metrics.get(name)
+        if series is None or name in OF_CHECKPOINT:
             refuse_taken(name, {*self._taken, *OF_CHECKPOINT}, f"{label} returns")
-            pieces = self._metrics[name] = []
-        elif name == STUCK or first < pieces[-1][0] + len(pieces[-1][1]):
+            series = self._metrics[name] = Series(self._expected)
+        elif name == STUCK or first < series.end:
             refuse_taken(name, [name], f"{label} returns")
-        is_numeric = column.dtype.kind in "biuf"
-        pieces.append((first, column if is_numeric else _numbers_or_objects(column)))
+        series.put(first, column if column.dtype.kind in "biuf" else _numbers_or_objects(column))
 
 
 def _named_twice(label: str, table: str) -> InputError:

@@ -108,7 +108,7 @@ def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases
     stream = Stream(run, tick)
     view = View(stream.problem)
     learners = Learners(plan.teams, run, view, plan.initial, bases=bases)
-    recorders, measurements = _recorders(plan, run, stream.problem, learners)
+    recorders, measurements = _recorders(plan, run, stream.problem, learners, tick)
     loop.predict(stream, learners, recorders, runs)
     return Played(measurements.runs, *measurements.laid_out())
 
@@ -116,14 +116,14 @@ def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases
 def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Played:
     run = attrs.evolve(plan.run, index=runs[0])
     controller = Actor(plan.teams, run, problem, plan.initial, tick)
-    recorders, measurements = _recorders(plan, run, problem, controller)
+    recorders, measurements = _recorders(plan, run, problem, controller, tick)
     loop.control(controller, recorders, runs)
     return Played(measurements.runs, *measurements.laid_out())
 
 
 def _recorders(
-    plan: Plan, run: Run, problem: Problem, learners: Learners
+    plan: Plan, run: Run, problem: Problem, learners: Learners, tick: Tick
 ) -> tuple[Recorders, Measurements]:
     measurements = Measurements(problem, learners, plan.taken_columns)
     run = attrs.evolve(run, problem=problem, learners=plan.labels)
-    return Recorders(plan.recorders, plan.pauses, run, learners, measurements), measurements
+    return Recorders(plan.recorders, plan.pauses, run, learners, measurements, tick), measurements

@@ -2,13 +2,13 @@
 
 import functools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Floats, read_only
+from rlsim.core.arrays import Floats
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
@@ -55,7 +55,10 @@ def _is_wrapped(subscribed: hooks.Subscriptions) -> bool:
 
 
 class Recorders:
-    """`run` is the first run, with the real problem and the learners' labels."""
+    """`run` is the first run, with the real problem and the learners' labels.
+
+    `tick` hears how many runs are done.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,9 @@ class Recorders:
         run: Run,
         learners: Learners,
         measurements: Measurements,
+        tick: Callable[[float], None],
     ) -> None:
+        self._tick = tick
         self._specs, self._learners, self._measurements = specs, learners, measurements
         classes: tuple[type, ...] = tuple(spec.plugin for spec in specs)
         self._subscribed, self.pauses = hooks.of_recorders(classes), pauses
@@ -78,7 +83,7 @@ class Recorders:
     def start(self, runs: Sequence[int]) -> None:
         self._clock.runs = runs
         self._audience.call("on_run_start", self._run)
-        self._measurements.start(runs)
+        self._measurements.start(runs, self._run.budget.n_checkpoints)
 
     def hear(self, steps: Transitions) -> None:
         count = len(steps)
@@ -87,13 +92,18 @@ class Recorders:
         self._clock.passed += count
 
     def checkpoint(self, block: Block, tables: Tables, number: int) -> None:
-        measurements = self._measurements
-        measurements.take_report(number, tables.report)
+        measurements, budget = self._measurements, self._run.budget
+        episode, step, *_ = block.marks.item(number)
+        if self._learners.in_step:  # a block may then take long
+            self._tick(
+                block.run + min((step if budget.unit == "step" else episode) / budget.total, 1)
+            )
+        if tables.report:
+            measurements.take_report(number, tables.report)
         if not self._subscribed["on_checkpoint"]:
             return
         values = self._sight.shown = tables.at(number)
-        episode, step, *_ = block.marks.item(number)
-        truth, visits = measurements.truth, read_only(block.visits[number])
+        truth, visits = measurements.truth, block.visits[number]
         event = Checkpoint(values, truth, episode, step, visits, measurements.scored)
         enclosed = self._to_enclose(block, values) if self._is_wrapped else ()
         for owner, name, measured in self._ask("on_checkpoint", event, enclosed):
@@ -142,15 +152,15 @@ class Recorders:
 
     def _measure(self, block: Block, values: Floats) -> Iterator[tuple[int | None, str, Any]]:
         """The columns of `on_checkpoints`."""
-        marks = read_only(block.marks)
+        marks = block.marks
         event = Checkpoints(
             block.batch,
-            read_only(block.stops),
+            block.stops,
             values,
             self._measurements.truth,
             marks["episode"],
             marks["step"],
-            read_only(block.visits),
+            block.visits,
             self._measurements.scored,
             marks["cuts_short"],
             marks["restarts"],

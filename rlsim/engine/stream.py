@@ -9,8 +9,9 @@ from rlsim.compiler.generators import first_states
 from rlsim.core.transitions import Transitions
 from rlsim.events import Run
 from rlsim.streams.blocks import Block, Pauses
-from rlsim.streams.checker import StreamChecker
+from rlsim.streams.checker import checked_blocks
 from rlsim.streams.labelled import discover
+from rlsim.streams.tally import Tally
 
 
 class Stream:
@@ -27,30 +28,26 @@ class Stream:
             self.problem, self._first = discover(run.problem, self._first, run.budget)
 
     def blocks(self, runs: Sequence[int], pauses: Pauses) -> Iterator[Block]:
-        checker = StreamChecker(self.problem, self._run.budget, len(runs))
+        tally = Tally(self.problem, self._run.budget, len(runs))
         drawn = self._sampled if self.problem.sampler else self._checked
         self._tick(0.0)
-        for block in drawn(runs, pauses, checker):
+        for block in drawn(runs, pauses, tally):
             yield block
-            self._tick(checker.tally.progress)
+            self._tick(tally.progress)
 
-    def _checked(
-        self, runs: Sequence[int], pauses: Pauses, checker: StreamChecker
-    ) -> Iterator[Block]:
+    def _checked(self, runs: Sequence[int], pauses: Pauses, tally: Tally) -> Iterator[Block]:
         for index in runs:
             stream = self._first if index == self._run.index else self._drawn(index)
-            yield from checker.blocks(stream, pauses.checkpoints_to_a_block)
+            yield from checked_blocks(stream, self.problem, tally, pauses.checkpoints_to_a_block)
 
-    def _sampled(
-        self, runs: Sequence[int], pauses: Pauses, checker: StreamChecker
-    ) -> Iterator[Block]:
+    def _sampled(self, runs: Sequence[int], pauses: Pauses, tally: Tally) -> Iterator[Block]:
         """A model's own steps need no check, and a block of them may hold many runs."""
-        sampler, run, size = self.problem.sampler, self._run, pauses.checkpoints_to_a_block
+        sampler, run = self.problem.sampler, self._run
         assert sampler is not None
         states = first_states(run.seed_sequence(0), runs)
         for together in states[:, None] if pauses.at_run_ends else [states]:
             for rows in sampler.runs(together, run.budget, run.gamma):
-                yield from checker.tally.blocks(rows, size, spans_runs=True)
+                yield from tally.blocks(rows, pauses.checkpoints_to_a_block)
 
     def _drawn(self, index: int) -> Iterable[Transitions]:
         seeds = attrs.evolve(self._run, index=index).seed_sequence(0)

@@ -4,6 +4,7 @@ Each state holds the outcome of its next visit, drawn in advance. A step uses th
 its successor, so the walk never waits for a draw, and a large model's cache misses overlap.
 """
 
+import itertools
 import sys
 from collections.abc import Iterator
 
@@ -17,7 +18,7 @@ from rlsim.core.transitions import ROW, Transitions
 from rlsim.mdp.chain import MarkovChain
 from rlsim.streams.budget import Budget
 
-_FIRST_BATCH, _LARGEST_BATCH = 2048, 16384
+_FIRST_BATCH, _LARGEST_BATCH, _BATCH_OF_RUNS = 2048, 16384, 65536
 
 # `entered` is the next state, or ~next_state where the outcome terminates.
 _SLOT = np.dtype([("keep", np.float64), ("alias", np.uint32), ("entered", np.int32)])
@@ -59,13 +60,15 @@ class Sampler:
         self._first = np.searchsorted(owners, np.arange(len(start) + 2)).astype(np.uint32)
         self._slots = alias_table(self._first, np.append(chain.chances[taken], start[starts]))
         self._slots["entered"] = np.append(np.where(terminated, ~next_state, next_state), starts)
+        self._is_even = bool(self._slots["keep"].min() >= 1.0)
+        """A state's outcomes are equally likely, so that no draw need wait for its alias."""
         self._in_turn, self._time_limit = in_turn, time_limit or sys.maxsize
 
     def __call__(self, rng: np.random.Generator) -> Iterator[Transitions]:
         model, ahead, place = self._model(), self._room_for_draws(), np.zeros(1, _PLACE)
         _draw_for_each(self._first, self._slots, rng.random(len(ahead)), ahead)
         place["state"] = -1
-        for size in _batch_sizes(_FIRST_BATCH):
+        for size in _batch_sizes():
             rows = np.empty(size, ROW)
             count = _walk(*model, ahead, place, rows, rng.random(size), None, 0.0, True, 0)
             yield Transitions(rows[:count])
@@ -77,20 +80,22 @@ class Sampler:
         """
         model, ahead, place = self._model(), self._room_for_draws(), np.zeros(1, _PLACE)
         rules = gamma, budget.unit == "step", budget.total
-        for size in _batch_sizes(_FIRST_BATCH if len(states) == 1 else _LARGEST_BATCH):
+        for size in _batch_sizes() if len(states) == 1 else itertools.repeat(_BATCH_OF_RUNS):
             rows = np.empty(size, ROW)
             yield rows[: _walk(*model, ahead, place, rows, None, states, *rules)]
             if place.item()[0] == len(states):
                 return
 
-    def _model(self) -> tuple[Ints, Array, Array, bool, int]:
-        return self._first, self._slots, self._outcomes, self._in_turn, self._time_limit
+    def _model(self) -> tuple[Ints, Array, Array, bool, bool, int]:
+        rules = self._is_even, self._in_turn, self._time_limit
+        return self._first, self._slots, self._outcomes, *rules
 
     def _room_for_draws(self) -> Ints:
         return np.empty((len(self._first) - 1, 2), np.int32)
 
 
-def _batch_sizes(size: int) -> Iterator[int]:
+def _batch_sizes() -> Iterator[int]:
+    size = _FIRST_BATCH
     while True:
         yield size
         size = min(2 * size, _LARGEST_BATCH)
@@ -128,11 +133,16 @@ def _fill_aliases(slots: Array, first: Ints, chances: Floats) -> None:
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
-def _draw(first: Ints, slots: Array, row: int, uniform: float, ahead: Ints) -> None:
+def _draw(
+    first: Ints, slots: Array, row: int, uniform: float, ahead: Ints, is_even: bool = False
+) -> None:
     begin = first[row]
     point = uniform * np.int32(first[row + 1] - begin)
     offset = np.int32(point)
     own = np.uint32(begin + offset)
+    if is_even:
+        ahead[row, 0], ahead[row, 1] = own, slots[own].entered
+        return
     slot = slots[own]
     chosen = np.uint32(slot.alias + (own - slot.alias) * (point - offset < slot.keep))  # no branch
     ahead[row, 0], ahead[row, 1] = chosen, slots[chosen].entered
@@ -150,6 +160,7 @@ def _walk(
     first: Ints,
     slots: Array,
     outcomes: Array,
+    is_even: bool,
     in_turn: bool,
     time_limit: int,
     ahead: Ints,
@@ -187,7 +198,7 @@ def _walk(
             draws += 1
             row = np.uint32(state if state >= 0 else starts)
             chosen, entered = ahead[row, 0], ahead[row, 1]
-            _draw(first, slots, row, uniform, ahead)
+            _draw(first, slots, row, uniform, ahead, is_even)
             if state < 0:
                 if in_turn:
                     begin = np.int64(first[row])

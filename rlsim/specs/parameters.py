@@ -162,6 +162,8 @@ def _checked(
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"{owner}: {name} must be a finite number, not {value}")
+    if type(value) in options and isinstance(value, float | None):  # as most are, in a sweep
+        return value
     kinds = [_origin(option) for option in options]
     choices = [
         choice

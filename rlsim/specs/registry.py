@@ -74,11 +74,8 @@ def find(plugin: object, kind: type[_P]) -> type[_P]:
 
 def name_of(plugin: type) -> str:
     """The name under which a class is installed, or else the class's own."""
-    for name, module, attribute in _targets():
-        if (
-            attribute == plugin.__name__
-            and getattr(sys.modules.get(module), attribute, None) is plugin
-        ):
+    for name, module in _targets().get(plugin.__name__, ()):
+        if getattr(sys.modules.get(module), plugin.__name__, None) is plugin:
             return name
     return plugin.__name__
 
@@ -141,8 +138,12 @@ def _names_of_kind(kind: type[Plugin]) -> Iterator[str]:
 
 
 @functools.cache
-def _targets() -> list[tuple[str, str, str]]:
-    return [(entry.name, entry.module, entry.attr) for entry in entry_points()]
+def _targets() -> dict[str, list[tuple[str, str]]]:
+    """By the name of a class, each entry point's name and module."""
+    targets: dict[str, list[tuple[str, str]]] = {}
+    for entry in entry_points():
+        targets.setdefault(entry.attr, []).append((entry.name, entry.module))
+    return targets
 
 
 def _subclasses(base: type[Twin]) -> Iterator[type[Twin]]:

@@ -116,7 +116,12 @@ class Layout:
 
 def _rows(frame: pd.DataFrame, numbers: "pd.Series[Any]") -> dict[str, Any]:
     positions = numbers.to_numpy()
-    return {str(name): column.array.take(positions) for name, column in frame.items()}
+    # A learner's rows stand together, and to repeat is several times faster than to take.
+    ends = np.append(np.flatnonzero(positions[1:] != positions[:-1]) + 1, len(positions))
+    stretches, counts = positions[ends[ends > 0] - 1], np.diff(ends[ends > 0], prepend=0)
+    return {
+        str(name): column.array.take(stretches).repeat(counts) for name, column in frame.items()
+    }
 
 
 def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:

@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Ints, taken
+from rlsim.core.arrays import Array, Columns, Ints, n_rows, taken
 from rlsim.storage.parts import Part
 
-_Move = tuple[slice | Ints, slice | Ints]
+_Move = tuple[int, slice | Ints, slice | Ints]
+"""Both columns are folded into so many rows, and in each these places are copied to those."""
 _LONG_STRETCH = 200
 
 
@@ -85,33 +86,40 @@ def _overlaid(tables: Sequence[Columns], cells: Sequence[Ints], names: Sequence[
     placed = []
     for table, held, firsts, counts in sorted_tables:
         fits = sizes[held] == counts  # all but a table that never repeats
-        placed.append((table, _moves(firsts[fits], starts[held[fits]], counts[fits])))
+        placed.append(
+            (table, _moves(firsts[fits], starts[held[fits]], counts[fits], n_rows(table), total))
+        )
     return {name: _column(placed, name, total) for name in names}
 
 
-def _moves(firsts: Ints, starts: Ints, counts: Ints) -> list[_Move]:
+def _moves(firsts: Ints, starts: Ints, counts: Ints, length: int, total: int) -> list[_Move]:
     """For stretches of rows, from where to where. Long ones are copied fastest as slices."""
     breaks = (np.diff(firsts) != counts[:-1]) | (np.diff(starts) != counts[:-1])
     heads = np.flatnonzero(np.r_[True, breaks])[: len(counts)]
-    if len(heads) * _LONG_STRETCH < counts.sum():
-        stretches = zip(firsts[heads], starts[heads], np.add.reduceat(counts, heads), strict=True)
-        return [(slice(a, a + length), slice(b, b + length)) for a, b, length in stretches]
-    within = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
-    return [(firsts.repeat(counts) + within, starts.repeat(counts) + within)]
+    firsts, starts, sizes = firsts[heads], starts[heads], np.add.reduceat(counts, heads)
+    if len(heads) and total % len(heads) == 0 and (sizes * len(heads) == length).all():
+        begins = starts - np.arange(0, total, total // len(heads))
+        if (begins == begins[0]).all():  # as where each run has the same learners from this table
+            return [(len(heads), slice(None), slice(begins[0], begins[0] + sizes[0]))]
+    if len(heads) * _LONG_STRETCH < sizes.sum():
+        stretches = zip(firsts, starts, sizes, strict=True)
+        return [(1, slice(a, a + size), slice(b, b + size)) for a, b, size in stretches]
+    within = np.arange(sizes.sum()) - (np.cumsum(sizes) - sizes).repeat(sizes)
+    return [(1, firsts.repeat(sizes) + within, starts.repeat(sizes) + within)]
 
 
 def _column(placed: Sequence[tuple[Columns, list[_Move]]], name: str, total: int) -> Array:
     """NaN where none of the tables has it."""
     shares = [(table[name], moves) for table, moves in placed if name in table]
     blank = np.full(total if len(shares) < len(placed) else 0, True)
-    for _, to in (move for _, moves in shares if len(blank) for move in moves):
-        blank[to] = False
+    for fold, _, to in (move for _, moves in shares if len(blank) for move in moves):
+        blank.reshape(fold, -1)[:, to] = False
     types = {cells.dtype for cells, _ in shares}
     if blank.any():
         column = np.full(total, np.nan, np.result_type(float, *types))
     else:
         column = np.empty(total, np.result_type(*types))
     for cells, moves in reversed(shares):
-        for source, to in moves:
-            column[to] = cells[source]
+        for fold, source, to in moves:
+            column.reshape(fold, -1)[:, to] = cells.reshape(fold, -1)[:, source]
     return column

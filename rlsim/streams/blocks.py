@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -48,6 +48,13 @@ class Block(NamedTuple):
     marks: Array
     visits: Ints
     """Shaped [checkpoint, entry]."""
+
+    @classmethod
+    def of(cls, batch: Transitions, run: int, step: int, *arrays: Array) -> Self:
+        """Plugins see the arrays, so they are made read-only."""
+        for array in arrays:
+            array.setflags(write=False)
+        return cls(batch, run, step, *arrays)
 
     @property
     def ends_at_a_checkpoint(self) -> bool:

@@ -36,45 +36,45 @@ _FAULTS = {
 }
 
 
-class StreamChecker:
-    """Checks and counts the streams of `n_runs` runs, one after another."""
+def checked_batches(
+    stream: Iterable[Transitions], problem: Problem, budget: Budget
+) -> Iterator[Transitions]:
+    """The budget's worth of the stream, in batches that never cross a checkpoint."""
+    blocks = checked_blocks(stream, problem, Tally(problem, budget), 1)
+    return (block.batch for block in blocks if len(block.batch))
 
-    def __init__(self, problem: Problem, budget: Budget, n_runs: int = 1) -> None:
-        self.tally, self._budget = Tally(problem, budget, n_runs), budget
-        self._rules = (
-            problem.terminal if len(problem.states) else None,  # not while they are being found
-            problem.ratios,
-            0 if problem.actions is None else len(problem.actions),
-            bool(problem.off_policy) or problem.states.actions is not None,
-            problem.gamma,
-        )
 
-    def batches(self, stream: Iterable[Transitions]) -> Iterator[Transitions]:
-        """The budget's worth of the stream, in batches that never cross a checkpoint."""
-        return (block.batch for block in self.blocks(stream, 1) if len(block.batch))
-
-    def blocks(self, stream: Iterable[Transitions], size: int) -> Iterator[Block]:
-        """One run's blocks. Each ends after `size` checkpoints, or with the source's batch."""
-        tally, run, here, is_at_checkpoint = self.tally, self.tally.run, -1, False
-        for batch in stream:
-            if not isinstance(batch, Transitions):
-                raise InputError(
-                    f"a stream must yield rlsim.Transitions, not a {type(batch).__name__}; "
-                    "make them with Transitions.of, or with rlsim.LabelledStream"
-                )
-            rows = np.empty(len(batch), ROW)
-            sound, fault, here = _check(batch.rows, rows, here, *self._rules)
-            for block in tally.blocks(rows[:sound], size, spans_runs=False):
-                yield block
-                if tally.run != run:
-                    return
-                is_at_checkpoint = block.ends_at_a_checkpoint
-            if fault != _FINE:
-                raise tally.fault(_FAULTS[fault])
-        if not self._budget.whole_stream or tally.age:
-            raise InputError(f"the source's stream stopped early, after {tally.step} steps")
-        if not is_at_checkpoint:
-            yield tally.without_steps(is_stuck=False)
+def checked_blocks(
+    stream: Iterable[Transitions], problem: Problem, tally: Tally, size: int
+) -> Iterator[Block]:
+    """The tally's next run. A block ends after `size` checkpoints, or with the source's batch."""
+    rules = (
+        problem.terminal if len(problem.states) else None,  # not while they are being found
+        problem.ratios,
+        0 if problem.actions is None else len(problem.actions),
+        bool(problem.off_policy) or problem.states.actions is not None,
+        problem.gamma,
+    )
+    run, here, is_at_checkpoint = tally.run, -1, False
+    for batch in stream:
+        if not isinstance(batch, Transitions):
+            raise InputError(
+                f"a stream must yield rlsim.Transitions, not a {type(batch).__name__}; "
+                "make them with Transitions.of, or with rlsim.LabelledStream"
+            )
+        rows = np.empty(len(batch), ROW)
+        sound, fault, here = _check(batch.rows, rows, here, *rules)
+        for block in tally.blocks(rows[:sound], size, spans_runs=False):
+            yield block
+            if tally.run != run:
+                return
+            is_at_checkpoint = block.ends_at_a_checkpoint
+        if fault != _FINE:
+            raise tally.fault(_FAULTS[fault])
+    if not tally.budget.whole_stream or tally.age:
+        raise InputError(f"the source's stream stopped early, after {tally.step} steps")
+    if not is_at_checkpoint:
+        yield tally.without_steps(is_stuck=False)
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]

@@ -12,7 +12,7 @@ from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
 from rlsim.streams.budget import Budget
-from rlsim.streams.checker import StreamChecker
+from rlsim.streams.checker import checked_batches
 
 _LARGEST_BATCH = 1024
 
@@ -80,7 +80,7 @@ def discover(
     """Draw a whole run ahead of time, to learn its states before any table is made."""
     if not isinstance(stream, LabelledStream):
         raise InputError("a source with no states of its own must return an rlsim.LabelledStream")
-    batches = list(StreamChecker(problem, budget).batches(stream))
+    batches = list(checked_batches(stream, problem, budget))
     n_states = 1 + max(max(batch.state.max(), batch.next_state.max()) for batch in batches)
     start = np.zeros(n_states, bool)
     opening = True

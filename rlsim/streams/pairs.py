@@ -12,7 +12,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.streams.budget import Budget
-from rlsim.streams.checker import StreamChecker
+from rlsim.streams.checker import checked_batches
 
 _UNLIMITED = Budget("step", 2**62, 2**62, whole_stream=True)
 
@@ -76,7 +76,7 @@ def _pair_stream(
     (spare,) = rng.spawn(1)  # so that the draws at cuts leave the stream as it is for V
     waiting = Transitions.join([])
     # Checked before pairing, which would turn a wrong action into another state's pair.
-    for batch in StreamChecker(problem, _UNLIMITED).batches(problem.stream(rng)):
+    for batch in checked_batches(problem.stream(rng), problem, _UNLIMITED):
         steps = Transitions.join([waiting, batch])
         next_action, rho = np.roll(steps.action, -1), np.roll(steps.rho, -1)
         cuts = np.flatnonzero(steps.truncated & ~steps.terminated)

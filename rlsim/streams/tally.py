@@ -48,7 +48,7 @@ class Tally:
     def __init__(
         self, problem: Problem, budget: Budget, n_runs: int = 1, name: str = "the stream"
     ) -> None:
-        self._budget, self._n_runs, self._name = budget, n_runs, name
+        self.budget, self._n_runs, self._name = budget, n_runs, name
         self._counts = np.zeros(1, _COUNTS)
         self._no_visits = np.where(problem.entries.terminal, _UNCOUNTED, 0)
         self._visits = self._no_visits.copy()
@@ -72,10 +72,10 @@ class Tally:
     @property
     def progress(self) -> float:
         """In runs."""
-        spent = self.step if self._budget.unit == "step" else self.episode
-        return self.run + (0.0 if self.is_over else min(spent / self._budget.total, 1.0))
+        spent = self.step if self.budget.unit == "step" else self.episode
+        return self.run + (0.0 if self.is_over else min(spent / self.budget.total, 1.0))
 
-    def blocks(self, rows: Array, size: int, *, spans_runs: bool) -> Iterator[Block]:
+    def blocks(self, rows: Array, size: int, *, spans_runs: bool = True) -> Iterator[Block]:
         """Blocks of at most `size` checkpoints. The step that ends a budget is cut, in `rows`."""
         while len(rows) and not self.is_over:
             stops, marks = np.empty(size, np.int64), np.empty(size, MARK)
@@ -87,19 +87,19 @@ class Tally:
             if status != _FINE:
                 raise self.fault(ENDLESS if status == _ENDLESS else BAD_NUMBER)
             steps = Transitions(rows[:end])
-            yield Block(steps, *before, stops[:found], marks[:found], visits[:found])
+            yield Block.of(steps, *before, stops[:found], marks[:found], visits[:found])
             rows = rows[end:]
 
     def without_steps(self, *, is_stuck: bool) -> Block:
         """A checkpoint where the steps have run out. The next that is due, if `is_stuck`."""
-        counts, budget = self._counts[0], self._budget
+        counts, budget = self._counts[0], self.budget
         counts["checkpoint"] += 1
         due = min(counts["checkpoint"] * budget.every, budget.total)
         ends_run = not is_stuck or due == budget.total
         restarts = ends_run and self.run + 1 < self._n_runs
         mark = due if is_stuck else self.episode, self.step, counts["scale"], restarts, 0, is_stuck
         arrays = np.zeros(1, np.int64), np.array([mark], MARK), np.maximum(self._visits, 0)[None]
-        block = Block(Transitions.join([]), self.run, self.step, *arrays)
+        block = Block.of(Transitions.join([]), self.run, self.step, *arrays)
         counts["run"] += ends_run
         if restarts:
             self._counts[0], self._visits[:] = (self.run + 1, 0, 0, 0, 0, 0, 0), self._no_visits

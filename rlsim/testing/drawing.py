@@ -15,7 +15,7 @@ from rlsim.specs.features.matrices import basis_for
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import learner
 from rlsim.streams.budget import Budget
-from rlsim.streams.checker import StreamChecker
+from rlsim.streams.checker import checked_batches
 from rlsim.testing.teaching import teach
 
 
@@ -47,4 +47,4 @@ def own_matrix(spec: Spec[Source], index: int) -> Floats:
 
 def checked_steps(problem: Problem, budget: Budget, index: int) -> Transitions:
     stream = problem.stream(np.random.default_rng(index))
-    return Transitions.join(StreamChecker(problem, budget).batches(stream))
+    return Transitions.join(checked_batches(stream, problem, budget))

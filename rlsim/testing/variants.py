@@ -13,7 +13,7 @@ from rlsim.engine.selection import form_teams
 from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
-from rlsim.streams.checker import StreamChecker
+from rlsim.streams.checker import checked_batches
 from rlsim.streams.pairs import over_pairs
 from rlsim.testing.verdicts import Refused
 
@@ -80,9 +80,8 @@ def in_variant(run: Run, variant: Variant) -> Run:
     if variant.pairs:
         problem = over_pairs(problem)
     if variant.recorded:
-        checker = StreamChecker(problem, budget)
-        batches = list(checker.batches(problem.stream(np.random.default_rng(0))))
-        size = checker.tally.episode, checker.tally.step
+        batches = list(checked_batches(problem.stream(np.random.default_rng(0)), problem, budget))
+        size = sum(len(batch.ends) for batch in batches), sum(map(len, batches))
         problem = attrs.evolve(problem, stream=lambda _: batches, size=size)
     if not variant.model:
         problem = attrs.evolve(problem, model=None)

@@ -1,5 +1,6 @@
 """How many runs to hand out at once."""
 
+import bisect
 import collections
 import math
 
@@ -28,7 +29,6 @@ class Pace:
 
 
 def on_one_source(waiting: collections.deque[Job], most: int) -> list[Job]:
-    jobs = [waiting.popleft()]
-    while waiting and waiting[0][0] == jobs[0][0] and len(jobs) < most:
-        jobs.append(waiting.popleft())
-    return jobs
+    """`waiting` is in order."""
+    count = bisect.bisect(waiting, (waiting[0][0] + 1,), hi=min(most, len(waiting)))
+    return [waiting.popleft() for _ in range(count)]

@@ -60,7 +60,6 @@ def test_frames_are_the_same_to_the_bit_in_blocks_of_any_size(
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(engine, "LARGEST_BLOCK", largest)
-        patch.setattr(engine, "_FEWEST_TICKS", 1)
         identical(play(), play(OneAtATime))
 
 
@@ -86,10 +85,6 @@ def test_frames_are_the_same_for_states_that_look_alike_and_for_logs(source, key
 def test_a_block_holds_a_bounded_number_of_values():
     assert sizes("mc") == {6}
     assert sizes("mc", source=rlsim.source("garnet", states=engine.LARGEST_BLOCK // 3)) == {3}
-
-
-def test_a_python_learner_takes_blocks_small_enough_for_progress_to_show():
-    assert sizes(MyTD, steps=500) == {5}
 
 
 def hearing(hook):

@@ -5,8 +5,8 @@ import pytest
 
 import rlsim
 from rlsim.streams.budget import Budget
-from rlsim.streams.checker import StreamChecker
-from rlsim.streams.tally import LONGEST_EPISODE
+from rlsim.streams.checker import checked_blocks
+from rlsim.streams.tally import LONGEST_EPISODE, Tally
 from tests.helpers import close, refused, source_of, table
 
 
@@ -71,16 +71,16 @@ def test_only_a_run_counted_in_episodes_gives_up_on_a_long_one():
 def test_progress_discounts_and_the_size_of_returns(unit, total, every):
     episode = there_and_back(reward=[0.5, 0.25], terminated=[False, True])
     problem = problem_of(lambda: itertools.repeat(episode))
-    checker = StreamChecker(problem, Budget(unit=unit, total=total, every=every))
-    blocks = checker.blocks(problem.stream(None), 1)
-    seen = [(checker.progress, *b.batch.discount, *b.scale, *b.visits[0]) for b in blocks]
+    tally = Tally(problem, Budget(unit=unit, total=total, every=every))
+    blocks = checked_blocks(problem.stream(None), problem, tally, 1)
+    seen = [(tally.progress, *b.batch.discount, *b.marks["scale"], *b.visits[0]) for b in blocks]
     assert seen == [(done / 4, 0.5, 0.0, 0.5, done, done) for done in (1, 2, 3, 4)]
 
 
 def test_a_block_ends_when_it_is_full_or_with_the_sources_batch():
     problem = problem_of(lambda: itertools.repeat(rlsim.Transitions.join([there_and_back()] * 5)))
-    blocks = StreamChecker(problem, Budget("step", 17, 3)).blocks(problem.stream(None), 2)
-    assert [(len(b.batch), b.stops.tolist(), b.step.tolist()) for b in blocks] == [
+    blocks = checked_blocks(problem.stream(None), problem, Tally(problem, Budget("step", 17, 3)), 2)
+    assert [(len(b.batch), b.stops.tolist(), b.marks["step"].tolist()) for b in blocks] == [
         (6, [3, 6], [3, 6]),
         (4, [3], [9]),
         (5, [2, 5], [12, 15]),

@@ -22,34 +22,37 @@ class RMSE(Described):
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats] | None:
-        if checkpoints.true_values is None:
+        if checkpoints.true_values is None or not len(checkpoints):
             return None
         weights = checkpoints.scored[None]
         return {"rmse": root_mean_squares(checkpoints.values, checkpoints.true_values, weights)}
 
 
 def root_mean_squares(values: Floats, truth: Floats, weights: Array) -> Floats:
-    """The errors at each checkpoint, to the same bit. One table of weights may serve them all."""
+    """Each learner's error at each checkpoint. A table with NaN in it is infinitely wrong.
+
+    The arrays are shaped [checkpoint, learner, state]. One table of weights may serve them all.
+    """
     if values.shape[1] < _FILLS_A_VECTOR:
-        rows = np.broadcast_to(weights, values.shape).reshape(-1, len(truth))
-        return root_mean_square(values.reshape(rows.shape), truth, rows).reshape(values.shape[:2])
+        return _one_by_one(values, truth, weights)
     by_state = [np.ascontiguousarray(each.transpose(0, 2, 1)) for each in (values, weights)]
     return _side_by_side(by_state[0], truth, by_state[1])
 
 
 @rlsim.kernel
-def root_mean_square(values: Floats, truth: Floats, weights: Array) -> Floats:
-    """Each learner's error under its row of weights. A table with NaN in it is infinitely wrong."""
-    errors = np.empty(len(values))
-    for learner in range(len(values)):
-        total = mass = 0.0
-        for state in range(len(truth)):
-            weight, error = weights[learner, state], values[learner, state] - truth[state]
-            total += weight * error * error if weight else 0.0
-            mass += weight
-        errors[learner] = np.sqrt(total / mass)
-        if not _TINY < total < np.inf:
-            errors[learner] = _rescaled(values[learner], truth, weights[learner], mass)
+def _one_by_one(values: Floats, truth: Floats, weights: Array) -> Floats:
+    errors = np.empty(values.shape[:2])
+    for k in range(len(values)):
+        own = weights[min(k, len(weights) - 1)]
+        for learner in range(values.shape[1]):
+            total = mass = 0.0
+            for state in range(len(truth)):
+                weight, error = own[learner, state], values[k, learner, state] - truth[state]
+                total += weight * error * error if weight else 0.0
+                mass += weight
+            errors[k, learner] = np.sqrt(total / mass)
+            if not _TINY < total < np.inf:
+                errors[k, learner] = _rescaled(values[k, learner], truth, own[learner], mass)
     return errors
 
 

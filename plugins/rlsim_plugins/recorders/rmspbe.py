@@ -8,7 +8,7 @@ from scipy import sparse
 import rlsim
 from rlsim import Floats
 from rlsim_plugins.recorders.described import ERROR, Described
-from rlsim_plugins.recorders.rmse import root_mean_square
+from rlsim_plugins.recorders.rmse import root_mean_squares
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -39,7 +39,9 @@ class RMSPBE(Described):
             tables = values[:, rows].reshape(-1, values.shape[2])
             projected = np.ascontiguousarray(tables @ matrix.T + offset)
             width = projected.shape[1]
-            sizes = root_mean_square(projected, np.zeros(width), np.ones(projected.shape, bool))
+            sizes = root_mean_squares(
+                projected[:, None], np.zeros(width), np.ones((1, 1, width), bool)
+            )
             errors[:, rows] = np.sqrt(width) * sizes.reshape(-1, len(rows))
         return errors
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from rlsim.compiler.translation.code import FLAG, FLOAT, INT, Code, is_vector
 from rlsim.compiler.translation.values import Emitted
 
-MOST_LANES = 32
-"""Eight vectors of AVX2. With more, a step runs out of registers."""
+MOST_LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
+"""Eight of the processor's vectors. With more, a step runs out of registers."""
 
 
 def width_for(n_settings: int) -> int:

@@ -71,7 +71,7 @@ class Actor(Learners):
         """It cannot be taken through a block afterwards, so a block ends at each of its pauses."""
         pauses = super().pauses_beside(recorders)
         self._acting.pause_at_ends(pauses.at_episode_ends)
-        return pauses._replace(checkpoints_to_a_block=1) if self._in_step else pauses
+        return pauses._replace(checkpoints_to_a_block=1) if self.in_step else pauses
 
     @contextlib.contextmanager
     def environment(self, runs: Sequence[int], pauses: Pauses) -> Iterator[None]:
@@ -96,7 +96,7 @@ class Actor(Learners):
             most_steps = 1 if pauses.at_steps else self._team.longest_batch
             with self._outside.in_use():
                 rows = self._steps(min(most_steps, tally.longest - tally.age), out, restarts)
-            (block,) = tally.blocks(rows, len(out), spans_runs=True)
+            (block,) = tally.blocks(rows, len(out))
             tables = Tables(out[: len(block.stops)], None, self.view)
         if isinstance(self._world, Numbered) and (tally.is_over or tally.age == tally.longest):
             self._world.hide_spare_rows()

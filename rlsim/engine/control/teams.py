@@ -63,7 +63,7 @@ class PythonActor(PythonTeam):
 class CompiledActor(CompiledTeam):
     """A marked controller, in one kernel with its environment or with calls to it."""
 
-    longest_batch = 16384
+    longest_batch = 65536
 
     def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
         super().__init__(specs, positions, run)
