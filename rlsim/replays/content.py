@@ -161,14 +161,14 @@ def _curves(history: History) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):
             return np.array([np.nansum(np.abs(b - a), axis=1) for a, b in pairs])
     rmse: Any = as_specs("rmse", Recorder)[0].build()
-    checkpoints = (history.last._replace(values=tables) for tables in history.tables())
-    return np.array([rmse.on_checkpoint(each)["rmse"] for each in checkpoints])
+    truth, scored = history.last.true_values, history.last.scored
+    return np.vstack([rmse.errors(tables[None], truth, scored) for tables in history.tables()])
 
 
 def _checkpoints(metrics: pd.DataFrame, history: History) -> list[dict[str, Any]]:
     """What the recorders and the learner reported, from the last checkpoint before the page."""
     metrics = metrics[metrics["step"].shift(-1, fill_value=2**62) >= history.moments[0].step]
-    names = [name for name in metrics if name not in ("learner", "rmse", *OF_CHECKPOINT)]
+    names = [name for name in metrics if name not in ("run", "learner", "rmse", *OF_CHECKPOINT)]
     return [
         {
             "step": row["step"],

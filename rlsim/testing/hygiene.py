@@ -11,7 +11,6 @@ import numpy as np
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition
 from rlsim.engine.hooks import subscriptions
-from rlsim.engine.marks import has_plain_form
 from rlsim.engine.selection import form_teams
 from rlsim.engine.teams import TwinTeam
 from rlsim.events import Run
@@ -117,11 +116,11 @@ def batch_size(spec: Spec[Any]) -> None:
 def blocks(spec: Spec[Any]) -> None:
     """Its way of taking many checkpoints at once agrees with taking them one at a time."""
     if isinstance(spec.prototype, Recorder):
-        if not (subscriptions([spec.plugin])["on_checkpoints"] and has_plain_form(spec.plugin)):
-            raise NotApplicable("it does not have both on_checkpoints and a hook that it replaces")
+        if not subscriptions([spec.plugin])["on_checkpoints"]:
+            raise NotApplicable("it has no on_checkpoints")
         cause = (
-            "on_checkpoints differs from the hooks that it replaces; it must take every step of "
-            "the batch, those after the last stop too, and return a row for each checkpoint"
+            "on_checkpoints must take every step of the batch, those after the last stop too, "
+            "return a row for each checkpoint, and agree with any hooks that it replaces"
         )
     else:
         (team,) = form_teams([spec], _short_run(spec))
@@ -131,6 +130,7 @@ def blocks(spec: Spec[Any]) -> None:
             "learn_block differs from on_transitions; it must take every step of the batch, those "
             "after the last stop too, and copy values to out[k] after stops[k] steps"
         )
+    cause += "; with spans_runs, it must also start afresh wherever restarts is set"
     for size in (None, 7):
         one, many = (_output_by(spec, size, in_blocks) for in_blocks in (False, True))
         expect_same(one, many, "checkpoints one at a time, then in blocks", cause)
@@ -139,8 +139,8 @@ def blocks(spec: Spec[Any]) -> None:
 def _output_by(spec: Spec[Any], batch: int | None, in_blocks: bool) -> Any:
     if isinstance(spec.prototype, Recorder):
         with ambient_seed(0):
-            return watching.recorded(spec, 0, batch, in_blocks)
-    return teach(spec, _short_run(spec, batch), compiled=True, in_blocks=in_blocks).history
+            return watching.recorded(spec, 0, batch, in_blocks, runs=2)
+    return teach(spec, _short_run(spec, batch), compiled=True, in_blocks=in_blocks, runs=2).history
 
 
 def worker(spec: Spec[Any]) -> None:

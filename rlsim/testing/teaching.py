@@ -81,8 +81,12 @@ def teach(
     compiled: bool = False,
     in_blocks: bool = False,
     ambient: int = 0,
+    runs: int = 1,
 ) -> Lesson:
-    """Play one run. `initial` goes straight into the table, so the learner's `rng` is unchanged."""
+    """Play a run, or its stream several times over.
+
+    `initial` goes straight into the table, so the learner's `rng` is unchanged.
+    """
     specs = [specs] if isinstance(specs, Spec) else specs
     draw = run.problem.stream
     run = attrs.evolve(
@@ -100,7 +104,7 @@ def teach(
     plan = playing.Plan(run, teams, relay, labels, columns.IN_ANY_FRAME, lambda _: initial)
     with ambient_seed(ambient), np.errstate(all="ignore"):
         try:
-            ((_, tables, _),) = playing.play(plan, [index])
+            *_, (_, tables, _) = playing.play(plan, range(index, index + runs))
         except InputError:
             if len(checkpoints) < run.budget.n_checkpoints:
                 raise

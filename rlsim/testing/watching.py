@@ -13,10 +13,10 @@ from rlsim.core.arrays import Floats
 from rlsim.core.columns import NOT_METRICS
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, Task
-from rlsim.core.transitions import Transition, Transitions
+from rlsim.core.transitions import Transition
 from rlsim.hookspecs import hookimpl
 from rlsim.learning.controller import Controller
-from rlsim.plugin import Learner, Recorder, Source, Twin
+from rlsim.plugin import Learner, Recorder, Source
 from rlsim.running import run
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
@@ -28,8 +28,9 @@ from rlsim.testing.verdicts import Refused, ambient_seed
 _OF_EPISODES = ["episode_return", "episode_length"]
 
 
+@compiled
 class _Averager(Learner):
-    """Something for a recorder to watch."""
+    """Something for a recorder to watch. It is compiled, so that one set-up serves many runs."""
 
     uses_rho = True
 
@@ -38,20 +39,9 @@ class _Averager(Learner):
         self.values[transition.state] += 0.1 * (transition.reward - self.values[transition.state])
 
 
-class _AveragerTwin(Twin):
-    """So short a run is played in blocks only if no learner runs as Python."""
-
-    twin_of = _Averager
-
-    @hookimpl
-    def on_transitions(self, batch: Transitions) -> None:
-        for t in batch:
-            self.values[t.state] += 0.1 * (t.reward - self.values[t.state])
-
-
 @compiled
 class _Actor(Controller):
-    """The same for a recorder of control. It is compiled, so that it too is played in blocks."""
+    """The same for a recorder of control."""
 
     @hookimpl
     def on_transition(self, transition: Transition) -> None:
@@ -62,7 +52,7 @@ class _Actor(Controller):
 class _OneAtATime(Recorder):
     @hookimpl(wrapper=True)
     def on_checkpoint(self) -> Generator[None, Any, Any]:
-        """Under a wrapper, recorders that have both forms use the plain one."""
+        """Under a wrapper, a block has one checkpoint, and each run has new recorders."""
         return (yield)
 
 
@@ -77,9 +67,11 @@ class _Given(Source):
         return VARIED.problem(gamma)
 
 
-def recorded(spec: Spec[Recorder], index: int, batch: int | None, in_blocks: bool = True) -> Floats:
-    """All that the recorder itself returns in one run, as numbers."""
-    return _numbers(spec, _variant_for(spec), index, batch, in_blocks)
+def recorded(
+    spec: Spec[Recorder], index: int, batch: int | None, in_blocks: bool = True, runs: int = 1
+) -> Floats:
+    """All that the recorder itself returns, as numbers."""
+    return _numbers(spec, _variant_for(spec), index, batch, in_blocks, runs)
 
 
 @functools.lru_cache(maxsize=2)
@@ -92,7 +84,7 @@ def _variant_for(spec: Spec[Recorder]) -> Variant | None:
     ):
         try:
             with ambient_seed(0):
-                if len(_numbers(spec, variant, 0, None, False)):
+                if len(_numbers(spec, variant, 0, None, False, 1)):
                     return variant
             silent.append(variant)
         except InputError as refusal:
@@ -103,7 +95,12 @@ def _variant_for(spec: Spec[Recorder]) -> Variant | None:
 
 
 def _numbers(
-    spec: Spec[Recorder], variant: Variant | None, index: int, batch: int | None, in_blocks: bool
+    spec: Spec[Recorder],
+    variant: Variant | None,
+    index: int,
+    batch: int | None,
+    in_blocks: bool,
+    runs: int,
 ) -> Floats:
     form = variant or next(variants())
     sample = in_variant(Sample(time_limit=6, batch=batch).build(form), form)
@@ -113,6 +110,7 @@ def _numbers(
         _Given(given=sample.problem),
         [watched(), watched(initial=1.0)],
         every=10,
+        runs=1 if sample.problem.size else runs,
         seed=index,
         recorders=[spec] if in_blocks else [spec, _OneAtATime],
         workers=1,

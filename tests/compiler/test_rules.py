@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import rlsim
 from rlsim.compiler.running import SideBySide
+from rlsim.compiler.translation.lanes import MOST_LANES
 from tests.compiler import rules
 from tests.helpers import settings_of_runs
 
@@ -79,4 +80,6 @@ def test_settings_part_only_by_what_they_must(sets_of_lanes):
     assert sets_of_lanes(rlsim.learner("td0", alpha=alphas, decay=[0.5, 0.6, 0.7, 1])) == [3] * 4
     assert sets_of_lanes(rlsim.learner(rules.Window, alpha=alphas, n=[2, 3])) == [3, 3]
     assert sets_of_lanes(rlsim.learner("td0", alpha=alphas, initial=[0.0, 1.0])) == [6]
-    assert sets_of_lanes(rlsim.learner("td0", alpha=[i / 99 for i in range(70)])) == [23, 23, 24]
+    many = [i / 999 for i in range(2 * MOST_LANES + 1)]
+    sizes = sets_of_lanes(rlsim.learner("td0", alpha=many))
+    assert (len(sizes), sum(sizes), max(sizes) - min(sizes) <= 1) == (3, len(many), True)

@@ -24,8 +24,12 @@ class RMSE(Described):
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats] | None:
         if checkpoints.true_values is None or not len(checkpoints):
             return None
-        weights = checkpoints.scored[None]
-        return {"rmse": root_mean_squares(checkpoints.values, checkpoints.true_values, weights)}
+        return {
+            "rmse": self.errors(checkpoints.values, checkpoints.true_values, checkpoints.scored)
+        }
+
+    def errors(self, values: Floats, truth: Floats, scored: rlsim.Mask) -> Floats:
+        return root_mean_squares(values, truth, scored[None])
 
 
 def root_mean_squares(values: Floats, truth: Floats, weights: Array) -> Floats:
