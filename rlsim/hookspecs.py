@@ -20,6 +20,8 @@ hookimpl = pluggy.HookimplMarker("rlsim")
 def on_run_start(run: Run) -> None:
     """Fires before a run's first step, on an instance made for that run.
 
+    Where that is known to change nothing, one instance serves many runs, and hears it once.
+
     A learner already has `self.values`, `self.gamma` and `self.rng`.
     """
 
@@ -74,14 +76,14 @@ def on_checkpoint(checkpoint: Checkpoint) -> Mapping[str, Any] | None:
 
 @hookspec
 def on_checkpoints(checkpoints: Checkpoints) -> Mapping[str, Any] | None:
-    """For recorders: a faster form of `on_transitions` and `on_checkpoint`, which it replaces.
+    """For recorders: `on_transitions` and `on_checkpoint` in one, for many checkpoints at once.
 
     It fires for each batch, after the learners have taken all of it, with however many
     checkpoints fall in the batch: perhaps none. It returns the columns of `on_checkpoint`, each
     with a first axis over the checkpoints.
 
-    A run uses it only if no other plugin needs checkpoints one at a time, so the recorder must
-    have the hooks that it replaces too. It serves only the class that defines it.
+    It may stand alone. If its class has either of those hooks too, it replaces them, except in a
+    subclass, beside a per-step hook, or under a wrapper.
     """
 
 

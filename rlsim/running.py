@@ -102,7 +102,7 @@ def open_study(
 def perform(
     experiment: Experiment, given_workers: Any, study: Study | None, progress: bool | None
 ) -> Result:
-    """Play the cells that the study, if there is one, does not hold yet."""
+    """Play the lessons that the study, if there is one, does not hold yet."""
     chosen, limit = runner.checked(given_workers), experiment.spare_copies()
     everyone = tuple(range(len(experiment.learners)))
     every_job = [
@@ -116,12 +116,12 @@ def perform(
         def show(done: float) -> None:
             bar.update(saved + done - bar.n)
 
-        for rows, jobs in missing.items():
+        for positions, jobs in missing.items():
             runner.Runner(
-                experiment.only(rows),
+                experiment.only(positions),
                 chosen,
                 limit,
-                keep=functools.partial(study.add, rows) if study else parts.append,
+                keep=functools.partial(study.add, positions) if study else parts.append,
                 show=show,
                 saves=study is not None,
             ).work(jobs)

@@ -35,7 +35,7 @@ class Rule(NamedTuple):
 
 
 def emit_batch(code: Code, slots: Slots, rule: Rule) -> None:
-    code.builder.store(INT(0), code.cell(STEP, INT))
+    code.builder.store(INT(0), code.register(STEP, INT))
     if rule.on_run_start:
         with flow.up_to_dead_end(code):
             for method, takes_run in rule.on_run_start:
@@ -52,7 +52,7 @@ def _emit_learning(code: Code, slots: Slots, rule: Rule) -> None:
         b.store(given["n_rows"], end)
         with b.if_then(is_stop):
             b.store(b.load(_stop_at(code, stop)), end)
-        with code.each(b.load(end), b.load(code.cell(STEP, INT))) as row:
+        with code.each(b.load(end), b.load(code.register(STEP, INT))) as row:
             _learn(code, slots, rule, _loaded(code, row), row)
         if rule.writes_tables:
             flow.branch(code, Number(bool, word=is_stop), lambda: _write(code, slots, stop), dict)
@@ -82,7 +82,7 @@ def _emit_acting(code: Code, slots: Slots, rule: Rule) -> None:
         return {}
 
     def stop_here() -> flow.Names:
-        b.store(b.load(code.cell(STEP, INT)), _stop_at(code, b.load(written)))
+        b.store(b.load(code.register(STEP, INT)), _stop_at(code, b.load(written)))
         return write()
 
     flow.branch(code, Number(bool, word=b.icmp_signed("==", given["n_rows"], INT(0))), write, dict)
@@ -124,7 +124,7 @@ def _learn(code: Code, slots: Slots, rule: Rule, step: Items, row: Emitted) -> N
     ends = (numbers.number(code, fields[name]) for name in ("terminated", "truncated"))
     flow.branch(code, numbers.bitwise(code, next(ends), next(ends), "or_"), end_episode, dict)
     code.poll_interrupt()
-    code.builder.store(code.builder.add(row, INT(1)), code.cell(STEP, INT))
+    code.builder.store(code.builder.add(row, INT(1)), code.register(STEP, INT))
 
 
 def _call_hook(code: Code, slots: Slots, rule: Rule, method: str, *event: Value) -> Value:

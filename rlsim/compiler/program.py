@@ -43,8 +43,8 @@ class Program:
     slots: dict[Path, Slot] = attrs.Factory(dict)
     written: dict[Hashable, Place] = attrs.Factory(dict)
     failures: Sequence[Failure] = ()
-    n_cells: int = 0
-    block_cells: Sequence[int] = ()
+    n_registers: int = 0
+    block_registers: Sequence[int] = ()
 
     def serves(self, learners: Sequence[Any]) -> bool:
         return all(has_kind(path, kind, learners) for path, kind in self.seen.items())
@@ -88,7 +88,7 @@ def _translated(rule: Rule, learners: Sequence[Any], width: int, overlapping: bo
             if code.settled:
                 raise Refusal(f"{refusal}{_if_not_own(code.places, rule.cls)}") from None
         if code.settled:
-            layout = code.n_cells, code.block_cells
+            layout = code.n_registers, code.block_registers
             return Program(
                 watched(), code.finish(), slots.slots, code.written, code.failures, *layout
             )
@@ -125,10 +125,10 @@ def kernel_for(text: str) -> Callable[[Ints, Array, Ints, Floats, Mask], int]:
         return numba.int64(words), emit
 
     @kernel
-    def play(frame: Ints, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> int:
+    def play(store: Ints, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> int:
         status: int = enter(
             (
-                *(np.int64(frame.ctypes.data), np.int64(rows.ctypes.data), len(rows)),
+                *(np.int64(store.ctypes.data), np.int64(rows.ctypes.data), len(rows)),
                 *(np.int64(stops.ctypes.data), len(stops), np.int64(out.ctypes.data)),
                 *(out.shape[1], out.shape[2]),
                 *(out.strides[0] // 8, out.strides[1] // 8, out.strides[2] // 8),

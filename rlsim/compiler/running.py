@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from rlsim.compiler.batches import Rule
-from rlsim.compiler.frame import Frame
 from rlsim.compiler.program import kernel_for, program_for
+from rlsim.compiler.store import Store
 from rlsim.compiler.translation.code import (
     DETAILS,
     LANE,
@@ -34,14 +34,14 @@ class Failed(Exception):
 
 
 class SideBySide:
-    """Holds the learners' state until `frame.write_back`. Unlike learners raise `NotInLanes`."""
+    """Holds the learners' state until `store.write_back`. Unlike learners raise `NotInLanes`."""
 
     def __init__(self, rule: Rule, learners: Subjects) -> None:
         self.learners, width = learners, width_for(len(learners))
         for overlapping in (False, True):
             self.program = program_for(rule, learners, width, overlapping)
-            self.frame = Frame(self.program, learners, width)
-            if not self.frame.overlaps:
+            self.store = Store(self.program, learners, width)
+            if not self.store.overlaps:
                 break
             if width > 1:
                 raise NotInLanes
@@ -70,26 +70,26 @@ class SideBySide:
     def learn(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> None:
         """Play the rows, and write the tables to `out[k]` after `stops[k]` of them.
 
-        Where `restarts[k]`, it then makes the copies of the frame's template.
+        Where `restarts[k]`, it then makes the copies of the store's template.
         """
-        cells = self.frame.cells
-        if status := self._kernel(cells, rows, stops, out, restarts):
-            learner = self.learners[min(cells[LANE], len(self.learners) - 1)]
-            error = _error(self.program.failures[status - 1], cells[DETAILS:])
-            raise Failed(error, learner, int(cells[STEP]) + 1)
+        registers = self.store.registers
+        if status := self._kernel(registers, rows, stops, out, restarts):
+            learner = self.learners[min(registers[LANE], len(self.learners) - 1)]
+            error = _error(self.program.failures[status - 1], registers[DETAILS:])
+            raise Failed(error, learner, int(registers[STEP]) + 1)
 
     def act(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> int:
         """For a controller: fill `rows`, or `stops` and `out`. Return the number of steps."""
         self.learn(rows, stops, out, restarts)
-        return int(self.frame.cells[STEP])
+        return int(self.store.registers[STEP])
 
 
-def _error(failure: Failure, cells: Ints) -> BaseException:
+def _error(failure: Failure, registers: Ints) -> BaseException:
     """With a traceback through the user's lines."""
-    details = [cells[i : i + 1].view(kind)[0].item() for i, kind in enumerate(failure.details)]
+    details = [registers[i : i + 1].view(kind)[0].item() for i, kind in enumerate(failure.details)]
     message = "".join(_filled(failure.message, iter(details)))
     if failure.error is Interrupted:
-        error = _of_signal(*cells[:3].tolist())
+        error = _of_signal(*registers[:3].tolist())
     else:
         error = failure.error(message) if message else failure.error()
     for place in reversed({p.function: p for p in failure.places if p.node}.values()):

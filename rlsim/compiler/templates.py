@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from rlsim.compiler.frame import Frame
 from rlsim.compiler.generators import first_states
+from rlsim.compiler.store import Store
 from rlsim.compiler.translation.attributes import own_path
 from rlsim.compiler.translation.code import HEADER, TEMPLATE
 from rlsim.compiler.translation.memory import RELEASE
@@ -25,8 +25,8 @@ class NotRestorable(Exception):
 class Template:
     """`later` has the numbers of the runs after the present one. Call `install` last."""
 
-    def __init__(self, frame: Frame, later: Sequence[int]) -> None:
-        self._frame, self._later = frame, later
+    def __init__(self, store: Store, later: Sequence[int]) -> None:
+        self._store, self._later = store, later
         self._held: list[Array] = []
         self._copies: list[tuple[int, int, int, int, int]] = []
         """To where, from where, how many bytes, and how far each address then moves on."""
@@ -40,26 +40,26 @@ class Template:
         return collected
 
     def vary(self, name: str, contents: Floats) -> None:
-        """Give an attribute's array these contents in the later runs. Other frames may share it."""
+        """Give an attribute's array these contents in the later runs. Other stores may share it."""
         own = self._array(name).copy()
-        self._frame.point(own_path(name), own)
+        self._store.point(own_path(name), own)
         self._held.append(own)
         self._in_turn(_address(own), contents)
 
     def install(self) -> None:
-        frame = self._frame
-        registers = _address(frame.cells)
-        self._copies += [(registers + 8 * each, 0, RELEASE, 0, 0) for each in frame.blocks_at]
-        for array in (frame.cells[HEADER:], *frame.written):
+        store = self._store
+        registers = _address(store.registers)
+        self._copies += [(registers + 8 * each, 0, RELEASE, 0, 0) for each in store.blocks_at]
+        for array in (store.registers[HEADER:], *store.written):
             low, high = byte_bounds(array)
             self._restore(low, high - low)
-        for generator in frame.generators:
+        for generator in store.generators:
             self._reseed(generator)
         self._table = np.append(len(self._copies), self._copies)
-        frame.cells[TEMPLATE] = _address(self._table)
+        store.registers[TEMPLATE] = _address(self._table)
 
     def _array(self, name: str) -> Array:
-        array = self._frame.fixed_array(own_path(name))
+        array = self._store.fixed_array(own_path(name))
         if array is None or array.dtype != float or not array.flags.c_contiguous:
             raise NotRestorable
         return array

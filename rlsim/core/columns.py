@@ -9,17 +9,17 @@ from rlsim.core.errors import InputError
 OF_LEARNER = ("learner", "algorithm", "group")
 """What names a learner. Its parameters follow."""
 OF_RUN = ("source", "run")
-OF_CELL = (*OF_RUN, "learner")
+OF_LESSON = (*OF_RUN, "learner")
 """One learner on one run of one source."""
 OF_CHECKPOINT = ("episode", "step", "diverged")
 STUCK = "_stuck"
 """Marks the checkpoints that a controller never reached. Only the tables of such runs have it."""
 PARTIAL = "_partial"
-"""Marks the cells of a loaded folder that some recorder was not played on."""
+"""Marks the lessons of a loaded folder that some recorder was not played on."""
 OF_STATE = ("state", "seen_as", "value", "visits", "true_value")
 
 IN_ANY_FRAME = (*OF_LEARNER, *OF_RUN, "runs")
-NOT_METRICS = (*OF_CELL, *OF_CHECKPOINT)
+NOT_METRICS = (*OF_LESSON, *OF_CHECKPOINT)
 NOT_PARAMETERS = (*IN_ANY_FRAME, *OF_CHECKPOINT, *OF_STATE, "action", "rmse")
 
 RUN_TABLES = ("metrics", "values")

@@ -10,7 +10,7 @@ import pandas as pd
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks, marks
-from rlsim.engine.clock import Clock
+from rlsim.engine.step_counter import StepCounter
 from rlsim.events import Episode
 from rlsim.streams.acting import IllegalAction
 
@@ -44,10 +44,10 @@ class Audience:
         self,
         plugins: Sequence[object],
         labels: Sequence[str],
-        clock: Clock,
+        counter: StepCounter,
         subscribed: hooks.Subscriptions | None = None,
     ) -> None:
-        self._plugins, self._labels, self._clock = plugins, labels, clock
+        self._plugins, self._labels, self._counter = plugins, labels, counter
         self.subscribed = subscribed or hooks.subscriptions(map(type, plugins))
         self._bound: dict[str, list[hooks.Bound]] = {}
         self.on_transition = self._calls("on_transition")
@@ -97,7 +97,7 @@ class Audience:
         culprit = " or ".join(self._labels)
         for frame, _ in traceback.walk_tb(error.__traceback__):
             culprit = labels.get(id(frame.f_locals.get("self")), culprit)
-        self._clock.blame(error, culprit, steps)
+        self._counter.blame(error, culprit, steps)
 
     def refuse_lost(self, result: object, hook: str) -> None:
         """A hook may return a number to a subclass that calls it, but nobody would get columns."""

@@ -20,7 +20,7 @@ from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.core.errors import InputError, say_once
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks, repeating
-from rlsim.engine.clock import Clock
+from rlsim.engine.step_counter import StepCounter
 from rlsim.engine.teams import Team
 from rlsim.engine.weights import Weights
 from rlsim.events import Run
@@ -84,8 +84,8 @@ class CompiledTeam(Team):
         given = spec.parameters.items()
         return spec.plugin, *[(k, short_text(v)) for k, v in given if not isinstance(v, float)]
 
-    def field(self, instances: Sequence[Any], clock: Clock) -> None:
-        super().field(instances, clock)
+    def field(self, instances: Sequence[Any], counter: StepCounter) -> None:
+        super().field(instances, counter)
         self._acting: Any = None
         self._templates: list[Template] = []
         self._running: _Running = []
@@ -116,9 +116,9 @@ class CompiledTeam(Team):
         validated = {field.name for field in attrs.fields(self._rule.cls) if field.validator}
         for settings, lanes in self._running:
             assigned = {path.steps[0][1] for path, x in lanes.program.slots.items() if x.assigned}
-            if assigned & validated or any(map(lanes.frame.writes_to, arrays)):
+            if assigned & validated or any(map(lanes.store.writes_to, arrays)):
                 return False  # each run would be validated at its end, or leave a mark on the next
-            template = Template(lanes.frame, later)
+            template = Template(lanes.store, later)
             try:
                 weights.enter_in(template, [self.positions[each] for each in settings])
                 template.install()
@@ -150,7 +150,7 @@ class CompiledTeam(Team):
             self._unpack()
         elif hook == "on_run_end":  # the kernel still gives the tables, as at any other run's end
             for _, lanes in self._running:
-                lanes.frame.write_back()
+                lanes.store.write_back()
 
     def _shared(self) -> list[Any]:
         """What the class reads that other code can reach."""
@@ -185,7 +185,7 @@ class CompiledTeam(Team):
 
     def _blamed(self, failed: Failed, steps: int) -> BaseException:
         member = self.members[list(map(id, self.instances)).index(id(failed.learner))]
-        self.clock.blame(failed.error, member.label, steps)
+        self.counter.blame(failed.error, member.label, steps)
         return failed.error
 
     def _tell_of_any_end(self, steps: Transitions, heard: int) -> None:
@@ -196,7 +196,7 @@ class CompiledTeam(Team):
             try:
                 self._unpack()
             except Exception as error:  # a validator's
-                self.clock.blame(error, self.members[0].label, heard)
+                self.counter.blame(error, self.members[0].label, heard)
                 raise
             self.audience.call("on_episode_end", episodes.ended_by(steps, len(steps)), steps=heard)
         episodes.keep_rest(steps)
@@ -210,8 +210,8 @@ class CompiledTeam(Team):
     def _unpack(self) -> None:
         running, self._running = self._running, []
         for _, lanes in running:
-            lanes.frame.write_back()
-            self._copied = max(self._copied, lanes.frame.copied)
+            lanes.store.write_back()
+            self._copied = max(self._copied, lanes.store.copied)
 
     def _pack(self) -> _Running:
         self._weigh_packing()
@@ -219,7 +219,7 @@ class CompiledTeam(Team):
         self._sets[:] = [settings for settings, _ in self._running]
         owners: dict[int, Any] = {}
         for _, lanes in self._running:
-            for changed, learner in lanes.frame.changed:
+            for changed, learner in lanes.store.changed:
                 if owners.setdefault(changed, learner) is not learner:
                     raise InputError(
                         f"the settings of {self._rule.cls.__name__} change one array or generator "

@@ -16,11 +16,11 @@ from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
 from rlsim.engine.audience import Audience
 from rlsim.engine.bases import Bases
-from rlsim.engine.clock import Clock
 from rlsim.engine.initial import initial_table
 from rlsim.engine.origins import FLOAT, Origin, Schema
 from rlsim.engine.returned import checked_tables, joined, tagged
-from rlsim.engine.tables import Report, Tables
+from rlsim.engine.step_counter import StepCounter
+from rlsim.engine.tables import OwnColumns, Tables
 from rlsim.engine.teams import Member, Team
 from rlsim.engine.weights import Weights
 from rlsim.events import Family, Run
@@ -58,7 +58,7 @@ class Learners:
         self._run = run = attrs.evolve(run, problem=view.problem, family=self._family)
         self.view, self._initial, self._seeds = view, initial, seeds
         self._teams = teams = [copy.copy(team) for team in teams]
-        self._clock = Clock(run.index)
+        self._counter = StepCounter(run.index)
         self.linear = Weights(run, {p: b for team in teams for p, b in team.bases.items()}, bases)
         self._reported: dict[int, dict[tuple[str, bool], None]] = {}
         self._returned: list[tuple[str, int, Schema]] = []
@@ -71,11 +71,11 @@ class Learners:
         for (_, team), instance in zip(in_turn, self.instances, strict=True):
             own[team].append(instance)
         for team in teams:
-            team.field(own[team], self._clock)
+            team.field(own[team], self._counter)
         self._audience = teams[0].audience
         if len(teams) > 1:
             labels = [member.label for member in self._members]
-            self._audience = Audience(self.instances, labels, self._clock)
+            self._audience = Audience(self.instances, labels, self._counter)
 
         positions = [position for team in teams for position in team.positions]
         edges = itertools.accumulate((len(team.positions) for team in teams), initial=0)
@@ -122,23 +122,23 @@ class Learners:
             span = self.linear.span(runs, may_vary)
         if len(span) == 1 or not all(team.make_template(span[1:], self.linear) for team in teams):
             teams[0].findings.repeats, span = False, runs[:1]
-        self._clock.runs = span
+        self._counter.runs = span
         return span
 
     def learn_ahead(self, block: Block) -> Tables:
         """Give the block to the teams that take it whole. The others' tables are written later."""
         restarts = block.marks["restarts"].copy()
-        self._clock.set(block.run, block.step, block.stops, restarts)
+        self._counter.set(block.run, block.step, block.stops, restarts)
         by_team = np.empty((len(block.stops), self._run.n_values, self.count))
         steps = self.view.steps(block.batch) if self._ahead else block.batch
         for team in self._ahead:
             try:
                 team.learn_block(steps, block.stops, by_team[:, :, self._columns[team]], restarts)
             except Exception as error:
-                self._clock.blame(error, team.members[0].label, range(1, len(steps) + 1))
+                self._counter.blame(error, team.members[0].label, range(1, len(steps) + 1))
                 raise
         if not self.in_step:
-            self._clock.passed = len(steps)
+            self._counter.passed = len(steps)
         return Tables(by_team, self._order, self.view)
 
     def hear(self, steps: Transitions) -> None:
@@ -147,7 +147,7 @@ class Learners:
             seen = steps if self.view.looks is None else self.view.steps(steps)
             for team in self.in_step:
                 team.hear(seen)
-            self._clock.passed += count
+            self._counter.passed += count
 
     def checkpoint(self, tables: Tables, number: int) -> None:
         """The teams that keep in step have reached this checkpoint of the block."""
@@ -203,9 +203,9 @@ class Learners:
             for name, table in tables.items()
             for lane, position in enumerate(np.ravel(positions))
         ]
-        if owned and len(self._clock.runs) > 1:
+        if owned and len(self._counter.runs) > 1:
             raise InputError("a twin that spans runs cannot return tables from on_run_end")
-        weights = self.linear.tables(len(self._clock.runs))
+        weights = self.linear.tables(len(self._counter.runs))
         owned.sort(key=operator.itemgetter(0))
         self._returned = [(name, int(p), origins.schema_of(t)[1:]) for p, name, t in owned]
         self.tables: dict[str, Columns] = joined([*weights, *(each[1:] for each in owned)])
@@ -223,8 +223,8 @@ class Learners:
     def _is_sealed(self, team: Team) -> bool:
         return team.is_sealed
 
-    def _report(self) -> Report:
-        columns: Report = {}
+    def _report(self) -> OwnColumns:
+        columns: OwnColumns = {}
         for turn, report in self._call("on_checkpoint", None):
             spec, positions, *_ = self._members[turn or 0]
             own = self._reported.setdefault(turn or 0, {})
@@ -251,7 +251,7 @@ class Learners:
             try:
                 team.write_back(hook)
             except Exception as error:
-                self._clock.blame(error, team.members[0].label)
+                self._counter.blame(error, team.members[0].label)
                 raise
         return self._audience.call(hook, event)
 

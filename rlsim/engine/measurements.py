@@ -19,10 +19,10 @@ from rlsim.core.problem import Problem
 from rlsim.engine import frames, origins
 from rlsim.engine.divergence import Divergence
 from rlsim.engine.learners import Learners
+from rlsim.engine.metric_column import MetricColumn
 from rlsim.engine.origins import Origin
 from rlsim.engine.returned import tagged
-from rlsim.engine.series import Series
-from rlsim.engine.tables import Report
+from rlsim.engine.tables import OwnColumns
 from rlsim.engine.totals import Totals
 from rlsim.streams.blocks import Block
 
@@ -54,12 +54,12 @@ class Measurements:
             scored = scored & entries.reachable
         self.scored = read_only(scored)
         self._expected = len(runs) * n_checkpoints
-        self._metrics = {name: Series(self._expected) for name in OF_CHECKPOINT}
+        self._metrics = {name: MetricColumn(self._expected) for name in OF_CHECKPOINT}
         self._final_values = np.empty((len(runs), *scored.shape))
         self._final_visits = np.empty((len(runs), scored.shape[1]), np.int64)
         self._divergence = Divergence(entries, self._learners.values())
 
-    def take_report(self, checkpoint: int, report: Report) -> None:
+    def take_report(self, checkpoint: int, report: OwnColumns) -> None:
         """The learners' own columns, at this checkpoint of the block."""
         for (name, by_entry), column in report.items():
             if by_entry:
@@ -89,7 +89,7 @@ class Measurements:
         metrics["step"].put(first, marks["step"])
         metrics["diverged"].put(first, self._divergence.judge(values, block))
         if marks["is_stuck"][-1]:
-            metrics.setdefault(STUCK, Series(self._expected)).put(first, np.ones(1))
+            metrics.setdefault(STUCK, MetricColumn(self._expected)).put(first, np.ones(1))
         self._count += len(values)
         self._latest = values[-1], block.visits[-1]
         if len(self.runs) > 1 and len(ends := marks["restarts"].nonzero()[0]):
@@ -109,7 +109,7 @@ class Measurements:
     def laid_out(self) -> tuple[dict[str, Columns], list[Origin]]:
         """All the tables, each with a first column `run`, and which plugins gave their columns."""
         runs = np.array(self.runs)
-        columns = {name: series.up_to(self._count) for name, series in self._metrics.items()}
+        columns = {name: kept.up_to(self._count) for name, kept in self._metrics.items()}
         metrics = frames.metrics_table(runs, self._learners.count, columns)
         self._final_values[-1], self._final_visits[-1] = self._latest
         values = frames.values_table(
@@ -149,13 +149,13 @@ class Measurements:
         }
 
     def _enter(self, checkpoint: int, name: str, column: Array, label: str) -> None:
-        first, series = self._count + checkpoint, self._metrics.get(name)
-        if series is None or name in OF_CHECKPOINT:
+        first, kept = self._count + checkpoint, self._metrics.get(name)
+        if kept is None or name in OF_CHECKPOINT:
             refuse_taken(name, {*self._taken, *OF_CHECKPOINT}, f"{label} returns")
-            series = self._metrics[name] = Series(self._expected)
-        elif name == STUCK or first < series.end:
+            kept = self._metrics[name] = MetricColumn(self._expected)
+        elif name == STUCK or first < kept.end:
             refuse_taken(name, [name], f"{label} returns")
-        series.put(first, column if column.dtype.kind in "biuf" else _numbers_or_objects(column))
+        kept.put(first, column if column.dtype.kind in "biuf" else _numbers_or_objects(column))
 
 
 def _named_twice(label: str, table: str) -> InputError:

@@ -29,7 +29,7 @@ Tick: TypeAlias = Callable[[float], None]
 """Hears how many runs are done, with the share of one that is under way."""
 
 
-class Played(NamedTuple):
+class Span(NamedTuple):
     """The runs of one span."""
 
     runs: Sequence[int]
@@ -83,7 +83,7 @@ class Plan:
         return attrs.evolve(self, teams=teams, labels=tuple(labels))
 
 
-def play(plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None) -> Iterator[Played]:
+def play(plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None) -> Iterator[Span]:
     """Play the runs with these numbers, of a plan that has one stream to a run."""
     done, bases = 0, dict[int, Bases]()
 
@@ -103,22 +103,22 @@ def play(plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None) -> Iterat
         yield played
 
 
-def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]) -> Played:
+def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]) -> Span:
     run = attrs.evolve(plan.run, index=runs[0])
     stream = Stream(run, tick)
     view = View(stream.problem)
     learners = Learners(plan.teams, run, view, plan.initial, bases=bases)
     recorders, measurements = _recorders(plan, run, stream.problem, learners, tick)
     loop.predict(stream, learners, recorders, runs)
-    return Played(measurements.runs, *measurements.laid_out())
+    return Span(measurements.runs, *measurements.laid_out())
 
 
-def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Played:
+def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Span:
     run = attrs.evolve(plan.run, index=runs[0])
     controller = Actor(plan.teams, run, problem, plan.initial, tick)
     recorders, measurements = _recorders(plan, run, problem, controller, tick)
     loop.control(controller, recorders, runs)
-    return Played(measurements.runs, *measurements.laid_out())
+    return Span(measurements.runs, *measurements.laid_out())
 
 
 def _recorders(

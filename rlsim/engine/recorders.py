@@ -14,10 +14,10 @@ from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.engine.audience import Audience
-from rlsim.engine.clock import Clock
 from rlsim.engine.learners import Learners
 from rlsim.engine.measurements import Measurements
 from rlsim.engine.returned import checked_tables
+from rlsim.engine.step_counter import StepCounter
 from rlsim.engine.tables import Tables
 from rlsim.events import Checkpoint, Checkpoints, Run
 from rlsim.loop import emit
@@ -77,11 +77,11 @@ class Recorders:
         self.are_sealed = are_sealed(specs)
         self._sight = _Sight(learners)
         self._run = attrs.evolve(run, read_values=self._sight.values, read_bases=self._sight.bases)
-        self._clock = Clock(run.index)
+        self._counter = StepCounter(run.index)
         self._build()
 
     def start(self, runs: Sequence[int]) -> None:
-        self._clock.runs = runs
+        self._counter.runs = runs
         self._audience.call("on_run_start", self._run)
         self._measurements.start(runs, self._run.budget.n_checkpoints)
 
@@ -89,7 +89,7 @@ class Recorders:
         count = len(steps)
         if count and self.pauses.shows_tables:
             emit(steps, self._audience)
-        self._clock.passed += count
+        self._counter.passed += count
 
     def checkpoint(self, block: Block, tables: Tables, number: int) -> None:
         measurements, budget = self._measurements, self._run.budget
@@ -117,8 +117,8 @@ class Recorders:
         self._sight.shown = None
 
     def record(self, block: Block, tables: Tables) -> None:
-        self._clock.set(block.run, block.step, block.stops, block.marks["restarts"])
-        self._clock.passed = len(block.batch)
+        self._counter.set(block.run, block.step, block.stops, block.marks["restarts"])
+        self._counter.passed = len(block.batch)
         values = tables.at_each()
         self._sight.shown = tables.at(-1) if self.pauses.at_run_ends and block.restarts else None
         if not (self._is_wrapped and len(values)):
@@ -132,8 +132,8 @@ class Recorders:
             return
         self._end_run()
         self._sight.shown, self._sight.run = None, block.run + 1
-        self._clock.set(block.run + 1, 0)
-        self._run = attrs.evolve(self._run, index=self._clock.runs[block.run + 1])
+        self._counter.set(block.run + 1, 0)
+        self._run = attrs.evolve(self._run, index=self._counter.runs[block.run + 1])
         self._build()
         self._audience.call("on_run_start", self._run)
 
@@ -142,7 +142,7 @@ class Recorders:
 
     def _build(self) -> None:
         plugins, labels = [x.build() for x in self._specs], [x.label for x in self._specs]
-        self._audience = Audience(plugins, labels, self._clock, self._subscribed)
+        self._audience = Audience(plugins, labels, self._counter, self._subscribed)
 
     def _end_run(self) -> None:
         for owner, returned in self._audience.call("on_run_end", self._run):

@@ -5,7 +5,7 @@ from typing import TypeAlias
 from rlsim.core.arrays import Floats, Ints, read_only
 from rlsim.streams.view import View
 
-Report: TypeAlias = dict[tuple[str, bool], Floats]
+OwnColumns: TypeAlias = dict[tuple[str, bool], Floats]
 """The learners' own columns, by name and by whether there is a value for each entry."""
 
 
@@ -15,7 +15,7 @@ class Tables:
     def __init__(self, by_team: Floats, order: Ints | None, view: View) -> None:
         self.by_team, self._order, self._view = by_team, order, view
         """Shaped [checkpoint, entry, setting]."""
-        self.report: Report = {}
+        self.report: OwnColumns = {}
         """From the latest checkpoint that the learners have heard of."""
 
     def at(self, checkpoint: int) -> Floats:

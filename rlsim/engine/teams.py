@@ -13,7 +13,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.engine.audience import Audience
-from rlsim.engine.clock import Clock
+from rlsim.engine.step_counter import StepCounter
 from rlsim.events import Run
 from rlsim.loop import emit
 from rlsim.plugin import Learner, Twin
@@ -74,10 +74,10 @@ class Team:
         """A new instance, and room for its table."""
         return member.spec.build(), np.empty(n_values)
 
-    def field(self, instances: Sequence[Any], clock: Clock) -> None:
+    def field(self, instances: Sequence[Any], counter: StepCounter) -> None:
         """Take the members' instances, which have their tables and have yet to hear anything."""
-        self.instances, self.clock = instances, clock
-        self.audience = Audience(instances, [member.label for member in self.members], clock)
+        self.instances, self.counter = instances, counter
+        self.audience = Audience(instances, [member.label for member in self.members], counter)
 
     def before_start(self, run: Run) -> None:
         """The instances are about to have `on_run_start`."""
@@ -159,8 +159,8 @@ class TwinTeam(Team):
         twin.learner, twin.alphas = member.spec.prototype, self._alphas
         return twin, aligned_zeros((n_values, len(self.specs)))
 
-    def field(self, instances: Sequence[Any], clock: Clock) -> None:
-        super().field(instances, clock)
+    def field(self, instances: Sequence[Any], counter: StepCounter) -> None:
+        super().field(instances, counter)
         if not self.may_draw:
             instances[0].seed_sequence = _refuse_to_draw
 

@@ -100,11 +100,12 @@ class Experiment:
         """How many runs memory can have under way at once. It refuses if that is none."""
         return needs.spare_copies(self.plans, self.learners, self.recorders, self.options.runs)
 
-    def only(self, rows: Sequence[int]) -> Self:
+    def only(self, positions: Sequence[int]) -> Self:
         """For playing these of its learners. The layout stays that of them all."""
-        if len(rows) == len(self.learners):
+        if len(positions) == len(self.learners):
             return self
-        specs, labels = [self.learners[i] for i in rows], [self.plans[0].labels[i] for i in rows]
+        specs = [self.learners[each] for each in positions]
+        labels = [self.plans[0].labels[each] for each in positions]
         plans = [plan.for_learners(specs, labels) for plan in self.plans]
         return attrs.evolve(self, learners=specs, plans=plans)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Ints, Mask
-from rlsim.core.columns import OF_CELL, PARTIAL, RUN_TABLES, STUCK, TOTALS
+from rlsim.core.columns import OF_LESSON, PARTIAL, RUN_TABLES, STUCK, TOTALS
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.metrics import Metric
 from rlsim.results import fairness, statistics, tuning, typeset
@@ -188,7 +188,7 @@ class Analysis:
 
     def diverged_at(self, table: pd.DataFrame, *, final: bool) -> Mask:
         """For a numbered table's rows: whether the learner had, at the end or at the row's step."""
-        keys = [*OF_CELL, *["step"] * (not final)]
+        keys = [*OF_LESSON, *["step"] * (not final)]
         flags = self.numbered("metrics").groupby(keys)["diverged"].last()
         return flags.reindex(pd.MultiIndex.from_frame(table[keys]), fill_value=False).to_numpy(bool)
 

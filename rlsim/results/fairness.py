@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rlsim.core.columns import OF_CELL
+from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError
 from rlsim.storage.layout import Layout
 
@@ -33,16 +33,16 @@ class ScoredStates:
     """Which learners' errors are over the same states."""
 
     def __init__(self, layout: Layout, values: pd.DataFrame) -> None:
-        keys, self._layout = list(OF_CELL), layout
+        keys, self._layout = list(OF_LESSON), layout
         firsts = np.flatnonzero(values[keys].diff().ne(0).any(axis=1))
         places = np.arange(len(values)) - firsts.repeat(np.diff(firsts, append=len(values)))
         # A sum of random weights tells one set of states from another.
         weights = np.random.default_rng(0).integers(2**30, size=places.max() + 1)
         sums = np.add.reduceat(weights[places] * values["_scored"].to_numpy(bool), firsts)
-        cells = layout.with_problems(values[keys].iloc[firsts].assign(total=sums))
+        totals = layout.with_problems(values[keys].iloc[firsts].assign(total=sums))
         self._sums = {
             problem: own.pivot(index="learner", columns=["source", "run"], values="total")
-            for problem, own in cells.groupby("_problem")
+            for problem, own in totals.groupby("_problem")
         }
 
     def refuse_others(self, problem: int, rows: Sequence[int]) -> None:

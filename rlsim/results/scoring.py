@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 import pandas as pd
 
-from rlsim.core.columns import NOT_METRICS, OF_CELL, PARTIAL, STUCK
+from rlsim.core.columns import NOT_METRICS, OF_LESSON, PARTIAL, STUCK
 from rlsim.core.errors import InputError, unknown
 from rlsim.storage.layout import Layout
 
@@ -43,7 +43,7 @@ class Scorer:
         """A row for each source, run and learner, with each metric's score and the flags."""
         if over not in get_args(Over):
             raise unknown("over", over, get_args(Over))
-        runs = self._metrics.groupby(list(OF_CELL))
+        runs = self._metrics.groupby(list(OF_LESSON))
         flags = runs[[name for name in ("diverged", STUCK, PARTIAL) if name in self._metrics]]
         scores = (flags.any() if over == "mean" else flags.last()).reset_index()
         numbers, settings = runs.ngroup(), self._settings(scores)
@@ -101,7 +101,7 @@ class Scorer:
 
     @property
     def _cells(self) -> list[Any]:
-        return [self._metrics[key] for key in OF_CELL]
+        return [self._metrics[key] for key in OF_LESSON]
 
     def _settings(self, table: pd.DataFrame) -> list[Any]:
         return [self._layout.problem_numbers[table["source"]], table["learner"]]

@@ -17,9 +17,9 @@ from rlsim.specs import problems, registry
 from rlsim.specs.identity import describe, flattened, short_text
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.storage import cells
-from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage import lessons
 from rlsim.storage.layout import Layout
+from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Part
 
 _SEVERAL = (list, tuple, set, range, np.ndarray, pd.Series, pd.Index)
@@ -118,7 +118,7 @@ def narrowed(
     numbers = (n for origin in part.origins if origin.kind == "recorder" for n in origin.numbers)
     recorders = tuple(range(max(numbers, default=0) + 1))
     whole = SavedPart(part, tuple(range(n_learners)), recorders)
-    part = cells.gathered([whole], Selection(tuple(sources), tuple(kept), recorders, runs))
+    part = lessons.gathered([whole], Selection(tuple(sources), tuple(kept), recorders, runs))
     return kept, attrs.evolve(part, tables=dict(_tidied(part)))
 
 
@@ -140,7 +140,7 @@ def _tidied(part: Part) -> Iterator[tuple[str, Columns]]:
     """Its tables without the traces of other sources: blank columns, and numbers as objects."""
     for name, table in part.tables.items():
         if n_rows(table):
-            filled = cells.without_blank_columns(table)
+            filled = lessons.without_blank_columns(table)
             yield name, {column: _as_numbers(each) for column, each in filled.items()}
 
 

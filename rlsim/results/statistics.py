@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from rlsim.core.arrays import Floats, Ints, Mask
-from rlsim.core.columns import OF_CELL
+from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError
 from rlsim.core.metrics import Metric
 
@@ -103,7 +103,7 @@ def bias_and_variance(values: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame
     each = ["_problem", "source", "learner"]
     errors = scored[each].assign(
         error=(scored["value"] - scored["true_value"]).fillna(np.inf),
-        place=scored.groupby(list(OF_CELL)).cumcount(),
+        place=scored.groupby(list(OF_LESSON)).cumcount(),
     )
     with np.errstate(all="ignore"):
         states = errors.groupby([*each, "place"])["error"].agg(["mean", "var", "size"])

@@ -17,7 +17,7 @@ from rlsim.core.signals import ctrl_c_deferred
 from rlsim.engine.origins import schema_of
 from rlsim.storage import manifest as manifests
 from rlsim.storage import parquet, part_folders
-from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.manifest import Manifest
 from rlsim.storage.part_folders import Unusable
 from rlsim.storage.parts import Part

@@ -13,9 +13,9 @@ import pandas as pd
 from rlsim.core.columns import PARTIAL, RUN_TABLES
 from rlsim.core.errors import InputError
 from rlsim.core.metrics import UNDESCRIBED, Metric
-from rlsim.storage import cells, part_folders
-from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage import lessons, part_folders
 from rlsim.storage.layout import Layout
+from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.manifest import KINDS, Identity, Manifest
 from rlsim.storage.parts import Job, Part
 
@@ -23,7 +23,7 @@ _NO_RECORDER = -1
 
 
 def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
-    """The manifest, the rows of its plugins that have cells, and their tables."""
+    """The manifest, the rows of its plugins that have lessons, and their tables."""
     found = part_folders.listed(path)  # first, so that the manifest covers a run under way
     manifest = Manifest.read(path)
     parts = _whole_parts(found, manifest)
@@ -47,7 +47,7 @@ def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
     selection = Selection(sources, learners, recorders, runs)
 
     named = _with_own_names(parts, replaced)
-    whole = _marked(cells.gathered(named, selection, comparing), selection, gaps)
+    whole = _marked(lessons.gathered(named, selection, comparing), selection, gaps)
     layout = manifest.layout.with_metrics(_descriptions(parts, named, manifest))
     whole, layout = _apart_from_parameters(whole, layout)
     experiment = manifest.experiment | {"runs": runs}
@@ -68,23 +68,23 @@ def _whole_parts(found: Sequence[Path], manifest: Manifest) -> list[SavedPart]:
 
 
 def _replaced(recorders: Sequence[Identity], used: set[int]) -> set[int]:
-    """The outdated recorders that have been played anew, on some cells at least."""
+    """The outdated recorders that have been played anew, on some lessons at least."""
     current = {each.group for each in recorders if each.id in used and not each.outdated}
     return {each.id for each in recorders if each.outdated and each.group in current}
 
 
 def _gaps(path: Path, parts: Sequence[SavedPart], planned: Selection) -> set[tuple[int, int, int]]:
-    """The source, run and learner of each cell that is missing, or lacks a recorder."""
+    """The source, run and learner of each lesson that is missing, or lacks a recorder."""
     gaps = {
         (planned.sources[source], run, planned.learners[row])
-        for rows, jobs in cells.missing(parts, planned).items()
+        for rows, jobs in lessons.missing(parts, planned).items()
         for source, run in jobs
         for row in rows
     }
     if gaps:
         total = len(planned.sources) * len(planned.learners) * planned.runs
         logging.getLogger("rlsim").warning(
-            "rlsim: %s holds %d of %d cells whole: some learners lack a run, a source or a "
+            "rlsim: %s holds %d of %d lessons whole: some learners lack a run, a source or a "
             "recorder that others have. Run the whole study to fill them in",
             *(path, total - len(gaps), total),
         )
@@ -92,7 +92,7 @@ def _gaps(path: Path, parts: Sequence[SavedPart], planned: Selection) -> set[tup
 
 
 def _marked(part: Part, selection: Selection, gaps: set[tuple[int, int, int]]) -> Part:
-    """A blank in such a cell may be no fault of its learner's."""
+    """A blank in such a lesson may be no fault of its learner's."""
     if not gaps:
         return part
     metrics = part.tables["metrics"]

@@ -1,4 +1,4 @@
-"""Joins parts that hold different learners of the same runs, or different columns of one cell."""
+"""Joins parts that hold different learners of the same runs, or different columns of one lesson."""
 
 from collections.abc import Collection, Sequence
 
@@ -27,8 +27,8 @@ def overlay(parts: Sequence[Part], n_learners: int, undivided: Collection[str]) 
         of_recorder = any(
             o.table == name and o.kind == "recorder" for p in parts for o in p.origins
         )
-        cells = [_cells(table, n_runs, 0 if name in undivided else n_learners) for table in own]
-        table = _overlaid(own, cells, list(columns))
+        lessons = [_lessons(table, n_runs, 0 if name in undivided else n_learners) for table in own]
+        table = _overlaid(own, lessons, list(columns))
         clock = _clock(table) if of_recorder and name not in ("metrics", *undivided) else None
         if clock and all(_goes_by(each, clock) for each in own):
             table = taken(table, np.lexsort((table[clock], table["run"], table["source"])))
@@ -59,21 +59,21 @@ def _rises(numbers: Array) -> bool:
     return bool((numbers[1:] >= numbers[:-1]).all())
 
 
-def _cells(table: Columns, n_runs: int, n_learners: int) -> Ints:
-    """A number for each row's cell, which rises with source, run and learner."""
-    cells: Ints = table["source"] * np.int64(n_runs)
-    cells += table["run"]
-    if n_learners and "learner" in table and len(cells):
-        cells *= n_learners
-        cells += table["learner"]
-    return cells
+def _lessons(table: Columns, n_runs: int, n_learners: int) -> Ints:
+    """A number for each row's lesson, which rises with source, run and learner."""
+    lessons: Ints = table["source"] * np.int64(n_runs)
+    lessons += table["run"]
+    if n_learners and "learner" in table and len(lessons):
+        lessons *= n_learners
+        lessons += table["learner"]
+    return lessons
 
 
-def _overlaid(tables: Sequence[Columns], cells: Sequence[Ints], names: Sequence[str]) -> Columns:
-    """Each cell has as many rows as the first table that holds it gives it."""
-    sizes = np.zeros(max(each.max(initial=0) for each in cells) + 1, np.int64)
+def _overlaid(tables: Sequence[Columns], lessons: Sequence[Ints], names: Sequence[str]) -> Columns:
+    """Each lesson has as many rows as the first table that holds it gives it."""
+    sizes = np.zeros(max(each.max(initial=0) for each in lessons) + 1, np.int64)
     sorted_tables = []
-    for table, own in zip(tables, cells, strict=True):
+    for table, own in zip(tables, lessons, strict=True):
         if not _rises(own):
             order = np.argsort(own, kind="stable")
             table, own = taken(table, order), own[order]
@@ -110,16 +110,16 @@ def _moves(firsts: Ints, starts: Ints, counts: Ints, length: int, total: int) ->
 
 def _column(placed: Sequence[tuple[Columns, list[_Move]]], name: str, total: int) -> Array:
     """NaN where none of the tables has it."""
-    shares = [(table[name], moves) for table, moves in placed if name in table]
-    blank = np.full(total if len(shares) < len(placed) else 0, True)
-    for fold, _, to in (move for _, moves in shares if len(blank) for move in moves):
+    holders = [(table[name], moves) for table, moves in placed if name in table]
+    blank = np.full(total if len(holders) < len(placed) else 0, True)
+    for fold, _, to in (move for _, moves in holders if len(blank) for move in moves):
         blank.reshape(fold, -1)[:, to] = False
-    types = {cells.dtype for cells, _ in shares}
+    types = {cells.dtype for cells, _ in holders}
     if blank.any():
         column = np.full(total, np.nan, np.result_type(float, *types))
     else:
         column = np.empty(total, np.result_type(*types))
-    for cells, moves in reversed(shares):
+    for cells, moves in reversed(holders):
         for fold, source, to in moves:
             column.reshape(fold, -1)[:, to] = cells.reshape(fold, -1)[:, source]
     return column

@@ -14,7 +14,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.signals import ctrl_c_deferred
 from rlsim.engine.origins import Origin
 from rlsim.storage import checksums, parquet
-from rlsim.storage.cells import SavedPart
+from rlsim.storage.lessons import SavedPart
 from rlsim.storage.manifest import FILE, KINDS, Manifest
 from rlsim.storage.parts import Part
 
@@ -124,7 +124,7 @@ def checksums_of(path: Path, saved: SavedPart) -> dict[str, str]:
 
 
 def ids_in(parts: Collection[SavedPart]) -> dict[str, set[int]]:
-    """By kind, the plugins that have cells in these parts."""
+    """By kind, the plugins that have lessons in these parts."""
     return {
         "sources": {source for saved in parts for source, _ in saved.part.jobs},
         "learners": set().union(*{saved.learners for saved in parts}),

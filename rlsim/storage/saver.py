@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 
 from rlsim.core.signals import ctrl_c_deferred
-from rlsim.storage.cells import SavedPart
+from rlsim.storage.lessons import SavedPart
 
 _PAUSE_SECONDS = 0.25
 """Between saves. The runs that finish meanwhile are saved together."""

@@ -24,7 +24,7 @@ class Rules(NamedTuple):
     one_step: bool
 
 
-Tally = tuple[int, int, bool, int, int, int, int]
+Counts = tuple[int, int, bool, int, int, int, int]
 """The open episode's state (or -1), its age, and whether it has paid. Then the counts of episodes,
 of cuts that were not at the time limit, and of discounts that were and were not the parent's."""
 
@@ -34,21 +34,21 @@ class FedStream:
 
     def __init__(self, rules: Rules, name: str) -> None:
         self._rules, self.name = rules, name
-        self._tally: Tally = -1, 0, False, 0, 0, 0, 0
+        self._counts: Counts = -1, 0, False, 0, 0, 0, 0
 
     @property
     def has_paid_with_no_end(self) -> bool:
-        _, _, has_paid, episodes, *_ = self._tally
+        _, _, has_paid, episodes, *_ = self._counts
         return has_paid and not episodes
 
     @property
     def has_irregular_cuts(self) -> bool:
         """Besides the one that a run's end may make."""
-        *_, odd_cuts, _, _ = self._tally
+        *_, odd_cuts, _, _ = self._counts
         return odd_cuts > 1
 
     def refuse_unused_gamma(self) -> None:
-        *_, kept, rewritten = self._tally
+        *_, kept, rewritten = self._counts
         gamma, parents = self._rules.gamma, self._rules.parents_gamma
         if kept and not rewritten and parents < gamma * (1.0 - ROUNDING):
             raise InputError(
@@ -58,9 +58,9 @@ class FedStream:
 
     def step(self, t: Transition) -> Transition:
         """The step as the children get it: one that terminates has no discount, and is not cut."""
-        if fault := _fault(t, t.discount, self._tally[0], self._rules):
+        if fault := _fault(t, t.discount, self._counts[0], self._rules):
             raise self._refusal(fault, t)
-        self._tally = _counted(t, t.discount, self._tally, self._rules)
+        self._counts = _counted(t, t.discount, self._counts, self._rules)
         if t.terminated and (t.discount or t.truncated):
             return t._replace(discount=0.0, truncated=False)
         # The sign tells a batch that is made of it that its discount was not left out.
@@ -68,7 +68,7 @@ class FedStream:
 
     def batch(self, steps: Transitions) -> Transitions:
         """The same for a batch, in which a discount that was left out becomes gamma."""
-        fault, place, self._tally, is_tidy = _scan(steps.rows, self._tally, self._rules)
+        fault, place, self._counts, is_tidy = _scan(steps.rows, self._counts, self._rules)
         if fault:
             raise self._refusal(fault, next(iter(steps[place : place + 1])))
         if is_tidy:
@@ -109,8 +109,8 @@ def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
-def _counted(t: Any, discount: float, tally: Tally, rules: Rules) -> Tally:
-    _, age, has_paid, episodes, odd_cuts, kept, rewritten = tally
+def _counted(t: Any, discount: float, counts: Counts, rules: Rules) -> Counts:
+    _, age, has_paid, episodes, odd_cuts, kept, rewritten = counts
     if t.terminated:
         return -1, 0, False, episodes + 1, odd_cuts, kept, rewritten
     if discount == rules.parents_gamma:
@@ -124,19 +124,19 @@ def _counted(t: Any, discount: float, tally: Tally, rules: Rules) -> Tally:
 
 
 @kernel
-def _scan(rows: Array, tally: Tally, rules: Rules) -> tuple[int, int, Tally, bool]:
-    """The first fault and its place, the new tally, and whether all is in order."""
+def _scan(rows: Array, counts: Counts, rules: Rules) -> tuple[int, int, Counts, bool]:
+    """The first fault and its place, the new counts, and whether all is in order."""
     is_tidy = True
     for i in range(len(rows)):
         t = rows[i]
         is_left_out = t.discount == 0.0 and not np.signbit(t.discount)
         discount = rules.gamma if is_left_out else t.discount
-        fault = _fault(t, discount, tally[0], rules)
+        fault = _fault(t, discount, counts[0], rules)
         if fault != _FINE:
-            return fault, i, tally, False
+            return fault, i, counts, False
         if t.terminated:
             is_tidy &= t.discount == 0.0 and not t.truncated
         else:
             is_tidy &= not is_left_out
-        tally = _counted(t, discount, tally, rules)
-    return _FINE, 0, tally, is_tidy
+        counts = _counted(t, discount, counts, rules)
+    return _FINE, 0, counts, is_tidy

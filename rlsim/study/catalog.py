@@ -16,15 +16,15 @@ from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import describe, label_for, unique_labels
 from rlsim.specs.problems import TERMS, one_or_each
 from rlsim.storage import checksums
-from rlsim.storage.cells import Selection
 from rlsim.storage.layout import Layout
+from rlsim.storage.lessons import Selection
 from rlsim.storage.manifest import KINDS, Manifest
 from rlsim.study import fingerprint
 from rlsim.study.matching import Entry, matched
 
 
 class Catalog:
-    """`saved` is what the folder lists, and `used` the ids that have cells there.
+    """`saved` is what the folder lists, and `used` the ids that have lessons there.
 
     With `renames`, a new label may be that of a saved group.
     """
@@ -98,7 +98,7 @@ class Catalog:
         )
 
     def conflicts(self) -> Iterator[str]:
-        """The settings and data that keep the experiment's cells from joining the saved ones."""
+        """The settings and data that keep the experiment's lessons from joining the saved ones."""
         if self._manifest is None or not self.saved["learners"]:
             return
         if (is_control := self._manifest.layout.is_control) != self._experiment.layout.is_control:

@@ -1,4 +1,4 @@
-"""Finds the recorders that compare learners, whose cells cannot be played apart."""
+"""Finds the recorders that compare learners, whose lessons cannot be played apart."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -12,8 +12,8 @@ from rlsim.plugin import Learner
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.storage import cells, overlay
-from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage import lessons, overlay
+from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Part
 from rlsim.workers import comparison
 from rlsim.workers.comparison import Comparer, Difference
@@ -38,11 +38,15 @@ def among(experiment: Experiment) -> set[int]:
     }
     if not own or experiment.layout.is_control:  # where recorders see one setting at a time
         return set()
-    rows = list(range(len(experiment.learners)))
-    rows = sorted(comparison.spread(rows, _FEW_TOGETHER if rows[_MOST_TOGETHER:] else len(rows)))
-    specs = [experiment.learners[row] for row in rows]
-    labels = [experiment.plans[0].labels[row] for row in rows]
-    if len(rows) == 1:
+    positions = list(range(len(experiment.learners)))
+    positions = sorted(
+        comparison.spread(
+            positions, _FEW_TOGETHER if positions[_MOST_TOGETHER:] else len(positions)
+        )
+    )
+    specs = [experiment.learners[position] for position in positions]
+    labels = [experiment.plans[0].labels[position] for position in positions]
+    if len(positions) == 1:
         specs, labels = [*specs, *as_specs(_Idle(initial=1.0), Learner)], [*labels, "idle"]
     kinds = {spec.plugin: source for source, spec in reversed(list(enumerate(experiment.sources)))}
     try:
@@ -73,10 +77,10 @@ def _compared(plan: Plan, specs: Sequence[Spec[Learner]]) -> set[int]:
         if not overlay.keeps_its_order(table)
     }
     parts = [together]
-    for row in comparison.spread(everyone, _ALONE):
-        alone = plan.for_learners([specs[row]], [plan.labels[row]])
-        selection = Selection((0,), (row,), recorders, 1)
-        expected = cells.narrowed(SavedPart(together, everyone, recorders), selection)
+    for position in comparison.spread(everyone, _ALONE):
+        alone = plan.for_learners([specs[position]], [plan.labels[position]])
+        selection = Selection((0,), (position,), recorders, 1)
+        expected = lessons.narrowed(SavedPart(together, everyone, recorders), selection)
         replay = functools.partial(play_runs, alone, [(0, 0)])
         parts.append(replay())
         found |= comparer.changes(expected, parts[-1], replay, comparison.ROUNDING)

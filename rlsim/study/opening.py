@@ -1,4 +1,4 @@
-"""An experiment in its results folder: the cells that are there, and those still to play."""
+"""An experiment in its results folder: the lessons that are there, and those still to play."""
 
 import contextlib
 import itertools
@@ -13,9 +13,9 @@ import numpy as np
 from rlsim.core.errors import InputError
 from rlsim.experiment.definition import Experiment
 from rlsim.specs import registry
-from rlsim.storage import cells, part_folders
-from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage import lessons, part_folders
 from rlsim.storage.folder import Folder
+from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Job, Part
 from rlsim.study.catalog import Catalog
 from rlsim.study.resuming import Recheck
@@ -44,12 +44,12 @@ class Study:
             yield study
 
     def missing(self) -> dict[tuple[int, ...], list[Job]]:
-        """The jobs to play, by the rows of the learners to play on them."""
-        return cells.missing(self._folder.parts, self._selection)
+        """The jobs to play, by the positions of the learners to play on them."""
+        return lessons.missing(self._folder.parts, self._selection)
 
     @property
     def holds_more(self) -> bool:
-        """Whether the folder has cells that were not asked for."""
+        """Whether the folder has lessons that were not asked for."""
         asked, saved = self._selection, self._folder.contents.values()
         return any(
             not set(each.learners) <= set(asked.learners)
@@ -57,19 +57,19 @@ class Study:
             for each in saved
         )
 
-    def add(self, rows: Sequence[int], part: Part) -> None:
-        """Save some runs of the learners in these rows."""
+    def add(self, positions: Sequence[int], part: Part) -> None:
+        """Save some runs of the learners in these positions."""
         selection, ids = self._selection, self._source_ids
         tables = {n: table | {"source": ids[table["source"]]} for n, table in part.tables.items()}
         jobs = [(selection.sources[source], run) for source, run in part.jobs]
-        learners = tuple(map(selection.learners.__getitem__, rows))
+        learners = tuple(map(selection.learners.__getitem__, positions))
         own = attrs.evolve(part, jobs=jobs, tables=tables)
         self._folder.add(SavedPart(own, learners, selection.recorders))
 
     def finish(self) -> Part:
         """Wait until all is saved, and return the experiment's tables."""
         self._folder.flush()
-        return cells.gathered(self._folder.parts, self._selection)
+        return lessons.gathered(self._folder.parts, self._selection)
 
 
 def _checked(experiment: Experiment, folder: Folder, renames: bool) -> tuple[Catalog, list[str]]:

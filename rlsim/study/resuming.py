@@ -1,4 +1,4 @@
-"""Replays saved cells, to show that an experiment's plugins still behave as they did."""
+"""Replays saved lessons, to show that an experiment's plugins still behave as they did."""
 
 import functools
 import itertools
@@ -14,9 +14,9 @@ from rlsim.engine.playing import Plan
 from rlsim.experiment import definition
 from rlsim.experiment.definition import Experiment
 from rlsim.learning.controller import Controller
-from rlsim.storage import cells
-from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage import lessons
 from rlsim.storage.folder import Folder, as_saved
+from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.manifest import KINDS
 from rlsim.storage.parts import Part
 from rlsim.study import comparing_recorders, samples
@@ -41,7 +41,7 @@ class Recheck:
         self._plans: dict[Any, Plan] = {}
 
     def changes(self) -> Iterator[str]:
-        """Why the saved cells are not this experiment's. Only the first reason is sure."""
+        """Why the saved lessons are not this experiment's. Only the first reason is sure."""
         catalog, asked = self._catalog, self._catalog.selection
         if any(saved.learners != asked.learners for saved in self._folder.contents.values()):
             places = comparing_recorders.among(self._experiment)
@@ -64,7 +64,7 @@ class Recheck:
                     catalog.note_harmless_edit(kind, entry, remade)
 
     def untried_edits(self) -> Iterator[str]:
-        """The edits that could have changed saved cells that cannot be replayed."""
+        """The edits that could have changed saved lessons that cannot be replayed."""
         saved, tried = self._catalog.saved, [c for c in self._cohorts if c.learners]
         for i, entry in self._playable["sources"].edited.items():
             matters = entry.is_users or i in self._catalog.selection.source_places
@@ -161,7 +161,7 @@ class Recheck:
         # Read after the replay, which then has as much memory as the first play had.
         if (filled := self._folder.part_at(sample.place)) is None:
             return recorders, set(), played
-        held = cells.narrowed(filled.only(sample.job), Selection((source,), *key[1:], run + 1))
+        held = lessons.narrowed(filled.only(sample.job), Selection((source,), *key[1:], run + 1))
         if not (saved.is_separable or (is_whole and recorder_ids == saved.recorders)):
             held = _with_columns_of(held, played)
         try:
@@ -239,5 +239,5 @@ def _blame(
 
 
 def _learners(sample: Sample, found: Sequence[Difference]) -> list[Entry]:
-    rows = {each.learner for each in found if each.learner is not None}
-    return [sample.learners[row] for row in sorted(rows)]
+    positions = {each.learner for each in found if each.learner is not None}
+    return [sample.learners[position] for position in sorted(positions)]

@@ -1,4 +1,4 @@
-"""Which saved cells to replay, and with which plugins. docs/saving.md gives the rules."""
+"""Which saved lessons to replay, and with which plugins. docs/saving.md gives the rules."""
 
 import collections
 import itertools
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from rlsim.storage import part_folders
-from rlsim.storage.cells import SavedPart
+from rlsim.storage.lessons import SavedPart
 from rlsim.storage.manifest import KINDS
 from rlsim.storage.parts import Job
 from rlsim.study.catalog import Catalog
@@ -22,7 +22,7 @@ MANY_SETTINGS = 100
 """More than these take turns at being replayed."""
 _LEAST_SOURCES = 8
 _LARGEST_SHARE = 1 / 100
-"""Of the cells of many settings."""
+"""Of the lessons of many settings."""
 
 
 @attrs.frozen(eq=False)
@@ -100,7 +100,7 @@ def samples(cohorts: Sequence[Cohort], edited: bool) -> tuple[list[Sample], Iter
             least = int(edited)
         first += whole[:least]
         later.append(whole[least:])
-    return first, (each for row in itertools.zip_longest(*later) for each in row if each)
+    return first, (each for turn in itertools.zip_longest(*later) for each in turn if each)
 
 
 def _turns(learners: Sequence[Entry], share: float) -> Iterator[list[Entry]]:
@@ -110,14 +110,17 @@ def _turns(learners: Sequence[Entry], share: float) -> Iterator[list[Entry]]:
     they cost little more than one of them.
     """
     kinds = collections.defaultdict(list)
-    for row, entry in enumerate(learners):
+    for position, entry in enumerate(learners):
         own, settings = entry.identity, entry.playable.parameters.values() if entry.is_users else ()
         branches = [each for each in settings if isinstance(each, bool | str | None)]
-        kinds[own.code, own.held, own.data, *branches].append(row)
+        kinds[own.code, own.held, own.data, *branches].append(position)
     cycles = []
-    for rows in kinds.values():
-        size = math.ceil(share * len(rows)) if learners[rows[0]].is_users else 1
-        firsts = comparison.spread(range(0, len(rows), size), len(rows))
-        cycles.append(itertools.cycle([rows[first : first + size] for first in firsts]))
+    for positions in kinds.values():
+        size = math.ceil(share * len(positions)) if learners[positions[0]].is_users else 1
+        firsts = comparison.spread(range(0, len(positions), size), len(positions))
+        cycles.append(itertools.cycle([positions[first : first + size] for first in firsts]))
     while True:
-        yield [learners[row] for row in sorted(row for each in cycles for row in next(each))]
+        yield [
+            learners[position]
+            for position in sorted(position for each in cycles for position in next(each))
+        ]

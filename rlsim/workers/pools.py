@@ -21,8 +21,8 @@ from rlsim.engine.playing import Plan
 from rlsim.experiment import control
 from rlsim.experiment.definition import Experiment
 from rlsim.specs import registry
-from rlsim.storage import cells
-from rlsim.storage.cells import SavedPart, Selection
+from rlsim.storage import lessons
+from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Job, Part
 from rlsim.workers import comparison, local_processes, own_code, shipping
 from rlsim.workers.trials import UnusablePool
@@ -83,18 +83,20 @@ def _played(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None]) -> P
     if len(plan.by_stream) == 1:
         played = playing.play(plan, [run for _, run in jobs], tick)
         return Part.join([Part.of(jobs[0][0], *each) for each in played])
-    # Controllers are played apart, and joined as the cells of a saved study are.
-    rows, recorders = (tuple(range(len(each))) for each in (plan.teams, plan.recorders))
+    # Controllers are played apart, and joined as the lessons of a saved study are.
+    positions, recorders = (tuple(range(len(each))) for each in (plan.teams, plan.recorders))
 
-    def share(row: int, done: float) -> None:
-        tick((row * len(jobs) + done) / len(rows))
+    def tick_for(position: int, done: float) -> None:
+        tick((position * len(jobs) + done) / len(positions))
 
     parts = [
-        SavedPart(_played(alone, jobs, functools.partial(share, row)), (row,), recorders)
-        for row, alone in enumerate(plan.by_stream)
+        SavedPart(
+            _played(alone, jobs, functools.partial(tick_for, position)), (position,), recorders
+        )
+        for position, alone in enumerate(plan.by_stream)
     ]
     sources, runs = (max(each) + 1 for each in zip(*jobs, strict=True))
-    return cells.gathered(parts, Selection(tuple(range(sources)), rows, recorders, runs))
+    return lessons.gathered(parts, Selection(tuple(range(sources)), positions, recorders, runs))
 
 
 @contextlib.contextmanager

@@ -58,7 +58,7 @@ def compiled(body, *settings):
         lanes.learn(STEP.rows, np.empty(0, int), np.empty((0, 0, 0)), np.zeros(1, bool))
     except Failed as failed:
         return failed.error
-    lanes.frame.write_back()
+    lanes.store.write_back()
     return [instance.out for instance in made]
 
 

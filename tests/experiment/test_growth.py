@@ -96,7 +96,7 @@ STEP = st.tuples(some(LEARNERS), some(SOURCES), st.integers(1, 3))
 
 @QUICK
 @given(st.lists(STEP, min_size=2, max_size=5), some(RECORDERS, 0))
-def test_a_study_grown_in_any_steps_plays_each_cell_once(steps, recorders):
+def test_a_study_grown_in_any_steps_plays_each_lesson_once(steps, recorders):
     checks, new, wanted = resuming.Recheck.changes, [], set()
 
     def aside(replay):
@@ -186,7 +186,7 @@ def test_a_folder_with_gaps_says_so_and_pairs_the_runs_that_learners_share(caplo
     play("mc", [WALK, "gridworld"], 6)
     play("td0", WALK, 4)
     loaded = rlsim.load("out")
-    assert "holds 16 of 24 cells" in caplog.text
+    assert "holds 16 of 24 lessons" in caplog.text
     assert loaded.summary()["runs"].tolist() == [6, 4, 6]
     alone = play(["mc", "td0"], WALK, 4, out=None).compare("mc")
     assert loaded.compare("mc")["difference_low"].tolist() == alone["difference_low"].tolist()
@@ -252,7 +252,7 @@ EDITED = {"steps": None, "every": None, "episodes": 4}
     ("learner", "source"),
     [({"initial": 1}, WALK), ({}, "gridworld"), ({"initial": 1}, "gridworld")],
 )
-def test_an_edit_is_refused_though_none_of_the_saved_cells_is_asked_for(learner, source):
+def test_an_edit_is_refused_though_none_of_the_saved_lessons_is_asked_for(learner, source):
     write()
     play("mine.py:Mine", **EDITED)
     write("0.1", "0.2")
@@ -444,7 +444,7 @@ def test_load_says_that_a_comparing_recorder_lacks_some_learners(caplog):
     for alphas, runs in ([0.1, 0.5], 6), ([0.7, 0.9], 6), ([0.1, 0.5, 0.7], 2):
         play(rlsim.learner("td0", alpha=alphas), runs=runs, recorders=Rank)
     assert rlsim.load("out").metrics.groupby("alpha")["rank"].count().tolist() == [0, 0, 12, 12]
-    assert "holds 12 of 24 cells" in caplog.text
+    assert "holds 12 of 24 lessons" in caplog.text
 
 
 def test_a_learner_that_fails_leaves_no_trace():

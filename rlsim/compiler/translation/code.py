@@ -23,12 +23,12 @@ from rlsim.core.errors import InputError
 
 INT, FLOAT, FLAG, BYTE = ir.IntType(64), ir.DoubleType(), ir.IntType(1), ir.IntType(8)
 ARGUMENTS = (
-    *("frame", "rows", "n_rows", "stops", "n_stops"),
+    *("store", "rows", "n_rows", "stops", "n_stops"),
     *("out", "states", "settings", "per_stop", "per_state", "per_setting"),
     "restarts",
 )
 TEMPLATE, STOP, STEP, LANE, DETAILS, HEADER = 0, 1, 2, 3, 4, 10
-"""The first cells point to a template and the `stop_word`, and say where and how a check failed."""
+"""The first registers point to a template and the `stop_word`, and describe a failed check."""
 _DEEPEST, _WORK = 6, 2**24
 
 
@@ -113,9 +113,9 @@ class Code:
         self._first = self.builder.block
         self._work = self.entry.alloca(INT)
         self.entry.store(INT(0), self._work)
-        self.n_cells = HEADER
-        self.block_cells: list[int] = []
-        """The cells of the frame that keep an array's memory alive."""
+        self.n_registers = HEADER
+        self.block_registers: list[int] = []
+        """The registers of the store that keep an array's memory alive."""
         self.failures: list[Failure] = []
         self.written: dict[Hashable, Place] = {}
         """The origins of the arrays that are written to."""
@@ -198,10 +198,10 @@ class Code:
         )
         b.position_at_end(failed)
         lane = b.cttz(b.zext(failing, INT), FLAG(0))
-        b.store(lane, self.cell(LANE, INT))
+        b.store(lane, self.register(LANE, INT))
         details = tuple(b.extract_element(x, lane) if is_vector(x) else x for x in details)
         for i, detail in enumerate(details):
-            b.store(detail, self.cell(DETAILS + i, detail.type))
+            b.store(detail, self.register(DETAILS + i, detail.type))
         kinds = tuple({FLOAT: float, FLAG: bool}.get(detail.type, int) for detail in details)
         self.failures.append(Failure(error, message, kinds, self.places))
         b.ret(INT(len(self.failures)))
@@ -211,16 +211,16 @@ class Code:
         self.require(FLAG(0), error, message, *details)
         raise DeadEnd
 
-    def cell(self, offset: int, word_type: ir.Type) -> Emitted:
-        """A pointer into the frame, where state is kept between calls."""
-        address = self.entry.add(self.arguments["frame"], INT(8 * offset))
+    def register(self, offset: int, word_type: ir.Type) -> Emitted:
+        """A pointer into the store, where state is kept between calls."""
+        address = self.entry.add(self.arguments["store"], INT(8 * offset))
         return self.entry.inttoptr(address, word_type.as_pointer())
 
-    def new_cell(self, word_type: ir.Type) -> Emitted:
-        """Takes one cell for each lane."""
-        offset = self.n_cells
-        self.n_cells += getattr(word_type, "count", 1)
-        return self.cell(offset, word_type)
+    def new_register(self, word_type: ir.Type) -> Emitted:
+        """Takes one register for each lane."""
+        offset = self.n_registers
+        self.n_registers += getattr(word_type, "count", 1)
+        return self.register(offset, word_type)
 
     def external(self, name: str, result: ir.Type, *arguments: Emitted, pure: bool = False) -> Any:
         """Call a function of LLVM's or of a C library."""
@@ -243,10 +243,10 @@ class Code:
             lock = self.external("PyGILState_Ensure", c_int)
             status = self.external("PyErr_CheckSignals", c_int)
             self.external(
-                "PyErr_Fetch", ir.VoidType(), *(self.cell(DETAILS + i, INT) for i in range(3))
+                "PyErr_Fetch", ir.VoidType(), *(self.register(DETAILS + i, INT) for i in range(3))
             )
             self.external("PyGILState_Release", ir.VoidType(), lock)
-            stop = b.load_atomic(b.load(self.cell(STOP, INT.as_pointer())), "monotonic", 8)
+            stop = b.load_atomic(b.load(self.register(STOP, INT.as_pointer())), "monotonic", 8)
             goes_on = b.icmp_signed("==", b.or_(b.zext(status, INT), stop), INT(0))
             self.require(goes_on, Interrupted, "")
 

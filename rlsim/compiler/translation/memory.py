@@ -67,7 +67,7 @@ def new_array(code: Code, dtype: type, shape: Sequence[Emitted], lanes: bool = F
 
 
 def restore(code: Code) -> None:
-    """Make the copies of the frame's template. `templates.py` lays them out, after their number."""
+    """Make the copies of the store's template. `templates.py` lays them out, after their number."""
     if "restore" not in code.module.globals:
         b, (table, _) = _define(code, "restore", ir.VoidType())
         before, body, done = b.block, b.append_basic_block(), b.append_basic_block()
@@ -90,7 +90,7 @@ def restore(code: Code) -> None:
         row.add_incoming(following := b.add(row, INT(1)), b.block)
         b.cbranch(b.icmp_signed("<", following, b.load(_field(b, table, 0))), body, done)
         ir.IRBuilder(done).ret_void()
-    template = code.builder.load(code.cell(TEMPLATE, INT))
+    template = code.builder.load(code.register(TEMPLATE, INT))
     code.builder.call(code.module.globals["restore"], [template, INT(0)])
 
 
@@ -105,8 +105,8 @@ def free(block: int) -> None:
 
 
 def _holder(code: Code) -> Emitted:
-    code.block_cells.append(code.n_cells)
-    return code.new_cell(INT)
+    code.block_registers.append(code.n_registers)
+    return code.new_register(INT)
 
 
 def _counter(code: Code) -> ir.Function:

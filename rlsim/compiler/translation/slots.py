@@ -1,4 +1,4 @@
-"""Gives whatever a rule reads from Python, or assigns to `self`, a place in the frame."""
+"""Gives whatever a rule reads from Python, or assigns to `self`, a place in the store."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ class Slot:
 
 
 class Slots:
-    """A slot has a cell for each of its words in turn, and for each lane of a word."""
+    """A slot has a register for each of its words in turn, and for each lane of a word."""
 
     def __init__(self, code: Code, learners: Sequence[Any], overlapping: bool) -> None:
         """With `overlapping`, any two of the learner's arrays may share memory."""
@@ -32,7 +32,7 @@ class Slots:
         self.seen: dict[Path, Value] = {}
         """The translation holds for any learners in which these paths lead to these kinds."""
         self.slots: dict[Path, Slot] = {}
-        self._cells: dict[Path, list[Emitted]] = {}
+        self._registers: dict[Path, list[Emitted]] = {}
         self.fixes_rows = False
         """Whether to translate anew for each length of short rows. Only outside lanes."""
 
@@ -49,19 +49,21 @@ class Slots:
         if code.fits(path, slot.kind, value) and slot.assigned:
             old, new = self._loaded(path), widened(code, value, slot.kind)
             memory.hand_over(code, memory.blocks_in(old), memory.blocks_in(new))
-            for word, cell in zip(words_of(new), self._cells[path], strict=True):
-                code.builder.store(code.builder.zext(word, cell.type.pointee), cell, align=8)
+            for word, register in zip(words_of(new), self._registers[path], strict=True):
+                code.builder.store(
+                    code.builder.zext(word, register.type.pointee), register, align=8
+                )
 
     def _loaded(self, path: Path) -> Value:
-        b, cells = self._code.builder, iter(self._cells[path])
+        b, registers = self._code.builder, iter(self._registers[path])
         return assembled(
-            self._code, self.slots[path].kind, lambda kind: _load(b, next(cells), kind)
+            self._code, self.slots[path].kind, lambda kind: _load(b, next(registers), kind)
         )
 
     def _slot(self, path: Path) -> Slot:
         if path in self.slots:
             return self.slots[path]
-        code, cells = self._code, self._cells.setdefault(path, [])
+        code, registers = self._code, self._registers.setdefault(path, [])
         self.seen[path] = kind_at(path, self.learners)
         if UNLIKE in parts(self.seen[path]):
             raise NotInLanes
@@ -70,10 +72,12 @@ class Slots:
 
         def load(word_type: ir.Type) -> Emitted:
             is_flag = word_type == lanes.like(word_type(None), FLAG)
-            cells.append(code.new_cell(lanes.like(word_type(None), INT) if is_flag else word_type))
-            return _load(code.entry, cells[-1], word_type)
+            registers.append(
+                code.new_register(lanes.like(word_type(None), INT) if is_flag else word_type)
+            )
+            return _load(code.entry, registers[-1], word_type)
 
-        offset = code.n_cells
+        offset = code.n_registers
         value, assigned = assembled(code, kind, load), path in code.inferred.kinds
         if self.fixes_rows and isinstance(value, View) and not assigned:
             value = self._with_fixed_rows(value, path)
@@ -108,5 +112,5 @@ def _row_length(array: Any, _: None) -> str | None:
     return str(array.shape[-1]) if array.ndim > 1 and array.shape[-1] <= _SHORT_ROW else ""
 
 
-def _load(builder: ir.IRBuilder, cell: Emitted, word_type: ir.Type) -> Emitted:
-    return builder.trunc(builder.load(cell, align=8), word_type)
+def _load(builder: ir.IRBuilder, register: Emitted, word_type: ir.Type) -> Emitted:
+    return builder.trunc(builder.load(register, align=8), word_type)

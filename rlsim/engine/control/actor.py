@@ -116,7 +116,7 @@ class Actor(Learners):
 
     def _steps(self, most: int, out: Floats, restarts: Mask) -> Array:
         stops = np.full(len(out), most)
-        self._clock.set(self._tally.run, self._tally.step, stops, restarts)
+        self._counter.set(self._tally.run, self._tally.step, stops, restarts)
         try:
             return self._team.act(most, stops, out, restarts)
         except IllegalAction as illegal:

@@ -49,7 +49,7 @@ class PythonActor(PythonTeam):
         while len(steps) < most_steps and written < len(out):
             step, is_stop = loop.act(self._acting, self.audience)
             steps.append(step)
-            self.clock.passed += 1
+            self.counter.passed += 1
             if is_stop:
                 self.write_values(out[written])
                 written += 1
@@ -92,5 +92,5 @@ class CompiledActor(CompiledTeam):
         self._steps += len(rows)
         if self.audience.episodes:
             self._tell_of_any_end(self._acting.view.steps(Transitions(rows)), len(rows))
-        self.clock.passed += len(rows)
+        self.counter.passed += len(rows)
         return rows

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
-from rlsim.core.columns import OF_CELL
+from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import DIRECTIONS, on_grid
 from rlsim.results import captions, policies
@@ -57,7 +57,7 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
         for learner in here["learner"].unique():
             title = where + style.literal(names[learner])
             rows = here[here["learner"] == learner]
-            path = paths.merge(rows[list(OF_CELL)].head(1))
+            path = paths.merge(rows[list(OF_LESSON)].head(1))
             cells = _cells(rows, "value", plot)
             if result.diverged_at(rows, final=True).any():
                 cells["best"] = [()] * len(cells)

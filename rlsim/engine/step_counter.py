@@ -9,7 +9,7 @@ from rlsim.core.arrays import Ints, Mask
 _NO_STOPS, _NO_RESTARTS = np.empty(0, int), np.empty(0, bool)
 
 
-class Clock:
+class StepCounter:
     def __init__(self, run: int) -> None:
         self.runs: Sequence[int] = [run]
         """Those of the span."""

@@ -1,6 +1,6 @@
-"""Which cells some saved parts hold, and the tables of a selection of them.
+"""Which lessons some saved parts hold, and the tables of a selection of them.
 
-A cell is one learner on one run of one source. In a folder, plugins go by ids that never change;
+A lesson is one learner on one run of one source. In a folder, plugins go by ids that never change;
 in a selection, by their places in it.
 """
 
@@ -80,7 +80,7 @@ class Selection:
 
 
 def missing(parts: Sequence[SavedPart], selection: Selection) -> dict[tuple[int, ...], list[Job]]:
-    """The jobs to play, by the learners that lack a cell there, or a recorder's share of one."""
+    """The jobs to play, by the learners that lack a lesson there, or some recorder's columns."""
     holders = collections.defaultdict(list)
     for saved in filter(selection.can_use, parts):
         held = saved.learners, selection.recorders_in(saved)
@@ -92,7 +92,7 @@ def missing(parts: Sequence[SavedPart], selection: Selection) -> dict[tuple[int,
         complete = set(selection.learners)
         for recorder in selection.recorders:
             complete &= {i for learners, others in held if recorder in others for i in learners}
-        return tuple(row for row, i in enumerate(selection.learners) if i not in complete)
+        return tuple(position for position, i in enumerate(selection.learners) if i not in complete)
 
     jobs = collections.defaultdict(list)
     for source in range(len(selection.sources)):
@@ -105,7 +105,7 @@ def missing(parts: Sequence[SavedPart], selection: Selection) -> dict[tuple[int,
 def gathered(
     parts: Sequence[SavedPart], selection: Selection, as_saved: Collection[int] = ()
 ) -> Part:
-    """The selection's tables, as one play of it would give them. The first of a cell counts.
+    """The selection's tables, as one play of it would give them. The first of a lesson counts.
 
     The recorders in `as_saved` are taken whichever learners the parts had beside the selected.
     """

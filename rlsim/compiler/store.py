@@ -45,7 +45,7 @@ class _Memory(NamedTuple):
     written: bool
 
 
-class Frame:
+class Store:
     """The state of some settings. Until `write_back`, the learners' own attributes are stale."""
 
     def __init__(self, program: Program, learners: Sequence[Any], width: int) -> None:
@@ -54,19 +54,19 @@ class Frame:
         self._used: dict[Path, Array] = {}
         self.generators: list[np.random.Generator] = []
         self._spare_generators: dict[int, list[Any]] = {}
-        self.blocks_at = list(program.block_cells)
+        self.blocks_at = list(program.block_registers)
         self.changed: list[tuple[int, Any]] = []
         """The identity of each array or generator that the rule changes, with its learner."""
-        self._cells: list[int] = []
+        self._registers: list[int] = []
         for path, slot in program.slots.items():
             if not isinstance(slot.kind, Constant | Outside):
-                self._cells += [0] * (slot.offset - len(self._cells))
+                self._registers += [0] * (slot.offset - len(self._registers))
                 self._put(slot.kind, path, path.follow(learners))
-        self.cells = np.zeros(program.n_cells, np.int64)
-        self.cells[: len(self._cells)] = self._cells
+        self.registers = np.zeros(program.n_registers, np.int64)
+        self.registers[: len(self._registers)] = self._registers
         self._stop = interrupts.stop_word()
-        self.cells[STOP] = self._stop.__array_interface__["data"][0]
-        weakref.finalize(self, _free, self.cells, self.blocks_at)
+        self.registers[STOP] = self._stop.__array_interface__["data"][0]
+        weakref.finalize(self, _free, self.registers, self.blocks_at)
 
     @property
     def overlaps(self) -> bool:
@@ -100,7 +100,7 @@ class Frame:
 
     def point(self, path: Path, array: Array) -> None:
         """Have compiled code use an array that is laid out like the `fixed_array`."""
-        self.cells[self._program.slots[path].offset + 1] = array.__array_interface__["data"][0]
+        self.registers[self._program.slots[path].offset + 1] = array.__array_interface__["data"][0]
 
     def write_back(self) -> None:
         for each in self._arrays:
@@ -109,10 +109,10 @@ class Frame:
                     own[...] = each.used[..., lane] if each.lanes else each.used
         for path, slot in self._program.slots.items():
             if slot.assigned:
-                cells = iter(self.cells[slot.offset :].tolist())
+                registers = iter(self.registers[slot.offset :].tolist())
                 name = path.steps[0][1]
                 for learner, value in zip(
-                    self._learners, self._take(slot.kind, cells), strict=True
+                    self._learners, self._take(slot.kind, registers), strict=True
                 ):
                     if value is not UNSET:
                         setattr(learner, name, value)
@@ -127,8 +127,8 @@ class Frame:
                 if kind.numpy is None:
                     self._put_lanes([isinstance(x, np.generic) for x in given], kind.lanes)
             case View():
-                self.blocks_at.append(len(self._cells))
-                self._cells += (
+                self.blocks_at.append(len(self._registers))
+                self._registers += (
                     [0, *self._placed(kind, path, found)] if found else [0] * (2 + 2 * kind.ndim)
                 )
             case Items():
@@ -136,13 +136,13 @@ class Frame:
                     self._put(item, path.item(i), found and [each[i] for each in found])
             case Maybe():
                 tag = ABSENT.get(Constant(found[0]), 0) if found else 0
-                self._cells.append(tag)
+                self._registers.append(tag)
                 self._put(kind.inner, path, None if tag else found)
             case Method():
                 self._put(kind.owner, path, found and [each.__self__ for each in found])
 
     def _put_lanes(self, words: list[int], lanes: bool) -> None:
-        self._cells += words + words[-1:] * (self._width - len(words)) if lanes else words[:1]
+        self._registers += words + words[-1:] * (self._width - len(words)) if lanes else words[:1]
 
     def _words(self, dtype: type, given: Sequence[Any], path: Path) -> list[Any]:
         if dtype is float:
@@ -185,15 +185,15 @@ class Frame:
         strides = [stride // used.itemsize for stride in used.strides[: kind.ndim]]
         return [used.__array_interface__["data"][0], *own[0].shape, *strides]
 
-    def _take(self, kind: Value, cells: Iterator[int], wanted: bool = True) -> list[Any]:
+    def _take(self, kind: Value, registers: Iterator[int], wanted: bool = True) -> list[Any]:
         """What each learner's attribute now holds."""
         count = len(self._learners)
         match kind:
             case Number():
-                words = self._take_lanes(cells, kind.lanes)
+                words = self._take_lanes(registers, kind.lanes)
                 flags = [kind.numpy] * count
                 if kind.numpy is None:
-                    flags = self._take_lanes(cells, kind.lanes)
+                    flags = self._take_lanes(registers, kind.lanes)
                 if kind.dtype is float:
                     words = np.array(words, np.int64).view(float).tolist()
                 elif kind.dtype is str:
@@ -201,21 +201,21 @@ class Frame:
                 types = kind.dtype, _SCALARS[kind.dtype]
                 return [types[bool(flag)](word) for word, flag in zip(words, flags, strict=True)]
             case View():
-                words = list(itertools.islice(cells, 2 + 2 * kind.ndim))
+                words = list(itertools.islice(registers, 2 + 2 * kind.ndim))
                 return self._views(kind, *words) if wanted else [None] * count
             case Items():
-                columns = [self._take(item, cells, wanted) for item in kind.items]
+                columns = [self._take(item, registers, wanted) for item in kind.items]
                 make = getattr(kind.cls, "_make", kind.cls)
                 return [make(column[i] for column in columns) for i in range(count)]
             case Maybe():
-                tag = next(cells)
-                inner = self._take(kind.inner, cells, wanted and not tag)
+                tag = next(registers)
+                inner = self._take(kind.inner, registers, wanted and not tag)
                 return [_TAGS[tag]] * count if tag else inner
         assert isinstance(kind, Constant)
         return [kind.value] * count
 
-    def _take_lanes(self, cells: Iterator[int], lanes: bool) -> list[Any]:
-        words = list(itertools.islice(cells, self._width if lanes else 1))
+    def _take_lanes(self, registers: Iterator[int], lanes: bool) -> list[Any]:
+        words = list(itertools.islice(registers, self._width if lanes else 1))
         return words[: len(self._learners)] if lanes else words * len(self._learners)
 
     def _views(self, kind: View, block: int, address: int, *sizes: int) -> list[Array]:
@@ -259,6 +259,6 @@ def _view(array: Array, offset: int, shape: tuple[int, ...], strides: tuple[int,
     return np.asarray(SimpleNamespace(__array_interface__=interface, base=array))
 
 
-def _free(cells: Ints, blocks_at: list[int]) -> None:
-    for block in set(cells[blocks_at].tolist()) - {0}:
+def _free(registers: Ints, blocks_at: list[int]) -> None:
+    for block in set(registers[blocks_at].tolist()) - {0}:
         memory.free(block)

@@ -5,7 +5,7 @@ import numpy as np
 from rlsim.core.arrays import Array
 
 
-class Series:
+class MetricColumn:
     """It is blank at the checkpoints that it is not given, and grows beyond the `expected` ones."""
 
     def __init__(self, expected: int) -> None:
