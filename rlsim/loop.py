@@ -1,16 +1,20 @@
 """The loop: when each hook fires, for prediction and for control.
 
-Experience comes in blocks. A block is some consecutive steps, with the checkpoints that fall
-among them. Learners hear of every event before recorders do, in this order:
+Experience comes in blocks: consecutive steps, with the checkpoints that fall among them. A block
+is cut into stretches by pauses. There is one at each checkpoint, and also at each episode's end if
+a recorder has `on_episode_end`, and at each step if one has `on_transition`.
 
-    on_run_start
-    for each step:      choose_action (a controller's), on_transition,
-                        and on_episode_end if the step ends its episode
-    at each checkpoint: on_checkpoint
-    on_run_end
+    on_run_start                  learners, then recorders
+    for each block:
+        for each stretch:
+            all its steps         learners, then recorders; see `emit`
+            on_checkpoint         learners, then recorders, if the stretch ends at one
+        on_checkpoints            recorders, in place of their on_transitions and on_checkpoint
+    on_run_end                    learners, then recorders
 
-`on_transitions` and `on_checkpoints` are the same events in bulk. Compiled code keeps this order
-too, but where no other plugin could tell, it takes a whole block before the others hear any of it.
+So at an episode's last step, learners hear the step and the end before a recorder hears either.
+In control the one learner has `choose_action` before each step, and hears that step at once.
+
 `engine/playing.py` makes the objects that these functions are given.
 """
 
@@ -39,62 +43,36 @@ _QUIETLY = np.errstate(over="ignore", invalid="ignore")  # divergence is reporte
 
 @_QUIETLY
 def predict(stream: Stream, learners: Learners, recorders: Recorders, runs: Sequence[int]) -> None:
-    """The source draws the steps, and all the learners hear the same ones."""
+    """The source draws the steps, and all the learners hear the same ones.
+
+    Compiled learners take a whole block in one call, ahead of the rest, unless another plugin's
+    hook might look at them or change what they read. `tables` has room for every learner's values
+    at each checkpoint: they write theirs now, and the rest on reaching that checkpoint.
+    """
     runs, pauses = start(learners, recorders, runs)
     for block in stream.blocks(runs, pauses):
         tables = learners.learn_ahead(block)
-        deliver(block, pauses, tables, learners, recorders)
+        for steps, checkpoint in block.stretches(pauses):
+            learners.hear(steps)  # `emit`, for those that have not gone ahead
+            watch(steps, checkpoint, block, tables, learners, recorders)
+        record(block, tables, recorders)
     finish(learners, recorders)
 
 
 @_QUIETLY
 def control(controller: Actor, recorders: Recorders, runs: Sequence[int]) -> None:
-    """One controller makes the steps, and learns from each before it chooses the next action.
+    """One controller makes the steps, and learns from each as it goes.
 
-    It stops at every pause, so a recorder hears each event with the table as it stood then.
+    It ends a block at any pause where another plugin might look at it.
     """
     runs, pauses = start(controller, recorders, runs)
     with controller.environment(runs, pauses):
         while not controller.is_done:
-            block, tables = controller.act()  # by `act` below, or by its compiled form
-            deliver(block, pauses, tables, controller, recorders)
+            block, tables = controller.act()  # `take_step` over and over, or its compiled form
+            for steps, checkpoint in block.stretches(pauses):
+                watch(steps, checkpoint, block, tables, controller, recorders)
+            record(block, tables, recorders)
     finish(controller, recorders)
-
-
-def start(
-    learners: Learners, recorders: Recorders, runs: Sequence[int]
-) -> tuple[Sequence[int], Pauses]:
-    """Start the first run. Return the runs that this set-up will serve, and where they pause.
-
-    That is the first run alone, unless every learner is known to start each run in the same way.
-    Learners are then restored between the runs, and their hooks for a run's start and end are
-    not called again.
-    """
-    learners.start()  # on_run_start
-    pauses = learners.pauses_beside(recorders.pauses)
-    runs = learners.span(runs, recorders.are_sealed)
-    recorders.start(runs)  # on_run_start
-    return runs, pauses
-
-
-def deliver(
-    block: Block, pauses: Pauses, tables: Tables, learners: Learners, recorders: Recorders
-) -> None:
-    """Take the learners that have not had this block through it, in step with the recorders."""
-    for steps, checkpoint in block.stretches(pauses):
-        learners.hear(steps)  # by `emit` below
-        recorders.hear(steps)  # by `emit` below
-        if checkpoint is not None:
-            learners.checkpoint(tables, checkpoint)  # on_checkpoint
-            recorders.checkpoint(block, tables, checkpoint)  # on_checkpoint
-    recorders.record(block, tables)  # on_checkpoints
-    if block.restarts:
-        recorders.restart(block)  # on_run_end, and the next run's on_run_start
-
-
-def finish(learners: Learners, recorders: Recorders) -> None:
-    learners.finish()  # on_run_end
-    recorders.finish()  # on_run_end
 
 
 def emit(steps: Transitions, to: Audience) -> None:
@@ -103,25 +81,70 @@ def emit(steps: Transitions, to: Audience) -> None:
     try:
         for hook in to.on_transitions:
             if (returned := hook(steps)) is not None:
-                to.refuse_lost(returned, "on_transitions")
-        for heard, transition in enumerate(steps if to.hears_each_step else (), 1):
-            for hook in to.on_transition:
-                if (returned := hook(transition)) is not None:
-                    to.refuse_lost(returned, "on_transition")
-            if to.on_episode_end and (transition.terminated or transition.truncated):
-                episode = to.episodes and to.episodes.ended_by(steps, heard)
-                for hook in to.on_episode_end:
-                    to.refuse_lost(hook(episode), "on_episode_end")
+                to.check_returned(returned, "on_transitions")
+        if to.on_transition or to.on_episode_end:
+            for heard, transition in enumerate(steps, 1):
+                for hook in to.on_transition:
+                    if (returned := hook(transition)) is not None:
+                        to.check_returned(returned, "on_transition")
+                if to.on_episode_end and (transition.terminated or transition.truncated):
+                    # It is put together only if some hook takes the argument.
+                    episode = to.episodes.ended_by(steps, heard) if to.episodes else None
+                    for hook in to.on_episode_end:
+                        if (returned := hook(episode)) is not None:
+                            to.check_returned(returned, "on_episode_end")
     except Exception as error:
-        to.blame(error, heard or range(1, len(steps) + 1))
+        to.blame(error, heard if heard else range(1, len(steps) + 1))  # one step, or the batch
         raise
     if to.episodes:
-        to.episodes.keep_rest(steps)
+        to.episodes.keep_unfinished(steps)
 
 
-def act(acting: Acting, controller: Audience) -> tuple[Transition, bool]:
-    """Take one step. Return it, and whether a checkpoint or a pause follows it."""
+def take_step(acting: Acting, controller: Audience) -> tuple[Transition, bool]:
+    """Return the step, and whether a pause follows it."""
     action = controller.choose_action(acting.observe())
-    transition, stops = acting.take(action)
-    emit(OneStep(acting.as_seen(transition)), controller)
-    return transition, stops
+    transition, pauses = acting.take(action)
+    emit(OneStep(acting.as_seen(transition)), controller)  # some states may look alike to it
+    return transition, pauses
+
+
+def start(
+    learners: Learners, recorders: Recorders, runs: Sequence[int]
+) -> tuple[Sequence[int], Pauses]:
+    """Start the first run. Return the runs to play now, and their pauses; the caller has the rest.
+
+    That is the first run alone, unless the learners are known to start every run alike, whatever
+    the recorders do, and to need no `on_run_end`. They then go back to a copy of their first state
+    between runs, in place of hearing those two hooks, and one block may hold many runs.
+    """
+    learners.start()  # on_run_start
+    pauses = learners.pauses_beside(recorders.pauses)
+    runs = learners.span(runs, recorders.are_sealed)
+    recorders.start(runs)  # on_run_start
+    return runs, pauses
+
+
+def watch(
+    steps: Transitions,
+    checkpoint: int | None,
+    block: Block,
+    tables: Tables,
+    learners: Learners,
+    recorders: Recorders,
+) -> None:
+    """What follows a stretch that the learners have heard."""
+    recorders.hear(steps)  # `emit`
+    if checkpoint is not None:
+        learners.checkpoint(tables, checkpoint)  # on_checkpoint
+        recorders.checkpoint(block, tables, checkpoint)  # on_checkpoint
+
+
+def record(block: Block, tables: Tables, recorders: Recorders) -> None:
+    recorders.record(block, tables)  # on_checkpoints
+    if block.another_run_follows and not recorders.span_runs:
+        recorders.replace(block)  # on_run_end, and then on_run_start for new recorders
+
+
+def finish(learners: Learners, recorders: Recorders) -> None:
+    learners.finish()  # on_run_end
+    recorders.finish()  # on_run_end

@@ -30,7 +30,7 @@ class Episodes:
         terminated = steps.terminated.item(-1)
         return Episode(steps, terminated, not terminated)
 
-    def keep_rest(self, batch: Transitions) -> None:
+    def keep_unfinished(self, batch: Transitions) -> None:
         """Keep what follows the batch's last end, for the batches to come."""
         if self._begin < len(batch):
             self._earlier.append(batch[self._begin :] if self._begin else batch)
@@ -53,7 +53,6 @@ class Audience:
         self.on_transition = self._calls("on_transition")
         self.on_episode_end = self._calls("on_episode_end")
         self.on_transitions = self._calls("on_transitions")
-        self.hears_each_step = bool(self.on_transition or self.on_episode_end)
         reads_episodes = any(each.takes_event for each in self.subscribed["on_episode_end"])
         self.episodes = Episodes() if reads_episodes else None
 
@@ -74,7 +73,7 @@ class Audience:
             if hook in ("on_run_start", "on_run_end"):
                 marks.refuse_assigned(self._plugins)
             if hook in ("on_run_start", "on_episode_end"):
-                self.refuse_lost([result for _, result in results], hook)
+                self.check_returned([result for _, result in results], hook)
         except Exception as error:
             self.blame(error, steps)
             raise
@@ -99,13 +98,13 @@ class Audience:
             culprit = labels.get(id(frame.f_locals.get("self")), culprit)
         self._counter.blame(error, culprit, steps)
 
-    def refuse_lost(self, result: object, hook: str) -> None:
+    def check_returned(self, result: object, hook: str) -> None:
         """A hook may return a number to a subclass that calls it, but nobody would get columns."""
         if result is None or isinstance(result, float):
             return
         if isinstance(result, list):  # pluggy's, of every plugin
             for each in result:
-                self.refuse_lost(each, hook)
+                self.check_returned(each, hook)
         elif isinstance(result, Mapping | pd.DataFrame):
             raise InputError(
                 f"{hook} returns columns, which would be lost: keep them on self, "

@@ -199,7 +199,7 @@ class CompiledTeam(Team):
                 self.counter.blame(error, self.members[0].label, heard)
                 raise
             self.audience.call("on_episode_end", episodes.ended_by(steps, len(steps)), steps=heard)
-        episodes.keep_rest(steps)
+        episodes.keep_unfinished(steps)
 
     def _up_to_date(self) -> _Running:
         """Other plugins' Python runs between batches, and may change what the rule reads."""

@@ -74,7 +74,7 @@ class Recorders:
         classes: tuple[type, ...] = tuple(spec.plugin for spec in specs)
         self._subscribed, self.pauses = hooks.of_recorders(classes), pauses
         self._is_wrapped = _is_wrapped(self._subscribed)
-        self.are_sealed = are_sealed(specs)
+        self.are_sealed, self.span_runs = are_sealed(specs), not pauses.at_run_ends
         self._sight = _Sight(learners)
         self._run = attrs.evolve(run, read_values=self._sight.values, read_bases=self._sight.bases)
         self._counter = StepCounter(run.index)
@@ -120,16 +120,16 @@ class Recorders:
         self._counter.set(block.run, block.step, block.stops, block.marks["restarts"])
         self._counter.passed = len(block.batch)
         values = tables.at_each()
-        self._sight.shown = tables.at(-1) if self.pauses.at_run_ends and block.restarts else None
+        self._sight.shown = (
+            tables.at(-1) if self.pauses.at_run_ends and block.another_run_follows else None
+        )
         if not (self._is_wrapped and len(values)):
             for owner, name, column in self._measure(block, values):
                 self._measurements.take_column(0, name, column, owner, self._label(owner))
         self._measurements.take_block(block, values)
 
-    def restart(self, block: Block) -> None:
-        """The block has ended a run. Recorders that do not span runs are made anew for the next."""
-        if not self.pauses.at_run_ends:
-            return
+    def replace(self, block: Block) -> None:
+        """With new ones for the next run, now that this block has ended theirs."""
         self._end_run()
         self._sight.shown, self._sight.run = None, block.run + 1
         self._counter.set(block.run + 1, 0)

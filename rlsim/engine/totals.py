@@ -16,7 +16,7 @@ class Totals:
     def add(self, block: Block) -> None:
         """The blocks of a stream with no data never go on past a run's end."""
         _add(block.batch.rows, self._sums[-1])
-        if block.restarts:
+        if block.another_run_follows:
             self._sums.append(np.zeros(len(_NAMES)))
 
     def table(self) -> Columns:

@@ -29,7 +29,9 @@ class Pauses(NamedTuple):
     at_steps: bool = False
     at_episode_ends: bool = False
     at_checkpoints: bool = False
+    """If not, nobody needs any pause, and a block has no stretches."""
     at_run_ends: bool = False
+    """Each run has new recorders, so no block goes on into the next."""
     shows_tables: bool = False
     """A recorder hears steps, and may then look at the tables."""
     checkpoints_to_a_block: int = sys.maxsize
@@ -61,8 +63,7 @@ class Block(NamedTuple):
         return len(self.stops) > 0 and self.stops.item(-1) == len(self.batch)
 
     @property
-    def restarts(self) -> bool:
-        """Whether it ends with a run, and another follows."""
+    def another_run_follows(self) -> bool:
         return self.ends_at_a_checkpoint and bool(self.marks["restarts"][-1])
 
     def stretches(self, pauses: Pauses) -> Iterator[tuple[Transitions, int | None]]:

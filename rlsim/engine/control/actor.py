@@ -10,7 +10,6 @@ import numpy as np
 from rlsim.core.arrays import Array, Floats, Mask, read_only
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
-from rlsim.core.transitions import Transitions
 from rlsim.engine.control.found_actions import FoundActions
 from rlsim.engine.control.teams import CompiledActor, PythonActor
 from rlsim.engine.learners import Learners
@@ -101,9 +100,6 @@ class Actor(Learners):
         if isinstance(self._world, Numbered) and (tally.is_over or tally.age == tally.longest):
             self._world.hide_spare_rows()
         return block, tables
-
-    def hear(self, steps: Transitions) -> None:
-        """It has heard them as it took them."""
 
     def _restarts(self) -> Mask:
         """For each checkpoint that the next block may have: whether a run restarts there."""

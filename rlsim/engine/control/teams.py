@@ -47,7 +47,7 @@ class PythonActor(PythonTeam):
         """Take steps until there are so many, or until each stop has filled a table of `out`."""
         steps, written = list[Transition](), 0
         while len(steps) < most_steps and written < len(out):
-            step, is_stop = loop.act(self._acting, self.audience)
+            step, is_stop = loop.take_step(self._acting, self.audience)
             steps.append(step)
             self.counter.passed += 1
             if is_stop:
