@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numba.extending import register_jitable
 
-from rlsim.compiler.generators import next_uniform
+from rlsim.compiler.generators import State, next_uniform
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Array, Floats, Ints
 from rlsim.core.transitions import ROW, Transitions
@@ -67,7 +67,7 @@ class Sampler:
     def __call__(self, rng: np.random.Generator) -> Iterator[Transitions]:
         model, ahead, place = self._model(), self._room_for_draws(), np.zeros(1, _PLACE)
         _draw_for_each(self._first, self._slots, rng.random(len(ahead)), ahead)
-        place["state"] = -1
+        place["state"], place["left"] = -1, sys.maxsize
         for size in _batch_sizes():
             rows = np.empty(size, ROW)
             count = _walk(*model, ahead, place, rows, rng.random(size), None, 0.0, True, 0)
@@ -155,6 +155,13 @@ def _draw_for_each(first: Ints, slots: Array, uniforms: Floats, ahead: Ints) -> 
             _draw(first, slots, row, uniforms[row], ahead)
 
 
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+def _uniform(uniforms: Floats | None, number: int, generator: State) -> tuple[float, State]:
+    if uniforms is None:
+        return next_uniform(generator)  # type: ignore[no-any-return]
+    return uniforms[np.uint64(number)], generator
+
+
 @kernel
 def _walk(
     first: Ints,
@@ -178,6 +185,7 @@ def _walk(
     """
     place, starts, count, draws = places[0], len(ahead) - 1, 0, 0
     while draws < len(rows):
+        generator = np.uint64(0), np.uint64(0), np.uint64(0), np.uint64(0)
         if generators is not None:
             if place.run == len(generators):
                 break
@@ -189,33 +197,36 @@ def _walk(
                     uniform, generator = next_uniform(generator)
                     if first[each] < first[each + 1]:
                         _draw(first, slots, each, uniform, ahead)
-        state, age, left = place.state, place.age, place.left
-        while draws < len(rows):
-            if uniforms is not None:
-                uniform = uniforms[np.uint64(draws)]
-            if generators is not None:
-                uniform, generator = next_uniform(generator)
-            draws += 1
-            row = np.uint32(state if state >= 0 else starts)
-            chosen, entered = ahead[row, 0], ahead[row, 1]
-            _draw(first, slots, row, uniform, ahead, is_even)
+        state, age, left, is_over = place.state, place.age, place.left, False
+        while draws < len(rows) and not is_over:
             if state < 0:
+                uniform, generator = _uniform(uniforms, draws, generator)
+                draws, state, age = draws + 1, np.int64(ahead[starts, 1]), 0
+                _draw(first, slots, starts, uniform, ahead)
                 if in_turn:
-                    begin = np.int64(first[row])
-                    entered = slots[begin + place.episodes % (len(slots) - begin)].entered
-                state, age = entered, 0
+                    earliest = np.int64(first[starts])
+                    state = slots[earliest + place.episodes % (len(slots) - earliest)].entered
                 place.episodes += 1
-                continue
-            outcome, t = outcomes[np.uint32(chosen)], rows[np.uint64(count)]
-            age, count, terminated = age + 1, count + 1, entered < 0
-            t.state, t.action, t.next_state = state, outcome.action, max(entered, ~entered)
-            t.reward, t.discount, t.rho = outcome.reward, 0.0 if terminated else gamma, outcome.rho
-            t.terminated, t.truncated = terminated, (age == time_limit) & ~terminated
-            state = -1 if age == time_limit else entered
-            left -= by_step | (state < 0)
-            if not left:
-                place.run += 1
-                break
+            most = min(len(rows) - draws, time_limit - age, left if by_step else len(rows))
+            begin, end = count, count + most
+            while count < end and state >= 0:
+                uniform, generator = _uniform(uniforms, draws + count - begin, generator)
+                row = np.uint32(state)
+                outcome, entered = outcomes[np.uint32(ahead[row, 0])], ahead[row, 1]
+                _draw(first, slots, row, uniform, ahead, is_even)
+                t, count = rows[np.uint64(count)], count + 1
+                t.state, t.action, t.next_state = state, outcome.action, entered
+                t.reward, t.discount, t.rho = outcome.reward, gamma, outcome.rho
+                t.terminated, t.truncated, state = False, False, np.int64(entered)
+            draws, age = draws + count - begin, age + count - begin
+            if state < 0:
+                t = rows[count - 1]
+                t.next_state, t.discount, t.terminated = ~state, 0.0, True
+            elif age == time_limit:
+                rows[count - 1].truncated, state = True, -1
+            left -= count - begin if by_step else state < 0
+            is_over = left == 0
+        place.run += is_over
         place.state, place.age, place.left = state, age, left
         if generators is not None:
             words[0], words[1] = generator[0], generator[1]
