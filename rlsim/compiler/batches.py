@@ -154,6 +154,8 @@ def _loaded(code: Code, row: Emitted) -> Items:
 def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
     """Copy out the table at a stop. If a run ends there, start the next."""
     b, given = code.builder, code.arguments
+    taken = b.load(step := code.register(STEP, INT))
+    b.store(b.sub(taken, INT(1)), step)  # a failure here belongs to the step before
     table = attributes.get_attribute(code, slots, slots.read(SELF), "values")
     table = numbers.present(code, table)
     if not (isinstance(table, View) and table.ndim == 1):
@@ -169,6 +171,7 @@ def _write(code: Code, slots: Slots, stop: Emitted) -> flow.Names:
     fusion.assign(
         code, View(float, len(shape), False, frozenset(), INT(0), address, shape, strides), table
     )
+    b.store(taken, step)
     restarts = b.load(b.inttoptr(b.add(given["restarts"], stop), BYTE.as_pointer()))
     with b.if_then(b.icmp_unsigned("!=", restarts, BYTE(0)), likely=False):
         memory.restore(code)

@@ -49,7 +49,7 @@ class Store:
     """The state of some settings. Until `write_back`, the learners' own attributes are stale."""
 
     def __init__(self, program: Program, learners: Sequence[Any], width: int) -> None:
-        self._program, self._learners, self._width = program, learners, width
+        self._program, self._learners, self.width = program, learners, width
         self._arrays: list[_Memory] = []
         self._used: dict[Path, Array] = {}
         self.generators: list[np.random.Generator] = []
@@ -98,9 +98,12 @@ class Store:
             else self._used[path]
         )
 
-    def point(self, path: Path, array: Array) -> None:
-        """Have compiled code use an array that is laid out like the `fixed_array`."""
-        self.registers[self._program.slots[path].offset + 1] = array.__array_interface__["data"][0]
+    def give_own_copy(self, path: Path) -> Array:
+        """Have compiled code use a copy of a `fixed_array` that is not in lanes. Return it."""
+        own = self._used[path] = self._used[path].copy()
+        self._arrays.append(_Memory(own, [own], lanes=False, written=False))
+        self.registers[self._program.slots[path].offset + 1] = own.__array_interface__["data"][0]
+        return own
 
     def write_back(self) -> None:
         for each in self._arrays:
@@ -142,7 +145,7 @@ class Store:
                 self._put(kind.owner, path, found and [each.__self__ for each in found])
 
     def _put_lanes(self, words: list[int], lanes: bool) -> None:
-        self._registers += words + words[-1:] * (self._width - len(words)) if lanes else words[:1]
+        self._registers += words + words[-1:] * (self.width - len(words)) if lanes else words[:1]
 
     def _words(self, dtype: type, given: Sequence[Any], path: Path) -> list[Any]:
         if dtype is float:
@@ -156,7 +159,7 @@ class Store:
             return words
         self.changed += zip(map(id, given), self._learners, strict=False)
         spare = self._spare_generators.setdefault(id(given[-1]), [])
-        spare += (copy.deepcopy(given[-1]) for _ in range(self._width - len(given) - len(spare)))
+        spare += (copy.deepcopy(given[-1]) for _ in range(self.width - len(given) - len(spare)))
         self.generators += [*given, *spare]
         return [each.bit_generator.ctypes.bit_generator.value for each in (*given, *spare)]
 
@@ -167,13 +170,13 @@ class Store:
         if place and not all(each.flags.writeable for each in own):
             raise Refusal(f"{place}: {path} is read-only; keep a .copy() of it in on_run_start")
         if (kind.lanes or place) and not used.flags.c_contiguous:
-            if self._width > 1:
+            if self.width > 1:
                 raise NotInLanes
             low, high = byte_bounds(used)
             if high - low < used.nbytes:
                 raise Refusal(f"{place}: the elements of {path} overlap; keep a .copy() of it")
         if kind.lanes:
-            shape = *used.shape, self._width
+            shape = *used.shape, self.width
             used = aligned_zeros(shape) if kind.dtype is float else np.zeros(shape, kind.dtype)
             used[..., : len(own)] = np.array(own).transpose(*range(1, used.ndim), 0)
             used[..., len(own) :] = own[-1][..., None]
@@ -215,7 +218,7 @@ class Store:
         return [kind.value] * count
 
     def _take_lanes(self, registers: Iterator[int], lanes: bool) -> list[Any]:
-        words = list(itertools.islice(registers, self._width if lanes else 1))
+        words = list(itertools.islice(registers, self.width if lanes else 1))
         return words[: len(self._learners)] if lanes else words * len(self._learners)
 
     def _views(self, kind: View, block: int, address: int, *sizes: int) -> list[Array]:
@@ -225,14 +228,14 @@ class Store:
             return [np.empty(shape, dtype) for _ in range(count)]
         found = next((x for x in self._arrays if _holds(x.used, address)), None)
         found = found or self._copied_out(kind, block)
-        spread = self._width if found.lanes else 1
+        spread = self.width if found.lanes else 1
         offset = (address - found.used.__array_interface__["data"][0]) // spread
         strides = tuple(stride * dtype.itemsize // spread for stride in sizes[kind.ndim :])
         return [_view(own, offset, shape, strides) for own in _for_each(found.own, self._learners)]
 
     def _copied_out(self, kind: View, block: int) -> _Memory:
         address, size = memory.extent(block)
-        dtype, spread = np.dtype(kind.dtype), self._width if kind.lanes else 1
+        dtype, spread = np.dtype(kind.dtype), self.width if kind.lanes else 1
         place = {"data": (address, True), "shape": (size // dtype.itemsize,), "typestr": dtype.str}
         used = np.asarray(SimpleNamespace(__array_interface__=place))
         own = [used[lane % spread :: spread].copy() for lane in range(len(self._learners))]

@@ -17,9 +17,12 @@ from rlsim.compiler.translation.code import HEADER, TEMPLATE
 from rlsim.compiler.translation.memory import RELEASE
 from rlsim.core.arrays import Array, Floats
 
+_MOST_BYTES = 2**20
+"""Of one learner's arrays. To copy more takes longer than a set-up, whose zeros cost nothing."""
+
 
 class NotRestorable(Exception):
-    """Some of the state is where a copy cannot reach it."""
+    """Some of the state is where a copy cannot reach it, or is too large to be worth copying."""
 
 
 class Template:
@@ -41,13 +44,14 @@ class Template:
 
     def vary(self, name: str, contents: Floats) -> None:
         """Give an attribute's array these contents in the later runs. Other stores may share it."""
-        own = self._array(name).copy()
-        self._store.point(own_path(name), own)
-        self._held.append(own)
-        self._in_turn(_address(own), contents)
+        if self._array(name).shape != contents.shape[1:]:  # it is in lanes
+            raise NotRestorable
+        self._in_turn(_address(self._store.give_own_copy(own_path(name))), contents)
 
     def install(self) -> None:
         store = self._store
+        if sum(array.nbytes for array in store.written) > _MOST_BYTES * store.width:
+            raise NotRestorable
         registers = _address(store.registers)
         self._copies += [(registers + 8 * each, 0, RELEASE, 0, 0) for each in store.blocks_at]
         for array in (store.registers[HEADER:], *store.written):

@@ -57,7 +57,7 @@ class Audience:
         self.episodes = Episodes() if reads_episodes else None
 
     def call(
-        self, hook: str, event: object, *, steps: int = 0, enclosed: Sequence[Any] = ()
+        self, hook: str, event: object, *, steps: int | range = 0, enclosed: Sequence[Any] = ()
     ) -> list[tuple[int | None, Any]]:
         """Call a hook, and return each result that is not None with its plugin's position.
 

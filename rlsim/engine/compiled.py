@@ -169,18 +169,22 @@ class CompiledTeam(Team):
         restarts: Mask,
         earlier_steps: int = 0,
     ) -> None:
-        try:
-            for settings, lanes in running:
-                if settings[-1] - settings[0] < len(settings):
-                    own = out[:, :, settings[0] : settings[-1] + 1]
-                    lanes.learn(batch.rows, stops, own, restarts)
-                else:
-                    own = np.empty((*out.shape[:2], len(settings)))
-                    lanes.learn(batch.rows, stops, own, restarts)
-                    if len(stops):
-                        out[:, :, settings] = own
-        except Failed as failed:
-            raise self._blamed(failed, earlier_steps + min(failed.steps, len(batch))) from None
+        failures = []
+        for settings, lanes in running:
+            is_slice = settings[-1] - settings[0] < len(settings)
+            columns = slice(settings[0], settings[-1] + 1)
+            own = out[:, :, columns] if is_slice else np.empty((*out.shape[:2], len(settings)))
+            try:
+                lanes.learn(batch.rows, stops, own, restarts)
+            except Failed as failed:  # the others go on, since their earlier tables are still due
+                if not isinstance(failed.error, Exception):
+                    raise failed.error from None
+                failures.append(failed)
+            if len(stops) and not is_slice:
+                out[:, :, settings] = own
+        if failures:
+            first = min(failures, key=lambda failed: failed.steps)
+            raise self._blamed(first, earlier_steps + min(first.steps, len(batch)))
         self._steps += len(batch)
 
     def _blamed(self, failed: Failed, steps: int) -> BaseException:

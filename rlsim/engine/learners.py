@@ -85,6 +85,9 @@ class Learners:
         self._shape = len(positions), run.n_values
         self.count = len(positions)
         self._ahead: list[Team] = []
+        self._has_stretches = True
+        self._failure: tuple[int, Exception] | None = None
+        """The step of the block at which a team that went ahead failed, and its error."""
         self.in_step = teams
 
     def start(self) -> None:
@@ -105,19 +108,21 @@ class Learners:
         ]
         self.in_step = [team for team in self._teams if team not in self._ahead]
         size = max(LARGEST_BLOCK // (self.count * self._run.n_values), 1)
+        self._has_stretches = is_heard or bool(self.in_step)
         return recorders._replace(
-            at_checkpoints=is_heard or bool(self.in_step),
+            at_checkpoints=self._has_stretches,
             checkpoints_to_a_block=min(recorders.checkpoints_to_a_block, size),
         )
 
-    def span(self, runs: Sequence[int], has_sealed_company: bool) -> Sequence[int]:
+    def span(self, runs: Sequence[int], has_sealed_recorders: bool) -> Sequence[int]:
         """The first of these runs, and as many more as can start from its templates."""
         teams = self._teams
         if len(runs) == 1 or self.in_step or not all(team.findings.repeats for team in teams):
             return runs[:1]
         is_from_a_model = self._run.is_control or self._run.problem.sampler is not None
         span = runs[:1]
-        if (has_sealed_company and is_from_a_model) or all(team.is_sealed for team in teams):
+        sealed = has_sealed_recorders, is_from_a_model, all(team.is_sealed for team in teams)
+        if sealed.count(False) < 2:  # or else one could tell that another's turns have moved
             may_vary = not any(team.reads_features_to_start for team in teams)
             span = self.linear.span(runs, may_vary)
         if len(span) == 1 or not all(team.make_template(span[1:], self.linear) for team in teams):
@@ -135,19 +140,21 @@ class Learners:
             try:
                 team.learn_block(steps, block.stops, by_team[:, :, self._columns[team]], restarts)
             except Exception as error:
-                self._counter.blame(error, team.members[0].label, range(1, len(steps) + 1))
-                raise
-        if not self.in_step:
-            self._counter.passed = len(steps)
+                step = self._counter.blame(error, team.members[0].label, range(1, len(steps) + 1))
+                if self._failure is None or step < self._failure[0]:
+                    self._failure = min(step, len(steps)), error
+        if not self._has_stretches:
+            self._pass(len(steps))
         return Tables(by_team, self._order, self.view)
 
     def hear(self, steps: Transitions) -> None:
         """For the teams that keep in step."""
-        if self.in_step and (count := len(steps)):
+        count = len(steps)
+        if self.in_step and count:
             seen = steps if self.view.looks is None else self.view.steps(steps)
             for team in self.in_step:
                 team.hear(seen)
-            self._counter.passed += count
+        self._pass(count)
 
     def checkpoint(self, tables: Tables, number: int) -> None:
         """The teams that keep in step have reached this checkpoint of the block."""
@@ -219,6 +226,12 @@ class Learners:
                     positions = np.ravel(self._members[turn].positions).tolist()
                     given += [(table, position, columns) for position in positions]
         return origins.of_learners([*given, *self._returned])
+
+    def _pass(self, count: int) -> None:
+        """An error from ahead waits for its own step, so that the others hear all before that."""
+        self._counter.passed += count
+        if self._failure and self._failure[0] <= self._counter.passed:
+            raise self._failure[1]
 
     def _is_sealed(self, team: Team) -> bool:
         return team.is_sealed

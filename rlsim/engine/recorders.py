@@ -46,8 +46,9 @@ def pauses_for(classes: tuple[type, ...]) -> Pauses:
 
 
 def are_sealed(specs: Sequence[Spec[Recorder]]) -> bool:
-    """Whether they are known to change nothing but themselves."""
-    return all(registry.is_built_in(spec.plugin.__module__) for spec in specs)
+    """Whether they are known, or declared, to change nothing but themselves."""
+    classes = (spec.plugin for spec in specs)
+    return all(registry.is_built_in(c.__module__) or vars(c).get("spans_runs") for c in classes)
 
 
 def _is_wrapped(subscribed: hooks.Subscriptions) -> bool:
@@ -75,10 +76,9 @@ class Recorders:
         self._subscribed, self.pauses = hooks.of_recorders(classes), pauses
         self._is_wrapped = _is_wrapped(self._subscribed)
         self.are_sealed, self.span_runs = are_sealed(specs), not pauses.at_run_ends
-        self._sight = _Sight(learners)
-        self._run = attrs.evolve(run, read_values=self._sight.values, read_bases=self._sight.bases)
         self._counter = StepCounter(run.index)
-        self._build()
+        self._run = run
+        self._build(0)
 
     def start(self, runs: Sequence[int]) -> None:
         self._counter.runs = runs
@@ -131,16 +131,20 @@ class Recorders:
     def replace(self, block: Block) -> None:
         """With new ones for the next run, now that this block has ended theirs."""
         self._end_run()
-        self._sight.shown, self._sight.run = None, block.run + 1
         self._counter.set(block.run + 1, 0)
-        self._run = attrs.evolve(self._run, index=self._counter.runs[block.run + 1])
-        self._build()
+        self._build(block.run + 1)
         self._audience.call("on_run_start", self._run)
 
     def finish(self) -> None:
         self._end_run()
 
-    def _build(self) -> None:
+    def _build(self, turn: int) -> None:
+        """For the run that has this turn in the span. An earlier one's `run` keeps its sight."""
+        sight = self._sight = _Sight(self._learners, turn)
+        index = self._counter.runs[turn]
+        self._run = attrs.evolve(
+            self._run, index=index, read_values=sight.values, read_bases=sight.bases
+        )
         plugins, labels = [x.build() for x in self._specs], [x.label for x in self._specs]
         self._audience = Audience(plugins, labels, self._counter, self._subscribed)
 
@@ -153,6 +157,8 @@ class Recorders:
     def _measure(self, block: Block, values: Floats) -> Iterator[tuple[int | None, str, Any]]:
         """The columns of `on_checkpoints`."""
         marks = block.marks
+        spans = self.span_runs and len(self._counter.runs) > 1
+        steps = range(1 - len(block.batch), 1) if spans and len(block.batch) else 0
         event = Checkpoints(
             block.batch,
             block.stops,
@@ -165,7 +171,7 @@ class Recorders:
             marks["cuts_short"],
             marks["restarts"],
         )
-        for owner, name, measured in self._ask("on_checkpoints", event):
+        for owner, name, measured in self._ask("on_checkpoints", event, steps=steps):
             column = np.array(measured)
             if column.shape not in (values.shape[:1], values.shape[:2]):
                 raise InputError(
@@ -183,10 +189,10 @@ class Recorders:
         return list(by_owner.values())
 
     def _ask(
-        self, hook: str, event: object, enclosed: Sequence[Any] = ()
+        self, hook: str, event: object, enclosed: Sequence[Any] = (), steps: int | range = 0
     ) -> Iterator[tuple[int | None, str, Any]]:
         """Each column that the recorders return, after its owner's position and its name."""
-        for owner, measured in self._audience.call(hook, event, enclosed=enclosed):
+        for owner, measured in self._audience.call(hook, event, steps=steps, enclosed=enclosed):
             if type(measured) is not dict and not isinstance(measured, Mapping):
                 raise InputError(f"{self._label(owner)}: {hook} must return {{column: values}}")
             for name, column in measured.items():
@@ -199,8 +205,8 @@ class Recorders:
 class _Sight:
     """What `run.values` and `run.bases` show."""
 
-    def __init__(self, learners: Learners) -> None:
-        self._learners, self.run = learners, 0
+    def __init__(self, learners: Learners, turn: int) -> None:
+        self._learners, self._turn = learners, turn
         self.shown: Floats | None = None
         """The tables of the event at hand, where some learners may have gone on from it."""
 
@@ -209,5 +215,5 @@ class _Sight:
 
     def bases(self) -> tuple[Basis | None, ...]:
         learners = self._learners
-        own = map(learners.linear.bases_in(self.run).get, range(learners.count))
+        own = map(learners.linear.bases_in(self._turn).get, range(learners.count))
         return tuple(map(functools.cache(learners.view.real_basis), own))

@@ -13,7 +13,7 @@ class StepCounter:
     def __init__(self, run: int) -> None:
         self.runs: Sequence[int] = [run]
         """Those of the span."""
-        self._blamed: BaseException | None = None
+        self._blamed: tuple[BaseException, int] | None = None
         self.set(0, 0)
 
     def set(
@@ -24,12 +24,15 @@ class StepCounter:
         self.passed = 0
         """How many steps the plugins have had since."""
 
-    def blame(self, error: BaseException, culprit: str, steps: int | range = 0) -> None:
-        """`steps` are counted on from those passed. The first to know of an error knows best."""
-        if error is self._blamed:
-            return
-        self._blamed = error
+    def blame(self, error: BaseException, culprit: str, steps: int | range = 0) -> int:
+        """Note where an error came from, unless that is done. Return its first step in the block.
+
+        `steps` are counted on from those that have passed.
+        """
+        if self._blamed and error is self._blamed[0]:
+            return self._blamed[1]
         first, last = (steps, steps) if isinstance(steps, int) else (steps.start, steps.stop - 1)
+        self._blamed = error, self.passed + first
         (run, step), (last_run, last_step) = self._after(first), self._after(last)
         if isinstance(steps, int):
             when = f"run {run}, step {step}"
@@ -38,6 +41,7 @@ class StepCounter:
         else:
             when = f"runs {run} to {last_run}"
         error.add_note(f"in the plugin {culprit}, {when}")
+        return self._blamed[1]
 
     def _after(self, steps: int) -> tuple[int, int]:
         place, ends = self.passed + steps, self._stops[self._restarts]

@@ -19,13 +19,13 @@ class Stream:
 
     def __init__(self, run: Run, tick: Callable[[float], None]) -> None:
         self._run, self._tick = run, tick
-        self.problem, self._first = (
+        self.problem, self._stream = (
             run.problem,
             () if run.problem.sampler else self._drawn(run.index),
         )
         """With the states of the first run, where a source finds them as it goes."""
         if not run.n_states:
-            self.problem, self._first = discover(run.problem, self._first, run.budget)
+            self.problem, self._stream = discover(run.problem, self._stream, run.budget)
 
     def blocks(self, runs: Sequence[int], pauses: Pauses) -> Iterator[Block]:
         tally = Tally(self.problem, self._run.budget, len(runs))
@@ -37,8 +37,12 @@ class Stream:
 
     def _checked(self, runs: Sequence[int], pauses: Pauses, tally: Tally) -> Iterator[Block]:
         for index in runs:
-            stream = self._first if index == self._run.index else self._drawn(index)
-            yield from checked_blocks(stream, self.problem, tally, pauses.checkpoints_to_a_block)
+            if index != self._run.index:
+                del self._stream  # first, so that it lets go of anything that it holds
+                self._stream = self._drawn(index)
+            yield from checked_blocks(
+                self._stream, self.problem, tally, pauses.checkpoints_to_a_block
+            )
 
     def _sampled(self, runs: Sequence[int], pauses: Pauses, tally: Tally) -> Iterator[Block]:
         """A model's own steps need no check, and a block of them may hold many runs."""

@@ -148,6 +148,12 @@ class TwinTeam(Team):
         self.takes_blocks = "learn_block" in vars(owner) and not reports
         self.findings.repeats = self._spans_runs = bool(vars(twin).get("spans_runs"))
         self._has_template = False
+        block: Any = getattr(twin, "learn_block", None)
+        if self._spans_runs and self.takes_blocks and len(inspect.signature(block).parameters) < 5:
+            raise InputError(
+                f"{twin.__name__} has spans_runs, so write "
+                "learn_block(self, batch, stops, out, restarts=None)"
+            )
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:

@@ -77,7 +77,7 @@ class Runner:
                     self._share()
             except UnusablePool as unusable:
                 if self._queue:  # if the fault is the experiment's own, it is raised here
-                    self._play_here(self._queue.failed_jobs)
+                    self._play_here(self._up_to(self._queue.failed_jobs))
                 self._give_up(str(unusable))
         self._play_here(sorted(self._left))
 
@@ -192,6 +192,12 @@ class Runner:
             )
         if self._workers is not None:
             logging.getLogger("rlsim").warning("rlsim: playing in this process, as %s", reason)
+
+    def _up_to(self, failed: Sequence[Job]) -> Sequence[Job]:
+        """The jobs that failed, after any before them: one of those may fail too."""
+        if not (failed and self._local):
+            return failed
+        return sorted(job for job in self._left if job <= failed[-1])
 
     def _play_here(self, jobs: Sequence[Job]) -> None:
         self._queue = None

@@ -451,3 +451,133 @@ def test_the_check_finds_a_recorder_that_does_not_start_afresh():
     assert case.finding.status == "failed"
     result = rlsim.run("garnet", "td0", steps=4, runs=2, recorders=type("Heir", (Counts,), {}))
     close(result.metrics["so_far"], [1, 2, 3, 4] * 2)
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_rule_may_keep_a_view_of_features_that_differ_from_run_to_run(scaled):
+    @rlsim.compiled
+    @attrs.define
+    class Keeps(rlsim.LinearLearner):
+        alpha: float = 0.1
+        uses_rho = True
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.x = self.features[transition.state]
+            if scaled and transition.terminated:
+                self.x = self.alpha * self.x
+            self.weights += self.alpha * self.x
+
+    sweep = rlsim.learner(Keeps, alpha=[0.1, 0.2, 0.3])
+    fast, plain = (
+        rlsim.run("collision", sweep, steps=30, runs=3, compiled=each) for each in (True, False)
+    )
+    close(fast.tables["weights"]["weight"], plain.tables["weights"]["weight"])
+
+
+def test_a_stream_is_closed_before_the_next_is_opened():
+    class Holds(rlsim.Source):
+        def problem(self, task):
+            def stream(rng):
+                EFFECTS.append("open")
+                try:
+                    yield from itertools.repeat(
+                        rlsim.Transitions.of(state=0, reward=1, next_state=0)
+                    )
+                finally:
+                    EFFECTS.append("close")
+
+            return rlsim.Problem(stream=stream, gamma=0.5, states=["a"])
+
+    assert set_ups("td0", Holds) == 1
+    assert EFFECTS == ["open", "close"] * 4
+
+
+def test_a_run_that_a_recorder_keeps_goes_on_showing_its_own_tables():
+    class Keeps(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_run_end(self, run):
+            EFFECTS.append(run)
+
+    result = rlsim.run("garnet", "mc", steps=90, runs=4, recorders=Keeps, workers=1)
+    close(np.ravel([run.values for run in EFFECTS]), result.values["value"])
+
+
+@pytest.mark.parametrize("base", [rlsim.Learner, rlsim.Controller])
+def test_recorders_hear_of_every_checkpoint_before_a_learners_failure(base):
+    @rlsim.compiled
+    @attrs.define
+    class Fails(base):
+        limit: float = 0.0
+
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.steps = 0
+
+        @rlsim.hookimpl
+        def on_transition(self):
+            self.steps += 1
+            if self.steps == self.limit:
+                raise KeyError("mine")
+
+    class Notes(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_checkpoint(self, checkpoint):
+            EFFECTS.append(checkpoint.step)
+
+    learners = rlsim.learner(Fails, limit=[45.0] if base is rlsim.Controller else [70.0, 45.0])
+    with pytest.raises(KeyError, match=r"limit=45\), run 0, step 45"):
+        rlsim.run("garnet", learners, steps=99, every=10, runs=2, recorders=Notes, workers=1)
+    assert EFFECTS == [10, 20, 30, 40]
+
+
+def test_an_error_in_a_recorder_that_spans_runs_names_the_runs_of_its_block():
+    class Fails(rlsim.Recorder):
+        spans_runs = True
+
+        @rlsim.hookimpl
+        def on_checkpoints(self):
+            raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="Fails, runs 0 to 5"):
+        rlsim.run("garnet", "td0", steps=9, runs=6, recorders=Fails, workers=1)
+
+
+def test_a_large_buffer_is_made_anew_and_not_copied():
+    @rlsim.compiled
+    class Buffers(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.buffer = np.zeros(10**6)
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.buffer[transition.state] += 1
+
+    assert set_ups(Buffers) == 4
+
+
+def test_a_twin_that_spans_runs_must_take_restarts():
+    class Idle(rlsim.Learner):
+        pass
+
+    class IdleTwin(rlsim.Twin):
+        twin_of, spans_runs = Idle, True
+        on_transitions = rlsim.hookimpl(lambda self: None)
+
+        def learn_block(self, batch, stops, out):
+            out[:] = self.values
+
+    with pytest.raises(rlsim.InputError, match="restarts=None"):
+        rlsim.run("garnet", Idle, steps=9)
+
+
+def test_a_table_that_cannot_be_written_at_the_last_checkpoint_is_an_error():
+    @rlsim.compiled
+    class Shrinks(rlsim.Controller):
+        @rlsim.hookimpl
+        def on_episode_end(self):
+            self.q = self.q[:2]
+
+    with pytest.raises(ValueError, match=r"(?s)broadcast.*step 5"):
+        rlsim.run("cliff", Shrinks, steps=5, every=5)

@@ -89,6 +89,7 @@ class Actor(Learners):
         if tally.age == tally.longest:  # it gives up, and its table stands as it is
             block = tally.without_steps(is_stuck=True)
             tables = self.learn_ahead(block)
+            self._pass(0)
         else:
             restarts = self._restarts()
             out = np.empty((len(restarts), self._run.n_values, 1))

@@ -74,6 +74,7 @@ class CompiledActor(CompiledTeam):
             )
 
     def enter(self, acting: Acting) -> None:
+        self._failure: BaseException | None = None
         self._errors: list[BaseException] = []
         if isinstance(acting.environment, Numbered):
             acting.environment = called = CalledBack(acting.environment)
@@ -83,12 +84,18 @@ class CompiledActor(CompiledTeam):
         self._acting = acting
 
     def act(self, most_steps: int, stops: Ints, out: Floats, restarts: Mask) -> Array:
+        """A failure waits for the next call, so that recorders hear of the steps before it."""
+        if self._failure:
+            raise self._failure
         ((_, alone),) = self._up_to_date()
         rows = np.empty(most_steps, ROW)
         try:
             rows = rows[: alone.act(rows, stops, out, restarts)]
         except Failed as failed:
-            raise self._errors[0] if self._errors else self._blamed(failed, failed.steps) from None
+            self._failure = self._errors[0] if self._errors else self._blamed(failed, failed.steps)
+            rows = rows[: failed.steps - 1]
+            if self._errors or not (isinstance(self._failure, Exception) and len(rows)):
+                raise self._failure from None
         self._steps += len(rows)
         if self.audience.episodes:
             self._tell_of_any_end(self._acting.view.steps(Transitions(rows)), len(rows))
