@@ -19,6 +19,7 @@ State: TypeAlias = tuple[Any, Any, Any, Any]
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _POOL = 4
+_HALVES = numba.types.UniTuple(numba.uint64, 2)
 
 
 def first_states(seeds: np.random.SeedSequence, runs: Sequence[int]) -> Array:
@@ -60,7 +61,7 @@ def _advanced(_: Any, high: Any, low: Any, increment_high: Any, increment_low: A
         parts = [builder.trunc(each, half) for each in (builder.lshr(value, whole(64)), value)]
         return context.make_tuple(builder, signature.return_type, parts)
 
-    return numba.types.UniTuple(numba.uint64, 2)(*[numba.uint64] * 4), emit
+    return _HALVES(*[numba.uint64] * 4), emit
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]

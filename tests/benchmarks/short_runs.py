@@ -236,5 +236,7 @@ def garnets():
 
 
 if __name__ == "__main__":
+    if hasattr(os, "sched_setaffinity"):  # or else JAX's idle threads would count against it
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     for name in sys.argv[1:] or ROWS:
         ROWS[name]()
