@@ -91,7 +91,8 @@ class Runner:
             return True
         if self._experiment.options.runs == 1 or not all(map(_has_blocks_of_runs, plans)):
             return False
-        self._play_here([first := min(self._left)])
+        first = min(self._left)
+        self._keep(self._play_task([first], self._tick))
         return _has_blocks_of_runs(plans[first[0]])
 
     def _share(self) -> None:
@@ -127,7 +128,7 @@ class Runner:
                         self._open_pool(under_way=jobs)
 
         while waiting and self._size is None:
-            jobs = self._next_task(waiting, cores)
+            jobs = self._next_task(waiting, in_parts=self._saves or cores > 1)
             part = self._play_task(jobs, tick)
             self._keep(part)
             if self._size is not None:
@@ -203,15 +204,13 @@ class Runner:
         self._queue = None
         waiting = collections.deque(jobs)
         while waiting:
-            self._keep(self._play_task(self._next_task(waiting, 1), self._tick))
+            self._keep(self._play_task(self._next_task(waiting, self._saves), self._tick))
 
-    def _next_task(self, waiting: collections.deque[Job], workers: int) -> list[Job]:
+    def _next_task(self, waiting: collections.deque[Job], in_parts: bool) -> list[Job]:
         """Runs that share no set-up are played singly, so that a failure loses no other."""
         if not self._experiment.plans[waiting[0][0]].spans_runs:
             return [waiting.popleft()]
-        if workers == 1 and not self._saves:
-            return on_one_source(waiting, len(waiting))
-        return self._pace.take(waiting, workers)
+        return self._pace.take(waiting, 1) if in_parts else on_one_source(waiting, len(waiting))
 
     def _play_task(self, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
         reply = pools.timed(self._experiment.plans[jobs[0][0]], jobs, tick)
