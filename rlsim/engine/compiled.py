@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import itertools
-import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -14,12 +13,11 @@ from rlsim.compiler.batches import Rule
 from rlsim.compiler.running import Failed, SideBySide
 from rlsim.compiler.templates import NotRestorable, Template
 from rlsim.compiler.translation.code import NotInLanes
-from rlsim.compiler.translation.lanes import MOST_LANES
 from rlsim.compiler.translation.paths import Subjects
 from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.core.errors import InputError, say_once
 from rlsim.core.transitions import Transitions
-from rlsim.engine import hooks, repeating
+from rlsim.engine import hooks, lane_sets, repeating
 from rlsim.engine.step_counter import StepCounter
 from rlsim.engine.teams import Team
 from rlsim.engine.weights import Weights
@@ -219,7 +217,11 @@ class CompiledTeam(Team):
 
     def _pack(self) -> _Running:
         self._weigh_packing()
-        self._running = [each for settings in list(self._sets) for each in self._split(settings)]
+        self._running = [
+            each
+            for settings in list(self._sets)
+            for each in lane_sets.split(settings, self.specs, self._side_by_side)
+        ]
         self._sets[:] = [settings for settings, _ in self._running]
         owners: dict[int, Any] = {}
         for _, lanes in self._running:
@@ -243,29 +245,6 @@ class CompiledTeam(Team):
                 f"{self._rule.cls.__name__} leaves compiled code for Python every few steps, "
                 "so it may be faster without @rlsim.compiled"
             )
-
-    def _split(self, settings: list[int]) -> Iterator[tuple[list[int], SideBySide]]:
-        """Part the settings by one parameter after another, until each part can share lanes."""
-        if len(settings) <= MOST_LANES and (lanes := self._side_by_side(settings)):
-            yield settings, lanes
-            return
-        if len(settings) > MOST_LANES:
-            count = math.ceil(len(settings) / MOST_LANES)
-            parts = [part.tolist() for part in np.array_split(settings, count)]
-        else:
-            ways = sorted(self._partitions(settings), key=len) or [[[each] for each in settings]]
-            helpful = (way for way in ways if len(way[0]) > 1 and self._side_by_side(way[0]))
-            parts = next(helpful, ways[0])
-        for part in parts:
-            yield from self._split(part)
-
-    def _partitions(self, settings: list[int]) -> Iterator[list[list[int]]]:
-        for name, first in self.specs[0].parameters.items():
-            parts: dict[float, list[int]] = {}
-            for each in settings if isinstance(first, float) else ():
-                parts.setdefault(self.specs[each].parameters[name], []).append(each)
-            if len(parts) > 1:
-                yield list(parts.values())
 
     def _side_by_side(self, settings: list[int]) -> SideBySide | None:
         try:

@@ -3,24 +3,24 @@
 import copy
 import functools
 import itertools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Columns, Floats, Mask
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
 from rlsim.engine.audience import Audience
 from rlsim.engine.bases import Bases
 from rlsim.engine.initial import initial_table
-from rlsim.engine.origins import FLOAT, Origin, Schema
-from rlsim.engine.returned import checked_tables, joined, tagged
+from rlsim.engine.origins import Origin
+from rlsim.engine.reports import Reports
+from rlsim.engine.returned import joined
 from rlsim.engine.step_counter import StepCounter
-from rlsim.engine.tables import OwnColumns, Tables
+from rlsim.engine.tables import Tables
 from rlsim.engine.teams import Member, Team
 from rlsim.engine.weights import Weights
 from rlsim.events import Family, Run
@@ -60,8 +60,6 @@ class Learners:
         self._teams = teams = [copy.copy(team) for team in teams]
         self._counter = StepCounter(run.index)
         self.linear = Weights(run, {p: b for team in teams for p, b in team.bases.items()}, bases)
-        self._reported: dict[int, dict[tuple[str, bool], None]] = {}
-        self._returned: list[tuple[str, int, Schema]] = []
 
         in_turn = [(member, team) for team in teams for member in team.members]
         in_turn.sort(key=lambda each: each[0].turn)
@@ -84,6 +82,7 @@ class Learners:
         self._order = None if positions == sorted(positions) else np.argsort(positions)
         self._shape = len(positions), run.n_values
         self.count = len(positions)
+        self._reports = Reports(self._members, self.count, run)
         self._ahead: list[Team] = []
         self._has_stretches = True
         self._failure: tuple[int, Exception] | None = None
@@ -159,7 +158,7 @@ class Learners:
     def checkpoint(self, tables: Tables, number: int) -> None:
         """The teams that keep in step have reached this checkpoint of the block."""
         if self._audience.subscribed["on_checkpoint"]:
-            tables.report = self._report()
+            tables.report = self._reports.columns(self._call("on_checkpoint", None))
         for team in self.in_step:
             team.write_values(tables.by_team[number, :, self._columns[team]])
 
@@ -189,43 +188,21 @@ class Learners:
 
     def finish(self) -> None:
         """End the run for each learner's children, then for the learners. Keep their `tables`."""
-        returns = [
-            (member.positions, children.finish())
-            for member, instance in zip(self._members, self.instances, strict=True)
+        returned: list[tuple[int | None, Any]] = [
+            (turn, children.finish())
+            for turn, instance in enumerate(self.instances)
             for children in self._family.children.get(id(instance), ())
         ]
         self._family.children.clear()  # which would keep the run's arrays alive in a cycle
-        for turn, returned in self._call("on_run_end", self._run):
-            if turn is None:
-                raise InputError(
-                    "a learner's wrapper of on_run_end hides whose tables are whose; "
-                    "make it a plain hook"
-                )
-            spec, positions, *_ = self._members[turn]
-            lanes = None if isinstance(positions, int) else len(positions)
-            returns.append((positions, checked_tables(returned, spec.label, lanes)))
-        owned = [
-            (position, name, tagged(table, "learner", position, lane))
-            for positions, tables in returns
-            for name, table in tables.items()
-            for lane, position in enumerate(np.ravel(positions))
-        ]
-        if owned and len(self._counter.runs) > 1:
+        own = self._reports.tables(returned + self._call("on_run_end", self._run))
+        n_runs = len(self._counter.runs)
+        if own and n_runs > 1:
             raise InputError("a twin that spans runs cannot return tables from on_run_end")
-        weights = self.linear.tables(len(self._counter.runs))
-        owned.sort(key=operator.itemgetter(0))
-        self._returned = [(name, int(p), origins.schema_of(t)[1:]) for p, name, t in owned]
-        self.tables: dict[str, Columns] = joined([*weights, *(each[1:] for each in owned)])
+        self.tables = joined([*self.linear.tables(n_runs), *own])
 
     def origins(self) -> list[Origin]:
         """Of all the columns that the learners gave. Ask after `finish`."""
-        given = self.linear.schemas()
-        for turn, names in self._reported.items():
-            for table, by_entry in (("metrics", False), ("values", True)):
-                if columns := tuple((name, FLOAT) for name, each in names if each == by_entry):
-                    positions = np.ravel(self._members[turn].positions).tolist()
-                    given += [(table, position, columns) for position in positions]
-        return origins.of_learners([*given, *self._returned])
+        return origins.of_learners([*self.linear.schemas(), *self._reports.schemas()])
 
     def _pass(self, count: int) -> None:
         """An error from ahead waits for its own step, so that the others hear all before that."""
@@ -235,29 +212,6 @@ class Learners:
 
     def _is_sealed(self, team: Team) -> bool:
         return team.is_sealed
-
-    def _report(self) -> OwnColumns:
-        columns: OwnColumns = {}
-        for turn, report in self._call("on_checkpoint", None):
-            spec, positions, *_ = self._members[turn or 0]
-            own = self._reported.setdefault(turn or 0, {})
-            try:
-                for name, reported in report.items():
-                    reported = self._flat(reported)
-                    by_entry = np.ndim(reported) > (not isinstance(positions, int))
-                    if (name, by_entry) not in columns:
-                        columns[name, by_entry] = np.full(self._shape[: 1 + by_entry], np.nan)
-                    columns[name, by_entry][positions] = np.transpose(reported)
-                    own[name, by_entry] = None
-            except (AttributeError, TypeError, ValueError):
-                raise InputError(
-                    f"{spec.label}: on_checkpoint must return "
-                    "{column: a number, or one number for each state}"
-                ) from None
-        return columns
-
-    def _flat(self, reported: Any) -> Any:
-        return reported
 
     def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
         for team in self._teams:

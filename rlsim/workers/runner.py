@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import logging
 import numbers
 from collections.abc import Callable, Iterator, Sequence
@@ -59,6 +58,7 @@ class Runner:
         self._deliver, self._show = keep, show
         self._local = workers is None or isinstance(workers, int)
         self._pace, self._saves = Pace(), saves
+        self._threaded = False
         self._size = workers
         """None until it is clear that a pool would pay."""
         self._left: set[Job] = set()
@@ -72,6 +72,7 @@ class Runner:
     def work(self, jobs: Sequence[Job]) -> None:
         self._left.update(jobs)
         if self._workers != 1 and self._left:
+            self._threaded = self._try_for_threads()
             try:
                 with self._cluster_watched():
                     self._share()
@@ -81,9 +82,8 @@ class Runner:
                 self._give_up(str(unusable))
         self._play_here(sorted(self._left))
 
-    @functools.cached_property
-    def _threaded(self) -> bool:
-        """Short runs suit threads only if they share a set-up, which the first of them shows."""
+    def _try_for_threads(self) -> bool:
+        """Short runs suit them only if they share a set-up, so the first is played to see."""
         plans = self._experiment.plans
         if not (self._local and all(map(_releases_gil, plans))):
             return False

@@ -123,13 +123,6 @@ class Actor(Learners):
     def _is_sealed(self, team: Team) -> bool:
         return team.is_sealed and not isinstance(self._world, Numbered)
 
-    def _flat(self, reported: Any) -> Any:
-        """A controller may report a number for each state, or an array that is shaped like `q`."""
-        if not np.ndim(reported):
-            return reported
-        shape = self._available.shape
-        return np.broadcast_to(np.reshape(reported, (shape[0], -1)), shape).ravel()
-
     def _hand_table(
         self, instance: Any, spec: Spec[Learner], position: int, values: Floats, first: Any
     ) -> None:

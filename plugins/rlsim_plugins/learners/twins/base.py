@@ -57,14 +57,25 @@ def in_pieces(learn: Callable[..., int]) -> Callable[..., int]:
             end = waiting + stops[k] if k < len(stops) else len(steps)
             done += learn(steps[done:end], begin - done, *arguments)
             begin = end
-            for state in range(len(values) if k < len(stops) else 0):
-                for j in range(values.shape[1]):
-                    out[k, state, j] = values[state, j]
-            if template is not None and k < len(stops) and template[0][k]:
+            if k == len(stops):
+                break
+            _copy(values, out[k])
+            if template is not None and template[0][k]:
                 _restore(template[1], template[2])
         return int(done)
 
     return rlsim.kernel(learn_block)
+
+
+@rlsim.kernel
+def _copy(values: Floats, out: Floats) -> None:
+    if values.shape[1] == 1:  # an inner loop of one round would cost more than its number
+        for state in range(len(values)):
+            out[state, 0] = values[state, 0]
+        return
+    for state in range(len(values)):
+        for j in range(values.shape[1]):
+            out[state, j] = values[state, j]
 
 
 @rlsim.kernel
