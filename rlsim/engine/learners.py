@@ -119,8 +119,9 @@ class Learners:
         if len(runs) == 1 or self.in_step or not all(team.findings.repeats for team in teams):
             return runs[:1]
         is_from_a_model = self._run.is_control or self._run.problem.sampler is not None
+        has_sealed_source = is_from_a_model and not self.linear.calls_users_code
         span = runs[:1]
-        sealed = has_sealed_recorders, is_from_a_model, all(team.is_sealed for team in teams)
+        sealed = has_sealed_recorders, has_sealed_source, all(team.is_sealed for team in teams)
         if sealed.count(False) < 2:  # or else one could tell that another's turns have moved
             may_vary = not any(team.reads_features_to_start for team in teams)
             span = self.linear.span(runs, may_vary)

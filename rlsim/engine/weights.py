@@ -18,6 +18,7 @@ from rlsim.engine.origins import FLOAT, Schema, schema_of
 from rlsim.engine.teams import shaped
 from rlsim.events import Run
 from rlsim.plugin import LinearLearner
+from rlsim.specs import registry
 from rlsim.specs.copying import set_state
 from rlsim.specs.spec import Spec
 
@@ -87,6 +88,12 @@ class Weights:
         set_state(instance, {"features": basis.matrix, "_reachable": self._problem.reachable})
         instance.weights = weights
         self._start_at_zero &= position in self._fixed or not weights.any()
+
+    @property
+    def calls_users_code(self) -> bool:
+        """Whether a function of the user's gives some learner its features in each run."""
+        module = getattr(self._problem.features, "__module__", None) or ""
+        return len(self._learners) > len(self._fixed) and not registry.is_built_in(module)
 
     def span(self, runs: Sequence[int], may_vary: bool) -> Sequence[int]:
         """The first of the runs, and the next ones whose features a template can supply.

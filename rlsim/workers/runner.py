@@ -13,6 +13,7 @@ from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
 from rlsim.engine.learners import LARGEST_BLOCK
 from rlsim.engine.playing import Plan
+from rlsim.engine.recorders import are_sealed
 from rlsim.experiment.definition import Experiment
 from rlsim.storage.parts import Job, Part
 from rlsim.workers import comparison, pools
@@ -207,13 +208,20 @@ class Runner:
             self._keep(self._play_task(self._next_task(waiting, self._saves), self._tick))
 
     def _next_task(self, waiting: collections.deque[Job], in_parts: bool) -> list[Job]:
-        """Runs that share no set-up are played singly, so that a failure loses no other."""
-        if not self._experiment.plans[waiting[0][0]].spans_runs:
+        """Runs go singly if they share no set-up, or if a failure would lose some for good."""
+        plan = self._experiment.plans[waiting[0][0]]
+        if not plan.spans_runs or (self._saves and not _can_be_replayed_unnoticed(plan)):
             return [waiting.popleft()]
         return self._pace.take(waiting, 1) if in_parts else on_one_source(waiting, len(waiting))
 
     def _play_task(self, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
-        reply = pools.timed(self._experiment.plans[jobs[0][0]], jobs, tick)
+        try:
+            reply = pools.timed(self._experiment.plans[jobs[0][0]], jobs, tick)
+        except Exception:
+            with contextlib.suppress(Exception):  # the same again, once the runs before are saved
+                for job in jobs if self._saves and len(jobs) > 1 else ():
+                    self._keep(self._play(job))
+            raise
         self._pace.note(len(jobs), reply.seconds, reply.set_up)
         return reply.part
 
@@ -246,6 +254,10 @@ def _has_long_batches(plan: Plan) -> bool:
     in_blocks = not plan.pauses.at_checkpoints and all(team.takes_blocks for team in plan.teams)
     size = min(LARGEST_BLOCK // max(n_values, 1), budget.n_checkpoints) if in_blocks else 1
     return max(size, 1) * budget.every >= _LONG_BATCH
+
+
+def _can_be_replayed_unnoticed(plan: Plan) -> bool:
+    return plan.run.problem.releases_gil and are_sealed(plan.recorders)
 
 
 def _has_blocks_of_runs(plan: Plan) -> bool:

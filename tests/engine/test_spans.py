@@ -141,22 +141,35 @@ def test_what_rests_on_a_runs_own_features_or_weights_is_set_up_for_each(learner
     assert set_ups(learner, "collision", steps=200) == 4
 
 
-def test_each_runs_features_are_asked_for_once_and_shown_to_recorders():
-    class Drawn(type(rlsim.source("collision"))):
-        def default_features(self, rng):
-            EFFECTS.append(rng.bit_generator.seed_seq.spawn_key[0])
-            return np.full((8, 1 + (EFFECTS[-1] == 3)), EFFECTS[-1] + 1.0)
+class Drawn(type(rlsim.source("collision"))):
+    """Each run's features are its number plus 1, which it notes. Run 3 has two of them."""
 
+    def default_features(self, rng):
+        EFFECTS.append(rng.bit_generator.seed_seq.spawn_key[0])
+        TALLY[0] = EFFECTS[-1] + 1.0
+        return np.full((8, 1 + (EFFECTS[-1] == 3)), TALLY[0])
+
+
+def test_each_runs_features_are_asked_for_once():
+    learner = rlsim.learner("linear-td", alpha=0.01)
+    assert set_ups(learner, Drawn, runs=6) < 6
+    assert EFFECTS[-6:] == list(range(6))
+
+
+def test_a_recorder_sees_what_the_features_of_its_own_run_have_left():
     class Shown(rlsim.Recorder):
         @rlsim.hookimpl
         def on_run_end(self, run):
-            return {"shown": {"feature": [run.bases[0].matrix[0, 0]]}}
+            return {"shown": {"feature": [run.bases[0].matrix[0, 0]], "noted": TALLY.copy()}}
 
     learner = rlsim.learner("linear-td", alpha=0.01)
-    result = rlsim.run(Drawn, learner, steps=9, runs=6, recorders=Shown, workers=1)
-    assert EFFECTS[-6:] == list(range(6))
-    assert result.tables["shown"]["feature"].tolist() == [1, 2, 3, 4, 5, 6]
-    assert result.tables["weights"].groupby("run").size().tolist() == [1, 1, 1, 2, 1, 1]
+    shown = rlsim.run(Drawn, learner, steps=9, runs=6, recorders=Shown, workers=1).tables["shown"]
+    assert shown["feature"].tolist() == shown["noted"].tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_recorder_in_a_span_is_shown_each_runs_own_features():
+    learner = rlsim.learner("linear-td", alpha=0.01)
+    same_apart("collision", learner, ["rmspbe"], steps=50, every=10, runs=5)
 
 
 @given(st.integers(0, 2**130), st.lists(st.integers(0, 2**128), max_size=3), st.booleans())
@@ -581,3 +594,19 @@ def test_a_table_that_cannot_be_written_at_the_last_checkpoint_is_an_error():
 
     with pytest.raises(ValueError, match=r"(?s)broadcast.*step 5"):
         rlsim.run("cliff", Shrinks, steps=5, every=5)
+
+
+@pytest.mark.parametrize("recorders", [[], PACES[2]])
+def test_the_runs_before_a_failure_are_saved(recorders, tmp_path):
+    @rlsim.compiled
+    class Fails(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            assert transition.next_state < 14
+
+    steps = rlsim.run("random-walk", "td0", steps=4, runs=99, recorders="stream").tables["stream"]
+    first = steps.query("next_state == 14")["run"].min()
+    keywords = {"steps": 4, "runs": 99, "recorders": recorders, "workers": 1}
+    with pytest.raises(AssertionError, match=f"run {first}, step 4"):
+        rlsim.run("random-walk", Fails, out=tmp_path, **keywords)
+    assert rlsim.load(tmp_path).values["run"].nunique() == first > 2
