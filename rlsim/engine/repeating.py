@@ -85,9 +85,11 @@ def _shared_among(paths: Iterable[Path], subjects: Subjects, prototype: Learner)
     shared, own = [], state_of(subjects[0])
     for path in paths:
         found = path.follow(subjects)[0]
-        if found is UNSET or not path.steps or path.steps[:1] == BESIDE.steps:
+        if found is UNSET or not path.steps:
             continue
-        if path.root is not None:
+        if path.steps[:1] == BESIDE.steps:  # a run's arrays are its problem's, which all runs share
+            is_shared = isinstance(subjects.beside, Run) and isinstance(found, np.ndarray)
+        elif path.root is not None:
             is_shared = _may_be_replaced(path, found)
         elif (name := path.steps[0][1]) in own:
             is_array = isinstance(found, np.ndarray | list)

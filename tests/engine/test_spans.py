@@ -265,6 +265,21 @@ class KeepsAGlobal(Adds):
         return self.total[0]
 
 
+class ChangesTheProblem(Adds):
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        run.problem.true_values[0] += 1
+        self.amount = float(run.problem.true_values[0])
+
+
+class KeepsAnArrayOfTheProblem(Adds):
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.total = run.problem.model.start
+
+    amount = KeepsAGlobal.amount
+
+
 @attrs.define
 class HasASharedDefault(Adds):
     total: np.ndarray = attrs.field(default=SHARED, init=False)
@@ -321,6 +336,7 @@ IMPURE = [
     *(ReadsIndex, ReadsIndexLater, Draws, DrawsByItsOwnSeeds, Appends, CountsInAGlobal),
     *(CountsInItsClass, CountsByAnotherName, KeepsAGlobal, HasASharedDefault, PostInit),
     *(HasAFactory, HasAConverter, HasAValidator, Scores, Ends),
+    *(ChangesTheProblem, KeepsAnArrayOfTheProblem),
 ]
 
 
@@ -329,7 +345,7 @@ def test_a_set_up_that_differs_or_has_effects_gives_its_pythons_results_and_effe
     def outcome(compiled):
         EFFECTS.clear()
         TALLY[:] = SHARED[:] = 0
-        result = rlsim.run("garnet", cls, steps=3, runs=4, workers=1, compiled=compiled)
+        result = rlsim.run("garnet", cls, steps=3, every=3, runs=4, workers=1, compiled=compiled)
         return result, [*EFFECTS, TALLY[0], SHARED[0]]
 
     (fast, effects), (plain, expected) = outcome(True), outcome(False)
