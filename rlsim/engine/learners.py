@@ -34,6 +34,11 @@ LARGEST_BLOCK = 2**16
 """In values. A block is written once and read twice, so it should stay in the cache."""
 
 
+def block_size(n_learners: int, n_entries: int) -> int:
+    """The most checkpoints in a block. Recorders get tables over the real problem's entries."""
+    return max(LARGEST_BLOCK // max(n_learners * n_entries, 1), 1)
+
+
 class Learners:
     """Arrays that it returns have a row for each learner.
 
@@ -106,7 +111,7 @@ class Learners:
             if not is_heard or self._is_sealed(team)
         ]
         self.in_step = [team for team in self._teams if team not in self._ahead]
-        size = max(LARGEST_BLOCK // (self.count * self._run.n_values), 1)
+        size = block_size(self.count, self.view.n_real_entries)
         self._has_stretches = is_heard or bool(self.in_step)
         return recorders._replace(
             at_checkpoints=self._has_stretches,

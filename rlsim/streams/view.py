@@ -24,6 +24,7 @@ class View:
         """The problem whose states are the looks."""
         self.looks: Ints | None = None
         """The index of each real state's look, unless each has its own."""
+        self.n_real_entries = len(real.entries.states)
         self._by_entry = None
         if real.seen_as is None:
             return

@@ -11,7 +11,7 @@ import loky
 
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
-from rlsim.engine.learners import LARGEST_BLOCK
+from rlsim.engine.learners import block_size
 from rlsim.engine.playing import Plan
 from rlsim.engine.recorders import are_sealed
 from rlsim.experiment.definition import Experiment
@@ -250,10 +250,10 @@ def _releases_gil(plan: Plan) -> bool:
 
 
 def _has_long_batches(plan: Plan) -> bool:
-    budget, n_values = plan.run.budget, len(plan.labels) * plan.run.n_values
+    budget, most = plan.run.budget, block_size(len(plan.labels), plan.run.n_values)
     in_blocks = not plan.pauses.at_checkpoints and all(team.takes_blocks for team in plan.teams)
-    size = min(LARGEST_BLOCK // max(n_values, 1), budget.n_checkpoints) if in_blocks else 1
-    return max(size, 1) * budget.every >= _LONG_BATCH
+    size = min(most, budget.n_checkpoints) if in_blocks else 1
+    return size * budget.every >= _LONG_BATCH
 
 
 def _can_be_replayed_unnoticed(plan: Plan) -> bool:

@@ -273,3 +273,8 @@ def test_slips_in_on_checkpoints_are_refused(base, hook, message):
     learner, recorder = (plugin, []) if base is Reports else ("mc", plugin)
     with refused(message):
         rlsim.run("random-walk", learner, steps=9, recorders=recorder)
+
+
+def test_a_blocks_bound_counts_the_real_states_where_some_look_alike():
+    walk = rlsim.source("random-walk", states=engine.LARGEST_BLOCK // 3 - 2)
+    assert sizes("mc", source=rlsim.source("aliased", source=walk, width=5000)) == {3}
