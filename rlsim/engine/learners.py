@@ -11,6 +11,7 @@ import numpy as np
 
 from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
 from rlsim.engine.audience import Audience
@@ -28,6 +29,7 @@ from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import identity
 from rlsim.specs.spec import Spec
 from rlsim.streams.blocks import Block, Pauses
+from rlsim.streams.environments import Indexed
 from rlsim.streams.view import View
 
 LARGEST_BLOCK = 2**16
@@ -37,6 +39,13 @@ LARGEST_BLOCK = 2**16
 def block_size(n_learners: int, n_entries: int) -> int:
     """The most checkpoints in a block. Recorders get tables over the real problem's entries."""
     return max(LARGEST_BLOCK // max(n_learners * n_entries, 1), 1)
+
+
+def is_from_a_model(problem: Problem) -> bool:
+    """Whether rlsim's own compiled code makes its steps."""
+    return problem.sampler is not None or (
+        problem.is_control and isinstance(problem.environment, Indexed)
+    )
 
 
 class Learners:
@@ -123,8 +132,7 @@ class Learners:
         teams = self._teams
         if len(runs) == 1 or self.in_step or not all(team.findings.repeats for team in teams):
             return runs[:1]
-        is_from_a_model = self._run.is_control or self._run.problem.sampler is not None
-        has_sealed_source = is_from_a_model and not self.linear.calls_users_code
+        has_sealed_source = is_from_a_model(self._run.problem) and not self.linear.calls_users_code
         span = runs[:1]
         sealed = has_sealed_recorders, has_sealed_source, all(team.is_sealed for team in teams)
         if sealed.count(False) < 2:  # or else one could tell that another's turns have moved
@@ -139,18 +147,19 @@ class Learners:
         """Give the block to the teams that take it whole. The others' tables are written later."""
         restarts = block.marks["restarts"].copy()
         self._counter.set(block.run, block.step, block.stops, restarts)
-        by_team = np.empty((len(block.stops), self._run.n_values, self.count))
+        tables = self._room_for(len(block.stops))
         steps = self.view.steps(block.batch) if self._ahead else block.batch
         for team in self._ahead:
+            out = tables.by_team[:, :, self._columns[team]]
             try:
-                team.learn_block(steps, block.stops, by_team[:, :, self._columns[team]], restarts)
+                team.learn_block(steps, block.stops, out, restarts)
             except Exception as error:
                 step = self._counter.blame(error, team.members[0].label, range(1, len(steps) + 1))
                 if self._failure is None or step < self._failure[0]:
                     self._failure = min(step, len(steps)), error
         if not self._has_stretches:
             self._pass(len(steps))
-        return Tables(by_team, self._order, self.view)
+        return tables
 
     def hear(self, steps: Transitions) -> None:
         """For the teams that keep in step."""
@@ -170,13 +179,10 @@ class Learners:
 
     def values(self) -> Floats:
         """A read-only copy of every table as it is now, shaped [learner, entry]."""
-        tables = np.empty(self._shape)
+        tables = self._room_for(1)
         for team, columns in self._columns.items():
-            team.write_values(tables[columns].T)
-        if self._order is not None:
-            tables = tables[self._order]
-        tables.setflags(write=False)
-        return self.view.by_real_state(tables)
+            team.write_values(tables.by_team[0, :, columns])
+        return tables.at(0)
 
     def scored(self) -> Mask:
         """Shaped [learner, entry]: where each learner's error is measured."""
@@ -209,6 +215,10 @@ class Learners:
     def origins(self) -> list[Origin]:
         """Of all the columns that the learners gave. Ask after `finish`."""
         return origins.of_learners([*self.linear.schemas(), *self._reports.schemas()])
+
+    def _room_for(self, n_checkpoints: int) -> Tables:
+        by_team = np.empty((n_checkpoints, self._run.n_values, self.count))
+        return Tables(by_team, self._order, self.view)
 
     def _pass(self, count: int) -> None:
         """An error from ahead waits for its own step, so that the others hear all before that."""

@@ -11,7 +11,7 @@ from rlsim.core.arrays import Columns
 from rlsim.core.problem import Problem
 from rlsim.engine.bases import Bases
 from rlsim.engine.control.actor import Actor
-from rlsim.engine.learners import Learners
+from rlsim.engine.learners import Learners, is_from_a_model
 from rlsim.engine.measurements import Measurements
 from rlsim.engine.origins import Origin
 from rlsim.engine.recorders import Recorders, are_sealed, pauses_for
@@ -22,7 +22,7 @@ from rlsim.events import Run
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
 from rlsim.streams.blocks import Pauses
-from rlsim.streams.environments import Indexed, with_room_for_states
+from rlsim.streams.environments import with_room_for_states
 from rlsim.streams.view import View
 
 Tick: TypeAlias = Callable[[float], None]
@@ -72,7 +72,7 @@ class Plan:
             and bool(self.run.n_states)
             and not self.run.budget.whole_stream
             and not (problem.off_policy and problem.true_values is None)
-            and (not problem.is_control or isinstance(problem.environment, Indexed))
+            and (not problem.is_control or is_from_a_model(problem))
             # Each controller would have all its runs before the next, which a recorder could tell.
             and (len(self.by_stream) == 1 or are_sealed(self.recorders))
         )

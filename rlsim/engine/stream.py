@@ -19,11 +19,9 @@ class Stream:
 
     def __init__(self, run: Run, tick: Callable[[float], None]) -> None:
         self._run, self._tick = run, tick
-        self.problem, self._stream = (
-            run.problem,
-            () if run.problem.sampler else self._drawn(run.index),
-        )
+        self.problem = run.problem
         """With the states of the first run, where a source finds them as it goes."""
+        self._stream = () if run.problem.sampler else self._drawn(run.index)
         if not run.n_states:
             self.problem, self._stream = discover(run.problem, self._stream, run.budget)
 

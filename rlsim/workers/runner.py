@@ -11,7 +11,7 @@ import loky
 
 from rlsim.compiler.kernels import working_clock
 from rlsim.core.errors import InputError
-from rlsim.engine.learners import block_size
+from rlsim.engine.learners import block_size, is_from_a_model
 from rlsim.engine.playing import Plan
 from rlsim.engine.recorders import are_sealed
 from rlsim.experiment.definition import Experiment
@@ -261,5 +261,4 @@ def _can_be_replayed_unnoticed(plan: Plan) -> bool:
 
 
 def _has_blocks_of_runs(plan: Plan) -> bool:
-    is_from_a_model = plan.run.is_control or plan.run.problem.sampler is not None
-    return plan.spans_runs and is_from_a_model and not plan.pauses.at_run_ends
+    return plan.spans_runs and is_from_a_model(plan.run.problem) and not plan.pauses.at_run_ends
