@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.alignment import by_state
-from rlsim.core.arrays import Array, Floats, Ints, Mask
+from rlsim.core.arrays import Array, Floats, Ints, Mask, read_only
 from rlsim.core.errors import InputError, checked_count
 from rlsim.core.states import States, as_labels
 from rlsim.core.transitions import Transitions
@@ -79,7 +79,7 @@ def _as_truth(given: Any, problem: Problem, _: object) -> Floats | None:
             f"a Problem's true_values must hold a number for each of its {len(problem.states)} "
             "states, and a finite one where the state is reachable"
         )
-    return truth.astype(float, copy=False)
+    return read_only(truth.astype(float, copy=False))  # all learners are scored against it
 
 
 def _as_policy(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Floats | None:

@@ -32,8 +32,7 @@ class Measurements:
 
     def __init__(self, problem: Problem, learners: Learners, taken: Collection[str]) -> None:
         self._problem, self._learners, self._taken = problem, learners, taken
-        truth = problem.entries.true_values
-        self.truth = None if truth is None else read_only(truth)
+        self.truth = problem.entries.true_values
         self._count = 0
         """The checkpoints of earlier blocks."""
         self._owners: dict[str, int | None] = {}

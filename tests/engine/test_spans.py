@@ -268,8 +268,8 @@ class KeepsAGlobal(Adds):
 class ChangesTheProblem(Adds):
     @rlsim.hookimpl
     def on_run_start(self, run):
-        run.problem.true_values[0] += 1
-        self.amount = float(run.problem.true_values[0])
+        run.problem.model.start[0] += 1
+        self.amount = float(run.problem.model.start[0])
 
 
 class KeepsAnArrayOfTheProblem(Adds):
@@ -626,3 +626,19 @@ def test_the_runs_before_a_failure_are_saved(recorders, tmp_path):
     with pytest.raises(AssertionError, match=f"run {first}, step 4"):
         rlsim.run("random-walk", Fails, out=tmp_path, **keywords)
     assert rlsim.load(tmp_path).values["run"].nunique() == first > 2
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_learner_cannot_write_to_the_truth(compiled):
+    @rlsim.compiled
+    class Overwrites(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            self.kept = run.problem.true_values
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.kept[transition.state] += 1
+
+    with pytest.raises(ValueError, match="read-only"):
+        rlsim.run("random-walk", ["td0", Overwrites], steps=5, runs=2, compiled=compiled)
