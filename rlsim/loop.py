@@ -15,6 +15,9 @@ a recorder has `on_episode_end`, and at each step if one has `on_transition`.
 So at an episode's last step, learners hear the step and the end before a recorder hears either.
 In control the one learner has `choose_action` before each step, and hears that step at once.
 
+A compiled recorder needs no pauses. It hears each block after the learners, which have written
+their tables down wherever it reads them. `engine/compiled/rules.py` has the compiled loops.
+
 `engine/playing.py` makes the objects that these functions are given.
 """
 
@@ -50,10 +53,10 @@ def predict(stream: Stream, learners: Learners, recorders: Recorders, runs: Sequ
     at each checkpoint: they write theirs now, and the rest on reaching that checkpoint.
     """
     runs, pauses = start(learners, recorders, runs)
-    for block in stream.blocks(runs, pauses):
+    for block in recorders.with_sights(stream.blocks(runs, pauses)):
         tables = learners.learn_ahead(block)
         for steps, checkpoint in block.stretches(pauses):
-            learners.hear(steps)  # `emit`, for those that have not gone ahead
+            learners.hear(steps, tables)  # `emit`, for those that have not gone ahead
             watch(steps, checkpoint, block, tables, learners, recorders)
         record(block, tables, recorders)
     finish(learners, recorders)
@@ -68,7 +71,7 @@ def control(controller: Actor, recorders: Recorders, runs: Sequence[int]) -> Non
     runs, pauses = start(controller, recorders, runs)
     with controller.environment(runs, pauses):
         while not controller.is_done:
-            block, tables = controller.act()  # `take_step` over and over, or its compiled form
+            block, tables = controller.act(recorders.sights)  # `take_step`, over and over
             for steps, checkpoint in block.stretches(pauses):
                 watch(steps, checkpoint, block, tables, controller, recorders)
             record(block, tables, recorders)
@@ -118,9 +121,10 @@ def start(
     between runs, in place of hearing those two hooks, and one block may hold many runs.
     """
     learners.start()  # on_run_start
+    recorders.start()  # on_run_start
     pauses = learners.pauses_beside(recorders.pauses)
     runs = learners.span(runs, recorders.are_sealed)
-    recorders.start(runs)  # on_run_start
+    recorders.expect(runs)
     return runs, pauses
 
 
@@ -133,7 +137,7 @@ def watch(
     recorders: Recorders,
 ) -> None:
     """What follows a stretch that the learners have heard."""
-    recorders.hear(steps)  # `emit`
+    recorders.hear(steps, block, tables)  # `emit`
     if checkpoint is not None:
         learners.checkpoint(tables, checkpoint)  # on_checkpoint
         recorders.checkpoint(block, tables, checkpoint)  # on_checkpoint

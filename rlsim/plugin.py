@@ -66,6 +66,7 @@ class Learner(Plugin, _Learning):
     """Keeps a table of estimates, `self.values`, and improves it from the stream."""
 
     kind: ClassVar[str] = "learner"
+    can_be_compiled: ClassVar[bool] = True
     uses_rho: ClassVar[bool] = False
     """Whether it corrects for a behaviour policy. Without this, off-policy runs are refused."""
     one_step: ClassVar[bool] = False
@@ -154,6 +155,7 @@ class Recorder(Plugin):
     """Watches the stream or the learners' tables, and returns what it measures."""
 
     kind: ClassVar[str] = "recorder"
+    can_be_compiled: ClassVar[bool] = True
     higher_is_better: ClassVar[Collection[str]] = ()
     """Those of its metrics of which more is better. The others are ranked lowest first."""
     of_the_stream: ClassVar[Collection[str]] = ()

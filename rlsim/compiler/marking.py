@@ -12,14 +12,17 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def compiled(cls: _L, /) -> _L:
-    """Have a learner's per-step hooks compiled to machine code when it is run.
+    """Compile the per-step methods of a learner, a recorder or an environment when it is run.
 
     Settings that differ only in floats then run side by side. It marks this class alone, and no
     subclass. What cannot be compiled is refused before the first step: see docs/compiled.md.
     """
-    if not isinstance(cls, type) or getattr(cls, "kind", None) != "learner":
+    if not isinstance(cls, type) or not getattr(cls, "can_be_compiled", False):
         name = getattr(cls, "__name__", None) or repr(cls)
-        raise InputError(f"@rlsim.compiled goes above a subclass of rlsim.Learner, not {name:.60}")
+        raise InputError(
+            "@rlsim.compiled goes above a subclass of rlsim.Learner, rlsim.Recorder or "
+            f"rlsim.Environment, not {name:.60}"
+        )
     members = [member for base in cls.__mro__ for member in vars(base).values()]
     source.remember(filter(inspect.isfunction, members))
     cls._rlsim_compiled = True  # type: ignore[attr-defined]
@@ -31,11 +34,14 @@ def is_compiled(cls: type) -> bool:
     return "_rlsim_compiled" in vars(cls)
 
 
-def unchecked(function: _F) -> _F:
-    """For rlsim's own methods whose every index is in range, and not negative."""
-    vars(function)["_rlsim_unchecked"] = True
+def trusted(function: _F) -> _F:
+    """For rlsim's own code round a plugin's. Its every index is in range, and not negative.
+
+    It is translated as the library is, so no refusal or traceback points into it.
+    """
+    vars(function)["_rlsim_trusted"] = True
     return function
 
 
-def is_unchecked(function: Callable[..., Any]) -> bool:
-    return "_rlsim_unchecked" in vars(function)
+def is_trusted(function: Callable[..., Any]) -> bool:
+    return "_rlsim_trusted" in vars(function)

@@ -7,8 +7,7 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
-from rlsim.compiler.batches import Rule
-from rlsim.compiler.program import kernel_for, program_for
+from rlsim.compiler.program import Rule, kernel_for, program_for
 from rlsim.compiler.store import Store
 from rlsim.compiler.translation.code import (
     DETAILS,
@@ -20,68 +19,58 @@ from rlsim.compiler.translation.code import (
     NotInLanes,
     Place,
 )
+from rlsim.compiler.translation.kinds import LONGEST_TUPLE
 from rlsim.compiler.translation.lanes import width_for
-from rlsim.compiler.translation.paths import LONGEST_TUPLE, Subjects
-from rlsim.compiler.translation.values import Items
-from rlsim.core.arrays import Array, Floats, Ints, Mask
+from rlsim.compiler.translation.paths import Subjects
+from rlsim.core.arrays import Array, Ints
 
 
 class Failed(Exception):
-    """A check has failed in one of the learners, after so many steps of the batch."""
+    """A check has failed in one of the subjects, at the step that the rule had reached."""
 
-    def __init__(self, error: BaseException, learner: Any, steps: int) -> None:
-        self.error, self.learner, self.steps = error, learner, steps
+    def __init__(self, error: BaseException, subject: Any, steps: int) -> None:
+        self.error, self.subject, self.steps = error, subject, steps
 
 
 class SideBySide:
-    """Holds the learners' state until `store.write_back`. Unlike learners raise `NotInLanes`."""
+    """Holds the subjects' state until `store.write_back`. It raises what `program_for` does."""
 
-    def __init__(self, rule: Rule, learners: Subjects) -> None:
-        self.learners, width = learners, width_for(len(learners))
+    def __init__(self, rule: Rule, subjects: Subjects) -> None:
+        self.subjects, width = subjects, width_for(len(subjects))
         for overlapping in (False, True):
-            self.program = program_for(rule, learners, width, overlapping)
-            self.store = Store(self.program, learners, width)
+            self.program = program_for(rule, subjects, width, overlapping)
+            self.store = Store(self.program, subjects, width)
             if not self.store.overlaps:
                 break
             if width > 1:
                 raise NotInLanes
-        self._kernel = kernel_for(self.program.text)
-        self._shared = [
-            path
-            for path, kind in self.program.seen.items()
-            if not rule.is_built_in
-            and (path.root or len(path.steps) > 1 or isinstance(kind, Items))
-        ]
+        self._kernel = kernel_for(self.program.text, rule.arrays)
         self._as_packed = self._held_elsewhere()
 
     @property
     def is_stale(self) -> bool:
         """Whether something that other code can reach, such as a global, has been replaced."""
+        self.subjects.forget()
         now, then = self._held_elsewhere(), self._as_packed
-        return len(now) != len(then) or any(map(operator.is_not, now, then))
+        is_same = len(now) == len(then) and all(map(operator.is_, now, then))
+        return not is_same or self.store.buffers.have_changed_in_python
 
     def _held_elsewhere(self) -> list[Any]:
-        held = [found for path in self._shared for found in path.follow(self.learners)]
+        held = [found for path in self.program.exposed for found in self.subjects.at(path)]
         for found in held:  # which grows, to take in what is nested
             if isinstance(found, list | tuple) and len(found) <= LONGEST_TUPLE:
                 held += found
         return held
 
-    def learn(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> None:
-        """Play the rows, and write the tables to `out[k]` after `stops[k]` of them.
-
-        Where `restarts[k]`, it then makes the copies of the store's template.
-        """
+    def play(self, *arrays: Array) -> int:
+        """Call the rule's function, and return the step that it reached."""
         registers = self.store.registers
-        if status := self._kernel(registers, rows, stops, out, restarts):
-            learner = self.learners[min(registers[LANE], len(self.learners) - 1)]
+        if status := self._kernel(registers, arrays):
+            subject = self.subjects[min(registers[LANE], len(self.subjects) - 1)]
             error = _error(self.program.failures[status - 1], registers[DETAILS:])
-            raise Failed(error, learner, int(registers[STEP]) + 1)
-
-    def act(self, rows: Array, stops: Ints, out: Floats, restarts: Mask) -> int:
-        """For a controller: fill `rows`, or `stops` and `out`. Return the number of steps."""
-        self.learn(rows, stops, out, restarts)
-        return int(self.store.registers[STEP])
+            raise Failed(error, subject, registers.item(STEP))
+        reached: int = registers.item(STEP)
+        return reached
 
 
 def _error(failure: Failure, registers: Ints) -> BaseException:

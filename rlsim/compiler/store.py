@@ -1,8 +1,9 @@
-"""Moves learners' attributes into the memory that compiled code works on, and back."""
+"""Moves objects' attributes into the memory that compiled code works on, and back."""
 
 import copy
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
@@ -11,15 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from rlsim.compiler import interrupts
+from rlsim.compiler import interrupts, packing
 from rlsim.compiler.program import Program
+from rlsim.compiler.stored_buffers import StoredBuffers, changed_twice
 from rlsim.compiler.translation import memory
 from rlsim.compiler.translation.code import STOP, NotInLanes, Refusal
-from rlsim.compiler.translation.paths import Path
+from rlsim.compiler.translation.paths import SELF, Path, Subjects
 from rlsim.compiler.translation.values import (
     ABSENT,
-    TEXTS,
     UNSET,
+    Buffer,
     Constant,
     Items,
     Maybe,
@@ -28,11 +30,9 @@ from rlsim.compiler.translation.values import (
     Outside,
     Value,
     View,
-    word_for,
 )
 from rlsim.core.arrays import Array, Ints, aligned_zeros
 
-_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, str: np.str_}
 _TAGS = {tag: absent.value for absent, tag in ABSENT.items()}  # type: ignore[union-attr]
 
 
@@ -48,25 +48,31 @@ class _Memory(NamedTuple):
 class Store:
     """The state of some settings. Until `write_back`, the learners' own attributes are stale."""
 
-    def __init__(self, program: Program, learners: Sequence[Any], width: int) -> None:
-        self._program, self._learners, self.width = program, learners, width
+    def __init__(self, program: Program, subjects: Subjects, width: int) -> None:
+        self._program, self._subjects, self.width = program, subjects, width
+        self.buffers = StoredBuffers(program, width, len(subjects))
+        self._assigned: list[tuple[Path, Sequence[Any], Sequence[Any]]] = []
+        """Each attribute that the rule assigns, with its owners and what they had there."""
         self._arrays: list[_Memory] = []
         self._used: dict[Path, Array] = {}
         self.generators: list[np.random.Generator] = []
         self._spare_generators: dict[int, list[Any]] = {}
         self.blocks_at = list(program.block_registers)
         self.changed: list[tuple[int, Any]] = []
-        """The identity of each array or generator that the rule changes, with its learner."""
+        """The identity of each object that the rule changes, with its subject."""
         self._registers: list[int] = []
+        self.registers = np.zeros(program.n_registers, np.int64)
+        weakref.finalize(self, _free, self.registers, self.blocks_at, self.buffers.blocks)
         for path, slot in program.slots.items():
             if not isinstance(slot.kind, Constant | Outside):
                 self._registers += [0] * (slot.offset - len(self._registers))
-                self._put(slot.kind, path, path.follow(learners))
-        self.registers = np.zeros(program.n_registers, np.int64)
+                self._put(slot.kind, path, subjects.at(path))
+            if slot.assigned and path.before:
+                self._assigned.append((path, subjects.at(path.before), subjects.at(path)))
+                self._note_changed(subjects.at(path.before))
         self.registers[: len(self._registers)] = self._registers
         self._stop = interrupts.stop_word()
         self.registers[STOP] = self._stop.__array_interface__["data"][0]
-        weakref.finalize(self, _free, self.registers, self.blocks_at)
 
     @property
     def overlaps(self) -> bool:
@@ -86,9 +92,16 @@ class Store:
         """The memory that the rule changes in place."""
         return [each.used for each in self._arrays if each.written and each.used.size]
 
-    def writes_to(self, array: Array) -> bool:
+    def writes_to(self, held: object) -> bool:
+        """Whether the rule changes this array or list in place."""
+        if not isinstance(held, np.ndarray):
+            return any(id(held) == changed for changed, _ in self.changed)
         own = (own for each in self._arrays if each.written for own in each.own)
-        return any(np.may_share_memory(array, each) for each in own)
+        return any(np.may_share_memory(held, each) for each in own)
+
+    def assigns(self, name: str) -> bool:
+        """Whether the rule assigns this attribute of the subjects themselves."""
+        return any(path.before == SELF and path.steps[0][1] == name for path, *_ in self._assigned)
 
     def fixed_array(self, path: Path) -> Array | None:
         """What compiled code works on for this path, unless the rule may put another there."""
@@ -110,21 +123,28 @@ class Store:
             for lane, own in enumerate(each.own if each.written else ()):
                 if own is not each.used:
                     own[...] = each.used[..., lane] if each.lanes else each.used
-        for path, slot in self._program.slots.items():
-            if slot.assigned:
-                registers = iter(self.registers[slot.offset :].tolist())
-                name = path.steps[0][1]
-                for learner, value in zip(
-                    self._learners, self._take(slot.kind, registers), strict=True
-                ):
-                    if value is not UNSET:
-                        setattr(learner, name, value)
+        self.buffers.write_back()
+        self._subjects.forget()
+        for turn, (path, owners, before) in enumerate(self._assigned):
+            if path.before != SELF and any(map(operator.is_not, self._subjects.at(path), before)):
+                raise changed_twice(path)
+            slot = self._program.slots[path]
+            values = self._take(slot.kind, iter(self.registers[slot.offset :].tolist()))
+            for owner, value in zip(owners, values, strict=False):
+                if value is not UNSET:
+                    setattr(owner, path.steps[-1][1], value)
+            self._assigned[turn] = path, owners, values
+
+    def _note_changed(self, objects: Sequence[Any]) -> None:
+        self.changed += zip(
+            map(id, _for_each(objects, self._subjects)), self._subjects, strict=True
+        )
 
     def _put(self, kind: Value, path: Path, found: Sequence[Any] | None) -> None:
         """`found` is None where a `Maybe` holds nothing, and any words will do."""
         match kind:
             case Number():
-                given = found or [kind.dtype() if kind.dtype in _SCALARS else None]
+                given = found or [kind.dtype() if kind.dtype in packing.SCALARS else None]
                 words = self._words(kind.dtype, given, path)
                 self._put_lanes(words, kind.lanes)
                 if kind.numpy is None:
@@ -134,6 +154,12 @@ class Store:
                 self._registers += (
                     [0, *self._placed(kind, path, found)] if found else [0] * (2 + 2 * kind.ndim)
                 )
+            case Buffer():
+                self.blocks_at.append(len(self._registers))
+                first = self._program.first_paths.get(path, path)
+                self._registers.append(self.buffers.put(first, found) if found else 0)
+                if found and first in self._program.written:
+                    self._note_changed(found)
             case Items():
                 for i, item in enumerate(kind.items):
                     self._put(item, path.item(i), found and [each[i] for each in found])
@@ -142,28 +168,30 @@ class Store:
                 self._registers.append(tag)
                 self._put(kind.inner, path, None if tag else found)
             case Method():
-                self._put(kind.owner, path, found and [each.__self__ for each in found])
+                owner = path.then(getattr, "__self__", path.name)
+                self._put(kind.owner, owner, found and self._subjects.at(owner))
 
     def _put_lanes(self, words: list[int], lanes: bool) -> None:
         self._registers += words + words[-1:] * (self.width - len(words)) if lanes else words[:1]
 
     def _words(self, dtype: type, given: Sequence[Any], path: Path) -> list[Any]:
-        if dtype is float:
-            return np.array(given, float).view(np.int64).tolist()  # type: ignore[no-any-return]
-        if dtype is str:
-            return list(map(word_for, given))
         if dtype is not np.random.Generator:
-            words = list(map(int, given))
-            if not -(2**63) <= min(words) <= max(words) < 2**63:
-                raise Refusal(f"{path} does not fit the 64 bits of compiled code; use a float")
-            return words
-        self.changed += zip(map(id, given), self._learners, strict=False)
+            return packing.to_words(dtype, given, path)
+        self.changed += zip(map(id, given), self._subjects, strict=False)
         spare = self._spare_generators.setdefault(id(given[-1]), [])
         spare += (copy.deepcopy(given[-1]) for _ in range(self.width - len(given) - len(spare)))
         self.generators += [*given, *spare]
         return [each.bit_generator.ctypes.bit_generator.value for each in (*given, *spare)]
 
     def _placed(self, kind: View, path: Path, own: Sequence[Array]) -> list[int]:
+        first = self._program.first_paths.get(path, path)
+        if first not in self._used:
+            self._used[first] = self._memory_for(kind, first, own)
+        used = self._used[path] = self._used[first]
+        strides = [stride // used.itemsize for stride in used.strides[: kind.ndim]]
+        return [used.__array_interface__["data"][0], *own[0].shape, *strides]
+
+    def _memory_for(self, kind: View, path: Path, own: Sequence[Array]) -> Array:
         used, place = own[0], self._program.written.get(path)
         if place and path.root is not None:
             raise Refusal(f"{place}: all learners and runs share {path}; keep a copy on self")
@@ -182,27 +210,22 @@ class Store:
             used[..., len(own) :] = own[-1][..., None]
         if place and used.size:
             names = (id(each) if each.base is None else byte_bounds(each)[0] for each in own)
-            self.changed += zip(names, self._learners, strict=False)
+            self.changed += zip(names, self._subjects, strict=False)
         self._arrays.append(_Memory(used, own, kind.lanes, bool(place)))
-        self._used[path] = used
-        strides = [stride // used.itemsize for stride in used.strides[: kind.ndim]]
-        return [used.__array_interface__["data"][0], *own[0].shape, *strides]
+        return used
 
     def _take(self, kind: Value, registers: Iterator[int], wanted: bool = True) -> list[Any]:
         """What each learner's attribute now holds."""
-        count = len(self._learners)
+        count = len(self._subjects)
         match kind:
             case Number():
                 words = self._take_lanes(registers, kind.lanes)
-                flags = [kind.numpy] * count
-                if kind.numpy is None:
-                    flags = self._take_lanes(registers, kind.lanes)
-                if kind.dtype is float:
-                    words = np.array(words, np.int64).view(float).tolist()
-                elif kind.dtype is str:
-                    words = [TEXTS.get(word, "") for word in words]
-                types = kind.dtype, _SCALARS[kind.dtype]
-                return [types[bool(flag)](word) for word, flag in zip(words, flags, strict=True)]
+                flags = self._take_lanes(registers, kind.lanes) if kind.numpy is None else None
+                return packing.from_words(kind, words, flags)
+            case Buffer():
+                block = next(registers)
+                taken = self.buffers.take(kind, block) if wanted else [None]
+                return list(_for_each(taken, self._subjects))
             case View():
                 words = list(itertools.islice(registers, 2 + 2 * kind.ndim))
                 return self._views(kind, *words) if wanted else [None] * count
@@ -219,11 +242,11 @@ class Store:
 
     def _take_lanes(self, registers: Iterator[int], lanes: bool) -> list[Any]:
         words = list(itertools.islice(registers, self.width if lanes else 1))
-        return words[: len(self._learners)] if lanes else words * len(self._learners)
+        return words[: len(self._subjects)] if lanes else words * len(self._subjects)
 
     def _views(self, kind: View, block: int, address: int, *sizes: int) -> list[Array]:
         """Views of the learners' own arrays, so that what shared memory still does."""
-        shape, dtype, count = sizes[: kind.ndim], np.dtype(kind.dtype), len(self._learners)
+        shape, dtype, count = sizes[: kind.ndim], np.dtype(kind.dtype), len(self._subjects)
         if not math.prod(shape):
             return [np.empty(shape, dtype) for _ in range(count)]
         found = next((x for x in self._arrays if _holds(x.used, address)), None)
@@ -231,14 +254,14 @@ class Store:
         spread = self.width if found.lanes else 1
         offset = (address - found.used.__array_interface__["data"][0]) // spread
         strides = tuple(stride * dtype.itemsize // spread for stride in sizes[kind.ndim :])
-        return [_view(own, offset, shape, strides) for own in _for_each(found.own, self._learners)]
+        return [_view(own, offset, shape, strides) for own in _for_each(found.own, self._subjects)]
 
     def _copied_out(self, kind: View, block: int) -> _Memory:
         address, size = memory.extent(block)
         dtype, spread = np.dtype(kind.dtype), self.width if kind.lanes else 1
         place = {"data": (address, True), "shape": (size // dtype.itemsize,), "typestr": dtype.str}
         used = np.asarray(SimpleNamespace(__array_interface__=place))
-        own = [used[lane % spread :: spread].copy() for lane in range(len(self._learners))]
+        own = [used[lane % spread :: spread].copy() for lane in range(len(self._subjects))]
         self._arrays.append(_Memory(used, own, kind.lanes, False))
         return self._arrays[-1]
 
@@ -262,6 +285,6 @@ def _view(array: Array, offset: int, shape: tuple[int, ...], strides: tuple[int,
     return np.asarray(SimpleNamespace(__array_interface__=interface, base=array))
 
 
-def _free(registers: Ints, blocks_at: list[int]) -> None:
-    for block in set(registers[blocks_at].tolist()) - {0}:
+def _free(registers: Ints, blocks_at: list[int], others: list[int]) -> None:
+    for block in {*registers[blocks_at].tolist(), *others} - {0}:
         memory.free(block)

@@ -12,9 +12,11 @@ from numpy.lib.array_utils import byte_bounds
 
 from rlsim.compiler.generators import first_states
 from rlsim.compiler.store import Store
-from rlsim.compiler.translation.attributes import own_path
+from rlsim.compiler.translation.attributes import attribute_path
+from rlsim.compiler.translation.buffers import LENGTH
 from rlsim.compiler.translation.code import HEADER, TEMPLATE
 from rlsim.compiler.translation.memory import RELEASE
+from rlsim.compiler.translation.paths import SELF
 from rlsim.core.arrays import Array, Floats
 
 _MOST_BYTES = 2**20
@@ -46,7 +48,7 @@ class Template:
         """Give an attribute's array these contents in the later runs. Other stores may share it."""
         if self._array(name).shape != contents.shape[1:]:  # it is in lanes
             raise NotRestorable
-        self._in_turn(_address(self._store.give_own_copy(own_path(name))), contents)
+        self._in_turn(_address(self._store.give_own_copy(attribute_path(SELF, name))), contents)
 
     def install(self) -> None:
         store = self._store
@@ -57,13 +59,18 @@ class Template:
         for array in (store.registers[HEADER:], *store.written):
             low, high = byte_bounds(array)
             self._restore(low, high - low)
+        for buffer in store.buffers.stored.values():
+            if buffer.written:
+                if buffer.items[0]:
+                    raise NotRestorable
+                self._restore(buffer.block + 8 * LENGTH, 8)
         for generator in store.generators:
             self._reseed(generator)
         self._table = np.append(len(self._copies), self._copies)
         store.registers[TEMPLATE] = _address(self._table)
 
     def _array(self, name: str) -> Array:
-        array = self._store.fixed_array(own_path(name))
+        array = self._store.fixed_array(attribute_path(SELF, name))
         if array is None or array.dtype != float or not array.flags.c_contiguous:
             raise NotRestorable
         return array

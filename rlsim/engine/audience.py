@@ -1,7 +1,7 @@
 """Some plugins with their hooks bound, ready to be told of events."""
 
 import traceback
-from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,14 @@ class Audience:
         self.on_transitions = self._calls("on_transitions")
         reads_episodes = any(each.takes_event for each in self.subscribed["on_episode_end"])
         self.episodes = Episodes() if reads_episodes else None
+
+    def without(self, compiled: Mapping[int, Collection[str]]) -> "Audience":
+        """The same plugins, less some hooks of those at these positions."""
+        subscribed = {
+            hook: [each for each in methods if hook not in compiled.get(each.position, ())]
+            for hook, methods in self.subscribed.items()
+        }
+        return Audience(self._plugins, self._labels, self._counter, subscribed)
 
     def call(
         self, hook: str, event: object, *, steps: int | range = 0, enclosed: Sequence[Any] = ()

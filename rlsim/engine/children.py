@@ -1,16 +1,24 @@
 """Composition: learners that own other learners and decide what those hear."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Columns, Floats, Mask
+from rlsim.compiler.library.driving import for_each
+from rlsim.compiler.marking import is_compiled, trusted
+from rlsim.compiler.translation.kinds import LONGEST_TUPLE
+from rlsim.compiler.translation.replacements import replaces
+from rlsim.core.arrays import Columns, Floats, Mask, read_only
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import OneStep, Transition, Transitions
 from rlsim.engine import hooks
+from rlsim.engine.compiled.batches import the_step
+from rlsim.engine.compiled.calling import needs_python
+from rlsim.engine.compiled.rules import hear
 from rlsim.engine.learners import Learners
 from rlsim.engine.selection import form_teams
 from rlsim.events import Run
@@ -20,6 +28,9 @@ from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
 from rlsim.streams.feeding import FedStream, Rules
 from rlsim.streams.view import View
+
+_MOST_ENTRIES = 400
+"""In all the tables of children that could take batches. Beyond it, their twins are faster."""
 
 
 class Children:
@@ -42,17 +53,20 @@ class Children:
         initial: float | None = None,
     ) -> None:
         batched = bool(hooks.subscriptions((type(parent),))["on_transitions"])
-        problem = _predicted(run).problem
+        problem, specs = _predicted(run).problem, _specs(learners)
+        self._specs = specs
+        takes_batches = run.compiled and batched and self._may_compile  # single steps gain nothing
+        self._obstacle = _obstacle(specs, takes_batches, len(problem.states))
+        """Why their steps cannot be compiled with their parent's, or else ""."""
         self._run = attrs.evolve(
             run,
             problem=problem if gamma is None else attrs.evolve(problem, gamma=gamma),
-            compiled=run.compiled and batched and self._may_compile,  # single steps gain nothing
+            compiled=takes_batches and bool(self._obstacle or not is_compiled(type(parent))),
             nested=True,
         )
         # A parent's property `values` may not work yet, since its children are only being made.
         inherited = vars(parent).get("values", run.family.first_tables.get(id(parent)))
         first = inherited if initial is None and not run.is_control else initial
-        self._specs = specs = _specs(learners)
         self._labels = np.array([spec.label for spec in specs], object)
         rules = Rules(
             self._run.n_states,
@@ -134,6 +148,7 @@ class Child(Children):
     _may_compile = False
 
     @property
+    @trusted
     def learner(self) -> Any:
         """The instance, for whatever else it keeps."""
         if len(self._learners.instances) != 1:
@@ -141,9 +156,47 @@ class Child(Children):
         return self._learners.instances[0]
 
     @property
+    @trusted
     def values(self) -> Floats:
         table: Floats = self.learner.values
         return table
+
+
+@replaces(Children.feed)
+@trusted
+def _feed_in_a_kernel(children: Children, steps: Any) -> None:
+    if children._obstacle:
+        needs_python(children._obstacle)
+    hear(children._learners.instances, children._stream.step(the_step(steps)))
+
+
+@replaces(vars(Children)["values"].fget)
+@trusted
+def _values_in_a_kernel(children: Children) -> Any:
+    if children._obstacle:
+        needs_python(children._obstacle)
+    tables = for_each(_table_of, children._learners.instances)
+    return read_only(np.array(tables, float))
+
+
+@trusted
+def _table_of(learner: Learner) -> Floats:
+    return learner.values
+
+
+def _obstacle(specs: Sequence[Spec[Learner]], takes_batches: bool, n_states: int) -> str:
+    """In a kernel each child is its class, written out in full: it has no twin, and no lanes."""
+    if len(specs) > LONGEST_TUPLE or (takes_batches and len(specs) * n_states > _MOST_ENTRIES):
+        return "its children have so many values that they are faster with whole batches"
+    for spec in specs:
+        subscribed = hooks.subscriptions([spec.plugin])
+        if not is_compiled(spec.plugin):
+            return f"its child {spec.name} is not marked @rlsim.compiled"
+        if any(each.takes_event for each in subscribed["on_episode_end"]):
+            return f"its child {spec.name} takes whole episodes"
+        if any(each.wrapper for methods in subscribed.values() for each in methods):
+            return f"its child {spec.name} wraps a hook"
+    return ""
 
 
 def _specs(learners: Any) -> list[Spec[Learner]]:

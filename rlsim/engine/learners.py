@@ -21,24 +21,30 @@ from rlsim.engine.origins import Origin
 from rlsim.engine.reports import Reports
 from rlsim.engine.returned import joined
 from rlsim.engine.step_counter import StepCounter
-from rlsim.engine.tables import Tables
+from rlsim.engine.tables import Report, Tables
 from rlsim.engine.teams import Member, Team
 from rlsim.engine.weights import Weights
 from rlsim.events import Family, Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import identity
 from rlsim.specs.spec import Spec
-from rlsim.streams.blocks import Block, Pauses
+from rlsim.streams.blocks import Block, Pauses, Stops
 from rlsim.streams.environments import Indexed
 from rlsim.streams.view import View
 
 LARGEST_BLOCK = 2**16
 """In values. A block is written once and read twice, so it should stay in the cache."""
+_ONE_CHECKPOINT = Stops.at([0], True)
 
 
 def block_size(n_learners: int, n_entries: int) -> int:
     """The most checkpoints in a block. Recorders get tables over the real problem's entries."""
     return max(LARGEST_BLOCK // max(n_learners * n_entries, 1), 1)
+
+
+def most_sights(n_learners: int, n_entries: int) -> int:
+    """In a block. Their tables are read only in part, so it can be larger."""
+    return 8 * block_size(n_learners, n_entries)
 
 
 def is_from_a_model(problem: Problem) -> bool:
@@ -107,8 +113,7 @@ class Learners:
         for team in self._teams:
             team.before_start(self._run)
         self._call("on_run_start", self._run)
-        for team in self._teams:
-            team.get_ready()
+        self._get_ready()
 
     def pauses_beside(self, recorders: Pauses) -> Pauses:
         """Choose the teams that may take whole blocks. The others keep in step."""
@@ -122,6 +127,7 @@ class Learners:
         self.in_step = [team for team in self._teams if team not in self._ahead]
         size = block_size(self.count, self.view.n_real_entries)
         self._has_stretches = is_heard or bool(self.in_step)
+        size = 1 if self._has_stretches and recorders.takes_whole_blocks else size
         return recorders._replace(
             at_checkpoints=self._has_stretches,
             checkpoints_to_a_block=min(recorders.checkpoints_to_a_block, size),
@@ -145,41 +151,49 @@ class Learners:
 
     def learn_ahead(self, block: Block) -> Tables:
         """Give the block to the teams that take it whole. The others' tables are written later."""
-        restarts = block.marks["restarts"].copy()
-        self._counter.set(block.run, block.step, block.stops, restarts)
-        tables = self._room_for(len(block.stops))
+        stops = block.all_stops()
+        self._counter.set(block.run, block.step, stops.steps, stops.restarts)
+        tables = self._room_for(stops)
         steps = self.view.steps(block.batch) if self._ahead else block.batch
         for team in self._ahead:
             out = tables.by_team[:, :, self._columns[team]]
             try:
-                team.learn_block(steps, block.stops, out, restarts)
+                team.learn_block(steps, stops, out)
             except Exception as error:
                 step = self._counter.blame(error, team.members[0].label, range(1, len(steps) + 1))
                 if self._failure is None or step < self._failure[0]:
                     self._failure = min(step, len(steps)), error
         if not self._has_stretches:
             self._pass(len(steps))
+            self._gather_reports(tables, block)
         return tables
 
-    def hear(self, steps: Transitions) -> None:
-        """For the teams that keep in step."""
+    def hear(self, steps: Transitions, tables: Tables | None = None) -> None:
+        """For the teams that keep in step. Where there are sights, the steps are a whole block."""
         count = len(steps)
         if self.in_step and count:
             seen = steps if self.view.looks is None else self.view.steps(steps)
             for team in self.in_step:
-                team.hear(seen)
+                if tables and tables.n_sights:
+                    room = tables.by_team[: tables.n_sights, :, self._columns[team]]
+                    team.learn_block(seen, tables.stops.part(slice(tables.n_sights)), room)
+                else:
+                    team.hear(seen)
         self._pass(count)
 
     def checkpoint(self, tables: Tables, number: int) -> None:
         """The teams that keep in step have reached this checkpoint of the block."""
-        if self._audience.subscribed["on_checkpoint"]:
-            tables.report = self._reports.columns(self._call("on_checkpoint", None))
+        is_heard = self._audience.subscribed["on_checkpoint"]
+        returned = self._call("on_checkpoint", None) if is_heard else []
         for team in self.in_step:
-            team.write_values(tables.by_team[number, :, self._columns[team]])
+            team.checkpoint(tables.room_at(number)[:, self._columns[team]])
+        compiled = [each for team in self.in_step for each in team.reports]
+        compiled += self._reports_from_ahead(slice(number, number + 1))
+        tables.report = self._reports.columns(returned, compiled) if returned or compiled else {}
 
     def values(self) -> Floats:
         """A read-only copy of every table as it is now, shaped [learner, entry]."""
-        tables = self._room_for(1)
+        tables = self._room_for(_ONE_CHECKPOINT)
         for team, columns in self._columns.items():
             team.write_values(tables.by_team[0, :, columns])
         return tables.at(0)
@@ -200,13 +214,14 @@ class Learners:
 
     def finish(self) -> None:
         """End the run for each learner's children, then for the learners. Keep their `tables`."""
+        self._write_back("on_run_end")
         returned: list[tuple[int | None, Any]] = [
             (turn, children.finish())
             for turn, instance in enumerate(self.instances)
             for children in self._family.children.get(id(instance), ())
         ]
         self._family.children.clear()  # which would keep the run's arrays alive in a cycle
-        own = self._reports.tables(returned + self._call("on_run_end", self._run))
+        own = self._reports.tables(returned + self._audience.call("on_run_end", self._run))
         n_runs = len(self._counter.runs)
         if own and n_runs > 1:
             raise InputError("a twin that spans runs cannot return tables from on_run_end")
@@ -216,9 +231,26 @@ class Learners:
         """Of all the columns that the learners gave. Ask after `finish`."""
         return origins.of_learners([*self.linear.schemas(), *self._reports.schemas()])
 
-    def _room_for(self, n_checkpoints: int) -> Tables:
-        by_team = np.empty((n_checkpoints, self._run.n_values, self.count))
-        return Tables(by_team, self._order, self.view)
+    def _get_ready(self) -> None:
+        for team in self._teams:
+            team.get_ready(self._run)
+        own = {id(x) for team in self._teams if team.compiles_checkpoints for x in team.instances}
+        if own:
+            turns = [turn for turn, each in enumerate(self.instances) if id(each) in own]
+            self._audience = self._audience.without(dict.fromkeys(turns, ("on_checkpoint",)))
+
+    def _room_for(self, stops: Stops) -> Tables:
+        by_team = np.empty((len(stops.steps), self._run.n_values, self.count))
+        return Tables(by_team, self._order, self.view, stops)
+
+    def _gather_reports(self, tables: Tables, block: Block) -> None:
+        """For a block with no stretches."""
+        if len(block.stops) and (reports := self._reports_from_ahead(slice(len(block.stops)))):
+            tables.report = self._reports.columns([], reports)
+
+    def _reports_from_ahead(self, checkpoints: slice) -> list[Report]:
+        reports = (each for team in self._ahead for each in team.reports)
+        return [each._replace(numbers=each.numbers[checkpoints]) for each in reports]
 
     def _pass(self, count: int) -> None:
         """An error from ahead waits for its own step, so that the others hear all before that."""
@@ -230,13 +262,16 @@ class Learners:
         return team.is_sealed
 
     def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
+        self._write_back(hook)
+        return self._audience.call(hook, event)
+
+    def _write_back(self, hook: str) -> None:
         for team in self._teams:
             try:
                 team.write_back(hook)
             except Exception as error:
                 self._counter.blame(error, team.members[0].label)
                 raise
-        return self._audience.call(hook, event)
 
     def _built(self, member: Member, team: Team) -> Any:
         """A new instance, with its table, `gamma` and `rng`."""

@@ -46,12 +46,15 @@ class Measurements:
         self._weighted = np.zeros(len(problem.states), bool)
         """Off-policy with no truth: the states that have been left with a rho above 0."""
 
-    def start(self, runs: Sequence[int], n_checkpoints: int) -> None:
+    def start(self) -> None:
         """Call it just after `on_run_start`."""
-        self.runs, entries, scored = runs, self._problem.entries, self._learners.scored()
+        scored = self._learners.scored()
         if self._problem.seen_as is not None:  # a look may hold states that are never reached
-            scored = scored & entries.reachable
+            scored = scored & self._problem.entries.reachable
         self.scored = read_only(scored)
+
+    def expect(self, runs: Sequence[int], n_checkpoints: int) -> None:
+        self.runs, entries, scored = runs, self._problem.entries, self.scored
         self._expected = len(runs) * n_checkpoints
         self._metrics = {name: MetricColumn(self._expected) for name in OF_CHECKPOINT}
         self._final_values = np.empty((len(runs), *scored.shape))
@@ -59,13 +62,13 @@ class Measurements:
         self._divergence = Divergence(entries, self._learners.values())
 
     def take_report(self, checkpoint: int, report: OwnColumns) -> None:
-        """The learners' own columns, at this checkpoint of the block."""
+        """The learners' own columns, from this checkpoint of the block on."""
         for (name, by_entry), column in report.items():
             if by_entry:
                 refuse_taken(name, self._taken, "a learner returns")
                 self._by_entry[name] = self._learners.view.by_real_state(column)
             else:
-                self._enter(checkpoint, name, column[None], "a learner")
+                self._enter(checkpoint, name, column, "a learner")
 
     def take_column(
         self, checkpoint: int, name: str, column: Array, owner: int | None, label: str

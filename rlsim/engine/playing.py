@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 
 from rlsim import loop
+from rlsim.compiler.marking import is_compiled
 from rlsim.core.arrays import Columns
 from rlsim.core.problem import Problem
 from rlsim.engine.bases import Bases
@@ -69,6 +70,7 @@ class Plan:
         return (
             all(team.takes_blocks and team.findings.repeats for team in self.teams)
             and not self.pauses.shows_tables
+            and not any(is_compiled(spec.plugin) for spec in self.recorders)
             and bool(self.run.n_states)
             and not self.run.budget.whole_stream
             and not (problem.off_policy and problem.true_values is None)

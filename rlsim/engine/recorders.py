@@ -2,19 +2,25 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
+import numba
 import numpy as np
 
-from rlsim.core.arrays import Floats
+from rlsim.compiler.marking import is_compiled
+from rlsim.compiler.translation.replacements import replaces
+from rlsim.core.arrays import Array, Floats
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.engine.audience import Audience
-from rlsim.engine.learners import Learners
+from rlsim.engine.compiled import advice
+from rlsim.engine.compiled.calling import shown_tables
+from rlsim.engine.compiled.recorder import CompiledRecorder
+from rlsim.engine.learners import Learners, most_sights
 from rlsim.engine.measurements import Measurements
 from rlsim.engine.returned import checked_tables
 from rlsim.engine.step_counter import StepCounter
@@ -24,12 +30,15 @@ from rlsim.loop import emit
 from rlsim.plugin import Recorder
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
-from rlsim.streams.blocks import Block, Pauses
+from rlsim.streams.blocks import NO_SIGHTS, Block, Pauses, Stops
 
 
 def pauses_for(classes: tuple[type, ...]) -> Pauses:
-    """Where such recorders must hear of events as they happen."""
-    subscribed = hooks.of_recorders(classes)
+    """Where such recorders must hear of events as they happen, if they all run as Python."""
+    return _pauses(classes, hooks.of_recorders(classes))
+
+
+def _pauses(classes: Sequence[type], subscribed: hooks.Subscriptions) -> Pauses:
     hears_steps = any(subscribed[hook] for hook in (*hooks.PLAIN_HOOKS, "on_transitions"))
     hears_checkpoints = hears_steps or bool(subscribed["on_checkpoint"])
     spans_runs = (
@@ -78,15 +87,43 @@ class Recorders:
         self.are_sealed, self.span_runs = are_sealed(specs), not pauses.at_run_ends
         self._counter = StepCounter(run.index)
         self._run = run
+        self._compiled: dict[int, CompiledRecorder] = {}
+        """By position. With any, a span has one run."""
+        self._heard: Block | None = None
+        """The latest block that those have heard in a stretch."""
         self._build(0)
 
-    def start(self, runs: Sequence[int]) -> None:
-        self._counter.runs = runs
+    def start(self) -> None:
         self._audience.call("on_run_start", self._run)
-        self._measurements.start(runs, self._run.budget.n_checkpoints)
+        self._measurements.start()
+        if self._run.compiled and not numba.config.DISABLE_JIT:
+            self._compile()
 
-    def hear(self, steps: Transitions) -> None:
+    def expect(self, runs: Sequence[int]) -> None:
+        self._counter.runs = runs
+        self._measurements.expect(runs, self._run.budget.n_checkpoints)
+
+    @property
+    def sights(self) -> int:
+        """Where the compiled ones will read the tables, in the next block."""
+        return max((each.sights for each in self._compiled.values()), default=NO_SIGHTS)
+
+    def with_sights(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        most = most_sights(self._learners.count, self._learners.view.n_real_entries)
+        rest: Block | None
+        for rest in blocks:
+            while rest:
+                block, rest = rest.with_sights(self.sights, most)
+                yield block
+
+    def hear(self, steps: Transitions, block: Block, tables: Tables) -> None:
         count = len(steps)
+        if self._compiled:
+            self._heard = block
+            self._play(
+                steps, tables.stops.part(slice(tables.n_sights)), tables.at_each_stop(), block
+            )
+            self._write_back("on_transitions")
         if count and self.pauses.shows_tables:
             emit(steps, self._audience)
         self._counter.passed += count
@@ -100,13 +137,19 @@ class Recorders:
             )
         if tables.report:
             measurements.take_report(number, tables.report)
-        if not self._subscribed["on_checkpoint"]:
+            tables.report = {}
+        if not (self._subscribed["on_checkpoint"] or self._compiled):
             return
         values = self._sight.shown = tables.at(number)
         truth, visits = measurements.truth, block.visits[number]
         event = Checkpoint(values, truth, episode, step, visits, measurements.scored)
         enclosed = self._to_enclose(block, values) if self._is_wrapped else ()
-        for owner, name, measured in self._ask("on_checkpoint", event, enclosed):
+        given = list(self._ask("on_checkpoint", event, enclosed))
+        if self._compiled:
+            compiled = self._play(block.batch[:0], Stops.at([0], True), values[None], block)
+            given += [(owner, name, column[0]) for owner, name, column in compiled]
+            given.sort(key=lambda each: each[0] or 0)
+        for owner, name, measured in given:
             column = np.array([np.nan if measured is None else measured])
             if column.shape[1:] not in ((), (len(values),)):
                 raise InputError(
@@ -118,6 +161,11 @@ class Recorders:
 
     def record(self, block: Block, tables: Tables) -> None:
         self._counter.set(block.run, block.step, block.stops, block.marks["restarts"])
+        self._measurements.take_report(0, tables.report)
+        if self._compiled and self._heard is not block:
+            given = self._play(block.batch, tables.stops, tables.at_each_stop(), block)
+            for position, name, column in given:
+                self._measurements.take_column(0, name, column, position, self._label(position))
         self._counter.passed = len(block.batch)
         values = tables.at_each()
         self._sight.shown = (
@@ -145,10 +193,53 @@ class Recorders:
         self._run = attrs.evolve(
             self._run, index=index, read_values=sight.values, read_bases=sight.bases
         )
-        plugins, labels = [x.build() for x in self._specs], [x.label for x in self._specs]
-        self._audience = Audience(plugins, labels, self._counter, self._subscribed)
+        self._plugins, labels = [x.build() for x in self._specs], [x.label for x in self._specs]
+        self._audience = Audience(self._plugins, labels, self._counter, self._subscribed)
+
+    def _compile(self) -> None:
+        """Those that are marked, unless another's Python must run between their steps."""
+        classes = [spec.plugin for spec in self._specs]
+        if not (marked := [position for position, cls in enumerate(classes) if is_compiled(cls)]):
+            return
+        per_step = [each for hook in hooks.PLAIN_HOOKS for each in self._subscribed[hook]]
+        for each in (*per_step, *self._subscribed["on_checkpoint"]):
+            if each.wrapper or (each in per_step and each.position not in marked):
+                reason = f"{self._label(each.position)} must hear of each event as it happens"
+                advice.of_python(classes[marked[0]], reason)
+                return
+        self._run.n_states, self._run.n_values  # noqa: B018 (the translator reads only what is cached)
+        for position in marked:
+            own = {
+                hook: [each for each in methods if each.position == position]
+                for hook, methods in self._subscribed.items()
+            }
+            self._compiled[position] = CompiledRecorder(
+                self._plugins[position],
+                self._label(position),
+                own,
+                self._measurements,
+                self._counter,
+            )
+        self._audience = self._audience.without({p: x.compiled for p, x in self._compiled.items()})
+        self._subscribed = self._audience.subscribed
+        self.pauses = _pauses(classes, self._subscribed)._replace(takes_whole_blocks=True)
+
+    def _play(
+        self, steps: Transitions, stops: Stops, tables: Floats, block: Block
+    ) -> list[tuple[int, str, Array]]:
+        """Each column that the compiled ones give, after its owner's position and its name."""
+        return [
+            (position, *column)
+            for position, each in self._compiled.items()
+            for column in each.play(steps, stops, tables, block)
+        ]
+
+    def _write_back(self, hook: str) -> None:
+        for each in self._compiled.values():
+            each.write_back(hook)
 
     def _end_run(self) -> None:
+        self._write_back("on_run_end")
         for owner, returned in self._audience.call("on_run_end", self._run):
             label = self._label(owner)
             for name, table in checked_tables(returned, label).items():
@@ -192,6 +283,7 @@ class Recorders:
         self, hook: str, event: object, enclosed: Sequence[Any] = (), steps: int | range = 0
     ) -> Iterator[tuple[int | None, str, Any]]:
         """Each column that the recorders return, after its owner's position and its name."""
+        self._write_back(hook)
         for owner, measured in self._audience.call(hook, event, steps=steps, enclosed=enclosed):
             if type(measured) is not dict and not isinstance(measured, Mapping):
                 raise InputError(f"{self._label(owner)}: {hook} must return {{column: values}}")
@@ -217,3 +309,6 @@ class _Sight:
         learners = self._learners
         own = map(learners.linear.bases_in(self._turn).get, range(learners.count))
         return tuple(map(functools.cache(learners.view.real_basis), own))
+
+
+replaces(_Sight.values)(shown_tables)

@@ -1,5 +1,6 @@
 """Takes in the columns and tables that learners return, and notes which learner gave which."""
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from rlsim.core.arrays import Columns
 from rlsim.core.errors import InputError
 from rlsim.engine.origins import FLOAT, Schema, schema_of
 from rlsim.engine.returned import checked_tables, tagged
-from rlsim.engine.tables import OwnColumns
+from rlsim.engine.tables import OwnColumns, Report
 from rlsim.engine.teams import Member
 from rlsim.events import Run
 
@@ -23,27 +24,52 @@ class Reports:
         """The keys of `OwnColumns` that each member has given, by its turn."""
         self._tables: list[tuple[str, int, Schema]] = []
 
-    def columns(self, returned: Iterable[tuple[int | None, Any]]) -> OwnColumns:
-        """From what the members' `on_checkpoint` returned."""
+    def columns(
+        self, returned: Iterable[tuple[int | None, Any]], compiled: Iterable[Report]
+    ) -> OwnColumns:
+        """From what the members' `on_checkpoint` returned, in Python or in their kernels."""
         columns: OwnColumns = {}
-        for turn, report in returned:
-            spec, positions, *_ = self._members[turn or 0]
-            own = self._columns.setdefault(turn or 0, {})
-            try:
-                for name, reported in report.items():
-                    if self._shape_of_q and np.ndim(reported):
-                        reported = _by_pair(reported, self._shape_of_q)
-                    by_entry = np.ndim(reported) > (not isinstance(positions, int))
-                    if (name, by_entry) not in columns:
-                        columns[name, by_entry] = np.full(self._shape[: 1 + by_entry], np.nan)
-                    columns[name, by_entry][positions] = np.transpose(reported)
-                    own[name, by_entry] = None
-            except (AttributeError, TypeError, ValueError):
-                raise InputError(
-                    f"{spec.label}: on_checkpoint must return "
-                    "{column: a number, or one number for each state}"
-                ) from None
+        reports = [each for turn, report in returned for each in self._taken(turn or 0, report)]
+        if compiled:
+            reports = sorted([*reports, *compiled], key=lambda each: self._turns[each.positions[0]])
+        for name, positions, numbers in reports:
+            key = name, numbers.ndim > 2
+            if key not in columns:
+                shape = self._shape if key[1] else (len(numbers), self._shape[0])
+                columns[key] = np.full(shape, np.nan)
+            if key[1]:
+                columns[key][positions] = numbers[-1].T
+            else:
+                columns[key][:, positions] = numbers
+            for position in positions:
+                self._columns.setdefault(self._turns[position], {})[key] = None
         return columns
+
+    def _taken(self, turn: int, returned: Any) -> list[Report]:
+        spec, own, *_ = self._members[turn]
+        is_twin, reports = not isinstance(own, int), []
+        own_rows: Any = slice(None) if is_twin else 0
+        positions = [own] if isinstance(own, int) else own
+        try:
+            for name, given in returned.items():
+                if self._shape_of_q and np.ndim(given):
+                    given = _by_pair(given, self._shape_of_q)
+                entries = self._shape[1:] if np.ndim(given) > is_twin else ()
+                numbers = np.empty((1, *entries, len(positions)))
+                numbers[0].T[own_rows] = np.transpose(given)
+                reports.append(Report(name, positions, numbers))
+        except (AttributeError, TypeError, ValueError):
+            raise InputError(
+                f"{spec.label}: on_checkpoint must return "
+                "{column: a number, or one number for each state}"
+            ) from None
+        return reports
+
+    @functools.cached_property
+    def _turns(self) -> dict[int, int]:
+        """By position."""
+        members = enumerate(self._members)
+        return {int(p): turn for turn, member in members for p in np.ravel(member.positions)}
 
     def tables(self, returned: Iterable[tuple[int | None, Any]]) -> list[tuple[str, Columns]]:
         """From what their children and their `on_run_end` returned, in order of position."""

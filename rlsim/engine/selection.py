@@ -10,7 +10,7 @@ from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError, say_once
 from rlsim.engine import hooks
 from rlsim.engine.bases import Bases
-from rlsim.engine.compiled import CompiledTeam
+from rlsim.engine.compiled.team import CompiledTeam
 from rlsim.engine.control.teams import CompiledActor, PythonActor, check_controller
 from rlsim.engine.initial import initial_table, refuse_read_only
 from rlsim.engine.teams import DrawingTwinTeam, PythonTeam, Team, TwinTeam, draws, usable_twin

@@ -1,31 +1,60 @@
-"""The learners' tables at the checkpoints of one block."""
+"""The learners' tables at the stops of one block, and the columns that they report there."""
 
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 from rlsim.core.arrays import Floats, Ints, read_only
+from rlsim.streams.blocks import Stops
 from rlsim.streams.view import View
 
 OwnColumns: TypeAlias = dict[tuple[str, bool], Floats]
-"""The learners' own columns, by name and by whether there is a value for each entry."""
+"""The learners' own columns, by name and by whether there is a value for each entry.
+
+Those that have are shaped [learner, entry], and the others [checkpoint, learner].
+"""
+
+
+class Report(NamedTuple):
+    """One column of some learners' own."""
+
+    name: str
+    positions: Sequence[int] | Ints
+    numbers: Floats
+    """Shaped [checkpoint, setting] or [checkpoint, entry, setting]."""
 
 
 class Tables:
     """They are written side by side, team after team, and read in the order of the learners."""
 
-    def __init__(self, by_team: Floats, order: Ints | None, view: View) -> None:
+    def __init__(self, by_team: Floats, order: Ints | None, view: View, stops: Stops) -> None:
         self.by_team, self._order, self._view = by_team, order, view
-        """Shaped [checkpoint, entry, setting]."""
+        """Shaped [stop, entry, setting]."""
+        self.stops = stops
+        rows = stops.are_checkpoints.nonzero()[0]
+        self.n_sights = len(by_team) - len(rows)
+        self._rows = rows if self.n_sights else None
         self.report: OwnColumns = {}
-        """From the latest checkpoint that the learners have heard of."""
+        """From the latest checkpoints that the learners have heard of."""
+
+    def room_at(self, checkpoint: int) -> Floats:
+        """Shaped [entry, setting]."""
+        table: Floats = self.by_team[checkpoint if self._rows is None else self._rows[checkpoint]]
+        return table
 
     def at(self, checkpoint: int) -> Floats:
         """A read-only copy, shaped [learner, entry]."""
-        tables = self.by_team[checkpoint].T
+        tables = self.room_at(checkpoint).T
         tables = tables.copy() if self._order is None else tables.take(self._order, axis=0)
         tables.setflags(write=False)
         return self._view.by_real_state(tables)
 
     def at_each(self) -> Floats:
         """Read-only, and shaped [checkpoint, learner, entry]."""
-        tables = self.by_team if self._order is None else self.by_team.take(self._order, axis=2)
+        return self._as_read(self.by_team if self._rows is None else self.by_team[self._rows])
+
+    def at_each_stop(self) -> Floats:
+        return self._as_read(self.by_team)
+
+    def _as_read(self, tables: Floats) -> Floats:
+        tables = tables if self._order is None else tables.take(self._order, axis=2)
         return self._view.by_real_state(read_only(tables).transpose(0, 2, 1))

@@ -1,24 +1,27 @@
 """The ways of playing learners. Each is one class, and `selection.py` chooses among them."""
 
 import inspect
+import itertools
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Floats, Ints, Mask, aligned_zeros
+from rlsim.core.arrays import Floats, Ints, aligned_zeros
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.engine.audience import Audience
 from rlsim.engine.step_counter import StepCounter
+from rlsim.engine.tables import Report
 from rlsim.events import Run
 from rlsim.loop import emit
 from rlsim.plugin import Learner, Twin
 from rlsim.specs import identity, registry
 from rlsim.specs.spec import Spec
+from rlsim.streams.blocks import Stops
 
 if TYPE_CHECKING:
     from rlsim.engine.weights import Weights
@@ -41,14 +44,16 @@ class Findings:
 
     repeats: bool = False
     """As far as is known, it starts every run alike and can go back to a template."""
+    releases_gil: bool = False
 
 
 class Team:
     """Learners that are played together. It is planned once, and each set-up has a shallow copy."""
 
-    releases_gil = False
     takes_blocks = False
-    """Whether it has `learn_block`."""
+    """Whether `learn_block` can pass checkpoints. A set-up may find that it cannot."""
+    reports: Sequence[Report] = ()
+    """What a compiled `on_checkpoint` returned, in the latest call that passed checkpoints."""
 
     def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
         self.specs, self.positions = specs, positions
@@ -82,7 +87,7 @@ class Team:
     def before_start(self, run: Run) -> None:
         """The instances are about to have `on_run_start`."""
 
-    def get_ready(self) -> None:
+    def get_ready(self, run: Run) -> None:
         """For the first step, now that the instances have had `on_run_start`."""
 
     @property
@@ -94,18 +99,34 @@ class Team:
     def reads_features_to_start(self) -> bool:
         return False
 
+    @property
+    def compiles_checkpoints(self) -> bool:
+        """Once it is ready: it calls `on_checkpoint` itself."""
+        return False
+
     def hear(self, steps: Transitions) -> None:
         """Learn from steps among which no checkpoint falls."""
         emit(steps, self.audience)
 
-    def learn_block(self, batch: Transitions, stops: Ints, out: Floats, restarts: Mask) -> None:
-        """Learn from a batch, and write the tables to `out[k]` after `stops[k]` of its steps.
+    def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
+        """Learn from a batch, and write the tables to `out[k]` at each stop.
 
         `out` is shaped [stop, entry, setting], and only its last axis is sure to be contiguous.
-        There may be no stops, no steps before a stop, and steps after the last. Where
-        `restarts[k]`, it then goes back to its template.
+        There may be no stops, no steps before a stop, and steps after the last. Where a run
+        restarts, it then goes back to its template.
         """
-        raise NotImplementedError
+        passed, ends = self.counter.passed, [*stops.steps.tolist(), len(batch)]
+        for k, (begin, end) in enumerate(itertools.pairwise([0, *ends])):
+            if begin < end:
+                self.hear(batch[begin:end])
+            self.counter.passed = passed + end
+            if k < len(out):
+                self.write_values(out[k])
+        self.counter.passed = passed
+
+    def checkpoint(self, out: Floats) -> None:
+        """It has heard all the steps before a checkpoint."""
+        self.write_values(out)
 
     def write_values(self, out: Floats) -> None:
         """Copy the tables as they are now to `out`, which is shaped [entry, setting]."""
@@ -131,7 +152,7 @@ class PythonTeam(Team):
 class TwinTeam(Team):
     """One twin, for settings that differ only in `alpha`."""
 
-    releases_gil, may_draw = True, False
+    may_draw = False
 
     def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
         super().__init__(specs, positions, run)
@@ -147,7 +168,7 @@ class TwinTeam(Team):
         reports = hooks.subscriptions([twin])["on_checkpoint"]
         self.takes_blocks = "learn_block" in vars(owner) and not reports
         self.findings.repeats = self._spans_runs = bool(vars(twin).get("spans_runs"))
-        self._has_template = False
+        self._has_template, self.findings.releases_gil = False, True
         block: Any = getattr(twin, "learn_block", None)
         if self._spans_runs and self.takes_blocks and len(inspect.signature(block).parameters) < 5:
             raise InputError(
@@ -170,11 +191,13 @@ class TwinTeam(Team):
         if not self.may_draw:
             instances[0].seed_sequence = _refuse_to_draw
 
-    def learn_block(self, batch: Transitions, stops: Ints, out: Floats, restarts: Mask) -> None:
-        if self._has_template:
-            self.instances[0].learn_block(batch, stops, out, restarts)
+    def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
+        if not self.takes_blocks:
+            super().learn_block(batch, stops, out)
+        elif self._has_template:
+            self.instances[0].learn_block(batch, stops.steps, out, stops.restarts)
         else:
-            self.instances[0].learn_block(batch, stops, out)
+            self.instances[0].learn_block(batch, stops.steps, out)
 
     def write_values(self, out: Floats) -> None:
         out[:] = shaped(self.instances[0].values, out.shape, self.specs[0])

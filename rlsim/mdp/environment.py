@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rlsim.compiler.marking import unchecked
+from rlsim.compiler.marking import trusted
 from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.mdp.model import Model
 from rlsim.mdp.sampler import alias_table
@@ -35,7 +35,7 @@ class ModelEnvironment(Indexed):
         own.rng, own.episodes = rng, np.zeros(1, int)
         return own
 
-    @unchecked
+    @trusted
     def reset(self) -> int:
         if not self.in_turn:
             return int(self.entered[self.draw(self.starts)])
@@ -43,12 +43,12 @@ class ModelEnvironment(Indexed):
         self.episodes[0] = turn + 1
         return int(self.entered[begin + turn % (len(self.entered) - begin)])
 
-    @unchecked
+    @trusted
     def step(self, state: int, action: int) -> Outcome:
         i = self.draw(state * self.width + action)
         return int(self.entered[i]), float(self.reward[i]), bool(self.terminated[i]), False
 
-    @unchecked
+    @trusted
     def draw(self, row: int) -> int:
         """One of the row's outcomes, by the alias method."""
         begin = int(self.first[row])

@@ -9,7 +9,7 @@ import attrs
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, checked_count
 from rlsim.engine import playing
-from rlsim.engine.compiled import unconcerned_with_speed
+from rlsim.engine.compiled.advice import unconcerned_with_speed
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
 from rlsim.plugin import Recorder

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler.marking import unchecked
+from rlsim.compiler.marking import trusted
 from rlsim.core.arrays import Mask
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
@@ -38,18 +38,18 @@ class Acting:
     def pause_at_ends(self, pauses: bool) -> None:
         self.place[4] |= pauses
 
-    @unchecked
+    @trusted
     def observe(self) -> int:
         """The state to act in. It starts an episode if none is open."""
         if not self.place[1]:
             self.place[0] = self.environment.reset()
         return self.look(int(self.place[0]))
 
-    @unchecked
+    @trusted
     def look(self, state: int) -> int:
         return state if self.looks is None else int(self.looks[state])
 
-    @unchecked
+    @trusted
     def take(self, action: int) -> tuple[Transition, bool]:
         """The step, and whether a checkpoint or a pause follows it."""
         place = self.place
@@ -68,7 +68,7 @@ class Acting:
         discount, truncated = 0.0 if terminated else self.gamma, cut and not terminated
         return Transition(state, action, reward, after, discount, terminated, truncated, 1.0), stops
 
-    @unchecked
+    @trusted
     def as_seen(self, t: Transition) -> Transition:
         return self.view.step(t)
 

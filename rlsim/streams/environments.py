@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlsim.compiler.marking import trusted
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
@@ -18,6 +19,9 @@ from rlsim.streams.pairs import for_control
 Outcome: TypeAlias = tuple[int, float, bool, bool]
 """The next state, the reward, and whether the step terminated or was truncated."""
 
+BAD_OUTCOME = (
+    "step must return the next state, the reward, terminated and truncated, the last two as flags"
+)
 _ROOMS = [1024 * 8**k for k in range(5)]
 _FLAGS = (False, True)
 _T = TypeVar("_T")
@@ -25,6 +29,8 @@ _T = TypeVar("_T")
 
 class Environment:
     """One setting's own copy of a world, for one run. States are labels, and actions indices."""
+
+    can_be_compiled = True
 
     def reset(self) -> Hashable:
         """Start an episode, and return its first state."""
@@ -66,44 +72,53 @@ class Numbered(Indexed):
     def __init__(
         self, environment: Environment, problem: Problem, restrict: Callable[[int, ArrayLike], None]
     ) -> None:
-        self._environment, self._problem, self._restrict = environment, problem, restrict
+        self.environment, self.problem, self.restrict = environment, problem, restrict
         self._numbering = Numbering(None if has_room(problem) else problem.states)
 
+    @trusted
     def reset(self) -> int:
-        state = self._index(self._environment.reset())
-        if (flags := self._environment.actions_available()) is not None:
-            self._restrict(state, flags)
+        state = self.index(self.environment.reset(), False)
+        flags = self.environment.actions_available()
+        if flags is not None:
+            self.restrict(state, flags)
         return state
 
+    @trusted
     def step(self, state: int, action: int) -> Outcome:
-        match outcome := self._environment.step(action):
-            case label, reward, terminated, truncated if (
-                terminated in _FLAGS and truncated in _FLAGS
-            ):
-                pass
-            case _:
-                raise InputError(
-                    f"{type(self._environment).__name__}.step must return the next state, the "
-                    f"reward, terminated and truncated, the last two as flags; not {outcome!r:.80}"
-                )
-        after = state if terminated and not self._numbering.knows(label) else self._index(label)
-        terminated = terminated or self._problem.terminal[after]
-        flags = None if terminated else self._environment.actions_available()
-        if flags is not None and (not truncated or np.any(flags)):  # none need follow a cut
-            self._restrict(after, flags)
+        label, reward, terminated, truncated = self.checked(self.environment.step(action))
+        after = self.index(label, terminated)
+        after = state if after < 0 else after
+        terminated = terminated or self.problem.terminal[after]
+        if not terminated:
+            flags = self.environment.actions_available()
+            if flags is not None and (not truncated or np.any(flags)):  # none need follow a cut
+                self.restrict(after, flags)
         return after, float(reward), bool(terminated), bool(truncated)
+
+    def checked(self, outcome: Any) -> Any:
+        match outcome:
+            case _, _, terminated, truncated if terminated in _FLAGS and truncated in _FLAGS:
+                return outcome
+        raise InputError(f"{type(self.environment).__name__}.{BAD_OUTCOME}; not {outcome!r:.80}")
+
+    @property
+    def n_found(self) -> int:
+        return len(self._numbering.found)
 
     def hide_spare_rows(self) -> None:
         """The frames leave out what is terminal."""
-        for each in (self._problem, self._problem.entries) if self._numbering.found else ():
+        for each in (self.problem, self.problem.entries) if self._numbering.found else ():
             each.terminal[:] = ~each.reachable
 
-    def _index(self, label: Hashable) -> int:
+    def index(self, label: Hashable, is_an_end: bool) -> int:
+        """An end need not be a state, and is -1 if it is none so far."""
+        if is_an_end and not self._numbering.knows(label):
+            return -1
         known, index = len(self._numbering.found), self._numbering.index(label)
         if len(self._numbering.found) > known:
-            if index == len(self._problem.states):
+            if index == len(self.problem.states):
                 raise _OutOfRoom
-            for each in (self._problem, self._problem.entries):
+            for each in (self.problem, self.problem.entries):
                 each.states.labels[index] = label
                 each.reachable.reshape(len(each.states.labels), -1)[index] = True
         return index

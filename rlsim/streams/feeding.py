@@ -1,17 +1,19 @@
 """Checks the steps that a parent feeds to its children, as a source's are checked."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numba.extending import register_jitable
 
 from rlsim.compiler.kernels import kernel
+from rlsim.compiler.marking import trusted
 from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition, Transitions
 from rlsim.streams.checker import ROUNDING
 
 _FINE, _BAD_STATE, _BAD_DISCOUNT, _BAD_RHO, _UNUSED_RHO, _JUMP = range(6)
+_FED = "a step that was fed to"
 _REWRITE_DISCOUNTS = "rewrite each step's discount, and give the largest as gamma"
 
 
@@ -56,10 +58,12 @@ class FedStream:
                 f"child's gamma is {gamma:g}; {_REWRITE_DISCOUNTS}"
             )
 
+    @trusted
     def step(self, t: Transition) -> Transition:
         """The step as the children get it: one that terminates has no discount, and is not cut."""
-        if fault := _fault(t, t.discount, self._counts[0], self._rules):
-            raise self._refusal(fault, t)
+        fault = _fault(t, t.discount, self._counts[0], self._rules)
+        if fault:
+            self._refuse(fault, t)
         self._counts = _counted(t, t.discount, self._counts, self._rules)
         if t.terminated and (t.discount or t.truncated):
             return t._replace(discount=0.0, truncated=False)
@@ -70,28 +74,41 @@ class FedStream:
         """The same for a batch, in which a discount that was left out becomes gamma."""
         fault, place, self._counts, is_tidy = _scan(steps.rows, self._counts, self._rules)
         if fault:
-            raise self._refusal(fault, next(iter(steps[place : place + 1])))
+            self._refuse(fault, next(iter(steps[place : place + 1])))
         if is_tidy:
             return steps
         is_left_out = (steps.discount == 0) & ~np.signbit(steps.discount)
         discount = np.where(is_left_out, self._rules.gamma, steps.discount) * ~steps.terminated
         return steps.replace(discount=discount, truncated=steps.truncated & ~steps.terminated)
 
-    def _refusal(self, fault: int, t: Transition) -> InputError:
-        faults = {
-            _BAD_STATE: f"has a state that is no whole number in 0..{self._rules.n_states - 1}",
-            _BAD_DISCOUNT: f"has the discount {t.discount:g}, where the child's gamma is "
-            f"{self._rules.gamma:g}; {_REWRITE_DISCOUNTS}",
-            _BAD_RHO: f"has the rho {t.rho:g}, which is below 0",
-            _UNUSED_RHO: f"has the rho {t.rho:g}, which a child without uses_rho = True ignores",
-            _JUMP: "does not start where the step before led, yet no episode ended there; set "
-            "truncated on a step that the next does not follow, or give one_step = True to a "
-            "child's class that learns from each step alone",
-        }
-        return InputError(f"a step that was fed to {self.name} {faults[fault]}")
+    @trusted
+    def _refuse(self, fault: int, t: Transition) -> NoReturn:
+        name, rules = self.name, self._rules
+        if fault == _BAD_STATE:
+            raise InputError(
+                f"{_FED} {name} has a state that is no whole number in 0..{rules.n_states - 1}"
+            )
+        if fault == _BAD_DISCOUNT:
+            raise InputError(
+                f"{_FED} {name} has the discount {t.discount:g}, where the child's gamma is "
+                f"{rules.gamma:g}; {_REWRITE_DISCOUNTS}"
+            )
+        if fault == _BAD_RHO:
+            raise InputError(f"{_FED} {name} has the rho {t.rho:g}, which is below 0")
+        if fault == _UNUSED_RHO:
+            raise InputError(
+                f"{_FED} {name} has the rho {t.rho:g}, which a child without uses_rho = True "
+                "ignores"
+            )
+        raise InputError(
+            f"{_FED} {name} does not start where the step before led, yet no episode ended there; "
+            "set truncated on a step that the next does not follow, or give one_step = True to a "
+            "child's class that learns from each step alone"
+        )
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+@trusted
 def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
     """Python calls it on a `Transition`, and a kernel on a row."""
     n_states, gamma, _, _, uses_rho, one_step = rules
@@ -109,6 +126,7 @@ def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
+@trusted
 def _counted(t: Any, discount: float, counts: Counts, rules: Rules) -> Counts:
     _, age, has_paid, episodes, odd_cuts, kept, rewritten = counts
     if t.terminated:
@@ -120,7 +138,8 @@ def _counted(t: Any, discount: float, counts: Counts, rules: Rules) -> Counts:
     if t.truncated:
         is_odd = age + 1 != rules.time_limit
         return -1, 0, False, episodes + 1, odd_cuts + is_odd, kept, rewritten
-    return t.next_state, age + 1, has_paid or t.reward != 0, episodes, odd_cuts, kept, rewritten
+    has_paid |= bool(t.reward != 0)
+    return t.next_state, age + 1, has_paid, episodes, odd_cuts, kept, rewritten
 
 
 @kernel

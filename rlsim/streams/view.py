@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 import attrs
 import numpy as np
 
-from rlsim.compiler.marking import unchecked
+from rlsim.compiler.marking import trusted
 from rlsim.core.arrays import Array, Ints, Mask, read_only
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
@@ -74,7 +74,7 @@ class View:
         rows["state"], rows["next_state"] = self.looks[batch.state], self.looks[batch.next_state]
         return Transitions(rows)
 
-    @unchecked
+    @trusted
     def step(self, t: Transition) -> Transition:
         if self.looks is None:
             return t

@@ -244,7 +244,7 @@ def _releases_gil(plan: Plan) -> bool:
     pauses = plan.pauses
     return (
         plan.run.problem.releases_gil
-        and all(team.releases_gil for team in plan.teams)
+        and all(team.findings.releases_gil for team in plan.teams)
         and not (pauses.at_steps or pauses.at_episode_ends)
     )
 

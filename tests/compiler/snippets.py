@@ -10,8 +10,10 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim.compiler.program import Rule
 from rlsim.compiler.running import Failed, SideBySide
+from rlsim.compiler.translation.paths import Subjects
+from rlsim.engine.compiled import rules
+from rlsim.streams.blocks import Stops
 from tests.helpers import run_cell
 
 IMPORTED = {"attrs": attrs, "math": math, "np": np, "rlsim": rlsim}
@@ -53,9 +55,9 @@ def in_python(body, *settings):
 
 def compiled(body, *settings):
     made = instances(body, settings)
-    lanes = SideBySide(Rule(type(made[0]), (("on_transition", True),), (), False), made)
+    lanes = SideBySide(rules.rule_for(rules.predict, type(made[0]), False, False), Subjects(made))
     try:
-        lanes.learn(STEP.rows, np.empty(0, int), np.empty((0, 0, 0)), np.zeros(1, bool))
+        lanes.play(STEP.rows, *Stops.at([], False), np.empty((0,) * 3), np.empty((0,) * 4))
     except Failed as failed:
         return failed.error
     lanes.store.write_back()

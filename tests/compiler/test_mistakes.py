@@ -178,15 +178,15 @@ def test_what_python_would_not_run_gives_no_number(body):
 @pytest.mark.parametrize("inside", ["pass", "self.values *= 0.5"])
 def test_ctrl_c_stops_a_loop_that_never_ends(inside, workers, monkeypatch):
     endless = learner_with(f"while self.values[0] == 0:\n    {inside}")
-    main, learn, timers = threading.main_thread().ident, SideBySide.learn, []
+    main, learn, timers = threading.main_thread().ident, SideBySide.play, []
 
     def interrupted(self, rows, *others):
         if len(rows) and not timers:
             timers.append(threading.Timer(0.2, signal.pthread_kill, (main, signal.SIGINT)))
             timers[0].start()
-        learn(self, rows, *others)
+        return learn(self, rows, *others)
 
-    monkeypatch.setattr(SideBySide, "learn", interrupted)
+    monkeypatch.setattr(SideBySide, "play", interrupted)
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -329,7 +329,7 @@ def test_a_message_shows_none_and_formats_as_python_does():
 @pytest.fixture
 def alarm():
     """Has a signal's handler raise an error soon after compiled code has begun its steps."""
-    before, learn = signal.getsignal(signal.SIGUSR1), SideBySide.learn
+    before, learn = signal.getsignal(signal.SIGUSR1), SideBySide.play
 
     def arrange(error, patch):
         main, timers = threading.main_thread().ident, []
@@ -341,10 +341,10 @@ def alarm():
             if len(rows) and not timers:
                 timers.append(threading.Timer(0.05, signal.pthread_kill, (main, signal.SIGUSR1)))
                 timers[0].start()
-            learn(self, rows, *others)
+            return learn(self, rows, *others)
 
         signal.signal(signal.SIGUSR1, handler)
-        patch.setattr(SideBySide, "learn", interrupted)
+        patch.setattr(SideBySide, "play", interrupted)
 
     yield arrange
     signal.signal(signal.SIGUSR1, before)

@@ -52,14 +52,14 @@ def test_compiled_is_python_and_company_changes_no_bit(rule, drawn, off_policy, 
 @pytest.fixture
 def sets_of_lanes(monkeypatch):
     """Gives the sizes of the sets in which a sweep takes its steps."""
-    sizes, learn = {}, SideBySide.learn
+    sizes, learn = {}, SideBySide.play
 
     def noted(self, rows, *others):
         if len(rows):
-            sizes[id(self.learners[0])] = len(self.learners)
-        learn(self, rows, *others)
+            sizes[id(self.subjects[0])] = len(self.subjects)
+        return learn(self, rows, *others)
 
-    monkeypatch.setattr(SideBySide, "learn", noted)
+    monkeypatch.setattr(SideBySide, "play", noted)
 
     def play(sweep):
         sizes.clear()

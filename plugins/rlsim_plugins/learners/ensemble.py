@@ -7,6 +7,7 @@ import numpy as np
 import rlsim
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class Ensemble(rlsim.Learner):
     """The mean of its members' tables. Their standard deviation is the column `spread`."""

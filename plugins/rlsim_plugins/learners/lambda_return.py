@@ -6,6 +6,7 @@ from rlsim_plugins.learners.lambdas import LambdaLearner, offline_change
 from rlsim_plugins.learners.returns import window
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class LambdaReturn(LambdaLearner):
     """The forward view: V(Sₜ) moves toward Gₜ = Rₜ₊₁ + γ((1 − λ)V(Sₜ₊₁) + λGₜ₊₁)."""

@@ -2,6 +2,7 @@ import sys
 from typing import Literal
 
 import attrs
+import numpy as np
 from attrs import validators
 
 import rlsim
@@ -9,6 +10,7 @@ from rlsim_plugins.learners.returns import discounted_sum, discounted_sums, wind
 from rlsim_plugins.learners.weights import Evidence, log_weights
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class MonteCarlo(rlsim.ScheduledLearner):
     """Monte Carlo: V(Sₜ) moves toward the return Gₜ."""
@@ -24,7 +26,7 @@ class MonteCarlo(rlsim.ScheduledLearner):
     def on_run_start(self, run: rlsim.Run) -> None:
         self.window, self.last_start = window(run), self.latest_start(run)
         self.waiting: list[rlsim.Transition] = []
-        self.seen: set[int] = set()
+        self.episode, self.last_seen = 0, np.full(run.n_states, -1)  # in which episode
         self.time = 0  # of the oldest waiting step, within its episode
         self.evidence = Evidence(self, run.n_states, ordinary=self.weighting == "ordinary")
 
@@ -44,7 +46,8 @@ class MonteCarlo(rlsim.ScheduledLearner):
             self.complete_oldest(len(self.waiting))
         elif len(self.waiting) == self.horizon:
             self.complete_oldest(1)
-        self.waiting, self.seen, self.time = [], set(), 0
+        self.waiting.clear()
+        self.episode, self.time = self.episode + 1, 0
 
     @rlsim.hookimpl
     def on_run_end(self) -> None:
@@ -53,13 +56,19 @@ class MonteCarlo(rlsim.ScheduledLearner):
     def complete_oldest(self, count: int) -> None:
         v, last_state = self.values, self.waiting[-1].next_state
         estimate = v[last_state]
-        largest_step = max(self.alpha or 1.0, 1.0)  # no weight carries a value past its target
+        largest_step = (
+            1.0 if self.alpha is None else max(self.alpha, 1.0)
+        )  # no weight carries a value past its target
         sums = discounted_sums(self.waiting) if count > 1 else [discounted_sum(self.waiting)]
-        weighs = any(t.rho != 1 for t in self.waiting)
-        logs = iter(log_weights(self.waiting) if weighs else ())
-        for t, (rewards, discount, rho) in zip(self.waiting[:count], sums, strict=False):
-            log_rho = next(logs, 0.0)
-            if self.time <= self.last_start and (self.visit == "every" or t.state not in self.seen):
+        logs = log_weights(self.waiting) if any(t.rho != 1 for t in self.waiting) else []
+        for i in range(count):
+            t, (rewards, discount, rho), log_rho = (
+                self.waiting[i],
+                sums[i],
+                logs[i] if logs else 0.0,
+            )
+            is_first = self.last_seen[t.state] != self.episode
+            if self.time <= self.last_start and (self.visit == "every" or is_first):
                 self.evidence.note(t.state, log_rho)
                 weight = 0.0 if self.horizon else discount
                 target = rewards + weight * estimate
@@ -67,7 +76,7 @@ class MonteCarlo(rlsim.ScheduledLearner):
                     target, log_rho = rho * target, 0.0
                 alpha = self.step_size(t.state, weight, last_state, log_rho=log_rho)
                 v[t.state] += min(alpha, largest_step) * (target - v[t.state])
-            self.seen.add(t.state)
+            self.last_seen[t.state] = self.episode
             self.time += 1
         del self.waiting[:count]
 

@@ -7,6 +7,7 @@ from rlsim_plugins.learners.returns import discounted_sum
 from rlsim_plugins.learners.weights import Evidence, log_weights
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class NStep(rlsim.ScheduledLearner):
     """n-step TD: V(Sₜ) moves toward Rₜ₊₁ + γRₜ₊₂ + … + γⁿV(Sₜ₊ₙ)."""

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import rlsim
 
@@ -21,13 +21,13 @@ def discounted_sum(steps: Iterable[rlsim.Transition]) -> tuple[float, float, flo
     return rewards, discount, rho
 
 
-def discounted_sums(steps: Sequence[rlsim.Transition]) -> Iterator[tuple[float, float, float]]:
+def discounted_sums(steps: Sequence[rlsim.Transition]) -> list[tuple[float, float, float]]:
     """`discounted_sum` from each step to the last, in time order."""
     sums = [(0.0, 1.0, 1.0)]
     for t in reversed(steps):
         rewards, discount, rho = sums[-1]
         sums.append((t.reward + t.discount * rewards, t.discount * discount, t.rho and t.rho * rho))
-    return reversed(sums[1:])
+    return sums[:0:-1]
 
 
 def window(run: rlsim.Run, lam: float = 1.0) -> int:

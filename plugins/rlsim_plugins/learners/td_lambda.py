@@ -7,6 +7,7 @@ import rlsim
 from rlsim_plugins.learners.lambdas import LambdaLearner, offline_change
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TDLambda(LambdaLearner):
     """TD(λ), the backward view: every state moves by α δ z, where z is its eligibility trace."""

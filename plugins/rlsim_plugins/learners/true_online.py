@@ -5,6 +5,7 @@ import rlsim
 from rlsim_plugins.learners.lambdas import LambdaLearner
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TrueOnline(LambdaLearner):
     """True online TD(λ): Dutch traces, which equal the online λ-return algorithm exactly."""

@@ -5,6 +5,7 @@ import attrs
 import rlsim
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class VarianceTD(rlsim.Learner):
     """Learns V, and the return's `variance`: the value of the rewards δ² under the discount γ²."""

@@ -1,6 +1,5 @@
 """The importance weights of returns: products of ratios, kept as logarithms."""
 
-import itertools
 import math
 from collections.abc import Reversible
 
@@ -25,7 +24,10 @@ def log_ratio(rho: float) -> float:
 
 def log_weights(steps: Reversible[rlsim.Transition]) -> list[float]:
     """log Πρ from each step to the last, in time order."""
-    return list(itertools.accumulate(log_ratio(t.rho) for t in reversed(steps)))[::-1]
+    logs = [0.0]
+    for t in reversed(steps):
+        logs.append(logs[-1] + log_ratio(t.rho))
+    return logs[:0:-1]
 
 
 class Evidence:

@@ -6,10 +6,14 @@ and so works in lanes too. It is never run as it stands.
 
 from rlsim.compiler.library import (  # noqa: F401
     arrays,
+    buffers,
     callbacks,
+    driving,
+    linear_algebra,
     loops,
     mathematics,
     operators,
+    ordering,
     random,
     reductions,
     reshaping,

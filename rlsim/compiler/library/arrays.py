@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from rlsim.compiler.library.operators import refuse, require
-from rlsim.compiler.library.shapes import computed, elements, is_sequence, uninitialised
+from rlsim.compiler.library.shapes import (
+    computed,
+    diagonal,
+    elements,
+    is_sequence,
+    like_an_item,
+    uninitialised,
+)
 from rlsim.compiler.translation.replacements import replaces
 
 
@@ -53,7 +60,7 @@ def _array(given: Any, /, dtype: Any = None) -> Any:
     dtype = np.result_type(given) if dtype is None else dtype
     if not is_sequence(given):
         return np.full(np.shape(given), given, dtype)
-    inner = np.shape(given[0]) if given else ()
+    inner = np.shape(like_an_item(given))
     out = uninitialised((len(given), *inner), dtype)
     for i, item in enumerate(given):
         require(np.shape(item) == inner, ValueError, "the rows of an array differ in shape")
@@ -98,8 +105,10 @@ def _linspace(start: Any, stop: Any, num: int = 50) -> Any:
 
 @replaces(np.diag)
 def _diag(v: Any) -> Any:
+    if np.ndim(v) == 2:
+        return diagonal(v)
     if np.ndim(v) != 1:
-        refuse("np.diag takes a vector here; for a matrix's diagonal, write a for loop")
+        refuse("np.diag takes a vector or a matrix")
     out = np.zeros((len(v), len(v)), np.result_type(v))
     for i, x in enumerate(v):
         out[i, i] = x
@@ -154,16 +163,22 @@ def _roll(a: Any, shift: int) -> Any:
     return np.concatenate((flat[cut:], flat[:cut])).reshape(np.shape(a))
 
 
-@replaces(np.sort)
-def _sorted(a: Any) -> Any:
-    if np.ndim(a) != 1:
-        refuse("only a flat array can be sorted here")
-    out, gap = _flatten(a), len(a)
-    while gap > 1:  # Shell's method, with NaN last
-        gap = max(gap * 5 // 11, 1)
-        for i in range(gap, len(out)):
-            x, j = out[i], i
-            while j >= gap and (x < out[j - gap] or np.isnan(out[j - gap])):
-                out[j], j = out[j - gap], j - gap
-            out[j] = x
-    return out
+@replaces(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    a = computed(a)
+    if n != 1 or a.ndim not in (1, 2) or a.dtype == np.bool_ or axis not in (-1, 0, a.ndim - 1):
+        refuse("np.diff takes numbers in a vector or a matrix here, and no n; apply it again")
+    if a.ndim > 1 and not (prepend is None and append is None):
+        refuse("prepend and append take a vector here; use np.concatenate")
+    a = a if prepend is None else np.append(prepend, a)
+    a = a if append is None else np.append(a, append)
+    return a[1:] - a[:-1] if axis == 0 else a[..., 1:] - a[..., :-1]
+
+
+@replaces((np.add, "at"))
+def _add_at(a: Any, indices: Any, b: Any, /) -> None:
+    if np.ndim(a) != 1 or np.ndim(indices) != 1:
+        refuse("np.add.at takes flat arrays here; write a for loop")
+    amounts = np.full(len(indices), b)
+    for i, place in enumerate(np.array(indices)):
+        a[place] += amounts[i]

@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 
 from rlsim.compiler.library.operators import pick, refuse, require
-from rlsim.compiler.translation import flow, numbers
+from rlsim.compiler.translation import buffers, flow, numbers
 from rlsim.compiler.translation.code import INT, Code
-from rlsim.compiler.translation.indexing import series
+from rlsim.compiler.translation.indexing import has_item, series
 from rlsim.compiler.translation.replacements import Primitive, replaces
-from rlsim.compiler.translation.values import Array, Constant, Emitted, Items, Number, Series, Value
+from rlsim.compiler.translation.values import (
+    Array,
+    Buffer,
+    Constant,
+    Emitted,
+    Items,
+    Number,
+    Series,
+    Value,
+)
 
 _EMPTY = ValueError, "an empty sequence has no least or greatest value"
 
@@ -65,6 +74,8 @@ def _len(code: Code, sequence: Value, /) -> Value:
 @replaces(reversed)
 @Primitive
 def _reversed(code: Code, sequence: Value, /) -> Value:
+    if isinstance(sequence := numbers.present(code, sequence), Buffer):
+        return buffers.series(code, sequence, backward=True)
     b, given = code.builder, series(code, sequence)
     return Series(given.length, lambda i: given.item(b.sub(b.sub(given.length, INT(1)), i)), False)
 
@@ -79,15 +90,21 @@ def _zip(code: Code, first: Value, /, *others: Value, strict: Value = Constant(F
             equal = b.icmp_signed("==", length, each.length)
             code.require(equal, ValueError, "zip() arguments differ in length")
         length = b.select(b.icmp_signed("<", each.length, length), each.length, length)
-    return Series(length, lambda i: Items(tuple, tuple(each.item(i) for each in given)), False)
+
+    def has(i: Emitted) -> Emitted:
+        return functools.reduce(b.and_, [has_item(code, each, i) for each in given])
+
+    return Series(length, lambda i: Items(tuple, tuple(x.item(i) for x in given)), False, has)
 
 
 @replaces(enumerate)
 @Primitive
 def _enumerate(code: Code, iterable: Value, start: Value = Constant(0)) -> Value:  # noqa: B008
     given = series(code, iterable)
-    counts = _progression.emit(code, start, Constant(1), _python_int(given.length))
-    return _zip.emit(code, counts, given)
+    counts = series(code, _progression.emit(code, start, Constant(1), _python_int(given.length)))
+    return Series(
+        given.length, lambda i: Items(tuple, (counts.item(i), given.item(i))), False, given.has
+    )
 
 
 @replaces("_replace")

@@ -114,6 +114,11 @@ def _sign(x: Any) -> Any:
     return pick(x > 0, np.int64(1), pick(x < 0, np.int64(-1), x + 0))
 
 
+def _log_add_exp(a: Any, b: Any) -> Any:
+    apart = np.maximum(a, b) + in_c("log1p", in_c("exp", -abs(a - b)))
+    return pick(a == b, a + _LOG_2, apart)  # two infinities of one sign are no distance apart
+
+
 def _is_close(a: Any, b: Any, rtol: Any, atol: Any) -> Any:
     return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
 
@@ -161,6 +166,7 @@ def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
     return a // b, a % b
 
 
+_LOG_2 = math.log(2)
 _LARGEST = float(np.finfo(float).max)
 _PICK = pointwise(pick, 3, numpy=True)
 _FINITE = pointwise(_finite, 2, numpy=True)
@@ -180,6 +186,7 @@ replaces(math.isfinite)(lambda x: bool(in_c("fabs", x) < math.inf))
 replaces(math.floor)(lambda x: int(in_c("floor", x) if _is_float(x) else x))
 replaces(math.ceil)(lambda x: int(in_c("ceil", x) if _is_float(x) else x))
 replaces(math.trunc)(lambda x: int(x))
+replaces(np.logaddexp)(pointwise(lambda a, b: _log_add_exp(a * 1.0, b * 1.0), 2, numpy=True))
 replaces(np.round, np.ndarray.round)(pointwise(_nearest, 1, numpy=True))
 
 for _ufunc, _operation in {

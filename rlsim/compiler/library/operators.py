@@ -6,16 +6,18 @@ import operator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from rlsim.compiler.translation import flow, numbers
 from rlsim.compiler.translation.code import Code
 from rlsim.compiler.translation.fusion import elementwise
+from rlsim.compiler.translation.kinds import DTYPES
 from rlsim.compiler.translation.messages import for_arguments, remedy
-from rlsim.compiler.translation.paths import DTYPES
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
     NONE,
     Array,
+    Buffer,
     Constant,
     Items,
     Maybe,
@@ -76,6 +78,13 @@ def refuse(code: Code, reason: Constant) -> Value:
 @Primitive
 def is_numpy(code: Code, x: Number) -> Value:
     return Number(bool, x.lanes and x.numpy is None, word=flag_of(x))
+
+
+@Primitive
+def in_any_lane(code: Code, flag: Number) -> Value:
+    b = code.builder
+    bits = b.bitcast(flag.word, ir.IntType(code.width if flag.lanes else 1))
+    return Number(bool, word=b.icmp_unsigned("!=", bits, bits.type(0)))
 
 
 @Primitive
@@ -185,8 +194,12 @@ def _contains(code: Code, container: Value, item: Value) -> Value:
     if isinstance(container, Items):
         found = [_equality(code, each, item, symbol="==") for each in container.items]
         return _combined(code, [Constant(False), *found], "or_")
+    if isinstance(container, Buffer):
+        return code.call(operator.gt, code.call(list.count, container, item), Constant(0))
     if not isinstance(container, Array):
-        raise code.refusal(remedy(container) or "only a tuple or an array can follow `in` here")
+        raise code.refusal(
+            remedy(container) or "only a tuple, a list or an array can follow `in` here"
+        )
     return code.call(bool, code.call(np.any, _equality(code, container, item, symbol="==")))
 
 

@@ -150,20 +150,10 @@ def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = No
         _check(len(sums) == count, "a and p must have same size")
         is_valid = np.greater_equal(p, 0) & (abs(sums[-1] - 1) <= 2.0**-26)
         _check(is_valid, "p holds NaN or a negative number, or does not sum to 1")
-        chosen = _count_below(sums / sums[-1], rng.random(size))
+        chosen = np.searchsorted(sums / sums[-1], rng.random(size), "right")
     if np.ndim(a):
         return computed(a)[chosen]
     return int(chosen) if size is None else chosen
-
-
-@Primitive
-def _count_below(code: Code, edges: Value, points: Value) -> Value:
-    edges = fusion.computed(code, edges)
-
-    def count(point: Value) -> Value:
-        return code.call(np.sum, code.call(np.less_equal, edges, point))
-
-    return fusion.computed(code, fusion.elementwise(code, count, points))
 
 
 @replaces(Generator.shuffle)

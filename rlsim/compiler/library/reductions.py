@@ -1,38 +1,62 @@
-"""NumPy's sums, extremes and products. They add from first to last, in lanes or not."""
+"""NumPy's sums and extremes. They add from first to last, in lanes or not."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from rlsim.compiler.library.driving import for_each
 from rlsim.compiler.library.loops import first_of
-from rlsim.compiler.library.operators import as_dtype, pick, refuse, require
+from rlsim.compiler.library.operators import as_dtype, pick, refuse
 from rlsim.compiler.library.shapes import computed, elements, uninitialised
 from rlsim.compiler.translation.replacements import replaces
 
 _Reduction = Callable[[Any], Any]
 
 
+def _along(whole: _Reduction, a: Any, axis: int | None, keepdims: bool) -> Any:
+    """From what a reduction does to a whole array."""
+    if axis is None or (np.ndim(a) == 1 and axis in (0, -1)):
+        return np.full(for_each(_one, np.shape(a)), whole(a)) if keepdims else whole(a)
+    if np.ndim(a) != 2 or axis not in (0, 1, -1, -2):
+        refuse("an axis must be written out, and be one of a matrix; write a for loop")
+    rows = computed(a) if axis in (1, -1) else computed(a).T
+    out = uninitialised(len(rows), np.result_type(whole(np.zeros(1, rows.dtype))))
+    for i, row in enumerate(rows):
+        out[i] = whole(row)
+    if keepdims:
+        return out[:, None] if axis in (1, -1) else out[None]
+    return out
+
+
+def _one(_: int) -> int:
+    return 1
+
+
 def _along_an_axis(name: str) -> Callable[[_Reduction], _Reduction]:
-    """Makes NumPy's function of this name, and the method, from what it does to a whole array."""
+    """Makes NumPy's function of this name, and the method."""
 
     def register(whole: _Reduction) -> _Reduction:
         @replaces(*(getattr(each, name) for each in (np, np.ndarray) if hasattr(each, name)))
-        def reduce(a: Any, axis: int | None = None) -> Any:
-            if axis is None or (np.ndim(a) == 1 and axis in (0, -1)):
-                return whole(a)
-            if np.ndim(a) != 2 or axis not in (0, 1, -1, -2):
-                refuse("an axis must be written out, and be one of a matrix; write a for loop")
-            rows = computed(a) if axis in (1, -1) else computed(a).T
-            out = uninitialised(len(rows), np.result_type(whole(np.zeros(1, rows.dtype))))
-            for i, row in enumerate(rows):
-                out[i] = whole(row)
-            return out
+        def reduce(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+            return _along(whole, a, axis, keepdims)
 
         return whole
 
     return register
+
+
+def _add_reduce(ufunc: np.ufunc) -> None:
+    @replaces((ufunc, "reduce"))
+    def reduce(a: Any, axis: int | None = 0, *, keepdims: bool = False, initial: Any = None) -> Any:
+        if initial is not None and initial != identity:
+            refuse("leave out initial, and apply the function to it and the result")
+        return _along(whole, a, axis, keepdims)
+
+    identity = float(ufunc.identity)
+
+    def whole(a: Any) -> Any:
+        return _folded(ufunc, np.float64(identity), a)
 
 
 def _as_total(number: int, a: Any) -> Any:
@@ -71,7 +95,8 @@ _along_an_axis("std")(lambda a: np.sqrt(np.var(a)))
 _along_an_axis("any")(lambda a: np.bool_(any(elements(a))))
 _along_an_axis("all")(lambda a: np.bool_(all(elements(a))))
 _along_an_axis("count_nonzero")(lambda a: _sum(np.not_equal(a, 0)))
-replaces(np.linalg.norm)(lambda x: np.sqrt(_sum(np.square(np.multiply(x, 1.0)))))
+_add_reduce(np.hypot)
+_add_reduce(np.logaddexp)
 
 
 @_along_an_axis("median")
@@ -91,30 +116,3 @@ def _running(operation: Any, total: Any, a: Any) -> Any:
 
 replaces(np.cumsum, np.ndarray.cumsum)(lambda a: _running(np.add, _as_total(0, a), a))
 replaces(np.cumprod, np.ndarray.cumprod)(lambda a: _running(np.multiply, _as_total(1, a), a))
-
-
-@replaces(operator.matmul, np.matmul)
-def _matmul(a: Any, b: Any, /) -> Any:
-    if np.ndim(a) not in (1, 2) or np.ndim(b) not in (1, 2) or np.result_type(a, b) == np.bool_:
-        refuse("@ takes vectors and matrices of numbers here")
-    inner = np.shape(a)[-1], np.shape(b)[0]
-    require(inner[0] == inner[1], ValueError, "the lengths {} and {} do not match for @", *inner)
-    if np.ndim(a) == np.ndim(b) == 1:
-        return _sum(np.multiply(a, b))
-    rows, other = (computed(b).T, computed(a)) if np.ndim(a) == 1 else (computed(a), computed(b))
-    out = uninitialised((len(rows), *other.shape[1:]), np.result_type(a, b))
-    for i, row in enumerate(rows):
-        out[i] = row @ other
-    return out
-
-
-@replaces(np.dot, np.ndarray.dot)
-def _dot(a: Any, b: Any) -> Any:
-    return np.matmul(a, b) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
-
-
-@replaces(np.outer)
-def _outer(a: Any, b: Any) -> Any:
-    if np.ndim(a) != 1 or np.ndim(b) != 1:
-        refuse("np.outer takes two vectors here")
-    return computed(a)[:, None] * computed(b)

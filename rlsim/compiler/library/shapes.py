@@ -6,15 +6,18 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from rlsim.compiler.translation import fusion, memory, numbers
-from rlsim.compiler.translation.code import INT, Code
-from rlsim.compiler.translation.paths import DTYPES
+from rlsim.compiler.translation import buffers, fusion, lanes, memory, numbers
+from rlsim.compiler.translation.code import FLOAT, INT, Code
+from rlsim.compiler.translation.kinds import DTYPES
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
+    NOT_SET,
     Array,
+    Buffer,
     Constant,
     Emitted,
     Items,
+    Maybe,
     Number,
     Series,
     Value,
@@ -22,6 +25,7 @@ from rlsim.compiler.translation.values import (
     described,
     parts,
 )
+from rlsim.compiler.translation.words import blank
 from rlsim.core.arrays import read_only
 
 
@@ -73,7 +77,19 @@ def elements(code: Code, value: Value) -> Value:
 
 @Primitive
 def is_sequence(code: Code, value: Value) -> Value:
-    return Constant(isinstance(numbers.present(code, value), Items))
+    return Constant(isinstance(numbers.present(code, value), Items | Buffer))
+
+
+@Primitive
+def like_an_item(code: Code, sequence: Value) -> Value:
+    """A tuple's first item, or a value of the kind that a buffer holds. For none, a float."""
+    if isinstance(sequence := numbers.present(code, sequence), Items):
+        return sequence.items[0] if sequence.items else Constant(0.0)
+    assert isinstance(sequence, Buffer)
+    kind = buffers.item_kind(code, sequence)
+    if any(isinstance(each, Maybe) for each in (kind, *getattr(kind, "items", ()))):
+        raise code.refusal("this may hold None, and an array cannot; write np.nan in its place")
+    return Constant(0.0) if kind == NOT_SET else blank(code, kind)
 
 
 @Primitive
@@ -94,7 +110,9 @@ def _read_only(code: Code, array: Value) -> Value:
 @replaces(np.result_type, np.ndarray.dtype)
 @Primitive
 def _dtype(code: Code, *values: Value) -> Value:
-    held = [fusion.operand(code, part) for value in values for part in parts(value)]
+    given = [part for value in values for part in parts(value)]
+    given = [like_an_item.emit(code, x) if isinstance(x, Buffer) else x for x in given]
+    held = [fusion.operand(code, part) for value in given for part in parts(value)]
     return Constant(np.dtype(fusion.dtype_of(code, *held) if held else float))
 
 
@@ -109,6 +127,30 @@ def _ndim(code: Code, a: Value) -> Value:
 def _shape(code: Code, a: Value) -> Value:
     lengths = getattr(fusion.operand(code, a), "shape", ())
     return Items(tuple, tuple(Number(int, word=length) for length in lengths))
+
+
+@Primitive
+def diagonal(code: Code, matrix: Value) -> Value:
+    b, view = code.builder, view_of(code, matrix)
+    length = b.select(b.icmp_signed("<", *view.shape), *view.shape)
+    return attrs.evolve(view, ndim=1, shape=[length], strides=[b.add(*view.strides)])
+
+
+@Primitive
+def gathered(code: Code, vector: View, index: Value) -> Value:
+    """`vector[index]`, unchecked, where each lane may have its own index."""
+    b, index = code.builder, numbers.number(code, index)
+    if not index.lanes:
+        return fusion.element(code, vector, [index.word])
+    one_lane = attrs.evolve(vector, lanes=False, dtype=float)
+
+    def load(i: Emitted, lane: Emitted) -> Emitted:
+        address = b.add(vector.address, b.mul(lane, INT(8 * vector.lanes)))
+        return fusion.element(code, attrs.evolve(one_lane, address=address), [i]).word
+
+    assert vector.dtype is float
+    each = index.word.type(list(range(code.width)))
+    return Number(float, True, True, lanes.lane_by_lane(code, load, FLOAT, [index.word, each]))
 
 
 @replaces(np.transpose, np.ndarray.transpose, np.ndarray.T)

@@ -1,4 +1,4 @@
-"""Translates a learner's hooks to LLVM, for the kinds of value that its attributes hold.
+"""Translates methods to LLVM, for the kinds of value that their objects' attributes hold.
 
 Every call is inlined. A pass that finds a wider kind than it assumed (a counter that gains 0.5, an
 array that differs between settings) notes it and is repeated. Only what is written here or in

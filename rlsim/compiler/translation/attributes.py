@@ -9,16 +9,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.compiler.translation import numbers
+from rlsim.compiler.marking import is_compiled
+from rlsim.compiler.translation import buffers, numbers
 from rlsim.compiler.translation.code import Code, is_library
-from rlsim.compiler.translation.messages import for_function, remedy
-from rlsim.compiler.translation.paths import SELF, Path, from_object
+from rlsim.compiler.translation.messages import for_attribute, for_function
+from rlsim.compiler.translation.paths import Path, from_object
 from rlsim.compiler.translation.replacements import REPLACEMENTS
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.values import (
     NOT_SET,
     UNSET,
     Array,
+    Buffer,
     Conflict,
     Constant,
     Items,
@@ -30,6 +32,14 @@ from rlsim.compiler.translation.values import (
     described,
     parts,
 )
+
+
+@attrs.frozen
+class Assigned:
+    """Stands for an attribute among what `Code.written` lists."""
+
+    owner: Path
+    name: str
 
 
 def get_global(code: Code, slots: Slots, function: types.FunctionType, name: str) -> Value:
@@ -49,54 +59,62 @@ def get_attribute(
                 return Constant(getattr(held, name))
             text = f"{described(owner)}.{name}"
             return slots.read(from_object(held, text).then(_looked_up, name, text))
+        case Constant(np.ufunc() as ufunc) if (ufunc, name) in REPLACEMENTS:
+            return Constant(REPLACEMENTS[ufunc, name])
         case Items(cls, items) if name in getattr(cls, "_fields", ()):
             return items[cls._fields.index(name)]  # type: ignore[attr-defined]
         case Items(cls) if name == "_replace":
             return Method(Constant(REPLACEMENTS["_replace"]), owner)
-        case Items(cls) | Outside(cls) if _is_self(owner) or not _is_foreign(cls):
+        case Items(cls) | Outside(cls) if not _is_foreign(cls):
             return _of_object(code, slots, owner, name, after)
-    is_generator = isinstance(owner, Number) and owner.dtype is np.random.Generator
-    if not (is_generator or isinstance(owner, Array)):
-        advice = "use float() or int()" if name == "item" else "write a for loop"
-        raise code.refusal(remedy(owner) or f"{described(owner)} has no {name} here; {advice}")
-    member = getattr(np.random.Generator if is_generator else np.ndarray, name, name)
-    if member not in REPLACEMENTS:
+    owner = buffers.of(code, owner) or owner
+    if isinstance(owner, Number) and owner.dtype is np.random.Generator:
+        cls = np.random.Generator
+    elif isinstance(owner, Array | Buffer):
+        cls = owner.cls if isinstance(owner, Buffer) else np.ndarray
+    else:
+        raise code.refusal(for_attribute(owner, name))
+    if (member := getattr(cls, name, name)) not in REPLACEMENTS:
         raise code.refusal(for_function(member))
     return Method(Constant(member), owner) if callable(member) else code.call(member, owner)
 
 
 def set_attribute(code: Code, slots: Slots, owner: Value, name: str, value: Value) -> None:
     owner = numbers.present(code, owner)
-    if not (isinstance(owner, Outside) and _is_self(owner)):
-        raise code.refusal("only the learner's own attributes can be assigned; keep this on self")
+    if not isinstance(owner, Outside) or owner.path.root or _is_foreign(owner.cls):
+        raise code.refusal(
+            "only self, and objects of your own classes that it holds, can have their attributes "
+            "assigned; keep this on self"
+        )
     member, in_class = _member(slots, owner.cls, name)
     if isinstance(member, property):
         code.call(slots.read(in_class.then(getattr, "fset", name)), owner, value)
         return
     if not _is_plain(owner.cls, member, name):
         raise code.refusal(f"assigning {name} runs other code; keep the value under another name")
-    path = own_path(name)
+    path = attribute_path(owner.path, name)
     slots.write(path, value)
+    code.written.setdefault(Assigned(owner.path, name), code.places[-1])
     for part in parts(code.inferred.kinds[path]):
         if isinstance(part, Conflict):
             raise code.refusal(
                 f"{path} would hold both {part.between}; keep to numbers, flags, strings, "
-                "or arrays of one type, and None"
+                "lists, or arrays of one type, and None"
             )
         is_data = isinstance(part, Number) and part.dtype is not np.random.Generator
-        if not (is_data or isinstance(part, View | Constant)):
+        if not (is_data or isinstance(part, View | Buffer | Constant)):
             raise code.refusal(f"{described(part)} can be assigned only in on_run_start")
 
 
-def own_path(name: str) -> Path:
-    return SELF.then(_stored, name, f"self.{name}")
+def attribute_path(owner: Path, name: str) -> Path:
+    return owner.then(_stored, name, f"{owner}.{name}")
 
 
 def keeps_its_array(slots: Slots, owner: Value, name: str) -> bool:
     """Whether an array in this attribute, once changed in place, need not be put back."""
     if not isinstance(owner, Outside):
         return False
-    slot = slots.slots.get(owner.path.then(_stored, name, name))
+    slot = slots.slots.get(attribute_path(owner.path, name))
     return slot is not None and not slot.assigned
 
 
@@ -138,17 +156,20 @@ def _member(slots: Slots, cls: type, name: str, after: type | None = None) -> tu
     text = f"{cls.__name__}.{name}"
     path = from_object(cls, text).then(_in_class, (name, after), text)
     slots.read(path.then(_type_of, None, text))  # so that a change of it is noticed
-    return path.follow(())[0], path
-
-
-def _is_self(owner: Items | Outside) -> bool:
-    return isinstance(owner, Outside) and owner.path == SELF
+    return slots.subjects.at(path)[0], path
 
 
 def _is_foreign(cls: type) -> bool:
     """Containers and library objects, whose methods are not rules."""
     package = cls.__module__.partition(".")[0]
-    return package in ("builtins", "collections", "numpy", "pandas", "random", "scipy")
+    return not is_compiled(cls) and package in (
+        "builtins",
+        "collections",
+        "numpy",
+        "pandas",
+        "random",
+        "scipy",
+    )
 
 
 def _is_data(member: object) -> bool:

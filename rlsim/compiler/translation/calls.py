@@ -74,7 +74,8 @@ def _inlined(code: Code, slots: Slots, function: types.FunctionType, given: Any)
         else:
             names[name] = slots.read(_default(function, name))
     value = Statements(code, slots, function, names).returned(tree)
-    code.stack.pop()
+    place = code.stack.pop()
+    code.latest = code.latest if is_library(function) else place
     return value
 
 

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple, NoReturn
 import attrs
 from llvmlite import ir
 
+from rlsim.compiler.marking import is_trusted
 from rlsim.compiler.translation.values import (
+    NOT_SET,
+    Buffer,
     Conflict,
     Emitted,
     Items,
@@ -17,16 +20,12 @@ from rlsim.compiler.translation.values import (
     Value,
     View,
     join,
+    join_items,
     parts,
 )
 from rlsim.core.errors import InputError
 
 INT, FLOAT, FLAG, BYTE = ir.IntType(64), ir.DoubleType(), ir.IntType(1), ir.IntType(8)
-ARGUMENTS = (
-    *("store", "rows", "n_rows", "stops", "n_stops"),
-    *("out", "states", "settings", "per_stop", "per_state", "per_setting"),
-    "restarts",
-)
 TEMPLATE, STOP, STEP, LANE, DETAILS, HEADER = 0, 1, 2, 3, 4, 10
 """The first registers point to a template and the `stop_word`, and describe a failed check."""
 _DEEPEST, _WORK = 6, 2**24
@@ -59,6 +58,16 @@ class Failure(NamedTuple):
 class Refusal(InputError):
     """Something in a rule cannot be compiled."""
 
+    places: tuple[Place, ...] = ()
+
+
+class AlreadyRefused(Exception):
+    """This uses the value of a line that was refused, so there is nothing new to say of it."""
+
+
+class NeedsPython(Exception):
+    """The rule is sound, but uses a plugin that stays Python. The argument says which."""
+
 
 class Interrupted(BaseException):
     """A stop was asked for, or else a signal's handler raised the error that is in the details."""
@@ -72,6 +81,13 @@ class DeadEnd(Exception):
     """No code after this point is reached: it has returned, raised or jumped."""
 
 
+@attrs.frozen
+class ItemsOf:
+    """A key among the inferred kinds. Only the origins of buffers have one."""
+
+    origin: Hashable
+
+
 @attrs.define
 class Inferred:
     """What passes have found out. The last pass finds nothing new."""
@@ -81,6 +97,9 @@ class Inferred:
     """The origins of the arrays that differ between settings."""
     changed: set[Hashable] = attrs.Factory(set)
     """The origins of the arrays that are written to after they have been made."""
+
+    first_paths: dict[int, tuple[Any, object]] = attrs.Factory(dict)
+    """By the identity of an object in Python: the first path that led to it, and the object."""
 
     def of_numbers(self) -> dict[Hashable, Value]:
         """Leaves out what may have come of taking a float for a whole number."""
@@ -101,12 +120,14 @@ def _is_unsure(kind: Value) -> bool:
 class Code:
     call: Callable[..., Value]
     """Translates a call of a Python function, given values."""
+    attribute: Callable[[Value, str], Value]
 
-    def __init__(self, width: int, inferred: Inferred) -> None:
+    def __init__(self, width: int, inferred: Inferred, n_words: int, entered: Place) -> None:
+        """The function takes the store's address, and then so many words."""
         self.width, self.inferred, self.settled = width, inferred, True
         self.module = ir.Module()
-        function = ir.Function(self.module, ir.FunctionType(INT, [INT] * len(ARGUMENTS)), "play")
-        self.arguments = dict(zip(ARGUMENTS, function.args, strict=True))
+        function = ir.Function(self.module, ir.FunctionType(INT, [INT] * (1 + n_words)), "play")
+        self._store, *self.words = function.args
         function.attributes.add("noinline")
         function.attributes.alignstack = 64  # or else a spilled vector may straddle two cache lines
         self.entry, self.builder = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
@@ -118,10 +139,16 @@ class Code:
         """The registers of the store that keep an array's memory alive."""
         self.failures: list[Failure] = []
         self.written: dict[Hashable, Place] = {}
-        """The origins of the arrays that are written to."""
+        """The origins of the arrays and buffers that are changed."""
         self.read_only: set[Hashable] = set()
         """The origins of the arrays that must not be."""
         self.stack: list[Place] = []
+        self.latest = entered
+        """The last of the user's functions to be called. It answers for what it has left."""
+        self.refusals: list[Refusal] = []
+        self.takes_dicts = False
+        self.notes: dict[str, Any] = {}
+        """For primitives to keep what their callers need to know of the translation."""
         self._taken_as_unchanged: set[Hashable] = set()
         self._sites: collections.Counter[Hashable] = collections.Counter()
 
@@ -144,6 +171,20 @@ class Code:
         for part in parts(kind):
             if isinstance(part, View) and part.lanes:
                 self.put_in_lanes(part)
+            if isinstance(part, Buffer):
+                self.item_kind(part)
+        return kind
+
+    def item_kind(self, buffer: Buffer, also: Value = NOT_SET) -> Value:
+        """That of all the buffers that this may be, which must hold `also` too."""
+        kinds, keys = self.inferred.kinds, list(map(ItemsOf, buffer.origins))
+        kind = also
+        for key in keys:
+            kind = join_items(kinds.get(key, NOT_SET), kind)
+        if _depth(kind) > _DEEPEST:
+            kind = Conflict("a tuple and one that holds it")
+        self.settled &= all(kinds.get(key) == kind for key in keys)
+        kinds.update(dict.fromkeys(keys, kind))
         return kind
 
     def put_in_lanes(self, view: View) -> None:
@@ -153,7 +194,7 @@ class Code:
     def note_written(self, origin: Hashable) -> None:
         if origin in self.read_only:
             raise self.refusal(
-                "these values are read-only; change self.weights, or a controller's self.q"
+                "these values are read-only; change a copy, self.weights or a controller's self.q"
             )
         place = self.places[-1]
         self.written.setdefault(origin, place)
@@ -175,14 +216,17 @@ class Code:
 
     @property
     def places(self) -> tuple[Place, ...]:
-        return tuple(place for place in self.stack if not is_library(place.function))
+        own = tuple(place for place in self.stack if not is_library(place.function))
+        return own or (self.latest,)
 
     def refusal(self, reason: str) -> Refusal:
         place = self.places[-1]
         text = ast.unparse(place.node).partition("\n")[0] if place.node else ""
-        return Refusal(
+        refusal = Refusal(
             f"{place}: cannot compile `{text or place.function.__code__.co_name}`: {reason}"
         )
+        refusal.places = self.places
+        return refusal
 
     def require(
         self, holds: Emitted, error: type[BaseException], message: str, *details: Emitted
@@ -213,7 +257,7 @@ class Code:
 
     def register(self, offset: int, word_type: ir.Type) -> Emitted:
         """A pointer into the store, where state is kept between calls."""
-        address = self.entry.add(self.arguments["store"], INT(8 * offset))
+        address = self.entry.add(self._store, INT(8 * offset))
         return self.entry.inttoptr(address, word_type.as_pointer())
 
     def new_register(self, word_type: ir.Type) -> Emitted:
@@ -282,4 +326,4 @@ def is_vector(word: Emitted) -> bool:
 
 
 def is_library(function: Callable[..., Any]) -> bool:
-    return (function.__module__ or "").startswith("rlsim.compiler.library.")
+    return (function.__module__ or "").startswith("rlsim.compiler.library.") or is_trusted(function)

@@ -8,19 +8,23 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rlsim.compiler.translation import attributes, flow, fusion, indexing, numbers
-from rlsim.compiler.translation.code import Code, Place, is_library
-from rlsim.compiler.translation.messages import for_syntax, remedy
+from rlsim.compiler.translation import attributes, buffers, flow, fusion, indexing, numbers
+from rlsim.compiler.translation.code import AlreadyRefused, Code, Place, is_library
+from rlsim.compiler.translation.messages import for_syntax
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.values import (
     NONE,
     NOT_SET,
+    REFUSED,
     Array,
+    Buffer,
     Constant,
     Items,
+    Maybe,
     Number,
     Outside,
     Value,
+    as_buffer,
     described,
 )
 
@@ -95,9 +99,13 @@ class Expressions:
         if len(known) == len(operands):
             with contextlib.suppress(ArithmeticError, TypeError, ValueError):  # raised if reached
                 return Constant(function(*known))
-        tuples, arrays = (any(isinstance(x, kind) for x in operands) for kind in (Items, Array))
-        if tuples and not arrays and function not in _FOR_TUPLES:
-            raise self.code.refusal("this does not work on tuples or lists here; use np.array")
+        held = [x.inner if isinstance(x, Maybe) else x for x in operands]
+        has_sequence = any(isinstance(x, Items) or as_buffer(x) for x in held)
+        if has_sequence and not any(isinstance(x, Array) for x in held):
+            if function is operator.add and all(_is_list(x) for x in held):
+                return self.code.call(list.__add__, *operands)
+            if function not in _FOR_TUPLES:
+                raise self.code.refusal("this does not work on tuples or lists here; use np.array")
         return self.code.call(function, *operands)
 
     def either(self, node: ast.BoolOp, as_flag: bool, position: int = 0) -> Value:
@@ -129,7 +137,7 @@ class Expressions:
     def item(self, owner: Value, index: Value) -> Value:
         if isinstance(owner, Outside) and issubclass(owner.cls, dict | list | tuple):
             if not isinstance(index, Constant):
-                raise self.code.refusal(remedy(owner) or "")
+                return indexing.get_item(self.code, owner, index)
             value = self.slots.read(owner.path.item(index.value))
             error = KeyError if issubclass(owner.cls, dict) else IndexError
             return numbers.checked_set(self.code, value, error, repr(index.value))
@@ -143,6 +151,8 @@ class Expressions:
         if node.id not in (*own.co_varnames, *own.co_cellvars, *self.names):
             return attributes.get_global(self.code, self.slots, self.function, node.id)
         value, message = self.names.get(node.id, NOT_SET), f"{node.id} has not been given a value"
+        if value is REFUSED:
+            raise AlreadyRefused
         return numbers.checked_set(self.code, value, UnboundLocalError, message)
 
     def visit_Attribute(self, node: ast.Attribute) -> Value:
@@ -162,8 +172,9 @@ class Expressions:
         return Items(slice, tuple(self.visit(each) if each else NONE for each in bounds))
 
     def visit_Tuple(self, node: ast.Tuple | ast.List) -> Value:
-        items = (fusion.computed(self.code, item) for item in self.operands(node.elts))
-        return Items(tuple if isinstance(node, ast.Tuple) else list, tuple(items))
+        items = tuple(fusion.computed(self.code, item) for item in self.operands(node.elts))
+        is_tuple = isinstance(node, ast.Tuple)
+        return Items(tuple, items) if is_tuple else buffers.written_out(self.code, items)
 
     visit_List = visit_Tuple
 
@@ -212,6 +223,10 @@ class Expressions:
         function, *given = self.operands([node.func, *node.args, *(k.value for k in node.keywords)])
         keywords = {str(keyword.arg): given.pop() for keyword in reversed(node.keywords)}
         return self.code.call(function, *given, **keywords)
+
+
+def _is_list(value: Value) -> bool:
+    return isinstance(value, Items | Buffer | Outside) and value.cls is list
 
 
 @functools.lru_cache(maxsize=4096)

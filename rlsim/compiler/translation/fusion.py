@@ -9,6 +9,7 @@ from rlsim.compiler.translation import lanes, memory, numbers
 from rlsim.compiler.translation.code import BYTE, FLAG, INT, Code
 from rlsim.compiler.translation.values import (
     Array,
+    Buffer,
     Emitted,
     Formula,
     Items,
@@ -25,7 +26,7 @@ MISMATCH = ValueError, "operands could not be broadcast together: an axis has le
 
 def operand(code: Code, value: Value) -> Number | Array:
     value = numbers.present(code, value)
-    if isinstance(value, Items):
+    if isinstance(value, Items | Buffer):
         value = code.call(np.array, value)
     return value if isinstance(value, Array) else numbers.number(code, value)
 

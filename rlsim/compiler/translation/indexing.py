@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from rlsim.compiler.marking import is_unchecked
-from rlsim.compiler.translation import flow, fusion, memory, numbers
+from rlsim.compiler.marking import is_trusted
+from rlsim.compiler.translation import buffers, flow, fusion, memory, numbers
 from rlsim.compiler.translation.code import INT, Code, NotInLanes
 from rlsim.compiler.translation.messages import remedy
 from rlsim.compiler.translation.values import (
     NONE,
     Array,
+    Buffer,
     Constant,
     Emitted,
     Formula,
@@ -32,6 +33,8 @@ def get_item(code: Code, owner: Value, index: Value) -> Value:
     owner = fusion.computed(code, numbers.present(code, owner))
     if isinstance(owner, Items):
         return _tuple_item(code, owner, index)
+    if isinstance(owner, Buffer):
+        return code.call(list.__getitem__, owner, index)
     given = _by_axis(index)
     if len(given) == _array(code, owner).ndim > 1 and all(isinstance(x, View) for x in given):
         picked = fusion.elementwise(
@@ -56,7 +59,10 @@ def get_item(code: Code, owner: Value, index: Value) -> Value:
 
 
 def set_item(code: Code, owner: Value, index: Value, value: Value) -> None:
-    view, chosen = _narrowed(code, _array(code, numbers.present(code, owner)), index)
+    if buffer := buffers.of(code, owner := numbers.present(code, owner)):
+        code.call(list.__setitem__, buffer, index, value)
+        return
+    view, chosen = _narrowed(code, _array(code, owner), index)
     value = fusion.operand(code, value)
     if chosen is None:
         fusion.assign(code, view, value)
@@ -81,7 +87,8 @@ def keeps_its_array(owner: Value, index: Value) -> bool:
         return not issubclass(owner.cls, tuple)
     given = [x.inner if isinstance(x, Maybe) else x for x in _by_axis(index)]
     return not any(
-        isinstance(x, View) or (isinstance(x, Items) and x.cls is not slice) for x in given
+        isinstance(x, View | Buffer | Outside) or (isinstance(x, Items) and x.cls is not slice)
+        for x in given
     )
 
 
@@ -89,6 +96,8 @@ def series(code: Code, value: Value) -> Series:
     value = fusion.computed(code, numbers.present(code, value))
     if isinstance(value, Series):
         return value
+    if isinstance(value, Buffer):
+        return buffers.series(code, value)
     if isinstance(value, Items):
         return Series(INT(len(value.items)), lambda i: _nth(code, value.items, i))
     view = _array(code, value)
@@ -98,6 +107,10 @@ def series(code: Code, value: Value) -> Series:
         return inner if inner.ndim else fusion.element(code, inner, [])
 
     return Series(view.shape[0], row)
+
+
+def has_item(code: Code, given: Series, i: Emitted) -> Emitted:
+    return given.has(i) if given.has else code.builder.icmp_signed("<", i, given.length)
 
 
 def _array(code: Code, value: Value) -> View:
@@ -110,8 +123,11 @@ def _tuple_item(code: Code, owner: Items, index: Value) -> Value:
     if isinstance(index, Items) and index.cls is slice:
         bounds = [each.value for each in index.items if isinstance(each, Constant)]
         if len(bounds) < 3 or not all(isinstance(each, int | None) for each in bounds):
+            if buffer := buffers.of(code, owner):
+                return get_item(code, buffer, index)
             raise code.refusal("slice a tuple with numbers that are written out, or use an array")
-        return Items(list if owner.cls is list else tuple, owner.items[slice(*bounds)])
+        items = owner.items[slice(*bounds)]
+        return buffers.written_out(code, items) if owner.cls is list else Items(tuple, items)
     size = len(owner.items)
     if isinstance(index, Constant) and isinstance(index.value, int) and -size <= index.value < size:
         return owner.items[index.value]
@@ -170,7 +186,7 @@ def _narrowed(code: Code, view: View, index: Value) -> tuple[View, View | None]:
 
 
 def _checked(code: Code, i: Emitted, length: Emitted, axis: int) -> Emitted:
-    if is_unchecked(code.stack[-1].function):
+    if is_trusted(code.stack[-1].function):
         return i
     b = code.builder
     wrapped = b.select(b.icmp_signed("<", i, INT(0)), b.add(i, length), i)

@@ -1,19 +1,23 @@
-"""Memory for the arrays that a rule makes. Each block counts its references, as in Python.
+"""Memory for the arrays and buffers that a rule makes. Each block counts its references.
 
-A block starts with that count and its size in bytes. An array that Python owns has the block 0.
+A block starts with that count, its size in bytes, and the address of any more memory that it owns.
+An array that Python owns has the block 0.
 """
 
 import ctypes
+import functools
 from collections.abc import Sequence
 
 from llvmlite import ir
 
 from rlsim.compiler.translation.code import BYTE, FLAG, INT, TEMPLATE, Code
 from rlsim.compiler.translation.paths import Path
-from rlsim.compiler.translation.values import Emitted, Value, View, parts
+from rlsim.compiler.translation.values import Buffer, Emitted, Value, View, parts
 
 _ALIGNMENT = 64
-_OVERHEAD = 16 + _ALIGNMENT
+OVERHEAD = 24 + _ALIGNMENT
+COUNT, _SIZE, OWNED = range(3)
+TOO_LARGE = MemoryError, "there is not enough memory for this array or list"
 _MOST_BYTES = 2.0**48
 RELEASE = -1
 """In place of a copy's size: let go of the block whose address is kept there."""
@@ -27,14 +31,23 @@ def blocks_in(value: Value) -> list[Emitted]:
     return [
         part.block
         for part in parts(value)
-        if isinstance(part, View) and not all(isinstance(each, Path) for each in part.origins)
+        if isinstance(part, View | Buffer) and not _outlives_the_rule(part)
     ]
 
 
+def _outlives_the_rule(part: View | Buffer) -> bool:
+    return all(isinstance(each, Path) for each in part.origins)
+
+
 def hand_over(code: Code, old: Sequence[Emitted], new: Sequence[Emitted]) -> None:
-    for change, blocks in ((1, new), (-1, old)):
-        for block in blocks:
-            code.builder.call(_counter(code), [block, INT(change)])
+    if not new:
+        return
+    b = code.builder
+    differ = functools.reduce(b.or_, map(functools.partial(b.icmp_signed, "!="), old, new))
+    with b.if_then(differ):
+        for change, blocks in ((1, new), (-1, old)):
+            for block in blocks:
+                b.call(_counter(code), [block, INT(change)])
 
 
 def keep(code: Code, *values: Value) -> None:
@@ -47,7 +60,6 @@ def keep(code: Code, *values: Value) -> None:
 
 
 def new_array(code: Code, dtype: type, shape: Sequence[Emitted], lanes: bool = False) -> View:
-    """Its memory is that of the last array made here, if nothing else still refers to that."""
     b, origin = code.builder, code.site()
     lanes = lanes or origin in code.inferred.in_lanes
     strides, bound = [INT(code.width if lanes else 1)], ir.DoubleType()(8.0 * code.width)
@@ -56,14 +68,19 @@ def new_array(code: Code, dtype: type, shape: Sequence[Emitted], lanes: bool = F
         code.require(positive, ValueError, "negative dimensions are not allowed")
         strides.insert(0, b.mul(strides[0], length))
         bound = b.fmul(bound, b.sitofp(length, bound.type))
-    too_large = MemoryError, "there is not enough memory for this array"
-    code.require(b.fcmp_ordered("<", bound, bound.type(_MOST_BYTES)), *too_large)
-    size, holder = b.mul(strides.pop(0), INT(item_size(dtype))), _holder(code)
+    code.require(b.fcmp_ordered("<", bound, bound.type(_MOST_BYTES)), *TOO_LARGE)
+    block = new_block(code, b.mul(strides.pop(0), INT(item_size(dtype))))
+    address = b.and_(b.add(block, INT(OVERHEAD)), INT(-_ALIGNMENT))
+    return View(dtype, len(shape), lanes, frozenset([origin]), block, address, shape, strides)
+
+
+def new_block(code: Code, size: Emitted) -> Emitted:
+    """It is the last one made here, if nothing else still refers to that."""
+    b, holder = code.builder, _holder(code)
     block = b.call(_provider(code), [b.load(holder), size])
     b.store(block, holder)
-    code.require(b.icmp_unsigned("!=", block, INT(0)), *too_large)
-    address = b.and_(b.add(block, INT(_OVERHEAD)), INT(-_ALIGNMENT))
-    return View(dtype, len(shape), lanes, frozenset([origin]), block, address, shape, strides)
+    code.require(b.icmp_unsigned("!=", block, INT(0)), *TOO_LARGE)
+    return block
 
 
 def restore(code: Code) -> None:
@@ -76,11 +93,11 @@ def restore(code: Code) -> None:
         row = b.phi(INT)
         row.add_incoming(INT(0), before)
         entry = b.add(table, b.mul(row, INT(5 * 8)))
-        fields = [_field(b, entry, i) for i in range(1, 6)]
+        fields = [field(b, entry, i) for i in range(1, 6)]
         to, source, size, to_stride, source_stride = map(b.load, fields)
         with b.if_else(b.icmp_signed("==", size, INT(RELEASE))) as (releasing, copying):
             with releasing:
-                b.call(_counter(code), [b.load(_field(b, to, 0)), INT(-1)])
+                b.call(_counter(code), [b.load(field(b, to, 0)), INT(-1)])
             with copying:
                 pointer = BYTE.as_pointer()
                 copy = code.module.declare_intrinsic("llvm.memcpy", [pointer, pointer, INT])
@@ -88,7 +105,7 @@ def restore(code: Code) -> None:
         b.store(b.add(to, to_stride), fields[0])
         b.store(b.add(source, source_stride), fields[1])
         row.add_incoming(following := b.add(row, INT(1)), b.block)
-        b.cbranch(b.icmp_signed("<", following, b.load(_field(b, table, 0))), body, done)
+        b.cbranch(b.icmp_signed("<", following, b.load(field(b, table, 0))), body, done)
         ir.IRBuilder(done).ret_void()
     template = code.builder.load(code.register(TEMPLATE, INT))
     code.builder.call(code.module.globals["restore"], [template, INT(0)])
@@ -96,12 +113,13 @@ def restore(code: Code) -> None:
 
 def extent(block: int) -> tuple[int, int]:
     """For Python: the address and the size of a block's numbers."""
-    return (block + _OVERHEAD) & -_ALIGNMENT, ctypes.c_int64.from_address(block + 8).value
+    return (block + OVERHEAD) & -_ALIGNMENT, ctypes.c_int64.from_address(block + 8).value
 
 
 def free(block: int) -> None:
     """For Python, once the compiled code is done with a block."""
-    ctypes.pythonapi.PyMem_RawFree(ctypes.c_void_p(block))
+    for address in (ctypes.c_int64.from_address(block + 8 * OWNED).value, block):
+        ctypes.pythonapi.PyMem_RawFree(ctypes.c_void_p(address))
 
 
 def _holder(code: Code) -> Emitted:
@@ -115,9 +133,10 @@ def _counter(code: Code) -> ir.Function:
         b, (block, change) = _define(code, "count", ir.VoidType())
         free = ir.Function(code.module, ir.FunctionType(ir.VoidType(), [INT]), "PyMem_RawFree")
         with b.if_then(b.icmp_unsigned("!=", block, INT(0))):
-            count = b.add(b.load(_field(b, block, 0)), change)
-            b.store(count, _field(b, block, 0))
+            count = b.add(b.load(field(b, block, COUNT)), change)
+            b.store(count, field(b, block, COUNT))
             with b.if_then(b.icmp_unsigned("==", count, INT(0))):
+                b.call(free, [b.load(field(b, block, OWNED))])
                 b.call(free, [block])
         b.ret_void()
     return code.module.globals["count"]
@@ -129,14 +148,17 @@ def _provider(code: Code) -> ir.Function:
         b, (block, size) = _define(code, "provide", INT)
         allocate = ir.Function(code.module, ir.FunctionType(INT, [INT]), "PyMem_RawMalloc")
         with b.if_then(b.icmp_unsigned("!=", block, INT(0))):
-            alone = b.icmp_unsigned("==", b.load(_field(b, block, 0)), INT(1))
-            with b.if_then(b.and_(alone, b.icmp_unsigned("==", b.load(_field(b, block, 1)), size))):
+            alone = b.icmp_unsigned("==", b.load(field(b, block, COUNT)), INT(1))
+            with b.if_then(
+                b.and_(alone, b.icmp_unsigned("==", b.load(field(b, block, _SIZE)), size))
+            ):
                 b.ret(block)
         b.call(_counter(code), [block, INT(-1)])
-        new = b.call(allocate, [b.add(size, INT(_OVERHEAD))])
+        new = b.call(allocate, [b.add(size, INT(OVERHEAD))])
         with b.if_then(b.icmp_unsigned("!=", new, INT(0))):
-            b.store(INT(1), _field(b, new, 0))
-            b.store(size, _field(b, new, 1))
+            b.store(INT(1), field(b, new, COUNT))
+            b.store(size, field(b, new, _SIZE))
+            b.store(INT(0), field(b, new, OWNED))
         b.ret(new)
     return code.module.globals["provide"]
 
@@ -148,5 +170,5 @@ def _define(code: Code, name: str, result: ir.Type) -> tuple[ir.IRBuilder, Seque
     return ir.IRBuilder(function.append_basic_block()), function.args
 
 
-def _field(builder: ir.IRBuilder, block: Emitted, index: int) -> Emitted:
+def field(builder: ir.IRBuilder, block: Emitted, index: int) -> Emitted:
     return builder.gep(builder.inttoptr(block, INT.as_pointer()), [INT(index)])

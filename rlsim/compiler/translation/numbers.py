@@ -5,7 +5,7 @@ import functools
 import attrs
 from llvmlite import ir
 
-from rlsim.compiler.translation import lanes
+from rlsim.compiler.translation import buffers, flow, lanes
 from rlsim.compiler.translation.code import FLAG, FLOAT, INT, Code, NotInLanes
 from rlsim.compiler.translation.messages import remedy
 from rlsim.compiler.translation.values import (
@@ -13,12 +13,14 @@ from rlsim.compiler.translation.values import (
     NONE,
     NOT_SET,
     NUMERIC,
+    Buffer,
     Conflict,
     Constant,
     Emitted,
     Items,
     Maybe,
     Number,
+    Outside,
     Value,
     described,
     join,
@@ -42,7 +44,7 @@ def present(code: Code, value: Value) -> Value:
         given = code.builder.icmp_signed("==", value.tag, INT(0))
         code.require(given, TypeError, "None cannot be used here")
         return present(code, value.inner)
-    return value
+    return buffers.of(code, value) or value if isinstance(value, Outside) else value
 
 
 def is_absent(code: Code, value: Value, absent: Constant = NONE) -> Number | bool:
@@ -91,7 +93,15 @@ def whole(code: Code, value: Value) -> Emitted:
 
 def truth(code: Code, value: Value) -> Number | bool:
     b = code.builder
+    value = present(code, value) if isinstance(value, Outside) else value
     match value:
+        case Buffer():
+            length = buffers.get(code, value, buffers.LENGTH)
+            return Number(bool, word=b.icmp_signed("!=", length, INT(0)))
+        case Maybe(Buffer() as buffer, tag):  # which has no length to read while it is None
+            given = Number(bool, word=b.icmp_signed("==", tag, INT(0)))
+            is_filled = flow.choose(code, given, lambda: code.call(bool, buffer), lambda: given)
+            return number(code, is_filled)
         case Constant(constant):
             return bool(constant)
         case Items(_, items):

@@ -1,17 +1,25 @@
-"""Gives whatever a rule reads from Python, or assigns to `self`, a place in the store."""
+"""Gives whatever a rule reads from Python, or assigns there, a place in the store."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 from llvmlite import ir
 
-from rlsim.compiler.translation import lanes, memory
-from rlsim.compiler.translation.code import FLAG, INT, Code, NotInLanes
-from rlsim.compiler.translation.paths import SELF, UNLIKE, Path, kind_at
-from rlsim.compiler.translation.values import Emitted, Items, Value, View, parts
-from rlsim.compiler.translation.words import assembled, widened, words_of
+from rlsim.compiler.translation import memory, words
+from rlsim.compiler.translation.code import INT, Code, ItemsOf, NotInLanes
+from rlsim.compiler.translation.kinds import UNLIKE, kind_at
+from rlsim.compiler.translation.paths import SELF, Path, Subjects
+from rlsim.compiler.translation.values import (
+    Buffer,
+    Emitted,
+    Items,
+    Method,
+    Outside,
+    Value,
+    View,
+    parts,
+)
 
 _SHORT_ROW = 8
 
@@ -26,15 +34,21 @@ class Slot:
 class Slots:
     """A slot has a register for each of its words in turn, and for each lane of a word."""
 
-    def __init__(self, code: Code, learners: Sequence[Any], overlapping: bool) -> None:
-        """With `overlapping`, any two of the learner's arrays may share memory."""
-        self._code, self.learners, self._overlapping = code, learners, overlapping
+    def __init__(self, code: Code, subjects: Subjects, overlapping: bool, fixes_rows: bool) -> None:
+        """With `overlapping`, any two of a subject's arrays may share memory.
+
+        With `fixes_rows`, it is translated anew for each length of short rows. Only outside lanes.
+        """
+        self._code, self.subjects = code, subjects
+        self._overlapping, self._fixes_rows = overlapping, fixes_rows
         self.seen: dict[Path, Value] = {}
-        """The translation holds for any learners in which these paths lead to these kinds."""
+        """The translation holds for any subjects in which these paths lead to these kinds."""
+        self.first_paths: dict[Path, Path] = {}
+        """For each path to something that can change: the one that stands for all that do."""
+        self.buffers: dict[Path, Value | None] = {}
+        """What `kind_at` was told of each list."""
         self.slots: dict[Path, Slot] = {}
         self._registers: dict[Path, list[Emitted]] = {}
-        self.fixes_rows = False
-        """Whether to translate anew for each length of short rows. Only outside lanes."""
 
     def read(self, path: Path) -> Value:
         if not (slot := self._slot(path)).assigned:
@@ -47,39 +61,34 @@ class Slots:
         slot, code = self._slot(path), self._code
         code.settled &= slot.assigned
         if code.fits(path, slot.kind, value) and slot.assigned:
-            old, new = self._loaded(path), widened(code, value, slot.kind)
+            old, new = self._loaded(path), words.widened(code, value, slot.kind)
             memory.hand_over(code, memory.blocks_in(old), memory.blocks_in(new))
-            for word, register in zip(words_of(new), self._registers[path], strict=True):
-                code.builder.store(
-                    code.builder.zext(word, register.type.pointee), register, align=8
-                )
+            for word, register in zip(words.words_of(new), self._registers[path], strict=True):
+                words.put(code.builder, word, register)
 
     def _loaded(self, path: Path) -> Value:
         b, registers = self._code.builder, iter(self._registers[path])
-        return assembled(
-            self._code, self.slots[path].kind, lambda kind: _load(b, next(registers), kind)
+        return words.assembled(
+            self._code, self.slots[path].kind, lambda kind: words.loaded(b, next(registers), kind)
         )
 
     def _slot(self, path: Path) -> Slot:
         if path in self.slots:
             return self.slots[path]
         code, registers = self._code, self._registers.setdefault(path, [])
-        self.seen[path] = kind_at(path, self.learners)
-        if UNLIKE in parts(self.seen[path]):
+        self.seen[path] = kind_at(path, self.subjects, self._known_items)
+        if any(part is UNLIKE for part in parts(self.seen[path])):
             raise NotInLanes
         kind = self._as_found(self.seen[path])
         kind = code.joined(kind, code.inferred.kinds.get(path, kind))
 
         def load(word_type: ir.Type) -> Emitted:
-            is_flag = word_type == lanes.like(word_type(None), FLAG)
-            registers.append(
-                code.new_register(lanes.like(word_type(None), INT) if is_flag else word_type)
-            )
-            return _load(code.entry, registers[-1], word_type)
+            registers.append(code.new_register(words.as_kept(word_type)))
+            return words.loaded(code.entry, registers[-1], word_type)
 
         offset = code.n_registers
-        value, assigned = assembled(code, kind, load), path in code.inferred.kinds
-        if self.fixes_rows and isinstance(value, View) and not assigned:
+        value, assigned = words.assembled(code, kind, load), path in code.inferred.kinds
+        if self._fixes_rows and isinstance(value, View) and not assigned:
             value = self._with_fixed_rows(value, path)
         self.slots[path] = Slot(value, offset, assigned)
         return self.slots[path]
@@ -87,8 +96,8 @@ class Slots:
     def _with_fixed_rows(self, view: View, path: Path) -> View:
         """With its last stride and a short row's length as constants, so that loops unroll."""
         layout = path.then(_row_length, None, path.name)
-        self.seen[layout] = kind_at(layout, self.learners)
-        if (length := layout.follow(self.learners)[0]) is None:
+        self.seen[layout] = kind_at(layout, self.subjects, self._known_items)
+        if (length := self.subjects.at(layout)[0]) is None:
             return view
         if not length:
             return attrs.evolve(view, strides=[*view.strides[:-1], INT(1)])
@@ -96,13 +105,36 @@ class Slots:
         return attrs.evolve(view, shape=shape, strides=[*view.strides[:-2], *strides])
 
     def _as_found(self, kind: Value) -> Value:
-        if isinstance(kind, Items):
-            return Items(kind.cls, tuple(map(self._as_found, kind.items)))
-        if not isinstance(kind, View):
-            return kind
-        in_lanes = kind.lanes or bool(kind.origins & self._code.inferred.in_lanes)
-        origins = kind.origins | {SELF} if self._overlapping else kind.origins
-        return attrs.evolve(kind, lanes=in_lanes, origins=origins)
+        """Two paths to one object become one, so that each sees what the other changes."""
+        match kind:
+            case Outside():
+                return Outside(kind.cls, self._first(kind.path))
+            case Method():
+                return Method(kind.function, self._as_found(kind.owner))
+            case Items():
+                origins = frozenset(map(self._first, kind.origins))
+                return Items(kind.cls, tuple(map(self._as_found, kind.items)), origins)
+            case Buffer(found=found) if found is not None:
+                buffer = Buffer(kind.cls, frozenset(map(self._first, kind.origins)))
+                self._code.item_kind(buffer, found)
+                return buffer
+            case View():
+                path: Any = next(iter(kind.origins))
+                origins = frozenset([path if path.root else self._first(path)])
+                in_lanes = kind.lanes or bool(origins & self._code.inferred.in_lanes)
+                origins |= {SELF} if self._overlapping else set()
+                return attrs.evolve(kind, lanes=in_lanes, origins=origins)
+        return kind
+
+    def _first(self, path: Any) -> Path:
+        found = self.subjects.at(path)[0]
+        first: Path = self._code.inferred.first_paths.setdefault(id(found), (path, found))[0]
+        self.first_paths[first] = self.first_paths[path] = first
+        return first
+
+    def _known_items(self, path: Path) -> Value | None:
+        known = self.buffers[path] = self._code.inferred.kinds.get(ItemsOf(self._first(path)))
+        return known
 
 
 def _row_length(array: Any, _: None) -> str | None:
@@ -110,7 +142,3 @@ def _row_length(array: Any, _: None) -> str | None:
     if not (isinstance(array, np.ndarray) and array.flags.c_contiguous and array.size):
         return None
     return str(array.shape[-1]) if array.ndim > 1 and array.shape[-1] <= _SHORT_ROW else ""
-
-
-def _load(builder: ir.IRBuilder, register: Emitted, word_type: ir.Type) -> Emitted:
-    return builder.trunc(builder.load(register, align=8), word_type)

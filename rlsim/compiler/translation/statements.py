@@ -1,19 +1,38 @@
 """Translates the body of a function."""
 
 import ast
+import collections
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rlsim.compiler.translation import attributes, flow, fusion, indexing, numbers
-from rlsim.compiler.translation.code import DETAILS, HEADER, INT, MAY_BE_NONE, DeadEnd
+from rlsim.compiler.translation import (
+    attributes,
+    buffers,
+    comprehensions,
+    flow,
+    fusion,
+    indexing,
+    numbers,
+)
+from rlsim.compiler.translation.code import (
+    DETAILS,
+    HEADER,
+    INT,
+    MAY_BE_NONE,
+    AlreadyRefused,
+    DeadEnd,
+    Refusal,
+)
 from rlsim.compiler.translation.expressions import Expressions, may_change_arrays
 from rlsim.compiler.translation.values import (
     NONE,
     NUMERIC,
+    REFUSED,
     Array,
     Constant,
     Items,
+    Keyed,
     Maybe,
     Number,
     Series,
@@ -23,6 +42,8 @@ from rlsim.compiler.translation.values import (
 )
 
 _ROUND = "round of the loop"
+_TAKE_IT_ALL = [Constant(each) for each in (sum, min, max, sorted, list, collections.deque)]
+"""To these, a generator is the same as a list."""
 
 
 class Statements(Expressions):
@@ -34,13 +55,41 @@ class Statements(Expressions):
         with flow.up_to_dead_end(self.code):
             self.block(tree.body)
             self.visit_Return(ast.Return())
-        return flow.merge(self.code, self._returns)[""]
+        if (value := flow.merge(self.code, self._returns)[""]) is REFUSED:
+            raise AlreadyRefused
+        return value
 
     def block(self, body: Sequence[ast.stmt], names: flow.Names | None = None) -> flow.Names:
         self.names = dict(self.names if names is None else names)
         for statement in body:
-            self.visit(statement)
+            stack, before = list(self.code.stack), dict(self.names)
+            try:
+                self.visit(statement)
+            except (Refusal, AlreadyRefused) as error:
+                if self.is_library:
+                    raise
+                self.code.stack[:], self.names = stack, before
+                self._pass_over(statement, error)
         return self.names
+
+    def _pass_over(self, statement: ast.stmt, error: Exception) -> None:
+        """Go on after a refusal, so that it can list every line. The code will never be run."""
+        code = self.code
+        code.refusals += [error] if isinstance(error, Refusal) else []
+        code.builder.position_at_end(code.builder.append_basic_block())
+        self.names = names = self.names | dict.fromkeys(_assigned(statement), REFUSED)
+        if isinstance(statement, ast.Return):
+            self._jump(self._returns, {"": REFUSED})
+        if isinstance(statement, ast.FunctionDef):
+            names[statement.name] = REFUSED
+            return
+        outer = self._loops
+        for body in (getattr(statement, name, []) for name in ("body", "orelse", "finalbody")):
+            self._loops = [*outer, flow.Loop(code, names, [])]  # for any break to leave
+            with flow.up_to_dead_end(code):
+                self.block(body, names)
+            code.builder.position_at_end(code.builder.append_basic_block())
+        self.names, self._loops = names, outer
 
     def assign(self, target: ast.expr, value: Value) -> None:
         code = self.code
@@ -71,9 +120,10 @@ class Statements(Expressions):
         return [series.item(INT(i)) for i in range(count)]
 
     def generated(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
+        """Its items one at a time, if there is one for each round. If not, a list of them."""
         loop, *others = node.generators
         if others or loop.ifs:
-            raise self.code.refusal("write a for loop")
+            return self.visit_ListComp(node)
         given, names = indexing.series(self.code, self.visit(loop.iter)), self.names
 
         def item(i: Any) -> Value:
@@ -85,12 +135,26 @@ class Statements(Expressions):
             finally:
                 self.names = names
 
-        return Series(given.length, item, reusable=False)
+        return Series(given.length, item, False, given.has)
+
+    def visit_ListComp(
+        self, node: ast.GeneratorExp | ast.ListComp, settles_on: bool | None = None
+    ) -> Value:
+        names = self.names
+        found = self.block(comprehensions.as_statements(node, settles_on))[comprehensions.RESULT]
+        self.names = names
+        if found is REFUSED:
+            raise AlreadyRefused
+        return found
 
     def visit_Call(self, node: ast.Call) -> Value:
         match node:
             case ast.Call(ast.Name(), [ast.GeneratorExp() | ast.ListComp() as only], []):
-                if (function := self.visit(node.func)) in map(Constant, (sum, min, max)):
+                function = self.visit(node.func)
+                is_lazy = isinstance(only, ast.GeneratorExp)
+                if is_lazy and function in (Constant(any), Constant(all)):
+                    return self.visit_ListComp(only, settles_on=function == Constant(any))
+                if function in _TAKE_IT_ALL:
                     return self.code.call(function, self.generated(only))
         return super().visit_Call(node)
 
@@ -123,6 +187,10 @@ class Statements(Expressions):
                 old, put_back = self.visit(target), False
                 put = functools.partial(self.assign, target)
         old = numbers.present(code, old)
+        if isinstance(node.op, ast.Add) and (buffer := buffers.of(code, old)):
+            more = self.visit(node.value)
+            code.call(list.extend, buffer, more)
+            return put(buffer) if put_back else None
         if isinstance(old, Number) and old.mutable:
             raise code.refusal("NumPy has made this an array with no axes; put float() round it")
         new = self.operate(node.op, old, self.visit(node.value))
@@ -132,6 +200,15 @@ class Statements(Expressions):
             raise code.refusal(f"NumPy cannot put {described(new)} into {described(old)} either")
         fusion.assign(code, old, new)
         return put(old) if put_back else None
+
+    def visit_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Subscript):
+                raise self.code.refusal("assign None")
+            owner, index = self.subscripted(target)
+            if not (buffer := buffers.of(self.code, numbers.present(self.code, owner))):
+                raise self.code.refusal("only the items of a list or a deque can be deleted here")
+            self.code.call(list.__delitem__, buffer, index)
 
     def visit_Expr(self, node: ast.Expr) -> None:
         self.visit(node.value)
@@ -153,7 +230,7 @@ class Statements(Expressions):
             self.code.count_work(series.length)
         self._loop(
             node,
-            lambda i: Number(bool, word=self.code.builder.icmp_signed("<", i, series.length)),
+            lambda i: Number(bool, word=indexing.has_item(self.code, series, i)),
             lambda i: self.assign(node.target, series.item(i)),
         )
 
@@ -200,7 +277,24 @@ class Statements(Expressions):
         self._jump(self._loops[-1].repeats, self.names)
 
     def visit_Return(self, node: ast.Return) -> None:
-        self._jump(self._returns, {"": self.kept(self.visit(node.value)) if node.value else NONE})
+        value: Value
+        if isinstance(node.value, ast.Dict) and self.code.takes_dicts:
+            value = self._keyed(node.value)
+        else:
+            value = self.kept(self.visit(node.value)) if node.value else NONE
+        self._jump(self._returns, {"": value})
+
+    def _keyed(self, node: ast.Dict) -> Keyed:
+        items: dict[str, Value] = {}
+        for key, each in zip(node.keys, node.values, strict=True):
+            match key and self.visit(key), self.kept(self.visit(each)):
+                case Constant(str(name)), value:
+                    items[name] = value
+                case None, Keyed(others):
+                    items |= others
+                case _:
+                    raise self.code.refusal("write each key out as text")
+        return Keyed(items)
 
     def visit_Assert(self, node: ast.Assert) -> None:
         holds = self.condition(node.test) if __debug__ else True

@@ -5,6 +5,7 @@ Two values are equal if they are of one *kind*: the fields that hold emitted cod
 
 # ruff: noqa: RUF009 (`_emitted` makes attrs fields, not shared defaults)
 
+import collections
 import enum
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -101,6 +102,26 @@ class Items:
 
     cls: type
     items: tuple["Value", ...]
+    origins: frozenset[Hashable] = frozenset()
+    """Of a list, which becomes a `Buffer` in the next pass if it turns out to be changed."""
+
+
+@attrs.frozen
+class Buffer:
+    """A list or a deque whose length may change. `Code.item_kind` says what it holds."""
+
+    cls: type
+    origins: frozenset[Hashable]
+    block: Emitted = _emitted()
+    found: "Value | None" = None
+    """For one that is still in Python: a kind that holds its items."""
+
+
+@attrs.frozen(eq=False)
+class Keyed:
+    """A dict that is written out in a `return`."""
+
+    items: dict[str, "Value"]
 
 
 @attrs.frozen
@@ -133,6 +154,8 @@ class Series:
     length: Emitted
     item: Callable[[Emitted], "Value"]
     reusable: bool = True
+    has: Callable[[Emitted], Emitted] | None = None
+    """Whether there is such an item, where the loop itself may change the answer."""
 
 
 @attrs.frozen
@@ -143,10 +166,13 @@ class Conflict:
 
 
 Array: TypeAlias = View | Formula
-Value: TypeAlias = Constant | Number | Array | Items | Maybe | Outside | Method | Series | Conflict
+Container: TypeAlias = Items | Buffer | Keyed | Series
+Value: TypeAlias = Constant | Number | Array | Container | Maybe | Outside | Method | Conflict
+GROWING = (list, collections.deque)
 
 NONE, NOT_SET = Constant(None), Constant(UNSET)
 ABSENT: dict[Value, int] = {NONE: 1, NOT_SET: 2}
+REFUSED = Conflict("the value of a line that was refused")
 TEXTS: dict[int, str] = {}
 
 
@@ -168,7 +194,7 @@ def join(a: Value, b: Value) -> Value:
     """The narrowest kind that can hold both."""
     if isinstance(a, Conflict) or isinstance(b, Conflict):
         return a if isinstance(a, Conflict) else b
-    if isinstance(a, Series | Formula) or isinstance(b, Series | Formula):
+    if isinstance(a, Series | Formula | Keyed) or isinstance(b, Series | Formula | Keyed):
         return Conflict(f"{described(a)} and {described(b)}")
     if a == b:
         return a
@@ -189,8 +215,23 @@ def join(a: Value, b: Value) -> Value:
             return View(a.dtype, a.ndim, a.lanes or b.lanes, a.origins | b.origins)
         case Items(), Items() if a.cls is b.cls and len(a.items) == len(b.items):
             items = tuple(map(join, a.items, b.items))
-            return next((x for x in items if isinstance(x, Conflict)), Items(a.cls, items))
+            both = Items(a.cls, items, a.origins | b.origins)
+            return next((x for x in items if isinstance(x, Conflict)), both)
+    if (x := as_buffer(a)) and (y := as_buffer(b)) and x.cls is y.cls:
+        return Buffer(x.cls, x.origins | y.origins)
     return Conflict(f"{described(a)} and {described(b)}")
+
+
+def join_items(a: Value, b: Value) -> Value:
+    """For the items of a buffer, where `NOT_SET` stands for none so far."""
+    return b if a == NOT_SET else a if b == NOT_SET else join(a, b)
+
+
+def as_buffer(kind: Value) -> Buffer | None:
+    """The kind that a list or a deque has once it is known to change."""
+    if isinstance(kind, Items | Outside) and kind.cls in GROWING:
+        return Buffer(kind.cls, kind.origins if isinstance(kind, Items) else frozenset([kind.path]))
+    return kind if isinstance(kind, Buffer) else None
 
 
 def widest(*dtypes: type) -> type:
@@ -221,6 +262,10 @@ def described(value: Value) -> str:
             return f"a {value.ndim}-dimensional array of {value.dtype.__name__}s"
         case Items():
             return f"a {value.cls.__name__} of length {len(value.items)}"
+        case Buffer():
+            return f"a {value.cls.__name__}"
+        case Keyed():
+            return "a dict"
         case Maybe(inner):
             return described(inner)
         case Outside():

@@ -10,6 +10,7 @@ from rlsim.compiler.translation.code import FLAG, INT, Code
 from rlsim.compiler.translation.values import (
     ABSENT,
     NONE,
+    Buffer,
     Constant,
     Emitted,
     Items,
@@ -29,6 +30,8 @@ def words_of(value: Value) -> list[Emitted]:
             return [value.word, value.flag] if value.numpy is None else [value.word]
         case View():
             return [value.block, value.address, *value.shape, *value.strides]
+        case Buffer():
+            return [value.block]
         case Items():
             return [word for item in value.items for word in words_of(item)]
         case Maybe():
@@ -49,14 +52,30 @@ def assembled(code: Code, kind: Value, take: Callable[[ir.Type], Emitted]) -> Va
             block, address, *sizes = (take(INT) for _ in range(2 + 2 * kind.ndim))
             shape, strides = sizes[: kind.ndim], sizes[kind.ndim :]
             return attrs.evolve(kind, block=block, address=address, shape=shape, strides=strides)
+        case Buffer():
+            return Buffer(kind.cls, kind.origins, take(INT))
         case Items():
-            return Items(kind.cls, tuple(assembled(code, item, take) for item in kind.items))
+            return attrs.evolve(kind, items=tuple(assembled(code, x, take) for x in kind.items))
         case Maybe():
             tag = take(INT)
             return Maybe(assembled(code, kind.inner, take), tag)
         case Method():
             return Method(kind.function, assembled(code, kind.owner, take))
     return kind
+
+
+def loaded(builder: ir.IRBuilder, pointer: Emitted, word_type: ir.Type) -> Emitted:
+    return builder.trunc(builder.load(pointer, align=8), word_type)
+
+
+def put(builder: ir.IRBuilder, word: Emitted, pointer: Emitted) -> None:
+    builder.store(builder.zext(word, pointer.type.pointee), pointer, align=8)
+
+
+def as_kept(word_type: ir.Type) -> ir.Type:
+    """In memory every word has 64 bits, even a flag."""
+    is_flag = word_type == lanes.like(word_type(None), FLAG)
+    return lanes.like(word_type(None), INT) if is_flag else word_type
 
 
 def blank(code: Code, kind: Value) -> Value:
@@ -80,9 +99,13 @@ def widened(code: Code, value: Value, kind: Value) -> Value:
             return attrs.evolve(kind, word=word, flag=flag)
         case View(), View():
             return attrs.evolve(value, lanes=kind.lanes, origins=kind.origins)
+        case Buffer(), Buffer():
+            return attrs.evolve(value, origins=kind.origins)
+        case _, Buffer():  # which the next pass will find to be a buffer from the start
+            return blank(code, kind)
         case Items(), Items():
             pairs = zip(value.items, kind.items, strict=True)
-            return Items(kind.cls, tuple(widened(code, *pair) for pair in pairs))
+            return attrs.evolve(kind, items=tuple(widened(code, *pair) for pair in pairs))
         case Method(), Method():
             return value
     return kind

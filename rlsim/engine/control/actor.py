@@ -12,14 +12,14 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.engine.control.found_actions import FoundActions
 from rlsim.engine.control.teams import CompiledActor, PythonActor
-from rlsim.engine.learners import Learners
+from rlsim.engine.learners import Learners, most_sights
 from rlsim.engine.tables import Tables
 from rlsim.engine.teams import Team, shaped
 from rlsim.events import Run
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting, IllegalAction
-from rlsim.streams.blocks import Block, Pauses
+from rlsim.streams.blocks import Block, Pauses, Stops
 from rlsim.streams.environments import Environment, Indexed, Numbered
 from rlsim.streams.pairs import available_actions
 from rlsim.streams.tally import Tally
@@ -64,7 +64,7 @@ class Actor(Learners):
             raise InputError(f"{spec.label}: q must be an array of floats")
         if q.flags.writeable:
             q[~self._available] = -np.inf
-        self._team.get_ready()
+        self._get_ready()
 
     def pauses_beside(self, recorders: Pauses) -> Pauses:
         """It cannot be taken through a block afterwards, so a block ends at each of its pauses."""
@@ -77,14 +77,17 @@ class Actor(Learners):
         self._pauses, self._n_runs = pauses, len(runs)
         self._tally = Tally(self._real, self._run.budget, len(runs), self._members[0].label)
         with contextlib.closing(self._outside):
-            yield
+            try:
+                yield
+            finally:
+                self._team.leave()
 
     @property
     def is_done(self) -> bool:
         self._tick(self._tally.progress)
         return self._tally.is_over
 
-    def act(self) -> tuple[Block, Tables]:
+    def act(self, sights: int) -> tuple[Block, Tables]:
         tally, pauses = self._tally, self._pauses
         if tally.age == tally.longest:  # it gives up, and its table stands as it is
             block = tally.without_steps(is_stuck=True)
@@ -92,12 +95,19 @@ class Actor(Learners):
             self._pass(0)
         else:
             restarts = self._restarts()
-            out = np.empty((len(restarts), self._run.n_values, 1))
-            most_steps = 1 if pauses.at_steps else self._team.longest_batch
+            most = min(
+                1 if pauses.at_steps else self._team.longest_batch, tally.longest - tally.age
+            )
+            most = min(most, most_sights(1, self.view.n_real_entries)) if sights else most
+            out = np.empty((len(restarts) + (most if sights else 0), self._run.n_values, 1))
             with self._outside.in_use():
-                rows = self._steps(min(most_steps, tally.longest - tally.age), out, restarts)
-            (block,) = tally.blocks(rows, len(out))
-            tables = Tables(out[: len(block.stops)], None, self.view)
+                rows = self._steps(most, out, restarts, sights)
+            (block,) = tally.blocks(rows, len(restarts))
+            block, _ = block.with_sights(sights, most)
+            stops = block.all_stops()
+            tables = Tables(out[: len(stops.steps)], None, self.view, stops)
+            if not self._has_stretches:
+                self._gather_reports(tables, block)
         if isinstance(self._world, Numbered) and (tally.is_over or tally.age == tally.longest):
             self._world.hide_spare_rows()
         return block, tables
@@ -111,11 +121,12 @@ class Actor(Learners):
         restarts[each - tally.checkpoint - 1 : in_all - 1 : each] = True
         return restarts
 
-    def _steps(self, most: int, out: Floats, restarts: Mask) -> Array:
-        stops = np.full(len(out), most)
-        self._counter.set(self._tally.run, self._tally.step, stops, restarts)
+    def _steps(self, most: int, out: Floats, restarts: Mask, sights: int) -> Array:
+        count = len(restarts)
+        stops = Stops(np.full(count, most), restarts, np.full(count, not self.in_step))
+        self._counter.set(self._tally.run, self._tally.step, stops.steps, restarts)
         try:
-            return self._team.act(most, stops, out, restarts)
+            return self._team.act(most, stops, out, sights)
         except IllegalAction as illegal:
             refusal = self._acting.refusal(str(illegal))
             raise InputError(f"{self._members[0].label}: {refusal}") from None

@@ -1,48 +1,205 @@
-"""An environment that stays Python, as a compiled controller reaches it."""
+"""How a compiled controller reaches an `Environment`, and the Python that numbers its states."""
 
 import ctypes
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from rlsim.compiler import packing
 from rlsim.compiler.library.callbacks import Callback, call_back
+from rlsim.compiler.library.operators import refuse, require
+from rlsim.compiler.marking import trusted
+from rlsim.compiler.translation import numbers, words
+from rlsim.compiler.translation.code import INT, Code
+from rlsim.compiler.translation.replacements import Primitive
+from rlsim.compiler.translation.values import (
+    Constant,
+    Items,
+    Maybe,
+    Number,
+    Value,
+    described,
+    word_for,
+)
 from rlsim.core.arrays import Floats
-from rlsim.streams.environments import Indexed, Outcome
+from rlsim.core.errors import InputError
+from rlsim.streams.environments import BAD_OUTCOME, Indexed, Numbered, Outcome
+
+_LONGEST_KEY = 256
+_KINDS: dict[int, Value] = {}
+"""Those of labels, by the first word of their keys."""
+_FLAGS = -1
+"""In place of that word, where the question is about a state's actions."""
 
 
-class CalledBack(Indexed):
-    """`reset` and `step` are compiled. No error can cross C, so one is kept in `errors`."""
+class Server:
+    """Lets compiled code call a function. No error can cross C, so one is kept in `errors`."""
 
-    def __init__(self, environment: Indexed) -> None:
-        self.reply, self.errors = np.zeros(4), list[BaseException]()
-        server = _serving(environment, self.reply, self.errors)
-        next(server)
-        self._callback = Callback(server.__next__)
+    def __init__(self, function: Callable[[], None]) -> None:
+        self.errors, self.has_failed = list[BaseException](), np.zeros(1, bool)
+        serving = _serving(function, self.errors, self.has_failed)
+        next(serving)
+        self._callback = Callback(serving.__next__)
         self.address = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)
 
-    def reset(self) -> int:
-        return self.step(-1, -1)[0]
-
-    def step(self, state: int, action: int) -> Outcome:
-        reply = self.reply
-        reply[0], reply[1] = state, action
+    @trusted
+    def call(self) -> None:
         call_back(self.address)
-        if reply[0] < 0:
-            raise RuntimeError("the environment has failed")
-        return int(reply[0]), float(reply[1]), bool(reply[2]), bool(reply[3])
+        require(not self.has_failed[0], RuntimeError, "the environment has failed")
 
 
-def _serving(environment: Indexed, reply: Floats, errors: list[BaseException]) -> Iterator[None]:
+def _serving(
+    function: Callable[[], None], errors: list[BaseException], has_failed: Any
+) -> Iterator[None]:
     """A generator wakes inside its `try`, where a function would meet a signal just before it."""
     try:
         while True:
             yield
-            state, action = int(reply[0]), int(reply[1])
-            reply[:] = environment.reset() if state < 0 else environment.step(state, action)
+            function()
     except GeneratorExit:
         raise
     except BaseException as error:
         errors.append(error)
     while True:
-        reply[0] = -1
+        has_failed[0] = True
         yield
+
+
+class CalledBack(Indexed):
+    """For an environment that stays Python. `reset` and `step` are compiled."""
+
+    def __init__(self, environment: Indexed) -> None:
+        self.reply = np.zeros(4)
+        self.server = Server(functools.partial(_take_step, environment, self.reply))
+
+    @trusted
+    def reset(self) -> int:
+        return self.step(-1, -1)[0]
+
+    @trusted
+    def step(self, state: int, action: int) -> Outcome:
+        reply = self.reply
+        reply[0], reply[1] = state, action
+        self.server.call()
+        return int(reply[0]), float(reply[1]), bool(reply[2]), bool(reply[3])
+
+
+def _take_step(environment: Indexed, reply: Floats) -> None:
+    state, action = int(reply[0]), int(reply[1])
+    reply[:] = environment.reset() if state < 0 else environment.step(state, action)
+
+
+class Remembered(Numbered):
+    """For one that is compiled. It asks Python about each label once, and remembers the answer.
+
+    `answers` is a hash table, with a row for each label: its key, and last its index.
+    """
+
+    def __init__(self, numbered: Numbered) -> None:
+        self.environment, self.problem = numbered.environment, numbered.problem
+        assert self.problem.actions is not None
+        n_states = len(self.problem.states)
+        self.answers, self.n_answers = np.zeros((0, 0), int), 0
+        self.size = 4 << n_states.bit_length()
+        self.flags = np.zeros((n_states, len(self.problem.actions)), bool)
+        self.asked, self.told = np.zeros(_LONGEST_KEY + 1, int), np.zeros(2, int)
+        self.server = Server(
+            functools.partial(_answer, numbered, self.asked, self.told, self.flags)
+        )
+
+    @trusted
+    def checked(self, outcome: Any) -> Any:
+        if not _has_four_items(outcome):
+            refuse(BAD_OUTCOME)
+        for flag in (outcome[2] == 0 or outcome[2] == 1, outcome[3] == 0 or outcome[3] == 1):
+            require(flag, InputError, BAD_OUTCOME)
+        return outcome
+
+    @trusted
+    def index(self, label: Any, is_an_end: bool) -> int:
+        key = _key(label)
+        if self.answers.shape[1] <= len(key) or 2 * self.n_answers > self.size:
+            width = max(self.answers.shape[1], len(key) + 1)
+            self.answers, self.n_answers = np.zeros((self.size, width), int), 0
+        answers, place = self.answers, _hash(key) & (self.size - 1)
+        while answers[place, 0] and not _begins_with(answers[place], key):
+            place = (place + 1) & (self.size - 1)
+        row, last = answers[place], answers.shape[1] - 1
+        # That an end is no state holds only until another state is found.
+        if row[0] and (row[last] >= 0 or (is_an_end and row[last] == -1 - self.told[1])):
+            return int(row[last])
+        self.n_answers += int(row[0] == 0)
+        for i, word in enumerate(key):
+            row[i] = self.asked[i] = word
+        self.asked[_LONGEST_KEY] = is_an_end
+        self.server.call()
+        row[last] = self.told[0] if self.told[0] >= 0 else -1 - self.told[1]
+        return int(row[last])
+
+    @trusted
+    def restrict(self, state: int, flags: Any) -> None:
+        given, known = np.asarray(flags, bool), self.flags[state]
+        if np.ndim(given) != 1:
+            refuse("actions_available must return a flat array or a list, or None")
+        message = "actions_available must flag each of the {} actions, not {}"
+        require(len(given) == len(known), InputError, message, len(known), len(given))
+        if np.any(given != known) or not np.any(known):
+            known[:] = given
+            self.asked[0], self.asked[1] = _FLAGS, state
+            self.server.call()
+
+
+def _answer(numbered: Numbered, asked: Any, told: Any, flags: Any) -> None:
+    if asked[0] == _FLAGS:
+        return numbered.restrict(asked.item(1), flags[asked[1]])
+    ((label,),) = packing.unpacked(_KINDS[asked[0]], iter(asked[1:, None]), 1, 1)
+    told[:] = numbered.index(label, bool(asked[_LONGEST_KEY])), numbered.n_found
+    return None
+
+
+@trusted
+def _begins_with(row: Any, key: Any) -> bool:
+    differences = 0
+    for i, word in enumerate(key):
+        differences |= row[i] ^ word
+    return differences == 0
+
+
+@Primitive
+def _has_four_items(code: Code, outcome: Value) -> Value:
+    outcome = numbers.present(code, outcome)
+    return Constant(isinstance(outcome, Items) and len(outcome.items) == 4)
+
+
+@Primitive
+def _key(code: Code, label: Value) -> Value:
+    """A word for the label's kind, and then its own words."""
+    if not _is_a_label(label) or len(own := words.words_of(label)) >= _LONGEST_KEY:
+        raise code.refusal(
+            f"a state must be a number, a string or a tuple of those, not {described(label)}; "
+            "write a tuple's items out, as in (x[0], x[1])"
+        )
+    b, first = code.builder, word_for(repr(label))
+    _KINDS[first] = label
+    own = [b.bitcast(b.zext(word, words.as_kept(word.type)), INT) for word in own]
+    return Items(tuple, tuple(Number(int, word=word) for word in (INT(first), *own)))
+
+
+def _is_a_label(kind: Value) -> bool:
+    if isinstance(kind, Items):
+        return kind.cls is not list and all(map(_is_a_label, kind.items))
+    return (
+        _is_a_label(kind.inner) if isinstance(kind, Maybe) else isinstance(kind, Number | Constant)
+    )
+
+
+@Primitive
+def _hash(code: Code, key: Items) -> Value:
+    """Multiplied by 2**64 over the golden ratio, a word's bits all reach the upper half."""
+    b, mixed = code.builder, INT(0)
+    for each in key.items:
+        mixed = b.mul(b.xor(mixed, numbers.whole(code, each)), INT(0x9E3779B97F4A7C15 - 2**64))
+        mixed = b.xor(mixed, b.lshr(mixed, INT(32)))
+    return Number(int, word=mixed)

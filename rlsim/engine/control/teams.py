@@ -6,20 +6,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from rlsim import loop
+from rlsim.compiler.marking import is_compiled
+from rlsim.compiler.program import Rule
 from rlsim.compiler.running import Failed
-from rlsim.core.arrays import Array, Floats, Ints, Mask
+from rlsim.core.arrays import Array, Floats
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import ROW, Transition, Transitions
 from rlsim.engine import hooks
-from rlsim.engine.compiled import CompiledTeam
-from rlsim.engine.control.callbacks import CalledBack
+from rlsim.engine.compiled import rules
+from rlsim.engine.compiled.team import CompiledTeam
+from rlsim.engine.control.callbacks import CalledBack, Remembered
 from rlsim.engine.initial import refuse_read_only
-from rlsim.engine.teams import PythonTeam
+from rlsim.engine.teams import PythonTeam, Team
 from rlsim.events import Run
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting
+from rlsim.streams.blocks import AT_ENDS, AT_STEPS, NO_SIGHTS, Stops
 from rlsim.streams.environments import Numbered
 
 
@@ -43,19 +47,14 @@ class PythonActor(PythonTeam):
     def enter(self, acting: Acting) -> None:
         self._acting = acting
 
-    def act(self, most_steps: int, stops: Ints, out: Floats, restarts: Mask) -> Array:
-        """Take steps until there are so many, or until each stop has filled a table of `out`."""
-        steps, written = list[Transition](), 0
-        while len(steps) < most_steps and written < len(out):
-            step, is_stop = loop.take_step(self._acting, self.audience)
-            steps.append(step)
-            self.counter.passed += 1
-            if is_stop:
-                self.write_values(out[written])
-                written += 1
-        return Transitions.listed(steps).rows.copy()
+    def leave(self) -> None:
+        """The environment is about to be closed."""
 
-    def learn_block(self, batch: Transitions, stops: Ints, out: Floats, restarts: Mask) -> None:
+    def act(self, most_steps: int, stops: Stops, out: Floats, sights: int) -> Array:
+        """Take so many steps, or fewer if they pass all the stops. `out` gets the tables."""
+        return _act_in_python(self, self._acting, most_steps, stops, out, sights)
+
+    def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
         """It is given no steps but its own, so this is for a checkpoint at which it is stuck."""
         self.write_values(out[0])
 
@@ -65,32 +64,44 @@ class CompiledActor(CompiledTeam):
 
     longest_batch = 65536
 
-    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
-        super().__init__(specs, positions, run)
-        if "on_transitions" in self._in_python:
-            raise InputError(
-                f"{specs[0].plugin.__name__} is a compiled controller, so it cannot take batches: "
-                "give it on_transition, or else remove @rlsim.compiled"
-            )
-
     def enter(self, acting: Acting) -> None:
         self._failure: BaseException | None = None
         self._errors: list[BaseException] = []
-        if isinstance(acting.environment, Numbered):
-            acting.environment = called = CalledBack(acting.environment)
-            self._errors = called.errors
-        acting.place = np.array(acting.place)
-        acting.pause_at_ends(self.audience.episodes is not None)
-        self._acting = acting
+        self._acting, self._sights, self._world = acting, NO_SIGHTS, acting.environment
+        acting.pause_at_ends(self._reads_episodes)
 
-    def act(self, most_steps: int, stops: Ints, out: Floats, restarts: Mask) -> Array:
+    def get_ready(self, run: Run) -> None:
+        acting, world, place = self._acting, self._world, self._acting.place
+        if isinstance(world, Numbered):
+            is_marked = is_compiled(type(world.environment))
+            acting.environment = Remembered(world) if is_marked else CalledBack(world)
+            self._errors = acting.environment.server.errors
+        acting.place = np.array(place)
+        super().get_ready(run)
+        if self._is_python:
+            acting.environment, acting.place = world, place
+
+    def leave(self) -> None:
+        if isinstance(self._acting.environment, Remembered):
+            self.unpack()
+
+    def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
+        """It is given no steps but its own, so this is for a checkpoint at which it is stuck."""
+        self.checkpoint(out[0])
+
+    def act(self, most_steps: int, stops: Stops, out: Floats, sights: int) -> Array:
         """A failure waits for the next call, so that recorders hear of the steps before it."""
+        if self._is_python:
+            return _act_in_python(self, self._acting, most_steps, stops, out, sights)
         if self._failure:
             raise self._failure
-        ((_, alone),) = self._up_to_date()
+        if sights != self._sights:
+            self.unpack()
+            self._sights = sights
+        self._up_to_date()
         rows = np.empty(most_steps, ROW)
         try:
-            rows = rows[: alone.act(rows, stops, out, restarts)]
+            rows = rows[: self._play(0, rows, stops, out)]
         except Failed as failed:
             self._failure = self._errors[0] if self._errors else self._blamed(failed, failed.steps)
             rows = rows[: failed.steps - 1]
@@ -101,3 +112,23 @@ class CompiledActor(CompiledTeam):
             self._tell_of_any_end(self._acting.view.steps(Transitions(rows)), len(rows))
         self.counter.passed += len(rows)
         return rows
+
+    @property
+    def _rule(self) -> Rule:
+        return rules.rule_for(rules.control, self._cls, self._sights, self.compiles_checkpoints)
+
+
+def _act_in_python(
+    team: Team, acting: Acting, most_steps: int, stops: Stops, out: Floats, sights: int
+) -> Array:
+    steps, tables, passed = list[Transition](), iter(out), 0
+    while len(steps) < most_steps and passed < len(stops.steps):
+        step, is_stop = loop.take_step(acting, team.audience)
+        steps.append(step)
+        team.counter.passed += 1
+        if sights == AT_STEPS or (sights == AT_ENDS and (step.terminated or step.truncated)):
+            team.write_values(next(tables))
+        if is_stop:
+            team.write_values(next(tables))
+            passed += 1
+    return Transitions.listed(steps).rows.copy()

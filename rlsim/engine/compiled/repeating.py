@@ -3,6 +3,7 @@
 Whatever cannot be proved is set up for each run, and keeps in step with the other plugins.
 """
 
+import collections
 import enum
 import inspect
 import numbers
@@ -13,13 +14,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from rlsim.compiler.batches import Rule
 from rlsim.compiler.program import Program, program_for
 from rlsim.compiler.reads import is_followed
-from rlsim.compiler.translation.code import Refusal
-from rlsim.compiler.translation.paths import BESIDE, Path, Subjects
+from rlsim.compiler.translation.attributes import Assigned
+from rlsim.compiler.translation.code import NeedsPython, Refusal
+from rlsim.compiler.translation.paths import BESIDE, SELF, Path, Subjects
 from rlsim.compiler.translation.values import UNSET
 from rlsim.engine import hooks
+from rlsim.engine.compiled import rules
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import registry
@@ -32,6 +34,7 @@ _RUN_BY_PYTHON = (
     *("values", "weights", "features", "q", "available", "gamma", "rng"),
 )
 """What a set-up calls beside `on_run_start`, or assigns, and so would call as a property."""
+_CHANGEABLE = np.ndarray, list, collections.deque
 _READ_BY_THE_LOOP = {field.name for field in attrs.fields(LinearLearner)}
 
 
@@ -52,7 +55,7 @@ def proved_set_up(
     if not (_is_made_plainly(cls) and all(_is_plain_data(each) for each in held)):
         return None
     starting = hooks.subscriptions([cls])["on_run_start"]
-    rule = Rule(cls, on_run_start=tuple((each.method, each.takes_event) for each in starting))
+    rule = rules.rule_for(rules.start, cls)
     run.n_states, run.n_values  # noqa: B018 (the translator reads only what is cached already)
     paths: list[Path] = []
     shared = []
@@ -65,7 +68,9 @@ def proved_set_up(
         subjects, prototype = Subjects([instances[turn]], run), specs[turn].prototype
         try:
             program = program_for(rule, subjects, 1, True)
-        except Refusal:
+        except (Refusal, NeedsPython):
+            return None
+        if any(isinstance(each, Assigned) and each.owner != SELF for each in program.written):
             return None
         written = (origin for origin in program.written if isinstance(origin, Path))
         if _shared_among(written, subjects, prototype):
@@ -84,16 +89,17 @@ def shared_by(program: Program, subjects: Subjects, prototype: Learner) -> list[
 def _shared_among(paths: Iterable[Path], subjects: Subjects, prototype: Learner) -> list[Any]:
     shared, own = [], state_of(subjects[0])
     for path in paths:
-        found = path.follow(subjects)[0]
+        found = subjects.at(path)[0]
         if found is UNSET or not path.steps:
             continue
         if path.steps[:1] == BESIDE.steps:  # a run's arrays are its problem's, which all runs share
-            is_shared = isinstance(subjects.beside, Run) and isinstance(found, np.ndarray)
+            is_shared = isinstance(subjects.beside, Run) and isinstance(found, _CHANGEABLE)
         elif path.root is not None:
             is_shared = _may_be_replaced(path, found)
         elif (name := path.steps[0][1]) in own:
-            is_array = isinstance(found, np.ndarray | list)
-            is_shared = is_array and found is path.follow([prototype])[0]
+            is_shared = (
+                isinstance(found, _CHANGEABLE) and found is Subjects([prototype]).at(path)[0]
+            )
         else:
             owner = next((base for base in type(prototype).__mro__ if name in vars(base)), None)
             is_shared = owner is not None and not registry.is_built_in(owner.__module__)

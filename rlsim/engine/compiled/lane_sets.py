@@ -1,14 +1,40 @@
 """Sorts the settings of a compiled class into as few sets of lanes as they allow."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from rlsim.compiler.running import SideBySide
 from rlsim.compiler.translation.lanes import MOST_LANES
 from rlsim.plugin import Learner
+from rlsim.specs.identity import short_text
 from rlsim.specs.spec import Spec
+
+
+def apart_from_floats(value: Any) -> Hashable:
+    """Equal for the settings that may share lanes. It looks into the learners among them too."""
+    if isinstance(value, Spec) and isinstance(value.prototype, Learner):
+        return value.plugin, *map(apart_from_floats, value.parameters.values())
+    if _are_specs(value):
+        return tuple(map(apart_from_floats, value))
+    return float if isinstance(value, float) else short_text(value)
+
+
+def _floats_of(value: Any) -> list[float]:
+    """What `apart_from_floats` leaves out."""
+    if isinstance(value, Spec) and isinstance(value.prototype, Learner):
+        value = value.parameters.values()
+    elif not _are_specs(value):
+        return [value] if isinstance(value, float) else []
+    return [number for each in value for number in _floats_of(each)]
+
+
+def _are_specs(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(
+        isinstance(each, Spec) or _are_specs(each) for each in value
+    )
 
 
 def split(
@@ -34,9 +60,9 @@ def split(
 def _by_each_float(
     settings: list[int], specs: Sequence[Spec[Learner]]
 ) -> Iterator[list[list[int]]]:
-    for name, first in specs[0].parameters.items():
+    for numbers in zip(*(_floats_of(specs[each]) for each in settings), strict=True):
         sets: dict[float, list[int]] = {}
-        for each in settings if isinstance(first, float) else ():
-            sets.setdefault(specs[each].parameters[name], []).append(each)
+        for each, number in zip(settings, numbers, strict=True):
+            sets.setdefault(number, []).append(each)
         if len(sets) > 1:
             yield list(sets.values())

@@ -1,0 +1,1 @@
+"""Plays the plugins that are marked `@rlsim.compiled`. Start at `rules.py`."""

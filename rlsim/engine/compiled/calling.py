@@ -1,0 +1,129 @@
+"""Primitives by which compiled code calls plugins' hooks, and takes what those return."""
+
+from typing import Any
+
+import numpy as np
+
+from rlsim.compiler.library.driving import lent, put_lanes
+from rlsim.compiler.library.operators import require
+from rlsim.compiler.marking import trusted
+from rlsim.compiler.translation import fusion, indexing, numbers
+from rlsim.compiler.translation.attributes import Assigned
+from rlsim.compiler.translation.code import Code, ItemsOf, NeedsPython
+from rlsim.compiler.translation.paths import SELF, Path
+from rlsim.compiler.translation.replacements import Primitive
+from rlsim.compiler.translation.values import (
+    NONE,
+    Array,
+    Constant,
+    Items,
+    Keyed,
+    Maybe,
+    Outside,
+    Value,
+    View,
+)
+from rlsim.core.errors import InputError
+from rlsim.engine import hooks
+from rlsim.learning.controller import Controller
+from rlsim.streams.blocks import AT_ENDS, AT_STEPS
+
+COLUMNS, SIGHTS = "columns", "sights"
+"""Among a program's notes: the dtype and the axes of each column that `on_checkpoint` returns, and
+how often a recorder reads `run.values`."""
+_HOOK, _SHOWN = "hook", "shown"
+_SIGHTS = {"on_transition": AT_STEPS, "on_episode_end": AT_ENDS}
+
+
+@Primitive
+def call_hook(code: Code, plugins: Outside | Items, hook: Constant, *event: Value) -> Value:
+    """Of one plugin or a list of them, in pluggy's order. Return the last result.
+
+    Given no event, it calls nothing if any of the methods needs one: those stay Python.
+    """
+    given: Any = plugins.items if isinstance(plugins, Items) else [plugins]
+    subscribed = hooks.subscriptions(each.cls for each in given)[hook.value]
+    result: Value = NONE
+    code.notes[_HOOK] = hook.value
+    for each in subscribed if event or not any(x.takes_event for x in subscribed) else ():
+        method = code.attribute(given[each.position], each.method)
+        result = code.call(method, *event[: each.takes_event])
+    return result
+
+
+@Primitive
+def needs_python(code: Code, reason: Constant) -> Value:
+    raise NeedsPython(reason.value)
+
+
+@Primitive
+def as_table(code: Code, values: Value) -> Value:
+    table = numbers.present(code, values)
+    if not (isinstance(table, Array) and table.ndim == 1):
+        raise code.refusal("self.values must stay an array with one number for each state")
+    return table
+
+
+@Primitive
+def show(code: Code, tables: View) -> Value:
+    """What `shown_tables` gives from here on."""
+    code.notes[_SHOWN] = tables
+    return NONE
+
+
+@Primitive
+def shown_tables(code: Code, _: Value) -> Value:
+    code.notes[SIGHTS] = max(code.notes.get(SIGHTS, 0), _SIGHTS.get(code.notes[_HOOK], 0))
+    return lent.emit(code, code.notes[_SHOWN])
+
+
+@Primitive
+def report(code: Code, plugin: Outside, out: View, *event: Value) -> Value:
+    """Call `on_checkpoint`, and write its columns to `out`, shaped [column, number, setting]."""
+    if len(hooks.subscriptions([plugin.cls])["on_checkpoint"]) > 1:
+        raise code.refusal("keep to one method for on_checkpoint")
+    by_the_steps, code.takes_dicts = set(code.written), True
+    returned = call_hook.emit(code, plugin, Constant("on_checkpoint"), *event)
+    for changed in code.written.keys() - by_the_steps:
+        if _may_be_shared(code, changed):
+            raise code.refusal("it changes a list or an object that other code may be reading")
+    if not (returned == NONE or isinstance(returned, Keyed)):
+        raise code.refusal("end it with one return {...}, and with no other return")
+    columns = code.notes[COLUMNS] = {}
+    for turn, (name, given) in enumerate(getattr(returned, "items", {}).items()):
+        if given == NONE or (
+            isinstance(given, Maybe) and getattr(given.inner, "dtype", 0) is float
+        ):
+            given = code.call(_or_blank, given)
+        if isinstance(given, Maybe):
+            raise code.refusal(f"the column {name!r} may be None; make it np.nan")
+        column = fusion.operand(code, given)
+        if (ndim := getattr(column, "ndim", 0)) > (not issubclass(plugin.cls, Controller)):
+            raise code.refusal(f"the column {name!r} must be a single number here")
+        columns[name] = column.dtype, ndim
+        room = indexing.get_item(code, out, Constant(turn))
+        code.call(_put_column, room, column, Constant(bool(event)))
+    return NONE
+
+
+def _may_be_shared(code: Code, changed: object) -> bool:
+    """Python's copy of such a thing would lag, where before it was changed at once."""
+    if isinstance(changed, Assigned):
+        return changed.owner != SELF
+    return isinstance(changed, Path) and ItemsOf(changed) in code.inferred.kinds
+
+
+@trusted
+def _or_blank(number: Any) -> Any:
+    return np.nan if number is None else number
+
+
+@trusted
+def _put_column(out: Any, column: Any, is_a_recorders: bool) -> None:
+    if not np.ndim(column):
+        put_lanes(out[:1], np.full(1, float(column)))
+        return
+    fits = len(column) == len(out) or (len(column) == 1 and not is_a_recorders)
+    message = "on_checkpoint must return {{column: a number, or {} of them}}, not {}"
+    require(fits, InputError, message, len(out), len(column))
+    put_lanes(out, column)

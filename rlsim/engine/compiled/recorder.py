@@ -1,0 +1,104 @@
+"""Plays a recorder that is marked `@rlsim.compiled`. It hears a block after the learners have."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rlsim.compiler.running import Failed, SideBySide
+from rlsim.compiler.translation.code import Refusal
+from rlsim.compiler.translation.paths import Subjects
+from rlsim.core.arrays import Array, Floats
+from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transitions
+from rlsim.engine import hooks
+from rlsim.engine.compiled import advice, rules
+from rlsim.engine.compiled.calling import COLUMNS, SIGHTS
+from rlsim.engine.step_counter import StepCounter
+from rlsim.streams.blocks import Block, Stops
+
+
+class CompiledRecorder:
+    """`subscribed` has the hooks that it would be given in Python, and `beside` the truth."""
+
+    def __init__(
+        self,
+        instance: Any,
+        label: str,
+        subscribed: hooks.Subscriptions,
+        beside: object,
+        counter: StepCounter,
+    ) -> None:
+        self._instance, self.label, self._beside, self._counter = instance, label, beside, counter
+        self._hooks = {hook for hook, methods in subscribed.items() if methods}
+        self.compiled = self._hooks & {*hooks.PLAIN_HOOKS, "on_checkpoint"}
+        """The hooks that its kernel calls."""
+        self._running: SideBySide | None = None
+        self._steps = self._packs = self._items = 0
+        self._why_it_leaves: Refusal | None = None
+        name = type(instance).__name__
+        if any(each.takes_event for each in subscribed["on_episode_end"]):
+            raise InputError(
+                f"{name} is compiled, so its on_episode_end can take no argument: gather what it "
+                "needs in on_transition, or else remove @rlsim.compiled"
+            )
+        if not self.compiled:
+            raise InputError(
+                f"{name} has nothing to compile: give it on_transition, on_episode_end or "
+                "on_checkpoint, or else remove @rlsim.compiled"
+            )
+        try:
+            self._up_to_date()
+        except Refusal as refusal:
+            if "on_checkpoint" not in self.compiled or len(self.compiled) == 1:
+                raise
+            self.compiled.remove("on_checkpoint")
+            self._why_it_leaves = refusal
+        self._up_to_date()
+
+    @property
+    def sights(self) -> int:
+        """Where it reads the tables, between checkpoints."""
+        return int(self._up_to_date().program.notes.get(SIGHTS, 0))
+
+    def play(
+        self, steps: Transitions, stops: Stops, tables: Floats, block: Block
+    ) -> Iterator[tuple[str, Array]]:
+        """Give each of its columns, over the checkpoints among the stops."""
+        running, marks = self._running or self._up_to_date(), block.marks
+        names = running.program.notes.get(COLUMNS, {})
+        columns = np.empty(
+            (np.count_nonzero(stops.are_checkpoints), len(names), tables.shape[1], 1)
+        )
+        counts = marks["episode"].copy(), marks["step"].copy(), block.visits
+        try:
+            running.play(steps.rows, *stops, tables, columns, *counts)
+        except Failed as failed:
+            self._counter.blame(failed.error, self.label, failed.steps)
+            raise failed.error from None
+        self._steps += len(steps)
+        return (
+            (name, (columns[:, i, :, 0] if ndim else columns[:, i, 0, 0]).astype(dtype))
+            for i, (name, (dtype, ndim)) in enumerate(names.items())
+        )
+
+    def write_back(self, hook: str) -> None:
+        """Bring the instance up to date, if Python is about to give it this hook."""
+        if hook in self._hooks and hook not in self.compiled:
+            self._unpack()
+
+    def _unpack(self) -> None:
+        if running := self._running:
+            self._running = None
+            running.store.write_back()
+            self._items = running.store.buffers.moved
+
+    def _up_to_date(self) -> SideBySide:
+        if self._running and self._running.is_stale:
+            self._unpack()
+        if not self._running:
+            cls, self._packs = type(self._instance), self._packs + 1
+            advice.of_packing(cls, self._packs, self._steps, self._items, self._why_it_leaves)
+            rule = rules.rule_for(rules.record, cls, "on_checkpoint" in self.compiled)
+            self._running = SideBySide(rule, Subjects([self._instance], self._beside))
+        return self._running
