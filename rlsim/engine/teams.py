@@ -45,6 +45,8 @@ class Findings:
     repeats: bool = False
     """As far as is known, it starts every run alike and can go back to a template."""
     releases_gil: bool = False
+    why_python: str = ""
+    """Why a marked parent has had to run as Python, if it has."""
 
 
 class Team:

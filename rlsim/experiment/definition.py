@@ -16,7 +16,7 @@ from rlsim.engine.selection import form_teams
 from rlsim.events import Run
 from rlsim.experiment import control, descriptions, needs
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
-from rlsim.specs import parameters, problems, user_files
+from rlsim.specs import inner, parameters, problems, user_files
 from rlsim.specs.features.given import sameness
 from rlsim.specs.identity import describe, label_for, short_text, unique_labels
 from rlsim.specs.spec import Spec
@@ -76,7 +76,7 @@ class Experiment:
             [s.name for s in sources], [s.group for s in sources], [s.parameters for s in sources]
         )
         labels = tuple(row["learner"] for row in learner_rows)
-        taken = _taken_columns(specs, source_rows)
+        taken = _taken_columns(specs, source_rows).union(*learner_rows)
         unmade = (
             plan_of(spec.prototype, options, specs, recorder_specs, labels, taken, is_control)
             for spec in sources
@@ -187,7 +187,7 @@ def plan_of(
 def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
     features = _names_of_features(specs)
     labels = unique_labels(_with_name_of_features(spec, features) for spec in specs)
-    return [
+    rows = [
         {"learner": label, "algorithm": spec.name, "group": spec.group}
         | {
             name: features.get(id(value)) or _cell(value)
@@ -196,6 +196,7 @@ def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
         }
         for label, spec in zip(labels, specs, strict=True)
     ]
+    return list(map(inner.with_columns, rows, map(inner.described, specs)))
 
 
 def _names_of_features(specs: Sequence[Spec[Learner]]) -> dict[int, str]:

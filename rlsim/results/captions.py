@@ -13,8 +13,9 @@ _SYMBOLS = {"alpha": "α", "beta": "β", "gamma": "γ", "epsilon": "ε", "eta": 
 
 
 def of_parameter(name: str) -> str:
-    own = name.removeprefix("source_")
-    return _SYMBOLS.get(own) or of_part(own)
+    """`inner.alpha` is `inner α`, and `inner.name` is `inner`."""
+    words = name.removeprefix("source_").removesuffix(".name").split(".")
+    return " ".join(_SYMBOLS.get(word) or of_part(word) for word in words)
 
 
 def of_part(name: str) -> str:
@@ -24,7 +25,9 @@ def of_part(name: str) -> str:
 
 def of_setting(name: str, value: Any) -> str:
     """`α = 0.1`, or for a flag `offline` and `not offline`."""
-    if name == "features" and isinstance(value, str):  # whose own name says what they are
+    if name in ("features", "features.name") and isinstance(
+        value, str
+    ):  # whose own name says what they are
         return value
     return _with_value(of_parameter(name), value, "not")
 

@@ -54,6 +54,13 @@ def _options(annotation: Any) -> tuple[Any, ...]:
     return (annotation,)
 
 
+def takes_a_plugin(cls: type, name: str) -> bool:
+    """Whether a parameter's annotation allows one plugin, and no list of them."""
+    kinds = [_origin(option) for option in annotations(cls).get(name, ())]
+    is_open = any(kind not in _PLAIN and kind is not typing.Literal for kind in kinds)
+    return is_open and not any(kind in _SEQUENCES for kind in kinds)
+
+
 def values_of(instance: Any) -> dict[str, Any]:
     """The parameters that an attrs instance was made from."""
     fields = attrs.fields(type(instance))

@@ -1,5 +1,6 @@
 """Makes specs from what users give: names, classes, instances and lists of values."""
 
+import contextlib
 import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
@@ -86,6 +87,8 @@ def sweep(
     if issubclass(cls, LinearLearner) and "features" in given:
         choices = as_features(given["features"])
         given = {**given, "features": choices[0] if len(choices) == 1 else choices}
+    if issubclass(cls, Learner):
+        given = {name: _swept_child(cls, name, value) for name, value in given.items()}
     settings, swept = parameters.expand(cls, given)
     shown = swept if label else list(given)
     specs: list[Spec[_P]] = large_sweeps.listed(
@@ -119,6 +122,15 @@ def as_source(given: Any) -> Source:
     if len(specs) != 1:
         raise InputError(f"this takes one source, not {len(specs)}")
     return specs[0].prototype
+
+
+def _swept_child(cls: type, name: str, value: Any) -> Any:
+    """A table with a list in it sweeps the learner that it names, as `rlsim.learner` does."""
+    if isinstance(value, Mapping) and "name" in value and parameters.takes_a_plugin(cls, name):
+        with contextlib.suppress(InputError):  # it is no learner, or its parent will say more
+            if len(specs := as_specs(value, Learner)) > 1:
+                return specs
+    return value
 
 
 def _checked_label(label: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlsim.specs import problems
+from rlsim.specs import inner, problems
 
 _STREAM_METRICS = {
     "episodes": ("episode_return", "episode_length"),
@@ -62,6 +62,8 @@ def from_format_2(stored: dict[str, Any], token: str) -> dict[str, Any]:
     for name in layout.pop("of_the_stream"):
         metrics.setdefault(name, {}).update(of_the_stream=True, blank="skipped")
     layout["metrics"] = metrics
+    described = stored["experiment"]["learners"]
+    layout["learners"] = list(map(inner.with_columns, layout["learners"], described))
     for identity in (each for own in identities.values() for each in own):
         identity["token"] = token
     recorders = stored["experiment"]["recorders"]

@@ -11,7 +11,7 @@ import attrs
 
 from rlsim.core.columns import OF_LEARNER
 from rlsim.experiment.definition import Experiment, rows_of_sources
-from rlsim.specs import problems
+from rlsim.specs import inner, problems
 from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import describe, label_for, unique_labels
 from rlsim.specs.problems import TERMS, one_or_each
@@ -181,7 +181,7 @@ class Catalog:
         for (name, group), members in groups.items():
             is_mixed = len({entry.spec is None for entry in members}) > 1
             if is_mixed and (name != group or len({e.label for e in members}) < len(members)):
-                names = dict.fromkeys(n for entry in members for n in entry.row)
+                names = inner.independent(dict.fromkeys(n for entry in members for n in entry.row))
                 varied = [
                     n
                     for n in names

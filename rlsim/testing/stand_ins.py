@@ -9,24 +9,31 @@ import numba
 import numpy as np
 import pandas as pd
 
+from rlsim.compiler import marking
 from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.translation.code import Refusal
 from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
+from rlsim.core.transitions import Transition
+from rlsim.engine.children import Child
 from rlsim.engine.selection import form_teams
 from rlsim.engine.teams import PythonTeam
 from rlsim.events import Run
+from rlsim.experiment import control
+from rlsim.hookspecs import hookimpl
 from rlsim.learning.controller import Controller
-from rlsim.plugin import Learner
+from rlsim.plugin import Learner, Recorder, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import sweep
+from rlsim.streams.environments import Environment
 from rlsim.testing.linear import mixed, with_features
 from rlsim.testing.samples import Moves, Sample
 from rlsim.testing.tasks import VARIED
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.variants import gammas
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
+from rlsim.testing.watching import acted_in, recorded
 
 # Steps go forward, stay put or go back, and pay amounts of both signs and many sizes.
 _SHORT = Moves((1, 0, -1), (0.75, 0.15, 0.1), ((0.3, -2.7, 0.0), (-0.05, 1e-5, 13.1)))
@@ -62,12 +69,10 @@ def twin(spec: Spec[Learner]) -> None:
     )
 
 
-def compiled(spec: Spec[Learner]) -> None:
-    """It compiles, and then learns the same tables and returns the same columns."""
-    if not is_compiled(spec.plugin):
+def compiled(spec: Spec[Any]) -> None:
+    """It compiles, and then gives what its Python gives."""
+    if not is_compiled(spec.plugin) and not isinstance(spec.prototype, Source):
         raise NotApplicable("it is not marked @rlsim.compiled")
-    if registry.twin_for(spec.plugin):
-        raise NotApplicable("its twin runs in its place")
     if numba.config.DISABLE_JIT:
         raise NotApplicable("NUMBA_DISABLE_JIT is set")
     cause = (
@@ -75,14 +80,61 @@ def compiled(spec: Spec[Learner]) -> None:
         "or on something that other settings change too; if neither, this is a fault in rlsim"
     )
     try:
-        if isinstance(spec.prototype, Controller):
+        if isinstance(spec.prototype, Source):
+            _compare_worlds(spec, cause)
+        elif isinstance(spec.prototype, Recorder):
+            fed = "a short run, to the class and to its compiled form"
+            plain, fast = (recorded(spec, 0, None, compiled=each) for each in (False, True))
+            expect_same(plain, fast, fed, cause)
+        elif isinstance(spec.prototype, Controller):
             _compare_acting(spec, cause)
+        elif registry.twin_for(spec.plugin):  # which runs in its place, except under a parent
+            (parent,) = sweep(_Parent, Learner, {"inner": spec})
+            _compare(parent, "its compiled form, as a child", cause, cause)
         else:
             _compare(with_features(spec, mixed), "its compiled form", cause, cause)
     except Refusal as refusal:
         raise Fault(
             "its hooks, to the compiler", "machine code", "a refusal", str(refusal)
         ) from None
+
+
+@marking.compiled
+@attrs.define(slots=False, kw_only=True)
+class _Parent(Learner):
+    inner: Any
+    uses_rho = True
+
+    def accept(self, run: Run) -> None:
+        Child.accept(self.inner, run)
+
+    @hookimpl
+    def on_run_start(self, run: Run) -> None:
+        self.child = Child(self, self.inner, run)
+
+    @hookimpl
+    def on_transition(self, transition: Transition) -> None:
+        self.child.feed(transition)
+        self.values = self.child.values
+
+
+def _compare_worlds(spec: Spec[Source], cause: str) -> None:
+    try:
+        problem = control.problem_of(spec.prototype, None)
+    except InputError:
+        raise NotApplicable("controllers cannot act in it") from None
+    assert problem.environment is not None
+    world = problem.environment(np.random.default_rng(0))
+    if isinstance(world, Environment):
+        world.close()
+    if not is_compiled(type(world)):
+        raise NotApplicable("it has no environment that is marked @rlsim.compiled")
+    plain, fast = (acted_in(spec, compiled=each) for each in (False, True))
+    fed = "a controller's actions, to its environment and to the compiled form of that"
+    for name in plain:
+        if not _same_cells(plain[name].to_numpy(), fast[name].to_numpy()):
+            got = f"{shown(plain[name].to_numpy())} and {shown(fast[name].to_numpy())}"
+            raise Fault(fed, f"the same {name} from both", got, cause)
 
 
 def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str) -> None:
@@ -110,6 +162,8 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
             run = attrs.evolve(sample, episodes=_LONG_RUN).taken_by(spec, **choices)
             plain = teach(specs, run, initial=initial)
         fast = teach(specs, run, initial=initial, compiled=True)
+        if fast.why_python:
+            raise NotApplicable(f"it runs as Python, since {fast.why_python}")
         fed += f", to the class and to {stand_in}"
         expect_same(plain.history, fast.history, fed, if_tables)
         _expect_same_columns(plain, fast, fed, if_columns)
@@ -140,6 +194,8 @@ def _compare_acting(spec: Spec[Learner], cause: str) -> None:
     fed = "a task with chance and cuts, to the class and to its compiled form"
     for initial in (None, np.resize(_INITIAL, run.n_values)):
         plain, fast = (teach(spec, run, initial=initial, compiled=each) for each in (False, True))
+        if fast.why_python:
+            raise NotApplicable(f"it runs as Python, since {fast.why_python}")
         expect_same(plain.history, fast.history, fed, cause)
         expect_same(plain.steps.action, fast.steps.action, fed, cause)
         _expect_same_columns(plain, fast, fed, cause)

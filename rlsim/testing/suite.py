@@ -10,6 +10,7 @@ import attrs
 
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, unknown
+from rlsim.engine.compiled.advice import unconcerned_with_speed
 from rlsim.learning.controller import Controller
 from rlsim.plugin import LinearLearner, Plugin
 from rlsim.specs import registry
@@ -49,8 +50,14 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
         *(controlling.terminal, controlling.cut, controlling.gamma, controlling.episode_leak),
         *(controlling.ties, controlling.actions, controlling.improvement, stand_ins.compiled),
     ),
-    "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
-    "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
+    "recorder": (
+        hygiene.randomness,
+        hygiene.batch_size,
+        hygiene.blocks,
+        hygiene.worker,
+        stand_ins.compiled,
+    ),
+    "source": (hygiene.randomness, hygiene.worker, sourcing.truth, stand_ins.compiled),
     "features": (hygiene.randomness, hygiene.worker),
 }
 
@@ -80,7 +87,8 @@ class Case:
             if earlier.status == "failed":
                 return found("skipped", f"fix {earlier.check} first")
         try:
-            self._check(self.spec)
+            with unconcerned_with_speed():
+                self._check(self.spec)
         except Fault as fault:
             return found("failed", str(fault))
         except NotApplicable as reason:

@@ -34,6 +34,8 @@ class Lesson:
     """The stream, as the learner left it."""
     returned: dict[str, Array]
     """Each column that its hooks returned, under a description."""
+    why_python: str
+    """Why a parent that was to be compiled ran as Python, if it did."""
 
     @property
     def final(self) -> Floats:
@@ -110,7 +112,8 @@ def teach(
                 raise
             tables = {}  # so short a stream may have taught it nothing
     history = np.array([checkpoint.values for checkpoint in checkpoints])
-    return Lesson(history, checkpoints[0].scored[0], Transitions.join(batches), _returned(tables))
+    steps, why_python = Transitions.join(batches), teams[0].findings.why_python
+    return Lesson(history, checkpoints[0].scored[0], steps, _returned(tables), why_python)
 
 
 def _returned(tables: dict[str, Columns]) -> dict[str, Array]:

@@ -25,6 +25,7 @@ from rlsim.testing.tasks import VARIED
 from rlsim.testing.variants import CUT, Variant, in_variant, variants
 from rlsim.testing.verdicts import Refused, ambient_seed
 
+_STEPS = 3000
 _OF_EPISODES = ["episode_return", "episode_length"]
 
 
@@ -68,10 +69,22 @@ class _Given(Source):
 
 
 def recorded(
-    spec: Spec[Recorder], index: int, batch: int | None, in_blocks: bool = True, runs: int = 1
+    spec: Spec[Recorder],
+    index: int,
+    batch: int | None,
+    in_blocks: bool = True,
+    runs: int = 1,
+    compiled: bool = True,
 ) -> Floats:
     """All that the recorder itself returns, as numbers."""
-    return _numbers(spec, _variant_for(spec), index, batch, in_blocks, runs)
+    return _numbers(spec, _variant_for(spec), index, batch, in_blocks, runs, compiled)
+
+
+def acted_in(spec: Spec[Source], compiled: bool) -> pd.DataFrame:
+    """The steps of a controller that acts at random."""
+    keywords: dict[str, Any] = {"steps": _STEPS, "workers": 1, "progress": False}
+    result = run(spec, _Actor(epsilon=1.0), recorders="stream", compiled=compiled, **keywords)
+    return result.tables["stream"]
 
 
 @functools.lru_cache(maxsize=2)
@@ -84,7 +97,7 @@ def _variant_for(spec: Spec[Recorder]) -> Variant | None:
     ):
         try:
             with ambient_seed(0):
-                if len(_numbers(spec, variant, 0, None, False, 1)):
+                if len(_numbers(spec, variant, 0, None, False, 1, compiled=False)):
                     return variant
             silent.append(variant)
         except InputError as refusal:
@@ -101,6 +114,7 @@ def _numbers(
     batch: int | None,
     in_blocks: bool,
     runs: int,
+    compiled: bool = True,
 ) -> Floats:
     form = variant or next(variants())
     sample = in_variant(Sample(time_limit=6, batch=batch).build(form), form)
@@ -113,6 +127,7 @@ def _numbers(
         runs=1 if sample.problem.size else runs,
         seed=index,
         recorders=[spec] if in_blocks else [spec, _OneAtATime],
+        compiled=compiled,
         workers=1,
         progress=False,
         **length,

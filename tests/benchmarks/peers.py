@@ -288,3 +288,21 @@ def jax_q_learners(steps, every, over=over_runs, alpha=0.5, epsilon=0.1):
 
     chunks = 1, min(steps, 10**6) // every
     return over([form(each, chunk) for each in ("threefry2x32", "rbg") for chunk in chunks])
+
+
+def jax_centred(alpha):
+    """Forms of TD(0) on centred rewards, for one run of the walk. Each returns [state, alpha]."""
+    import jax
+    import jax.numpy as jnp
+
+    def learn(unroll, *stream):
+        def step(carry, transition):
+            (values, mean), (state, reward, discount, next_state) = carry, transition
+            mean += 0.01 * (reward - mean)
+            delta = reward - mean + discount * values[next_state] - values[state]
+            return (values.at[state].add(alpha * delta), mean), None
+
+        start = jnp.zeros((21, *np.shape(alpha))), 0.0
+        return jax.lax.scan(step, start, [each[0] for each in stream], unroll=unroll)[0][0]
+
+    return [jax.jit(functools.partial(learn, unroll)) for unroll in (1, 4, 16)]

@@ -24,7 +24,7 @@ class Rule(rlsim.Learner):
 
     @rlsim.hookimpl
     def on_checkpoint(self):
-        pass
+        str(self)  # which keeps it in Python
 
     def low(self):
         return 1.0
@@ -74,7 +74,7 @@ def test_large_arrays_are_not_copied_for_every_hook(monkeypatch):
     step = "self.big[7] += self.alpha; self.values[1] = self.big[7]"
     values = table("random-walk", sweep("self.big = np.zeros(10**5)", step), steps=3, every=1)
     close(np.reshape(values, (2, -1))[:, 0], [0.3, 2.1])
-    assert sizes == [2, 1, 1, 1, 1]
+    assert sizes == [2, 2, 1, 1, 1, 1]  # the first is a try at compiling on_checkpoint
 
 
 @pytest.mark.parametrize(("steps", "is_said"), [(900, False), (1100, True)])

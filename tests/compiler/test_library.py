@@ -1,6 +1,7 @@
 """Each function and operator means what Python and NumPy say it means, alone and in lanes."""
 
 import builtins
+import collections
 import itertools
 import math
 import operator
@@ -9,11 +10,9 @@ import re
 import numpy as np
 import pytest
 
-from rlsim.compiler.library.callbacks import call_back
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.expressions import OPERATORS
 from rlsim.compiler.translation.replacements import REPLACEMENTS
-from rlsim.core.arrays import read_only
 from tests.compiler.snippets import agree, compiled, in_python
 from tests.helpers import ROOT
 
@@ -85,6 +84,27 @@ IN_LANES = {
         max([c, 0.0]); np.mean([c, x[0]]); 0 in n; x.cumprod(); np.array([x.sum(), y.prod()]);
         sum(c**k * x[k] for k in range(4)); max([a - b for a, b in zip(x, y)]);
         min(rng.random() for _ in x)""",
+    "kept axes": """x.sum(keepdims=True); m.max(axis=1, keepdims=True);
+        np.mean(m, 0, keepdims=True); np.hypot.reduce(none);
+        cube.min(keepdims=True); m.argmax(axis=-1, keepdims=True); np.hypot.reduce(m, initial=0.0);
+        np.logaddexp.reduce(x); np.logaddexp.reduce(m, axis=1, keepdims=True);
+        np.logaddexp(x, y * 900); np.logaddexp(gap, n); np.logaddexp(-np.inf, [-np.inf, np.inf, c]);
+        np.diff(x); np.diff(n); np.diff(m); np.diff(m, axis=0); np.diff(x, prepend=0, append=y);
+        np.diff(one); np.diff(none)""",
+    "linear algebra": """np.inner(x, y); np.inner(m, x); np.inner(x, m); np.inner(m, m);
+        np.inner(c, x); np.trace(m); (m.T @ m).trace(); np.diag(m); np.diag(m.T[1:]);
+        np.linalg.norm(n, 1); np.linalg.norm(x, np.inf); np.linalg.norm(x, -np.inf);
+        np.linalg.norm(n, 0); np.linalg.norm(x, 3); np.linalg.norm(x, 2); np.linalg.norm(m, "fro");
+        np.linalg.norm(m, 1); np.linalg.norm(m, np.inf); np.linalg.norm(m, -1, None, True);
+        np.linalg.norm(m, axis=1); np.linalg.norm(m, 1, 0, True); np.linalg.solve(m[:, :3], x[:3]);
+        np.linalg.solve(m[:, 2:], cube[0]); np.linalg.inv(m[:, 1:4]);
+        np.linalg.solve(np.eye(5)[::-1], n)""",
+    "looking up": """np.searchsorted(n, x); np.searchsorted(n, n, "right"); n.searchsorted(c);
+        np.searchsorted(np.exp(x).cumsum(), m * 4); np.searchsorted(none, c);
+        np.searchsorted(np.append(n, np.nan), gap, "right"); np.searchsorted([0, 1, 1, 1, 2], n);
+        np.interp(c, n, x); np.interp(m * 3, np.exp(x).cumsum() - 3, y); np.interp(gap, n, y);
+        np.interp(n * 2, n, x, -9, 9); np.interp(gap, one, one * 2); np.interp(n, n, gap);
+        np.interp(x, n, x / n.clip(0, 1)); np.interp(n / 2, [0, 0, 1], x[:3])""",
     "products": """x @ y; m @ x; m[:, 0] @ m; m @ m.T; np.dot(x - y, n); x.dot(c); n @ n;
         np.outer(x, y - 1); none @ none; (m.T @ m) @ x""",
     "subscripts": """x[-1]; m[1]; m[2, -3]; m[:, 1]; x[1:]; x[::-1]; x[4:1:-2]; x[-9:9]; x[3:1];
@@ -107,10 +127,13 @@ IN_LANES = {
         x[at] += 1; y[y < 0] = 0; x[at] = x[:4]; n[0] = 2.9; n += 1; y.fill(c); cube[0] = m;
         m[m > 0] = c; x -= x.mean(); cube[1, 1:] = cube[1, :-1]; x[n > 0] *= 2;
         m.ravel()[7] += 1; m[:, 0].ravel()[1] += 1; m.T.ravel()[1] = 0;
-        y[::2].reshape(-1)[1] = 5""",
+        y[::2].reshape(-1)[1] = 5; x[0] = np.add.at(x, at, y[:4]) or 1""",
 }
 ALONE = {
-    "branches": """x[x > 0]; np.flatnonzero(x > y); np.sort(gap); np.median(m); np.median(x[1:]);
+    "branches": """x[x > 0]; np.flatnonzero(x > y); np.sort(gap); np.median(m);
+        np.argsort(gap); (-y).argsort();
+        np.argsort(np.append(n, n) // 2, -1, "stable"); np.argsort(none);
+        np.median(x[1:]);
         np.median(gap); y[x.argmax()]; rng.choice(x); x if c > 0 else y; m[m > 0];
         np.nonzero(m > 0); m[np.arange(3), m.argmax(1)];
         np.where(x > 0)[0]; n.nonzero()[0]; rng.permutation(9); rng.permutation(x); rng.random()""",
@@ -152,6 +175,10 @@ def test_arrays_give_numpys_result(topic):
         *(
             "m[at, at]",
             "x[5]",
+            "np.linalg.solve(np.ones((2, 2)), x[:2])",
+            "np.linalg.solve(m, x)",
+            "np.interp(c, n, one)",
+            "np.searchsorted(n, c, 'middle')",
             "x[-6]",
             "m[1, 5]",
             "x[at + 2]",
@@ -178,21 +205,25 @@ def test_a_mistake_raises_what_python_raises(mistake):
     assert agree(compiled(body, arrays(0)), pythons)
 
 
+def as_replaced(name, owner):
+    found = operator.attrgetter(name)(owner)
+    ufunc = getattr(found, "__self__", None)
+    return (ufunc, found.__name__) if isinstance(ufunc, np.ufunc) else found
+
+
 def test_the_docs_list_exactly_what_can_be_called():
     owners = {"Python": builtins, "`math`": math, "`np`": np, "an array": np.ndarray}
+    owners |= {"a list": list, "a deque": collections.deque, "`collections`": collections}
     owners["`self.rng`"] = np.random.Generator
     page = (ROOT / "docs/compiled.md").read_text(encoding="utf-8")
     listed = {
-        operator.attrgetter(name)(owners[owner])
+        as_replaced(name, owners[owner])
         for owner, names in re.findall(
             rf"^\| ({'|'.join(owners)})(?:,.*?)? \| (.*) \|$", page, re.M
         )
         for name in names.replace("`", "").split()
     }
-    syntax = set(OPERATORS.values())
-    assert listed - {hasattr} == REPLACEMENTS.keys() - syntax - {
-        slice.indices,
-        "_replace",
-        read_only,
-        call_back,
-    }
+    syntax = {*OPERATORS.values(), slice.indices, "_replace", list.__add__}
+    syntax |= {list.__getitem__, list.__setitem__, list.__delitem__}
+    foreign = {each for each in REPLACEMENTS if "rlsim" not in getattr(each, "__module__", "")}
+    assert listed - {hasattr} == foreign - syntax

@@ -13,14 +13,14 @@ import pytest
 
 import rlsim
 from rlsim.compiler.running import SideBySide
-from rlsim_plugins.learners.mc import MonteCarlo
+from rlsim_plugins.learners.batch_td import BatchTD
 from tests.compiler.snippets import agree, compiled, defined, in_python, learner_with
 from tests.control.examples import Corridor
 from tests.helpers import close, refused, table
 
 ABOVE = """
 import collections, functools, random
-TOTALS, RNG = np.zeros(3), np.random.default_rng(0)
+TOTALS, RNG, NAMES = np.zeros(3), np.random.default_rng(0), []
 def again(n):
     return again(n - 1) + 1 if n > 0 else 0
 @functools.cache
@@ -38,8 +38,15 @@ class Set(rlsim.Learner):
         return self.values.copy()
 """
 REFUSED = {
-    "self.seen.append(t.state)": "a list can only be read; keep what it holds in an array",
-    "self.queue.append(t)": "self.queue is of the type deque; keep what it holds in an array",
+    "self.seen.append(self.values)": "would put a 1-dimensional array .* keep its state's index",
+    "self.seen.append([t.state])": "would put a list of length 1 in a buffer",
+    "self.queue.append(t); self.queue.append(0.5)": "this deque would hold a Transition .* float",
+    "self.queue.rotate(1)": "rotate is not among the functions",
+    "x = self.queue[1:]": r"cannot slice a deque either; put list\(\) round it",
+    "x = self.queue * 2": "use np.array",
+    "self.seen[:] = [1]": "one at a time",
+    "NAMES.append(1)": "all learners and runs share NAMES",
+    "del self.counts[t.state]": "only the items of a list or a deque",
     "self.counts[t.state] = 1": "self.counts is of the type dict; .* indexed by state",
     "x = self.small[0]": "float64, int64 or bool",
     "x = np.zeros(3, np.float32)": "arrays hold float, int or bool",
@@ -50,8 +57,12 @@ REFUSED = {
     "x = np.random.rand()": "draw from self.rng",
     "x = random.random()": "draw from self.rng",
     "print(t)": "compiled=False",
-    "x = np.linalg.pinv(np.eye(2))": "pinv is not among the functions",
-    "x = any(v for v in self.values)": "write a for loop",
+    "x = np.linalg.pinv(np.eye(2))": "pinv is not among the functions .* use np.linalg.solve",
+    "x = np.linalg.eigvals(np.eye(2))": "use np.linalg.solve, np.linalg.inv or @",
+    "x = np.linalg.norm(np.eye(2), 2)": "singular values",
+    "x = np.subtract.outer(self.values, self.values)": r"subtract.outer .* a\[:, None\] - b",
+    "x = np.quantile(self.values, 0.5)": "use np.interp on what np.sort gives",
+    "x = np.sum(v for v in self.values)": "square brackets",
     "x = np.array([max(0, t.reward), 1])": "a float only at some times",
     "x = self.whole * (t.reward if t.action else 0)": "a float only at some times",
     "x = self.values[0] > 0 if t.action else 0; x += x": "flags and Python's add up differently",
@@ -65,7 +76,7 @@ REFUSED = {
     "x = np.bool_((1, 0))": "a number is needed here",
     "x = np.amax(self.values)": "use np.max",
     "self.windows += 1": "the elements of self.windows overlap",
-    "x = self.values.sum(keepdims=True)": "does not take these arguments",
+    "x = self.values.sum(dtype=int)": "does not take these arguments",
     "x = self.values[t.reward]": r"may be a float; put int\(\) round it",
     "x = self.values[t.terminated]": "may be a flag",
     "x = self.values[0, 1]": "too many indices",
@@ -77,7 +88,7 @@ REFUSED = {
     "x = self.later": "assign it in on_run_start",
     "x = (self.values if t.action else 0.0) * 2": "keep to one kind of value",
     "self.whole = self.whole * 0.5": "array of ints and .* array of floats; keep to one kind",
-    "self.values.shape = (1, -1)": "only the learner's own attributes",
+    "self.values.shape = (1, -1)": "only self, and objects of your own classes",
     "global TOTALS": "keep the value on self",
     "x = lambda: 0": "define it as a method",
     "self.chain = (t.state, self.chain)": "a tuple and one that holds it",
@@ -113,9 +124,12 @@ def test_recursion_is_refused_at_the_helpers_line():
         rlsim.run("random-walk", marked("x = again(t.state)"), steps=5)
 
 
-def test_only_a_learner_with_a_hook_to_compile_can_be_marked():
-    with refused("above a subclass of rlsim.Learner, not RMS"):
-        rlsim.compiled(type("RMS", (rlsim.Recorder,), {}))
+def test_only_a_plugin_with_a_hook_to_compile_can_be_marked():
+    with refused("above a subclass of rlsim.Learner, .* or rlsim.Environment, not Walk"):
+        rlsim.compiled(type("Walk", (rlsim.Source,), {}))
+    with refused("Deaf has nothing to compile"):
+        deaf = rlsim.compiled(type("Deaf", (rlsim.Recorder,), {}))
+        rlsim.run("random-walk", "td0", steps=5, recorders=deaf)
     with refused("Idle has nothing to compile"):
         rlsim.run("random-walk", rlsim.compiled(type("Idle", (rlsim.Learner,), {})), steps=5)
 
@@ -201,20 +215,31 @@ def test_a_whole_number_is_not_rounded_to_equal_a_float():
 
 
 def test_code_in_another_module_is_refused_with_the_way_there():
-    with refused(r"mc.py, line .* is inherited by Mine; .* remove @rlsim.compiled"):
-        table("random-walk", rlsim.compiled(type("Mine", (MonteCarlo,), {})), steps=1)
-    names = defined("""
-        @rlsim.compiled
-        class Parent(rlsim.Learner):
-            @rlsim.hookimpl
-            def on_run_start(self, run):
-                self.child = rlsim.Child(self, "td0", run)
-            @rlsim.hookimpl
-            def on_transition(self, transition):
-                self.child.feed(transition)
-    """)
+    with refused(r".py, line .* is compiled with Mine; .* remove @rlsim.compiled"):
+        table("random-walk", rlsim.compiled(type("Mine", (BatchTD,), {})), steps=1)
     with refused(r"is reached from <cell -?\d+>, line 9; .* remove @rlsim.compiled"):
-        table("random-walk", names["Parent"], steps=1)
+        table("random-walk", learner_with("rlsim.Transitions.listed([t])"), steps=1)
+
+
+def test_one_refusal_lists_every_line_and_none_that_only_follows_from_them():
+    body = """
+        a = np.linalg.pinv(np.eye(2))
+        b = a @ a
+        if np.allclose(b, 0):
+            print(b)
+        for x in {1, 2}:
+            self.values[x] = np.average(self.values)
+            break
+        self.values[t.state] += helper(t) + 1
+        self.values[t.reward] = 0
+    """
+    above = "def helper(t):\n    return hash(t)"
+    with refused("pinv") as refusal:
+        table("random-walk", learner_with(body, above), steps=1)
+    lines = [
+        int(each) for each in re.findall(r"^<cell -?\d+>, line (\d+)", str(refusal.value), re.M)
+    ]
+    assert lines == [12, 14, 15, 16, 17, 2, 20]
 
 
 def test_a_validators_error_names_the_plugin():
@@ -244,7 +269,7 @@ def test_a_table_of_another_length_is_an_error():
 
 def test_settings_may_not_change_one_array():
     above = "SHARED = np.zeros(1)\nclass Set(rlsim.Learner):\n    shared = SHARED"
-    with refused("change one array or generator that they all share"):
+    with refused("change one array, list, object or generator that they all share"):
         table(
             "random-walk",
             rlsim.learner(marked("self.shared[0] += 1", above), alpha=[0, 1]),

@@ -60,12 +60,12 @@ def _norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = Fal
     if of_a_matrix:
         if np.ndim(x) > 2 or ord in (2, -2, "nuc"):
             refuse('singular values are not worked out here; use ord="fro", 1 or np.inf')
-        require(abs(ord) == 1 or abs(ord) == np.inf, ValueError, "Invalid norm order for matrices.")
+        require(ord in (1, -1, np.inf, -np.inf), ValueError, "Invalid norm order for matrices.")
         sizes = (
-            np.sum(sizes, 0, keepdims=True) if abs(ord) == 1 else np.sum(sizes, 1, keepdims=True)
+            np.sum(sizes, 0, keepdims=True) if ord in (1, -1) else np.sum(sizes, 1, keepdims=True)
         )
         ord = ord * np.inf
-    if abs(ord) == np.inf:
+    if ord in (np.inf, -np.inf):
         return (
             np.max(sizes, axis, keepdims=keepdims)
             if ord > 0
@@ -75,7 +75,8 @@ def _norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = Fal
         return np.sum((sizes != 0) * 1.0, axis, keepdims=keepdims)
     if ord == 1:
         return np.sum(sizes, axis, keepdims=keepdims)
-    return np.sum(sizes**ord, axis, keepdims=keepdims) ** (1.0 / ord)
+    norm = np.sum(sizes**ord, axis, keepdims=keepdims) ** (1.0 / ord)
+    return computed(norm) if np.ndim(norm) else norm
 
 
 @replaces(np.linalg.solve)

@@ -17,9 +17,9 @@ def _precedes(a: Any, b: Any) -> Any:
 
 
 @replaces(np.argsort, np.ndarray.argsort)
-def _argsort(a: Any, *, kind: str | None = None, stable: bool | None = None) -> Any:
+def _argsort(a: Any, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> Any:
     """Equal numbers keep their order, whichever kind is asked for."""
-    if np.ndim(a) != 1:
+    if np.ndim(a) != 1 or axis not in (0, -1):
         refuse("only a flat array can be sorted here; write a for loop over its rows")
     keys, order, gap = computed(a), np.arange(len(a)), len(a)
     while gap > 1:  # Shell's method

@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import math
 import types
 from typing import Any
 
@@ -55,7 +56,8 @@ def get_attribute(
     """It may be unset. With `after`, it is that of `super()` in that class."""
     match owner := numbers.present(code, owner):
         case Constant(held) if isinstance(held, types.ModuleType | type | enum.Enum):
-            if is_library(code.stack[-1].function):
+            is_a_constant = held in (math, np) and type(vars(held).get(name)) is float  # as np.inf
+            if is_library(code.stack[-1].function) or is_a_constant:
                 return Constant(getattr(held, name))
             text = f"{described(owner)}.{name}"
             return slots.read(from_object(held, text).then(_looked_up, name, text))

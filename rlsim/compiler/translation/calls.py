@@ -13,13 +13,13 @@ from numba.extending import is_jitted
 from rlsim.compiler import source
 from rlsim.compiler.reads import is_followed
 from rlsim.compiler.translation import fusion, numbers
-from rlsim.compiler.translation.code import Code, Place, is_library
+from rlsim.compiler.translation.code import AlreadyRefused, Code, Place, is_library
 from rlsim.compiler.translation.messages import for_arguments, for_function, remedy
 from rlsim.compiler.translation.paths import Path, from_object
 from rlsim.compiler.translation.replacements import REPLACEMENTS, Primitive
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.statements import Statements
-from rlsim.compiler.translation.values import Constant, Items, Method, Value, described
+from rlsim.compiler.translation.values import REFUSED, Constant, Items, Method, Value, described
 
 _DEEPEST = 8
 """Calls of one function inside itself."""
@@ -27,6 +27,8 @@ _DEEPEST = 8
 
 def call(code: Code, slots: Slots, callee: Any, /, *given: Value, **named: Value) -> Value:
     """`callee` is a value, or a function itself."""
+    if callee is REFUSED:
+        raise AlreadyRefused
     if isinstance(callee, Value):
         callee = numbers.present(code, callee)
         if isinstance(callee, Method):
@@ -35,10 +37,15 @@ def call(code: Code, slots: Slots, callee: Any, /, *given: Value, **named: Value
             raise code.refusal(remedy(callee) or f"{described(callee)} cannot be called")
         callee = callee.value
     function = REPLACEMENTS.get(callee, callee.py_func if is_jitted(callee) else callee)
+    is_a_tuple = isinstance(function, type) and hasattr(function, "_fields")
+    if (callee in REPLACEMENTS or is_a_tuple) and any(
+        x is REFUSED for x in (*given, *named.values())
+    ):
+        raise AlreadyRefused
     if isinstance(function, Primitive):
         _bound(code, function.emit, (code, *given), named)
         return function.emit(code, *given, **named)
-    if isinstance(function, type) and hasattr(function, "_fields"):
+    if is_a_tuple:
         defaults = {k: Constant(v) for k, v in getattr(function, "_field_defaults", {}).items()}
         fields = {**defaults, **_bound(code, function, given, named)}
         return Items(function, tuple(fusion.computed(code, fields[k]) for k in function._fields))

@@ -70,14 +70,25 @@ class Expressions:
         return value if self.is_library else fusion.computed(self.code, value)
 
     def operands(self, nodes: Sequence[ast.expr]) -> list[Value]:
-        values: list[Value] = []
+        values = self._even_if_refused(nodes)
+        if any(value is REFUSED for value in values):
+            raise AlreadyRefused
+        return values
+
+    def _even_if_refused(self, nodes: Sequence[ast.expr]) -> list[Value]:
+        """One that rests on a refused line is `REFUSED`, so that the others are still looked at."""
+        values, depth = list[Value](), len(self.code.stack)
         for node in nodes:
             if values and may_change_arrays(node):
                 values = [self.kept(value) for value in values]
-            if isinstance(node, ast.Starred):
-                values += self.unpacked(self.visit(node.value))
-            else:
-                values.append(self.visit(node))
+            try:
+                if isinstance(node, ast.Starred):
+                    values += self.unpacked(self.visit(node.value))
+                else:
+                    values.append(self.visit(node))
+            except AlreadyRefused:
+                del self.code.stack[depth:]
+                values.append(REFUSED)
         return values
 
     def unpacked(self, value: Value) -> Sequence[Value]:
@@ -220,7 +231,8 @@ class Expressions:
                 return self.operate(
                     ast.Not(), Constant(unset) if isinstance(unset, bool) else unset
                 )
-        function, *given = self.operands([node.func, *node.args, *(k.value for k in node.keywords)])
+        nodes = node.func, *node.args, *(keyword.value for keyword in node.keywords)
+        function, *given = self._even_if_refused(nodes)
         keywords = {str(keyword.arg): given.pop() for keyword in reversed(node.keywords)}
         return self.code.call(function, *given, **keywords)
 

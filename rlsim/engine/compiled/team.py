@@ -96,6 +96,7 @@ class CompiledTeam(Team):
             if isinstance(obstacle, Refusal) and not (is_parent and self._is_built_in):
                 raise
             advice.of_python(self._cls, obstacle)
+            self.findings.why_python = str(obstacle)
             self._is_python, self.takes_blocks, self._running = True, False, []
         self.findings.releases_gil &= self.takes_blocks
 

@@ -54,10 +54,6 @@ class PythonActor(PythonTeam):
         """Take so many steps, or fewer if they pass all the stops. `out` gets the tables."""
         return _act_in_python(self, self._acting, most_steps, stops, out, sights)
 
-    def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
-        """It is given no steps but its own, so this is for a checkpoint at which it is stuck."""
-        self.write_values(out[0])
-
 
 class CompiledActor(CompiledTeam):
     """A marked controller, in one kernel with its environment or with calls to it."""
@@ -84,10 +80,6 @@ class CompiledActor(CompiledTeam):
     def leave(self) -> None:
         if isinstance(self._acting.environment, Remembered):
             self.unpack()
-
-    def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
-        """It is given no steps but its own, so this is for a checkpoint at which it is stuck."""
-        self.checkpoint(out[0])
 
     def act(self, most_steps: int, stops: Stops, out: Floats, sights: int) -> Array:
         """A failure waits for the next call, so that recorders hear of the steps before it."""

@@ -13,6 +13,7 @@ from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.fairness import Unrankable
 from rlsim.results.plots import style
 from rlsim.results.plots.options import MetricsPlot
+from rlsim.specs import inner
 
 ACROSS_RUNS = ("bias2", "variance", "mse")
 _Y = ["_y", "_y_low", "_y_high"]
@@ -53,9 +54,10 @@ def of(
     sound: Any = metrics.loc[~metrics["diverged"], metric] if metric in metrics else []
     points["_is_unbounded"] = np.isinf(np.asarray(sound, float)).any()  # and not by divergence
     points = style.only_groups(points, plot.groups).reset_index(drop=True)
-    chosen = [name for name in layout.parameters if is_one_line and name not in of_learners]
+    parameters = inner.independent(layout.parameters, of_learners)
+    chosen = [name for name in parameters if is_one_line and name not in of_learners]
     apart = ["problem"] if layout.has_several_problems and not of_sources else []
-    described = [*layout.parameters, *(layout.source_frame.columns[1:] if of_sources else apart)]
+    described = [*parameters, *(layout.source_frame.columns[1:] if of_sources else apart)]
     varied = [name for name in described if name not in (*chosen, plot.x, *panels)]
     searched = _searched(result, chosen, of_learners, plot.x) if plot.x else {}
     points["_best"] = [searched.get(group, "") for group in points["group"]]

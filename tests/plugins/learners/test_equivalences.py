@@ -42,7 +42,7 @@ PARAMETERS = {
 @pytest.mark.parametrize("name", PARAMETERS)
 def test_a_twin_or_a_compiled_form_equals_its_textbook_class(name):
     cls = registry.find(name, rlsim.Learner)
-    assert is_compiled(cls) != bool(registry.twin_for(cls))
+    assert is_compiled(cls) or registry.twin_for(cls)
     compared = []
 
     @given(settings_of_runs(), schedules, st.fixed_dictionaries(PARAMETERS[name]), st.data())

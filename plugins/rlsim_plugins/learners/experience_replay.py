@@ -1,0 +1,50 @@
+import collections
+from typing import Any
+
+import attrs
+from attrs import validators
+
+import rlsim
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class ExperienceReplay(rlsim.Learner):
+    """Feeds `inner` each step, and then `replays` more, drawn from the latest `capacity` steps."""
+
+    inner: Any = "td0"
+    replays: int = attrs.field(default=4, validator=validators.ge(0))
+    capacity: int = attrs.field(default=10_000, validator=validators.ge(1))
+
+    uses_rho = one_step = True  # the child is still checked for both
+
+    @rlsim.hookimpl
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.child = rlsim.Child(self, self.inner, run)
+        self.memory: collections.deque[rlsim.Transition] = collections.deque(maxlen=self.capacity)
+        if not self.child.learner.one_step:
+            raise rlsim.InputError(
+                "replayed steps do not join up, so inner must learn from each step alone, as td0 "
+                "does; give such a class of your own one_step = True"
+            )
+
+    @rlsim.hookimpl
+    def on_transition(self, transition: rlsim.Transition) -> None:
+        self.memory.append(transition)
+        self.child.feed(transition)
+        for _ in range(self.replays):
+            self.child.feed(self.memory[int(self.rng.random() * len(self.memory))])
+
+    @property
+    def values(self) -> rlsim.Floats:
+        return self.child.values if hasattr(self, "child") else self._initial
+
+    @values.setter
+    def values(self, table: rlsim.Floats) -> None:
+        self._initial = table
+
+    def informed_states(self) -> rlsim.Mask:
+        return self.child.informed_states()
+
+    def accept(self, run: rlsim.Run) -> None:
+        rlsim.Children.accept(self.inner, run)
