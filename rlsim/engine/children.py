@@ -29,7 +29,7 @@ from rlsim.specs.sweeps import as_specs
 from rlsim.streams.feeding import FedStream, Rules
 from rlsim.streams.view import View
 
-_MOST_ENTRIES = 400
+_MOST_ENTRIES = 200
 """In all the tables of children that could take batches. Beyond it, their twins are faster."""
 
 

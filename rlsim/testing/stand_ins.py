@@ -1,5 +1,6 @@
 """The checks that a twin, or a class's compiled form, learns what its Python learns."""
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -126,7 +127,8 @@ def _compare_worlds(spec: Spec[Source], cause: str) -> None:
     assert problem.environment is not None
     world = problem.environment(np.random.default_rng(0))
     if isinstance(world, Environment):
-        world.close()
+        with contextlib.closing(world), world.in_use():
+            world.reset()
     if not is_compiled(type(world)):
         raise NotApplicable("it has no environment that is marked @rlsim.compiled")
     plain, fast = (acted_in(spec, compiled=each) for each in (False, True))
@@ -139,6 +141,7 @@ def _compare_worlds(spec: Spec[Source], cause: str) -> None:
 
 def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str) -> None:
     compared = False
+    in_blocks = not registry.twin_for(spec.plugin)  # a twin's have a check of their own
     policies = (False, True) if _accepts_off_policy(spec) else (False,)
     for pairs, off_policy, fed in itertools.product((False, True), policies, _STREAMS):
         sample, choices = _STREAMS[fed]
@@ -161,7 +164,7 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
         if same(plain.final, initial) and sample.moves is _SHORT:
             run = attrs.evolve(sample, episodes=_LONG_RUN).taken_by(spec, **choices)
             plain = teach(specs, run, initial=initial)
-        fast = teach(specs, run, initial=initial, compiled=True)
+        fast = teach(specs, run, initial=initial, compiled=True, in_blocks=in_blocks)
         if fast.why_python:
             raise NotApplicable(f"it runs as Python, since {fast.why_python}")
         fed += f", to the class and to {stand_in}"

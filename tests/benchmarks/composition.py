@@ -155,7 +155,7 @@ def reports():
 
 @rlsim.compiled
 class CliffWorld(rlsim.Environment):
-    MOVES = (-1, 0), (1, 0), (0, -1), (0, 1)
+    MOVES = (-1, 0), (1, 0), (0, 1), (0, -1)
 
     def __init__(self, rng):
         pass

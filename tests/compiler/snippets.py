@@ -1,5 +1,6 @@
 """Plays a few lines as a hook, compiled and in Python, on one step and with chosen attributes."""
 
+import collections
 import copy
 import functools
 import math
@@ -16,7 +17,7 @@ from rlsim.engine.compiled import rules
 from rlsim.streams.blocks import Stops
 from tests.helpers import run_cell
 
-IMPORTED = {"attrs": attrs, "math": math, "np": np, "rlsim": rlsim}
+IMPORTED = {"attrs": attrs, "collections": collections, "math": math, "np": np, "rlsim": rlsim}
 STEP = rlsim.Transitions.of(state=[1], reward=[0.5], next_state=[2], discount=[0.9])
 
 

@@ -14,13 +14,13 @@ def not_passed(plugin):
     """Each check that failed, was skipped or was waived, unless the plugin lacks what it is of."""
     cases = testing.cases(plugin)
     cls, instance = cases[0].spec.plugin, cases[0].spec.prototype
-    lacking = set()
+    lacking = set() if is_compiled(cls) or cls.kind == "features" else {"compiled"}
     if issubclass(cls, rlsim.Learner):
         twin = registry.twin_for(cls)
         has = {
             "twin": twin,
             "blocks": hasattr(twin, "learn_block"),
-            "compiled": is_compiled(cls) and not twin,
+            "compiled": is_compiled(cls),
             "rho": instance.uses_rho,
         }
         lacking = {check for check, is_there in has.items() if not is_there}

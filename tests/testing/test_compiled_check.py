@@ -1,5 +1,6 @@
 """The check `compiled`."""
 
+import collections
 import math
 import re
 
@@ -9,8 +10,12 @@ import pytest
 
 import rlsim
 from rlsim import testing
+from rlsim.compiler import program
 from rlsim.compiler.translation.replacements import REPLACEMENTS
 from tests.compiler.snippets import learner_with
+from tests.compiler.test_environments import WORLDS, Given
+from tests.compiler.test_parents import Centred
+from tests.compiler.test_reporting import Earnings
 
 UPDATE = "self.values[t.state] += self.alpha * {} * (t.reward - self.values[t.state])"
 
@@ -44,3 +49,26 @@ def test_it_is_skipped_where_nothing_is_compiled(name, monkeypatch):
     monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
     (case,) = (case for case in rlsim.testing.cases(name) if str(case).endswith("compiled"))
     assert case.finding.status == "skipped"
+
+
+@pytest.mark.parametrize(
+    "plugin",
+    [Centred, "n-step", Earnings, Given(WORLDS["tuples, with some actions"]["World"])],
+    ids=["a parent", "a class that has a twin", "a recorder", "an environment"],
+)
+def test_it_covers_each_form(plugin, monkeypatch):
+    assert finding(plugin).status == "passed"
+    program._programs.cache_clear()
+    monkeypatch.setitem(
+        REPLACEMENTS, collections.deque.append, REPLACEMENTS[collections.deque.appendleft]
+    )
+    monkeypatch.setitem(REPLACEMENTS, max, REPLACEMENTS[min])
+    try:
+        assert finding(plugin).status == "failed"
+    finally:
+        program._programs.cache_clear()
+
+
+def test_it_says_why_a_parent_stays_python():
+    found = finding(Centred(inner="batch-td"))
+    assert (found.status, "batch-td is not marked" in found.detail) == ("skipped", True)

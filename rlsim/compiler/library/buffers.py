@@ -10,7 +10,7 @@ from rlsim.compiler.library.shapes import like_an_item
 from rlsim.compiler.translation import buffers, numbers
 from rlsim.compiler.translation.code import Code
 from rlsim.compiler.translation.replacements import Primitive, replaces
-from rlsim.compiler.translation.values import NONE, Buffer, Constant, Items, Number, Value
+from rlsim.compiler.translation.values import NONE, Array, Buffer, Constant, Items, Number, Value
 
 
 @Primitive
@@ -51,6 +51,8 @@ def _limit(code: Code, buffer: Buffer) -> Value:
 
 @Primitive
 def _class_of(code: Code, value: Value) -> Value:
+    if isinstance(value, Array):
+        return Constant(np.ndarray)
     return Constant(value.cls if isinstance(value, Buffer | Items) else None)
 
 
@@ -110,7 +112,7 @@ def _insert(own: Any, index: int, item: Any, /) -> None:
     _store(own, place, item)
 
 
-@replaces(list.pop, deque.pop)
+@replaces(list.pop)
 def _pop(own: Any, index: int = -1, /) -> Any:
     require(len(own) > 0, IndexError, "pop from an empty list or deque")
     place = _checked(own, index)
@@ -119,6 +121,7 @@ def _pop(own: Any, index: int = -1, /) -> Any:
     return item
 
 
+replaces(deque.pop)(lambda own: _pop(own))
 replaces(deque.popleft)(lambda own: _pop(own, 0))
 
 
@@ -131,7 +134,7 @@ def _reverse(own: Any) -> None:
 
 @replaces(list.count, deque.count)
 def _count(own: Any, wanted: Any, /) -> int:
-    if np.ndim(wanted) and _class_of(wanted) is None:
+    if _class_of(wanted) == np.ndarray:
         refuse("an array cannot be looked for in a list")
     return sum(int(item == wanted) for item in own)
 

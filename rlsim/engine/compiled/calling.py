@@ -19,6 +19,7 @@ from rlsim.compiler.translation.values import (
     Items,
     Keyed,
     Maybe,
+    Number,
     Outside,
     Value,
     View,
@@ -91,18 +92,18 @@ def report(code: Code, plugin: Outside, out: View, *event: Value) -> Value:
         raise code.refusal("end it with one return {...}, and with no other return")
     columns = code.notes[COLUMNS] = {}
     for turn, (name, given) in enumerate(getattr(returned, "items", {}).items()):
-        if given == NONE or (
-            isinstance(given, Maybe) and getattr(given.inner, "dtype", 0) is float
-        ):
-            given = code.call(_or_blank, given)
-        if isinstance(given, Maybe):
-            raise code.refusal(f"the column {name!r} may be None; make it np.nan")
-        column = fusion.operand(code, given)
-        if (ndim := getattr(column, "ndim", 0)) > (not issubclass(plugin.cls, Controller)):
+        held = numbers.scalar(code, given.inner if isinstance(given, Maybe) else given)
+        if isinstance(given, Maybe) and not isinstance(held, Number):
+            raise code.refusal(f"the column {name!r} may be None, or unset; give it a first value")
+        kind = fusion.operand(code, Constant(np.nan) if given == NONE else held)
+        if (ndim := getattr(kind, "ndim", 0)) > (not issubclass(plugin.cls, Controller)):
             raise code.refusal(f"the column {name!r} must be a single number here")
-        columns[name] = column.dtype, ndim
+        columns[name] = kind.dtype, ndim
         room = indexing.get_item(code, out, Constant(turn))
-        code.call(_put_column, room, column, Constant(bool(event)))
+        if ndim:
+            code.call(_put_column, room, kind, Constant(bool(event)))
+        else:
+            code.call(_put_number, room, given)
     return NONE
 
 
@@ -114,15 +115,12 @@ def _may_be_shared(code: Code, changed: object) -> bool:
 
 
 @trusted
-def _or_blank(number: Any) -> Any:
-    return np.nan if number is None else number
+def _put_number(out: Any, number: Any) -> None:
+    put_lanes(out[:1], np.full(1, np.nan if number is None else float(number)))
 
 
 @trusted
 def _put_column(out: Any, column: Any, is_a_recorders: bool) -> None:
-    if not np.ndim(column):
-        put_lanes(out[:1], np.full(1, float(column)))
-        return
     fits = len(column) == len(out) or (len(column) == 1 and not is_a_recorders)
     message = "on_checkpoint must return {{column: a number, or {} of them}}, not {}"
     require(fits, InputError, message, len(out), len(column))

@@ -78,7 +78,7 @@ class CompiledRecorder:
             raise failed.error from None
         self._steps += len(steps)
         return (
-            (name, (columns[:, i, :, 0] if ndim else columns[:, i, 0, 0]).astype(dtype))
+            (name, _as_returned(columns[:, i, :, 0] if ndim else columns[:, i, 0, 0], dtype))
             for i, (name, (dtype, ndim)) in enumerate(names.items())
         )
 
@@ -102,3 +102,8 @@ class CompiledRecorder:
             rule = rules.rule_for(rules.record, cls, "on_checkpoint" in self.compiled)
             self._running = SideBySide(rule, Subjects([self._instance], self._beside))
         return self._running
+
+
+def _as_returned(column: Floats, dtype: type) -> Array:
+    """A blank makes floats of whole numbers and flags."""
+    return column if np.isnan(column).any() else column.astype(dtype)

@@ -1,0 +1,97 @@
+"""Columns for a plugin inside a learner."""
+
+import pytest
+
+import rlsim
+from rlsim.storage import migrations
+from tests.compiler.test_parents import Centred
+from tests.helpers import MyTD, identical
+
+ALPHAS, LAMBDAS = [0.001, 0.1, 1.0], [0.0, 0.5]
+
+
+@pytest.fixture(scope="module")
+def result():
+    inner = rlsim.learner("td-lambda", alpha=ALPHAS, lam=LAMBDAS)
+    return rlsim.run("random-walk", rlsim.learner(Centred, inner=inner, eta=0), episodes=20, runs=8)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    sweep = rlsim.learner("td-lambda", alpha=ALPHAS, lam=LAMBDAS)
+    return rlsim.run("random-walk", sweep, episodes=20, runs=8)
+
+
+def test_select_best_and_tuned_do_as_they_do_without_the_parent(result, plain):
+    chosen = result.select(**{"inner.alpha": 0.1}).summary()
+    assert chosen["inner.lam"].tolist() == LAMBDAS
+    assert chosen["rmse"].tolist() == pytest.approx(
+        plain.select(alpha=0.1).summary()["rmse"].tolist()
+    )
+    ours, theirs = result.best(by="inner.lam"), plain.best(by="lam")
+    assert ours["inner.alpha"].tolist() == theirs["alpha"].tolist()
+    assert (
+        ours["at_edge"].tolist() == theirs["at_edge"].str.replace("alpha", "inner.alpha").tolist()
+    )
+    assert (
+        result.tuned().summary()["inner.alpha"].tolist()
+        == plain.tuned().summary()["alpha"].tolist()
+    )
+
+
+def test_a_plot_has_a_line_for_each_other_setting(result):
+    (axes,) = result.plot(x="inner.alpha", by="inner.lam").axes
+    assert [line.get_xdata().tolist() for line in axes.lines if len(line.get_xdata())] == [
+        ALPHAS
+    ] * 2
+    assert axes.get_xlabel() == "inner α"
+
+
+def cells(learner):
+    (row,) = rlsim.run("random-walk", learner, steps=1, compiled=False).layout.learners
+    return {name: value for name, value in row.items() if "." in name}
+
+
+@pytest.mark.parametrize(
+    "inner",
+    ["n-step", {"name": "n-step"}, rlsim.learner("n-step"), rlsim.learner("n-step")[0].prototype],
+)
+def test_a_child_has_them_however_it_is_given(inner):
+    assert cells(rlsim.learner(Centred, inner=inner)) == {"inner.name": "n-step", "inner.n": 4}
+
+
+def test_features_and_grandchildren_have_them():
+    linear = rlsim.learner("linear-td", features=rlsim.features("polynomial", order=2), lam=0.5)
+    found = cells(rlsim.learner(Centred, inner=rlsim.learner(Centred, inner=linear)))
+    assert (found["inner.inner.features.order"], found["inner.inner.lam"]) == (2, 0.5)
+    assert cells(linear)["features.order"] == 2
+    assert cells(rlsim.learner("linear-td", features=lambda state: [1.0, state])) == {
+        "features.name": "<lambda>"
+    }
+    assert cells(MyTD) == {}
+
+
+def test_a_table_with_a_list_in_it_sweeps():
+    sweep = rlsim.learner(Centred, inner={"name": "td0", "alpha": ALPHAS})
+    assert [cells(each)["inner.alpha"] for each in sweep] == ALPHAS
+
+
+def test_a_saved_study_keeps_them_as_it_grows(tmp_path):
+    def sweep(orders):
+        return rlsim.learner("linear-td", features=rlsim.features("polynomial", order=orders))
+
+    rlsim.run("random-walk", sweep([1, 2]), episodes=2, out=tmp_path / "out")
+    rlsim.run("random-walk", sweep([3]), episodes=2, out=tmp_path / "out")
+    identical(rlsim.load(tmp_path / "out"), rlsim.run("random-walk", sweep([1, 2, 3]), episodes=2))
+
+
+def test_a_folder_of_format_2_gains_them():
+    row = {"learner": "a", "features": "fourier(order=5)", "alpha": 0.1}
+    settings = {"name": "linear-td", "features": {"name": "fourier", "order": 5}, "alpha": 0.1}
+    stored = {
+        "layout": {"learners": [row], "highest": [], "of_the_stream": []},
+        "identities": {"recorders": []},
+        "experiment": {"learners": [settings], "recorders": []},
+    }
+    (migrated,) = migrations.from_format_2(stored, "")["layout"]["learners"]
+    assert migrated == row | {"features.name": "fourier", "features.order": 5}
