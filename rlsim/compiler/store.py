@@ -71,6 +71,8 @@ class Store:
                 self._assigned.append((path, subjects.at(path.before), subjects.at(path)))
                 self._note_changed(subjects.at(path.before))
         self.registers[: len(self._registers)] = self._registers
+        self.first_registers = self.registers.copy()
+        """As they were before any call, and so before they held any block."""
         self._stop = interrupts.stop_word()
         self.registers[STOP] = self._stop.__array_interface__["data"][0]
 
@@ -115,7 +117,8 @@ class Store:
         """Have compiled code use a copy of a `fixed_array` that is not in lanes. Return it."""
         own = self._used[path] = self._used[path].copy()
         self._arrays.append(_Memory(own, [own], lanes=False, written=False))
-        self.registers[self._program.slots[path].offset + 1] = own.__array_interface__["data"][0]
+        for registers in (self.registers, self.first_registers):
+            registers[self._program.slots[path].offset + 1] = own.__array_interface__["data"][0]
         return own
 
     def write_back(self) -> None:

@@ -56,7 +56,9 @@ class Template:
             raise NotRestorable
         registers = _address(store.registers)
         self._copies += [(registers + 8 * each, 0, RELEASE, 0, 0) for each in store.blocks_at]
-        for array in (store.registers[HEADER:], *store.written):
+        self._held.append(first := store.first_registers[HEADER:])
+        self._copies.append((registers + 8 * HEADER, _address(first), first.nbytes, 0, 0))
+        for array in store.written:
             low, high = byte_bounds(array)
             self._restore(low, high - low)
         for buffer in store.buffers.stored.values():

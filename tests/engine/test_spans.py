@@ -15,7 +15,7 @@ from rlsim.compiler.generators import first_states
 from rlsim.engine import learners as engine
 from rlsim.mdp import sampler
 from rlsim_plugins.learners.control import QLearning
-from tests.helpers import PACES, Rebatched, close, identical, random_mdp, settings_of_runs
+from tests.helpers import PACES, Rebatched, close, identical, random_mdp, settings_of_runs, table
 
 EFFECTS = []
 TALLY, SHARED, RATE = np.zeros(1), np.zeros(1), 0.25
@@ -642,3 +642,13 @@ def test_a_learner_cannot_write_to_the_truth(compiled):
 
     with pytest.raises(ValueError, match="read-only"):
         rlsim.run("random-walk", ["td0", Overwrites], steps=5, runs=2, compiled=compiled)
+
+
+def test_a_recorder_may_read_the_tables_before_the_template_is_made():
+    class Early(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_run_start(self, run):
+            assert not run.values.any()
+
+    keywords = {"episodes": 3, "runs": 50, "recorders": Early}
+    close(*(table("random-walk", "linear-td", compiled=x, **keywords) for x in (True, False)))
