@@ -119,9 +119,11 @@ def _translated(rule: Rule, subjects: Subjects, width: int, overlapping: bool) -
             return _program(rule, code, slots, copy.copy(obstacle))
         except (Refusal, AlreadyRefused) as error:
             code.refusals += [error] if isinstance(error, Refusal) else []
-        if code.settled:
+        if code.settled and code.refusals and inferred.tags and inferred.shares_methods:
+            inferred, tried = Inferred(shares_methods=False), [{}]
+        elif code.settled:
             return _program(rule, code, slots, _all_refusals(code, rule))
-        if (sure := inferred.of_numbers()) not in tried:
+        elif (sure := inferred.of_numbers()) not in tried:
             inferred.kinds = dict(sure)
             tried.append(sure)
 
@@ -180,21 +182,21 @@ def _is_exposed(path: Path, kind: Value, subjects: Subjects, rule: Rule) -> bool
 
 
 def _all_refusals(code: Code, rule: Rule) -> Refusal | None:
+    """One for each of the user's lines. Code in another module may not be theirs to change."""
     by_line: dict[str, str] = {}
-    for each in code.refusals:
-        by_line.setdefault(str(each.places[-1]), f"{each}{_if_not_own(each.places, rule)}")
+    for refusal in code.refusals:
+        places = refusal.places
+        theirs = [place for place in places if not rule.is_built_in(place.function.__module__)]
+        if by_line and not theirs:  # it comes of going on after the others
+            continue
+        modules = rule.cls.__module__, *(place.function.__module__ for place in places)
+        home = next((module for module in modules if not rule.is_built_in(module)), None)
+        own = [place for place in places if place.function.__module__ == home]
+        way = f"is reached from {own[-1]}" if own else f"is compiled with {rule.cls.__name__}"
+        remedy = f". That code {way}; if it is not yours to change, remove @rlsim.compiled"
+        text = str(refusal) if own[-1:] == [places[-1]] else f"{refusal}{remedy}"
+        by_line.setdefault(str((theirs or places)[-1]), text)
     return Refusal("\n".join(by_line.values())) if by_line else None
-
-
-def _if_not_own(places: Sequence[Place], rule: Rule) -> str:
-    """The end of a refusal of code in another module, which the user may be unable to change."""
-    modules = rule.cls.__module__, *(place.function.__module__ for place in places)
-    home = next((module for module in modules if not rule.is_built_in(module)), None)
-    own = [place for place in places if place.function.__module__ == home]
-    if own[-1:] == [places[-1]]:
-        return ""
-    path = f"is reached from {own[-1]}" if own else f"is compiled with {rule.cls.__name__}"
-    return f". That code {path}; if it is not yours to change, remove @rlsim.compiled"
 
 
 @functools.cache

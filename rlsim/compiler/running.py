@@ -14,6 +14,7 @@ from rlsim.compiler.translation.code import (
     LANE,
     MAY_BE_NONE,
     STEP,
+    TEXT,
     Failure,
     Interrupted,
     NotInLanes,
@@ -22,6 +23,7 @@ from rlsim.compiler.translation.code import (
 from rlsim.compiler.translation.kinds import LONGEST_TUPLE
 from rlsim.compiler.translation.lanes import width_for
 from rlsim.compiler.translation.paths import Subjects
+from rlsim.compiler.translation.values import TEXTS
 from rlsim.core.arrays import Array, Ints
 
 
@@ -102,7 +104,7 @@ def _filled(message: str, details: Iterator[Any]) -> Iterator[str]:
     for text, gap, form, _ in string.Formatter().parse(message):
         yield text
         if gap is not None:
-            number = next(details)
+            number = TEXTS[next(details)] if gap == TEXT else next(details)
             yield "None" if gap == MAY_BE_NONE and next(details) else format(number, form or "")
 
 

@@ -56,6 +56,8 @@ class Store:
         self._arrays: list[_Memory] = []
         self._used: dict[Path, Array] = {}
         self.generators: list[np.random.Generator] = []
+        self._led: list[Sequence[np.random.Generator]] = []
+        """Generators that are alike, of which the first draws for them all."""
         self._spare_generators: dict[int, list[Any]] = {}
         self.blocks_at = list(program.block_registers)
         self.changed: list[tuple[int, Any]] = []
@@ -126,6 +128,9 @@ class Store:
             for lane, own in enumerate(each.own if each.written else ()):
                 if own is not each.used:
                     own[...] = each.used[..., lane] if each.lanes else each.used
+        for first, *others in self._led:
+            for other in others:
+                other.bit_generator.state = first.bit_generator.state
         self.buffers.write_back()
         self._subjects.forget()
         for turn, (path, owners, before) in enumerate(self._assigned):
@@ -148,7 +153,10 @@ class Store:
         match kind:
             case Number():
                 given = found or [kind.dtype() if kind.dtype in packing.SCALARS else None]
-                words = self._words(kind.dtype, given, path)
+                if kind.dtype is np.random.Generator:
+                    words = self._generators(given, kind.lanes)
+                else:
+                    words = packing.to_words(kind.dtype, given, path)
                 self._put_lanes(words, kind.lanes)
                 if kind.numpy is None:
                     self._put_lanes([isinstance(x, np.generic) for x in given], kind.lanes)
@@ -177,10 +185,12 @@ class Store:
     def _put_lanes(self, words: list[int], lanes: bool) -> None:
         self._registers += words + words[-1:] * (self.width - len(words)) if lanes else words[:1]
 
-    def _words(self, dtype: type, given: Sequence[Any], path: Path) -> list[Any]:
-        if dtype is not np.random.Generator:
-            return packing.to_words(dtype, given, path)
+    def _generators(self, given: Sequence[Any], lanes: bool) -> list[Any]:
         self.changed += zip(map(id, given), self._subjects, strict=False)
+        if not lanes:
+            self._led.append(given)
+            self.generators.append(given[0])
+            return [given[0].bit_generator.ctypes.bit_generator.value]
         spare = self._spare_generators.setdefault(id(given[-1]), [])
         spare += (copy.deepcopy(given[-1]) for _ in range(self.width - len(given) - len(spare)))
         self.generators += [*given, *spare]

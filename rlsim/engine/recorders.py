@@ -123,7 +123,6 @@ class Recorders:
             self._play(
                 steps, tables.stops.part(slice(tables.n_sights)), tables.at_each_stop(), block
             )
-            self._write_back("on_transitions")
         if count and self.pauses.shows_tables:
             emit(steps, self._audience)
         self._counter.passed += count

@@ -1,11 +1,12 @@
 """A plugin inside a learner, such as a child or its features, has columns like `inner.alpha`."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rlsim.core.errors import InputError
 from rlsim.plugin import Learner, Plugin
-from rlsim.specs import parameters
+from rlsim.specs import parameters, registry
 from rlsim.specs.identity import describe
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
@@ -13,8 +14,29 @@ from rlsim.specs.sweeps import as_specs
 
 def described(spec: Spec[Any]) -> dict[str, Any]:
     """Each plugin among its parameters, in full, however it was given."""
-    held = {name: _as_spec(spec, name, value) for name, value in spec.parameters.items()}
+    held = {name: _as_spec(spec.plugin, name, value) for name, value in spec.parameters.items()}
     return {name: _in_full(inner) for name, inner in held.items() if inner}
+
+
+def of_saved(settings: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+    """As near to `described` as can be had from a folder that was saved without these columns."""
+    held = {
+        name: _without_initial(value) if "initial" not in str(row.get(name)) else value
+        for name, value in settings.items()
+    }
+    with contextlib.suppress(InputError):  # its class is not installed
+        owner = registry.find(settings["name"], Learner)
+        for name, value in settings.items():
+            is_a_name = isinstance(value, str) and not registry.split_file_name(value)
+            if is_a_name and (inner := _as_spec(owner, name, value)):
+                held[name] = _in_full(inner)
+    return held
+
+
+def _without_initial(described: Any) -> Any:
+    if not _is_a_plugin(described):
+        return described
+    return {name: _without_initial(each) for name, each in described.items() if name != "initial"}
 
 
 def with_columns(row: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,8 +46,8 @@ def with_columns(row: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[st
         cells[name] = cell
         if _is_a_plugin(inner := settings.get(name)):
             cells |= dict(_cells(name, inner))
-            if name == "features":  # which are told apart by their cell, if they are given as data
-                cells["features.name"] = str(cell).partition("(")[0]
+            if name == "features" and not str(cell).startswith(f"{cells['features.name']}("):
+                cells["features.name"] = cell  # which tells apart those that are given as data
     return cells
 
 
@@ -54,12 +76,12 @@ def _in_full(spec: Spec[Any]) -> dict[str, Any]:
     return settings | described(spec)
 
 
-def _as_spec(owner: Spec[Any], name: str, value: Any) -> Spec[Any] | None:
+def _as_spec(owner: type, name: str, value: Any) -> Spec[Any] | None:
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Spec):
         value = value[0]  # as rlsim.learner gives it, for a default
     if isinstance(value, Spec):
         return value
-    if isinstance(value, str) and not parameters.takes_a_plugin(owner.plugin, name):
+    if isinstance(value, str) and not parameters.takes_a_plugin(owner, name):
         return None
     if not (_is_a_plugin(value) or isinstance(value, str | type | Plugin)):
         return None

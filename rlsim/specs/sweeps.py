@@ -125,12 +125,22 @@ def as_source(given: Any) -> Source:
 
 
 def _swept_child(cls: type, name: str, value: Any) -> Any:
-    """A table with a list in it sweeps the learner that it names, as `rlsim.learner` does."""
-    if isinstance(value, Mapping) and "name" in value and parameters.takes_a_plugin(cls, name):
-        with contextlib.suppress(InputError):  # it is no learner, or its parent will say more
-            if len(specs := as_specs(value, Learner)) > 1:
-                return specs
-    return value
+    """A sweep of children sweeps their parent, even as a table, or as one item of a list."""
+    if not parameters.takes_a_plugin(cls, name):
+        return value
+    items = value if type(value) is list else [value]
+    swept = [_sweep_in(item) for item in items]
+    if all(len(specs) < 2 for specs in swept):
+        return value
+    return [each for item, specs in zip(items, swept, strict=True) for each in specs or [item]]
+
+
+def _sweep_in(item: Any) -> list[Spec[Learner]]:
+    are_specs = isinstance(item, list) and all(isinstance(each, Spec) for each in item)
+    with contextlib.suppress(InputError):  # it is no learner, or its parent will say more
+        if are_specs or (isinstance(item, Mapping) and "name" in item):
+            return as_specs(item, Learner)
+    return []
 
 
 def _checked_label(label: Any) -> str | None:

@@ -62,7 +62,7 @@ def from_format_2(stored: dict[str, Any], token: str) -> dict[str, Any]:
     for name in layout.pop("of_the_stream"):
         metrics.setdefault(name, {}).update(of_the_stream=True, blank="skipped")
     layout["metrics"] = metrics
-    described = stored["experiment"]["learners"]
+    described = map(inner.of_saved, stored["experiment"]["learners"], layout["learners"])
     layout["learners"] = list(map(inner.with_columns, layout["learners"], described))
     for identity in (each for own in identities.values() for each in own):
         identity["token"] = token

@@ -20,14 +20,12 @@ from rlsim.engine.children import Child
 from rlsim.engine.selection import form_teams
 from rlsim.engine.teams import PythonTeam
 from rlsim.events import Run
-from rlsim.experiment import control
 from rlsim.hookspecs import hookimpl
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, Recorder, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import sweep
-from rlsim.streams.environments import Environment
 from rlsim.testing.linear import mixed, with_features
 from rlsim.testing.samples import Moves, Sample
 from rlsim.testing.tasks import VARIED
@@ -70,9 +68,23 @@ def twin(spec: Spec[Learner]) -> None:
     )
 
 
+def is_marked(spec: Spec[Any]) -> bool:
+    """Whether it is `@rlsim.compiled`, or is a source of the user's whose environment is."""
+    home = getattr(spec.plugin, "control_problem", Source).__module__
+    if registry.is_built_in(home):
+        return is_compiled(spec.plugin)
+    with contextlib.suppress(Exception):  # which the check `stream` will show
+        problem = spec.prototype.control_problem(spec.plugin.default_gamma)
+        world = problem.environment(np.random.default_rng(0))
+        with contextlib.closing(world):
+            world.reset()
+        return is_compiled(type(world))
+    return False
+
+
 def compiled(spec: Spec[Any]) -> None:
     """It compiles, and then gives what its Python gives."""
-    if not is_compiled(spec.plugin) and not isinstance(spec.prototype, Source):
+    if not is_marked(spec):
         raise NotApplicable("it is not marked @rlsim.compiled")
     if numba.config.DISABLE_JIT:
         raise NotApplicable("NUMBA_DISABLE_JIT is set")
@@ -120,17 +132,6 @@ class _Parent(Learner):
 
 
 def _compare_worlds(spec: Spec[Source], cause: str) -> None:
-    try:
-        problem = control.problem_of(spec.prototype, None)
-    except InputError:
-        raise NotApplicable("controllers cannot act in it") from None
-    assert problem.environment is not None
-    world = problem.environment(np.random.default_rng(0))
-    if isinstance(world, Environment):
-        with contextlib.closing(world), world.in_use():
-            world.reset()
-    if not is_compiled(type(world)):
-        raise NotApplicable("it has no environment that is marked @rlsim.compiled")
     plain, fast = (acted_in(spec, compiled=each) for each in (False, True))
     fed = "a controller's actions, to its environment and to the compiled form of that"
     for name in plain:

@@ -50,14 +50,8 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
         *(controlling.terminal, controlling.cut, controlling.gamma, controlling.episode_leak),
         *(controlling.ties, controlling.actions, controlling.improvement, stand_ins.compiled),
     ),
-    "recorder": (
-        hygiene.randomness,
-        hygiene.batch_size,
-        hygiene.blocks,
-        hygiene.worker,
-        stand_ins.compiled,
-    ),
-    "source": (hygiene.randomness, hygiene.worker, sourcing.truth, stand_ins.compiled),
+    "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
+    "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
     "features": (hygiene.randomness, hygiene.worker),
 }
 
@@ -118,6 +112,8 @@ def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
         kind = "controller" if issubclass(spec.plugin, Controller) else spec.plugin.kind
         waivers = {**spec.plugin.waivers, **(waive or {})}
         checks = (*_FOUNDATIONS[kind], *_OTHERS[kind])
+        if kind in ("recorder", "source") and stand_ins.is_marked(spec):
+            checks += (stand_ins.compiled,)
         if issubclass(spec.plugin, LinearLearner):
             checks += (linear.features,)
             spec = linear.with_features(spec, None)  # type: ignore[arg-type,assignment]

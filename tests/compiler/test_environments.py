@@ -26,7 +26,7 @@ class World(rlsim.Environment):
         self.rng, self.trail = rng, collections.deque(maxlen=2)
     def reset(self):
         self.x = int(self.rng.integers(3))
-        self.trail.clear()
+        self.trail.clear(); self.board = np.arange(3)
         return self.label()
     def label(self):
         x = self.x
@@ -66,7 +66,7 @@ def world(label="x", outcome=USUAL, flags="None"):
 WORLDS = {
     "numbers": world(),
     "tuples, with some actions": world("(x // 2, (x % 2, 0.5))", flags="[True, self.x > 0, True]"),
-    "named tuples": world("Place(x, x > 1)", flags="np.arange(3) <= self.x + 1"),
+    "named tuples": world("Place(x, x > 1)", flags="(self.board == 0) | (self.board <= self.x)"),
     "strings": world("('low', 'middle', 'high')[min(x, 2)]"),
     "None at the end": world(outcome="None if ends else self.label(), 1, ends, False"),
     "ends that are all unlike": world(outcome="(reward if ends else 1.0 * self.x), 0, ends, 0"),
@@ -124,7 +124,8 @@ def test_more_states_than_there_was_room_for():
     ("changes", "states", "message"),
     [
         ({"label": "np.full(2, x)"}, (), r"<cell -?\d+>, line \d+: .* a state must be a number"),
-        ({"label": "str(x)"}, (), r"line 17: cannot compile `str\(x\)`"),
+        ({"label": "str(x)"}, (), r"^[^\n]*line 17: cannot compile `str\(x\)`[^\n]*$"),
+        ({"label": "x if x else 'start'"}, (), "a whole number and a string .* one kind of label"),
         ({"outcome": "self.x, reward, ends"}, (), r"line 18: .* must return the next state"),
         ({"outcome": "self.x, 0, reward, ends"}, (), "the last two as flags"),
         ({"flags": "[True, True]"}, (), "must flag each of the 3 actions, not 2"),

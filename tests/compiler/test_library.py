@@ -80,7 +80,8 @@ IN_LANES = {
     "reductions": """x.sum(); np.sum(m * m); cube.mean(); none.sum(); n.sum(); (x > 0).sum();
         m.sum(axis=0); m.mean(1); m.max(axis=-1); np.min(m); gap.max(); gap.argmax(); x.argmin();
         np.argmax(m, axis=1); x.std(); m.var(); x.prod(); (x > 0).any(); np.all(m < 9, axis=0);
-        np.count_nonzero(n); np.linalg.norm(x); x.cumsum(); max(x); min(gap); sum(x); any(n);
+        np.count_nonzero(n); np.linalg.norm(x); x.cumsum(); max(x); min(gap);
+        max(none, default=c); min(x, default=9.0); sum(x); any(n);
         max([c, 0.0]); np.mean([c, x[0]]); 0 in n; x.cumprod(); np.array([x.sum(), y.prod()]);
         sum(c**k * x[k] for k in range(4)); max([a - b for a, b in zip(x, y)]);
         min(rng.random() for _ in x)""",
@@ -90,9 +91,10 @@ IN_LANES = {
         np.logaddexp.reduce(x); np.logaddexp.reduce(m, axis=1, keepdims=True);
         np.logaddexp(x, y * 900); np.logaddexp(gap, n); np.logaddexp(-np.inf, [-np.inf, np.inf, c]);
         np.diff(x); np.diff(n); np.diff(m); np.diff(m, axis=0); np.diff(x, prepend=0, append=y);
-        np.diff(one); np.diff(none)""",
+        np.diff(one); np.diff(none); np.diff(m, axis=-2); np.logaddexp(n, 0)""",
     "linear algebra": """np.inner(x, y); np.inner(m, x); np.inner(x, m); np.inner(m, m);
-        np.inner(c, x); np.trace(m); (m.T @ m).trace(); np.diag(m); np.diag(m.T[1:]);
+        np.inner(c, m); np.inner(m, c);
+        np.linalg.norm(none, np.inf); np.trace(m); (m.T @ m).trace(); np.diag(m); np.diag(m.T[1:]);
         np.linalg.norm(n, 1); np.linalg.norm(x, np.inf); np.linalg.norm(x, -np.inf);
         np.linalg.norm(n, 0); np.linalg.norm(x, 3); np.linalg.norm(x, 2); np.linalg.norm(m, "fro");
         np.linalg.norm(m, 1); np.linalg.norm(m, np.inf); np.linalg.norm(m, -1, None, True);

@@ -39,7 +39,7 @@ class Set(rlsim.Learner):
 """
 REFUSED = {
     "self.seen.append(self.values)": "would put a 1-dimensional array .* keep its state's index",
-    "self.seen.append([t.state])": "would put a list of length 1 in a buffer",
+    "self.seen.append([t.state])": "would put a list of length 1 in a list; .* keep a tuple",
     "self.queue.append(t); self.queue.append(0.5)": "this deque would hold a Transition .* float",
     "self.queue.rotate(1)": "rotate is not among the functions",
     "x = self.queue[1:]": r"cannot slice a deque either; put list\(\) round it",
@@ -217,7 +217,7 @@ def test_a_whole_number_is_not_rounded_to_equal_a_float():
 def test_code_in_another_module_is_refused_with_the_way_there():
     with refused(r".py, line .* is compiled with Mine; .* remove @rlsim.compiled"):
         table("random-walk", rlsim.compiled(type("Mine", (BatchTD,), {})), steps=1)
-    with refused(r"is reached from <cell -?\d+>, line 9; .* remove @rlsim.compiled"):
+    with refused(r"is reached from <cell -?\d+>, line 10; .* remove @rlsim.compiled"):
         table("random-walk", learner_with("rlsim.Transitions.listed([t])"), steps=1)
 
 

@@ -62,6 +62,38 @@ class Clipped(MonteCarlo):
         super().on_transition(transition._replace(reward=min(transition.reward, 0.5)))
 
 
+@rlsim.compiled
+@attrs.define
+class Horizons(rlsim.Learner):
+    """Each head has a discount of its own, and one of two more is fed by the toss of a coin."""
+
+    inner: object = "td0"
+    last: object = None
+
+    @rlsim.hookimpl
+    def on_run_start(self, run):
+        self.coin, self.shares = np.random.default_rng(run.index), np.array([0.25, 0.5, 1.0])
+        inner = [self.inner, self.inner, self.last or self.inner]
+        self.heads = [
+            rlsim.Child(self, each, run, gamma=run.gamma * share)
+            for each, share in zip(inner, self.shares, strict=True)
+        ]
+        self.left, self.right = (rlsim.Child(self, "td0", run) for _ in range(2))
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        t = transition
+        for head, share in zip(self.heads, self.shares, strict=True):
+            head.feed(t._replace(discount=t.discount * share))
+        chosen = self.left if self.coin.random() < 0.5 else self.right
+        chosen.feed(t)
+        self.values[t.state] = sum(x.values[t.state] for x in self.heads) + chosen.values[t.state]
+
+    @rlsim.hookimpl
+    def on_run_end(self):
+        return {"coins": {"next": [self.coin.random()]}}
+
+
 def under(parent, name, **given):
     return lambda alphas: rlsim.learner(parent, inner=rlsim.learner(name, alpha=alphas, **given))
 
@@ -78,6 +110,10 @@ FAMILIES = {
     "true-online": under(Centred, "true-online"),
     "lambda-return": under(Centred, "lambda-return", offline=True),
     "linear": under(Centred, "linear-td"),
+    "a loop over children": under(Horizons, "n-step", n=2),
+    "unlike children": lambda alphas: rlsim.learner(
+        Horizons, inner=rlsim.learner("linear-td", alpha=alphas), last="linear-td"
+    ),
     "batches": under(Negated, "n-step"),
     "a subclass of mc": lambda alphas: rlsim.learner(Clipped, alpha=alphas, weighting="weighted"),
     "variance-td": lambda alphas: rlsim.learner(
@@ -86,13 +122,15 @@ FAMILIES = {
     "ensemble": lambda alphas: [
         each
         for alpha in alphas
-        for each in rlsim.learner("ensemble", members=[rlsim.learner("td0", alpha=alpha), "n-step"])
+        for each in rlsim.learner(
+            "ensemble", members=[rlsim.learner("td0", alpha=[alpha, None]), "n-step"]
+        )
     ],
     "experience-replay": lambda alphas: rlsim.learner(
         "experience-replay", inner=rlsim.learner("td0", alpha=alphas), capacity=7
     ),
 }
-ON_POLICY = ("true-online", "lambda-return", "batches")
+ON_POLICY = ("true-online", "lambda-return", "batches", "a loop over children", "unlike children")
 
 
 @pytest.mark.slow_after(2)
@@ -143,7 +181,7 @@ def calls(monkeypatch):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_sweep_takes_all_its_checkpoints_in_one_call(family, calls):
     table("random-walk", FAMILIES[family]([0.1, 0.2, 0.3]), steps=200, every=10)
-    assert calls == ([1, 1, 1] if family == "experience-replay" else [3])  # each draws its own
+    assert calls == [3]
 
 
 def test_centred_rewards_by_hand():

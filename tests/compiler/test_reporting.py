@@ -230,11 +230,26 @@ class Reports(rlsim.Learner):
         "return {'one': self.values[:1], 'listed': list(self.values)}",
         "self.log.append(self.steps); return {'logged': self.log[-1]}",
         "self.steps = 0",
+        "return dict(steps=self.steps)",
     ],
 )
 def test_a_learners_on_checkpoint_may_still_do_anything(body):
     sweep = rlsim.learner(defined(REPORTS.format(body))["Reports"], alpha=[0.1, 0.9])
     assert_as_in_python("random-walk", sweep, steps=20, every=4, runs=3)
+
+
+def test_on_checkpoint_turns_no_whole_number_into_a_float_for_pythons_hooks():
+    text = REPORTS.format("self.least = min(self.least, self.steps)")
+    text = (
+        text.replace("self.log = 0, LOG", "self.least = 0, np.inf")
+        + """
+    @rlsim.hookimpl
+    def on_run_end(self):
+        return {"own": {"step": range(self.least)}}
+    """
+    )
+    result = rlsim.run("random-walk", defined(text)["Reports"], steps=9, every=3)
+    assert result.tables["own"]["step"].tolist() == [0, 1, 2]
 
 
 def test_a_column_of_another_length_is_refused():
@@ -270,7 +285,8 @@ def test_a_recorders_error_has_pythons_line_and_note():
     [
         (recorder_with("self.run.values[0, 0] = 1.0"), "line 9: .* these values are read-only"),
         (recorder_with("print(transition)"), "line 9: cannot compile `print"),
-        (recorder_with("pass", "on_episode_end(self, episode)"), "can take no argument"),
+        (recorder_with("pass", "on_episode_end(self, episode)"), "no batch and no episode"),
+        (recorder_with("pass", "on_transitions(self)"), "no batch and no episode"),
     ],
 )
 def test_what_a_recorder_cannot_do_is_refused(recorder, message):

@@ -68,12 +68,17 @@ def test_features_and_grandchildren_have_them():
     assert cells(rlsim.learner("linear-td", features=lambda state: [1.0, state])) == {
         "features.name": "<lambda>"
     }
+    labelled = rlsim.features(lambda state: [1.0], label="line (raw)")
+    assert cells(rlsim.learner("linear-td", features=labelled)) == {"features.name": "line (raw)"}
     assert cells(MyTD) == {}
 
 
 def test_a_table_with_a_list_in_it_sweeps():
     sweep = rlsim.learner(Centred, inner={"name": "td0", "alpha": ALPHAS})
     assert [cells(each)["inner.alpha"] for each in sweep] == ALPHAS
+    for first in ({"name": "td0", "alpha": ALPHAS}, rlsim.learner("td0", alpha=ALPHAS)):
+        sweep = rlsim.learner(Centred, inner=[first, "mc"])
+        assert [cells(each).get("inner.alpha") for each in sweep] == [*ALPHAS, None]
 
 
 def test_a_saved_study_keeps_them_as_it_grows(tmp_path):
@@ -85,13 +90,22 @@ def test_a_saved_study_keeps_them_as_it_grows(tmp_path):
     identical(rlsim.load(tmp_path / "out"), rlsim.run("random-walk", sweep([1, 2, 3]), episodes=2))
 
 
-def test_a_folder_of_format_2_gains_them():
-    row = {"learner": "a", "features": "fourier(order=5)", "alpha": 0.1}
-    settings = {"name": "linear-td", "features": {"name": "fourier", "order": 5}, "alpha": 0.1}
+@pytest.mark.parametrize(
+    ("name", "parameter", "cell", "saved", "gained"),
+    [
+        ("linear-td", "features", "fourier(order=5)", {"name": "fourier", "order": 5}, None),
+        ("Own", "inner", "td0(initial=0)", {"name": "td0", "initial": 0.0}, None),
+        ("Own", "inner", "td0", {"name": "td0", "initial": 0.0}, {"name": "td0"}),
+        ("variance-td", "value_learner", "n-step", "n-step", {"name": "n-step", "n": 4}),
+        ("retrace", "trace", "retrace", "retrace", {}),
+    ],
+)
+def test_a_folder_of_format_2_gains_them(name, parameter, cell, saved, gained):
     stored = {
-        "layout": {"learners": [row], "highest": [], "of_the_stream": []},
+        "layout": {"learners": [{parameter: cell}], "highest": [], "of_the_stream": []},
         "identities": {"recorders": []},
-        "experiment": {"learners": [settings], "recorders": []},
+        "experiment": {"learners": [{"name": name, parameter: saved}], "recorders": []},
     }
     (migrated,) = migrations.from_format_2(stored, "")["layout"]["learners"]
-    assert migrated == row | {"features.name": "fourier", "features.order": 5}
+    gained = saved if gained is None else gained
+    assert migrated == {parameter: cell} | {f"{parameter}.{k}": v for k, v in gained.items()}

@@ -14,7 +14,7 @@ def not_passed(plugin):
     """Each check that failed, was skipped or was waived, unless the plugin lacks what it is of."""
     cases = testing.cases(plugin)
     cls, instance = cases[0].spec.plugin, cases[0].spec.prototype
-    lacking = set() if is_compiled(cls) or cls.kind == "features" else {"compiled"}
+    lacking = set()
     if issubclass(cls, rlsim.Learner):
         twin = registry.twin_for(cls)
         has = {

@@ -2,6 +2,7 @@ import collections
 from typing import Any
 
 import attrs
+import numpy as np
 from attrs import validators
 
 import rlsim
@@ -22,6 +23,8 @@ class ExperienceReplay(rlsim.Learner):
     def on_run_start(self, run: rlsim.Run) -> None:
         self.child = rlsim.Child(self, self.inner, run)
         self.memory: collections.deque[rlsim.Transition] = collections.deque(maxlen=self.capacity)
+        # All settings replay the same steps, so they are compared fairly and can share lanes.
+        self.draws = self.rng if run.nested else np.random.default_rng(run.seed_sequence(2))
         if not self.child.learner.one_step:
             raise rlsim.InputError(
                 "replayed steps do not join up, so inner must learn from each step alone, as td0 "
@@ -33,7 +36,7 @@ class ExperienceReplay(rlsim.Learner):
         self.memory.append(transition)
         self.child.feed(transition)
         for _ in range(self.replays):
-            self.child.feed(self.memory[int(self.rng.random() * len(self.memory))])
+            self.child.feed(self.memory[self.draws.integers(len(self.memory))])
 
     @property
     def values(self) -> rlsim.Floats:

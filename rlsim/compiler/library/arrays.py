@@ -166,13 +166,17 @@ def _roll(a: Any, shift: int) -> Any:
 @replaces(np.diff)
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     a = computed(a)
-    if n != 1 or a.ndim not in (1, 2) or a.dtype == np.bool_ or axis not in (-1, 0, a.ndim - 1):
-        refuse("np.diff takes numbers in a vector or a matrix here, and no n; apply it again")
+    if n != 1:
+        refuse("np.diff takes no n here; apply it again")
+    if a.ndim not in (1, 2) or a.dtype == np.bool_ or axis not in (-1, 0, -a.ndim, a.ndim - 1):
+        refuse(
+            "np.diff takes a vector or a matrix of numbers here, and an axis that is written out"
+        )
     if a.ndim > 1 and not (prepend is None and append is None):
         refuse("prepend and append take a vector here; use np.concatenate")
     a = a if prepend is None else np.append(prepend, a)
     a = a if append is None else np.append(a, append)
-    return a[1:] - a[:-1] if axis == 0 else a[..., 1:] - a[..., :-1]
+    return a[1:] - a[:-1] if axis in (0, -2) else a[..., 1:] - a[..., :-1]
 
 
 @replaces((np.add, "at"))

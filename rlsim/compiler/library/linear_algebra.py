@@ -41,7 +41,7 @@ def _outer(a: Any, b: Any) -> Any:
 
 @replaces(np.inner)
 def _inner(a: Any, b: Any, /) -> Any:
-    return np.dot(a, computed(b).T if np.ndim(b) > 1 else b)
+    return np.dot(a, computed(b).T if np.ndim(a) and np.ndim(b) > 1 else b)
 
 
 @replaces(np.trace, np.ndarray.trace)
@@ -65,6 +65,8 @@ def _norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = Fal
             np.sum(sizes, 0, keepdims=True) if ord in (1, -1) else np.sum(sizes, 1, keepdims=True)
         )
         ord = ord * np.inf
+    if ord == np.inf and axis is None and not keepdims:
+        return np.max(np.append(sizes, 0.0))  # which is 0 for an empty array
     if ord in (np.inf, -np.inf):
         return (
             np.max(sizes, axis, keepdims=keepdims)

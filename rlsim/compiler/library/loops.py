@@ -122,10 +122,18 @@ def first_of(code: Code, sequence: Value) -> Value:
     return given.item(INT(0))
 
 
-def _extreme(code: Code, first: Value, /, *others: Value, symbol: str) -> Value:
+def _extreme(
+    code: Code, first: Value, /, *others: Value, symbol: str, default: Value | None = None
+) -> Value:
     """A later one wins only if it is strictly so, which decides what becomes of NaN."""
     if not others:
-        return code.call(_best, Constant(min if symbol == "<" else max), series(code, first))
+        best = code.call(_best, Constant(min if symbol == "<" else max), series(code, first))
+        return flow.choose(
+            code,
+            numbers.is_absent(code, best),
+            lambda: default or code.fail(*_EMPTY),
+            lambda: numbers.present(code, best),
+        )
     best = numbers.number(code, first)
     for other in others:
         candidate = numbers.number(code, other)
@@ -137,14 +145,7 @@ def _best(better: Any, sequence: Any) -> Any:
     best = None
     for each in sequence:
         best = each if best is None else better(best, each)
-    return _found(best)
-
-
-@Primitive
-def _found(code: Code, best: Value) -> Value:
-    absent = numbers.is_absent(code, best)
-    flow.branch(code, absent, lambda: code.fail(*_EMPTY), dict)
-    return numbers.present(code, best)
+    return best
 
 
 @replaces(sum)

@@ -170,6 +170,7 @@ _LOG_2 = math.log(2)
 _LARGEST = float(np.finfo(float).max)
 _PICK = pointwise(pick, 3, numpy=True)
 _FINITE = pointwise(_finite, 2, numpy=True)
+_LOG_ADD_EXP = pointwise(_log_add_exp, 2, numpy=True)
 _CLOSE = pointwise(_is_close, 4, numpy=True)
 
 replace_both(operator.mod, np.mod, _modulo)
@@ -186,7 +187,7 @@ replaces(math.isfinite)(lambda x: bool(in_c("fabs", x) < math.inf))
 replaces(math.floor)(lambda x: int(in_c("floor", x) if _is_float(x) else x))
 replaces(math.ceil)(lambda x: int(in_c("ceil", x) if _is_float(x) else x))
 replaces(math.trunc)(lambda x: int(x))
-replaces(np.logaddexp)(pointwise(lambda a, b: _log_add_exp(a * 1.0, b * 1.0), 2, numpy=True))
+replaces(np.logaddexp)(lambda a, b: _LOG_ADD_EXP(np.multiply(a, 1.0), np.multiply(b, 1.0)))
 replaces(np.round, np.ndarray.round)(pointwise(_nearest, 1, numpy=True))
 
 for _ufunc, _operation in {

@@ -10,7 +10,7 @@ from llvmlite import binding, ir
 from rlsim.compiler.library.operators import refuse, require
 from rlsim.compiler.library.shapes import computed
 from rlsim.compiler.translation import fusion, lanes, numbers
-from rlsim.compiler.translation.code import BYTE, INT, Code
+from rlsim.compiler.translation.code import BYTE, INT, Code, NotInLanes, is_vector
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import NONE, Constant, Emitted, Number, Value, described
 
@@ -55,6 +55,8 @@ def _draw(code: Code, rng: Number, name: Constant, size: Value, *given: Value) -
             if parameter.dtype is float and kind is int:
                 raise code.refusal(f"a whole number is needed here, not {described(parameter)}")
             words.append(numbers.converted(code, parameter, kind).word)
+        if not rng.lanes and any(map(is_vector, words)):
+            raise NotInLanes  # the one generator would be drawn from once for each lane
         word = lanes.lane_by_lane(code, in_c, result, words)
         return Number(dtype, word.type != result, name.value == "bounded_uint64", word)
 

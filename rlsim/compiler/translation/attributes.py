@@ -11,17 +11,19 @@ import attrs
 import numpy as np
 
 from rlsim.compiler.marking import is_compiled
-from rlsim.compiler.translation import buffers, numbers
+from rlsim.compiler.translation import buffers, choices, fusion, numbers
 from rlsim.compiler.translation.code import Code, is_library
 from rlsim.compiler.translation.messages import for_attribute, for_function
 from rlsim.compiler.translation.paths import Path, from_object
 from rlsim.compiler.translation.replacements import REPLACEMENTS
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.values import (
+    NONE,
     NOT_SET,
     UNSET,
     Array,
     Buffer,
+    Choice,
     Conflict,
     Constant,
     Items,
@@ -61,6 +63,12 @@ def get_attribute(
                 return Constant(getattr(held, name))
             text = f"{described(owner)}.{name}"
             return slots.read(from_object(held, text).then(_looked_up, name, text))
+        case Choice():
+            return choices.for_each_option(
+                code,
+                owner,
+                lambda x: fusion.computed(code, get_attribute(code, slots, x, name, after)),
+            )
         case Constant(np.ufunc() as ufunc) if (ufunc, name) in REPLACEMENTS:
             return Constant(REPLACEMENTS[ufunc, name])
         case Items(cls, items) if name in getattr(cls, "_fields", ()):
@@ -83,6 +91,14 @@ def get_attribute(
 
 def set_attribute(code: Code, slots: Slots, owner: Value, name: str, value: Value) -> None:
     owner = numbers.present(code, owner)
+    if isinstance(owner, Choice):
+
+        def assign(option: Value) -> Value:
+            set_attribute(code, slots, option, name, value)
+            return NONE
+
+        choices.for_each_option(code, owner, assign)
+        return
     if not isinstance(owner, Outside) or owner.path.root or _is_foreign(owner.cls):
         raise code.refusal(
             "only self, and objects of your own classes that it holds, can have their attributes "
@@ -114,6 +130,8 @@ def attribute_path(owner: Path, name: str) -> Path:
 
 def keeps_its_array(slots: Slots, owner: Value, name: str) -> bool:
     """Whether an array in this attribute, once changed in place, need not be put back."""
+    if isinstance(owner, Choice):
+        return all(keeps_its_array(slots, option, name) for option in owner.options)
     if not isinstance(owner, Outside):
         return False
     slot = slots.slots.get(attribute_path(owner.path, name))

@@ -34,7 +34,7 @@ CAPACITY, HEAD, LENGTH, MAXLEN, CHANGES = range(memory.OWNED + 1, memory.OWNED +
 _FIRST_CAPACITY = 8
 _REMEDY = (
     "a list or deque that changes holds one kind of item: numbers, transitions, or tuples of "
-    "those. In place of an array, keep its state's index, or make it a row of a larger array"
+    "those. For a list, keep a tuple. For an array, keep its state's index, or a row's number"
 )
 
 
@@ -89,7 +89,9 @@ def item_kind(code: Code, buffer: Buffer, item: Value = NOT_SET) -> Value:
     for part in parts(item):
         is_number = isinstance(part, Number) and part.dtype is not np.random.Generator
         if not (is_number or isinstance(part, Constant)) or _holds_a_list(item):
-            raise code.refusal(f"this would put {described(item)} in a buffer; {_REMEDY}")
+            raise code.refusal(
+                f"this would put {described(item)} in a {buffer.cls.__name__}; {_REMEDY}"
+            )
     kind = code.item_kind(buffer, _as_numbers(item))
     if isinstance(kind, Conflict):
         raise code.refusal(f"this {buffer.cls.__name__} would hold {kind.between}; {_REMEDY}")

@@ -12,14 +12,22 @@ from numba.extending import is_jitted
 
 from rlsim.compiler import source
 from rlsim.compiler.reads import is_followed
-from rlsim.compiler.translation import fusion, numbers
+from rlsim.compiler.translation import choices, fusion, numbers
 from rlsim.compiler.translation.code import AlreadyRefused, Code, Place, is_library
 from rlsim.compiler.translation.messages import for_arguments, for_function, remedy
 from rlsim.compiler.translation.paths import Path, from_object
 from rlsim.compiler.translation.replacements import REPLACEMENTS, Primitive
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.statements import Statements
-from rlsim.compiler.translation.values import REFUSED, Constant, Items, Method, Value, described
+from rlsim.compiler.translation.values import (
+    REFUSED,
+    Choice,
+    Constant,
+    Items,
+    Method,
+    Value,
+    described,
+)
 
 _DEEPEST = 8
 """Calls of one function inside itself."""
@@ -31,6 +39,8 @@ def call(code: Code, slots: Slots, callee: Any, /, *given: Value, **named: Value
         raise AlreadyRefused
     if isinstance(callee, Value):
         callee = numbers.present(code, callee)
+        if isinstance(callee, Choice):
+            return choices.call(code, callee, *given, **named)
         if isinstance(callee, Method):
             return call(code, slots, callee.function, callee.owner, *given, **named)
         if not isinstance(callee, Constant):

@@ -44,6 +44,8 @@ class Place(NamedTuple):
 
 MAY_BE_NONE = "or_none"
 """Names a gap in a message that takes two details: a number, and one that is not 0 for None."""
+TEXT = "text"
+"""Names one whose detail stands for a string."""
 
 
 class Failure(NamedTuple):
@@ -100,6 +102,11 @@ class Inferred:
 
     first_paths: dict[int, tuple[Any, object]] = attrs.Factory(dict)
     """By the identity of an object in Python: the first path that led to it, and the object."""
+
+    tags: dict[Value, int] = attrs.Factory(dict)
+    """By which a `Choice` knows its options."""
+    shares_methods: bool = True
+    """Whether one translation of a method serves all the objects of a `Choice` that have it."""
 
     def of_numbers(self) -> dict[Hashable, Value]:
         """Leaves out what may have come of taking a float for a whole number."""
@@ -165,6 +172,9 @@ class Code:
         nodes = tuple(place.node for place in self.stack)
         self._sites[nodes] += 1
         return *nodes, self._sites[nodes]
+
+    def tag_of(self, option: Value) -> int:
+        return self.inferred.tags.setdefault(option, len(self.inferred.tags))
 
     def joined(self, a: Value, b: Value) -> Value:
         kind = join(a, b)

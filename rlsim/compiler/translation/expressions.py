@@ -18,6 +18,7 @@ from rlsim.compiler.translation.values import (
     REFUSED,
     Array,
     Buffer,
+    Choice,
     Constant,
     Items,
     Maybe,
@@ -171,7 +172,7 @@ class Expressions:
             case ast.Call(ast.Name("super"), given) if len(given) in (0, 2):
                 own = self.function.__code__.co_varnames[0]
                 cls, owner = self.operands(given or [ast.Name("__class__"), ast.Name(own)])
-                if isinstance(cls, Constant) and isinstance(owner, Outside):
+                if isinstance(cls, Constant) and isinstance(owner, Outside | Choice):
                     return self.attribute(owner, node.attr, cls.value)
         return self.attribute(self.visit(node.value), node.attr)
 
@@ -225,7 +226,7 @@ class Expressions:
             raise self.code.refusal("name each argument, in place of **")
         if isinstance(node.func, ast.Name) and node.func.id == "hasattr" and len(node.args) == 2:
             owner, name = self.operands(node.args)
-            if isinstance(owner, Outside) and isinstance(name, Constant):
+            if isinstance(owner, Outside | Choice) and isinstance(name, Constant):
                 value = attributes.get_attribute(self.code, self.slots, owner, name.value)
                 unset = numbers.is_absent(self.code, value, NOT_SET)
                 return self.operate(

@@ -3,6 +3,7 @@
 import enum
 import functools
 import itertools
+import pickle
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -87,7 +88,7 @@ def kind_at(path: Path, subjects: Subjects, buffers: Buffers) -> Value:
         items = tuple(kind_at(path.item(i), subjects, buffers) for i in range(len(first)))
         return Items(type(first), items, frozenset([path] if type(first) is list else ()))
     if isinstance(first, np.random.Generator) and path.root is None:
-        return Number(np.random.Generator, lanes=len(found) > 1)
+        return Number(np.random.Generator, lanes=not all(map(_draws_like, found[1:], found)))
     if isinstance(first, types.MethodType):
         function, owner = (
             kind_at(path.then(getattr, name, path.name), subjects, buffers)
@@ -97,6 +98,11 @@ def kind_at(path: Path, subjects: Subjects, buffers: Buffers) -> Value:
             return UNLIKE if function is UNLIKE else Constant(first)
         return Method(function, owner)
     return Outside(type(first), path)
+
+
+def _draws_like(one: np.random.Generator, other: np.random.Generator) -> bool:
+    """One of them can then draw for all the lanes."""
+    return pickle.dumps(one.bit_generator.state) == pickle.dumps(other.bit_generator.state)
 
 
 def _differ(numbers: Sequence[Any]) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 from rlsim.compiler.translation.values import Constant, Outside, Value, described
 
 _A_LOOP = "write a for loop"
-_ELSEWHERE = "or do this in a hook that stays Python, such as on_checkpoint"
+_ELSEWHERE = "or do this in a method that can stay Python, such as on_checkpoint or __init__"
 _UNLISTED = "is not among the functions that docs/compiled.md lists"
-_BY_STATE = "keep what it holds in an array made in on_run_start, indexed by state"
+_BY_STATE = "keep what it holds in an array made beforehand, indexed by state"
 
 _SYNTAX = {
     **dict.fromkeys((ast.SetComp, ast.DictComp), _A_LOOP),
@@ -55,7 +55,7 @@ _IN_PLACE_OF = {
     "map filter": "write a list comprehension",
     "tuple": "write its items out, as in (x[0], x[1])",
     "islice": "slice a list",
-    "set dict": _BY_STATE,
+    "set dict": f"use numbers, tuples, lists and arrays; for a table of states, {_BY_STATE}",
 }
 _FUNCTIONS = {name: advice for names, advice in _IN_PLACE_OF.items() for name in names.split()}
 _UFUNC_METHODS = {
@@ -69,7 +69,7 @@ _TYPES: dict[Any, str] = {
     np.random.Generator | np.random.RandomState: "draw from self.rng",
     list | tuple: "make it an array, or a plain list, in on_run_start",
     Mapping | Set: _BY_STATE,
-    object: f"turn it into numbers or arrays in on_run_start, {_ELSEWHERE}",
+    object: "use its attributes and methods by name, or turn it into numbers or arrays beforehand",
 }
 
 

@@ -6,13 +6,14 @@ import attrs
 from llvmlite import ir
 
 from rlsim.compiler.translation import buffers, flow, lanes
-from rlsim.compiler.translation.code import FLAG, FLOAT, INT, Code, NotInLanes
+from rlsim.compiler.translation.code import FLAG, FLOAT, INT, AlreadyRefused, Code, NotInLanes
 from rlsim.compiler.translation.messages import remedy
 from rlsim.compiler.translation.values import (
     ABSENT,
     NONE,
     NOT_SET,
     NUMERIC,
+    REFUSED,
     Buffer,
     Conflict,
     Constant,
@@ -36,6 +37,8 @@ TOO_LARGE = "a whole number has outgrown the 64 bits of compiled code; use a flo
 
 def present(code: Code, value: Value) -> Value:
     """The value, for a use in which None is an error."""
+    if value is REFUSED:
+        raise AlreadyRefused
     if isinstance(value, Conflict):
         raise code.refusal(f"this may be either of {value.between}; keep to one kind of value")
     if value == NONE:
@@ -62,6 +65,7 @@ def checked_set(code: Code, value: Value, error: type[Exception], message: str) 
     if isinstance(value, Maybe):
         assigned = code.builder.icmp_signed("!=", value.tag, INT(ABSENT[NOT_SET]))
         code.require(assigned, error, message)
+        return value if value.is_ever_none else value.inner
     return value
 
 

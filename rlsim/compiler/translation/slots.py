@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 from llvmlite import ir
 
+from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.translation import memory, words
 from rlsim.compiler.translation.code import INT, Code, ItemsOf, NotInLanes
 from rlsim.compiler.translation.kinds import UNLIKE, kind_at
@@ -108,7 +109,9 @@ class Slots:
         """Two paths to one object become one, so that each sees what the other changes."""
         match kind:
             case Outside():
-                return Outside(kind.cls, self._first(kind.path))
+                first = self._first(kind.path)
+                name = "self" if is_compiled(kind.cls) else first.name  # as its own lines have it
+                return Outside(kind.cls, attrs.evolve(first, name=name))
             case Method():
                 return Method(kind.function, self._as_found(kind.owner))
             case Items():

@@ -20,6 +20,7 @@ from rlsim.compiler.translation.code import (
     HEADER,
     INT,
     MAY_BE_NONE,
+    TEXT,
     AlreadyRefused,
     DeadEnd,
     Refusal,
@@ -278,15 +279,19 @@ class Statements(Expressions):
 
     def visit_Return(self, node: ast.Return) -> None:
         value: Value
-        if isinstance(node.value, ast.Dict) and self.code.takes_dicts:
-            value = self._keyed(node.value)
-        else:
-            value = self.kept(self.visit(node.value)) if node.value else NONE
+        match node.value:
+            case ast.Dict(keys, values) if self.code.takes_dicts:
+                value = self._keyed(keys, values)
+            case ast.Call(ast.Name("dict"), [], named) if self.code.takes_dicts:
+                keys = [ast.Constant(each.arg) if each.arg else None for each in named]
+                value = self._keyed(keys, [each.value for each in named])
+            case returned:
+                value = self.kept(self.visit(returned)) if returned else NONE
         self._jump(self._returns, {"": value})
 
-    def _keyed(self, node: ast.Dict) -> Keyed:
+    def _keyed(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> Keyed:
         items: dict[str, Value] = {}
-        for key, each in zip(node.keys, node.values, strict=True):
+        for key, each in zip(keys, values, strict=True):
             match key and self.visit(key), self.kept(self.visit(each)):
                 case Constant(str(name)), value:
                     items[name] = value
@@ -325,7 +330,7 @@ class Statements(Expressions):
                 text += self._formatted(value.value, form).replace("{", "{{").replace("}", "}}")
             elif isinstance(value, Number):
                 details.append(value.word)
-                text += f"{{:{form}}}"
+                text += f"{{{TEXT if value.dtype is str else ''}:{form}}}"
             elif isinstance(value, Maybe):
                 details += [numbers.number(self.code, value.inner).word, value.tag]
                 text += f"{{{MAY_BE_NONE}:{form}}}"

@@ -131,6 +131,7 @@ class Maybe:
     inner: "Value"
     tag: Emitted = _emitted()
     """0 if it is `inner`, or else one of `ABSENT`."""
+    is_ever_none: bool = True
 
 
 @attrs.frozen
@@ -145,6 +146,14 @@ class Outside:
 class Method:
     function: "Value"
     owner: "Value"
+
+
+@attrs.frozen
+class Choice:
+    """One of some objects that stay in Python, or of their methods. `choices.py` takes it apart."""
+
+    options: frozenset["Outside | Method"]
+    tag: Emitted = _emitted()
 
 
 @attrs.frozen(eq=False)
@@ -166,8 +175,9 @@ class Conflict:
 
 
 Array: TypeAlias = View | Formula
+InPython: TypeAlias = Outside | Method | Choice
 Container: TypeAlias = Items | Buffer | Keyed | Series
-Value: TypeAlias = Constant | Number | Array | Container | Maybe | Outside | Method | Conflict
+Value: TypeAlias = Constant | Number | Array | Container | Maybe | InPython | Conflict
 GROWING = (list, collections.deque)
 
 NONE, NOT_SET = Constant(None), Constant(UNSET)
@@ -202,7 +212,8 @@ def join(a: Value, b: Value) -> Value:
         held = [x.inner if isinstance(x, Maybe) else x for x in (a, b)]
         held = [x for x in held if x not in ABSENT] or [NONE]
         inner = join(held[0], held[-1])
-        return inner if isinstance(inner, Conflict) else Maybe(inner)
+        is_ever_none = any(x == NONE or (isinstance(x, Maybe) and x.is_ever_none) for x in (a, b))
+        return inner if isinstance(inner, Conflict) else Maybe(inner, is_ever_none=is_ever_none)
     a, b = ((kind_of_scalar(x.value) if isinstance(x, Constant) else None) or x for x in (a, b))
     match a, b:
         case Number(), Number() if a.dtype is b.dtype or {a.dtype, b.dtype} <= {*NUMERIC}:
@@ -219,7 +230,15 @@ def join(a: Value, b: Value) -> Value:
             return next((x for x in items if isinstance(x, Conflict)), both)
     if (x := as_buffer(a)) and (y := as_buffer(b)) and x.cls is y.cls:
         return Buffer(x.cls, x.origins | y.origins)
+    if _options(a) and _options(b):
+        return Choice(_options(a) | _options(b))
     return Conflict(f"{described(a)} and {described(b)}")
+
+
+def _options(kind: Value) -> frozenset[Outside | Method]:
+    if isinstance(kind, Outside) or (isinstance(kind, Method) and isinstance(kind.owner, Outside)):
+        return frozenset([kind])
+    return kind.options if isinstance(kind, Choice) else frozenset()
 
 
 def join_items(a: Value, b: Value) -> Value:
@@ -268,6 +287,8 @@ def described(value: Value) -> str:
             return "a dict"
         case Maybe(inner):
             return described(inner)
+        case Choice():
+            return f"one of {' and '.join(sorted(set(map(described, value.options))))}"
         case Outside():
             return f"{value.path}, of the type {value.cls.__name__}"
     return "a method" if isinstance(value, Method) else "a range or an iterator"

@@ -11,6 +11,7 @@ from rlsim.compiler.translation.values import (
     ABSENT,
     NONE,
     Buffer,
+    Choice,
     Constant,
     Emitted,
     Items,
@@ -32,6 +33,8 @@ def words_of(value: Value) -> list[Emitted]:
             return [value.block, value.address, *value.shape, *value.strides]
         case Buffer():
             return [value.block]
+        case Choice():
+            return [value.tag]
         case Items():
             return [word for item in value.items for word in words_of(item)]
         case Maybe():
@@ -52,13 +55,15 @@ def assembled(code: Code, kind: Value, take: Callable[[ir.Type], Emitted]) -> Va
             block, address, *sizes = (take(INT) for _ in range(2 + 2 * kind.ndim))
             shape, strides = sizes[: kind.ndim], sizes[kind.ndim :]
             return attrs.evolve(kind, block=block, address=address, shape=shape, strides=strides)
+        case Choice():
+            return Choice(kind.options, take(INT))
         case Buffer():
             return Buffer(kind.cls, kind.origins, take(INT))
         case Items():
             return attrs.evolve(kind, items=tuple(assembled(code, x, take) for x in kind.items))
         case Maybe():
             tag = take(INT)
-            return Maybe(assembled(code, kind.inner, take), tag)
+            return attrs.evolve(kind, inner=assembled(code, kind.inner, take), tag=tag)
         case Method():
             return Method(kind.function, assembled(code, kind.owner, take))
     return kind
@@ -87,10 +92,10 @@ def widened(code: Code, value: Value, kind: Value) -> Value:
     match value, kind:
         case Maybe(), Maybe():
             inner = blank(code, kind.inner) if value.inner == NONE else value.inner
-            return Maybe(widened(code, inner, kind.inner), value.tag)
+            return attrs.evolve(kind, inner=widened(code, inner, kind.inner), tag=value.tag)
         case _, Maybe():
             inner = blank(code, kind.inner) if value in ABSENT else widened(code, value, kind.inner)
-            return Maybe(inner, INT(ABSENT.get(value, 0)))
+            return attrs.evolve(kind, inner=inner, tag=INT(ABSENT.get(value, 0)))
         case Constant(), Number():
             return widened(code, literal(code, value.value), kind)
         case Number(), Number():
@@ -99,6 +104,9 @@ def widened(code: Code, value: Value, kind: Value) -> Value:
             return attrs.evolve(kind, word=word, flag=flag)
         case View(), View():
             return attrs.evolve(value, lanes=kind.lanes, origins=kind.origins)
+        case _, Choice():
+            tag = value.tag if isinstance(value, Choice) else INT(code.tag_of(value))
+            return Choice(kind.options, tag)
         case Buffer(), Buffer():
             return attrs.evolve(value, origins=kind.origins)
         case _, Buffer():  # which the next pass will find to be a buffer from the start

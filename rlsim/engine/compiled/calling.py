@@ -1,5 +1,6 @@
 """Primitives by which compiled code calls plugins' hooks, and takes what those return."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from rlsim.compiler.library.driving import lent, put_lanes
 from rlsim.compiler.library.operators import require
 from rlsim.compiler.marking import trusted
 from rlsim.compiler.translation import fusion, indexing, numbers
-from rlsim.compiler.translation.attributes import Assigned
+from rlsim.compiler.translation.attributes import Assigned, attribute_path
 from rlsim.compiler.translation.code import Code, ItemsOf, NeedsPython
 from rlsim.compiler.translation.paths import SELF, Path
 from rlsim.compiler.translation.replacements import Primitive
@@ -23,6 +24,7 @@ from rlsim.compiler.translation.values import (
     Outside,
     Value,
     View,
+    parts,
 )
 from rlsim.core.errors import InputError
 from rlsim.engine import hooks
@@ -37,24 +39,46 @@ _SIGHTS = {"on_transition": AT_STEPS, "on_episode_end": AT_ENDS}
 
 
 @Primitive
-def call_hook(code: Code, plugins: Outside | Items, hook: Constant, *event: Value) -> Value:
+def call_hook(code: Code, plugins: Value, hook: Constant, *event: Value) -> Value:
     """Of one plugin or a list of them, in pluggy's order. Return the last result.
 
     Given no event, it calls nothing if any of the methods needs one: those stay Python.
     """
-    given: Any = plugins.items if isinstance(plugins, Items) else [plugins]
-    subscribed = hooks.subscriptions(each.cls for each in given)[hook.value]
+    given = plugins.items if isinstance(plugins, Items) else [plugins]
+    classes = [_class_of(code, each) for each in given]
+    subscribed = hooks.subscriptions(classes)[hook.value]
+    if not event and any(each.takes_event for each in subscribed):
+        return NONE
     result: Value = NONE
     code.notes[_HOOK] = hook.value
-    for each in subscribed if event or not any(x.takes_event for x in subscribed) else ():
-        method = code.attribute(given[each.position], each.method)
-        result = code.call(method, *event[: each.takes_event])
+    alike = itertools.groupby(subscribed, lambda x: (classes[x.position], x.method, x.takes_event))
+    for (_, name, takes_event), own in alike:
+        methods = tuple(code.attribute(given[each.position], name) for each in own)
+        if len(methods) == 1:
+            result = code.call(methods[0], *event[:takes_event])
+        else:
+            code.call(_call_each, Items(tuple, methods), *event[:takes_event])
     return result
 
 
+@trusted
+def _call_each(methods: Any, *event: Any) -> None:
+    """A loop, so that the method is translated once."""
+    for method in methods:
+        method(*event)
+
+
+def _class_of(code: Code, plugin: Any) -> type:
+    cls, *others = {each.cls for each in getattr(plugin, "options", [plugin])}
+    if others:
+        raise code.refusal("these children are of unlike classes")  # so each is translated apart
+    assert isinstance(cls, type)
+    return cls
+
+
 @Primitive
-def needs_python(code: Code, reason: Constant) -> Value:
-    raise NeedsPython(reason.value)
+def needs_python(code: Code, reason: Value) -> Value:
+    raise NeedsPython(getattr(reason, "value", "one of its children does"))
 
 
 @Primitive
@@ -86,8 +110,8 @@ def report(code: Code, plugin: Outside, out: View, *event: Value) -> Value:
     by_the_steps, code.takes_dicts = set(code.written), True
     returned = call_hook.emit(code, plugin, Constant("on_checkpoint"), *event)
     for changed in code.written.keys() - by_the_steps:
-        if _may_be_shared(code, changed):
-            raise code.refusal("it changes a list or an object that other code may be reading")
+        if _would_differ_for_python(code, changed):
+            raise code.refusal("it changes a list, an object or the type of a number by itself")
     if not (returned == NONE or isinstance(returned, Keyed)):
         raise code.refusal("end it with one return {...}, and with no other return")
     columns = code.notes[COLUMNS] = {}
@@ -107,10 +131,11 @@ def report(code: Code, plugin: Outside, out: View, *event: Value) -> Value:
     return NONE
 
 
-def _may_be_shared(code: Code, changed: object) -> bool:
-    """Python's copy of such a thing would lag, where before it was changed at once."""
+def _would_differ_for_python(code: Code, changed: object) -> bool:
+    """A list or an object would change too late for it, and a whole number would be a float."""
     if isinstance(changed, Assigned):
-        return changed.owner != SELF
+        kind = code.inferred.kinds[attribute_path(changed.owner, changed.name)]
+        return changed.owner != SELF or any(getattr(x, "at_times", None) for x in parts(kind))
     return isinstance(changed, Path) and ItemsOf(changed) in code.inferred.kinds
 
 

@@ -37,9 +37,9 @@ class CompiledRecorder:
         self._steps = self._packs = self._items = 0
         self._why_it_leaves: Refusal | None = None
         name = type(instance).__name__
-        if any(each.takes_event for each in subscribed["on_episode_end"]):
+        if subscribed["on_transitions"] or any(x.takes_event for x in subscribed["on_episode_end"]):
             raise InputError(
-                f"{name} is compiled, so its on_episode_end can take no argument: gather what it "
+                f"{name} is compiled, so it can take no batch and no episode: gather what it "
                 "needs in on_transition, or else remove @rlsim.compiled"
             )
         if not self.compiled:

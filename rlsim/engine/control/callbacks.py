@@ -15,6 +15,8 @@ from rlsim.compiler.translation import numbers, words
 from rlsim.compiler.translation.code import INT, Code
 from rlsim.compiler.translation.replacements import Primitive
 from rlsim.compiler.translation.values import (
+    REFUSED,
+    Conflict,
     Constant,
     Items,
     Maybe,
@@ -28,6 +30,7 @@ from rlsim.core.errors import InputError
 from rlsim.streams.environments import BAD_OUTCOME, Indexed, Numbered, Outcome
 
 _LONGEST_KEY = 256
+_ONE_KIND = "it gives {} in one place; keep to one kind of label, and None for an end"
 _KINDS: dict[int, Value] = {}
 """Those of labels, by the first word of their keys."""
 _FLAGS = -1
@@ -169,6 +172,8 @@ def _begins_with(row: Any, key: Any) -> bool:
 
 @Primitive
 def _has_four_items(code: Code, outcome: Value) -> Value:
+    if isinstance(outcome, Conflict) and outcome is not REFUSED:
+        raise code.refusal(_ONE_KIND.format(outcome.between))
     outcome = numbers.present(code, outcome)
     return Constant(isinstance(outcome, Items) and len(outcome.items) == 4)
 
@@ -176,6 +181,8 @@ def _has_four_items(code: Code, outcome: Value) -> Value:
 @Primitive
 def _key(code: Code, label: Value) -> Value:
     """A word for the label's kind, and then its own words."""
+    if isinstance(label, Conflict):
+        raise code.refusal(_ONE_KIND.format(label.between))
     if not _is_a_label(label) or len(own := words.words_of(label)) >= _LONGEST_KEY:
         raise code.refusal(
             f"a state must be a number, a string or a tuple of those, not {described(label)}; "

@@ -110,7 +110,9 @@ def _searched(
     varied: dict[str, dict[str, None]] = collections.defaultdict(dict)
     for rows in tuning.alike(layout, ["group", *(key for key in keys if key != x)]):
         own = [layout.learners[row] for row in rows]
-        names = [name for name in chosen if len({each.get(name) for each in own}) > 1]
+        # An inner plugin that lacks a parameter has no cell for it, which is no choice.
+        cells = {name: {each[name] for each in own if name in each} for name in chosen}
+        names = [name for name in chosen if len(cells[name]) > 1]
         varied[own[0]["group"]].update(dict.fromkeys(map(captions.of_parameter, names)))
     return {group: ", ".join(names) for group, names in varied.items() if names}
 
