@@ -44,9 +44,10 @@ def with_columns(row: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[st
     cells = {}
     for name, cell in row.items():
         cells[name] = cell
-        if _is_a_plugin(inner := settings.get(name)):
+        inner: Any = settings.get(name)
+        if _is_a_plugin(inner):
             cells |= dict(_cells(name, inner))
-            if name == "features" and not str(cell).startswith(f"{cells['features.name']}("):
+            if name == "features" and not str(cell).startswith(f"{inner['name']}("):
                 cells["features.name"] = cell  # which tells apart those that are given as data
     return cells
 

@@ -43,8 +43,8 @@ def built_in_packages() -> set[str]:
     return {"rlsim", *(entry.module.partition(".")[0] for entry in ours)}
 
 
-def is_built_in(module: str) -> bool:
-    return module.partition(".")[0] in built_in_packages()
+def is_built_in(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in built_in_packages()
 
 
 def load(entry: metadata.EntryPoint) -> type[Plugin]:
