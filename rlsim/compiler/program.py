@@ -176,7 +176,7 @@ def _is_exposed(path: Path, kind: Value, subjects: Subjects, rule: Rule) -> bool
     if path.root or path.before is None or path == BESIDE:
         return bool(path.root)
     owner = type(subjects.at(path.before)[0])
-    return not rule.is_built_in(owner.__module__) and (
+    return not (rule.is_built_in(owner.__module__) or owner is np.ndarray) and (
         isinstance(kind, Items) or not is_compiled(owner)
     )
 

@@ -52,6 +52,8 @@ class SideBySide:
     @property
     def is_stale(self) -> bool:
         """Whether something that other code can reach, such as a global, has been replaced."""
+        if not (self.program.exposed or self.store.buffers.stored):
+            return False
         self.subjects.forget()
         now, then = self._held_elsewhere(), self._as_packed
         is_same = len(now) == len(then) and all(map(operator.is_, now, then))

@@ -6,6 +6,7 @@ import pytest
 import rlsim
 from rlsim.compiler.running import SideBySide
 from tests.compiler.snippets import defined
+from tests.control.examples import MyQ
 from tests.helpers import close, table
 
 RULE = """
@@ -81,3 +82,16 @@ def test_large_arrays_are_not_copied_for_every_hook(monkeypatch):
 def test_leaving_compiled_code_at_every_step_is_mentioned(steps, is_said, caplog):
     table("random-walk", sweep("pass", "self.values[1] += 1"), steps=steps, every=1)
     assert ("faster without @rlsim.compiled" in caplog.text) == is_said
+
+
+@pytest.mark.parametrize("controller", ["q-learning", MyQ])
+def test_a_controller_stays_packed_beside_a_recorder_of_each_step(controller, monkeypatch):
+    class Idle(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_transition(self):
+            pass
+
+    packs, make = [], SideBySide.__init__
+    monkeypatch.setattr(SideBySide, "__init__", lambda *given: packs.append(make(*given)))
+    rlsim.run("cliff", controller, steps=20, recorders=Idle)
+    assert len(packs) == 1

@@ -1,5 +1,6 @@
 """Gives whatever a rule reads from Python, or assigns there, a place in the store."""
 
+import sys
 from typing import Any
 
 import attrs
@@ -144,4 +145,5 @@ def _row_length(array: Any, _: None) -> str | None:
     """As text, which makes it a constant. It is "" for a long row or a vector."""
     if not (isinstance(array, np.ndarray) and array.flags.c_contiguous and array.size):
         return None
-    return str(array.shape[-1]) if array.ndim > 1 and array.shape[-1] <= _SHORT_ROW else ""
+    is_short = array.ndim > 1 and array.shape[-1] <= _SHORT_ROW
+    return sys.intern(str(array.shape[-1])) if is_short else ""  # or else it would seem replaced
