@@ -187,7 +187,7 @@ def _all_refusals(code: Code, rule: Rule) -> Refusal | None:
     for refusal in code.refusals:
         places = refusal.places
         theirs = [place for place in places if not rule.is_built_in(place.function.__module__)]
-        if by_line and not theirs:  # it comes of going on after the others
+        if by_line and not (theirs and places[-1].node):  # it comes of going on after the others
             continue
         modules = rule.cls.__module__, *(place.function.__module__ for place in places)
         home = next((module for module in modules if not rule.is_built_in(module)), None)

@@ -58,6 +58,7 @@ class Store:
         self.generators: list[np.random.Generator] = []
         self._led: list[Sequence[np.random.Generator]] = []
         """Generators that are alike, of which the first draws for them all."""
+        self._held_together: dict[int, tuple[int, ...]] = {}
         self._spare_generators: dict[int, list[Any]] = {}
         self.blocks_at = list(program.block_registers)
         self.changed: list[tuple[int, Any]] = []
@@ -187,6 +188,9 @@ class Store:
 
     def _generators(self, given: Sequence[Any], lanes: bool) -> list[Any]:
         self.changed += zip(map(id, given), self._subjects, strict=False)
+        own = tuple(id(each.bit_generator) for each in given)
+        if any(self._held_together.setdefault(each, own) != own for each in own):
+            raise NotInLanes  # two names for one generator, in only some settings
         if not lanes:
             self._led.append(given)
             self.generators.append(given[0])

@@ -47,7 +47,7 @@ class Audience:
         counter: StepCounter,
         subscribed: hooks.Subscriptions | None = None,
     ) -> None:
-        self._plugins, self._labels, self._counter = plugins, labels, counter
+        self._plugins, self._labels, self.counter = plugins, labels, counter
         self.subscribed = subscribed or hooks.subscriptions(map(type, plugins))
         self._bound: dict[str, list[hooks.Bound]] = {}
         self.on_transition = self._calls("on_transition")
@@ -56,13 +56,18 @@ class Audience:
         reads_episodes = any(each.takes_event for each in self.subscribed["on_episode_end"])
         self.episodes = Episodes() if reads_episodes else None
 
+    @property
+    def members(self) -> list[tuple[object, str]]:
+        """Each plugin, with its label."""
+        return list(zip(self._plugins, self._labels, strict=True))
+
     def without(self, compiled: Mapping[int, Collection[str]]) -> "Audience":
         """The same plugins, less some hooks of those at these positions."""
         subscribed = {
             hook: [each for each in methods if hook not in compiled.get(each.position, ())]
             for hook, methods in self.subscribed.items()
         }
-        return Audience(self._plugins, self._labels, self._counter, subscribed)
+        return Audience(self._plugins, self._labels, self.counter, subscribed)
 
     def call(
         self, hook: str, event: object, *, steps: int | range = 0, enclosed: Sequence[Any] = ()
@@ -104,7 +109,7 @@ class Audience:
         culprit = " or ".join(self._labels)
         for frame, _ in traceback.walk_tb(error.__traceback__):
             culprit = labels.get(id(frame.f_locals.get("self")), culprit)
-        self._counter.blame(error, culprit, steps)
+        self.counter.blame(error, culprit, steps)
 
     def check_returned(self, result: object, hook: str) -> None:
         """A hook may return a number to a subclass that calls it, but nobody would get columns."""

@@ -118,6 +118,7 @@ class Learners:
     def pauses_beside(self, recorders: Pauses) -> Pauses:
         """Choose the teams that may take whole blocks. The others keep in step."""
         is_heard = recorders.at_checkpoints or bool(self._audience.subscribed["on_checkpoint"])
+        is_heard |= len(self._teams) > 1 and any(team.may_watch_others for team in self._teams)
         self._ahead = [
             team
             for team in self._teams
@@ -176,7 +177,7 @@ class Learners:
             for team in self.in_step:
                 if tables and tables.n_sights:
                     room = tables.by_team[: tables.n_sights, :, self._columns[team]]
-                    team.learn_block(seen, tables.stops.part(slice(tables.n_sights)), room)
+                    team.learn_block(seen, tables.sights, room)
                 else:
                     team.hear(seen)
         self._pass(count)
@@ -187,9 +188,10 @@ class Learners:
         returned = self._call("on_checkpoint", None) if is_heard else []
         for team in self.in_step:
             team.checkpoint(tables.room_at(number)[:, self._columns[team]])
-        compiled = [each for team in self.in_step for each in team.reports]
-        compiled += self._reports_from_ahead(slice(number, number + 1))
-        tables.report = self._reports.columns(returned, compiled) if returned or compiled else {}
+        if returned or self._compiles_checkpoints:
+            compiled = [each for team in self.in_step for each in team.reports]
+            compiled += self._reports_from_ahead(slice(number, number + 1))
+            tables.report = self._reports.columns(returned, compiled)
 
     def values(self) -> Floats:
         """A read-only copy of every table as it is now, shaped [learner, entry]."""
@@ -235,6 +237,7 @@ class Learners:
         for team in self._teams:
             team.get_ready(self._run)
         own = {id(x) for team in self._teams if team.compiles_checkpoints for x in team.instances}
+        self._compiles_checkpoints = bool(own)
         if own:
             turns = [turn for turn, each in enumerate(self.instances) if id(each) in own]
             self._audience = self._audience.without(dict.fromkeys(turns, ("on_checkpoint",)))

@@ -6,20 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
-import numba
 import numpy as np
 
-from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.translation.replacements import replaces
-from rlsim.core.arrays import Array, Floats
+from rlsim.core.arrays import Floats
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.engine.audience import Audience
-from rlsim.engine.compiled import advice
 from rlsim.engine.compiled.calling import shown_tables
-from rlsim.engine.compiled.recorder import CompiledRecorder
+from rlsim.engine.compiled.recorders import CompiledRecorders
 from rlsim.engine.learners import Learners, most_sights
 from rlsim.engine.measurements import Measurements
 from rlsim.engine.returned import checked_tables
@@ -30,7 +27,7 @@ from rlsim.loop import emit
 from rlsim.plugin import Recorder
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
-from rlsim.streams.blocks import NO_SIGHTS, Block, Pauses, Stops
+from rlsim.streams.blocks import Block, Pauses, Stops
 
 
 def pauses_for(classes: tuple[type, ...]) -> Pauses:
@@ -70,6 +67,8 @@ class Recorders:
     `tick` hears how many runs are done.
     """
 
+    _audience: Audience
+
     def __init__(
         self,
         specs: Sequence[Spec[Recorder]],
@@ -87,8 +86,8 @@ class Recorders:
         self.are_sealed, self.span_runs = are_sealed(specs), not pauses.at_run_ends
         self._counter = StepCounter(run.index)
         self._run = run
-        self._compiled: dict[int, CompiledRecorder] = {}
-        """By position. With any, a span has one run."""
+        self._compiled = CompiledRecorders()
+        """With any, a span has one run."""
         self._heard: Block | None = None
         """The latest block that those have heard in a stretch."""
         self._build(0)
@@ -96,8 +95,10 @@ class Recorders:
     def start(self) -> None:
         self._audience.call("on_run_start", self._run)
         self._measurements.start()
-        if self._run.compiled and not numba.config.DISABLE_JIT:
-            self._compile()
+        if self._compiled.take_over(self._audience, self._run, self._measurements):
+            self._audience = self._audience.without(self._compiled.hooks)
+            self._subscribed, classes = self._audience.subscribed, [x.plugin for x in self._specs]
+            self.pauses = _pauses(classes, self._subscribed)._replace(takes_whole_blocks=True)
 
     def expect(self, runs: Sequence[int]) -> None:
         self._counter.runs = runs
@@ -106,7 +107,7 @@ class Recorders:
     @property
     def sights(self) -> int:
         """Where the compiled ones will read the tables, in the next block."""
-        return max((each.sights for each in self._compiled.values()), default=NO_SIGHTS)
+        return self._compiled.sights
 
     def with_sights(self, blocks: Iterable[Block]) -> Iterator[Block]:
         most = most_sights(self._learners.count, self._learners.view.n_real_entries)
@@ -118,11 +119,9 @@ class Recorders:
 
     def hear(self, steps: Transitions, block: Block, tables: Tables) -> None:
         count = len(steps)
-        if self._compiled:
+        if self._compiled.hooks:
             self._heard = block
-            self._play(
-                steps, tables.stops.part(slice(tables.n_sights)), tables.at_each_stop(), block
-            )
+            self._compiled.play(steps, tables.sights, tables.at_each_stop(), block)
         if count and self.pauses.shows_tables:
             emit(steps, self._audience)
         self._counter.passed += count
@@ -137,15 +136,17 @@ class Recorders:
         if tables.report:
             measurements.take_report(number, tables.report)
             tables.report = {}
-        if not (self._subscribed["on_checkpoint"] or self._compiled):
+        if not (self._subscribed["on_checkpoint"] or self._compiled.hooks):
             return
         values = self._sight.shown = tables.at(number)
         truth, visits = measurements.truth, block.visits[number]
         event = Checkpoint(values, truth, episode, step, visits, measurements.scored)
         enclosed = self._to_enclose(block, values) if self._is_wrapped else ()
         given = list(self._ask("on_checkpoint", event, enclosed))
-        if self._compiled:
-            compiled = self._play(block.batch[:0], Stops.at([0], True), values[None], block)
+        if self._compiled.hooks:
+            compiled = self._compiled.play(
+                block.batch[:0], Stops.at([0], True), values[None], block
+            )
             given += [(owner, name, column[0]) for owner, name, column in compiled]
             given.sort(key=lambda each: each[0] or 0)
         for owner, name, measured in given:
@@ -161,8 +162,8 @@ class Recorders:
     def record(self, block: Block, tables: Tables) -> None:
         self._counter.set(block.run, block.step, block.stops, block.marks["restarts"])
         self._measurements.take_report(0, tables.report)
-        if self._compiled and self._heard is not block:
-            given = self._play(block.batch, tables.stops, tables.at_each_stop(), block)
+        if self._compiled.hooks and self._heard is not block:
+            given = self._compiled.play(block.batch, tables.stops, tables.at_each_stop(), block)
             for position, name, column in given:
                 self._measurements.take_column(0, name, column, position, self._label(position))
         self._counter.passed = len(block.batch)
@@ -192,53 +193,11 @@ class Recorders:
         self._run = attrs.evolve(
             self._run, index=index, read_values=sight.values, read_bases=sight.bases
         )
-        self._plugins, labels = [x.build() for x in self._specs], [x.label for x in self._specs]
-        self._audience = Audience(self._plugins, labels, self._counter, self._subscribed)
-
-    def _compile(self) -> None:
-        """Those that are marked, unless another's Python must run between their steps."""
-        classes = [spec.plugin for spec in self._specs]
-        if not (marked := [position for position, cls in enumerate(classes) if is_compiled(cls)]):
-            return
-        per_step = [each for hook in hooks.PLAIN_HOOKS for each in self._subscribed[hook]]
-        for each in (*per_step, *self._subscribed["on_checkpoint"]):
-            if each.wrapper or (each in per_step and each.position not in marked):
-                reason = f"{self._label(each.position)} must hear of each event as it happens"
-                advice.of_python(classes[marked[0]], reason)
-                return
-        self._run.n_states, self._run.n_values  # noqa: B018 (the translator reads only what is cached)
-        for position in marked:
-            own = {
-                hook: [each for each in methods if each.position == position]
-                for hook, methods in self._subscribed.items()
-            }
-            self._compiled[position] = CompiledRecorder(
-                self._plugins[position],
-                self._label(position),
-                own,
-                self._measurements,
-                self._counter,
-            )
-        self._audience = self._audience.without({p: x.compiled for p, x in self._compiled.items()})
-        self._subscribed = self._audience.subscribed
-        self.pauses = _pauses(classes, self._subscribed)._replace(takes_whole_blocks=True)
-
-    def _play(
-        self, steps: Transitions, stops: Stops, tables: Floats, block: Block
-    ) -> list[tuple[int, str, Array]]:
-        """Each column that the compiled ones give, after its owner's position and its name."""
-        return [
-            (position, *column)
-            for position, each in self._compiled.items()
-            for column in each.play(steps, stops, tables, block)
-        ]
-
-    def _write_back(self, hook: str) -> None:
-        for each in self._compiled.values():
-            each.write_back(hook)
+        plugins, labels = [x.build() for x in self._specs], [x.label for x in self._specs]
+        self._audience = Audience(plugins, labels, self._counter, self._subscribed)
 
     def _end_run(self) -> None:
-        self._write_back("on_run_end")
+        self._compiled.write_back("on_run_end")
         for owner, returned in self._audience.call("on_run_end", self._run):
             label = self._label(owner)
             for name, table in checked_tables(returned, label).items():
@@ -282,7 +241,7 @@ class Recorders:
         self, hook: str, event: object, enclosed: Sequence[Any] = (), steps: int | range = 0
     ) -> Iterator[tuple[int | None, str, Any]]:
         """Each column that the recorders return, after its owner's position and its name."""
-        self._write_back(hook)
+        self._compiled.write_back(hook)
         for owner, measured in self._audience.call(hook, event, steps=steps, enclosed=enclosed):
             if type(measured) is not dict and not isinstance(measured, Mapping):
                 raise InputError(f"{self._label(owner)}: {hook} must return {{column: values}}")

@@ -36,6 +36,11 @@ class Tables:
         self.report: OwnColumns = {}
         """From the latest checkpoints that the learners have heard of."""
 
+    @property
+    def sights(self) -> Stops:
+        """Of a block with one stretch, where they come before any checkpoint."""
+        return Stops.at(self.stops.steps[: self.n_sights], False)
+
     def room_at(self, checkpoint: int) -> Floats:
         """Shaped [entry, setting]."""
         table: Floats = self.by_team[checkpoint if self._rows is None else self._rows[checkpoint]]

@@ -106,6 +106,11 @@ class Team:
         """Once it is ready: it calls `on_checkpoint` itself."""
         return False
 
+    @property
+    def may_watch_others(self) -> bool:
+        """Once it is ready: the `on_checkpoint` that it calls might read what others change."""
+        return False
+
     def hear(self, steps: Transitions) -> None:
         """Learn from steps among which no checkpoint falls."""
         emit(steps, self.audience)

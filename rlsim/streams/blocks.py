@@ -43,9 +43,6 @@ class Stops(NamedTuple):
             np.array(steps, np.int64), np.zeros(count, bool), np.full(count, are_checkpoints)
         )
 
-    def part(self, chosen: slice) -> "Stops":
-        return Stops(self.steps[chosen], self.restarts[chosen], self.are_checkpoints[chosen])
-
 
 class Pauses(NamedTuple):
     """Where some plugin's Python must run before the learners go on."""

@@ -64,6 +64,27 @@ def test_each_setting_keeps_its_own_kind_of_value(start, step, expected):
     close(np.reshape(values, (2, -1))[:, 0], expected)
 
 
+@pytest.mark.parametrize(
+    ("other", "step"),
+    [
+        ("self.rng", "self.values[1] += sum(g.random() for g in (self.g, self.h))"),
+        ("self.rng", "self.values[1] += (self.g if transition.state % 2 else self.h).random()"),
+        (
+            "self.g if self.alpha > 0.4 else rng(0)",
+            "self.values[1] += self.g.random() - self.h.random()",
+        ),
+        (
+            "self.g if self.alpha < 0.4 else rng(0)",
+            "self.values[1] += self.g.random() - self.h.random()",
+        ),
+        ("rng(0)", "self.values[1] += self.g.normal(self.alpha) + self.h.random()"),
+    ],
+)
+def test_generators_that_are_seeded_alike_give_each_setting_its_own_numbers(other, step):
+    settings = sweep(f"rng = np.random.default_rng; self.g = rng(0); self.h = {other}", step)
+    close(*(table("random-walk", settings, steps=9, every=3, compiled=x) for x in (True, False)))
+
+
 def test_large_arrays_are_not_copied_for_every_hook(monkeypatch):
     sizes, make = [], SideBySide.__init__
 

@@ -81,7 +81,8 @@ IN_LANES = {
         m.sum(axis=0); m.mean(1); m.max(axis=-1); np.min(m); gap.max(); gap.argmax(); x.argmin();
         np.argmax(m, axis=1); x.std(); m.var(); x.prod(); (x > 0).any(); np.all(m < 9, axis=0);
         np.count_nonzero(n); np.linalg.norm(x); x.cumsum(); max(x); min(gap);
-        max(none, default=c); min(x, default=9.0); sum(x); any(n);
+        max((k for k in none), default=c); sum(row * c for row in m);
+        np.mean([k * 2 for k in (x, y)], axis=0); min(x, default=9.0); sum(x); any(n);
         max([c, 0.0]); np.mean([c, x[0]]); 0 in n; x.cumprod(); np.array([x.sum(), y.prod()]);
         sum(c**k * x[k] for k in range(4)); max([a - b for a, b in zip(x, y)]);
         min(rng.random() for _ in x)""",

@@ -87,7 +87,8 @@ class Horizons(rlsim.Learner):
             head.feed(t._replace(discount=t.discount * share))
         chosen = self.left if self.coin.random() < 0.5 else self.right
         chosen.feed(t)
-        self.values[t.state] = sum(x.values[t.state] for x in self.heads) + chosen.values[t.state]
+        others = sum(x.values * (x is not self.heads[0]) for x in self.heads)
+        self.values[:] = np.mean([x.values for x in self.heads], axis=0) + chosen.values + others
 
     @rlsim.hookimpl
     def on_run_end(self):
@@ -182,6 +183,12 @@ def calls(monkeypatch):
 def test_a_sweep_takes_all_its_checkpoints_in_one_call(family, calls):
     table("random-walk", FAMILIES[family]([0.1, 0.2, 0.3]), steps=200, every=10)
     assert calls == [3]
+
+
+def test_ensembles_of_unlike_sizes_inside_another():
+    members = [rlsim.learner("ensemble", members=["td0"] * size) for size in (2, 3)]
+    nested = rlsim.learner("ensemble", members=members)
+    close(table("random-walk", nested, episodes=5), table("random-walk", "td0", episodes=5))
 
 
 def test_centred_rewards_by_hand():

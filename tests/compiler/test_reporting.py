@@ -252,6 +252,31 @@ def test_on_checkpoint_turns_no_whole_number_into_a_float_for_pythons_hooks():
     assert result.tables["own"]["step"].tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("mark", ["", "@rlsim.compiled"])
+def test_on_checkpoint_sees_another_learner_as_it_is_at_that_checkpoint(mark):
+    names = defined(f"""
+        SHOWN = np.zeros(1)
+        {mark}
+        class Counts(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_run_start(self):
+                self.shown = SHOWN
+            @rlsim.hookimpl
+            def on_transition(self):
+                self.shown[0] += 1
+        @rlsim.compiled
+        class Watches(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_transition(self):
+                pass
+            @rlsim.hookimpl
+            def on_checkpoint(self):
+                return {{"seen": SHOWN[0]}}
+    """)
+    result = rlsim.run("random-walk", [names["Watches"], names["Counts"]], steps=9, every=3)
+    assert result.metrics["seen"].dropna().tolist() == [3, 6, 9]
+
+
 def test_a_column_of_another_length_is_refused():
     learner = defined(REPORTS.format("return {'part': self.values[:5]}"))["Reports"]
     with refused(r"on_checkpoint must return \{column: a number, or 21 of them\}, not 5"):

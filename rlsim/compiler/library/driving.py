@@ -56,8 +56,10 @@ def assume_indices(code: Code, *indices: Value) -> Value:
 
 
 @Primitive
-def for_each(code: Code, function: Value, items: Items, *others: Value) -> Value:
+def for_each(code: Code, function: Value, items: Value, *others: Value) -> Value:
     """`tuple(function(item, *others) for item in items)`, where the items are unlike."""
+    if not isinstance(items, Items):
+        raise code.refusal("the number of these must be known in advance")
     return Items(tuple, tuple(code.call(function, item, *others) for item in items.items))
 
 

@@ -15,9 +15,11 @@ _NOT_SOLVABLE = np.linalg.LinAlgError
 @replaces(operator.matmul, np.matmul)
 def _matmul(a: Any, b: Any, /) -> Any:
     if np.ndim(a) not in (1, 2) or np.ndim(b) not in (1, 2) or np.result_type(a, b) == np.bool_:
-        refuse("@ takes vectors and matrices of numbers here")
+        refuse("a product takes vectors and matrices of numbers here, and no flags")
     inner = np.shape(a)[-1], np.shape(b)[0]
-    require(inner[0] == inner[1], ValueError, "the lengths {} and {} do not match for @", *inner)
+    require(
+        inner[0] == inner[1], ValueError, "the lengths {} and {} do not match for a product", *inner
+    )
     if np.ndim(a) == np.ndim(b) == 1:
         return np.sum(np.multiply(a, b))
     rows, other = (computed(b).T, computed(a)) if np.ndim(a) == 1 else (computed(a), computed(b))

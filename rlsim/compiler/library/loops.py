@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rlsim.compiler.library.operators import pick, refuse, require
+from rlsim.compiler.library.operators import pick, require
 from rlsim.compiler.translation import buffers, flow, numbers
 from rlsim.compiler.translation.code import INT, Code
 from rlsim.compiler.translation.indexing import has_item, series
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
+    NONE,
     Array,
     Buffer,
     Constant,
@@ -134,6 +135,8 @@ def _extreme(
             lambda: default or code.fail(*_EMPTY),
             lambda: numbers.present(code, best),
         )
+    if default:
+        code.fail(TypeError, "Cannot specify a default with multiple positional arguments")
     best = numbers.number(code, first)
     for other in others:
         candidate = numbers.number(code, other)
@@ -150,12 +153,21 @@ def _best(better: Any, sequence: Any) -> Any:
 
 @replaces(sum)
 def _sum(sequence: Any, /, start: Any = 0) -> Any:
-    total = start + 0
+    total, of_arrays = start + 0, None
     for each in sequence:
         if np.ndim(each) > np.ndim(start):
-            refuse("sum adds single numbers here; use .sum(axis=0), or a for loop")
-        total = total + each
-    return total
+            of_arrays = np.array(start + each) if of_arrays is None else np.array(of_arrays + each)
+        else:
+            total = total + each
+    if _is_always_none(of_arrays):
+        return total
+    require(of_arrays is not None, ValueError, "a sum of no arrays needs an array as its start")
+    return np.asarray(of_arrays)
+
+
+@Primitive
+def _is_always_none(code: Code, value: Value) -> Value:
+    return Constant(value == NONE)
 
 
 @replaces(any)

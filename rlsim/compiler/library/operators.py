@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from rlsim.compiler.translation import flow, numbers
-from rlsim.compiler.translation.code import Code
+from rlsim.compiler.translation.code import INT, Code
 from rlsim.compiler.translation.fusion import elementwise
 from rlsim.compiler.translation.kinds import DTYPES
 from rlsim.compiler.translation.messages import for_arguments, remedy
@@ -18,10 +18,12 @@ from rlsim.compiler.translation.values import (
     NONE,
     Array,
     Buffer,
+    Choice,
     Constant,
     Items,
     Maybe,
     Number,
+    Outside,
     Value,
     described,
     widest,
@@ -150,8 +152,11 @@ def _not(code: Code, value: Value) -> Value:
 @replaces(operator.is_)
 @Primitive
 def _is(code: Code, a: Value, b: Value) -> Value:
+    if isinstance(a, Outside | Choice) and isinstance(b, Outside | Choice):
+        tags = (x.tag if isinstance(x, Choice) else INT(code.tag_of(x)) for x in (a, b))
+        return Number(bool, word=code.builder.icmp_signed("==", *tags))
     if NONE not in (a, b):
-        raise code.refusal("only None can be tested with `is`; write ==")
+        raise code.refusal("only None and objects can be tested with `is`; write ==")
     return value_of(numbers.is_absent(code, b if a == NONE else a))
 
 
@@ -181,7 +186,10 @@ def _equality(code: Code, a: Value, b: Value, *, symbol: str) -> Value:
             equal = _combined(code, [Constant(len(a.items) == len(b.items)), *same], "and_")
             return _not.emit(code, equal) if unequal.value else equal
         if not all(isinstance(x, Number) or x == NONE for x in (a, b)) and NONE not in (a, b):
-            raise code.refusal(f"{described(a)} cannot be compared with {described(b)} here")
+            raise code.refusal(
+                f"{described(a)} cannot be compared with {described(b)} here; "
+                "for objects, write `is`"
+            )
         if texts or NONE in (a, b):
             return unequal
     return elementwise(code, functools.partial(numbers.compare, code, symbol=symbol), a, b)

@@ -34,7 +34,8 @@ CAPACITY, HEAD, LENGTH, MAXLEN, CHANGES = range(memory.OWNED + 1, memory.OWNED +
 _FIRST_CAPACITY = 8
 _REMEDY = (
     "a list or deque that changes holds one kind of item: numbers, transitions, or tuples of "
-    "those. For a list, keep a tuple. For an array, keep its state's index, or a row's number"
+    "those. For a list, keep a tuple. For an array, keep its state's index, or else work on "
+    "the arrays in a for loop"
 )
 
 

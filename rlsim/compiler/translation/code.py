@@ -231,7 +231,8 @@ class Code:
 
     def refusal(self, reason: str) -> Refusal:
         place = self.places[-1]
-        text = ast.unparse(place.node).partition("\n")[0] if place.node else ""
+        node = getattr(place.node, "written", place.node)
+        text = ast.unparse(node).partition("\n")[0] if node else ""
         refusal = Refusal(
             f"{place}: cannot compile `{text or place.function.__code__.co_name}`: {reason}"
         )

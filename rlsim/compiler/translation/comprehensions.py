@@ -2,13 +2,17 @@
 
 import ast
 import functools
+from typing import Any
 
-RESULT = "_found"
+GIVEN, RESULT = "_given", "_found"
 
 
 @functools.lru_cache(maxsize=1024)  # the same nodes in every pass, by which its sites are known
 def as_statements(node: ast.ListComp | ast.GeneratorExp, settles_on: bool | None) -> list[ast.stmt]:
-    """They leave a list in `RESULT`, or else what `any` (True) or `all` (False) would give."""
+    """They leave a list in `RESULT`, or else what `any` (True) or `all` (False) would give.
+
+    The outermost loop goes through `GIVEN`.
+    """
     if settles_on is None:
         first, innermost = "[]", f"{RESULT}.append(item)"
     else:
@@ -19,9 +23,18 @@ def as_statements(node: ast.ListComp | ast.GeneratorExp, settles_on: bool | None
         if depth and settles_on is not None:
             body += _Filled(node).visit(ast.parse(f"if {RESULT} == {settles_on}: break")).body
         for test in reversed(loop.ifs):
-            body = [ast.copy_location(ast.If(test, body, []), test)]
-        body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]
+            body = [_standing_for(test, ast.If(test, body, []))]
+        given = ast.Name(GIVEN, ast.Load()) if loop is node.generators[0] else loop.iter
+        body = [
+            _standing_for(node, ast.For(loop.target, _standing_for(loop.iter, given), body, []))
+        ]
     return [*_Filled(node).visit(ast.parse(f"{RESULT} = {first}")).body, *body]
+
+
+def _standing_for(written: ast.AST, made: Any) -> Any:
+    """A refusal shows what the user wrote."""
+    made.written = written
+    return ast.copy_location(made, written)
 
 
 class _Filled(ast.NodeTransformer):
@@ -30,7 +43,7 @@ class _Filled(ast.NodeTransformer):
     def __init__(self, comprehension: ast.ListComp | ast.GeneratorExp) -> None:
         self._comprehension = comprehension
 
-    def generic_visit(self, node: ast.AST) -> ast.AST:
+    def generic_visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Name) and node.id == "item":
             return self._comprehension.elt
-        return ast.copy_location(super().generic_visit(node), self._comprehension)
+        return _standing_for(self._comprehension, super().generic_visit(node))

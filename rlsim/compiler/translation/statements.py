@@ -124,39 +124,60 @@ class Statements(Expressions):
         """Its items one at a time, if there is one for each round. If not, a list of them."""
         loop, *others = node.generators
         if others or loop.ifs:
-            return self.visit_ListComp(node)
-        given, names = indexing.series(self.code, self.visit(loop.iter)), self.names
+            return self._written_out(node)
+        given = indexing.series(self.code, self.visit(loop.iter))
+        element = functools.partial(self._element, node, self.names)
+        return Series(given.length, lambda i: element(given.item(i)), False, given.has)
 
-        def item(i: Any) -> Value:
-            self.names = dict(names)
-            try:
-                with self.at(node):
-                    self.assign(loop.target, given.item(i))
-                    return self.kept(self.visit(node.elt))
-            finally:
-                self.names = names
+    def visit_ListComp(self, node: ast.ListComp) -> Value:
+        """Over a tuple, its length is known. It may then hold anything, such as arrays."""
+        loop, *others = node.generators
+        if others or loop.ifs:
+            return self._written_out(node)
+        given = numbers.present(self.code, self.visit(loop.iter))
+        if not isinstance(given, Items):
+            return self._written_out(node, given=given)
+        return buffers.written_out(
+            self.code, [self._element(node, self.names, x) for x in given.items]
+        )
 
-        return Series(given.length, item, False, given.has)
-
-    def visit_ListComp(
-        self, node: ast.GeneratorExp | ast.ListComp, settles_on: bool | None = None
+    def _element(
+        self, node: ast.GeneratorExp | ast.ListComp, names: flow.Names, item: Value
     ) -> Value:
+        outer, self.names = self.names, dict(names)
+        try:
+            with self.at(node):
+                self.assign(node.generators[0].target, item)
+                return self.kept(self.visit(node.elt))
+        finally:
+            self.names = outer
+
+    def _written_out(
+        self,
+        node: ast.GeneratorExp | ast.ListComp,
+        settles_on: bool | None = None,
+        given: Value | None = None,
+    ) -> Value:
+        """`given` is what its first loop goes through, if that has been worked out."""
         names = self.names
-        found = self.block(comprehensions.as_statements(node, settles_on))[comprehensions.RESULT]
+        inner = names | {comprehensions.GIVEN: given or self.visit(node.generators[0].iter)}
+        found = self.block(comprehensions.as_statements(node, settles_on), inner)
         self.names = names
-        if found is REFUSED:
+        if found[comprehensions.RESULT] is REFUSED:
             raise AlreadyRefused
-        return found
+        return found[comprehensions.RESULT]
 
     def visit_Call(self, node: ast.Call) -> Value:
         match node:
-            case ast.Call(ast.Name(), [ast.GeneratorExp() | ast.ListComp() as only], []):
+            case ast.Call(ast.Name(), [ast.GeneratorExp() | ast.ListComp() as only], keywords):
                 function = self.visit(node.func)
                 is_lazy = isinstance(only, ast.GeneratorExp)
                 if is_lazy and function in (Constant(any), Constant(all)):
-                    return self.visit_ListComp(only, settles_on=function == Constant(any))
-                if function in _TAKE_IT_ALL:
-                    return self.code.call(function, self.generated(only))
+                    return self._written_out(only, settles_on=function == Constant(any))
+                if function in _TAKE_IT_ALL and (is_lazy or not keywords):
+                    items = self.generated(only)
+                    named = {str(each.arg): self.visit(each.value) for each in keywords}
+                    return self.code.call(function, items, **named)
         return super().visit_Call(node)
 
     def visit_Assign(self, node: ast.Assign) -> None:

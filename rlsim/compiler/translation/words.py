@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import attrs
+import numpy as np
 from llvmlite import ir
 
 from rlsim.compiler.translation import lanes
-from rlsim.compiler.translation.code import FLAG, INT, Code
+from rlsim.compiler.translation.code import FLAG, INT, Code, NotInLanes
 from rlsim.compiler.translation.values import (
     ABSENT,
     NONE,
@@ -99,6 +100,8 @@ def widened(code: Code, value: Value, kind: Value) -> Value:
         case Constant(), Number():
             return widened(code, literal(code, value.value), kind)
         case Number(), Number():
+            if kind.dtype is np.random.Generator and kind.lanes and not value.lanes:
+                raise NotInLanes  # each lane would draw in turn from the one that serves them all
             word = lanes.repeated(code, word_as(code, value, kind.dtype), kind.lanes)
             flag = lanes.repeated(code, flag_of(value), kind.lanes) if kind.numpy is None else None
             return attrs.evolve(kind, word=word, flag=flag)

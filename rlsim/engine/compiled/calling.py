@@ -16,6 +16,7 @@ from rlsim.compiler.translation.replacements import Primitive
 from rlsim.compiler.translation.values import (
     NONE,
     Array,
+    Choice,
     Constant,
     Items,
     Keyed,
@@ -70,8 +71,8 @@ def _call_each(methods: Any, *event: Any) -> None:
 
 def _class_of(code: Code, plugin: Any) -> type:
     cls, *others = {each.cls for each in getattr(plugin, "options", [plugin])}
-    if others:
-        raise code.refusal("these children are of unlike classes")  # so each is translated apart
+    if others or not isinstance(plugin, Outside | Choice):
+        raise code.refusal("these children differ in class or number")  # so each is taken apart
     assert isinstance(cls, type)
     return cls
 

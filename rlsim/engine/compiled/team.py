@@ -173,6 +173,10 @@ class CompiledTeam(Team):
         return self.takes_blocks and "on_checkpoint" in self._hooks
 
     @property
+    def may_watch_others(self) -> bool:
+        return self.compiles_checkpoints and not (self._is_built_in or self.is_sealed)
+
+    @property
     def _rule(self) -> Rule:
         constants = self._writes_tables, self.compiles_checkpoints
         return rules.rule_for(rules.predict, self._cls, *constants)
@@ -236,7 +240,7 @@ class CompiledTeam(Team):
         """One of the running sets. `reports` gets what it returns at any checkpoints."""
         settings, lanes = self._running[turn]
         names, columns = lanes.program.notes.get(COLUMNS), _NO_COLUMNS
-        if names and (count := np.count_nonzero(stops.are_checkpoints)):
+        if names is not None and (count := np.count_nonzero(stops.are_checkpoints)):
             room = out.shape[1] if any(ndim for _, ndim in names.values()) else 1
             columns = np.empty((count, len(names), room, len(settings)))
             positions = [self.positions[each] for each in settings]

@@ -1,10 +1,12 @@
-"""Plays a recorder that is marked `@rlsim.compiled`. It hears a block after the learners have."""
+"""Plays the recorders that are marked `@rlsim.compiled`. They hear a block after the learners."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import numba
 import numpy as np
 
+from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.running import Failed, SideBySide
 from rlsim.compiler.translation.code import Refusal
 from rlsim.compiler.translation.paths import Subjects
@@ -12,13 +14,61 @@ from rlsim.core.arrays import Array, Floats
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
+from rlsim.engine.audience import Audience
 from rlsim.engine.compiled import advice, rules
 from rlsim.engine.compiled.calling import COLUMNS, SIGHTS
 from rlsim.engine.step_counter import StepCounter
-from rlsim.streams.blocks import Block, Stops
+from rlsim.events import Run
+from rlsim.streams.blocks import NO_SIGHTS, Block, Stops
 
 
-class CompiledRecorder:
+class CompiledRecorders:
+    def __init__(self) -> None:
+        self._by_position: dict[int, _Compiled] = {}
+        self.hooks: dict[int, set[str]] = {}
+        """By position, those that their kernels call."""
+
+    def take_over(self, audience: Audience, run: Run, beside: object) -> bool:
+        """Compile those that are marked, unless another's Python must run between their steps."""
+        members, subscribed = audience.members, audience.subscribed
+        marked = [i for i, (plugin, _) in enumerate(members) if is_compiled(type(plugin))]
+        if not (marked and run.compiled) or numba.config.DISABLE_JIT:
+            return False
+        per_step = [each for hook in hooks.PLAIN_HOOKS for each in subscribed[hook]]
+        for each in (*per_step, *subscribed["on_checkpoint"]):
+            if each.wrapper or (each in per_step and each.position not in marked):
+                reason = f"{members[each.position][1]} must hear of each event as it happens"
+                advice.of_python(type(members[marked[0]][0]), reason)
+                return False
+        run.n_states, run.n_values  # noqa: B018 (the translator reads only what is cached already)
+        for i in marked:
+            own = {hook: [x for x in each if x.position == i] for hook, each in subscribed.items()}
+            self._by_position[i] = one = _Compiled(*members[i], own, beside, audience.counter)
+            self.hooks[i] = one.compiled
+        return True
+
+    @property
+    def sights(self) -> int:
+        """Where they read the tables, between checkpoints."""
+        return max([NO_SIGHTS, *(each.sights for each in self._by_position.values())])
+
+    def play(
+        self, steps: Transitions, stops: Stops, tables: Floats, block: Block
+    ) -> list[tuple[int, str, Array]]:
+        """Each column that they give, after its owner's position and its name."""
+        return [
+            (position, *column)
+            for position, each in self._by_position.items()
+            for column in each.play(steps, stops, tables, block)
+        ]
+
+    def write_back(self, hook: str) -> None:
+        """Bring their instances up to date, where Python is about to call this hook."""
+        for each in self._by_position.values():
+            each.write_back(hook)
+
+
+class _Compiled:
     """`subscribed` has the hooks that it would be given in Python, and `beside` the truth."""
 
     def __init__(
@@ -58,7 +108,6 @@ class CompiledRecorder:
 
     @property
     def sights(self) -> int:
-        """Where it reads the tables, between checkpoints."""
         return int(self._up_to_date().program.notes.get(SIGHTS, 0))
 
     def play(
@@ -83,7 +132,6 @@ class CompiledRecorder:
         )
 
     def write_back(self, hook: str) -> None:
-        """Bring the instance up to date, if Python is about to give it this hook."""
         if hook in self._hooks and hook not in self.compiled:
             self._unpack()
 
