@@ -186,7 +186,9 @@ def _table_of(learner: Learner) -> Floats:
 
 def _obstacle(specs: Sequence[Spec[Learner]], takes_batches: bool, n_states: int) -> str:
     """In a kernel each child is its class, written out in full: it has no twin, and no lanes."""
-    if len(specs) > LONGEST_TUPLE or (takes_batches and len(specs) * n_states > _MOST_ENTRIES):
+    if len(specs) > LONGEST_TUPLE:
+        return f"it has over {LONGEST_TUPLE} children"
+    if takes_batches and len(specs) * n_states > _MOST_ENTRIES:
         return "its children have so many values that they are faster with whole batches"
     for spec in specs:
         subscribed = hooks.subscriptions([spec.plugin])

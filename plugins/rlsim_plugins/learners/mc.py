@@ -47,7 +47,7 @@ class MonteCarlo(rlsim.ScheduledLearner):
         elif len(self.waiting) == self.horizon:
             self.complete_oldest(1)
         self.waiting.clear()
-        self.episode, self.time = self.episode + 1, 0
+        self.time = 0
 
     @rlsim.hookimpl
     def on_run_end(self) -> None:
@@ -56,6 +56,8 @@ class MonteCarlo(rlsim.ScheduledLearner):
     def complete_oldest(self, count: int) -> None:
         v, last_state = self.values, self.waiting[-1].next_state
         estimate = v[last_state]
+        if self.time == 0:
+            self.episode += 1
         largest_step = (
             1.0 if self.alpha is None else max(self.alpha, 1.0)
         )  # no weight carries a value past its target
