@@ -70,18 +70,25 @@ class Audience:
         return Audience(self._plugins, self._labels, self.counter, subscribed)
 
     def call(
-        self, hook: str, event: object, *, steps: int | range = 0, enclosed: Sequence[Any] = ()
+        self,
+        hook: str,
+        event: object,
+        *,
+        steps: int | range = 0,
+        enclosed: Sequence[Any] = (),
+        in_place: Mapping[int, Callable[..., Any]] = {},
     ) -> list[tuple[int | None, Any]]:
         """Call a hook, and return each result that is not None with its plugin's position.
 
         Under a wrapper the position is None, and the `enclosed` results pass through it too.
+        `in_place` has what to call for the plugins at some positions.
         """
         results: list[tuple[int | None, Any]] = []
         try:
             for position, call in self._bind(hook):
                 if position is None:
                     results.extend((None, each) for each in call(event, *enclosed))
-                elif (result := call(event)) is not None:
+                elif (result := in_place.get(position, call)(event)) is not None:
                     results.append((position, result))
             if hook in ("on_run_start", "on_run_end"):
                 marks.refuse_assigned(self._plugins)

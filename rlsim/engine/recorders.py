@@ -27,7 +27,7 @@ from rlsim.loop import emit
 from rlsim.plugin import Recorder
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
-from rlsim.streams.blocks import Block, Pauses, Stops
+from rlsim.streams.blocks import Block, Pauses
 
 
 def pauses_for(classes: tuple[type, ...]) -> Pauses:
@@ -96,9 +96,11 @@ class Recorders:
         self._audience.call("on_run_start", self._run)
         self._measurements.start()
         if self._compiled.take_over(self._audience, self._run, self._measurements):
-            self._audience = self._audience.without(self._compiled.hooks)
-            self._subscribed, classes = self._audience.subscribed, [x.plugin for x in self._specs]
-            self.pauses = _pauses(classes, self._subscribed)._replace(takes_whole_blocks=True)
+            in_python = self._audience.without(self._compiled.hooks).subscribed
+            classes = [spec.plugin for spec in self._specs]
+            self.pauses = _pauses(classes, in_python)._replace(takes_whole_blocks=True)
+            per_step = dict.fromkeys(self._compiled.hooks, hooks.PLAIN_HOOKS)
+            self._audience = self._audience.without(per_step)
 
     def expect(self, runs: Sequence[int]) -> None:
         self._counter.runs = runs
@@ -136,20 +138,13 @@ class Recorders:
         if tables.report:
             measurements.take_report(number, tables.report)
             tables.report = {}
-        if not (self._subscribed["on_checkpoint"] or self._compiled.hooks):
+        if not self._subscribed["on_checkpoint"]:
             return
         values = self._sight.shown = tables.at(number)
         truth, visits = measurements.truth, block.visits[number]
         event = Checkpoint(values, truth, episode, step, visits, measurements.scored)
         enclosed = self._to_enclose(block, values) if self._is_wrapped else ()
-        given = list(self._ask("on_checkpoint", event, enclosed))
-        if self._compiled.hooks:
-            compiled = self._compiled.play(
-                block.batch[:0], Stops.at([0], True), values[None], block
-            )
-            given += [(owner, name, column[0]) for owner, name, column in compiled]
-            given.sort(key=lambda each: each[0] or 0)
-        for owner, name, measured in given:
+        for owner, name, measured in self._ask("on_checkpoint", event, enclosed):
             column = np.array([np.nan if measured is None else measured])
             if column.shape[1:] not in ((), (len(values),)):
                 raise InputError(
@@ -242,7 +237,9 @@ class Recorders:
     ) -> Iterator[tuple[int | None, str, Any]]:
         """Each column that the recorders return, after its owner's position and its name."""
         self._compiled.write_back(hook)
-        for owner, measured in self._audience.call(hook, event, steps=steps, enclosed=enclosed):
+        kernels = self._compiled.on_checkpoint if hook == "on_checkpoint" else {}
+        given = self._audience.call(hook, event, steps=steps, enclosed=enclosed, in_place=kernels)
+        for owner, measured in given:
             if type(measured) is not dict and not isinstance(measured, Mapping):
                 raise InputError(f"{self._label(owner)}: {hook} must return {{column: values}}")
             for name, column in measured.items():

@@ -323,3 +323,23 @@ def test_beside_a_per_step_recorder_in_python_it_runs_as_python(caplog):
     unmarked = type("Unmarked", (recorder_with("pass"),), {})
     assert_as_in_python("random-walk", "td0", steps=50, recorders=[Movement, unmarked])
     assert "Movement will run as Python, since Unmarked must hear" in caplog.text
+
+
+@pytest.mark.parametrize(("order", "seen"), [(1, [3, 6, 9]), (-1, [0, 3, 6])])
+def test_a_recorders_on_checkpoint_has_its_turn_among_pythons(order, seen):
+    names = defined("""
+        LATEST = 0.0
+        class Sets(rlsim.Recorder):
+            @rlsim.hookimpl
+            def on_checkpoint(self, checkpoint):
+                global LATEST
+                LATEST = float(checkpoint.step)
+        @rlsim.compiled
+        class Reads(rlsim.Recorder):
+            @rlsim.hookimpl
+            def on_checkpoint(self):
+                return {"seen": LATEST}
+    """)
+    recorders = [names["Sets"], names["Reads"]][::order]
+    result = rlsim.run("random-walk", "td0", steps=9, every=3, recorders=recorders)
+    assert result.metrics["seen"].tolist() == seen

@@ -1,6 +1,6 @@
 """Plays the recorders that are marked `@rlsim.compiled`. They hear a block after the learners."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -10,7 +10,7 @@ from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.running import Failed, SideBySide
 from rlsim.compiler.translation.code import Refusal
 from rlsim.compiler.translation.paths import Subjects
-from rlsim.core.arrays import Array, Floats
+from rlsim.core.arrays import Array, Floats, Ints
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
@@ -18,8 +18,10 @@ from rlsim.engine.audience import Audience
 from rlsim.engine.compiled import advice, rules
 from rlsim.engine.compiled.calling import COLUMNS, SIGHTS
 from rlsim.engine.step_counter import StepCounter
-from rlsim.events import Run
+from rlsim.events import Checkpoint, Run
 from rlsim.streams.blocks import NO_SIGHTS, Block, Stops
+
+_NO_STEPS, _AT_ONCE = Transitions.join([]), Stops.at([0], True)
 
 
 class CompiledRecorders:
@@ -27,6 +29,8 @@ class CompiledRecorders:
         self._by_position: dict[int, _Compiled] = {}
         self.hooks: dict[int, set[str]] = {}
         """By position, those that their kernels call."""
+        self.on_checkpoint: dict[int, Callable[[Checkpoint], Any]] = {}
+        """By position, the kernels' own, for a checkpoint at which Python pauses."""
 
     def take_over(self, audience: Audience, run: Run, beside: object) -> bool:
         """Compile those that are marked, unless another's Python must run between their steps."""
@@ -45,6 +49,8 @@ class CompiledRecorders:
             own = {hook: [x for x in each if x.position == i] for hook, each in subscribed.items()}
             self._by_position[i] = one = _Compiled(*members[i], own, beside, audience.counter)
             self.hooks[i] = one.compiled
+            if "on_checkpoint" in one.compiled:
+                self.on_checkpoint[i] = one.on_checkpoint
         return True
 
     @property
@@ -56,10 +62,11 @@ class CompiledRecorders:
         self, steps: Transitions, stops: Stops, tables: Floats, block: Block
     ) -> list[tuple[int, str, Array]]:
         """Each column that they give, after its owner's position and its name."""
+        counts = block.marks["episode"].copy(), block.marks["step"].copy(), block.visits
         return [
             (position, *column)
             for position, each in self._by_position.items()
-            for column in each.play(steps, stops, tables, block)
+            for column in each.play(steps, stops, tables, *counts)
         ]
 
     def write_back(self, hook: str) -> None:
@@ -110,16 +117,25 @@ class _Compiled:
     def sights(self) -> int:
         return int(self._up_to_date().program.notes.get(SIGHTS, 0))
 
+    def on_checkpoint(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        self._up_to_date()
+        counts = (
+            np.array([checkpoint.episode]),
+            np.array([checkpoint.step]),
+            checkpoint.visits[None],
+        )
+        given = self.play(_NO_STEPS, _AT_ONCE, checkpoint.values[None], *counts)
+        return {name: column[0] for name, column in given}
+
     def play(
-        self, steps: Transitions, stops: Stops, tables: Floats, block: Block
+        self, steps: Transitions, stops: Stops, tables: Floats, *counts: Ints
     ) -> Iterator[tuple[str, Array]]:
         """Give each of its columns, over the checkpoints among the stops."""
-        running, marks = self._running or self._up_to_date(), block.marks
+        running = self._running or self._up_to_date()
         names = running.program.notes.get(COLUMNS, {})
         columns = np.empty(
             (np.count_nonzero(stops.are_checkpoints), len(names), tables.shape[1], 1)
         )
-        counts = marks["episode"].copy(), marks["step"].copy(), block.visits
         try:
             running.play(steps.rows, *stops, tables, columns, *counts)
         except Failed as failed:
