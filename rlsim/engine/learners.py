@@ -117,7 +117,7 @@ class Learners:
 
     def pauses_beside(self, recorders: Pauses) -> Pauses:
         """Choose the teams that may take whole blocks. The others keep in step."""
-        is_heard = recorders.at_checkpoints or bool(self._audience.subscribed["on_checkpoint"])
+        is_heard = recorders.at_checkpoints or self._python_hears_checkpoints
         is_heard |= len(self._teams) > 1 and any(team.may_watch_others for team in self._teams)
         self._ahead = [
             team
@@ -184,11 +184,21 @@ class Learners:
 
     def checkpoint(self, tables: Tables, number: int) -> None:
         """The teams that keep in step have reached this checkpoint of the block."""
-        is_heard = self._audience.subscribed["on_checkpoint"]
-        returned = self._call("on_checkpoint", None) if is_heard else []
-        for team in self.in_step:
-            team.checkpoint(tables.room_at(number)[:, self._columns[team]])
-        if returned or self._compiles_checkpoints:
+        room, due = tables.room_at(number), list(self.in_step)
+
+        def reach(team: Team, _: None) -> None:
+            if team in due:
+                due.remove(team)
+                team.checkpoint(room[:, self._columns[team]])
+
+        returned = []
+        if self._python_hears_checkpoints:  # a kernel's own then keeps its turn among them
+            self._write_back("on_checkpoint")
+            kernels = {turn: functools.partial(reach, x) for turn, x in self._reporting.items()}
+            returned = self._audience.call("on_checkpoint", None, in_place=kernels)
+        for team in due:
+            team.checkpoint(room[:, self._columns[team]])
+        if returned or self._reporting:
             compiled = [each for team in self.in_step for each in team.reports]
             compiled += self._reports_from_ahead(slice(number, number + 1))
             tables.report = self._reports.columns(returned, compiled)
@@ -236,11 +246,13 @@ class Learners:
     def _get_ready(self) -> None:
         for team in self._teams:
             team.get_ready(self._run)
-        own = {id(x) for team in self._teams if team.compiles_checkpoints for x in team.instances}
-        self._compiles_checkpoints = bool(own)
-        if own:
-            turns = [turn for turn, each in enumerate(self.instances) if id(each) in own]
-            self._audience = self._audience.without(dict.fromkeys(turns, ("on_checkpoint",)))
+        own = {
+            id(x): team for team in self._teams if team.compiles_checkpoints for x in team.instances
+        }
+        self._reporting = {i: own[id(x)] for i, x in enumerate(self.instances) if id(x) in own}
+        """By turn, the teams whose kernels call `on_checkpoint`."""
+        subscribed = self._audience.subscribed["on_checkpoint"]
+        self._python_hears_checkpoints = any(x.position not in self._reporting for x in subscribed)
 
     def _room_for(self, stops: Stops) -> Tables:
         by_team = np.empty((len(stops.steps), self._run.n_values, self.count))

@@ -343,3 +343,25 @@ def test_a_recorders_on_checkpoint_has_its_turn_among_pythons(order, seen):
     recorders = [names["Sets"], names["Reads"]][::order]
     result = rlsim.run("random-walk", "td0", steps=9, every=3, recorders=recorders)
     assert result.metrics["seen"].tolist() == seen
+
+
+@pytest.mark.parametrize(("order", "seen"), [(1, [1, 2, 3]), (-1, [0, 1, 2])])
+def test_and_so_has_a_learners(order, seen):
+    names = defined("""
+        PASSED = 0.0
+        class Sets(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_checkpoint(self):
+                global PASSED
+                PASSED += 1.0
+        @rlsim.compiled
+        class Reads(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_transition(self):
+                pass
+            @rlsim.hookimpl
+            def on_checkpoint(self):
+                return {"seen": PASSED}
+    """)
+    result = rlsim.run("random-walk", [names["Sets"], names["Reads"]][::order], steps=9, every=3)
+    assert result.metrics["seen"].dropna().tolist() == seen
