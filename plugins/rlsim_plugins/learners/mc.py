@@ -58,19 +58,15 @@ class MonteCarlo(rlsim.ScheduledLearner):
         estimate = v[last_state]
         if self.time == 0:
             self.episode += 1
-        largest_step = (
-            1.0 if self.alpha is None else max(self.alpha, 1.0)
-        )  # no weight carries a value past its target
+        # No weight carries a value past its target.
+        largest_step = 1.0 if self.alpha is None else max(self.alpha, 1.0)
         sums = discounted_sums(self.waiting) if count > 1 else [discounted_sum(self.waiting)]
         logs = log_weights(self.waiting) if any(t.rho != 1 for t in self.waiting) else []
         for i in range(count):
-            t, (rewards, discount, rho), log_rho = (
-                self.waiting[i],
-                sums[i],
-                logs[i] if logs else 0.0,
-            )
-            is_first = self.last_seen[t.state] != self.episode
-            if self.time <= self.last_start and (self.visit == "every" or is_first):
+            t, log_rho = self.waiting[i], logs[i] if logs else 0.0
+            rewards, discount, rho = sums[i]
+            counts = self.visit == "every" or self.last_seen[t.state] != self.episode
+            if counts and self.time <= self.last_start:
                 self.evidence.note(t.state, log_rho)
                 weight = 0.0 if self.horizon else discount
                 target = rewards + weight * estimate

@@ -182,14 +182,8 @@ def _member(slots: Slots, cls: type, name: str, after: type | None = None) -> tu
 def _is_foreign(cls: type) -> bool:
     """Containers and library objects, whose methods are not rules."""
     package = cls.__module__.partition(".")[0]
-    return not is_compiled(cls) and package in (
-        "builtins",
-        "collections",
-        "numpy",
-        "pandas",
-        "random",
-        "scipy",
-    )
+    is_a_library = package in ("builtins", "collections", "numpy", "pandas", "random", "scipy")
+    return is_a_library and not is_compiled(cls)
 
 
 def _is_data(member: object) -> bool:

@@ -35,8 +35,6 @@ _DEEPEST = 8
 
 def call(code: Code, slots: Slots, callee: Any, /, *given: Value, **named: Value) -> Value:
     """`callee` is a value, or a function itself."""
-    if callee is REFUSED:
-        raise AlreadyRefused
     if isinstance(callee, Value):
         callee = numbers.present(code, callee)
         if isinstance(callee, Choice):
@@ -48,9 +46,8 @@ def call(code: Code, slots: Slots, callee: Any, /, *given: Value, **named: Value
         callee = callee.value
     function = REPLACEMENTS.get(callee, callee.py_func if is_jitted(callee) else callee)
     is_a_tuple = isinstance(function, type) and hasattr(function, "_fields")
-    if (callee in REPLACEMENTS or is_a_tuple) and any(
-        x is REFUSED for x in (*given, *named.values())
-    ):
+    rests_on_a_refusal = any(each is REFUSED for each in (*given, *named.values()))
+    if rests_on_a_refusal and (callee in REPLACEMENTS or is_a_tuple):
         raise AlreadyRefused
     if isinstance(function, Primitive):
         _bound(code, function.emit, (code, *given), named)

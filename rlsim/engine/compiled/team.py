@@ -130,26 +130,30 @@ class CompiledTeam(Team):
         if self._is_python:
             return super().hear(steps)
         if not self._reads_episodes:
-            return self._learn(self._up_to_date(), steps, _NO_STOPS, _NO_TABLES)
+            self._bring_up_to_date()
+            return self._learn(steps, _NO_STOPS, _NO_TABLES)
         for begin, end in itertools.pairwise(sorted({0, *steps.ends.tolist(), len(steps)})):
             piece = steps[begin:end]
-            self._learn(self._up_to_date(), piece, _NO_STOPS, _NO_TABLES, begin)
+            self._bring_up_to_date()
+            self._learn(piece, _NO_STOPS, _NO_TABLES, begin)
             self._tell_of_any_end(piece, end)
         return None
 
     def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
         if self._is_python or self._reads_episodes or not self._writes_tables:
             return super().learn_block(batch, stops, out)
-        return self._learn(self._up_to_date(), batch, stops, out)
+        self._bring_up_to_date()
+        return self._learn(batch, stops, out)
 
     def checkpoint(self, out: Floats) -> None:
         if not self.compiles_checkpoints:
             return self.write_values(out)
-        return self._learn(self._up_to_date(), _NO_STEPS, _CHECKPOINT, out[None])
+        self._bring_up_to_date()
+        return self._learn(_NO_STEPS, _CHECKPOINT, out[None])
 
     def write_values(self, out: Floats) -> None:
         if self._running and self._writes_tables:
-            return self._learn(self._running, _NO_STEPS, _AT_ONCE, out[None])
+            return self._learn(_NO_STEPS, _AT_ONCE, out[None])
         self.unpack()
         return super().write_values(out)
 
@@ -212,14 +216,13 @@ class CompiledTeam(Team):
 
     def _learn(
         self,
-        running: _Running,
         batch: Transitions,
         stops: Stops,
         out: Floats,
         earlier_steps: int = 0,
     ) -> None:
         failures = []
-        for turn, (settings, _) in enumerate(running):
+        for turn, (settings, _) in enumerate(self._running):
             is_slice = settings[-1] - settings[0] < len(settings)
             columns = slice(settings[0], settings[-1] + 1)
             own = out[:, :, columns] if is_slice else np.empty((*out.shape[:2], len(settings)))
@@ -269,11 +272,12 @@ class CompiledTeam(Team):
             self.audience.call("on_episode_end", episodes.ended_by(steps, len(steps)), steps=heard)
         episodes.keep_unfinished(steps)
 
-    def _up_to_date(self) -> _Running:
+    def _bring_up_to_date(self) -> None:
         """Other plugins' Python runs between batches, and may change what the rule reads."""
         if not self._templates and any(lanes.is_stale for _, lanes in self._running):
             self.unpack()
-        return self._running or self._pack()
+        if not self._running:
+            self._pack()
 
     def _pack(self) -> _Running:
         self._weigh_packing()

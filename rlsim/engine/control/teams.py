@@ -90,7 +90,7 @@ class CompiledActor(CompiledTeam):
         if sights != self._sights:
             self.unpack()
             self._sights = sights
-        self._up_to_date()
+        self._bring_up_to_date()
         rows = np.empty(most_steps, ROW)
         try:
             rows = rows[: self._play(0, rows, stops, out)]
