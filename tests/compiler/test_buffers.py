@@ -95,6 +95,23 @@ def test_what_it_may_hold(first, body):
     assert agree(compiled(body, {"b": first}), in_python(body, {"b": first}))
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("min((bumped(x)[0] for k in (1, 2) if k > 9), default=bumped(x)[0])", 1),
+        ("min((k for k in (1, 2) if bumped(x)[0] < 0), default=x[0])", 0),
+        ("sum([bumped(x) for _ in (1, 2)])[0]", 2 + 2),
+        ("sum(bumped(x) for _ in (1, 2))[0]", 1 + 2),
+        ("sum([x + k for k in (1, 2)], x + 4)[0]", 4 + 1 + 2),
+    ],
+)
+def test_a_comprehension_is_worked_out_in_pythons_order(expression, expected):
+    body = f"x = np.zeros(1)\nself.values[1] = {expression}"
+    learner = learner_with(body, "def bumped(x):\n    x += 1\n    return x")
+    for is_compiled in (True, False):
+        assert table("random-walk", learner, steps=1, compiled=is_compiled)[0] == expected
+
+
 def test_two_names_for_one_list_or_one_object_see_each_others_changes():
     body = """
         self.a.append(1.0)

@@ -153,9 +153,9 @@ def _best(better: Any, sequence: Any) -> Any:
 
 @replaces(sum)
 def _sum(sequence: Any, /, start: Any = 0) -> Any:
-    total, of_arrays = start + 0, None
+    total, of_arrays = (None, np.array(start + 0)) if np.ndim(start) else (start + 0, None)
     for each in sequence:
-        if np.ndim(each) > np.ndim(start):
+        if np.ndim(each) or np.ndim(start):
             of_arrays = np.array(start + each) if of_arrays is None else np.array(of_arrays + each)
         else:
             total = total + each

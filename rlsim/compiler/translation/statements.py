@@ -120,23 +120,21 @@ class Statements(Expressions):
         code.require(fits, ValueError, message, series.length)
         return [series.item(INT(i)) for i in range(count)]
 
-    def generated(self, node: ast.GeneratorExp | ast.ListComp) -> Value:
+    def generated(self, node: ast.GeneratorExp, given: Value) -> Value:
         """Its items one at a time, if there is one for each round. If not, a list of them."""
         loop, *others = node.generators
         if others or loop.ifs:
-            return self._written_out(node)
-        given = indexing.series(self.code, self.visit(loop.iter))
+            return self._written_out(node, given)
+        series = indexing.series(self.code, given)
         element = functools.partial(self._element, node, self.names)
-        return Series(given.length, lambda i: element(given.item(i)), False, given.has)
+        return Series(series.length, lambda i: element(series.item(i)), False, series.has)
 
     def visit_ListComp(self, node: ast.ListComp) -> Value:
         """Over a tuple, its length is known. It may then hold anything, such as arrays."""
         loop, *others = node.generators
-        if others or loop.ifs:
-            return self._written_out(node)
         given = numbers.present(self.code, self.visit(loop.iter))
-        if not isinstance(given, Items):
-            return self._written_out(node, given=given)
+        if others or loop.ifs or not isinstance(given, Items):
+            return self._written_out(node, given)
         return buffers.written_out(
             self.code, [self._element(node, self.names, x) for x in given.items]
         )
@@ -155,12 +153,12 @@ class Statements(Expressions):
     def _written_out(
         self,
         node: ast.GeneratorExp | ast.ListComp,
+        given: Value,
         settles_on: bool | None = None,
-        given: Value | None = None,
     ) -> Value:
-        """`given` is what its first loop goes through, if that has been worked out."""
+        """`given` is what its first loop goes through."""
         names = self.names
-        inner = names | {comprehensions.GIVEN: given or self.visit(node.generators[0].iter)}
+        inner = names | {comprehensions.GIVEN: given}
         found = self.block(comprehensions.as_statements(node, settles_on), inner)
         self.names = names
         if found[comprehensions.RESULT] is REFUSED:
@@ -169,15 +167,15 @@ class Statements(Expressions):
 
     def visit_Call(self, node: ast.Call) -> Value:
         match node:
-            case ast.Call(ast.Name(), [ast.GeneratorExp() | ast.ListComp() as only], keywords):
+            case ast.Call(ast.Name(), [ast.GeneratorExp() as only], keywords):
                 function = self.visit(node.func)
-                is_lazy = isinstance(only, ast.GeneratorExp)
-                if is_lazy and function in (Constant(any), Constant(all)):
-                    return self._written_out(only, settles_on=function == Constant(any))
-                if function in _TAKE_IT_ALL and (is_lazy or not keywords):
-                    items = self.generated(only)
-                    named = {str(each.arg): self.visit(each.value) for each in keywords}
-                    return self.code.call(function, items, **named)
+                if function in (Constant(any), Constant(all)):
+                    given = self.visit(only.generators[0].iter)
+                    return self._written_out(only, given, settles_on=function == Constant(any))
+                if function in _TAKE_IT_ALL:  # the other arguments come before its first item
+                    given = self.kept(self.visit(only.generators[0].iter))
+                    named = {str(x.arg): self.kept(self.visit(x.value)) for x in keywords}
+                    return self.code.call(function, self.generated(only, given), **named)
         return super().visit_Call(node)
 
     def visit_Assign(self, node: ast.Assign) -> None:
