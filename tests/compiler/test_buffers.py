@@ -103,6 +103,13 @@ def test_what_it_may_hold(first, body):
         ("sum([bumped(x) for _ in (1, 2)])[0]", 2 + 2),
         ("sum(bumped(x) for _ in (1, 2))[0]", 1 + 2),
         ("sum([x + k for k in (1, 2)], x + 4)[0]", 4 + 1 + 2),
+        ("sum((bumped(x)[0] for _ in (1, 2)), bumped(x)[0])", 1 + 2 + 3),
+        ("sum([x[0] == k for k in (0, 0)], x[0] == 0)", 1),  # NumPy adds flags by `or`
+        ("sum([x == k for k in (0, 0)], x == 0)[0]", 1),
+        ("sum([x[0] == k for k in (0, 0)], True)", 1),
+        ("sum([k == 0 for k in (0, 0)], True)", 3),
+        ("sum((bumped(x) * 1 for _ in (1,)), x)[0]", 1 + 1),
+        ("bumped(sum((x for _ in range(0)), x))[0] + x[0]", 1 + 1),
     ],
 )
 def test_a_comprehension_is_worked_out_in_pythons_order(expression, expected):
@@ -110,6 +117,29 @@ def test_a_comprehension_is_worked_out_in_pythons_order(expression, expected):
     learner = learner_with(body, "def bumped(x):\n    x += 1\n    return x")
     for is_compiled in (True, False):
         assert table("random-walk", learner, steps=1, compiled=is_compiled)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "blamed"),
+    [
+        ("b = []\nb.append(self.values)\nself.values = np.mean(b, axis=0)", ["b.append"]),
+        ("b = []\nfor i in (1, 2): self.values = np.mean(b, 0); b.append(self.values)", ["b.app"]),
+        ("self.values = np.array([self.values for _ in range(t.state)])[0]", ["[self.values"]),
+        ("b = []\nb.append(self.values)\nb.append([1])", ["b.append(self", "b.append([1])"]),
+        ("b = [np.bincount([i]) for i in range(2)]\nself.values = np.mean(b, 0)", ["np.bincount"]),
+        ("x = np.array([])\nx[0.5] = 1", ["x[0.5]"]),
+    ],
+)
+def test_a_list_that_a_refused_line_was_to_fill_gets_no_other_line_blamed(body, blamed):
+    with pytest.raises(rlsim.InputError) as refusal:
+        table("random-walk", learner_with(body), steps=1)
+    for line, start in zip(str(refusal.value).splitlines(), blamed, strict=True):
+        assert f"cannot compile `{start}" in line
+
+
+def test_a_sum_of_lists_is_not_taken_for_a_sum_of_arrays():
+    with refused("does not work on tuples or lists"):
+        table("random-walk", learner_with("x = sum([np.ones(1), np.ones(1)], [2.0])"), steps=1)
 
 
 def test_two_names_for_one_list_or_one_object_see_each_others_changes():

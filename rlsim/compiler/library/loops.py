@@ -153,7 +153,8 @@ def _best(better: Any, sequence: Any) -> Any:
 
 @replaces(sum)
 def _sum(sequence: Any, /, start: Any = 0) -> Any:
-    total, of_arrays = (None, np.array(start + 0)) if np.ndim(start) else (start + 0, None)
+    _ = start + 0  # refuses a list, which Python would join to the others
+    total, of_arrays = (None, np.asarray(start)) if np.ndim(start) else (start, None)
     for each in sequence:
         if np.ndim(each) or np.ndim(start):
             of_arrays = np.array(start + each) if of_arrays is None else np.array(of_arrays + each)

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from rlsim.compiler.translation import buffers, fusion, lanes, memory, numbers
-from rlsim.compiler.translation.code import FLOAT, INT, Code
+from rlsim.compiler.translation.code import FLOAT, INT, AlreadyRefused, Code
 from rlsim.compiler.translation.kinds import DTYPES
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
@@ -84,12 +84,19 @@ def is_sequence(code: Code, value: Value) -> Value:
 def like_an_item(code: Code, sequence: Value) -> Value:
     """A tuple's first item, or a value of the kind that a buffer holds. For none, a float."""
     if isinstance(sequence := numbers.present(code, sequence), Items):
-        return sequence.items[0] if sequence.items else Constant(0.0)
+        return sequence.items[0] if sequence.items else _guessed_item(code)
     assert isinstance(sequence, Buffer)
     kind = buffers.item_kind(code, sequence)
     if any(isinstance(each, Maybe) for each in (kind, *getattr(kind, "items", ()))):
         raise code.refusal("this may hold None, and an array cannot; write np.nan in its place")
-    return Constant(0.0) if kind == NOT_SET else blank(code, kind)
+    return _guessed_item(code) if kind == NOT_SET else blank(code, kind)
+
+
+def _guessed_item(code: Code) -> Value:
+    if not code.inferred.guesses_items:
+        raise AlreadyRefused
+    code.has_guessed_items = True
+    return Constant(0.0)
 
 
 @Primitive

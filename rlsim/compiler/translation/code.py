@@ -107,6 +107,8 @@ class Inferred:
     """By which a `Choice` knows its options."""
     shares_methods: bool = True
     """Whether one translation of a method serves all the objects of a `Choice` that have it."""
+    guesses_items: bool = True
+    """Whether a list in which nothing is put counts as one of floats, as it does for NumPy."""
 
     def of_numbers(self) -> dict[Hashable, Value]:
         """Leaves out what may have come of taking a float for a whole number."""
@@ -153,7 +155,7 @@ class Code:
         self.latest = entered
         """The last of the user's functions to be called. It answers for what it has left."""
         self.refusals: list[Refusal] = []
-        self.takes_dicts = False
+        self.takes_dicts = self.has_guessed_items = False
         self.notes: dict[str, Any] = {}
         """For primitives to keep what their callers need to know of the translation."""
         self._taken_as_unchanged: set[Hashable] = set()
