@@ -311,6 +311,14 @@ def test_replay_draws_the_stored_steps_alike():
     np.testing.assert_allclose(list(counts.values()), 1 + 60_000 * np.array(shares), atol=800)
 
 
-def test_replay_refuses_a_child_that_needs_its_steps_to_join_up():
+@pytest.mark.parametrize(
+    "inner",
+    [
+        "td-lambda",
+        {"name": "td-lambda", "lam": 0, "offline": True},
+        {"name": "lambda-return", "lam": 0},
+    ],
+)
+def test_replay_refuses_a_child_that_needs_its_steps_to_join_up_or_to_end(inner):
     with refused("inner must learn from each step alone"):
-        table("random-walk", rlsim.learner("experience-replay", inner="td-lambda"), steps=5)
+        table("random-walk", rlsim.learner("experience-replay", inner=inner), steps=5)

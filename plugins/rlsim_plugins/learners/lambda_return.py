@@ -11,6 +11,8 @@ from rlsim_plugins.learners.returns import window
 class LambdaReturn(LambdaLearner):
     """The forward view: V(Sₜ) moves toward Gₜ = Rₜ₊₁ + γ((1 − λ)V(Sₜ₊₁) + λGₜ₊₁)."""
 
+    one_step = False  # it waits for an end, even at λ = 0
+
     offline: bool = False
 
     @rlsim.hookimpl

@@ -17,6 +17,10 @@ class TDLambda(LambdaLearner):
     trace: Literal["replacing", "accumulating"] = "replacing"
     offline: bool = False
 
+    @property
+    def one_step(self) -> bool:  # type: ignore[override]
+        return self.lam == 0 and not self.offline
+
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.z, self.steps = np.zeros(run.n_states), np.zeros(run.n_states)
