@@ -53,11 +53,11 @@ def with_columns(row: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[st
 
 
 def _cells(prefix: str, settings: Any) -> Iterator[tuple[str, Any]]:
-    """What is None, or no single value, gets none. `describe` puts such a type in brackets."""
+    """What is no single value gets none. `describe` puts such a type in brackets."""
     for name, value in settings.items():
         if _is_a_plugin(value):
             yield from _cells(f"{prefix}.{name}", value)
-        elif isinstance(value, int | float) or (isinstance(value, str) and value[:1] != "<"):
+        elif isinstance(value, int | float | None) or (isinstance(value, str) and value[:1] != "<"):
             yield f"{prefix}.{name}", value
 
 

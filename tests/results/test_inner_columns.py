@@ -57,7 +57,20 @@ def cells(learner):
     ["n-step", {"name": "n-step"}, rlsim.learner("n-step"), rlsim.learner("n-step")[0].prototype],
 )
 def test_a_child_has_them_however_it_is_given(inner):
-    assert cells(rlsim.learner(Centred, inner=inner)) == {"inner.name": "n-step", "inner.n": 4}
+    assert cells(rlsim.learner(Centred, inner=inner)) == {
+        "inner.name": "n-step",
+        "inner.n": 4,
+        "inner.alpha": None,
+        "inner.decay": None,
+    }
+
+
+def test_a_childs_default_step_is_selected_as_a_learners_own_is():
+    sweep = rlsim.learner(Centred, inner=rlsim.learner("td0", alpha=[None, 0.1]))
+    chosen = rlsim.run("random-walk", sweep, steps=1, compiled=False).select(
+        **{"inner.alpha": None}
+    )
+    assert chosen.summary()["inner.alpha"].isna().tolist() == [True]
 
 
 def test_features_and_grandchildren_have_them():
@@ -96,7 +109,13 @@ def test_a_saved_study_keeps_them_as_it_grows(tmp_path):
         ("linear-td", "features", "fourier(order=5)", {"name": "fourier", "order": 5}, None),
         ("Own", "inner", "td0(initial=0)", {"name": "td0", "initial": 0.0}, None),
         ("Own", "inner", "td0", {"name": "td0", "initial": 0.0}, {"name": "td0"}),
-        ("variance-td", "value_learner", "n-step", "n-step", {"name": "n-step", "n": 4}),
+        (
+            "variance-td",
+            "value_learner",
+            "td0",
+            "td0",
+            {"name": "td0", "alpha": None, "decay": None},
+        ),
         ("retrace", "trace", "retrace", "retrace", {}),
     ],
 )
