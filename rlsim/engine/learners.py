@@ -291,7 +291,7 @@ class Learners:
     def _built(self, member: Member, team: Team) -> Any:
         """A new instance, with its table, `gamma` and `rng`."""
         run, spec = self._run, member.spec
-        position = member.positions if isinstance(member.positions, int) else member.turn
+        position = member.turn
         instance, values = team.build(member, run.n_values)
         first = self._initial(spec) if self._initial else None
         states = run.problem.entries.states

@@ -60,7 +60,7 @@ class Team:
     def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
         self.specs, self.positions = specs, positions
         self.members = [
-            Member(spec, position, spec.label, positions[0])
+            Member(spec, position, spec.label, position)
             for spec, position in zip(specs, positions, strict=True)
         ]
         self.bases: dict[int, Basis] = {}
@@ -150,10 +150,6 @@ class Team:
 
 class PythonTeam(Team):
     """All the learners whose own classes are run by Python. Each hears a step before the next."""
-
-    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
-        super().__init__(specs, positions, run)
-        self.members = [m._replace(turn=p) for m, p in zip(self.members, positions, strict=True)]
 
 
 class TwinTeam(Team):

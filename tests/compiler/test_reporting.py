@@ -365,3 +365,33 @@ def test_and_so_has_a_learners(order, seen):
     """)
     result = rlsim.run("random-walk", [names["Sets"], names["Reads"]][::order], steps=9, every=3)
     assert result.metrics["seen"].dropna().tolist() == seen
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_python_hooks_go_in_the_listed_order_whichever_settings_share_lanes(is_compiled):
+    names = defined("""
+        HEARD = []
+        @rlsim.compiled
+        @attrs.define(slots=False, kw_only=True)
+        class Tells(rlsim.Learner):
+            x: float = 0.0
+            n: int = 0
+            @rlsim.hookimpl
+            def on_transition(self, transition):
+                self.values[0] += self.x * self.n
+            @rlsim.hookimpl
+            def on_run_start(self):
+                HEARD.append(f"start {self.x}")
+            @rlsim.hookimpl
+            def on_checkpoint(self):
+                HEARD.append(f"checkpoint {self.x}")
+                return {"heard": len(HEARD)}
+            @rlsim.hookimpl
+            def on_run_end(self):
+                HEARD.append(f"end {self.x}")
+    """)
+    learners = [names["Tells"](x=x, n=n) for x, n in [(1.0, 1), (2.0, 2), (3.0, 1)]]
+    result = rlsim.run("random-walk", learners, steps=1, compiled=is_compiled)
+    hooks = ["start", "checkpoint", "end"]
+    assert names["HEARD"] == [f"{hook} {x}" for hook in hooks for x in (1.0, 2.0, 3.0)]
+    assert result.metrics["heard"].tolist() == [4, 5, 6]
