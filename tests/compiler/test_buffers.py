@@ -137,6 +137,16 @@ def test_a_list_that_a_refused_line_was_to_fill_gets_no_other_line_blamed(body, 
         assert f"cannot compile `{start}" in line
 
 
+@pytest.mark.parametrize("name", ["min", "max", "sorted", "list", "any", "all"])
+@pytest.mark.parametrize("other", ["1.0", "[1.0]", "self.values"])
+def test_an_argument_that_python_does_not_take_after_a_generator_is_refused(name, other):
+    learner = learner_with(f"x = {name}((k for k in (1.0, 2.0)), {other})")
+    with pytest.raises(TypeError):
+        table("random-walk", learner, steps=1, compiled=False)
+    with refused("cannot compile"):
+        table("random-walk", learner, steps=1)
+
+
 def test_a_sum_of_lists_is_not_taken_for_a_sum_of_arrays():
     with refused("does not work on tuples or lists"):
         table("random-walk", learner_with("x = sum([np.ones(1), np.ones(1)], [2.0])"), steps=1)

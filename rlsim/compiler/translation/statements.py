@@ -45,8 +45,6 @@ from rlsim.compiler.translation.values import (
 _ROUND = "round of the loop"
 _TAKE_IT_ALL = [Constant(each) for each in (sum, min, max, sorted, list, collections.deque)]
 """To these, a generator is the same as a list."""
-_TAKE_MORE = [Constant(sum), Constant(collections.deque)]
-"""And to these, with another argument after it."""
 
 
 class Statements(Expressions):
@@ -174,8 +172,7 @@ class Statements(Expressions):
                 if function in (Constant(any), Constant(all)) and not others:
                     given = self.visit(first.generators[0].iter)
                     return self._written_out(first, given, settles_on=function == Constant(any))
-                if function in (_TAKE_MORE if others else _TAKE_IT_ALL):
-                    # The other arguments come before its first item.
+                if function in _TAKE_IT_ALL:  # the other arguments come before its first item
                     given = self.kept(self.visit(first.generators[0].iter))
                     more = [self.kept(self.visit(each)) for each in others]
                     named = {str(x.arg): self.kept(self.visit(x.value)) for x in keywords}
