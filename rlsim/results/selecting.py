@@ -165,4 +165,6 @@ def _equals(cell: Any, value: Any) -> bool:
         return cell == value or (isinstance(cell, float) and math.isclose(cell, value))
     if isinstance(cell, str) and isinstance(value, str):  # a name stands for all its settings
         return cell == value or cell.startswith(f"{value}(")
+    if isinstance(value, str):  # such as None, from the command line
+        return short_text(cell) == value
     return bool(cell == describe(value)) or (isinstance(cell, str) and cell == short_text(value))

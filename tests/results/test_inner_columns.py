@@ -47,6 +47,13 @@ def test_a_plot_has_a_line_for_each_other_setting(result):
     assert axes.get_xlabel() == "inner α"
 
 
+def test_a_plot_against_one_text_and_none_has_a_point_and_a_level():
+    sweep = rlsim.learner(Centred, inner=rlsim.learner("mc", weighting=[None, "weighted"]))
+    result = rlsim.run("random-walk", sweep, episodes=2, runs=2, compiled=False)
+    (axes,) = result.plot(x="inner.weighting").axes
+    assert [list(line.get_xdata()) for line in axes.lines] == [[0, 1], ["weighted"]]
+
+
 def cells(learner):
     (row,) = rlsim.run("random-walk", learner, steps=1, compiled=False).layout.learners
     return {name: value for name, value in row.items() if "." in name}
@@ -65,10 +72,11 @@ def test_a_child_has_them_however_it_is_given(inner):
     }
 
 
-def test_a_childs_default_step_is_selected_as_a_learners_own_is():
+@pytest.mark.parametrize("none", [None, "None"])  # the command line gives text
+def test_a_childs_default_step_is_selected_as_a_learners_own_is(none):
     sweep = rlsim.learner(Centred, inner=rlsim.learner("td0", alpha=[None, 0.1]))
     chosen = rlsim.run("random-walk", sweep, steps=1, compiled=False).select(
-        **{"inner.alpha": None}
+        **{"inner.alpha": none}
     )
     assert chosen.summary()["inner.alpha"].isna().tolist() == [True]
 

@@ -56,7 +56,7 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     points = points.reset_index(drop=True).assign(_panel=0)
     if points[x].isna().all():
         raise InputError(f"no learner was given {x}, so there is nothing to draw against it")
-    if plot.x and points[x].dropna().map(lambda value: isinstance(value, bool | np.bool_)).all():
+    if plot.x and all(isinstance(value, bool | np.bool_) for value in points[x].dropna()):
         points[x] = points[x].map(lambda flag: captions.of_setting(x, flag), na_action="ignore")
     if plot.xscale == "log" and not pd.api.types.is_numeric_dtype(points[x].infer_objects()):
         raise InputError(f"{x} is not a number, so it cannot have a log scale")
