@@ -102,8 +102,8 @@ class FedStream:
             )
         raise InputError(
             f"{_FED} {name} does not start where the step before led, yet no episode ended there; "
-            "set truncated on a step that the next does not follow, or give one_step = True to a "
-            "child's class that learns from each step alone"
+            "set truncated on a step that the next does not follow, or use only children that "
+            "learn from each step alone, and so have one_step = True"
         )
 
 

@@ -296,6 +296,12 @@ def test_replay_by_hand():
     assert learned(log_of("A 8 B 16 end"), parent) == {"A": 7, "B": 14}
 
 
+def test_equal_replays_in_an_ensemble_draw_different_steps():
+    ensemble = rlsim.learner("ensemble", members=("experience-replay",) * 2)
+    result = rlsim.run("random-walk", ensemble, episodes=5, compiled=False)
+    assert result.metrics["mean_spread"].iloc[-1] > 0
+
+
 def test_replay_draws_the_stored_steps_alike():
     @rlsim.compiled
     class Counts(rlsim.Learner):

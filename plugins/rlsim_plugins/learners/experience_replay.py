@@ -24,6 +24,7 @@ class ExperienceReplay(rlsim.Learner):
         self.child = rlsim.Child(self, self.inner, run)
         self.memory: collections.deque[rlsim.Transition] = collections.deque(maxlen=self.capacity)
         # All settings replay the same steps, so they are compared fairly and can share lanes.
+        # Children do not, or else equal members of an ensemble would have no spread.
         self.draws = self.rng if run.nested else np.random.default_rng(run.seed_sequence(2))
         if not self.child.learner.one_step:
             raise rlsim.InputError(
