@@ -106,7 +106,7 @@ def _programs(rule: Rule, width: int, overlapping: bool) -> list[Program]:
 def _translated(rule: Rule, subjects: Subjects, width: int, overlapping: bool) -> Program:
     inferred, tried = Inferred(), list[object]([{}])
     n_words = sum(1 + 2 * ndim for _, ndim in rule.arrays)
-    refusals_with_guesses: list[Refusal] = []
+    earlier_refusals: list[Refusal] = []
     while True:
         code = Code(width, inferred, n_words, Place(rule.function, None))
         slots = Slots(code, subjects, overlapping, rule.fixes_rows)
@@ -122,12 +122,12 @@ def _translated(rule: Rule, subjects: Subjects, width: int, overlapping: bool) -
             code.refusals += [error] if isinstance(error, Refusal) else []
         if code.settled and code.refusals and inferred.tags and inferred.shares_methods:
             inferred, tried = Inferred(shares_methods=False), [{}]
-        elif code.settled and code.refusals and code.has_guessed_items:
-            # A refused line may have been the one to fill that list, and others blamed for it.
-            refusals_with_guesses = code.refusals
-            inferred, tried = Inferred(shares_methods=False, guesses_items=False), [{}]
+        elif code.settled and code.refusals and code.has_read_unknown_items:
+            # A refused line may have been the one to fill that list, and others blamed or hidden.
+            earlier_refusals = code.refusals
+            inferred, tried = Inferred(shares_methods=False, reads_unknown_items=False), [{}]
         elif code.settled:
-            code.refusals = code.refusals or refusals_with_guesses
+            code.refusals = code.refusals or earlier_refusals
             return _program(rule, code, slots, _all_refusals(code, rule))
         elif (sure := inferred.of_numbers()) not in tried:
             inferred.kinds = dict(sure)

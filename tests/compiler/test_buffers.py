@@ -110,6 +110,8 @@ def test_what_it_may_hold(first, body):
         ("sum([k == 0 for k in (0, 0)], True)", 3),
         ("sum((bumped(x) * 1 for _ in (1,)), x)[0]", 1 + 1),
         ("bumped(sum((x for _ in range(0)), x))[0] + x[0]", 1 + 1),
+        ("collections.deque((bumped(x)[0] for _ in (1, 2, 3)), 2)[0]", 2),
+        ("sorted((bumped(x)[0] for _ in (1, 2, 3)), reverse=t.state >= 0)[0]", 3),
     ],
 )
 def test_a_comprehension_is_worked_out_in_pythons_order(expression, expected):
@@ -128,9 +130,14 @@ def test_a_comprehension_is_worked_out_in_pythons_order(expression, expected):
         ("b = []\nb.append(self.values)\nb.append([1])", ["b.append(self", "b.append([1])"]),
         ("b = [np.bincount([i]) for i in range(2)]\nself.values = np.mean(b, 0)", ["np.bincount"]),
         ("x = np.array([])\nx[0.5] = 1", ["x[0.5]"]),
+        ("b = []\nb.append({1})\nx = b[-1]\nprint(t)", ["{1}", "print"]),
+        ("b = []\nb.append({1})\nx = max(b)\nprint(t)", ["{1}", "print"]),
+        ("b = []\nb.append({1})\nb.pop()\nprint(t)", ["{1}", "print"]),
+        ("b = []\nb.append({1})\nfor x in b: print(t)", ["{1}", "print"]),
+        ("b = []\nb.append(1.0)\nb.append(t)\nx = b[0]\nx = sum(b)", ["b.append(1", "b.append(t"]),
     ],
 )
-def test_a_list_that_a_refused_line_was_to_fill_gets_no_other_line_blamed(body, blamed):
+def test_a_list_that_a_refused_line_was_to_fill_neither_blames_nor_hides_other_lines(body, blamed):
     with pytest.raises(rlsim.InputError) as refusal:
         table("random-walk", learner_with(body), steps=1)
     for line, start in zip(str(refusal.value).splitlines(), blamed, strict=True):
@@ -138,7 +145,7 @@ def test_a_list_that_a_refused_line_was_to_fill_gets_no_other_line_blamed(body, 
 
 
 @pytest.mark.parametrize("name", ["min", "max", "sorted", "list", "any", "all"])
-@pytest.mark.parametrize("other", ["1.0", "[1.0]", "self.values"])
+@pytest.mark.parametrize("other", ["1.0", "[1.0]", "self.values", "axis=0"])
 def test_an_argument_that_python_does_not_take_after_a_generator_is_refused(name, other):
     learner = learner_with(f"x = {name}((k for k in (1.0, 2.0)), {other})")
     with pytest.raises(TypeError):

@@ -38,8 +38,9 @@ class Set(rlsim.Learner):
         return self.values.copy()
 """
 REFUSED = {
-    "self.seen.append(self.values)": "would put a 1-dimensional array .* keep its state's index",
-    "self.seen.append([t.state])": "would put a list of length 1 in a list; .* keep a tuple",
+    "self.seen.append(self.values)": "would hold a 1-dimensional array .* its state's index",
+    "self.seen.append((t.state, self.values))": "would hold a 1-dimensional array",
+    "self.seen.append([t.state])": "would hold a list; .* keep a tuple",
     "self.queue.append(t); self.queue.append(0.5)": "this deque would hold a Transition .* float",
     "self.queue.rotate(1)": "rotate is not among the functions",
     "x = self.queue[1:]": r"cannot slice a deque either; put list\(\) round it",

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from rlsim.compiler.translation import buffers, fusion, lanes, memory, numbers
-from rlsim.compiler.translation.code import FLOAT, INT, AlreadyRefused, Code
+from rlsim.compiler.translation.code import FLOAT, INT, Code
 from rlsim.compiler.translation.kinds import DTYPES
 from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
@@ -93,9 +93,7 @@ def like_an_item(code: Code, sequence: Value) -> Value:
 
 
 def _guessed_item(code: Code) -> Value:
-    if not code.inferred.guesses_items:
-        raise AlreadyRefused
-    code.has_guessed_items = True
+    code.note_unknown_items()
     return Constant(0.0)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from rlsim.compiler.translation import memory, words
-from rlsim.compiler.translation.code import BYTE, FLAG, INT, Code, ItemsOf
+from rlsim.compiler.translation.code import BYTE, FLAG, INT, Code, ItemsOf, Refusal
 from rlsim.compiler.translation.paths import Path
 from rlsim.compiler.translation.values import (
     NONE,
@@ -89,18 +89,21 @@ def item_kind(code: Code, buffer: Buffer, item: Value = NOT_SET) -> Value:
     """`NOT_SET` if nothing is ever put in it."""
     for part in parts(item):
         is_number = isinstance(part, Number) and part.dtype is not np.random.Generator
-        if not (is_number or isinstance(part, Constant)) or _holds_a_list(item):
-            raise code.refusal(
-                f"this would put {described(item)} in a {buffer.cls.__name__}; {_REMEDY}"
-            )
+        if not (is_number or isinstance(part, Constant)):
+            raise _cannot_hold(code, buffer, described(part))
+    if _holds_a_list(item):
+        raise _cannot_hold(code, buffer, "a list")
     kind = code.item_kind(buffer, _as_numbers(item))
     if isinstance(kind, Conflict):
-        raise code.refusal(f"this {buffer.cls.__name__} would hold {kind.between}; {_REMEDY}")
+        if item == NOT_SET:
+            code.note_unknown_items()
+        raise _cannot_hold(code, buffer, kind.between)
     return kind
 
 
 def load(code: Code, buffer: Buffer, i: Emitted) -> Value:
     if (kind := item_kind(code, buffer)) == NOT_SET:
+        code.note_unknown_items()
         code.fail(IndexError, f"{buffer.cls.__name__} index out of range")
     pointer = _pointers(code, buffer, kind, i)
     return words.assembled(code, kind, lambda each: words.loaded(code.builder, pointer(each), each))
@@ -116,7 +119,7 @@ def store(code: Code, buffer: Buffer, i: Emitted, item: Value) -> None:
 
 def make_room(code: Code, buffer: Buffer) -> None:
     """For one more item. A full ring doubles, and has its items in both halves."""
-    b, size = code.builder, INT(8 * n_words(item_kind(code, buffer), code.width))
+    b, size = code.builder, INT(8 * n_words(code.item_kind(buffer), code.width))
     capacity = get(code, buffer, CAPACITY)
     with b.if_then(b.icmp_signed("==", get(code, buffer, LENGTH), capacity), likely=False):
         is_new = b.icmp_signed("==", capacity, INT(0))
@@ -175,6 +178,10 @@ def _pointers(code: Code, buffer: Buffer, kind: Value, i: Emitted) -> Callable[[
         return b.inttoptr(address, words.as_kept(word_type).as_pointer())
 
     return pointer
+
+
+def _cannot_hold(code: Code, buffer: Buffer, what: str) -> Refusal:
+    return code.refusal(f"this {buffer.cls.__name__} would hold {what}; {_REMEDY}")
 
 
 def _note_changed(code: Code, buffer: Buffer) -> None:

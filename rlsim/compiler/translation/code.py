@@ -107,8 +107,8 @@ class Inferred:
     """By which a `Choice` knows its options."""
     shares_methods: bool = True
     """Whether one translation of a method serves all the objects of a `Choice` that have it."""
-    guesses_items: bool = True
-    """Whether a list in which nothing is put counts as one of floats, as it does for NumPy."""
+    reads_unknown_items: bool = True
+    """If not, a line that reads a list of no one kind of item is passed over."""
 
     def of_numbers(self) -> dict[Hashable, Value]:
         """Leaves out what may have come of taking a float for a whole number."""
@@ -155,7 +155,7 @@ class Code:
         self.latest = entered
         """The last of the user's functions to be called. It answers for what it has left."""
         self.refusals: list[Refusal] = []
-        self.takes_dicts = self.has_guessed_items = False
+        self.takes_dicts = self.has_read_unknown_items = False
         self.notes: dict[str, Any] = {}
         """For primitives to keep what their callers need to know of the translation."""
         self._taken_as_unchanged: set[Hashable] = set()
@@ -198,6 +198,12 @@ class Code:
         self.settled &= all(kinds.get(key) == kind for key in keys)
         kinds.update(dict.fromkeys(keys, kind))
         return kind
+
+    def note_unknown_items(self) -> None:
+        """A list that is being read holds nothing, or unlike things: perhaps by a refused line."""
+        if not self.inferred.reads_unknown_items:
+            raise AlreadyRefused
+        self.has_read_unknown_items = True
 
     def put_in_lanes(self, view: View) -> None:
         self.settled &= view.origins <= self.inferred.in_lanes

@@ -167,9 +167,9 @@ class Statements(Expressions):
 
     def visit_Call(self, node: ast.Call) -> Value:
         match node:
-            case ast.Call(ast.Name(), [ast.GeneratorExp() as first, *others], keywords):
-                function = self.visit(node.func)
-                if function in (Constant(any), Constant(all)) and not others:
+            case ast.Call(called, [ast.GeneratorExp() as first, *others], keywords):
+                function = self.visit(called)
+                if function in (Constant(any), Constant(all)) and not (others or keywords):
                     given = self.visit(first.generators[0].iter)
                     return self._written_out(first, given, settles_on=function == Constant(any))
                 if function in _TAKE_IT_ALL:  # the other arguments come before its first item
