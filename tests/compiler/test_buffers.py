@@ -132,6 +132,7 @@ def test_a_comprehension_is_worked_out_in_pythons_order(expression, expected):
         ("x = np.array([])\nx[0.5] = 1", ["x[0.5]"]),
         ("b = []\nb.append({1})\nx = b[-1]\nprint(t)", ["{1}", "print"]),
         ("b = []\nb.append({1})\nx = max(b)\nprint(t)", ["{1}", "print"]),
+        ("b = []\nb.append({1})\nx = np.mean(b) + np.sum(b)\nprint(t)", ["{1}", "print"]),
         ("b = []\nb.append({1})\nb.pop()\nprint(t)", ["{1}", "print"]),
         ("b = []\nb.append({1})\nfor x in b: print(t)", ["{1}", "print"]),
         ("b = []\nb.append(1.0)\nb.append(t)\nx = b[0]\nx = sum(b)", ["b.append(1", "b.append(t"]),

@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rlsim.compiler.marking import is_trusted
 from rlsim.compiler.translation import attributes, buffers, flow, fusion, indexing, numbers
 from rlsim.compiler.translation.code import AlreadyRefused, Code, Place, is_library
 from rlsim.compiler.translation.messages import for_syntax
@@ -88,6 +89,8 @@ class Expressions:
                 else:
                     values.append(self.visit(node))
             except AlreadyRefused:
+                if self.is_library and not is_trusted(self.function):  # it leads to no user's line
+                    raise
                 del self.code.stack[depth:]
                 values.append(REFUSED)
         return values
