@@ -34,8 +34,11 @@ class Member(NamedTuple):
     positions: int | Ints
     """Among the experiment's learners. A twin has one for each column of its table."""
     label: str
-    turn: int
-    """Members are made, started and ended in this order."""
+
+    @property
+    def turn(self) -> int:
+        """Its first position. Members are made, started and ended in this order."""
+        return self.positions if isinstance(self.positions, int) else int(self.positions[0])
 
 
 @attrs.define
@@ -60,7 +63,7 @@ class Team:
     def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
         self.specs, self.positions = specs, positions
         self.members = [
-            Member(spec, position, spec.label, position)
+            Member(spec, position, spec.label)
             for spec, position in zip(specs, positions, strict=True)
         ]
         self.bases: dict[int, Basis] = {}
@@ -165,7 +168,7 @@ class TwinTeam(Team):
         self._twin, self._alphas = twin, aligned_zeros((len(specs),))
         self._alphas[:] = [1.0 if alpha is None else alpha for alpha in alphas]
         label = f"{specs[0].label} (its twin {twin.__name__})"
-        self.members = [Member(specs[0], np.array(positions), label, positions[0])]
+        self.members = [Member(specs[0], np.array(positions), label)]
         # A subclass that has its own on_transitions is not served by an inherited learn_block.
         owner = next((base for base in twin.__mro__ if "on_transitions" in vars(base)), object)
         reports = hooks.subscriptions([twin])["on_checkpoint"]
