@@ -38,7 +38,7 @@ class Set(rlsim.Learner):
         return self.values.copy()
 """
 REFUSED = {
-    "self.seen.append(self.values)": "would hold a 1-dimensional array .* its state's index",
+    "self.seen.append(self.values)": "would hold a 1-dimensional array .* keep its state's index",
     "self.seen.append((t.state, self.values))": "would hold a 1-dimensional array",
     "self.seen.append([t.state])": "would hold a list; .* keep a tuple",
     "self.queue.append(t); self.queue.append(0.5)": "this deque would hold a Transition .* float",
