@@ -155,6 +155,17 @@ def test_an_argument_that_python_does_not_take_after_a_generator_is_refused(name
         table("random-walk", learner, steps=1)
 
 
+@pytest.mark.parametrize(
+    ("bounds", "expected"),
+    [("bound, 3.0", [[0, 2, 3], [1, 2, 3]]), ("0.5, bound", [[0.5, 2, 4], [0.5, 1, 1]])],
+)
+def test_a_function_chooses_between_arrays_as_the_rule_runs(bounds, expected):
+    body = f"bound = self.k if self.k else None\nself.out = np.clip(self.x, {bounds})"
+    for k in (0, 1):
+        (clipped,) = compiled(body, {"x": np.array([0.0, 2.0, 4.0]), "k": k})
+        assert clipped.tolist() == expected[k]
+
+
 def test_a_sum_of_lists_is_not_taken_for_a_sum_of_arrays():
     with refused("does not work on tuples or lists"):
         table("random-walk", learner_with("x = sum([np.ones(1), np.ones(1)], [2.0])"), steps=1)

@@ -146,7 +146,7 @@ def _sorted(items: Any, /, *, reverse: bool = False) -> Any:
         refuse("only single numbers can be sorted here; for an order, use np.argsort")
     numbers = np.array([float(item) for item in given])
     require(not np.isnan(numbers).any(), ValueError, "a list that holds NaN has no order")
-    return [given[i] for i in np.argsort(numbers * (-1.0 if reverse else 1.0))]
+    return [given[i] for i in np.argsort(-numbers if reverse else numbers)]
 
 
 @replaces(list.__getitem__)

@@ -141,7 +141,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     above = a if low is None else np.maximum(a, low)
-    return np.minimum(above, above if high is None else high)
+    return np.minimum(above, above) if high is None else np.minimum(above, high)
 
 
 def _nearest(x: Any) -> Any:

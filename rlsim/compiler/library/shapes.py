@@ -94,7 +94,7 @@ def like_an_item(code: Code, sequence: Value) -> Value:
 
 def _guessed_item(code: Code) -> Value:
     code.note_unknown_items()
-    return Constant(0.0)
+    return Constant(0.0)  # NumPy takes an empty list for one of floats
 
 
 @Primitive

@@ -217,11 +217,15 @@ class Expressions:
         return onward(0, *self.operands([node.left, node.comparators[0]]))
 
     def visit_IfExp(self, node: ast.IfExp) -> Value:
+        condition = self.condition(node.test)
+        # A formula cannot wait past the point where two arms meet, even in the library.
+        is_known = isinstance(condition, bool)
+        kept = self.kept if is_known else functools.partial(fusion.computed, self.code)
         return flow.choose(
             self.code,
-            self.condition(node.test),
-            lambda: self.kept(self.visit(node.body)),
-            lambda: self.kept(self.visit(node.orelse)),
+            condition,
+            lambda: kept(self.visit(node.body)),
+            lambda: kept(self.visit(node.orelse)),
         )
 
     def visit_Call(self, node: ast.Call) -> Value:
