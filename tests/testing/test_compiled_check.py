@@ -1,7 +1,7 @@
 """The check `compiled`."""
 
-import collections
 import math
+import operator
 import re
 
 import numba
@@ -11,7 +11,7 @@ import pytest
 import rlsim
 from rlsim import testing
 from rlsim.compiler import program
-from rlsim.compiler.translation.replacements import REPLACEMENTS
+from rlsim.compiler.translation.replacements import REPLACEMENTS, Primitive
 from tests.compiler.snippets import learner_with
 from tests.compiler.test_environments import WORLDS, Given
 from tests.compiler.test_parents import Centred
@@ -59,12 +59,17 @@ def test_it_is_skipped_where_nothing_is_compiled(name, monkeypatch):
 def test_it_covers_each_form(plugin, monkeypatch):
     assert finding(plugin).status == "passed"
     program._programs.cache_clear()
-    monkeypatch.setitem(
-        REPLACEMENTS, collections.deque.append, REPLACEMENTS[collections.deque.appendleft]
-    )
-    monkeypatch.setitem(REPLACEMENTS, max, REPLACEMENTS[min])
+    add = REPLACEMENTS[operator.add].emit
+
+    def add_floats_twice(code, x, y):  # whole numbers drive rlsim's own loops, and must stay right
+        total = add(code, x, y)
+        return add(code, total, y) if total.dtype is float else total
+
+    monkeypatch.setitem(REPLACEMENTS, operator.add, Primitive(add_floats_twice))
     try:
-        assert finding(plugin).status == "failed"
+        found = finding(plugin)
+        assert found.status == "failed"
+        assert "expected: the same" in found.detail
     finally:
         program._programs.cache_clear()
 
