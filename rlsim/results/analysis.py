@@ -36,7 +36,10 @@ class Analysis:
         part: Part,
         experiment: Callable[[], dict[str, Any]],
         criterion: Criterion | None = None,
+        unselected: Layout | None = None,
     ) -> None:
+        self.unselected = unselected or layout
+        """The layout before any `select` or `tuned`, by which a method keeps its colour."""
         self.criterion = criterion or Criterion(_usual_metric(layout))
         self.layout, self._part, self._experiment = layout, part, experiment
         self._run_scores: dict[Over, pd.DataFrame] = {}

@@ -1,12 +1,9 @@
 """Writes a frame in the format that its file name ends in. Text stays text in each."""
 
-import datetime
-import itertools
 import json
-import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,16 +13,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from rlsim.core import files
-from rlsim.core.errors import InputError, require, unknown
-from rlsim.results import scores, typeset
-from rlsim.results.flat import flattened, one_type, with_plain_cells
+from rlsim.core.errors import InputError, unknown
+from rlsim.results import scores, typeset, workbook
+from rlsim.results.flat import flattened, one_type, records, with_plain_cells
 
 _CSV_ROWS = 50_000
 _SHEET_ROWS = 1_048_575
 _SHEET_COLUMNS = 16_384
-_CELL_CHARACTERS = 32_767
-_CELL_DIGITS = 15
-_WIDE_COLUMN = 22
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")
 
 
@@ -88,63 +82,12 @@ def _csv(frame: pd.DataFrame, path: Path) -> None:
             file.writelines(pool.map(as_text, firsts[i : i + 4 * cores]))
 
 
-def _records(frame: pd.DataFrame) -> Iterator[list[Any]]:
-    """Rows of plain values: None where missing, and text for infinity, which these formats lack."""
-    plain = with_plain_cells(frame)
-    for row in plain.astype(object).where(plain.notna(), None).itertuples(index=False, name=None):
-        yield [str(cell) if isinstance(cell, float) and math.isinf(cell) else cell for cell in row]
-
-
 def _jsonl(frame: pd.DataFrame, path: Path) -> None:
     names = list(frame.columns)
     with path.open("w", encoding="utf-8") as file:
-        for row in _records(frame):
+        for row in records(frame):
             record = dict(zip(names, row, strict=True))
             print(json.dumps(record, ensure_ascii=False, default=str), file=file)
-
-
-def _xlsx(frame: pd.DataFrame, path: Path) -> None:
-    with require("xlsxwriter", extra="excel").Workbook(path, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        forms = {
-            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
-        }
-        names = list(frame.columns)
-        marks = {names.index(n): names.index(f"{n}_mark") for n in scores.marked_columns(frame)}
-        if marks:
-            sheet.set_column(0, len(names) - 1, _WIDE_COLUMN)
-        marked = {
-            scores.BEST: book.add_format({"bold": True}),
-            scores.TIED: book.add_format({"num_format": 'General"†"'}),
-        }
-        for number, row in enumerate(itertools.chain([names], _records(frame))):
-            for place, cell in enumerate(map(_sheet_cell, row)):
-                if not isinstance(cell, str):
-                    form = marked.get(row[marks[place]]) if place in marks else None
-                    sheet.write(number, place, cell, form or forms.get(type(cell)))
-                elif len(cell) > _CELL_CHARACTERS:
-                    raise InputError(
-                        f"row {number} of the column {frame.columns[place]!r:.60} has "
-                        f"{len(cell):,} characters and a cell holds {_CELL_CHARACTERS:,}; "
-                        "use csv or parquet"
-                    )
-                elif cell.startswith("<r>"):  # write_string would take it for its own markup
-                    sheet.write_rich_string(number, place, *cell[:2], cell[2:])
-                else:
-                    sheet.write_string(number, place, cell)
-
-
-def _sheet_cell(cell: Any) -> Any:
-    """Text for what a sheet would change: long integers, and times that its dates cannot hold."""
-    if isinstance(cell, int) and abs(cell) >= 10**_CELL_DIGITS:
-        return str(cell)
-    if isinstance(cell, datetime.datetime):
-        moment = pd.Timestamp(cell)
-        fits = moment.tz is None and moment.microsecond % 1000 == moment.nanosecond == 0
-        return moment.to_pydatetime() if fits and cell.year > 1900 else cell.isoformat(" ")
-    return str(cell) if isinstance(cell, datetime.date) and cell.year <= 1900 else cell
 
 
 def _parquet(frame: pd.DataFrame, path: Path) -> None:
@@ -155,7 +98,7 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
     "csv": _csv,
     "parquet": _parquet,
     "jsonl": _jsonl,
-    "xlsx": _xlsx,
+    "xlsx": lambda frame, path: workbook.write([frame], path),
     "md": lambda frame, path: path.write_text(typeset.markdown(frame), encoding="utf-8"),
     "tex": lambda frame, path: path.write_text(typeset.latex(frame), encoding="utf-8"),
 }

@@ -2,6 +2,8 @@
 
 import contextlib
 import datetime
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -49,6 +51,13 @@ def one_type(frame: pd.DataFrame) -> pd.DataFrame:
         if column.dtype == object or column.dtype.kind == "c":
             typed[name] = _one_type(list(map(_plain, column)))
     return typed
+
+
+def records(frame: pd.DataFrame) -> Iterator[list[Any]]:
+    """Rows of plain values: None where missing, and text for infinity, which these formats lack."""
+    plain = with_plain_cells(frame)
+    for row in plain.astype(object).where(plain.notna(), None).itertuples(index=False, name=None):
+        yield [str(cell) if isinstance(cell, float) and math.isinf(cell) else cell for cell in row]
 
 
 def _heading(name: Any) -> str:

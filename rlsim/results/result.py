@@ -169,7 +169,8 @@ class Result(Analysis):
     ) -> Self:
         kept, part = selecting.narrowed(part, len(layout.learners), learners, sources, runs)
         experiment = selecting.settings(self.experiment, kept, sources, runs)
-        return type(self)(layout.only(kept, sources), part, lambda: experiment, self.criterion)
+        layout = layout.only(kept, sources)
+        return type(self)(layout, part, lambda: experiment, self.criterion, self.unselected)
 
 
 def load(directory: str | os.PathLike[str]) -> Result:
