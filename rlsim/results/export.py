@@ -24,11 +24,20 @@ _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")
 
 
 def write_table(
-    frame: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool = False
+    frame: pd.DataFrame,
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    escape: bool = True,
 ) -> Path:
-    """Write any frame as .csv, .parquet, .jsonl, .xlsx, .md or .tex."""
+    """Write any frame as .csv, .parquet, .jsonl, .xlsx, .md or .tex.
+
+    With `escape=False`, which only .tex takes, labels and headings go to LaTeX as they are.
+    """
     path = Path(path)
     suffix = suffix_of(path.suffix.lstrip("."))
+    if not escape and suffix != "tex":
+        raise InputError(f"escape=False is only for .tex; in .{suffix}, text always stays text")
     flat = scores.spread_out(flattened(frame))
     if suffix in ("md", "tex") and isinstance(frame, pd.DataFrame):
         flat.attrs = frame.attrs  # which say what is best, and what the table is of
@@ -36,7 +45,10 @@ def write_table(
     if not overwrite:
         files.refuse_existing([path])
     with files.atomic(path) as draft:
-        _WRITERS[suffix](flat, draft)
+        if escape:
+            _WRITERS[suffix](flat, draft)
+        else:
+            _tex(flat, draft, escape=False)
     return path
 
 
@@ -94,11 +106,15 @@ def _parquet(frame: pd.DataFrame, path: Path) -> None:
     one_type(frame).to_parquet(path, index=False)
 
 
+def _tex(frame: pd.DataFrame, path: Path, escape: bool = True) -> None:
+    path.write_text(typeset.latex(frame, escape=escape), encoding="utf-8")
+
+
 _WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
     "csv": _csv,
     "parquet": _parquet,
     "jsonl": _jsonl,
     "xlsx": lambda frame, path: workbook.write([frame], path),
     "md": lambda frame, path: path.write_text(typeset.markdown(frame), encoding="utf-8"),
-    "tex": lambda frame, path: path.write_text(typeset.latex(frame), encoding="utf-8"),
+    "tex": _tex,
 }

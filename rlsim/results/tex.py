@@ -28,7 +28,18 @@ _DEFINITION = (
 def escaped(text: str) -> str:
     flat = "".join(map(_character, unicodedata.normalize("NFC", " ".join(text.split()))))
     flat = re.sub(r"([-`',])(?=\1)|([!?])(?=`)", r"\g<0>{}", flat)  # or they would join
-    return f"{{}}{flat}" if flat.startswith(("[", "*", "(")) else flat  # or \\ or a rule takes it
+    return _able_to_open_a_row(flat)
+
+
+def as_written(text: str) -> str:
+    """The user's own LaTeX. A name such as `p_value` is none, and would only stop the compiler."""
+    is_a_name = "_" in text and "$" not in text and "\\" not in text
+    return escaped(text) if is_a_name else _able_to_open_a_row(text)
+
+
+def _able_to_open_a_row(latex: str) -> str:
+    """The line break or the rule before it would take these characters for its own option."""
+    return f"{{}}{latex}" if latex.lstrip().startswith(("[", "*", "(")) else latex
 
 
 def with_definitions(latex: str) -> str:

@@ -74,7 +74,7 @@ def markdown(frame: pd.DataFrame) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + below
 
 
-def latex(frame: pd.DataFrame) -> str:
+def latex(frame: pd.DataFrame, *, escape: bool = True) -> str:
     """A tabular that needs only the booktabs package."""
 
     def number(text: str) -> str:
@@ -82,12 +82,11 @@ def latex(frame: pd.DataFrame) -> str:
         return f"${text}$"
 
     bold = r"{{\boldmath {}}}"
-    style = _Style(
-        tex.escaped, number, bold, bold, r"{}\textsuperscript{{\dag}}", r"{{\scriptsize {}}}"
-    )
+    text = tex.escaped if escape else tex.as_written
+    style = _Style(text, number, bold, bold, r"{}\textsuperscript{{\dag}}", r"{{\scriptsize {}}}")
     cells = _cells(frame, style)
     header, *body = (f"{' & '.join(row)} \\\\" for row in [cells.columns, *cells.to_numpy()])
-    opening = rf"\begin{{tabular}}{{{_alignment(frame, cells, tex.escaped)}}}"
+    opening = rf"\begin{{tabular}}{{{_alignment(frame, cells, text)}}}"
     lines = [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     above = f"% {said}\n" if (said := caption(frame)) else ""
     return above + tex.with_definitions("\n".join(lines) + "\n")

@@ -72,6 +72,23 @@ def test_latex():
     ]
 
 
+def test_latex_takes_the_users_own_latex_when_asked():
+    frame = pd.DataFrame({"$n_1$": [r"TD($\lambda$)", "[a]~b"], "p_value": [1, 2]})
+    assert rlsim.write_table(frame, "t.tex", escape=False).read_text().splitlines()[2:-2] == [
+        r"$n_1$ & p\_value \\",
+        r"\midrule",
+        r"TD($\lambda$) & $1$ \\",
+        r"{}[a]~b & $2$ \\",
+    ]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "md", "jsonl", "parquet"])
+def test_no_other_format_can_be_left_unescaped(suffix, tmp_path):
+    with refused("escape=False is only for .tex"):
+        rlsim.write_table(pd.DataFrame({"x": ["=1+1"]}), f"t.{suffix}", escape=False)
+    assert not list(tmp_path.iterdir())
+
+
 def test_markdown(result):
     lines = (
         result.export("out", "markdown", tables="summary")[0]
