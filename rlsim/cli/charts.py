@@ -1,8 +1,10 @@
 """Values and policies as text charts, for states that have a place on a grid."""
 
+import functools
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import click
 
@@ -11,10 +13,22 @@ _FEWEST, _WIDEST, _MOST_PANELS = 50, 16, 4
 _LINE = 100
 
 
-def print_map(cells: Any) -> None:
+class Titles(NamedTuple):
+    values: str = "Values"
+    policy: str = "Policy"
+
+
+def drawing_for(cells: Any, parts: list[str]) -> Callable[[Any, Titles], None] | None:
+    """What prints these states, if each has a place of its own on a map or in a chart."""
+    if {"row", "column"} <= set(parts) and not cells.duplicated(["row", "column"]).any():
+        return _print_map
+    return functools.partial(_print_charts, parts=parts) if _fits_a_chart(cells, parts) else None
+
+
+def _print_map(cells: Any, titles: Titles) -> None:
     """`cells` is a frame with `row`, `column`, `value` and `policy`."""
-    texts = {"Values": cells["value"].map(_short), "Policy": cells["policy"].map(_arrows)}
-    for title, text in texts.items():
+    texts = cells["value"].map(_short), cells["policy"].map(_arrows)
+    for title, text in zip(titles, texts, strict=True):
         grid = cells.assign(text=text).pivot(index="row", columns="column", values="text")
         width = text.str.len().max() + 2
         rows = ("".join(cell.rjust(width) for cell in row) for row in grid.fillna("·").to_numpy())
@@ -25,7 +39,7 @@ def _short(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def fits_a_chart(cells: Any, parts: list[str]) -> bool:
+def _fits_a_chart(cells: Any, parts: list[str]) -> bool:
     """Whether there are many states, which hold each combination of two or three parts."""
     sizes = [cells[part].nunique() for part in parts]
     if len(parts) not in (2, 3) or not _FEWEST < len(cells) == math.prod(sizes):
@@ -33,18 +47,18 @@ def fits_a_chart(cells: Any, parts: list[str]) -> bool:
     return bool(sizes[1] <= _WIDEST and max(sizes[2:], default=1) <= _MOST_PANELS)
 
 
-def print_charts(cells: Any, parts: list[str]) -> None:
+def _print_charts(cells: Any, titles: Titles, parts: list[str]) -> None:
     """The first part runs down, the second across, and a third tells the panels apart."""
     largest = cells["value"].abs().max()
     decimals = 2 - math.floor(math.log10(largest)) if 1 <= largest < math.inf else 3
     form = f"{{:z.{max(decimals, 0)}f}}" if 0.01 <= largest < 1e6 else "{:.3g}"
-    _print_panels("Values", cells.assign(_text=cells["value"].map(form.format)), parts)
+    _print_panels(titles.values, cells.assign(_text=cells["value"].map(form.format)), parts)
     choices = cells["policy"].unique()
     initials = {choice: choice[:1].upper() for choice in choices}
     if len(set(initials.values())) < len(choices):
         initials = {choice: choice for choice in choices}
     key = ", ".join(f"{short} is {name}" for name, short in initials.items() if short != name)
-    title = f"Policy, where {key}" if key else "Policy"
+    title = f"{titles.policy}, where {key}" if key else titles.policy
     _print_panels(title, cells.assign(_text=cells["policy"].map(initials)), parts)
 
 

@@ -64,10 +64,11 @@ def solve(
         raise InputError(f"to solve the model in a file, write: rlsim solve model path={source[0]}")
     found, gamma = evaluation.modelled(flags.plugin_table(source), gamma)
     model, is_default = found.model, policy is None
+    is_optimal = isinstance(policy, str) and policy == "optimal"
     if horizon is None:
         policy = chances = found.policy(policy, gamma)
     else:
-        chances, _ = evaluation.within(found, gamma, policy, horizon)
+        chances, q = evaluation.within(found, gamma, policy, horizon)
     table = solving.solve(
         found,
         gamma=gamma,
@@ -92,13 +93,28 @@ def solve(
         what = "The best fit" if lam == 1 else f"The fixed point of linear TD({lam or 0:g})"
         click.echo(f"{what}, with {features or 'the default features'}:")
     if horizon is not None:
-        first = ", and the best action with that many to go" * (policy == "optimal")
+        first = ", and the best action with that many to go" * is_optimal
         click.echo(f"The rewards of the next {horizon:,} steps{first}:")
     parts = {name: part[shown] for name, part in model.states.parts.items()}
-    if predict == "v" and {"row", "column"} <= set(parts):
-        charts.print_map(table.assign(**parts))
-    elif predict == "v" and charts.fits_a_chart(table.assign(**parts), list(parts)):
-        charts.print_charts(table.assign(**parts), list(parts))
+    cells = table.assign(**parts) if predict == "v" else None
+    if cells is not None and (draw := charts.drawing_for(cells, list(parts))):
+        titles = charts.Titles()
+        # A picture of the uniform policy says nothing, so show what its values recommend.
+        if not is_optimal and _is_uniform(chances[shown], model.available[shown]):
+            if horizon is None:
+                values = np.zeros(len(model.states))
+                values[shown] = table["value"]
+                q = model.action_values(values, gamma)
+            cells["policy"] = [
+                _actions(model.actions, row) for row in model.greedy(q, gamma)[shown]
+            ]
+            titles = charts.Titles(
+                f"{'Fitted values' if is_linear else 'Values'} of the uniform policy",
+                "Greedy policy for these values (not the policy evaluated)"
+                if horizon is None
+                else "Best first action, if the uniform policy takes the rest",
+            )
+        draw(cells, titles)
     else:
         if predict == "v" and len(model.actions) == 1:
             table = table.drop(columns="policy")
@@ -114,6 +130,12 @@ def solve(
     click.echo(f"{kind} return from the start, at gamma={gamma:.15g}: {value:.9g}")
     if model.starts_anywhere and (starts := np.count_nonzero(evaluation.scored_start(model))) > 1:
         click.echo(f"That is the mean over {starts:,} states; start=STATE begins in one of them.")
+
+
+def _is_uniform(chances: Any, available: Any) -> bool:
+    """Whether there is a choice somewhere, and it is everywhere left to even chance."""
+    counts = available.sum(axis=1, keepdims=True)
+    return bool((counts > 1).any() and (abs(chances * counts - available) < 1e-12).all())
 
 
 def _actions(names: Any, chances: Any) -> str:

@@ -58,3 +58,34 @@ def test_solve_says_when_its_start_is_a_mean_over_states(cli):
     solve = "solve", "model", "path=plans.csv", "terminal=gone", "rewards=1"
     assert ": 1.25\nThat is the mean over 2 states" in cli(*solve)
     assert cli(*solve, "start=basic").endswith(": 1.5\n")
+
+
+def arrows(output, title):
+    return [line.split() for line in output.partition(title)[2].splitlines()[1:5]]
+
+
+def test_a_map_shows_what_the_uniform_policys_values_recommend(cli):
+    output = cli("solve", "gridworld", "--out", "v.csv")
+    assert arrows(output, "Values of the uniform policy")[0] == ["·", "-14", "-20", "-22"]
+    # By those values. The optimal policy has four arrows in two of the inner cells.
+    assert arrows(output, "Greedy policy for these values (not the policy evaluated)") == [
+        ["·", "←", "←", "←↓"],
+        ["↑", "←↑", "←↓", "↓"],
+        ["↑", "↑→", "↓→", "↓"],
+        ["↑→", "→", "→", "·"],
+    ]
+    assert {len(actions.split()) for actions in pd.read_csv("v.csv")["policy"]} == {4}
+    assert "Greedy policy" in cli("solve", "blackjack", "--policy", "uniform")
+    assert "Fitted values of the uniform policy" in cli("solve", "gridworld", "--lam", 1)
+
+
+def test_the_best_first_action_sees_no_further_than_the_horizon(cli):
+    output = cli("solve", "gridworld", "--horizon", 2)
+    assert arrows(output, "Best first action")[0] == ["·", "←", "←↑↓→", "←↑↓→"]
+
+
+def test_any_other_policy_is_drawn_itself(cli):
+    left = cli("solve", "gridworld", "--gamma", 0.5, "--policy", ",".join(["left"] * 16))
+    assert arrows(left, "\nPolicy")[1] == ["←"] * 4
+    all_tied = cli("solve", "gridworld", "--policy", "optimal", "--horizon", 1)
+    assert "uniform" not in all_tied
