@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from rlsim.core.metrics import Metric
-from rlsim.results import tex
+from rlsim.results import tabular, tex
 from rlsim.results.scores import BEST, TIED, caption, marked_columns
 
 NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
@@ -29,6 +29,9 @@ class _Style(NamedTuple):
     """For a best that has a mark, which plain text must show too."""
     tied: str = "{}†"
     small: str = "{}"
+    """For the interval of a score."""
+    interval: str = "{}"
+    """For any other interval."""
 
 
 def with_directions(frame: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
@@ -75,7 +78,7 @@ def markdown(frame: pd.DataFrame) -> str:
 
 
 def latex(frame: pd.DataFrame, *, escape: bool = True) -> str:
-    """A tabular that needs only the booktabs package."""
+    """A tabular that needs only the booktabs package, and is narrowed if a page calls for it."""
 
     def number(text: str) -> str:
         text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", text).replace("inf", r"\infty")
@@ -84,12 +87,35 @@ def latex(frame: pd.DataFrame, *, escape: bool = True) -> str:
     bold = r"{{\boldmath {}}}"
     text = tex.escaped if escape else tex.as_written
     style = _Style(text, number, bold, bold, r"{}\textsuperscript{{\dag}}", r"{{\scriptsize {}}}")
-    cells = _cells(frame, style)
-    header, *body = (f"{' & '.join(row)} \\\\" for row in [cells.columns, *cells.to_numpy()])
-    opening = rf"\begin{{tabular}}{{{_alignment(frame, cells, text)}}}"
-    lines = [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    columns = _latex_columns(frame, style)
+    lines = tabular.plain(columns)
+    if not tabular.fits(columns):
+        compact = _latex_columns(frame, style._replace(interval=style.small))
+        lines = tabular.narrowed(compact, _shared(compact)) or lines
     above = f"% {said}\n" if (said := caption(frame)) else ""
     return above + tex.with_definitions("\n".join(lines) + "\n")
+
+
+def _latex_columns(frame: pd.DataFrame, style: _Style) -> list[tabular.Column]:
+    cells = _cells(frame, style)
+    figures = {style.text(str(name)) for name in frame.select_dtypes("number")}
+    sides = _alignment(frame, cells, style.text)
+    return [
+        tabular.Column(str(heading), list(column), side, heading in figures)
+        for (heading, column), side in zip(cells.items(), sides, strict=True)
+    ]
+
+
+def _shared(columns: Sequence[tabular.Column]) -> list[int]:
+    """The places of the columns that say what the rows of several learners have in common."""
+    if all(column.heading != "learner" for column in columns):
+        return []
+    return [
+        place
+        for place, (heading, cells, *_) in enumerate(columns)
+        if heading in ("problem", "source", "baseline")
+        or (heading in ("runs", "diverged") and len(set(cells)) == 1)
+    ]
 
 
 def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
@@ -111,7 +137,8 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
             else:
                 forms = (style.bold if best else "{}" for best in _best(frame, name))
                 column = [
-                    _estimate(row, style, form) for row, form in zip(rows, forms, strict=True)
+                    _estimate(row, style, form, style.interval)
+                    for row, form in zip(rows, forms, strict=True)
                 ]
         else:
             column = [_cell(value, style) for value in frame[name]]
