@@ -14,7 +14,8 @@ from rlsim.experiment.progress import progress_bar
 from rlsim.results.result import Result
 from rlsim.specs import registry
 from rlsim.storage.folder import Folder
-from rlsim.storage.parts import Part
+from rlsim.storage.lessons import Selection
+from rlsim.storage.views import Collector
 from rlsim.study.opening import Study
 from rlsim.workers import runner
 
@@ -94,7 +95,7 @@ def open_study(
 ) -> AbstractContextManager[Study]:
     """Start or take up a results folder, once nothing else can refuse the experiment."""
     runner.checked(given_workers)
-    experiment.spare_copies()
+    experiment.spare_copies(saves=True)
     return Study.open(experiment, folder, report)
 
 
@@ -103,13 +104,16 @@ def perform(
     experiment: Experiment, given_workers: Any, study: Study | None, progress: bool | None
 ) -> Result:
     """Play the lessons that the study, if there is one, does not hold yet."""
-    chosen, limit = runner.checked(given_workers), experiment.spare_copies()
+    chosen, limit = runner.checked(given_workers), experiment.spare_copies(saves=study is not None)
     everyone = tuple(range(len(experiment.learners)))
     every_job = [
         (s, r) for s in range(len(experiment.plans)) for r in range(experiment.options.runs)
     ]
     missing = study.missing() if study else {everyone: every_job}
-    parts: list[Part] = []
+    sources, recorders = (
+        tuple(range(len(each))) for each in (experiment.plans, experiment.recorders)
+    )
+    collector = Collector(Selection(sources, everyone, recorders, experiment.options.runs))
     saved = len(every_job) - sum(map(len, missing.values()))
     with progress_bar(len(every_job), "runs", progress, saved) as bar:
 
@@ -121,11 +125,10 @@ def perform(
                 experiment.only(positions),
                 chosen,
                 limit,
-                keep=functools.partial(study.add, positions) if study else parts.append,
+                keep=functools.partial(study.add, positions) if study else collector.add,
                 show=show,
                 saves=study is not None,
             ).work(jobs)
             show(len(jobs))
             saved += len(jobs)
-    part = study.finish() if study else Part.join(parts).arranged()
-    return Result(experiment.layout, part, experiment.resolved)
+    return Result(experiment.layout, (study or collector).finish(), experiment.resolved)

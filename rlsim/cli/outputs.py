@@ -1,7 +1,6 @@
 """The files that the commands write, and where. None replaces a file of the user's unasked."""
 
 import contextlib
-import hashlib
 import itertools
 import json
 from pathlib import Path
@@ -14,6 +13,8 @@ from matplotlib.figure import Figure
 from rlsim.core import files
 from rlsim.core.errors import InputError
 from rlsim.results.export import write_table
+from rlsim.results.frames import InPieces
+from rlsim.storage import checksums
 
 
 class OutputFiles:
@@ -29,23 +30,30 @@ class OutputFiles:
         for name in self._digests:
             self._refuse_foreign(folder / name)
 
-    def write(self, name: str, content: pd.DataFrame | Figure) -> None:
+    def write(self, name: str, content: pd.DataFrame | InPieces | Figure) -> None:
         path = self.folder / name
         self._refuse_foreign(path)
         if isinstance(content, Figure):
             save_figure(content, path)
         else:
             write_table(content, path, overwrite=True)
-        self._digests[name] = _digest(path)
+        self._digests[name] = checksums.of_file(path)
         with files.atomic(self._record) as draft:
             draft.write_text(json.dumps(self._digests))
         self.written.append(name)
+
+    def withdraw(self, name: str) -> None:
+        """Remove a file that an earlier run wrote, since it would pass for this one's."""
+        if name in self._digests:
+            (self.folder / name).unlink(missing_ok=True)
 
     def announce(self) -> None:
         click.echo(f"\nSaved in {self.folder}: {', '.join(self.written)}")
 
     def _refuse_foreign(self, path: Path) -> None:
-        if not self._overwrite and path.exists() and _digest(path) != self._digests.get(path.name):
+        if self._overwrite or not path.exists():
+            return
+        if checksums.of_file(path) != self._digests.get(path.name):
             raise InputError(f"{path} is not as rlsim run left it; move it, or add --overwrite")
 
 
@@ -60,8 +68,3 @@ def save_figure(figure: Figure, path: Path) -> None:
     with files.atomic(path) as draft, plt.rc_context({"pdf.fonttype": 42}):
         figure.savefig(draft, dpi=120)
     plt.close(figure)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

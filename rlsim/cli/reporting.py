@@ -21,30 +21,42 @@ from rlsim.results.plots.options import MetricsPlot, PolicyPlot
 from rlsim.results.result import Result
 from rlsim.specs import parameters
 
-_LONGEST_TABLE = 20
+_MANY, _SCREENFUL = 20, 30
+"""More settings than the first are ranked. No table is printed with more rows than the second."""
 
 
 def settings_of(file: ExperimentFile) -> dict[str, Any]:
     return {"title": file.title, "report": attrs.asdict(file.report), "plots": file.plots}
 
 
-def present(result: Result, file: ExperimentFile, outputs: OutputFiles) -> None:
-    summary = result.summary(file.report.over)
-    tables = {"metrics": result.metrics, "values": result.values, "summary": summary}
-    for name, frame in (tables | result.tables).items():
-        outputs.write(f"{name}.csv", frame)
+def present(result: Result, file: ExperimentFile, outputs: OutputFiles, long_tables: bool) -> None:
+    too_long = []
+    for name in result.frames.names:
+        if long_tables or result.pieces.n_rows(name) <= export.SHEET_ROWS:
+            outputs.write(f"{name}.csv", result.frames.in_pieces(name))
+        else:
+            outputs.withdraw(f"{name}.csv")
+            too_long.append(name)
+    outputs.write("summary.csv", result.summary(file.report.over))
+    outputs.withdraw("best.csv")
     if file.title:
         click.echo(file.title)
     report, chosen = file.report, selected(result, file.report)
-    _print_report(chosen, report)
+    _print_report(chosen, report, outputs)
     if report.tuned or report.table:
         table = (tuned(chosen, report) if report.tuned else chosen).table()
-        click.echo(f"\n{table!r}")
+        click.echo(f"\n{table.head(_SCREENFUL)!r}")
+        _say_if_cut(table, f"`rlsim table {outputs.folder}` prints")
         for format in listed(report.table):
             outputs.write(f"table.{export.suffix_of(format)}", table)
     for name, figure in figures(chosen, file.plots, file.title, report):
         outputs.write(f"{name}.png", figure)
     outputs.announce()
+    if too_long:
+        click.echo(
+            f"Too long for a spreadsheet, and so not written as CSV: {', '.join(too_long)}.\n"
+            f"Add --long-tables for those, or use `rlsim export {outputs.folder} -f parquet`."
+        )
 
 
 def selected(result: Result, report: Report) -> Result:
@@ -95,35 +107,60 @@ def print_table(frame: pd.DataFrame) -> None:
     click.echo(typeset.text(frame))
 
 
-def _print_report(result: Result, report: Report) -> None:
-    names, layout = result.metric_names, result.layout
-    if not names:
-        click.echo("\nThe true values are unknown, so there is no error. The learned values:")
-        values = layout.with_problems(result.numbered("values"))
-        means = values.groupby(["_problem", "learner", "state"], sort=False)["value"].mean()
-        table = layout.widen(means.groupby("_problem").head(_LONGEST_TABLE).reset_index())
-        print_table(table.drop(columns=["algorithm", *layout.parameters]))
+def _print_report(result: Result, report: Report, outputs: OutputFiles) -> None:
+    if not result.metric_names:
+        _print_values(result)
         return
-    metric = result.scorer.checked(result.criterion.metric)
-    what = result.caption
+    layout, metric = result.layout, result.scorer.checked(result.criterion.metric)
     by, of_sources = layout.split(report.by)
     table = result.summary(report.over, by_source=bool(of_sources))
-    many = len(layout.learners) > _LONGEST_TABLE
+    many = len(layout.learners) > _MANY
     can_tune = not (of_sources or layout.resampled) and table["runs"].min() > 1
     if (by or many or report.tuned) and can_tune:
         with contextlib.suppress(Unrankable):  # each setting's own score still stands
-            best = result.best(by or "group").drop(columns="group", errors="ignore")
-            click.echo(f"\nThe best settings by {what}, picked and scored on separate runs:")
-            print_table(best if (best["at_edge"] != "").any() else best.drop(columns="at_edge"))
+            _print_best(result, by or ["group"], outputs)
             return
     intervals = ", with 95% intervals" * bool(table["runs"].max() > 1)
     first = "highest" if result.is_highest_best else "lowest"
-    click.echo(f"\n{what}{intervals}{f', {first} first' * many}:")
+    click.echo(f"\n{result.caption}{intervals}{f', {first} first' * many}:")
+    shown = table
     if many:
         apart = ["problem"] * layout.has_several_problems
         rising = [*[True] * len(apart), not result.is_highest_best]
-        table = table.sort_values([*apart, metric], ascending=rising, kind="stable")
-        table = (table.groupby(apart) if apart else table).head(_LONGEST_TABLE)
+        shown = table.sort_values([*apart, metric], ascending=rising, kind="stable")
+        shown = (shown.groupby(apart) if apart else shown).head(_share_of_a_problem(result))
     if "source" in table:  # its label says the problem
-        table = table.drop(columns="problem", errors="ignore")
-    print_table(table.loc[:, ~table.columns.str.startswith("source_")])
+        shown = shown.drop(columns="problem", errors="ignore")
+    print_table(shown.loc[:, ~shown.columns.str.startswith("source_")].head(_SCREENFUL))
+    _say_if_cut(table, "summary.csv has", len(shown))
+
+
+def _print_best(result: Result, by: Sequence[str], outputs: OutputFiles) -> None:
+    """Where those of `by` would overflow the screen, each group's best stands for them."""
+    best = result.best(by)
+    shown = result.best() if len(best) > _SCREENFUL else best
+    outputs.write("best.csv", best)
+    click.echo(f"\nThe best settings by {result.caption}, picked and scored on separate runs:")
+    hidden = ["group", *["at_edge"] * bool((shown["at_edge"] == "").all())]
+    print_table(shown.drop(columns=hidden, errors="ignore").head(_SCREENFUL))
+    if len(best) > _SCREENFUL:
+        click.echo(f"best.csv has all {len(best):,}, one for each {' and '.join(by)}.")
+
+
+def _print_values(result: Result) -> None:
+    layout = result.layout
+    click.echo("\nThe true values are unknown, so there is no error. The learned values:")
+    values = layout.with_problems(result.mean_values("values"))
+    means = values.groupby(["_problem", "learner", "state"], sort=False)["value"].mean()
+    shown = means.groupby("_problem").head(_share_of_a_problem(result)).head(_SCREENFUL)
+    print_table(layout.widen(shown.reset_index()).drop(columns=["algorithm", *layout.parameters]))
+
+
+def _share_of_a_problem(result: Result) -> int:
+    """In rows."""
+    return max(min(_MANY, _SCREENFUL // len(result.layout.problem_frame)), 1)
+
+
+def _say_if_cut(table: pd.DataFrame, where: str, offered: int = _SCREENFUL) -> None:
+    if (shown := min(offered, _SCREENFUL)) < len(table):
+        click.echo(f"That is {shown} of {len(table):,} rows; {where} them all.")

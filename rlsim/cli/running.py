@@ -20,7 +20,10 @@ from rlsim.core.errors import InputError, require
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--out", metavar="DIR", help="Save or resume here.  [default: new, in results/]")
 @click.option("--overwrite", is_flag=True, help="Replace tables and figures that you edited.")
-def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given: Any) -> None:
+@click.option("--long-tables", is_flag=True, help="Write even tables too long for a spreadsheet.")
+def run(
+    experiment: str | None, scheduler: str | None, overwrite: bool, long_tables: bool, **given: Any
+) -> None:
     """Run an experiment, and save its tables and figures.
 
     EXPERIMENT is a TOML file, or a name from `rlsim list`. Flags override its values, or
@@ -59,13 +62,13 @@ def run(experiment: str | None, scheduler: str | None, overwrite: bool, **given:
         try:
             # Without the redirection, a warning would land in the middle of the bar.
             with hints.about_compiling(prepared), logging_redirect_tqdm(), signals.as_raised():
-                result = running.perform(prepared, workers, study, progress=True)
+                result = running.perform(prepared, workers, study, progress=None)
         except (KeyboardInterrupt, OSError) as error:
             click.echo(f"Stopped. To go on from the finished runs, add --out {out}", err=True)
             if isinstance(error, OSError):
                 raise
             raise SystemExit(130) from None
-        reporting.present(result, file, outputs)
+        reporting.present(result, file, outputs, long_tables)
         if study.holds_more:
             click.echo(
                 f"These show only this command's runs; `rlsim export {out}` writes them all."

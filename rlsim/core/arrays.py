@@ -46,6 +46,16 @@ def n_rows(table: Columns) -> int:
     return len(next(iter(table.values())))
 
 
+def n_bytes(table: Columns) -> int:
+    return sum(column.nbytes for column in table.values())
+
+
+def first_rows(*columns: Array) -> Ints:
+    """Where each stretch begins, of the rows that are alike in these columns."""
+    changes = functools.reduce(np.logical_or, (each[1:] != each[:-1] for each in columns))
+    return np.flatnonzero(np.r_[True, changes])[: len(columns[0])]
+
+
 def taken(table: Columns, chosen: Array | slice) -> Columns:
     return {name: column[chosen] for name, column in table.items()}
 

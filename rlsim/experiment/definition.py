@@ -96,9 +96,9 @@ class Experiment:
     def specs(self) -> list[Spec[Any]]:
         return [*self.sources, *self.learners, *self.recorders]
 
-    def spare_copies(self) -> int:
+    def spare_copies(self, saves: bool = False) -> int:
         """How many runs memory can have under way at once. It refuses if that is none."""
-        return needs.spare_copies(self.plans, self.learners, self.recorders, self.options.runs)
+        return needs.spare_copies(self.plans, self.options.runs, saves)
 
     def only(self, positions: Sequence[int]) -> Self:
         """For playing these of its learners. The layout stays that of them all."""

@@ -10,18 +10,20 @@ import attrs
 from rlsim.core import memory
 from rlsim.core.transitions import ROW
 from rlsim.engine.playing import Plan
-from rlsim.plugin import Learner, Recorder, Source
+from rlsim.plugin import Learner, Source
 from rlsim.specs import identity
 from rlsim.specs.spec import Spec
 from rlsim.streams.budget import default_every
 
 _TABLE_COPIES = 6
 """A learner's table, its traces, and the copies that a checkpoint makes."""
-_FRAME_COPIES = 3
-"""The runs' own tables, their join, and the frames."""
-_A_SETTING, _A_SOURCE, _A_RUN, _AN_OUTCOME = 1500, 14_000, 1000, 100
+_PIECE_COPIES = 3
+"""A run's tables, as they are laid out, joined and put away."""
+_A_SETTING, _A_SOURCE, _A_RUN, _A_LESSON, _AN_OUTCOME = 1500, 14_000, 1000, 100, 100
 """The least bytes that each of these was measured to hold, beside its tables."""
-_METRICS = "the metrics frame; raise every, or lower runs"
+_METRICS = "the metrics; raise every"
+_LABELS = 5
+"""The columns that say whose a row is, and of when or of which state."""
 _SOURCES = "the sources; run fewer at once"
 
 
@@ -33,8 +35,8 @@ def refuse_counts(n_sources: int, n_learners: int, options: Any) -> None:
         {
             "the learners; run fewer at once": _A_SETTING * n_learners,
             _SOURCES: _A_SOURCE * n_sources,
-            "the runs; lower runs": _A_RUN * runs,
-            _METRICS: _row(1, 0) * runs * n_learners * checkpoints,
+            "the runs' scores; lower runs": (_A_RUN + _A_LESSON * n_learners) * runs,
+            _METRICS: _PIECE_COPIES * _row(1) * n_learners * checkpoints,
         }
     )
 
@@ -50,39 +52,47 @@ def in_proportion(sources: Sequence[Spec[Source]], plans: Iterable[Plan]) -> Ite
         yield plan
 
 
-def spare_copies(
-    plans: Sequence[Plan],
-    learners: Sequence[Spec[Learner]],
-    recorders: Sequence[Spec[Recorder]],
-    n_runs: int,
-) -> int:
-    """How many runs can be under way at once. An error names the largest need if none can."""
-    row = _row(len(recorders), 3 + len({name for spec in learners for name in spec.parameters}))
-    runs = [attrs.evolve(plan.run, learners=plan.labels) for plan in plans]
+def spare_copies(plans: Sequence[Plan], n_runs: int, saves: bool) -> int:
+    """How many runs can be under way at once. An error names the largest need if none can.
+
+    Unless they are saved, their tables stay in memory, folded.
+    """
     under_way = max(map(_under_way, plans), key=lambda needs: sum(needs.values()))
-    bases = [b for plan in plans for team in plan.teams for b in team.bases.values()]
-    rows = {
-        _METRICS: len(learners) * sum(run.budget.n_checkpoints for run in runs),
-        "the values frame; lower runs, or run fewer learners at once": len(learners)
-        * sum(run.n_values for run in runs),
-        "the table of weights; lower runs, or give fewer features": sum(
-            basis.matrix.shape[1] for basis in bases
-        ),
+    kept: collections.Counter[str] = collections.Counter()
+    for plan in () if saves else plans:
+        for what, (rows, numbers) in _tables(plan).items():
+            kept[f"{what}, lower runs, or save them with out="] += 8 * n_runs * rows * numbers
+    return 1 + memory.spare(under_way | kept) // max(sum(under_way.values()), 1)
+
+
+def bytes_of_a_run(plan: Plan) -> int:
+    """About the size of its tables."""
+    return sum(rows * _row(numbers) for rows, numbers in _tables(plan).values())
+
+
+def _tables(plan: Plan) -> dict[str, tuple[int, int]]:
+    """Of one run: about how many rows each has, and how many numbers that differ in each row."""
+    run, n_learners = attrs.evolve(plan.run, learners=plan.labels), len(plan.labels)
+    weights = sum(basis.matrix.shape[1] for team in plan.teams for basis in team.bases.values())
+    tables = {
+        _METRICS: (n_learners * run.budget.n_checkpoints, len(plan.recorders)),
+        "the values; run fewer learners at once": (n_learners * run.n_values, 1),
+        "the table of weights; give fewer features": (weights, 1),
     }
-    for spec in recorders:
-        count = sum(map(spec.prototype.table_rows, runs))
-        rows[f"the table of {spec.name}; record less, or lower runs"] = count
-    spare = memory.spare(under_way | {what: row * n_runs * count for what, count in rows.items()})
-    return 1 + spare // max(sum(under_way.values()), 1)
+    for spec in plan.recorders:
+        tables[f"the table of {spec.name}; record less"] = spec.prototype.table_rows(run), _LABELS
+    return tables
 
 
-def _row(n_recorders: int, n_labels: int) -> int:
-    return 8 * (_FRAME_COPIES * (5 + n_recorders) + n_labels)
+def _row(n_numbers: int) -> int:
+    return 8 * (_LABELS + n_numbers)
 
 
 def _under_way(plan: Plan) -> dict[str, int]:
-    """What the learners of one stream hold. Controllers take turns, so the largest counts."""
-    return max(map(_of_learners, plan.by_stream), key=lambda needs: sum(needs.values()))
+    """What one run holds. Controllers take turns, so the largest of them counts."""
+    needs = max(map(_of_learners, plan.by_stream), key=lambda needs: sum(needs.values()))
+    tables = _tables(plan).items()
+    return needs | {what: _PIECE_COPIES * rows * _row(numbers) for what, (rows, numbers) in tables}
 
 
 def _of_learners(plan: Plan) -> dict[str, int]:

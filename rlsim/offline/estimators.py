@@ -96,9 +96,9 @@ class LearnersOnData:
             workers=workers,
             progress=False,
         )
-        values, shape = result.numbered("values"), (-1, len(specs), len(recording.states))
+        values, shape = result.frames.numbered("values"), (-1, len(specs), len(recording.states))
         # A learner that diverged to NaN must not pass for one that has no value.
-        diverged = result.numbered("metrics")["diverged"].to_numpy().repeat(shape[2])
+        diverged = result.frames.numbered("metrics")["diverged"].to_numpy().repeat(shape[2])
         learned = values["value"].mask(diverged, np.inf)
         return learned.where(values["_scored"] & (values["visits"] > 0)).to_numpy().reshape(shape)
 

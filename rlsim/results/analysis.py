@@ -2,22 +2,23 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Ints, Mask
-from rlsim.core.columns import OF_LESSON, PARTIAL, RUN_TABLES, STUCK, TOTALS
+from rlsim.core.arrays import Columns, Ints, Mask
+from rlsim.core.columns import OF_LESSON, PARTIAL, STUCK
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.metrics import Metric
-from rlsim.results import fairness, statistics, tuning, typeset
+from rlsim.results import averages, fairness, statistics, tuning, typeset
+from rlsim.results.frames import Frames, Tables, numbered
 from rlsim.results.scoring import Over, Scorer
 from rlsim.specs import problems
 from rlsim.storage.layout import Layout
-from rlsim.storage.parts import Part
+from rlsim.storage.pieces import Pieces
 
 
 class Criterion(NamedTuple):
@@ -27,13 +28,29 @@ class Criterion(NamedTuple):
     over: Over = "mean"
 
 
+@attrs.frozen(slots=False, eq=False)
+class _Readings:
+    """What takes a pass over the tables to work out, and is the same under every criterion."""
+
+    pieces: Pieces
+    layout: Layout
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.pieces, self.layout)
+
+    @functools.cached_property
+    def scored_states(self) -> fairness.ScoredStates:
+        return fairness.ScoredStates(self.layout, self.pieces.of("values"))
+
+
 class Analysis:
     """What `Result` can compute. `Result` adds what it can write and draw."""
 
     def __init__(
         self,
         layout: Layout,
-        part: Part,
+        pieces: Pieces,
         experiment: Callable[[], dict[str, Any]],
         criterion: Criterion | None = None,
         unselected: Layout | None = None,
@@ -41,7 +58,8 @@ class Analysis:
         self.unselected = unselected or layout
         """The layout before any `select` or `tuned`, by which a method keeps its colour."""
         self.criterion = criterion or Criterion(_usual_metric(layout))
-        self.layout, self._part, self._experiment = layout, part, experiment
+        self.layout, self.pieces, self._experiment = layout, pieces, experiment
+        self.frames, self._readings = Frames(pieces, layout), _Readings(pieces, layout)
         self._run_scores: dict[Over, pd.DataFrame] = {}
 
     @functools.cached_property
@@ -51,19 +69,18 @@ class Analysis:
 
     @functools.cached_property
     def metrics(self) -> pd.DataFrame:
-        """A row for each learner, run and checkpoint."""
-        return self.layout.widen(self.numbered("metrics"))
+        """A row for each learner, run and checkpoint. It is built when it is first read."""
+        return self.frames.whole("metrics")
 
     @functools.cached_property
     def values(self) -> pd.DataFrame:
-        """A row for each learner, run and state: the final tables."""
-        return self.layout.widen(self.numbered("values"))
+        """A row for each learner, run and state: the final tables. It too is built when read."""
+        return self.frames.whole("values")
 
-    @functools.cached_property
-    def tables(self) -> dict[str, pd.DataFrame]:
+    @property
+    def tables(self) -> Mapping[str, pd.DataFrame]:
         """The recorders' own tables, by name."""
-        names = [name for name in self._part.tables if name not in (*RUN_TABLES, TOTALS)]
-        return {name: self.layout.widen(self.numbered(name)) for name in names}
+        return Tables(self.frames)
 
     @property
     def metric_names(self) -> list[str]:
@@ -71,9 +88,7 @@ class Analysis:
 
     @property
     def scorer(self) -> Scorer:
-        own = [each for each in self._part.origins if each[:2] == ("metrics", "learner")]
-        reported = {name for each in own for name in each.names}
-        return Scorer(self.numbered("metrics"), self.layout, reported)
+        return self._readings.scorer
 
     @property
     def described(self) -> Metric:
@@ -88,12 +103,6 @@ class Analysis:
             return f"{name} of the whole run"
         span = "the run" if self.described.per else "checkpoints"
         return f"{name} averaged over {span}" if over == "mean" else f"{name} at the end"
-
-    def numbered(self, table: str) -> pd.DataFrame:
-        """A table in which learners and sources are row numbers of the layout."""
-        if table not in self._frames:
-            raise unknown("table", table, self._frames)
-        return self._frames[table]
 
     def summary(
         self, over: Over | None = None, *, by_source: bool = False, confidence: float = 0.95
@@ -111,6 +120,15 @@ class Analysis:
         columns = [self.means(scores, keys, name, confidence) for name in self.metric_names]
         table = self.layout.widen(pd.concat([counts, *columns], axis=1).reset_index())
         return typeset.with_directions(table, self.layout.metrics)
+
+    def curves(
+        self, metric: str | None = None, *, by_source: bool = False, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """The numbers behind `plot`: each learner's mean and interval at each checkpoint."""
+        ranked = self.ranked_by(metric, "final", None)
+        table = self.layout.widen(ranked.numbered_curves(by_source, confidence))
+        table.attrs["better"] = {ranked.criterion.metric: None}  # its rows are no rivals
+        return table
 
     def compare(
         self,
@@ -157,7 +175,7 @@ class Analysis:
 
         It is picked on half of the problem's runs (or seeds) and reported on the other half.
         `settings` counts those tried, and `at_edge` names the parameters whose range may be too
-        narrow.
+        narrow. Only the parameters that were searched, or are in `by`, have columns.
         """
         ranked, layout = self.ranked_by(metric, over, highest), self.layout
         methods, tables = list(tuning.methods(layout, by).values()), {}
@@ -167,33 +185,57 @@ class Analysis:
             )
             tables[problem] = scores.join(tuning.searches(choice, layout))
         table = pd.concat(tables, names=["_problem"]).reset_index()
-        table = layout.widen(table, groups="group" in layout.split(by)[0])
+        keys = layout.split(by)[0]
+        table = layout.widen(table, groups="group" in keys)
+        shown = {*keys, *tuning.searched(layout, methods)}
+        table = table.drop(columns=[name for name in layout.parameters if name not in shown])
         return typeset.with_directions(table, ranked.layout.metrics)
 
     def bias_variance(self, *, by_source: bool = False) -> pd.DataFrame:
         """A row for each problem and learner: `bias2`, `variance` and `mse` of its final tables."""
-        table = statistics.bias_and_variance(self.final_tables(), row_keys(by_source))
+        table = self.numbered_bias_variance(by_source)
         return self.layout.widen(table.reset_index())
+
+    def numbered_curves(self, by_source: bool, confidence: float = 0.95) -> pd.DataFrame:
+        """Of the criterion's metric."""
+        metric = self.scorer.checked(self.criterion.metric)
+        statistics.risk(confidence)
+        checkpoints = self.scorer.at_checkpoints(metric, self.described.worst)
+        return averages.curves(checkpoints, self.layout, metric, by_source, confidence)
+
+    def numbered_bias_variance(self, by_source: bool) -> pd.DataFrame:
+        values = ((each, self.ended_diverged(each)) for each in self.pieces.of("values"))
+        return averages.bias_and_variance(values, self.layout, row_keys(by_source))
 
     def run_scores(self, over: Over) -> pd.DataFrame:
         """A numbered row for each run and learner. Most tables start here, so it is kept."""
         if over not in self._run_scores:
-            self._run_scores[over] = self.scorer.of_runs(over)
+            self._run_scores[over] = self.scorer.of_runs(over, self.layout)
         return self._run_scores[over]
 
-    def final_tables(self) -> pd.DataFrame:
-        """The numbered values with their problems, infinite where the learner ended diverged."""
-        values = self.numbered("values")
-        diverged = self.diverged_at(values, final=True)
-        return self.layout.with_problems(
-            values.assign(value=values["value"].mask(diverged, np.inf))
-        )
+    def mean_values(self, table: str, apart: Sequence[str] = ()) -> pd.DataFrame:
+        """The values or snapshots, numbered, and averaged over the runs; see `averages.over_runs`.
 
-    def diverged_at(self, table: pd.DataFrame, *, final: bool) -> Mask:
-        """For a numbered table's rows: whether the learner had, at the end or at the row's step."""
-        keys = [*OF_LESSON, *["step"] * (not final)]
-        flags = self.numbered("metrics").groupby(keys)["diverged"].last()
-        return flags.reindex(pd.MultiIndex.from_frame(table[keys]), fill_value=False).to_numpy(bool)
+        Rows that differ in a column named in `apart` are kept apart too.
+        """
+        names = [self.frames.checked(table), *["metrics"] * (table != "values")]
+        frames = (
+            numbered(own).assign(
+                _diverged=self.ended_diverged(own)
+                if table == "values"
+                else _had_diverged(own, piece["metrics"])
+            )
+            for piece in self.pieces.each(*names)
+            if (own := piece.get(table))
+        )
+        keys = dict.fromkeys(["source", "learner", self.layout.unit, "state", "action", *apart])
+        means = averages.over_runs(frames, list(keys))
+        blanks = means.isna().all().to_dict().items()
+        return means[[name for name, is_blank in blanks if self.pieces.keeps(str(name), is_blank)]]
+
+    def ended_diverged(self, table: Columns | pd.DataFrame) -> Mask:
+        """For each row of a numbered table."""
+        return self.scorer.ended_diverged(*(np.asarray(table[key]) for key in OF_LESSON))
 
     def with_units(self, scores: pd.DataFrame, by_source: bool = False) -> pd.DataFrame:
         """With `_problem`, and `_unit`: the sources of a problem that has several, or else runs."""
@@ -215,14 +257,6 @@ class Analysis:
         return statistics.with_interval(
             units, metric, self.layout.metric(metric), confidence, resampled
         )
-
-    @functools.cached_property
-    def _frames(self) -> dict[str, pd.DataFrame]:
-        frames = {name: pd.DataFrame(t, copy=False) for name, t in self._part.tables.items()}
-        if STUCK in (metrics := frames["metrics"]):  # it is blank in the runs that were not stuck
-            flags = metrics.pop(STUCK) == 1
-            metrics.insert(list(metrics).index("diverged") + 1, STUCK, flags)
-        return frames
 
     def ranked_by(self, metric: str | None, over: Over | None, highest: bool | None) -> Self:
         """The same with another criterion. What is None stays as it is."""
@@ -272,7 +306,7 @@ class Analysis:
             for rows in (rows for rows in choices[key].rivals.values() if len(rows) > 1):
                 fairness.refuse_gaps(self.layout, problem, units.loc[rows], metric)
                 if self.described.of_scored_states:
-                    self._scored.refuse_others(problem, rows)
+                    self._readings.scored_states.refuse_others(problem, rows)
         return choices
 
     def differences(
@@ -280,7 +314,7 @@ class Analysis:
     ) -> pd.DataFrame:
         """The other learners' paired differences from one, from a problem's `units`."""
         if self.described.of_scored_states:
-            self._scored.refuse_others(problem, [baseline, *units.index])
+            self._readings.scored_states.refuse_others(problem, [baseline, *units.index])
         return statistics.paired(units, baseline, confidence, self.is_resampled(problem))
 
     def why_unscored(self, row: int) -> str:
@@ -299,10 +333,6 @@ class Analysis:
         return self.layout.resampled and not self.layout.pooled[problem]
 
     @functools.cached_property
-    def _scored(self) -> fairness.ScoredStates:
-        return fairness.ScoredStates(self.layout, self.numbered("values"))
-
-    @functools.cached_property
     def _seed_places(self) -> Ints:
         return np.array(problems.places_by_seed(self.experiment["sources"]))
 
@@ -314,6 +344,13 @@ class Analysis:
                 return rows
         names = dict.fromkeys(learner[self.layout.naming_column] for learner in learners)
         raise unknown("learner", name, names)
+
+
+def _had_diverged(table: Columns, metrics: Columns) -> Mask:
+    """For each row of a table, whether its learner had at the row's step."""
+    keys = [*OF_LESSON, "step"]
+    diverged = pd.MultiIndex.from_arrays([metrics[key][metrics["diverged"]] for key in keys])
+    return pd.MultiIndex.from_arrays([table[key] for key in keys]).isin(diverged)
 
 
 def _usual_metric(layout: Layout) -> str:

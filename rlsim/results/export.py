@@ -3,28 +3,40 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
-from rlsim.core import files
+from rlsim.core import files, memory
 from rlsim.core.errors import InputError, unknown
 from rlsim.results import scores, typeset, workbook
 from rlsim.results.flat import flattened, one_type, records, with_plain_cells
+from rlsim.results.frames import InPieces
 
 _CSV_ROWS = 50_000
-_SHEET_ROWS = 1_048_575
+SHEET_ROWS = 1_048_575
 _SHEET_COLUMNS = 16_384
+_FOR_READING, _A_TYPESET_CELL = ("md", "tex"), 100
+"""These are laid out whole, which takes at least so many bytes for each cell."""
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")
 
 
+class _Table(NamedTuple):
+    pieces: Iterable[pd.DataFrame]
+    """At least one. They can be read once."""
+    sample: pd.DataFrame
+    """Rows with any kinds of cell that some piece lacks, so that all get the same types."""
+    shape: tuple[int, int]
+
+
 def write_table(
-    frame: pd.DataFrame,
+    frame: pd.DataFrame | InPieces,
     path: str | os.PathLike[str],
     *,
     overwrite: bool = False,
@@ -38,17 +50,25 @@ def write_table(
     suffix = suffix_of(path.suffix.lstrip("."))
     if not escape and suffix != "tex":
         raise InputError(f"escape=False is only for .tex; in .{suffix}, text always stays text")
-    flat = scores.spread_out(flattened(frame))
-    if suffix in ("md", "tex") and isinstance(frame, pd.DataFrame):
-        flat.attrs = frame.attrs  # which say what is best, and what the table is of
-    refuse_oversize(flat, path)
+    if isinstance(frame, InPieces):
+        table = _Table(map(flattened, frame), flattened(frame.sample), frame.shape)
+    else:
+        flat = scores.spread_out(flattened(frame))
+        if suffix in _FOR_READING and isinstance(frame, pd.DataFrame):
+            flat.attrs = frame.attrs  # which say what is best, and what the table is of
+        table = _Table([flat], flat[:0], flat.shape)
+    refuse_oversize(table.shape, path)
     if not overwrite:
         files.refuse_existing([path])
     with files.atomic(path) as draft:
-        if escape:
-            _WRITERS[suffix](flat, draft)
+        if suffix in _FOR_READING:
+            whole = _whole(table)
+            text = (
+                typeset.markdown(whole) if suffix == "md" else typeset.latex(whole, escape=escape)
+            )
+            draft.write_text(text, encoding="utf-8")
         else:
-            _tex(flat, draft, escape=False)
+            _WRITERS[suffix](table, draft)
     return path
 
 
@@ -59,62 +79,79 @@ def suffix_of(format: str) -> str:
     return suffix
 
 
-def refuse_oversize(frame: pd.DataFrame, path: Path) -> None:
-    if suffix_of(path.suffix.lstrip(".")) != "xlsx":
-        return
-    limits = {"rows": _SHEET_ROWS, "columns": _SHEET_COLUMNS}
-    for size, (unit, limit) in zip(frame.shape, limits.items(), strict=True):
-        if size > limit:
+def refuse_oversize(shape: tuple[int, int], path: Path) -> None:
+    suffix, remedy = (
+        suffix_of(path.suffix.lstrip(".")),
+        "use csv or parquet, or export fewer tables",
+    )
+    if suffix in _FOR_READING:
+        size = _A_TYPESET_CELL * shape[0] * shape[1]
+        memory.refuse_oversize(size, f"the {shape[0]:,} rows of {path.name}; {remedy}")
+    limits = {"rows": SHEET_ROWS, "columns": _SHEET_COLUMNS}
+    for size, (unit, limit) in zip(shape, limits.items(), strict=True):
+        if suffix == "xlsx" and size > limit:
             raise InputError(
-                f"{path.stem} has {size:,} {unit} and a sheet holds {limit:,}; "
-                "use csv or parquet, or export fewer tables"
+                f"{path.stem} has {size:,} {unit} and a sheet holds {limit:,}; {remedy}"
             )
 
 
-def _csv(frame: pd.DataFrame, path: Path) -> None:
+def _whole(table: _Table) -> pd.DataFrame:
+    first, *others = table.pieces
+    return pd.concat([first, *others], ignore_index=True) if others else first
+
+
+def _csv(table: _Table, path: Path) -> None:
+    sample, cores = with_plain_cells(table.sample), pa.cpu_count()
+    with path.open("wb") as file, ThreadPoolExecutor(cores) as pool:
+        for number, piece in enumerate(table.pieces):
+            rows = _without_formulas(one_type(with_plain_cells(piece), sample))
+            if number == 0:
+                file.write(_as_csv(rows[:0], header=True))
+            # Spelling numbers out is the slow part, so the cores share it, a few slices at a time.
+            slices = [rows.slice(first, _CSV_ROWS) for first in range(0, len(rows), _CSV_ROWS)]
+            for i in range(0, len(slices), 4 * cores):
+                file.writelines(pool.map(_as_csv, slices[i : i + 4 * cores]))
+
+
+def _without_formulas(frame: pd.DataFrame) -> pa.Table:
     def guarded(text: str) -> str:
         return f"'{text}" if _FORMULA.match(text) else text
 
-    safe = one_type(with_plain_cells(frame)).rename(columns=guarded)
+    safe = frame.rename(columns=guarded)
     for name in safe.select_dtypes(["category", "string"]):
         safe[name] = (
             safe[name].astype("category").map(lambda v: guarded(str(v)), na_action="ignore")
         )
-    table = pa.Table.from_pandas(safe, preserve_index=False)
-
-    def as_text(first: int) -> Any:
-        text, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=not first)
-        pyarrow.csv.write_csv(table.slice(first, _CSV_ROWS), text, options)
-        return text.getvalue()
-
-    # Spelling numbers out is the slow part, so the cores share it, a few pieces at a time.
-    firsts, cores = range(0, max(len(table), 1), _CSV_ROWS), pa.cpu_count()
-    with path.open("wb") as file, ThreadPoolExecutor(cores) as pool:
-        for i in range(0, len(firsts), 4 * cores):
-            file.writelines(pool.map(as_text, firsts[i : i + 4 * cores]))
+    return pa.Table.from_pandas(safe, preserve_index=False)
 
 
-def _jsonl(frame: pd.DataFrame, path: Path) -> None:
-    names = list(frame.columns)
+def _as_csv(rows: pa.Table, header: bool = False) -> Any:
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=header))
+    return text.getvalue()
+
+
+def _jsonl(table: _Table, path: Path) -> None:
+    names = list(table.sample.columns)
     with path.open("w", encoding="utf-8") as file:
-        for row in records(frame):
+        for row in (row for piece in table.pieces for row in records(piece)):
             record = dict(zip(names, row, strict=True))
             print(json.dumps(record, ensure_ascii=False, default=str), file=file)
 
 
-def _parquet(frame: pd.DataFrame, path: Path) -> None:
-    one_type(frame).to_parquet(path, index=False)
+def _parquet(table: _Table, path: Path) -> None:
+    typed = (one_type(piece, table.sample) for piece in table.pieces)
+    pieces = (pa.Table.from_pandas(piece, preserve_index=False) for piece in typed)
+    rows = next(pieces)
+    with pyarrow.parquet.ParquetWriter(path, rows.schema) as file:
+        while rows is not None:
+            file.write_table(rows)
+            rows = next(pieces, None)
 
 
-def _tex(frame: pd.DataFrame, path: Path, escape: bool = True) -> None:
-    path.write_text(typeset.latex(frame, escape=escape), encoding="utf-8")
-
-
-_WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
+_WRITERS: dict[str, Callable[[_Table, Path], object]] = {
     "csv": _csv,
     "parquet": _parquet,
     "jsonl": _jsonl,
-    "xlsx": lambda frame, path: workbook.write([frame], path),
-    "md": lambda frame, path: path.write_text(typeset.markdown(frame), encoding="utf-8"),
-    "tex": _tex,
+    "xlsx": lambda table, path: workbook.write(table.pieces, path),
 }

@@ -1,12 +1,14 @@
 """Refuses to rank learners whose scores are of different things."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from rlsim.core.arrays import Columns, stacked
 from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError
+from rlsim.results.averages import places_in_lessons
 from rlsim.storage.layout import Layout
 
 
@@ -32,14 +34,9 @@ def refuse_gaps(layout: Layout, problem: int, units: pd.DataFrame, metric: str) 
 class ScoredStates:
     """Which learners' errors are over the same states."""
 
-    def __init__(self, layout: Layout, values: pd.DataFrame) -> None:
-        keys, self._layout = list(OF_LESSON), layout
-        firsts = np.flatnonzero(values[keys].diff().ne(0).any(axis=1))
-        places = np.arange(len(values)) - firsts.repeat(np.diff(firsts, append=len(values)))
-        # A sum of random weights tells one set of states from another.
-        weights = np.random.default_rng(0).integers(2**30, size=places.max() + 1)
-        sums = np.add.reduceat(weights[places] * values["_scored"].to_numpy(bool), firsts)
-        totals = layout.with_problems(values[keys].iloc[firsts].assign(total=sums))
+    def __init__(self, layout: Layout, values: Iterable[Columns]) -> None:
+        self._layout = layout
+        totals = layout.with_problems(pd.DataFrame(stacked(list(map(_digests, values)))))
         self._sums = {
             problem: own.pivot(index="learner", columns=["source", "run"], values="total")
             for problem, own in totals.groupby("_problem")
@@ -54,3 +51,12 @@ class ScoredStates:
                 f"{one} and {other} are scored on different states, so their errors cannot be "
                 'compared; run or select them apart, or give the source start="uniform"'
             )
+
+
+def _digests(values: Columns) -> Columns:
+    """For each lesson, a sum of random weights, which tells one set of states from another."""
+    places = places_in_lessons(values)
+    weights = np.random.default_rng(0).integers(2**30, size=places.max(initial=0) + 1)
+    firsts = np.flatnonzero(places == 0)
+    totals = np.add.reduceat(weights[places] * values["_scored"], firsts)
+    return {key: values[key][firsts] for key in OF_LESSON} | {"total": totals}

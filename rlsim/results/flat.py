@@ -44,12 +44,13 @@ def with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return plain
 
 
-def one_type(frame: pd.DataFrame) -> pd.DataFrame:
-    """Each column of objects in the type that all its cells have, or else as text."""
+def one_type(frame: pd.DataFrame, sample: pd.DataFrame) -> pd.DataFrame:
+    """Each column of objects in the type that all its cells and the sample's have, or as text."""
     typed = frame.copy(deep=False)
     for name, column in frame.items():
         if column.dtype == object or column.dtype.kind == "c":
-            typed[name] = _one_type(list(map(_plain, column)))
+            cells = [*map(_plain, sample[name]), *map(_plain, column)]
+            typed[name] = _one_type(cells)[len(sample) :].array
     return typed
 
 

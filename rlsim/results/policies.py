@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Floats, greedy_policies
+from rlsim.core.arrays import Floats, first_rows, greedy_policies
 from rlsim.core.columns import OF_RUN
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import States
@@ -30,7 +30,7 @@ def of(selected: Analysis, learner: object, source: object, run: int | None) -> 
             )
     if rows.empty:
         raise InputError("the result does not hold that learner on that source and run")
-    if selected.diverged_at(rows, final=True).any():
+    if selected.ended_diverged(rows).any():
         label = layout.learners[rows["learner"].iloc[0]]["learner"]
         raise InputError(f"{label} diverged in run {rows['run'].iloc[0]}")
     states, actions, chances = greedy(rows, "value")
@@ -38,15 +38,15 @@ def of(selected: Analysis, learner: object, source: object, run: int | None) -> 
     return pd.DataFrame(chances, index, pd.Index(actions, name="action", tupleize_cols=False))
 
 
-def of_run(result: Analysis, run: int | None) -> pd.DataFrame:
+def of_run(result: Analysis, run: int | None, table: str = "values") -> pd.DataFrame:
     """The numbered action values of one run: by default the first that each source has."""
-    values = result.numbered("values")
-    if "action" not in values:
+    if "action" not in result.pieces.outline.tables["values"]:
         raise InputError('a policy comes from action values: run controllers, or predict="q"')
-    wanted = values.groupby("source")["run"].transform("min") if run is None else run
-    if not (rows := values[values["run"] == wanted]).size:
-        raise unknown("run", run, values["run"].unique().tolist())
-    return rows
+    sources, runs = result.pieces.jobs.T
+    places = first_rows(sources) if run is None else np.flatnonzero(runs == run)
+    if not len(places):
+        raise unknown("run", run, pd.unique(runs).tolist())
+    return result.frames.numbered(table, places)
 
 
 def greedy(rows: pd.DataFrame, column: str) -> tuple[States, list[object], Floats]:

@@ -1,7 +1,8 @@
 """`Result`: an experiment's frames and statistics, with their exports and plots."""
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,16 +10,17 @@ import attrs
 import pandas as pd
 
 from rlsim.core import files
-from rlsim.core.columns import distinct_as_files, listed
+from rlsim.core.arrays import Mask
+from rlsim.core.columns import OF_RUN, RUN_TABLES, distinct_as_files, listed
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.results import export, policies, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis
+from rlsim.results.frames import InPieces
 from rlsim.results.plots.options import MetricsPlot, PolicyPlot, ValuesPlot
 from rlsim.results.scoring import Over
 from rlsim.specs import parameters
 from rlsim.storage import loading
 from rlsim.storage.layout import Layout
-from rlsim.storage.parts import Part
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +48,7 @@ class Result(Analysis):
         count = self.experiment["runs"] if runs is None else checked_count("runs", runs, 1)
         if count > self.experiment["runs"]:
             raise InputError(f"runs is {count}, and the result has {self.experiment['runs']}")
-        return self._narrowed(self.layout, self._part, rows, places, count)
+        return self._narrowed(self.layout, self.pieces.jobs[:, 1:] < count, rows, places, count)
 
     def tuned(
         self,
@@ -64,13 +66,15 @@ class Result(Analysis):
         choices = ranked.choices(list(methods.values()))
         for row in (row for choice in choices.values() for row in choice.unscored):
             raise InputError(ranked.why_unscored(row))
-        scores = self.with_units(ranked.run_scores(ranked.criterion.over))
-        part = tuning.held_out_part(self._part, self.layout, scores, choices)
+        jobs = self.with_units(pd.DataFrame(self.pieces.jobs, columns=list(OF_RUN)))
+        wanted = tuning.held_out(self.layout, jobs, choices)
         method_of = {row: name for name, rows in methods.items() for row in rows}
         learners = [each | {"group": method_of[i]} for i, each in enumerate(self.layout.learners)]
         layout = attrs.evolve(ranked.layout, learners=learners, tuned=True)
         everywhere = range(len(layout.sources))
-        return ranked._narrowed(layout, part, list(method_of), everywhere, self.experiment["runs"])
+        return ranked._narrowed(
+            layout, wanted, list(method_of), everywhere, self.experiment["runs"]
+        )
 
     def table(
         self,
@@ -109,24 +113,30 @@ class Result(Analysis):
         """Write a file for each table, and return their paths.
 
         The tables are metrics, values, summary, the recorders' own and, given a `baseline`,
-        comparison. The formats are csv, parquet, jsonl, xlsx, md and tex.
+        comparison. "curves" is written only if `tables` names it.
+        The formats are csv, parquet, jsonl, xlsx, md and tex.
         """
         suffix = export.suffix_of(format)
-        frames = {"metrics": self.metrics, "values": self.values, "summary": self.summary(over)}
-        frames |= self.tables
+        makers: dict[str, Callable[[], pd.DataFrame | InPieces]] = {
+            name: functools.partial(self.frames.in_pieces, name) for name in RUN_TABLES
+        }
+        makers["summary"] = functools.partial(self.summary, over)
+        makers |= {name: functools.partial(self.frames.in_pieces, name) for name in self.tables}
         if baseline is not None:
-            frames["comparison"] = self.compare(baseline, over=over)
-        wanted = listed(tables) or list(frames)
+            makers["comparison"] = functools.partial(self.compare, baseline, over=over)
+        wanted = listed(tables) or list(makers)
+        makers.setdefault("curves", self.curves)
         for name in wanted:
-            if name not in frames:
-                raise unknown("table", name, frames)
-        stems = distinct_as_files(frames)
-        paths = {Path(directory, f"{stems[name]}.{suffix}"): frames[name] for name in wanted}
-        for path, frame in paths.items():
-            export.refuse_oversize(frame, path)
+            if name not in makers:
+                raise unknown("table", name, makers)
+        stems = distinct_as_files(makers)
+        paths = {Path(directory, f"{stems[name]}.{suffix}"): name for name in wanted}
         if not overwrite:
             files.refuse_existing(paths)
-        return [export.write_table(frame, path, overwrite=True) for path, frame in paths.items()]
+        made = {path: makers[name]() for path, name in paths.items()}
+        for path, frame in made.items():
+            export.refuse_oversize(frame.shape, path)
+        return [export.write_table(frame, path, overwrite=True) for path, frame in made.items()]
 
     def plot(self, y: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """Learning curves with 95% bands or, given `x`, a metric against a parameter.
@@ -165,18 +175,23 @@ class Result(Analysis):
         return typeset.readable(self.summary())
 
     def _narrowed(
-        self, layout: Layout, part: Part, learners: Sequence[int], sources: Sequence[int], runs: int
+        self,
+        layout: Layout,
+        wanted: Mask,
+        learners: Sequence[int],
+        sources: Sequence[int],
+        runs: int,
     ) -> Self:
-        kept, part = selecting.narrowed(part, len(layout.learners), learners, sources, runs)
+        kept, pieces = selecting.narrowed(self.pieces, wanted, learners, sources)
         experiment = selecting.settings(self.experiment, kept, sources, runs)
         layout = layout.only(kept, sources)
-        return type(self)(layout, part, lambda: experiment, self.criterion, self.unselected)
+        return type(self)(layout, pieces, lambda: experiment, self.criterion, self.unselected)
 
 
 def load(directory: str | os.PathLike[str]) -> Result:
     """All that `rlsim.run(..., out=...)` or `rlsim run` has saved in a folder."""
-    manifest, rows, part = loading.read(Path(directory))
+    manifest, rows, pieces = loading.read(Path(directory))
     layout, saved = manifest.layout, manifest.experiment
     experiment = selecting.settings(saved, rows["learners"], rows["sources"], saved["runs"])
     experiment["recorders"] = [saved["recorders"][row] for row in rows["recorders"]]
-    return Result(layout.only(rows["learners"], rows["sources"]), part, lambda: experiment)
+    return Result(layout.only(rows["learners"], rows["sources"]), pieces, lambda: experiment)

@@ -1,26 +1,24 @@
 """Finds the learners and sources that a user names, and cuts a result down to them."""
 
-import contextlib
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Columns, n_rows
+from rlsim.core.arrays import Mask
 from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Source
 from rlsim.specs import problems, registry
 from rlsim.specs.identity import describe, flattened, short_text
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
-from rlsim.storage import lessons
 from rlsim.storage.layout import Layout
-from rlsim.storage.lessons import SavedPart, Selection
-from rlsim.storage.parts import Part
+from rlsim.storage.pieces import Pieces
+from rlsim.storage.views import Chosen
 
 _SEVERAL = (list, tuple, set, range, np.ndarray, pd.Series, pd.Index)
 
@@ -107,19 +105,15 @@ def source_rows(layout: Layout, experiment: Mapping[str, Any], asked: Any) -> li
 
 
 def narrowed(
-    part: Part, n_learners: int, learners: Sequence[int], sources: Sequence[int], runs: int
-) -> tuple[list[int], Part]:
-    """Those of the learners that have any of these runs, and their tables."""
-    metrics = part.tables["metrics"]
-    wanted = np.isin(metrics["source"], sources) & (metrics["run"] < runs)
-    has_runs = np.bincount(metrics["learner"][wanted], minlength=n_learners)
+    pieces: Pieces, wanted: Mask, learners: Sequence[int], sources: Sequence[int]
+) -> tuple[list[int], Pieces]:
+    """Those of the learners that have any `wanted` lesson on the sources, and their tables."""
+    wanted = wanted & pieces.lessons & np.isin(pieces.jobs[:, :1], sources)
+    wanted &= np.isin(np.arange(wanted.shape[1]), learners)
+    has_runs = wanted.sum(axis=0)
     if not (kept := [row for row in learners if has_runs[row]]):
         raise InputError("the result has no run of those learners on those sources")
-    numbers = (n for origin in part.origins if origin.kind == "recorder" for n in origin.numbers)
-    recorders = tuple(range(max(numbers, default=0) + 1))
-    whole = SavedPart(part, tuple(range(n_learners)), recorders)
-    part = lessons.gathered([whole], Selection(tuple(sources), tuple(kept), recorders, runs))
-    return kept, attrs.evolve(part, tables=dict(_tidied(part)))
+    return kept, Chosen(pieces, wanted, kept, sources).held_if_small()
 
 
 def settings(
@@ -134,23 +128,6 @@ def settings(
         "learners": [experiment["learners"][row] for row in learners],
         "sources": [experiment["sources"][row] for row in sources],
     }
-
-
-def _tidied(part: Part) -> Iterator[tuple[str, Columns]]:
-    """Its tables without the traces of other sources: blank columns, and numbers as objects."""
-    for name, table in part.tables.items():
-        if n_rows(table):
-            filled = lessons.without_blank_columns(table)
-            yield name, {column: _as_numbers(each) for column, each in filled.items()}
-
-
-def _as_numbers(column: Array) -> Array:
-    if column.dtype != object:
-        return column
-    types = {"integer": int, "floating": float, "boolean": bool}
-    with contextlib.suppress(OverflowError):
-        return column.astype(types.get(pd.api.types.infer_dtype(column, skipna=False), object))
-    return column
 
 
 def _dotted(described: Mapping[str, Any], name: str) -> dict[str, Any]:

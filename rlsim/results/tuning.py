@@ -1,19 +1,17 @@
 """Picks each method's best setting on some runs, so that it can be scored on the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Columns, Floats, taken
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.columns import OF_LEARNER
 from rlsim.core.errors import InputError
 from rlsim.results.fairness import Unrankable
 from rlsim.specs.identity import label_for, short_text, unique_labels
 from rlsim.storage.layout import Layout
-from rlsim.storage.parts import Part
 
 
 class Choice(NamedTuple):
@@ -79,28 +77,26 @@ def searches(choice: Choice, layout: Layout) -> pd.DataFrame:
     return pd.DataFrame(rows, choice.held_out.index, ["settings", "at_edge"])
 
 
-def held_out_part(
-    part: Part, layout: Layout, scores: pd.DataFrame, choices: Mapping[int, Choice]
-) -> Part:
-    """Only the winners' rows on the held-out runs. `scores` gives each run's problem and unit."""
-    n_sources, n_learners = len(layout.sources), len(layout.learners)
-    held = np.zeros((n_sources, scores["run"].max() + 1), bool)
-    won = np.zeros((n_sources, n_learners), bool)
+def held_out(layout: Layout, jobs: pd.DataFrame, choices: Mapping[int, Choice]) -> Mask:
+    """The winners' lessons on the held-out runs, shaped [job, learner].
+
+    `jobs` gives each one's problem and unit.
+    """
+    lessons = np.zeros((len(jobs), len(layout.learners)), bool)
     for problem, choice in choices.items():
-        own = scores[
-            (scores["_problem"] == problem) & scores["_unit"].isin(choice.held_out.columns)
-        ]
-        held[own["source"], own["run"]] = True
-        won[np.ix_(own["source"].unique(), list(choice.rivals))] = True
+        own = (jobs["_problem"] == problem) & jobs["_unit"].isin(choice.held_out.columns)
+        lessons[np.flatnonzero(own)[:, None], list(choice.rivals)] = True
+    return lessons
 
-    def kept(table: Columns) -> Columns:
-        wanted = held[table["source"], table["run"]]
-        if "learner" in table and len(wanted):
-            wanted &= won[table["source"], table["learner"]]
-        return taken(table, wanted)
 
-    tables = {name: kept(table) for name, table in part.tables.items()}
-    return attrs.evolve(part, jobs=[job for job in part.jobs if held[job]], tables=tables)
+def searched(layout: Layout, methods: Iterable[Sequence[int]]) -> list[str]:
+    """The parameters in which the settings of some method differ."""
+    settings = [[layout.learners[row] for row in rows] for rows in methods]
+    return [
+        name
+        for name in layout.parameters
+        if any(len({each[name] for each in own if name in each}) > 1 for own in settings)
+    ]
 
 
 def _lowest(losses: Floats) -> int:

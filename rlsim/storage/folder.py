@@ -20,7 +20,7 @@ from rlsim.storage import parquet, part_folders
 from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.manifest import Manifest
 from rlsim.storage.part_folders import Unusable
-from rlsim.storage.parts import Part
+from rlsim.storage.parts import Job, Part
 from rlsim.storage.saver import Saver
 
 _LOCK = ".lock"
@@ -36,8 +36,8 @@ class Folder:
         self.contents: dict[Path, SavedPart] = {}
         """Of every part, without its tables."""
         self.parts: list[SavedPart] = []
-        """Those that were read or added, oldest first."""
-        self._filled: dict[Path, SavedPart | None] = {}
+        """Those that were checked or added, oldest first."""
+        self._checked: dict[Path, SavedPart | None] = {}
         self._faults: dict[Path, str] = {}
         self._saver: Saver | None = None
 
@@ -62,22 +62,22 @@ class Folder:
         finally:
             self._lock.release(force=True)
 
-    def read(self, selection: Selection) -> None:
-        """Read the parts that have a learner and a source of the selection, into `parts`."""
+    def check(self, selection: Selection) -> None:
+        """Check the parts that have a learner and a source of the selection, into `parts`."""
         wanted = {
             place: saved
             for place, saved in self.contents.items()
             if any(source in selection.source_places for source, _ in saved.part.jobs)
             and any(learner in selection.learner_places for learner in saved.learners)
         }
-        self._fill({place: saved for place, saved in wanted.items() if place not in self._filled})
-        self.parts = [saved for place in wanted if (saved := self._filled[place])]
+        self._check(wanted)
+        self.parts = [saved for place in wanted if (saved := self._checked[place])]
 
-    def part_at(self, place: Path) -> SavedPart | None:
-        """With its tables, or None if they are damaged."""
-        if place not in self._filled:
-            self._fill({place: self.contents[place]})
-        return self._filled[place]
+    def job_at(self, place: Path, job: Job) -> SavedPart | None:
+        """One job of a part, with its tables, or None if the part is damaged."""
+        self._check({place: self.contents[place]})
+        saved = self._checked[place]
+        return saved and saved.read([job])
 
     def begin(self, manifest: Manifest) -> None:
         """Say what the parts to come are of, and clear away what is half written or unusable."""
@@ -123,12 +123,13 @@ class Folder:
             if saved.checksums is None and place not in self._faults
         }
 
-    def _fill(self, contents: dict[Path, SavedPart]) -> None:
-        for place, saved in part_folders.all_filled(contents).items():
+    def _check(self, contents: dict[Path, SavedPart]) -> None:
+        new = {place: saved for place, saved in contents.items() if place not in self._checked}
+        for place, saved in part_folders.all_checked(new).items():
             if isinstance(saved, Unusable):
-                self._filled[place], self._faults[place] = None, saved.fault
+                self._checked[place], self._faults[place] = None, saved.fault
             else:
-                self._filled[place] = saved
+                self._checked[place] = saved
 
     def _save(self, manifest: Manifest, unsaved: list[SavedPart]) -> None:
         alike = collections.defaultdict(list)  # a join of others would change their types
@@ -139,8 +140,7 @@ class Folder:
             saved = attrs.evolve(waiting[0], part=Part.join([each.part for each in waiting]))
             self._serial += 1
             with _explained(self.path):
-                part_folders.write(saved, manifest, self.path, self._serial)
-            self.parts.append(attrs.evolve(saved, part=as_saved(saved.part)))
+                self.parts.append(part_folders.write(saved, manifest, self.path, self._serial))
 
 
 def as_saved(part: Part) -> Part:
@@ -148,7 +148,9 @@ def as_saved(part: Part) -> Part:
     tables = {}
     for name, table in part.tables.items():
         labels = {column: cells for column, cells in table.items() if cells.dtype == object}
-        tables[name] = table | (parquet.decoded(parquet.encoded(labels)) if labels else {})
+        if labels:
+            labels = parquet.decoded(parquet.opened(parquet.encoded(labels)).read())
+        tables[name] = table | labels
     return attrs.evolve(part, tables=tables)
 
 

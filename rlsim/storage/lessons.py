@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
-import pandas as pd
 
 from rlsim.core.arrays import Columns, Ints, taken
-from rlsim.core.columns import OF_RUN, OF_STATE, RUN_TABLES
+from rlsim.core.columns import RUN_TABLES
 from rlsim.engine.origins import Origin
 from rlsim.storage.overlay import overlay
-from rlsim.storage.parts import Job, Part
+from rlsim.storage.parts import Job, Part, rows_of
+from rlsim.storage.stored import Folded, StoredTable
 
 
 @attrs.frozen(eq=False)
@@ -30,14 +30,27 @@ class SavedPart:
     """Format 1 kept none."""
     checksums: Mapping[str, str] | None = None
     """Of its files, by name."""
+    stored: Sequence[StoredTable] = ()
+    """Where `part` is only an outline: the rows of its tables, in their order."""
 
     @property
     def is_separable(self) -> bool:
         """Whether one recorder's columns can be told from another's."""
         return self.has_origins and all(origin.numbers for origin in self.part.origins)
 
-    def only(self, job: Job) -> "SavedPart":
-        return attrs.evolve(self, part=self.part.only(job))
+    def read(self, jobs: Sequence[Job], names: Collection[str] | None = None) -> "SavedPart":
+        """With the stored rows of these jobs, which are in order: of all tables, or of some."""
+        tables = {}
+        for (name, columns), stored in zip(self.part.tables.items(), self.stored, strict=True):
+            if names is None or name in names:
+                rows = rows_of(stored.around(jobs[0], jobs[-1]), jobs)
+                tables[name] = dict(zip(columns, rows.values(), strict=True))
+        return attrs.evolve(self, part=Part(jobs, tables, self.part.origins), stored=())
+
+    def folded(self) -> "SavedPart":
+        jobs, n_learners = self.part.jobs, len(self.learners)
+        stored = [Folded(table, jobs, n_learners) for table in self.part.tables.values()]
+        return attrs.evolve(self, part=self.part.outline(), stored=stored)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -152,15 +165,8 @@ def narrowed(saved: SavedPart, selection: Selection) -> Part:
             table = taken(table, wanted & (table.get("learner", 0) >= 0))
             if name not in RUN_TABLES and any(each.kind == "learner" for each in now):
                 table = _retyped(table, now)
-            if not saved.has_origins and (learners < 0).any() and name in RUN_TABLES:
-                table = without_blank_columns(table)
         tables[name] = table
     return Part(jobs, tables, origins)
-
-
-def without_blank_columns(table: Columns) -> Columns:
-    always = *OF_RUN, "learner", *set(OF_STATE) - {"seen_as", "true_value"}
-    return {n: cells for n, cells in table.items() if n in always or not pd.isna(cells).all()}
 
 
 def _places(ids: Sequence[int]) -> dict[int, int]:

@@ -1,28 +1,32 @@
 """Reads all that a folder holds, however it grew."""
 
 import collections
+import functools
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
 import numpy as np
-import pandas as pd
 
-from rlsim.core.columns import PARTIAL, RUN_TABLES
+from rlsim.core.arrays import Mask, first_rows
+from rlsim.core.columns import OF_LESSON, PARTIAL, RUN_TABLES
 from rlsim.core.errors import InputError
 from rlsim.core.metrics import UNDESCRIBED, Metric
 from rlsim.storage import lessons, part_folders
-from rlsim.storage.layout import Layout
 from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.manifest import KINDS, Identity, Manifest
 from rlsim.storage.parts import Job, Part
+from rlsim.storage.pieces import Pieces
+from rlsim.storage.views import Gathered
 
 _NO_RECORDER = -1
+_Gaps = list[tuple[list[int], list[Job]]]
+"""Some learners, and the jobs on which each is missing, or lacks a recorder."""
 
 
-def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
+def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Pieces]:
     """The manifest, the rows of its plugins that have lessons, and their tables."""
     found = part_folders.listed(path)  # first, so that the manifest covers a run under way
     manifest = Manifest.read(path)
@@ -47,16 +51,19 @@ def read(path: Path) -> tuple[Manifest, dict[str, list[int]], Part]:
     selection = Selection(sources, learners, recorders, runs)
 
     named = _with_own_names(parts, replaced)
-    whole = _marked(lessons.gathered(named, selection, comparing), selection, gaps)
     layout = manifest.layout.with_metrics(_descriptions(parts, named, manifest))
-    whole, layout = _apart_from_parameters(whole, layout)
+    # A column may be named like a parameter of a learner that it never ran with.
+    new = {name: f"{name}_2" for name in layout.parameters}
+    layout = layout.with_metrics({new[n]: each for n, each in layout.metrics.items() if n in new})
+    amended = functools.partial(_amended, _in_places(gaps, selection), new)
+    pieces = Gathered(named, selection, comparing, amended).held_if_small()
     experiment = manifest.experiment | {"runs": runs}
-    return attrs.evolve(manifest, layout=layout, experiment=experiment), rows, whole
+    return attrs.evolve(manifest, layout=layout, experiment=experiment), rows, pieces
 
 
 def _whole_parts(found: Sequence[Path], manifest: Manifest) -> list[SavedPart]:
     contents, parts = {place: part_folders.contents(place, manifest) for place in found}, []
-    for place, saved in part_folders.all_filled(contents).items():
+    for place, saved in part_folders.all_checked(contents).items():
         if isinstance(saved, part_folders.Unusable):
             own = contents[place]
             learner = manifest.by_id["learners"][own.learners[0]].group
@@ -73,33 +80,44 @@ def _replaced(recorders: Sequence[Identity], used: set[int]) -> set[int]:
     return {each.id for each in recorders if each.outdated and each.group in current}
 
 
-def _gaps(path: Path, parts: Sequence[SavedPart], planned: Selection) -> set[tuple[int, int, int]]:
-    """The source, run and learner of each lesson that is missing, or lacks a recorder."""
-    gaps = {
-        (planned.sources[source], run, planned.learners[row])
+def _gaps(path: Path, parts: Sequence[SavedPart], planned: Selection) -> _Gaps:
+    """By their ids."""
+    gaps = [
+        ([planned.learners[row] for row in rows], [(planned.sources[s], run) for s, run in jobs])
         for rows, jobs in lessons.missing(parts, planned).items()
-        for source, run in jobs
-        for row in rows
-    }
+    ]
     if gaps:
         total = len(planned.sources) * len(planned.learners) * planned.runs
         logging.getLogger("rlsim").warning(
             "rlsim: %s holds %d of %d lessons whole: some learners lack a run, a source or a "
             "recorder that others have. Run the whole study to fill them in",
-            *(path, total - len(gaps), total),
+            *(path, total - sum(len(rows) * len(jobs) for rows, jobs in gaps), total),
         )
     return gaps
 
 
-def _marked(part: Part, selection: Selection, gaps: set[tuple[int, int, int]]) -> Part:
-    """A blank in such a lesson may be no fault of its learner's."""
-    if not gaps:
-        return part
-    metrics = part.tables["metrics"]
-    sources, learners = np.array(selection.sources), np.array(selection.learners)
-    ids = [sources[metrics["source"]], metrics["run"], learners[metrics["learner"]]]
-    flags = pd.MultiIndex.from_arrays(ids).isin(gaps)
-    return attrs.evolve(part, tables=part.tables | {"metrics": metrics | {PARTIAL: flags}})
+def _in_places(gaps: _Gaps, selection: Selection) -> dict[Job, Mask] | None:
+    """For each of the selection's jobs that has gaps, which of its learners do."""
+    lacking, sources = dict[Job, Mask](), selection.source_places
+    for ids, jobs in gaps:
+        learners = np.isin(selection.learners, ids)
+        lacking |= {(sources[source], run): learners for source, run in jobs if source in sources}
+    return lacking if gaps else None
+
+
+def _amended(gaps: Mapping[Job, Mask] | None, new_names: Mapping[str, str], piece: Part) -> Part:
+    """With those columns renamed, and gaps marked: a blank there may be no fault of a learner's."""
+    tables = {
+        name: {new_names.get(c, c) if "learner" in table else c: v for c, v in table.items()}
+        for name, table in piece.tables.items()
+    }
+    if gaps is not None and (metrics := tables.get("metrics")):
+        sources, runs, learners = (metrics[column] for column in OF_LESSON)
+        metrics[PARTIAL] = np.zeros(len(runs), bool)
+        for first, end in itertools.pairwise([*first_rows(sources, runs), len(runs)]):
+            if (lacking := gaps.get((sources[first], runs[first]))) is not None:
+                metrics[PARTIAL][first:end] = lacking[learners[first:end]]
+    return attrs.evolve(piece, tables=tables)
 
 
 def _descriptions(
@@ -167,17 +185,6 @@ def _with_own_names(parts: Sequence[SavedPart], replaced: set[int]) -> list[Save
         return attrs.evolve(saved, part=_renamed(saved.part, new))
 
     return list(map(renamed, parts))
-
-
-def _apart_from_parameters(part: Part, layout: Layout) -> tuple[Part, Layout]:
-    """A column may be named like a parameter of a learner that it never ran with."""
-    new = {name: f"{name}_2" for name in layout.parameters}
-    tables = {
-        name: {new.get(c, c) if "learner" in table else c: v for c, v in table.items()}
-        for name, table in part.tables.items()
-    }
-    metrics = {new[name]: each for name, each in layout.metrics.items() if name in new}
-    return attrs.evolve(part, tables=tables), layout.with_metrics(metrics)
 
 
 def _names_in(saved: SavedPart) -> list[tuple[tuple[str, str], set[int]]]:

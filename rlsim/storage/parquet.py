@@ -1,6 +1,7 @@
 """Stores a table in Parquet. Labels that Parquet has no type for are stored as JSON text."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,34 +9,59 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rlsim.core.arrays import Array, Columns
+from rlsim.core.arrays import Array, Columns, n_rows
+from rlsim.core.columns import OF_RUN
+from rlsim.storage.parts import Job
 
 _JSON = {b"rlsim": b"json"}
+_ROW_GROUPS, _LEAST_ROWS = 16, 8192
+"""A group of rows is the least that can be read of a file."""
 
 
-def encoded(table: Columns) -> bytes:
+def encoded(table: Columns) -> pa.Buffer:
     fields, arrays = [], []
     for name, column in table.items():
         coded = (
             column.dtype == object and pd.api.types.infer_dtype(column, skipna=False) != "string"
         )
-        arrays.append(pa.array(_convert(column, _to_json) if coded else column))
-        fields.append(pa.field(name, arrays[-1].type, metadata=_JSON if coded else None))
+        array = pa.array(_convert(column, _to_json) if coded else column)
+        fields.append(pa.field(name, array.type, array.null_count > 0, _JSON if coded else None))
+        arrays.append(array)
     file = pa.BufferOutputStream()
-    pq.write_table(pa.table(arrays, schema=pa.schema(fields)), file)
-    data: bytes = file.getvalue().to_pybytes()
-    return data
+    pq.write_table(
+        pa.table(arrays, schema=pa.schema(fields)),
+        file,
+        row_group_size=max(n_rows(table) // _ROW_GROUPS + 1, _LEAST_ROWS),
+        use_dictionary=[name for name, column in table.items() if column.dtype.kind != "f"],
+        write_statistics=list(OF_RUN),
+    )
+    return file.getvalue()
 
 
-def decoded(data: bytes) -> Columns:
-    with pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True) as file:
-        stored = file.read()
+def opened(file: Path | pa.Buffer) -> pq.ParquetFile:
+    return pq.ParquetFile(file, page_checksum_verification=True)
+
+
+def decoded(stored: pa.Table) -> Columns:
     return {
         field.name: _convert(column.to_numpy(), _from_json)
         if field.metadata == _JSON
         else column.to_numpy()
         for field, column in zip(stored.schema, stored.columns, strict=True)
     }
+
+
+def around(file: pq.ParquetFile, first: Job, last: Job) -> Columns:
+    """The groups of rows that may hold any job from one to another."""
+    places, groups = list(map(file.schema_arrow.names.index, OF_RUN)), []
+    for number in range(file.num_row_groups):
+        known = [file.metadata.row_group(number).column(place).statistics for place in places]
+        if all(each and each.has_min_max for each in known):
+            source, run = known
+            if (source.max, run.max) < first or (source.min, run.min) > last:
+                continue
+        groups.append(number)
+    return decoded(file.read_row_groups(groups))
 
 
 def _convert(column: Array, convert: Any) -> Array:

@@ -10,13 +10,14 @@ import attrs
 import pyarrow as pa
 
 from rlsim.core import files
+from rlsim.core.arrays import Columns
 from rlsim.core.errors import InputError
 from rlsim.core.signals import ctrl_c_deferred
 from rlsim.engine.origins import Origin
 from rlsim.storage import checksums, parquet
 from rlsim.storage.lessons import SavedPart
 from rlsim.storage.manifest import FILE, KINDS, Manifest
-from rlsim.storage.parts import Part
+from rlsim.storage.parts import Job, Part
 
 RUNS = "runs"
 
@@ -32,6 +33,27 @@ class Unusable(InputError):
     ) -> None:
         super().__init__(f"{path} {fault}; {remedy}, or move that folder away to do without them")
         self.fault = fault
+
+
+class TableFile:
+    """A saved table that matched its checksum. It is checked again if its file is touched."""
+
+    def __init__(self, path: Path, checksum: str, n_rows: int) -> None:
+        self._path, self._checksum, self.n_rows = path.absolute(), checksum, n_rows
+        self._checked_at = _stamp(path)
+
+    def around(self, first: Job, last: Job) -> Columns:
+        try:
+            if (stamp := _stamp(self._path)) != self._checked_at:
+                _verify(checksums.of_file(self._path), self._checksum)
+                self._checked_at = stamp
+            with parquet.opened(self._path) as file:
+                return parquet.around(file, first, last)
+        except _UNREADABLE as error:
+            raise InputError(
+                f"{self._path} has been moved or changed ({error}). A result this large is read "
+                "from its folder as it is needed; put that back, or open it anew with rlsim.load"
+            ) from None
 
 
 def listed(folder: Path) -> list[Path]:
@@ -50,8 +72,10 @@ def is_older(path: Path) -> bool:
     return path.name.count("-") < 3
 
 
-def write(saved: SavedPart, manifest: Manifest, folder: Path, serial: int) -> None:
+def write(saved: SavedPart, manifest: Manifest, folder: Path, serial: int) -> SavedPart:
+    """Returns the part with its tables stored there."""
     tables = {_file_of(name): parquet.encoded(table) for name, table in saved.part.tables.items()}
+    sums = {file: checksums.of(data) for file, data in tables.items()}
     plugins = {k: [manifest.by_id[k][i] for i in ids] for k, ids in ids_in([saved]).items()}
     text = checksums.sealed(
         {
@@ -64,7 +88,7 @@ def write(saved: SavedPart, manifest: Manifest, folder: Path, serial: int) -> No
             },
             "tables": list(saved.part.tables),
             "origins": [origin._asdict() for origin in saved.part.origins],
-            "checksums": {file: checksums.of(data) for file, data in tables.items()},
+            "checksums": sums,
         }
     )
     # With the checksum in its name, no part replaces another when two copies are synced.
@@ -75,6 +99,7 @@ def write(saved: SavedPart, manifest: Manifest, folder: Path, serial: int) -> No
         for file, data in tables.items():
             (draft / file).write_bytes(data)
         (draft / _CONTENTS).write_text(text)
+    return _with_files(folder / RUNS / name, saved, sums)
 
 
 def contents(path: Path, manifest: Manifest) -> SavedPart:
@@ -101,26 +126,26 @@ def contents(path: Path, manifest: Manifest) -> SavedPart:
     return saved
 
 
-def all_filled(found: Mapping[Path, SavedPart]) -> dict[Path, SavedPart | Unusable]:
-    """Those contents, with their tables."""
+def all_checked(found: Mapping[Path, SavedPart]) -> dict[Path, SavedPart | Unusable]:
+    """Those contents, ready to be read."""
     pool = ThreadPoolExecutor(pa.cpu_count())
-    filled = {}
+    checked = {}
     try:
         with ctrl_c_deferred():
-            reading = {path: pool.submit(_filled, path, saved) for path, saved in found.items()}
+            reading = {path: pool.submit(_checked, path, saved) for path, saved in found.items()}
         for path, future in reading.items():
             with ctrl_c_deferred():
-                filled[path] = future.result()
+                checked[path] = future.result()
     finally:
         with ctrl_c_deferred():
             pool.shutdown(cancel_futures=True)
-    return filled
+    return checked
 
 
 def checksums_of(path: Path, saved: SavedPart) -> dict[str, str]:
     """Of the files of a part from before format 3, which has none of its own."""
     found = [path / file for file in (_CONTENTS, *map(_file_of, saved.part.tables))]
-    return {file.name: checksums.of(file.read_bytes()) for file in found if file.exists()}
+    return {file.name: checksums.of_file(file) for file in found if file.exists()}
 
 
 def ids_in(parts: Collection[SavedPart]) -> dict[str, set[int]]:
@@ -145,7 +170,7 @@ def _stored(path: Path, manifest: Manifest) -> dict[str, Any]:
         return stored | {"checksums": None}
     if path.name not in manifest.older_parts:
         raise Unusable(path, "was saved in another copy of this study")
-    _verify(data, _CONTENTS, manifest.older_parts[path.name])
+    _verify(checksums.of(data), manifest.older_parts[path.name].get(_CONTENTS))
     return stored | {"checksums": manifest.older_parts[path.name]}
 
 
@@ -169,19 +194,36 @@ def _refuse_strangers(
             )
 
 
-def _filled(path: Path, saved: SavedPart) -> SavedPart | Unusable:
-    tables = {}
-    for name in saved.part.tables:
+def _checked(path: Path, saved: SavedPart) -> SavedPart | Unusable:
+    sums = {}
+    for name in map(_file_of, saved.part.tables):
         try:
-            data = (path / _file_of(name)).read_bytes()
+            sums[name] = checksums.of_file(path / name)
             if saved.checksums is not None:
-                _verify(data, _file_of(name), saved.checksums)
-            tables[name] = parquet.decoded(data)
+                _verify(sums[name], saved.checksums.get(name))
+            if is_older(path):  # whose checksums, if any, were taken of what was there by then
+                with parquet.opened(path / name) as file:
+                    file.scan_contents()
         except _UNREADABLE as error:
-            return Unusable(path, f"is damaged ({_file_of(name)}: {error})")
-    return attrs.evolve(saved, part=attrs.evolve(saved.part, tables=tables))
+            return Unusable(path, f"is damaged ({name}: {error})")
+    return _with_files(path, saved, sums)
 
 
-def _verify(data: bytes, file: str, expected: Mapping[str, str]) -> None:
-    if checksums.of(data) != expected.get(file):
+def _with_files(path: Path, saved: SavedPart, sums: Mapping[str, str]) -> SavedPart:
+    outlines, stored = {}, []
+    for name in saved.part.tables:
+        place = path / _file_of(name)
+        with parquet.opened(place) as file:
+            outlines[name] = parquet.decoded(file.schema_arrow.empty_table())
+            stored.append(TableFile(place, sums[place.name], file.metadata.num_rows))
+    return attrs.evolve(saved, part=attrs.evolve(saved.part, tables=outlines), stored=stored)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _verify(found: str, expected: str | None) -> None:
+    if found != expected:
         raise ValueError("it does not match its checksum")

@@ -6,12 +6,14 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Columns, n_rows, stacked, taken
+from rlsim.core.arrays import Columns, first_rows, n_bytes, n_rows, stacked, taken
 from rlsim.core.columns import RUN_TABLES
 from rlsim.engine.origins import Origin
 
 Job: TypeAlias = tuple[int, int]
 """A source's number and a run's."""
+PIECE_BYTES = 32 * 10**6
+"""About the most tables that are played, saved or read at once, unless one run has more."""
 
 
 @attrs.frozen(eq=False)
@@ -48,11 +50,20 @@ class Part:
         origins = dict.fromkeys(origin for part in ordered for origin in part.origins)
         return cls(sorted(jobs), tables, list(origins))
 
+    @property
+    def n_bytes(self) -> int:
+        return sum(map(n_bytes, self.tables.values()))
+
     def only(self, job: Job) -> Self:
         if list(self.jobs) == [job]:
             return self
-        tables = {name: taken(table, _rows_of(table, job)) for name, table in self.tables.items()}
+        tables = {name: rows_of(table, [job]) for name, table in self.tables.items()}
         return attrs.evolve(self, jobs=[job], tables=tables)
+
+    def outline(self) -> Self:
+        """With its tables' columns, but none of their rows."""
+        none = np.arange(0)  # a slice would keep the rows in memory
+        return attrs.evolve(self, tables={n: taken(t, none) for n, t in self.tables.items()})
 
     def arranged(self) -> Self:
         """With tables and columns in the order of their plugins: the loop, learners, recorders."""
@@ -68,7 +79,18 @@ class Part:
         return attrs.evolve(self, tables=tables)
 
 
-def _rows_of(table: Columns, job: Job) -> slice:
+def rows_of(table: Columns, jobs: Sequence[Job]) -> Columns:
+    """The rows of these jobs. Both they and the table are in order of source and run."""
+    (source, run), wanted = jobs[-1], set(jobs)
+    table = taken(table, slice(_first_row(table, *jobs[0]), _first_row(table, source, run + 1)))
+    firsts = first_rows(table["source"], table["run"])
+    found = zip(table["source"][firsts].tolist(), table["run"][firsts].tolist(), strict=True)
+    if all(are_wanted := [job in wanted for job in found]):
+        return table
+    return taken(table, np.repeat(are_wanted, np.diff(firsts, append=n_rows(table))))
+
+
+def _first_row(table: Columns, source: int, run: int) -> int:
     sources = table["source"]
-    first, last = sources.searchsorted(np.array([job[0], job[0] + 1], sources.dtype))
-    return slice(*(first + table["run"][first:last].searchsorted([job[1], job[1] + 1])))
+    first, last = sources.searchsorted(np.array([source, source + 1], sources.dtype))
+    return int(first + table["run"][first:last].searchsorted(run))

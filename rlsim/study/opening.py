@@ -17,6 +17,8 @@ from rlsim.storage import lessons, part_folders
 from rlsim.storage.folder import Folder
 from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Job, Part
+from rlsim.storage.pieces import Pieces
+from rlsim.storage.views import Gathered
 from rlsim.study.catalog import Catalog
 from rlsim.study.resuming import Recheck
 
@@ -66,10 +68,10 @@ class Study:
         own = attrs.evolve(part, jobs=jobs, tables=tables)
         self._folder.add(SavedPart(own, learners, selection.recorders))
 
-    def finish(self) -> Part:
+    def finish(self) -> Pieces:
         """Wait until all is saved, and return the experiment's tables."""
         self._folder.flush()
-        return lessons.gathered(self._folder.parts, self._selection)
+        return Gathered(self._folder.parts, self._selection).held_if_small()
 
 
 def _checked(experiment: Experiment, folder: Folder, renames: bool) -> tuple[Catalog, list[str]]:
@@ -84,7 +86,7 @@ def _checked(experiment: Experiment, folder: Folder, renames: bool) -> tuple[Cat
     if (changes or untried) and catalog.has_renames:  # the new label is to keep both
         return _checked(experiment, folder, renames=False)
     _refuse(folder.path, changes)
-    folder.read(catalog.selection)  # only now, so that the replays had that memory
+    folder.check(catalog.selection)
     return catalog, untried
 
 

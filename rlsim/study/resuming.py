@@ -128,11 +128,11 @@ class Recheck:
 
     def _changes_in_stream(self, sample: Sample) -> Iterator[str]:
         """Any learner will do to draw it."""
-        if (saved := self._folder.part_at(sample.place)) is None:
+        if (saved := self._folder.job_at(sample.place, sample.job)) is None:
             return
         if TOTALS in saved.part.tables and sample.job[0] in self._catalog.selection.source_places:
             sample = sample._replace(learners=self._catalog.asked["learners"][:1])
-            parts = saved.part.only(sample.job), _played(self._plan(sample, ()), sample.job[1])
+            parts = saved.part, _played(self._plan(sample, ()), sample.job[1])
             held, played = (
                 Part(
                     [],
@@ -159,9 +159,9 @@ class Recheck:
         replay = functools.partial(_played, self._plans[key], run, TOTALS in saved.part.tables)
         played = replay()
         # Read after the replay, which then has as much memory as the first play had.
-        if (filled := self._folder.part_at(sample.place)) is None:
+        if (filled := self._folder.job_at(sample.place, sample.job)) is None:
             return recorders, set(), played
-        held = lessons.narrowed(filled.only(sample.job), Selection((source,), *key[1:], run + 1))
+        held = lessons.narrowed(filled, Selection((source,), *key[1:], run + 1))
         if not (saved.is_separable or (is_whole and recorder_ids == saved.recorders)):
             held = _with_columns_of(held, played)
         try:

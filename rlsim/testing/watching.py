@@ -134,7 +134,7 @@ def _numbers(
     )
     usual, names = ("rmse", ["rmse"]) if variant else ("episodes", _OF_EPISODES)
     others = [*NOT_METRICS, *names * (not issubclass(spec.plugin, registry.find(usual, Recorder)))]
-    frames = [result.numbered("metrics").drop(columns=others), *result.tables.values()]
+    frames = [result.frames.numbered("metrics").drop(columns=others), *result.tables.values()]
     columns = [column for frame in frames for _, column in frame.items() if column.notna().any()]
     numbers = [c.to_numpy(float) if c.dtype.kind in "biuf" else pd.factorize(c)[0] for c in columns]
     return np.concatenate([np.empty(0), *numbers])

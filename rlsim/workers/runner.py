@@ -14,10 +14,11 @@ from rlsim.core.errors import InputError
 from rlsim.engine.learners import block_size, is_from_a_model
 from rlsim.engine.playing import Plan
 from rlsim.engine.recorders import are_sealed
+from rlsim.experiment import needs
 from rlsim.experiment.definition import Experiment
 from rlsim.storage.parts import Job, Part
 from rlsim.workers import comparison, pools
-from rlsim.workers.pace import Pace, on_one_source
+from rlsim.workers.pace import Pace
 from rlsim.workers.task_queue import TaskQueue
 from rlsim.workers.trials import Trials, UnusablePool
 
@@ -58,7 +59,8 @@ class Runner:
         self._experiment, self._workers, self._limit = experiment, workers, limit
         self._deliver, self._show = keep, show
         self._local = workers is None or isinstance(workers, int)
-        self._pace, self._saves = Pace(), saves
+        self._pace = Pace(lambda source: needs.bytes_of_a_run(experiment.plans[source]))
+        self._saves = saves
         self._threaded = False
         self._size = workers
         """None until it is clear that a pool would pay."""
@@ -212,7 +214,8 @@ class Runner:
         plan = self._experiment.plans[waiting[0][0]]
         if not plan.spans_runs or (self._saves and not _can_be_replayed_unnoticed(plan)):
             return [waiting.popleft()]
-        return self._pace.take(waiting, 1) if in_parts else on_one_source(waiting, len(waiting))
+        pace = self._pace
+        return pace.take(waiting, 1) if in_parts else pace.take_up_to(waiting, len(waiting))
 
     def _play_task(self, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
         try:
@@ -222,7 +225,7 @@ class Runner:
                 for job in jobs if self._saves and len(jobs) > 1 else ():
                     self._keep(self._play(job))
             raise
-        self._pace.note(len(jobs), reply.seconds, reply.set_up)
+        self._pace.note(reply.part, reply.seconds, reply.set_up)
         return reply.part
 
     def _play(self, job: Job) -> Part:

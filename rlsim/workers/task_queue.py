@@ -66,7 +66,7 @@ class TaskQueue:
                 self._failure = self._failure or MissingModules(reply)
             else:
                 self._held.append(reply)
-                self._pace.note(len(jobs), reply.seconds, reply.set_up)
+                self._pace.note(reply.part, reply.seconds, reply.set_up)
 
     def _release(self, keep: Callable[[Part], None]) -> None:
         for reply in self._held:

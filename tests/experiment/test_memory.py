@@ -33,8 +33,8 @@ def test_a_cgroups_limit_counts_and_its_file_cache_does_not(files, tmp_path, mon
     monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
     assert memory.available() == 9_000_000 - (5_000_000 - 3_000_000)
     with refused("raise every"):
-        rlsim.run("random-walk", "td0", episodes=1000, runs=50)
-    assert len(rlsim.run("random-walk", "td0", episodes=1000, runs=50, every=1000).metrics) == 50
+        rlsim.run("random-walk", "td0", episodes=1000, runs=900)
+    assert len(rlsim.run("random-walk", "td0", episodes=1000, runs=900, every=1000).metrics) == 900
 
 
 @pytest.mark.parametrize(("name", "taken"), [("RLIMIT_DATA", "data"), ("RLIMIT_AS", "vms")])

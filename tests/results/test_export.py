@@ -209,7 +209,7 @@ def test_nothing_is_overwritten_or_half_written_unasked(result, tmp_path, monkey
     (tmp_path / "summary.csv").write_text("mine")
     with refused("summary.csv exists"):
         result.export(".")
-    monkeypatch.setattr(export, "_SHEET_ROWS", 200)
+    monkeypatch.setattr(export, "SHEET_ROWS", 200)
     with refused("a sheet holds 200"):
         result.export(".", "xlsx")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [

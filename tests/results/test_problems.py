@@ -190,7 +190,7 @@ def test_format_1_did_not_record_its_problems(tmp_path):
 def test_the_command_reports_each_problem(cli, tmp_path):
     alphas = ",".join(str(step / 50) for step in range(1, 23))
     common = "run", "-s", "random-walk", "-s", "gridworld", "-l", f"td0 alpha={alphas}"
-    for runs, rows in (("1", 20), ("2", 1)):
+    for runs, rows in (("1", 15), ("2", 1)):
         lines = cli(*common, "--episodes", "2", "--runs", runs, "--out", runs).splitlines()
         for name in ("random-walk", "gridworld"):
             assert sum(line.startswith(name) for line in lines) == rows

@@ -74,7 +74,7 @@ def _draw_greedy(panel: Axes, table: pd.DataFrame, scale: Normalize, cell: pd.Da
     """The values are means over the runs, but a policy is one run's."""
     first = cell.drop_duplicates(["row", "column"]).set_index(["row", "column"])
     grids.mark_actions(panel, table, scale, first["greedy"].str.split())
-    if (cell.groupby(["row", "column"])["greedy"].nunique() > 1).any():
+    if cell["_differs"].any():
         panel.set_xlabel(f"arrows of run {first['run'].iloc[0]}, mean values")
 
 

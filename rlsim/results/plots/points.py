@@ -28,16 +28,16 @@ def of(
     """
     layout = result.layout
     of_learners, of_sources = layout.split(plot.columns)
-    keys, metrics = row_keys(bool(of_sources)), result.numbered("metrics")
+    keys = row_keys(bool(of_sources))
     ranked, is_one_line = result.ranked_by(metric, plot.over, plot.highest), False
-    if metric in ACROSS_RUNS and metric not in metrics:
+    if metric in ACROSS_RUNS and metric not in result.metric_names:
         if plot.x is None:
             raise InputError(f"{metric} is of the final tables; give a parameter as x")
-        y = statistics.bias_and_variance(result.final_tables(), keys)[metric]
+        y = result.numbered_bias_variance(bool(of_sources))[metric]
         table = pd.DataFrame({"_y": y, "_y_low": np.nan, "_y_high": np.nan})
     elif plot.x is None:
-        scores = ranked.scorer.at_checkpoints(metric)
-        table = result.means(scores, [*keys, layout.unit], metric).set_axis(_Y, axis=1)
+        curves = ranked.numbered_curves(bool(of_sources))
+        table = curves.set_index([*keys, layout.unit]).set_axis(_Y, axis=1)
     else:
         groups = _rivals(result, plot, of_learners)
         if (best := _at_best(ranked, groups, bool(of_sources))) is None:
@@ -51,8 +51,7 @@ def of(
             table, is_one_line = best, True
     table = table.reset_index()
     points = layout.widen(table, groups=True).join(table.filter(regex="^_y"))
-    sound: Any = metrics.loc[~metrics["diverged"], metric] if metric in metrics else []
-    points["_is_unbounded"] = np.isinf(np.asarray(sound, float)).any()  # and not by divergence
+    points["_is_unbounded"] = result.scorer.is_unbounded(metric)
     points = style.only_groups(points, plot.groups).reset_index(drop=True)
     parameters = inner.independent(layout.parameters, of_learners)
     chosen = [name for name in parameters if is_one_line and name not in of_learners]

@@ -50,7 +50,8 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
     layout, values = result.layout, policies.of_run(result, plot.run)
     drawn = style.only_groups(pd.DataFrame(layout.learners), plot.groups).index
     names = list(captions.of_learners(layout.learners).values())
-    paths = result.numbered("greedy_path") if "greedy_path" in result.tables else values[:0]
+    has_paths = "greedy_path" in result.tables
+    paths = policies.of_run(result, plot.run, "greedy_path") if has_paths else values[:0]
     for source, own in enumerate(layout.sources):
         where = style.literal(f"{own['source']}\n") * (len(layout.sources) > 1)
         here = values[(values["source"] == source) & values["learner"].isin(drawn)]
@@ -59,7 +60,7 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
             rows = here[here["learner"] == learner]
             path = paths.merge(rows[list(OF_LESSON)].head(1))
             cells = _cells(rows, "value", plot)
-            if result.diverged_at(rows, final=True).any():
+            if result.ended_diverged(rows).any():
                 cells["best"] = [()] * len(cells)
                 title, path = f"{title}\ndiverged", path[:0]
             if result.experiment["runs"] > 1:

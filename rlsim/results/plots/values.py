@@ -16,9 +16,12 @@ from rlsim.results.plots.options import ValuesPlot
 
 def draw(result: Analysis, plot: ValuesPlot) -> Figure:
     layout = result.layout
-    numbered = result.numbered(plot.table)
-    frame = layout.widen(layout.with_problems(numbered), groups=True)
-    frame["_diverged"] = result.diverged_at(numbered, final=plot.table == "values")
+    means = result.mean_values(
+        plot.table, list(filter(None, (plot.x, plot.y, plot.rows, plot.columns)))
+    )
+    frame = layout.widen(layout.with_problems(means), groups=True).join(
+        means[["_diverged", "_differs"]]
+    )
     frame = style.only_groups(frame, plot.groups)
     split = [name for name in (plot.x, plot.rows, plot.columns) if name]
     if not any(name == "problem" or name in layout.source_frame for name in split):

@@ -1,0 +1,203 @@
+"""Averages over the runs, at each checkpoint or state, taken piece by piece."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rlsim.core import memory
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, taken
+from rlsim.core.columns import OF_LESSON
+from rlsim.core.errors import InputError
+from rlsim.results import statistics
+from rlsim.results.moments import Moments
+from rlsim.storage.layout import Layout
+
+
+class Tally:
+    """Numbers that come run by run, each of one learner at one place, such as a checkpoint."""
+
+    def __init__(self, n_learners: int, keeps_samples: bool = False) -> None:
+        self._places = pd.Index([], dtype=int)
+        self._runs = np.zeros((0, n_learners), int)
+        self._moments: Moments | None = None
+        self._samples: list[Floats] | None = [] if keeps_samples else None
+
+    def add(self, runs: Ints, learners: Ints, places: Array, numbers: Floats) -> None:
+        """From rows in order of run."""
+        codes, distinct = pd.factorize(places)
+        self._places = self._places.append(pd.Index(distinct).difference(self._places))
+        cells = self._places.get_indexer(pd.Index(distinct))[codes] * self._runs.shape[1] + learners
+        shape = len(self._places), self._runs.shape[1]
+        lengths = np.diff(first_rows(runs), append=len(runs))
+        samples = np.full((len(lengths), *shape), np.nan)
+        samples.reshape(len(lengths), -1)[np.arange(len(lengths)).repeat(lengths), cells] = numbers
+        self._runs = self._padded(self._runs) + np.bincount(cells, None, samples[0].size).reshape(
+            shape
+        )
+        moments = Moments.of(samples)
+        self._moments = (
+            self._moments.map(self._padded).merged(moments) if self._moments else moments
+        )
+        if self._samples is not None:
+            self._samples.append(samples)
+
+    def cells(self) -> "Cells":
+        """Those that had a row, by learner and then by place."""
+        assert self._moments is not None
+        order = self._places.argsort()
+        learners, ranks = self._runs[order].T.nonzero()
+        at = order[ranks], learners
+        samples = None
+        if self._samples is not None:
+            size = 2 * 8 * len(learners) * sum(map(len, self._samples))
+            memory.refuse_oversize(size, "the resampled runs' percentiles; select fewer learners")
+            runs = (run for each in self._samples for run in each)
+            samples = np.array([self._padded(run)[at] for run in runs])
+        return Cells(
+            learners,
+            self._places.to_numpy()[at[0]],
+            self._moments.map(lambda each: each[at]),
+            samples,
+        )
+
+    def _padded(self, array: Array) -> Array:
+        """With the places that have come since."""
+        if not (more := len(self._places) - len(array)):
+            return array
+        blank = np.nan if array.dtype == float else 0
+        return np.pad(array, ((0, more), (0, 0)), constant_values=blank)
+
+
+class Cells(NamedTuple):
+    learners: Ints
+    places: Array
+    moments: Moments
+    samples: Floats | None
+    """Shaped [run, cell], if they were kept."""
+
+
+def by_source(
+    pieces: Iterable[Columns], n_learners: int, keeps_samples: Mask | None = None
+) -> Iterator[tuple[int, Cells]]:
+    """From tables of `OF_LESSON`, `place` and `number`. Only one source's are held at a time."""
+    stretches = (
+        taken(table, slice(*rows))
+        for table in pieces
+        for rows in itertools.pairwise([*first_rows(table["source"]), len(table["source"])])
+    )
+    for source, tables in itertools.groupby(stretches, lambda table: int(table["source"][0])):
+        tally = Tally(n_learners, keeps_samples is not None and bool(keeps_samples[source]))
+        for table in tables:
+            tally.add(table["run"], table["learner"], table["place"], table["number"])
+        yield source, tally.cells()
+
+
+def curves(
+    checkpoints: Iterable[tuple[Columns, Floats]],
+    layout: Layout,
+    name: str,
+    keeps_sources: bool,
+    confidence: float,
+) -> pd.DataFrame:
+    """A numbered row for each problem or source, learner and checkpoint, with mean and interval.
+
+    Where a problem has several sources, each one's mean is a sample.
+    """
+    problems, n_learners = layout.problem_numbers, len(layout.learners)
+    is_pooled = layout.pooled[problems] & (not keeps_sources)
+    tables = (
+        {key: table[key] for key in OF_LESSON} | {"place": table[layout.unit], "number": numbers}
+        for table, numbers in checkpoints
+    )
+    pools: dict[int, Tally] = {}
+    found: dict[tuple[int, ...], Cells] = {}
+    for source, cells in by_source(tables, n_learners, layout.resampled & ~is_pooled):
+        if is_pooled[source]:
+            pool = pools.setdefault(problems[source], Tally(n_learners))
+            pool.add(
+                np.zeros_like(cells.learners), cells.learners, cells.places, cells.moments.mean
+            )
+        else:
+            found[(*[source] * keeps_sources, problems[source])] = cells
+    found |= {(problem,): pool.cells() for problem, pool in pools.items()}
+    keys, metric = [*["source"] * keeps_sources, "_problem"], layout.metric(name)
+    frames = [
+        pd.DataFrame(
+            dict(zip(keys, key, strict=True))
+            | {"learner": cells.learners, layout.unit: cells.places}
+            | statistics.columns(
+                cells.moments, name, metric, confidence, cells.samples, cells.samples is not None
+            )
+        )
+        for key, cells in sorted(found.items())
+    ]
+    return pd.concat(frames, ignore_index=True)
+
+
+def bias_and_variance(
+    values: Iterable[tuple[Columns, Mask]], layout: Layout, keys: Sequence[str]
+) -> pd.DataFrame:
+    """Squared bias and variance across runs, averaged over the scored states.
+
+    Each piece of the values comes with the rows whose learner ended diverged. Both figures are
+    unbiased, so they sum to the mean squared error and `bias2` can dip below 0.
+    """
+    tables = (_errors(table, diverged) for table, diverged in values if "true_value" in table)
+    means = {}
+    for source, (learners, _, moments, _) in by_source(tables, len(layout.learners)):
+        if (moments.size < 2).any():
+            raise InputError("variance across runs needs runs=2 or more")
+        with np.errstate(all="ignore"):
+            variance = moments.spread**2 * (moments.size / (moments.size - 1))
+            bias2 = moments.mean**2 - variance / moments.size
+            states = pd.DataFrame({"learner": learners, "bias2": bias2, "variance": variance})
+            means[source] = states.fillna(np.inf).groupby("learner").mean()
+    if not means:
+        raise InputError("bias needs a source whose true values are known")
+    table = layout.with_problems(pd.concat(means, names=["source"]).reset_index())
+    table = table.groupby(list(keys))[["bias2", "variance"]].mean()
+    return table.assign(mse=table["bias2"] + table["variance"])
+
+
+@np.errstate(invalid="ignore")
+def _errors(values: Columns, diverged: Mask) -> Columns:
+    errors = values["value"] - values["true_value"]
+    table = {key: values[key] for key in OF_LESSON}
+    table["number"] = np.where(diverged | np.isnan(errors), np.inf, errors)
+    table = taken(table, values["_scored"] & ~np.isnan(values["true_value"]))
+    return table | {"place": places_in_lessons(table)}
+
+
+def places_in_lessons(table: Columns) -> Ints:
+    """Each row's number among those of its lesson."""
+    firsts, count = first_rows(*(table[key] for key in OF_LESSON)), len(table["run"])
+    return np.arange(count) - firsts.repeat(np.diff(firsts, append=count))
+
+
+def over_runs(frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> pd.DataFrame:
+    """The first row that has each value of `keys`, with the mean `value` of all such rows.
+
+    `_diverged` says whether any of them had, and `_differs` whether their `greedy` actions do.
+    """
+    kept = None
+    for frame in frames:
+        is_known = frame["value"].notna()
+        frame = frame.assign(
+            value=frame["value"].where(is_known, 0.0), _count=is_known, _differs=False
+        )
+        frame = frame if kept is None else pd.concat([kept, frame], ignore_index=True)
+        groups = frame.groupby([key for key in keys if key in frame], dropna=False, sort=False)
+        codes = groups.ngroup().to_numpy()
+        kept = frame[~pd.Index(codes).duplicated()].reset_index(drop=True)
+        if "greedy" in frame:
+            actions = pd.factorize(frame["greedy"])[0]
+            frame["_differs"] |= actions != actions[~pd.Index(codes).duplicated()][codes]
+        kept = kept.assign(
+            **{name: np.bincount(codes, frame[name]) for name in ("value", "_count")},
+            **{name: np.bincount(codes, frame[name]) > 0 for name in ("_diverged", "_differs")},
+        )
+    assert kept is not None
+    return kept.assign(value=kept["value"] / kept.pop("_count"))

@@ -1,0 +1,181 @@
+"""Pieces that are made as they are read: from stored parts, or from some of other pieces."""
+
+import contextlib
+from collections.abc import Callable, Collection, Sequence
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, taken
+from rlsim.storage import lessons
+from rlsim.storage.lessons import SavedPart, Selection
+from rlsim.storage.parts import Part
+from rlsim.storage.pieces import Pieces, Whole, is_too_large_to_hold, places_of
+
+
+class Gathered(Pieces):
+    """A selection's lessons, from the stored parts that hold them. See `lessons.gathered`.
+
+    Each piece is passed through `amended`, if that is given.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[SavedPart],
+        selection: Selection,
+        as_saved: Collection[int] = (),
+        amended: Callable[[Part], Part] | None = None,
+    ) -> None:
+        self._parts = list(filter(selection.can_use, parts))
+        self._selection, self._as_saved, self._amended = selection, as_saved, amended
+        self._outlines = [lessons.narrowed(saved, selection) for saved in self._parts]
+        joined = Part.join(self._outlines).arranged()
+        outline = attrs.evolve(joined, jobs=sorted(set(joined.jobs)))
+        self.outline = amended(outline) if amended else outline
+        self._places = [places_of(self.jobs, *np.transpose(own.jobs)) for own in self._outlines]
+        self._bounds = np.array([(own.min(), own.max()) for own in self._places])
+        self._learners = [
+            [selection.learner_places[i] for i in saved.learners if i in selection.learner_places]
+            for saved in self._parts
+        ]
+        # Format 1 does not say which columns were those of the learners that are left out.
+        self.is_tidied = any(
+            not saved.has_origins and len(own) < len(saved.learners)
+            for saved, own in zip(self._parts, self._learners, strict=True)
+        )
+        self._lessons = np.zeros((len(self.jobs), len(selection.learners)), bool)
+        for places, learners in zip(self._places, self._learners, strict=True):
+            self._lessons[places[:, None], learners] = True
+
+    @property
+    def lessons(self) -> Mask:
+        return self._lessons
+
+    def rows(self, name: str) -> Floats:
+        rows, counted = np.zeros((2, len(self.jobs)))
+        by_learner = "learner" in self.outline.tables[name]
+        for number, (saved, places) in enumerate(zip(self._parts, self._places, strict=True)):
+            each, learners = self._rows_of_a_job(number, name), len(self._learners[number])
+            if by_learner:
+                rows[places] += each * learners / len(saved.learners)
+            else:
+                rows[places] = np.maximum(rows[places], each)
+            counted[places] += learners
+        return rows * self._lessons.sum(axis=1) / counted if by_learner else rows
+
+    def cost(self, name: str) -> Floats:
+        rows = np.zeros(len(self.jobs))
+        for number, places in enumerate(self._places):
+            rows[places] += self._rows_of_a_job(number, name)
+        return rows * self.row_bytes(name)
+
+    def read(self, places: Ints, names: Collection[str]) -> dict[str, Columns]:
+        ids, filled = self._selection.sources, []
+        near = (self._bounds[:, 0] <= places[-1]) & (self._bounds[:, 1] >= places[0])
+        for number in np.flatnonzero(near):
+            own = self.jobs[np.intersect1d(self._places[number], places, assume_unique=True)]
+            if jobs := sorted((ids[source], run) for source, run in own.tolist()):
+                filled.append(self._parts[number].read(jobs, names))
+        piece = lessons.gathered(filled, self._selection, self._as_saved)
+        return (self._amended(piece) if self._amended else piece).tables
+
+    def _rows_of_a_job(self, number: int, name: str) -> float:
+        saved = self._parts[number]
+        if name not in self._outlines[number].tables:
+            return 0.0
+        return saved.stored[list(saved.part.tables).index(name)].n_rows / len(saved.part.jobs)
+
+
+class Chosen(Pieces):
+    """Some lessons of other pieces, with their learners and sources numbered anew.
+
+    `wanted` is shaped as those pieces' `lessons`, and has none but of these learners and sources.
+    """
+
+    is_tidied = True
+
+    def __init__(
+        self, pieces: Pieces, wanted: Mask, learners: Sequence[int], sources: Sequence[int]
+    ) -> None:
+        self._pieces, self._wanted = pieces, wanted
+        origins = (origin for origin in pieces.outline.origins if origin.kind == "recorder")
+        recorders = range(max((n for origin in origins for n in origin.numbers), default=0) + 1)
+        runs = int(pieces.jobs[:, 1].max()) + 1
+        self._selection = Selection(tuple(sources), tuple(learners), tuple(recorders), runs)
+        kept = np.flatnonzero(wanted.any(axis=1))
+        ranks = [self._selection.source_places[each] for each in pieces.jobs[kept, 0].tolist()]
+        self._places = kept[np.argsort(ranks, kind="stable")]
+        """Of its jobs, among those of the other pieces."""
+        self.outline = self._narrowed(kept, pieces.outline.tables)
+
+    @property
+    def lessons(self) -> Mask:
+        return self._wanted[self._places][:, list(self._selection.learners)]
+
+    def rows(self, name: str) -> Floats:
+        rows = self._pieces.rows(name)
+        if "learner" in self.outline.tables[name]:
+            rows = rows * self._wanted.sum(axis=1) / self._pieces.lessons.sum(axis=1)
+        return rows[self._places]
+
+    def cost(self, name: str) -> Floats:
+        return self._pieces.cost(name)[self._places]
+
+    def read(self, places: Ints, names: Collection[str]) -> dict[str, Columns]:
+        own = np.sort(self._places[places])
+        tables = self._pieces.read(own, names)
+        tables = self._narrowed(own, {n: self._only_wanted(t) for n, t in tables.items()}).tables
+        return {
+            name: {column: _as_numbers(cells) for column, cells in table.items()}
+            for name, table in tables.items()
+        }
+
+    def held_if_small(self, n_pieces: int = 1) -> Pieces:
+        """It does not outlive the other pieces' folder anyway, so only a very small one is."""
+        return self.held() if self._pieces.is_whole else super().held_if_small(n_pieces)
+
+    def _only_wanted(self, table: Columns) -> Columns:
+        if "learner" not in table or not len(table["learner"]):
+            return table
+        firsts = first_rows(table["source"], table["run"])
+        places = places_of(self._pieces.jobs, table["source"][firsts], table["run"][firsts])
+        places = places.repeat(np.diff(firsts, append=len(table["run"])))
+        return taken(table, np.flatnonzero(self._wanted[places, table["learner"]]))
+
+    def _narrowed(self, places: Ints, tables: dict[str, Columns]) -> Part:
+        outline, everyone = self._pieces.outline, tuple(range(self._wanted.shape[1]))
+        part = Part([outline.jobs[place] for place in places], tables, outline.origins)
+        saved = SavedPart(part, everyone, self._selection.recorders)
+        return lessons.gathered([saved], self._selection)
+
+
+class Collector:
+    """Keeps the parts of an experiment that has no folder, and folds them once they are many."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._n_bytes = selection, 0
+        self._plain: list[Part] = []
+        self._folded: list[SavedPart] = []
+
+    def add(self, part: Part) -> None:
+        self._plain.append(part)
+        self._n_bytes += part.n_bytes
+        while self._plain and is_too_large_to_hold(self._n_bytes):
+            plugins = self._selection.learners, self._selection.recorders
+            self._folded.append(SavedPart(self._plain.pop(), *plugins).folded())
+
+    def finish(self) -> Pieces:
+        if self._folded:
+            return Gathered(self._folded, self._selection)
+        return Whole(Part.join(self._plain).arranged(), len(self._selection.learners))
+
+
+def _as_numbers(column: Array) -> Array:
+    """Without the traces of other sources, whose labels had made objects of these."""
+    if column.dtype != object:
+        return column
+    types = {"integer": int, "floating": float, "boolean": bool}
+    with contextlib.suppress(OverflowError):
+        return column.astype(types.get(pd.api.types.infer_dtype(column, skipna=False), object))
+    return column
