@@ -18,6 +18,8 @@ _MOST_ROOMY_CELLS = 36
 """In a grid whose cells show the old value and the change too."""
 _MOST_IN_A_CELL, _LONGEST_IN_A_CELL = 4, 8
 """Actions, and letters of a label. More need the rows of a table."""
+_LONGEST_IN_A_CORNER = 3
+"""Letters of a label that shares its line with a number."""
 _LONGEST_LINE = 64
 """A longer line is drawn as a curve alone."""
 
@@ -50,7 +52,7 @@ def of(problem: Problem, moves: Iterable[tuple[int, int, int]], hints: Hints) ->
         "lacking": entries.terminal.astype(int).tolist(),
         "truth": None if entries.true_values is None else entries.true_values.tolist(),
         **layout,
-        **_look(layout, actions if of_pairs else None),
+        **_look(layout, names, actions if of_pairs else None),
     }
 
 
@@ -84,7 +86,9 @@ def _layout(
     return {"shape": "table", "blocks": [{"cells": live}]}
 
 
-def _look(layout: Mapping[str, Any], actions: Sequence[str] | None) -> dict[str, Any]:
+def _look(
+    layout: Mapping[str, Any], names: Sequence[str], actions: Sequence[str] | None
+) -> dict[str, Any]:
     """The classes that style the cells, and the `room` in rem that the board would like."""
     shape, blocks = layout["shape"], layout["blocks"]
     if not blocks:
@@ -94,13 +98,17 @@ def _look(layout: Mapping[str, Any], actions: Sequence[str] | None) -> dict[str,
         looks = ["single", "roomy"] if is_roomy else ["single"]
         cell = 3.6 if is_roomy and shape == "grid" else 2.9
     elif shape != "table" and len(set(actions) & set(DIRECTIONS)) == len(actions):
-        looks, cell = ["pairs", "compass"], 4.1
+        looks, cell = ["pairs", "compass"], 5.1
     else:
         looks, cell = ["pairs"], 5.4
     if shape == "table":
         return {"looks": looks, "room": 9 + 3.6 * len(actions) if actions else 18}
     columns = blocks[0].get("columns", len(blocks[0]["cells"]))
-    return {"looks": looks, "room": cell * columns + 2 * bool(blocks[0].get("down"))}
+    letters = max(len(names[s]) for block in blocks for s in block["cells"] if s is not None)
+    if letters > _LONGEST_IN_A_CORNER and not blocks[0].get("down"):
+        looks, cell = [*looks, "named"], max(cell, min(1.2 + 0.35 * letters, 8))
+    has_axis = blocks[0].get("down") or (shape == "line" and actions is None)
+    return {"looks": looks, "room": cell * columns + (2.5 if has_axis else 0)}
 
 
 def _never_skips(model: Model, is_live: Mask, are_numbers: bool) -> bool:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +11,9 @@ from rlsim.core.arrays import Columns, Floats
 from rlsim.core.columns import OF_CHECKPOINT
 from rlsim.core.problem import Problem
 from rlsim.experiment.definition import Experiment
-from rlsim.plugin import Recorder, Source
-from rlsim.replays import boards
+from rlsim.replays import alarms, boards, headings, scales
 from rlsim.replays.history import History, Moment
 from rlsim.results import captions
-from rlsim.specs.spec import Spec
-from rlsim.specs.sweeps import as_specs
 
 
 class Played(NamedTuple):
@@ -50,42 +46,46 @@ def of(experiment: Experiment, played: Sequence[Played], hints: boards.Hints) ->
         for number, each in enumerate(played)
         for learner in _learners(each)
     ]
-    labels = captions.of_learners(experiment.layout.learners).values()
+    rows = experiment.layout.learners
+    labels = captions.of_learners(rows).values()
+    for learner, spec, row, label in zip(learners, experiment.learners, rows, labels, strict=True):
+        learner.update(label=label, settings=headings.settings(spec, row, label))
+    curves = [np.array(learner["curve"]) for learner in learners]
+    blows_up = histories[0].errors is not None and any(each["alarms"] for each in learners)
     unit, every = run.budget.unit, run.budget.every
     frames = _frames(histories)
     kind = "action values" if run.predict == "q" else "values"
     facts = [f"γ = {run.gamma:g}", *["off-policy"] * run.problem.off_policy]
     return {
-        "title": _title(experiment.sources[0]),
+        "title": headings.title(experiment.sources[0]),
         "facts": ", ".join([*facts, f"seed {run.seed}", f"run {run.index}"]),
         "truthTitle": f"{'Optimal' if run.is_control else 'True'} {kind}",
         "byEpisode": unit == "episode",
         "checkpoint": "At" if every == 1 else f"Measured every {every:,} {unit}s, last at",
         "offPolicy": bool(run.problem.off_policy),
+        "shades": scales.of_shades(histories),
+        "curveAxis": scales.of_curves(curves, is_logarithmic=blows_up),
         "stepFields": _Step._fields,
         "streams": [
             _stream(history, hints) | {"at": at}
             for history, at in zip(histories, frames, strict=True)
         ],
-        "learners": [each | {"label": x} for each, x in zip(learners, labels, strict=True)],
+        "learners": learners,
     }
-
-
-def _title(source: Spec[Source]) -> str:
-    """A page is passed round, so it names a file without its folders."""
-    shown = {
-        name: PurePath(str(value)).name if name == "path" else value
-        for name, value in source.given.items()
-        if isinstance(value, str | int | float | PurePath) and f"{name}=" in source.label
-    }
-    return captions.of_settings(source.group, shown)
 
 
 def _stream(history: History, hints: boards.Hints) -> dict[str, Any]:
     problem = history.run.problem
     steps = [_step(problem, moment) for moment in history.moments]
     moves = {(t.state, t.action, t.next_state) for t in steps if t.next_state is not None}
-    return {"board": boards.of(problem, moves, hints), "steps": steps}
+    board = boards.of(problem, moves, hints)
+    has_graph = board["shape"] == "line" and not board["ofPairs"]
+    return {
+        "board": board,
+        "steps": steps,
+        "opensMidEpisode": history.opens_mid_episode,
+        "valueAxes": scales.of_values(history) if has_graph else [],
+    }
 
 
 def _step(problem: Problem, moment: Moment) -> _Step:
@@ -134,7 +134,7 @@ def _learners(played: Played) -> list[dict[str, Any]]:
     history, metrics = played.history, pd.DataFrame(played.tables["metrics"])
     shown = np.flatnonzero(~history.run.problem.entries.terminal)
     reported = played.tables["values"]["value"].reshape(len(history.first), -1)
-    curves = _curves(history)
+    curves, own_alarms = _curves(history), alarms.of(history, metrics)
     return [
         {
             "first": first.tolist(),
@@ -144,6 +144,7 @@ def _learners(played: Played) -> list[dict[str, Any]]:
                 for own in [m.learners == row]
             ],
             "curve": curves[:, row].tolist(),
+            "alarms": own_alarms[row],
             "checkpoints": _checkpoints(metrics[metrics["learner"] == row], history),
             "unsupported": shown[
                 np.isnan(reported[row]) & ~np.isnan(history.last.values[row, shown])
@@ -155,14 +156,12 @@ def _learners(played: Played) -> list[dict[str, Any]]:
 
 def _curves(history: History) -> Floats:
     """Shaped [step, learner]: the error or, with no truth, the step's total change."""
-    if history.last.true_values is None:
-        tables = itertools.chain([history.first], history.tables())
-        pairs = itertools.pairwise(map(np.copy, tables))
-        with np.errstate(invalid="ignore", over="ignore"):
-            return np.array([np.nansum(np.abs(b - a), axis=1) for a, b in pairs])
-    rmse: Any = as_specs("rmse", Recorder)[0].build()
-    truth, scored = history.last.true_values, history.last.scored
-    return np.vstack([rmse.errors(tables[None], truth, scored) for tables in history.tables()])
+    if history.errors is not None:
+        return history.errors
+    tables = itertools.chain([history.first], history.tables())
+    pairs = itertools.pairwise(map(np.copy, tables))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.array([np.nansum(np.abs(b - a), axis=1) for a, b in pairs])
 
 
 def _checkpoints(metrics: pd.DataFrame, history: History) -> list[dict[str, Any]]:
@@ -172,7 +171,6 @@ def _checkpoints(metrics: pd.DataFrame, history: History) -> list[dict[str, Any]
     return [
         {
             "step": row["step"],
-            "diverged": row["diverged"],
             "metrics": [[name, _plain(row[name])] for name in names if _is_given(row[name])],
         }
         for row in metrics.to_dict("records")

@@ -12,8 +12,12 @@ from typing import Any
 from rlsim.core import files
 from rlsim.core.errors import InputError
 
-_SCRIPTS = "numbers.js", "drawing.js", "board.js", "steps.js", "panel.js", "player.js"
+_SCRIPTS = (
+    *("numbers.js", "drawing.js", "charts.js", "scrolling.js", "board.js", "steps.js"),
+    *("panel.js", "address.js", "notebook.js", "player.js"),
+)
 _FRAME = "width: 100%; height: 44rem; max-height: 90vh; border: 1px solid #ccc; background: white"
+_UNTRUSTED = "To see this replay, run its cell again or trust the notebook."
 
 
 class Replay:
@@ -44,10 +48,12 @@ class Replay:
         return f"<Replay of {self._content['title']}: {labels}>"
 
     def _repr_html_(self) -> str:
-        """A frame keeps the page's style and keys apart from the notebook's."""
-        return (
-            f'<iframe title="Replay" style="{_FRAME}" srcdoc="{html.escape(self.html)}"></iframe>'
-        )
+        """A frame keeps the page's style and keys apart from the notebook's.
+
+        A notebook that is not trusted drops the frame, and shows the text within it.
+        """
+        page = html.escape(self.html)
+        return f'<iframe title="Replay" style="{_FRAME}" srcdoc="{page}">{_UNTRUSTED}</iframe>'
 
 
 def checked_path(path: str | os.PathLike[str], overwrite: bool) -> Path:

@@ -1,8 +1,8 @@
 """What is recorded, how it is laid out and what is refused. No browser is needed."""
 
 import inspect
-import json
 import re
+import shlex
 from pathlib import Path
 
 import attrs
@@ -14,15 +14,8 @@ import rlsim
 from rlsim.replays import limits
 from rlsim.specs import registry
 from tests.control.examples import BUILT_IN, Corridor, listed
-from tests.helpers import close, log_of, refused
-
-
-def data_of(html):
-    return json.loads(re.search(r"^const replay = (.*);$", html, re.M)[1])
-
-
-def content(source, learners="td0", **options):
-    return data_of(rlsim.replay(source, learners, **options).html)
+from tests.helpers import ROOT, close, log_of, refused
+from tests.replays.helpers import content, data_of, walker
 
 
 def board(source, learners="td0", **options):
@@ -144,14 +137,6 @@ def test_three_parts_make_a_grid_for_each_value_of_the_third():
     assert (with_ace["down"][1], with_ace["across"][2]) == ("20", "3")
 
 
-def walker(*states):
-    def steps(rng):
-        for state, after in zip(states, [*states[1:], None], strict=True):
-            yield state, 0.0, after, after is None
-
-    return rlsim.source("generator", function=steps)
-
-
 @pytest.mark.parametrize(
     ("source", "shape", "order"),
     [
@@ -195,6 +180,43 @@ def test_a_grid_of_tuples_is_turned_so_that_up_is_up(label):
 def test_a_long_line_is_a_curve_alone():
     drawn = board(rlsim.source("random-walk", states=1000, jump=100))
     assert (drawn["shape"], drawn["blocks"]) == ("line", [])
+
+
+@pytest.mark.parametrize(
+    ("source", "learner", "said"),
+    [
+        ("gridworld", ("td-lambda", {"alpha": 0.5}), "λ = 0.8, trace = replacing, not offline"),
+        ("gridworld", ("td0", {"initial": 2, "label": "mine"}), "td0, initial = 2, default α"),
+        ("gridworld", ("variance-td", {}), "value learner = td0, default value learner α, "),
+        ("baird", ("linear-td", {"alpha": 0.1}), "λ = 0"),  # which does not start at initial = 0
+    ],
+)
+def test_a_learner_lists_the_settings_that_its_heading_leaves_out(source, learner, said):
+    name, given = learner
+    (shown,) = content(source, rlsim.learner(name, **given), steps=3)["learners"]
+    assert ", ".join(shown["settings"]).startswith(said)
+
+
+def test_settings_do_not_name_the_folders_of_a_file(tmp_path):
+    @attrs.define
+    class Reading(rlsim.Learner):
+        table: Path = tmp_path / "first.csv"
+
+        @rlsim.hookimpl
+        def on_transition(self):
+            pass
+
+    assert content("gridworld", Reading, steps=3)["learners"][0]["settings"][-1:] == [
+        "table = first.csv"
+    ]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/replay.md"])
+def test_the_documented_example_makes_monte_carlo_wait(cli, page):
+    line = re.search("^rlsim (replay .*)$", (ROOT / page).read_text(encoding="utf-8"), re.M)[1]
+    cli(*shlex.split(line))
+    mc = data_of(Path("page.html").read_text(encoding="utf-8"))["learners"][-1]
+    assert not any(entries for entries, _ in mc["changes"][:5])
 
 
 def test_the_page_does_not_name_the_folders_of_a_file(tmp_path):

@@ -9,36 +9,9 @@ from numpy.testing import assert_allclose
 import rlsim
 from tests.control.examples import Corridor, MyQ
 from tests.helpers import MyTD, log_of
+from tests.replays.helpers import LECTURE, READ, number, place, scrub
 
 pytestmark = pytest.mark.xdist_group("browser")
-
-LECTURE = [rlsim.learner("td0", alpha=0.5), rlsim.learner("td-lambda", alpha=0.5), "mc"]
-READ = """() => [...document.querySelectorAll("section")].map((section) => {
-    const text = (node, selector) => node.querySelector(selector)?.textContent;
-    const all = (selector) => [...section.querySelectorAll(selector)];
-    return {
-        title: section.querySelector("h2").innerText.trim(),
-        values: all("[data-entry]").map((node) => [node.dataset.entry, text(node, ".now")]),
-        lit: all(".lit").map((at) => [at.dataset.entry, text(at, ".was"), text(at, ".moved")]),
-        changes: all("tbody tr").map((row) => [...row.cells].map((cell) => cell.textContent)),
-        error: text(section, ".error"),
-        here: text(section, ".here .label"),
-    };
-})"""
-
-
-def number(text):
-    for shown, plain in {"−": "-", "▼": "-", "▲": "", "≈": "", "∞": "inf"}.items():
-        text = text.replace(shown, plain)
-    return float(text)
-
-
-def scrub(page, frame):
-    page.locator("#scrubber").fill(str(frame))
-
-
-def place(page):
-    return int(page.locator("#scrubber").input_value())
 
 
 def names(rows):
@@ -121,14 +94,15 @@ def test_monte_carlo_waits_td_changes_one_entry_and_a_trace_reaches_back(open_pa
     page = open_page(rlsim.replay(log_of("A 2 B 4 C -8 end"), learners).html)
     page.click("#forward")
     page.click("#forward")
-    assert page.inner_text("#story").strip() == "Step 2, episode 1: from B, reward 4, to C."
+    assert page.inner_text("#story").strip() == "Step 2 of 3, episode 1: from B, reward 4, to C."
     td, trace, mc = page.evaluate(READ)
     assert td["lit"] == [["B", "0", "▲2"]]
     assert trace["changes"] == [["B", "0", "2", "▲2"], ["A", "1", "2", "▲1"]]
     assert (mc["lit"], mc["here"], trace["error"]) == ([], "C", "3")
     assert page.locator(".path").first.inner_text() == "Path: A → B → C"
     page.click("#forward")
-    assert page.inner_text("#story") == "Step 3, episode 1: from C, reward −8. The episode ends."
+    story = page.inner_text("#story")
+    assert story == "Step 3 of 3, episode 1: from C, reward −8. The episode ends."
     assert page.evaluate(READ)[2]["lit"] == [["A", "0", "▼2"], ["B", "0", "▼4"], ["C", "0", "▼8"]]
 
 
@@ -228,17 +202,94 @@ def test_it_plays_pauses_and_stops_at_the_end(open_page):
     assert (place(page), page.inner_text("#play")) == (20, "play")
 
 
-def test_the_path_runs_through_the_cells_of_the_episode(open_page):
-    steps = rlsim.run("gridworld", "mc", episodes=2, recorders="stream").tables["stream"]
-    page = open_page(rlsim.replay("gridworld", "mc", episodes=2).html)
-    second = steps[steps["terminated"].cumsum().shift(fill_value=0) == 1]
-    scrub(page, len(steps))
-    board = page.locator(".learner .sheet").bounding_box()
-    points = page.get_attribute(".learner polyline", "points")
-    x, y = np.array([point.split(",") for point in points.split()], float).T
-    cells = 4 * (4 * y // board["height"]) + 4 * x // board["width"]
-    assert cells.tolist() == [*second["state"], second["next_state"].iloc[-1]]
-    assert f"action {second['action'].iloc[-1]}" in page.inner_text("#story")
+def test_space_presses_the_button_that_has_the_focus(open_page):
+    page = open_page(rlsim.replay("gridworld", "td0", steps=20).html)
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    page.keyboard.press("Space")
+    assert page.inner_text("#play") == "pause"
+    page.focus("#forward")
+    page.keyboard.press("Space")
+    page.keyboard.press("Space")
+    assert (place(page), page.inner_text("#play")) == (2, "play")
+
+
+def test_a_reload_returns_to_the_step(open_page):
+    page = open_page(rlsim.replay("gridworld", "td0", steps=20).html)
+    for _ in range(7):
+        page.keyboard.press("ArrowRight")
+    page.wait_for_url("**/page.html#7")
+    page.reload()
+    assert page.inner_text("#story").startswith("Step 7 of 20,")
+    page.evaluate("location.hash = 999")
+    page.wait_for_url("**/page.html#20")
+    assert place(page) == 20
+
+
+def test_each_steps_list_starts_at_its_largest_change(open_page):
+    page = open_page(rlsim.replay("gridworld", "td-lambda", episodes=1, seed=5).html)
+    scrub(page, 40)
+    changes = page.locator(".changes")
+    assert changes.evaluate("(node) => (node.scrollTop = 999, node.scrollTop)") > 0
+    page.keyboard.press("ArrowRight")
+    assert changes.evaluate("(node) => node.scrollTop") == 0
+
+
+def test_a_controller_that_waits_has_nothing_lit_and_says_so(open_page):
+    learners = [rlsim.learner(name, alpha=0.5) for name in ("sarsa", "q-learning")]
+    lengths = rlsim.run("cliff", learners, episodes=1).metrics["step"]
+    page = open_page(rlsim.replay("cliff", learners, episodes=1).html)
+    scrub(page, lengths.min())
+    assert page.evaluate(READ)[lengths.argmin()]["lit"]
+    page.keyboard.press("ArrowRight")
+    waiting = page.evaluate(READ)[lengths.argmin()]
+    assert (waiting["lit"], waiting["changes"]) == ([], [])
+    assert (
+        page.locator(".summary").nth(int(lengths.argmin())).inner_text() == "Waits for the others"
+    )
+
+
+def test_a_screen_reader_hears_each_controller_but_not_playback(open_page):
+    page = open_page(rlsim.replay("cliff", ["sarsa", "q-learning"], steps=9).html)
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    page.keyboard.press("ArrowRight")
+    status = page.get_by_role("status")
+    said = status.text_content()
+    assert said.startswith("sarsa: Step 1 of 9, episode 1: from 36, action ")
+    assert "Nothing changed. q-learning: Step 1 of 9" in said
+    page.keyboard.press("Space")
+    page.clock.run_for(1100)
+    assert (place(page), status.text_content()) == (4, said)
+    page.keyboard.press("Space")
+    assert status.text_content().startswith("sarsa: Step 4 of 9")
+
+
+def test_the_marks_show_the_whole_path_of_a_long_episode(open_page):
+    options = {"episodes": 1, "seed": 3}
+    steps = rlsim.run("maze", "q-learning", recorders="stream", **options).tables["stream"]
+    page = open_page(rlsim.replay("maze", "q-learning", **options).html)
+    page.keyboard.press("End")
+    assert set(steps["state"]) > set(steps["state"].tail(201))
+    marks = page.eval_on_selector_all(
+        ".learner .visited.passed",
+        "(all) => all.map((at) => [+at.firstChild.textContent, at.children[1].style.rotate])",
+    )
+    turns = {"right": 0, "down": 1, "left": 2, "up": -1}
+    assert {state: round(float(angle[:-3]) * 2 / np.pi) for state, angle in marks} == {
+        state: turns[action] for state, action in zip(steps["state"], steps["action"], strict=True)
+    }
+    assert page.locator(".exact .passed").count() == 1
+    assert page.is_hidden("#cut")
+
+
+def test_a_path_starts_with_its_episode_or_says_that_it_is_cut(open_page):
+    log = log_of("A 1 B 1 C 1 end", "B 1 A 1 end")
+    page = open_page(rlsim.replay(log, "td0", steps=5, skip=1).html)
+    scrub(page, 1)
+    assert (page.inner_text(".path"), page.is_visible("#cut")) == ("Path: … → B → C", True)
+    scrub(page, 3)
+    assert page.inner_text(".path") == "Path: B → A"
 
 
 @pytest.mark.slow
@@ -285,6 +336,8 @@ def test_a_notebook_shows_two_replays_apart(open_page):
     second.click("#forward")
     assert first.evaluate(READ)[0]["values"] == [['"&lt;"', "0"]]
     assert second.evaluate(READ)[0]["values"] == [['"&lt;"', "2"]]
+    # Each frame takes the height of its page, and leaves no blank beneath it.
+    first.wait_for_function("() => Math.abs(innerHeight - document.body.offsetHeight) <= 2")
 
 
 def test_values_that_overflow_are_shown_as_they_are(open_page):
@@ -300,11 +353,7 @@ def test_values_that_overflow_are_shown_as_they_are(open_page):
     page.keyboard.press("ArrowRight")
     panel, sound, _ = page.evaluate(READ)
     assert [text for _, text in panel["values"][:3]] == ["∞", "−∞", "NaN"]
-    assert (panel["title"], panel["error"], sound["title"]) == (
-        "Exploding diverged, as of step 2",
-        "∞",
-        "td0",
-    )
+    assert (panel["alarm"], panel["error"], sound["alarm"]) == ("diverged at step 1", "∞", "")
 
 
 @pytest.mark.parametrize(("source", "learners"), [("gridworld", LECTURE), ("cliff", ["sarsa"])])

@@ -1,21 +1,22 @@
-// One table of values, laid out as a grid, a line or rows, with the agent's path over it.
-
-const LONGEST_PATH = 200;
+// One table of values, laid out as a grid, a line or rows, with the agent's path marked on it.
 
 class Board {
   cells = new Map(); // by state
   entries = new Map();
   marked = [];
 
-  // `scale` is the usual range of the values.
-  constructor(layout, scale, unsupported = []) {
-    Object.assign(this, layout, { scale, unsupported: new Set(unsupported) });
-    this.parts = fromTemplate("board");
-    this.node = this.parts.node;
+  constructor(layout, unsupported = []) {
+    Object.assign(this, layout, { unsupported: new Set(unsupported) });
+    const blocks = this.blocks.length ? this.blocks : [{ cells: [] }]; // a long line has no cells
+    const made = blocks.map((block) => this.makeBlock(block));
+    this.node = element("div", "board", ...made.map((parts) => parts.node));
     this.node.classList.add(this.shape, ...this.looks);
-    this.parts.sheet.prepend(...this.blocks.map((block) => this.makeBlock(block)));
-    this.parts.profile.hidden = this.shape !== "line" || this.ofPairs;
-    this.parts.profile.style.setProperty("--states", this.order?.length);
+    this.graph = this.hasGraph ? made[0] : null;
+    this.graph?.profile.style.setProperty("--states", this.order.length);
+  }
+
+  get hasGraph() {
+    return this.shape === "line" && !this.ofPairs;
   }
 
   entriesOf(state) {
@@ -29,23 +30,36 @@ class Board {
   }
 
   makeBlock({ title, columns, cells, down, across }) {
-    const heading = (text) => element("div", "heading", text);
-    const body = element("div", down ? "cells headed" : "cells");
-    body.style.setProperty("--columns", columns ?? this.width);
+    const parts = fromTemplate("block");
+    const heading = (text, pin = "") => element("div", `heading ${pin}`, text);
+    const body = parts.cells;
+    parts.title.textContent = title ?? "";
+    parts.axis.hidden = parts.profile.hidden = !this.hasGraph;
+    body.classList.toggle("headed", Boolean(down));
+    columns ??= this.shape === "line" ? cells.length : this.width;
+    body.style.setProperty("--columns", columns);
     if (this.shape === "table" && this.ofPairs) {
-      body.append(element("div", "cell names", heading(""), ...this.actions.map(heading)));
+      const names = this.actions.map((action) => heading(action));
+      body.append(element("div", "cell pin-top", heading("", "pin-left"), ...names));
     }
     cells.forEach((state, i) => {
-      if (down && i % columns === 0) body.append(heading(down[i / columns]));
-      body.append(state === null ? element("div", "cell unused") : this.makeCell(state, !down));
+      const [row, column] = [Math.floor(i / columns), i % columns];
+      if (down && column === 0) body.append(heading(down[row], "pin-left"));
+      if (state === null) body.append(element("div", "cell unused"));
+      else body.append(this.makeCell(state, !down, { row, column, scroller: parts.scroller }));
     });
-    if (across) body.append(heading(""), ...across.map(heading));
-    return element("div", "block", title ? heading(title) : "", body);
+    if (across) {
+      const names = across.map((text) => heading(text, "pin-bottom"));
+      body.append(heading("", "pin-left pin-bottom corner"), ...names);
+    }
+    return parts;
   }
 
-  makeCell(state, isLabelled) {
+  makeCell(state, isLabelled, place) {
     const label = element("span", "label", isLabelled ? this.labels[state] : "");
-    const cell = element("div", "cell unused", label);
+    label.classList.toggle("pin-left", this.shape === "table");
+    const arrow = element("span", "arrow");
+    const cell = element("div", "cell unused", label, arrow);
     for (const entry of this.entriesOf(state)) {
       const node = cell.appendChild(element("span", "entry"));
       const action = this.ofPairs ? this.actions[entry % this.width] : "";
@@ -56,17 +70,18 @@ class Board {
       node.dataset.entry = this.name(entry);
       now.classList.toggle("unsupported", this.unsupported.has(entry));
       cell.classList.remove("unused");
-      this.entries.set(entry, { node, was, now, moved });
+      this.entries.set(entry, { node, was, now, moved, scroller: place.scroller });
     }
-    this.cells.set(state, cell);
+    this.cells.set(state, { node: cell, label, arrow, ...place });
     return cell;
   }
 
   // `before` maps each entry that has just changed to its old value. A change of `largest` is lit most.
   showValues(values, before = new Map(), largest = 1) {
-    const farthest = Math.max(...this.scale.map(Math.abs));
+    const farthest = Math.max(...replay.shades.map(Math.abs));
     const hasRoom = this.shape === "table" && !this.ofPairs;
-    const spell = (value) => (hasRoom ? number(value, 5) : brief(value, farthest >= 0.1));
+    const fitted = this.looks.includes("compass") ? narrow : String;
+    const spell = (value) => (hasRoom ? number(value, 5) : fitted(brief(value, farthest >= 0.1)));
     for (const [entry, shown] of this.entries) {
       const [value, old, isLit] = [values[entry], before.get(entry), before.has(entry)];
       if (!isLit && !shown.isLit && Object.is(shown.value, value)) continue;
@@ -80,12 +95,11 @@ class Board {
       shown.was.textContent = isLit ? spell(old) : "";
       shown.moved.textContent = isLit ? change(old, value, briefSize) : "";
     }
-    if (this.ofPairs) this.underlineHighest(values);
-    else if (this.shape === "line") this.showProfile(values, before);
+    if (this.ofPairs) this.markHighest(values);
   }
 
   // In each state whose actions differ. Exact values that tie can differ in their last digits.
-  underlineHighest(values) {
+  markHighest(values) {
     for (const state of this.cells.keys()) {
       const own = this.entriesOf(state).filter((entry) => this.entries.has(entry));
       const top = Math.max(...own.map((entry) => values[entry]));
@@ -96,57 +110,53 @@ class Board {
     }
   }
 
-  showProfile(values, before) {
+  showGraph(values, before, [low, high]) {
+    if (!this.graph) return;
     const along = (valueOf) => this.order.map((s) => (this.lacking[s] ? NaN : valueOf(s)));
     const now = along((state) => values[state]);
     const exact = along((state) => this.truth?.[state]);
     const changed = along((state) => (before.has(state) ? values[state] : NaN));
-    const range = extent([...this.scale, ...now]);
-    plot(this.parts.values, now, range);
-    plot(this.parts.truth, exact, range);
-    plot(this.parts.dots, changed, range, true);
-    labelAxis(this.parts.axis, range);
+    const axis = { low, high };
+    plot(this.graph.values, [now], axis);
+    plot(this.graph.truth, [exact], axis);
+    plot(this.graph.dots, [changed], axis, true);
+    labelAxis(this.graph.axis, axis);
   }
 
-  // `path` holds the states of the episode so far. If `hasLeft`, the agent went on to no state.
-  showPath(path, hasLeft) {
-    const { cursor, sheet, trail, arrow, scroller } = this.parts;
-    const cells = path.slice(-LONGEST_PATH).map((state) => this.cells.get(state));
+  // The marks keep to the cells' edges and corners, so that none lies on a number.
+  showPath({ states, hasLeft }) {
+    for (const { node } of this.marked) node.classList.remove("here", "left", "visited", "passed");
+    const cells = states.map((state) => this.cells.get(state));
     const [here, last] = hasLeft ? [undefined, cells.at(-1)] : [cells.at(-1), cells.at(-2)];
-    for (const cell of this.marked) cell?.classList.remove("here", "left");
-    this.marked = [here, last];
-    last?.classList.add("left");
-    here?.classList.add("here");
-    if (this.order) placeCursor(cursor, this.order.indexOf(path.at(-1)), this.order.length);
-    if (this.shape === "grid") {
-      const centres = cells.filter(Boolean).map((cell) => centreOf(cell, sheet));
-      trail.setAttribute("points", centres.join(" "));
+    const trail = this.shape === "grid" ? cells : [last, here];
+    const wentOnTo = new Map(trail.map((cell, i) => [cell, trail[i + 1]])); // the latest counts
+    wentOnTo.delete(undefined);
+    this.marked = [...wentOnTo.keys()];
+    for (const [cell, next] of wentOnTo) {
+      cell.node.classList.add("visited");
+      if (next?.scroller === cell.scroller && this.shape !== "table") pointArrow(cell, next);
     }
-    const hasMoved = here && last && here !== last && this.shape !== "table";
-    arrow.setAttribute("transform", hasMoved ? arrival(last, here, sheet) : "scale(0)");
-    for (const cell of [here, last])
-      if (cell) reveal(scroller, this.shape === "table" ? cell.firstChild : cell);
+    last?.node.classList.add("left");
+    here?.node.classList.add("here");
+    if (this.graph) {
+      placeCursor(this.graph.cursor, this.order.indexOf(states.at(-1)), this.order.length);
+    }
+    // A jump may leave room for only one of the two, and the graph's cursor is on the second.
+    for (const cell of this.graph ? [last, here] : [here, last]) {
+      if (cell) reveal(cell.scroller, this.shape === "table" ? cell.label : cell.node);
+    }
   }
 
-  // What changed matters more than where the agent is, if both cannot be in sight.
+  // What changed matters more than where the agent is, if both cannot be in sight. On a line the
+  // agent does, since its cell and the graph's cursor are read together.
   revealEntry(entry) {
-    if (this.entries.has(entry)) reveal(this.parts.scroller, this.entries.get(entry).node);
+    const shown = this.entries.get(entry);
+    if (shown && !this.graph) reveal(shown.scroller, shown.node);
   }
 }
 
-function centreOf(cell, sheet) {
-  const [box, origin] = [cell, sheet].map((node) => node.getBoundingClientRect());
-  return [box.x - origin.x + box.width / 2, box.y - origin.y + box.height / 2];
-}
-
-// Puts an arrow on the edge by which a move enters a cell, to one side of the cell's numbers.
-function arrival(from, to, sheet) {
-  const [[x0, y0], [x1, y1]] = [from, to].map((cell) => centreOf(cell, sheet));
-  const [dx, dy] = [(x1 - x0) / to.offsetWidth, (y1 - y0) / to.offsetHeight];
-  const [right, down] =
-    Math.abs(dx) > Math.abs(dy) ? [-Math.sign(dx), -0.6] : [0.75, -Math.sign(dy)];
-  const place = [x1 + (right * to.offsetWidth) / 2, y1 + (down * to.offsetHeight) / 2];
-  const angle = (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI;
-  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  return `translate(${place}) rotate(${angle}) scale(${rem / 16})`;
+function pointArrow(from, to) {
+  const angle = Math.atan2(to.row - from.row, to.column - from.column);
+  from.arrow.style.rotate = `${angle}rad`;
+  from.node.classList.add("passed");
 }

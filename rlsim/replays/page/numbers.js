@@ -26,6 +26,9 @@ function brief(value, large) {
   return large ? "≈0" : number(value, 2);
 }
 
+// Two numbers stand side by side in a compass, where a sixth character would widen the cell.
+const narrow = (text) => (text.length > 5 ? text.replace("−0.", "−.") : text);
+
 // The size of a change, which a cell never rounds away.
 const briefSize = (size) =>
   size < 0.001 ? size.toExponential(0).replace("-", "−") : brief(size, true);
@@ -39,13 +42,4 @@ function digitsToTell(before, after) {
 function change(before, after, spell) {
   const size = after - before;
   return Number.isNaN(size) ? "?" : (size > 0 ? "▲" : "▼") + spell(Math.abs(size));
-}
-
-// The least and the greatest of the finite numbers, widened to reach 0 if they are equal.
-function extent(numbers) {
-  const finite = numbers.filter(Number.isFinite);
-  const low = finite.reduce((a, b) => Math.min(a, b), finite[0] ?? 0);
-  const high = finite.reduce((a, b) => Math.max(a, b), low);
-  if (low < high) return [low, high];
-  return low < 0 ? [low, 0] : [0, high || 1];
 }

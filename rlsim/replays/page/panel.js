@@ -5,33 +5,34 @@ const LONGEST_TOLD_PATH = 8;
 const LETTERS_IN_A_LINE = 32; // the metrics get all the room that they will need, so nothing jumps
 
 class Panel {
-  constructor(learner, scale, range) {
+  constructor(learner) {
     const stream = replay.streams[learner.stream];
-    const board = new Board(stream.board, scale, learner.unsupported);
+    const board = new Board(stream.board, learner.unsupported);
     const parts = fromTemplate("learner");
     Object.assign(this, { learner, stream, board, parts });
     parts.name.textContent = learner.label;
+    learner.settings.forEach((text, i, all) => {
+      parts.settings.append(element("span", "setting", i < all.length - 1 ? `${text},` : text), " ");
+    });
+    parts.warning.hidden = replay.learners.every((each) => !each.alarms.length);
     parts.quantity.textContent = board.truth ? "RMS error" : "Total change at this step";
+    parts.kind.textContent = replay.curveAxis.isLog ? "(logarithmic axis)" : "";
     parts.story.hidden = replay.streams.length === 1;
     parts.story.after(board.node);
     parts.path.hidden = board.shape !== "table";
-    const letters = extent(learner.checkpoints.map((each) => report(each).length))[1];
+    const letters = learner.checkpoints.reduce((n, each) => Math.max(n, report(each).length), 0);
     parts.metrics.hidden = learner.checkpoints.every((each) => !each.metrics.length);
     parts.metrics.style.height = `${1.25 * Math.ceil(letters / LETTERS_IN_A_LINE)}em`;
-    const curve = stream.at.map((taken, frame) =>
-      this.waitsAt(frame) && !board.truth ? NaN : learner.curve[taken],
-    );
-    plot(parts.values, curve, range);
-    labelAxis(parts.axis, range);
-  }
-
-  waitsAt(frame) {
-    return this.stream.at[frame] === this.stream.at[frame - 1];
+    const others = replay.learners.filter((each) => each !== learner);
+    plot(parts.others, others.map(curveByFrame), replay.curveAxis);
+    plot(parts.values, [curveByFrame(learner)], replay.curveAxis);
+    labelAxis(parts.axis, replay.curveAxis);
   }
 
   // The table, and the entries that have just changed, from the largest change down.
   tableAt(frame) {
     const { values, before } = tableAfter(this.learner, this.stream.at[frame]);
+    if (waitsAt(this.stream, frame)) before.clear();
     const size = (entry) => Math.abs(values[entry] - before.get(entry)) || Infinity;
     const changed = [...before.keys()].sort((a, b) => size(b) - size(a));
     return { values, before, changed, sizes: changed.map(size) };
@@ -39,19 +40,30 @@ class Panel {
 
   show(frame, table, largest) {
     const { stream, learner, board, parts } = this;
-    const taken = stream.at[frame];
-    const [path, hasLeft] = pathAfter(stream, taken);
-    const told = path.slice(-LONGEST_TOLD_PATH).map((state) => board.labels[state]);
-    parts.path.textContent = `Path: ${path.length > told.length ? "… → " : ""}${told.join(" → ")}`;
+    const [taken, waits] = [stream.at[frame], waitsAt(stream, frame)];
+    const path = pathAfter(stream, taken);
+    const told = path.states.slice(-LONGEST_TOLD_PATH).map((state) => board.labels[state]);
+    if (path.isCut || path.states.length > told.length) told.unshift("…");
+    parts.path.textContent = `Path: ${told.join(" → ")}`;
     parts.story.replaceChildren(...sentence(stream, taken));
-    parts.error.textContent = number(learner.curve[taken], 4);
-    parts.waiting.hidden = !this.waitsAt(frame);
+    parts.error.textContent = waits && !board.truth ? "–" : number(learner.curve[taken], 4);
+    parts.alarm.textContent = holding(learner.alarms, taken)[0] ?? "";
     placeCursor(parts.cursor, frame, stream.at.length);
     this.showChanges(table);
-    this.showCheckpoint(stepOf(stream, 0).step - 1 + taken);
+    if (waits) parts.summary.textContent = "Waits for the others";
+    this.showCheckpoint(stream.steps[0].step - 1 + taken);
     board.showValues(table.values, table.before, largest);
-    board.showPath(path, hasLeft);
+    board.showGraph(table.values, table.before, holding(stream.valueAxes, taken));
+    board.showPath(path);
     board.revealEntry(table.changed[0]);
+  }
+
+  // What the panel shows now, for a screen reader.
+  get spoken() {
+    const { name, story, summary, alarm } = this.parts;
+    const own = story.hidden ? "" : `${story.textContent.trim()} `;
+    const warning = alarm.textContent && `; ${alarm.textContent}`;
+    return `${name.textContent}: ${own}${summary.textContent}${warning}.`;
   }
 
   showChanges({ values, before, changed }) {
@@ -62,6 +74,7 @@ class Panel {
       return element("tr", "", ...texts.map((text) => element("td", "", text)));
     });
     this.parts.list.replaceChildren(...rows);
+    this.parts.changes.scrollTop = 0;
     const what = ["Nothing", "1 entry"][changed.length] ?? `${count(changed.length)} entries`;
     const more = changed.length > rows.length ? `; the largest ${rows.length}` : "";
     this.parts.summary.textContent = `${what} changed${more}`;
@@ -70,11 +83,17 @@ class Panel {
   showCheckpoint(step) {
     const latest = this.learner.checkpoints.findLast((checkpoint) => checkpoint.step <= step);
     this.parts.metrics.textContent = latest ? report(latest) : "";
-    this.parts.diverged.hidden = !latest?.diverged;
-    this.parts.diverged.textContent = latest?.diverged
-      ? `diverged, as of step ${count(latest.step)}`
-      : "";
   }
+}
+
+const waitsAt = (stream, frame) => stream.at[frame] === stream.at[frame - 1];
+
+// An error stands while its learner waits. A step's total change has a gap there.
+function curveByFrame(learner) {
+  const stream = replay.streams[learner.stream];
+  return stream.at.map((taken, frame) =>
+    waitsAt(stream, frame) && !stream.board.truth ? NaN : learner.curve[taken],
+  );
 }
 
 function report({ step, metrics }) {

@@ -6,40 +6,21 @@ const { board: firstBoard } = replay.streams[0];
 let frame = 0;
 let timer = null;
 
-// The shading's range: from the truth, if known, so that a diverging learner cannot wash it out.
-function valueScale() {
-  const tables = replay.learners.flatMap((learner) => {
-    const { lacking, truth } = replay.streams[learner.stream].board;
-    const aim = truth ?? tableAfter(learner, learner.changes.length).values;
-    return [learner.first, aim].flatMap((table) => table.filter((_, entry) => !lacking[entry]));
-  });
-  return extent(tables);
-}
-
-// For the same reason, a curve that grows far past every first error gets an axis of its own.
-function curveRange(learner) {
-  const limit = 10 * Math.max(...replay.learners.map((each) => each.curve[0])) || Infinity;
-  const isUsual = (each) => each.curve.every((error) => error <= limit);
-  const alike = isUsual(learner) ? replay.learners.filter(isUsual) : [learner];
-  return extent(alike.flatMap((each) => each.curve));
-}
-
-const scale = valueScale();
-const panels = replay.learners.map((learner) => new Panel(learner, scale, curveRange(learner)));
+const panels = replay.learners.map((learner) => new Panel(learner));
 const main = document.querySelector("main");
 main.style.setProperty("--room", `${firstBoard.room}rem`);
 main.append(...panels.map((each) => each.parts.node));
-const exact = firstBoard.truth ? new Board(firstBoard, scale) : null;
+const exact = firstBoard.truth ? new Board(firstBoard) : null;
 if (exact) {
   exact.showValues(firstBoard.truth);
-  const title = element("h2", "", replay.truthTitle);
+  const title = element("hgroup", "caption", element("h2", "", replay.truthTitle));
   main.append(element("section", "exact", element("div", "table-of-values", title, exact.node)));
 }
 const scrollers = document.querySelectorAll(".scroller");
 
 // The frames at which an episode ends. Controllers that start episodes together end them together.
 const endsAt = (at) =>
-  replay.streams.map((s) => s.at[at] > 0 && stepOf(s, s.at[at] - 1).ending !== null);
+  replay.streams.map((s) => s.at[at] > 0 && s.steps[s.at[at] - 1].ending !== null);
 const frames = [...Array(lastFrame + 1).keys()];
 const ends = frames.filter((at) => endsAt(at)[replay.byEpisode ? "every" : "some"](Boolean));
 
@@ -47,19 +28,43 @@ function show(wanted) {
   frame = Math.max(0, Math.min(lastFrame, wanted));
   byId("scrubber").value = frame;
   const tables = panels.map((each) => each.tableAt(frame));
-  const [, largest] = extent([0, ...tables.flatMap((table) => table.sizes)]);
+  const largest = Math.max(...tables.map((table) => table.sizes.find(Number.isFinite) ?? 0));
   panels.forEach((each, i) => each.show(frame, tables[i], largest));
   if (replay.streams.length === 1) {
-    byId("story").replaceChildren(...sentence(replay.streams[0], frame));
-    exact?.showPath(...pathAfter(replay.streams[0], frame));
+    const [stream] = replay.streams;
+    byId("story").replaceChildren(...sentence(stream, frame));
+    exact?.showGraph(firstBoard.truth, new Map(), holding(stream.valueAxes, frame));
+    // Only the latest move, since a trail of arrows on the truth would pass for its policy.
+    const { states, hasLeft } = pathAfter(stream, frame);
+    exact?.showPath({ states: states.slice(hasLeft ? -1 : -2), hasLeft });
   }
   scrollers.forEach(fadeEdges);
+  if (timer === null) speak();
+  keepInAddress(frame);
+}
+
+// A screen reader could not keep up with playback, so it hears where that stops.
+function speak() {
+  const said = [byId("story").textContent, ...panels.map((each) => each.spoken)];
+  byId("spoken").textContent = said.join(" ").trim();
+}
+
+// Boards that stand side by side start level, however many lines their captions take.
+function levelCaptions() {
+  const captions = [...document.querySelectorAll(".caption")];
+  for (const caption of captions) caption.style.minHeight = "";
+  const boxes = captions.map((caption) => caption.getBoundingClientRect());
+  captions.forEach((caption, i) => {
+    const beside = boxes.filter((box) => box.top === boxes[i].top);
+    caption.style.minHeight = `${Math.max(...beside.map((box) => box.height))}px`;
+  });
 }
 
 function setPlaying(isPlaying) {
   clearInterval(timer);
   timer = isPlaying ? setInterval(advance, 1000 / byId("speed").value) : null;
   byId("play").textContent = isPlaying ? "pause" : "play";
+  if (!isPlaying) speak();
 }
 
 function advance() {
@@ -99,20 +104,26 @@ byId("scrubber").max = lastFrame;
 byId("scrubber").addEventListener("input", (event) => go(Number(event.target.value)));
 byId("speed").addEventListener("change", () => setPlaying(timer !== null));
 for (const each of scrollers) each.addEventListener("scroll", () => fadeEdges(each));
-addEventListener("resize", () => show(frame));
+addEventListener("resize", () => {
+  levelCaptions();
+  show(frame);
+});
+addEventListener("hashchange", () => go(frameInAddress()));
 addEventListener("keydown", (event) => {
   const command = keys[(event.shiftKey ? "Shift+" : "") + event.key];
   if (!command || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (event.key === " " && event.target.matches("button, select")) return; // it presses them
   event.preventDefault();
   command();
 });
-// Some browsers would also press the focused button when Space comes up.
-addEventListener("keyup", (event) => event.key === " " && event.preventDefault());
 
 document.title = `Replay of ${replay.title}`;
 byId("title").textContent = replay.title;
 byId("facts").textContent = replay.facts;
 byId("highest").hidden = !firstBoard.ofPairs;
+byId("others").hidden = panels.length === 1;
+byId("cut").hidden = !replay.streams.some((stream) => stream.opensMidEpisode);
 byId("story").hidden = replay.streams.length > 1;
 byId("unsupported").hidden = replay.learners.every((learner) => !learner.unsupported.length);
-show(0);
+levelCaptions();
+show(frameInAddress());

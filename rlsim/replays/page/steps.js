@@ -1,9 +1,12 @@
 // Looks up the recording, after a stream has `taken` so many of its steps.
 
-function stepOf(stream, index) {
-  const values = stream.steps[index];
-  return Object.fromEntries(replay.stepFields.map((name, i) => [name, values[i]]));
+for (const stream of replay.streams) {
+  const named = (values) => replay.stepFields.map((name, i) => [name, values[i]]);
+  stream.steps = stream.steps.map((values) => Object.fromEntries(named(values)));
 }
+
+// Of rows that each start with the count from which they hold: the rest of the one that holds now.
+const holding = (rows, taken) => rows.findLast(([from]) => from <= taken)?.slice(1) ?? [];
 
 // The learner's table, and the old values of the entries that its latest step changed.
 function tableAfter(learner, taken) {
@@ -18,25 +21,24 @@ function tableAfter(learner, taken) {
   return { values, before };
 }
 
-// The states of the episode so far, and whether its last step led to none.
-function pathAfter(stream, taken) {
-  if (!taken) return [[stepOf(stream, 0).state], false];
-  const { episode, next_state } = stepOf(stream, taken - 1);
-  const path = next_state === null ? [] : [next_state];
-  for (let i = taken - 1; i >= 0 && path.length <= LONGEST_PATH; i--) {
-    const earlier = stepOf(stream, i);
-    if (earlier.episode !== episode) break;
-    path.push(earlier.state);
-  }
-  return [path.reverse(), next_state === null];
+// The `states` of the episode so far. If `hasLeft`, its last step led to none.
+function pathAfter({ steps, opensMidEpisode }, taken) {
+  const { episode, next_state } = steps[Math.max(taken - 1, 0)];
+  const isCut = opensMidEpisode && episode === steps[0].episode;
+  if (!taken) return { states: [steps[0].state], hasLeft: false, isCut };
+  const own = steps.slice(0, taken).filter((step) => step.episode === episode);
+  const states = own.map((step) => step.state);
+  if (next_state !== null) states.push(next_state);
+  return { states, hasLeft: next_state === null, isCut };
 }
 
 // The latest step, as the nodes of a sentence.
 function sentence(stream, taken) {
   const { labels, actions } = stream.board;
-  const t = stepOf(stream, Math.max(taken - 1, 0));
+  const t = stream.steps[Math.max(taken - 1, 0)];
   const bold = (text) => element("b", "", text);
-  const when = `${taken ? "Step" : "Before step"} ${count(t.step)}, episode ${count(t.episode)}:`;
+  const step = `${count(t.step)} of ${count(stream.steps.at(-1).step)}`;
+  const when = `${taken ? "Step" : "Before step"} ${step}, episode ${count(t.episode)}:`;
   const words = [element("span", "when", when), taken ? " from " : " in ", bold(labels[t.state])];
   if (!taken) return [...words, "."];
   if (actions?.length > 1) words.push(", action ", bold(actions[t.action]));

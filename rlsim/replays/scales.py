@@ -1,0 +1,60 @@
+"""The ranges of a page's shades and charts. All its learners share each, so heights compare."""
+
+import decimal
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rlsim.core.arrays import Floats
+from rlsim.replays.history import History
+
+
+def of_shades(histories: Sequence[History]) -> tuple[float, float]:
+    """From the truth, if it is known, so that a diverging learner cannot wash the shades out."""
+    numbers = []
+    for history in histories:
+        entries = history.run.problem.entries
+        aim = history.last.values if entries.true_values is None else entries.true_values
+        numbers += [table[..., ~entries.terminal].ravel() for table in (history.first, aim)]
+    return _extent(numbers)
+
+
+def of_values(history: History) -> list[tuple[int, float, float]]:
+    """The axis of the graphs of values: each frame at which it changes, and its ends from then."""
+    usual, live = np.array(of_shades([history])), ~history.run.problem.entries.terminal
+    ranges = (_extent([usual, tables[:, live].ravel()]) for tables in history.tables())
+    by_frame = enumerate(itertools.starmap(_rounded_outward, ranges))
+    firsts = (next(alike) for _, alike in itertools.groupby(by_frame, key=lambda each: each[1]))
+    return [(frame, *ends) for frame, ends in firsts]
+
+
+def of_curves(curves: Sequence[Floats], is_logarithmic: bool) -> dict[str, Any]:
+    """The axis of the curves. A logarithmic one has no 0, so an error of 0 lies at its foot."""
+    if is_logarithmic:
+        drawn = np.concatenate(curves)
+        positive = drawn[(drawn > 0) & (drawn < np.inf)]
+        if len(np.unique(positive)) > 1:
+            low, high = _extent([positive])
+            return {"low": low, "high": high, "isLog": True, "hasLower": bool((drawn == 0).any())}
+    low, high = _extent(curves)
+    return {"low": low, "high": high, "isLog": False, "hasLower": False}
+
+
+def _extent(arrays: Iterable[Floats]) -> tuple[float, float]:
+    """The least and the greatest of the finite numbers, widened to reach 0 if they are equal."""
+    numbers = np.concatenate(list(arrays))
+    finite = numbers[np.isfinite(numbers)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+    if low < high:
+        return low, high
+    return (low, 0.0) if low < 0 else (0.0, high or 1.0)
+
+
+def _rounded_outward(low: float, high: float) -> tuple[float, float]:
+    """To the three digits that an axis shows, so that it is true and does not move at each step."""
+    down = decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(f"{low:.12g}")
+    up = decimal.Context(3, decimal.ROUND_CEILING).create_decimal(f"{high:.12g}")
+    largest = float(np.finfo(float).max)
+    return max(float(down), -largest), min(float(up), largest)
