@@ -14,7 +14,7 @@ from rlsim.engine import hooks
 from rlsim.engine.playing import Plan
 from rlsim.engine.selection import form_teams
 from rlsim.events import Run
-from rlsim.experiment import control, descriptions, needs
+from rlsim.experiment import control, descriptions, landmarks, needs
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import inner, parameters, problems, user_files
 from rlsim.specs.features.given import sameness
@@ -87,8 +87,20 @@ class Experiment:
         sampled = problems.of_sources(sources, runs)
         metrics = descriptions.of([*specs, *recorder_specs], runs[0])
         unit = runs[0].budget.unit
+        named = {
+            row["source"]: cells
+            for row, spec, run in zip(source_rows, sources, runs, strict=True)
+            if (cells := landmarks.of(spec.prototype, run.problem))
+        }
         layout = Layout(
-            learner_rows, source_rows, unit, resampled, sampled, metrics, is_control=is_control
+            learner_rows,
+            source_rows,
+            unit,
+            resampled,
+            sampled,
+            metrics,
+            is_control=is_control,
+            landmarks=named,
         )
         return cls(sources, specs, recorder_specs, options, layout, plans)
 

@@ -1,7 +1,7 @@
 """The base class of sources that have a model, which gives them a sampler and the truth."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -46,6 +46,10 @@ class ModelSource(Source):
 
     def named_policies(self) -> Mapping[str, Floats]:
         """This source's own policies, beside "uniform" and "optimal"."""
+        return {}
+
+    def named_states(self) -> Mapping[str, Iterable[Hashable]]:
+        """What a picture of its grid calls some of the states, such as `{"goal": [47]}`."""
         return {}
 
     def default_features(self, rng: np.random.Generator) -> Any:

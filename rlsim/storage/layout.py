@@ -30,6 +30,8 @@ class Layout:
     """Each problem has one learner of each group: its best setting there."""
     is_control: bool = False
     """The learners are controllers, so each has its own stream."""
+    landmarks: dict[str, list[list[Any]]] = attrs.field(factory=dict)
+    """By the label of a source on a grid: the row, column and name of its start, goal and so on."""
 
     def metric(self, name: str) -> Metric:
         return self.metrics.get(name, UNDESCRIBED)

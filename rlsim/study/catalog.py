@@ -128,6 +128,7 @@ class Catalog:
             layout = attrs.evolve(layout, learners=self._learner_rows(whole["learners"]))
         if len(whole["sources"]) > len(layout.sources):
             layout = _with_sources(layout, whole["sources"], experiment)
+            layout = attrs.evolve(layout, landmarks=self._landmarks(layout, whole["sources"]))
         if saved and any(len(whole[kind]) > len(self.asked[kind]) for kind in KINDS[1:]):
             layout = attrs.evolve(layout, metrics=saved.layout.metrics | layout.metrics)
         return Manifest(
@@ -171,6 +172,16 @@ class Catalog:
         if all(entry.identity.outdated for entry in left_out):
             return [*asked.values(), *left_out]
         return list((self.saved[kind] | asked).values())
+
+    def _landmarks(self, layout: Layout, sources: Sequence[Entry]) -> dict[str, Any]:
+        """Under the labels that the sources have in this layout of them all."""
+        saved = self._manifest.layout.landmarks if self._manifest else {}
+        asked = self._experiment.layout.landmarks
+        return {
+            row["source"]: cells
+            for row, entry in zip(layout.sources, sources, strict=True)
+            if (cells := (saved if entry.spec is None else asked).get(entry.label))
+        }
 
     def _learner_rows(self, entries: Sequence[Entry]) -> list[dict[str, Any]]:
         """A group that no one experiment has named in full is named by what varies in it."""

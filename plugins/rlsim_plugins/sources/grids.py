@@ -1,6 +1,6 @@
 """Sutton and Barto's grids. A cell's label is its number, counted along the rows from the top."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -46,7 +46,14 @@ class _Grid:
 
 
 @attrs.define(slots=False, kw_only=True)
-class Gridworld(rlsim.ModelSource):
+class _ToAGoal(rlsim.ModelSource):
+    def named_states(self) -> Mapping[str, Ints]:
+        model = self.model
+        return {"goal": model.states.labels[np.unique(model.next_state[model.terminated])]}
+
+
+@attrs.define(slots=False, kw_only=True)
+class Gridworld(_ToAGoal):
     """A square grid with two terminal corners, where every step costs 1."""
 
     size: int = attrs.field(default=4, validator=attrs.validators.ge(2))
@@ -58,7 +65,7 @@ class Gridworld(rlsim.ModelSource):
 
 
 @attrs.define(slots=False, kw_only=True)
-class Cliff(rlsim.ModelSource):
+class Cliff(_ToAGoal):
     """Cliff walking: a step costs 1, and a fall costs 100 and leads back to the start."""
 
     def build(self) -> rlsim.Model:
@@ -72,9 +79,13 @@ class Cliff(rlsim.ModelSource):
             terminal=[*cliff, goal],
         )
 
+    def named_states(self) -> Mapping[str, Ints]:
+        named, terminal = super().named_states(), self.model.states.labels[self.model.terminal]
+        return {"cliff": np.setdiff1d(terminal, named["goal"]), **named}
+
 
 @attrs.define(slots=False, kw_only=True)
-class Windy(rlsim.ModelSource):
+class Windy(_ToAGoal):
     """The windy gridworld: a step costs 1, and the middle columns blow upward."""
 
     def build(self) -> rlsim.Model:
@@ -84,7 +95,7 @@ class Windy(rlsim.ModelSource):
 
 
 @attrs.define(slots=False, kw_only=True)
-class Maze(rlsim.ModelSource):
+class Maze(_ToAGoal):
     """The Dyna maze: only reaching the goal pays, and γ is 0.95."""
 
     default_gamma = 0.95
