@@ -150,6 +150,8 @@ def plot_options(table: Mapping[str, Any]) -> PlotOptions:
     kind = options.pop("kind", "metrics")
     if not isinstance(tuned := options.pop("tuned", False), bool):
         raise InputError(f"[[plots]]: tuned must be true or false, not {tuned!r}")
+    if "ax" in options:
+        raise InputError("[[plots]]: ax takes matplotlib's axes, so it works only from Python")
     if kind not in PLOT_KINDS:
         raise unknown("kind of plot", kind, PLOT_KINDS)
     return parameters.build(PLOT_KINDS[kind], options, "[[plots]]")

@@ -125,7 +125,7 @@ def test_a_path_passes_over_slips_and_starts_that_are_ends():
 def test_each_action_has_its_own_line_of_true_values():
     rows = [("a", "x", "end", 10), ("a", "y", "end", 0), ("b", "x", "end", 4), ("b", "y", "end", 2)]
     lines = rlsim.run(listed(*rows), MyQ, episodes=5).plot_values().axes[0].lines
-    close([line.get_ydata() for line in lines if line.get_color() == "0.35"], [[10, 4], [0, 2]])
+    close([line.get_ydata() for line in lines if line.get_color() == "#595959"], [[10, 4], [0, 2]])
     plt.close("all")
 
 

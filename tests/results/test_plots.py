@@ -219,3 +219,25 @@ def test_a_policys_path_ends_on_a_star_or_is_said_to_loop():
         [x.get_xydata().tolist() for x in p.lines if x.get_marker() == "*"] for p in (best, worst)
     ]
     assert stars == [[[[11, 3]]], []]
+
+
+def test_a_setting_near_divergence_does_not_flatten_a_learning_curve():
+    sweep = rlsim.learner("td-lambda", lam=0.9, trace="accumulating", alpha=[0.05, 0.2, 0.8])
+    result = rlsim.run(rlsim.source("random-walk", states=19), sweep, episodes=30, runs=10)
+    (panel,) = result.plot().axes
+    *tame, wild = (np.nanmax(line.get_ydata()) for line in panel.lines)
+    assert max(tame) < panel.get_ylim()[1] < 2 * max(tame) < wild / 10
+    said = f"off the chart: {panel.lines[2].get_label()}"
+    assert [text.get_text() for text in panel.texts] == [said]
+    (alone,) = result.select(alpha=0.8).plot().axes
+    assert alone.get_ylim()[1] > wild
+
+
+def test_a_curve_that_falls_far_is_shown_whole():
+    (panel,) = rlsim.run("gridworld", "dp", steps=300, every=1).plot().axes
+    assert panel.get_ylim()[1] > panel.lines[0].get_ydata().max()
+
+
+def test_the_axis_of_a_sweep_spans_the_settings_that_diverged():
+    result = rlsim.run(TICK, rlsim.learner(Guess, error=[1, 2, 1e9]), episodes=2)
+    assert result.plot(x="error", xscale="log").axes[0].get_xlim()[1] > 1e9

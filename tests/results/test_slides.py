@@ -124,10 +124,9 @@ def test_a_long_sweep_of_a_number_is_labelled_by_it():
 def test_a_figure_says_what_was_chosen_once():
     sweep = rlsim.learner("td-lambda", alpha=[0.1, 0.4], lam=[0.5, 0.9], offline=[False, True])
     result = rlsim.run("random-walk", sweep, episodes=2, runs=4)
-    assert result.plot(x="alpha").get_supxlabel() == ""
-    assert (
-        result.plot(x="alpha", by="lam").get_supxlabel() == "Each point is at its own best offline."
-    )
+    assert result.plot(x="alpha").axes[0].get_xlabel() == "α"
+    said = result.plot(x="alpha", by="lam").axes[0].get_xlabel()
+    assert said == "α\n(each point at its best offline)"
     (line,) = result.plot(x="offline").axes[0].lines
     assert list(line.get_xdata()) == ["not offline", "offline"]
     with refused("offline is not a number"):

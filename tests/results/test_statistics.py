@@ -213,7 +213,7 @@ def test_errors_over_different_states_are_not_compared():
 def test_each_seed_is_drawn_beside_its_own_truth():
     garnets = rlsim.source("garnet", states=5, seed=range(3))
     lines = rlsim.run(garnets, "td0", steps=5).plot_values().axes[0].lines
-    drawn = [line.get_ydata() for line in lines if line.get_color() == "0.35"]
+    drawn = [line.get_ydata() for line in lines if line.get_color() == "#595959"]
     close(drawn, [rlsim.solve(each) for each in garnets])
 
 

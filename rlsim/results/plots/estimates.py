@@ -1,6 +1,7 @@
 """Estimated values with their intervals: a row for each state, in as many columns as they need."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from rlsim.core.errors import InputError
-from rlsim.results.plots import style
+from rlsim.results.plots import legends, naming, style, text, ticks
+from rlsim.results.plots.options import checked_names
+from rlsim.results.plots.sheet import Sheet
 
 _FIGURES = ["value", "value_low", "value_high"]
 _ROWS, _MOST_STATES = 34, 136
@@ -19,10 +22,20 @@ _MARKERS = "osD^v"
 _MARGIN = 0.05
 
 
-def plot_estimates(table: pd.DataFrame, *, title: str | None = None, sort: bool = False) -> Figure:
+def plot_estimates(
+    table: pd.DataFrame,
+    *,
+    title: str | None = None,
+    sort: bool = False,
+    ax: Any = None,
+    colors: Any = None,
+    labels: Any = None,
+    legend: bool = True,
+) -> Figure:
     """Draw a table from `estimate` or `estimate_return`. With `sort`, the highest comes first.
 
-    Of more than 136 states, the most visited are drawn, and the figure says so.
+    Of more than 136 states, the most visited are drawn, and the figure says so. `ax`, `colors`,
+    `labels` and `legend` are as for `Result.plot`, and name the table's learners.
     """
     columns = set(getattr(table, "columns", ()))
     row = "estimator" if "estimator" in columns else "state"
@@ -31,7 +44,7 @@ def plot_estimates(table: pd.DataFrame, *, title: str | None = None, sort: bool 
             "give a table from rlsim.estimate or rlsim.estimate_return, with some rows"
         )
     series = table["learner"].astype(str) if "learner" in table else pd.Series("", table.index)
-    place, labels = pd.factorize(table[row], use_na_sentinel=False)
+    place, states = pd.factorize(table[row], use_na_sentinel=False)
     points = table[_FIGURES].astype(float).assign(place=place, series=series.to_numpy())
     if points.duplicated(["place", "series"]).any():
         raise InputError(f"the table has several rows for one {row}; name each in a column learner")
@@ -48,23 +61,32 @@ def plot_estimates(table: pd.DataFrame, *, title: str | None = None, sort: bool 
         name: {"color": colour, "marker": _MARKERS[i % len(_MARKERS)]}
         for i, (name, colour) in enumerate(zip(names, colours, strict=True))
     }
+    known = naming.Known(groups=names)
+    naming.recolour(pens, checked_names("colors", colors), known)
+    label = naming.labeller(checked_names("labels", labels), names, known)
     count = math.ceil(len(shown) / _ROWS)
     rows = math.ceil(len(shown) / count)
-    texts = [_shortened(labels[each]) for each in shown]
+    texts = [_shortened(states[each]) for each in shown]
     width = (5.0 if count == 1 else 2.9) + 0.07 * max(map(len, texts))
     pitch = (0.3 if rows <= 12 else 0.12) + 0.05 * len(names)
-    figure, axes = style.panels(1, count, (width, 0.7 + pitch * rows), title, sharex=True)
-    for text in figure.texts:
-        text.set_wrap(True)
+    sheet = Sheet(ax, [count], (width, 0.7 + pitch * rows), title)
     limits = _limits(points)
-    for number, panel in enumerate(axes[0]):
+    size = style.marker_size(0.9 if rows <= 12 else 0.6)
+    is_small = rows > 12 and not style.is_chosen("ytick.labelsize")
+    font: dict[str, Any] = {"fontsize": "small"} if is_small else {}
+    for number, panel in enumerate(sheet.panels):
         own = slice(number * rows, (number + 1) * rows)
-        _draw(panel, points, shown[own], pens, limits, 5.5 if rows <= 12 else 3.5)
-        panel.set_yticks(range(len(texts[own])), texts[own], fontsize=10 if rows <= 12 else 8)
+        _draw(panel, points, shown[own], pens, limits, size, label)
+        names = list(map(text.literal, texts[own]))
+        panel.set_yticks(range(len(names)), names, **font)
         panel.set(ylim=(rows - 0.5, -0.5), xlabel="value" if row == "state" else "return")
-    axes[0, 0].set_ylabel(_heading(table) if row == "state" else "")
-    _explain(figure, points, pens, limits, (len(shown), len(labels)))
-    return figure
+        sheet.name(panel, "")
+    if row == "state":
+        sheet.panels[0].set_ylabel(_heading(table))
+    if legend:
+        key = _key(points, pens, limits, (len(shown), len(states)), label)
+        sheet.explain(key, beside=False)
+    return sheet.figure
 
 
 def _draw(
@@ -74,6 +96,7 @@ def _draw(
     pens: dict[str, dict[str, Any]],
     limits: tuple[float, float],
     size: float,
+    label: Callable[[str], str],
 ) -> None:
     points = points.assign(y=places.get_indexer(pd.Index(points["place"]))).query("y >= 0")
     for i, (name, pen) in enumerate(pens.items()):
@@ -82,8 +105,9 @@ def _draw(
         value, low, high = own[_FIGURES].to_numpy().T
         bounded = ~np.isnan(low)
         panel.hlines(y[bounded], low[bounded], high[bounded], pen["color"], linewidth=size / 3.5)
-        for has, fill in ((bounded, "full"), (~bounded, "none")):
-            panel.plot(value[has], y[has], **pen, linestyle="", markersize=size, fillstyle=fill)
+        dots: style.Pen = pen | {"linestyle": "", "markersize": size}
+        panel.plot(value[bounded], y[bounded], **dots, label=text.for_a_legend(label(name)))
+        panel.plot(value[~bounded], y[~bounded], **dots, fillstyle="none")
         for past, limit, arrow in zip(
             (low < limits[0], high > limits[1]), limits, "<>", strict=True
         ):
@@ -91,14 +115,19 @@ def _draw(
             panel.plot(at, y[past], arrow, color=pen["color"], ms=size, clip_on=not past.any())
     is_blank = points[_FIGURES].isna().all(axis=1).groupby(points["y"]).all()
     for blank in is_blank.index[is_blank]:
-        look: dict[str, Any] = {"va": "center", "ha": "center", "color": "0.45", "fontsize": 8}
+        look: dict[str, Any] = {
+            "va": "center",
+            "ha": "center",
+            "color": style.ink(0.55),
+            "fontsize": "small",
+        }
         panel.text(0.5, blank, "no value", transform=panel.get_yaxis_transform(), **look)
     for stripe in range(0, len(places), 2):
-        panel.axhspan(stripe - 0.5, stripe + 0.5, color="0.95", linewidth=0, zorder=0)
+        panel.axhspan(stripe - 0.5, stripe + 0.5, color=style.ink(0.05), linewidth=0, zorder=0)
     panel.set_xlim(limits)
     panel.tick_params("y", length=0)
     panel.spines["left"].set_visible(False)
-    panel.grid(axis="x", alpha=0.3)
+    ticks.space(panel.xaxis)
 
 
 def _limits(points: pd.DataFrame) -> tuple[float, float]:
@@ -115,40 +144,37 @@ def _limits(points: pd.DataFrame) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _explain(
-    figure: Figure,
+def _key(
     points: pd.DataFrame,
     pens: dict[str, dict[str, Any]],
     limits: tuple[float, float],
     states: tuple[int, int],
-) -> None:
-    entries = {}
+    label: Callable[[str], str],
+) -> legends.Key:
+    entries, grey = {}, style.ink(0.7)
     for name, pen in pens.items():
         is_blank = points.loc[points["series"] == name, _FIGURES].isna().all(axis=None)
-        entries[style.literal(name) + ": no values" * bool(is_blank)] = pen
+        entries[label(f"{name}: no values" if is_blank else name)] = pen
     entries.pop("", None)
     if (points["value"].notna() & points["value_low"].isna()).any():
-        entries["no interval"] = {"color": "0.3", "marker": "o", "fillstyle": "none", "ls": ""}
+        entries["no interval"] = {"color": grey, "marker": "o", "fillstyle": "none", "ls": ""}
     if (points["value"].isna() & points["value_low"].notna()).any():
-        entries["worst to best case, with no value"] = {"color": "0.3"}
+        entries["worst to best case, with no value"] = {"color": grey}
     if (points["value_low"] < limits[0]).any() or (points["value_high"] > limits[1]).any():
-        entries["the interval goes on"] = {"color": "0.3", "marker": ">", "ls": ""}
+        entries["the interval goes on"] = {"color": grey, "marker": ">", "ls": ""}
     said = "the {} most visited of {:,} states".format(*states) if states[0] < states[1] else None
-    if entries or said:
-        handles = [Line2D([], [], **pen) for pen in entries.values()]
-        look: dict[str, Any] = {"ncols": min(max(len(entries), 1), 4), "frameon": False}
-        figure.legend(handles, list(entries), loc="outside lower center", title=said, **look)
+    return legends.Key([Line2D([], [], **pen) for pen in entries.values()], list(entries), said)
 
 
 def _heading(table: pd.DataFrame) -> str:
     """The names of the states' parts, where they have any."""
     names = list(table.columns)
     parts = names[names.index("state") + 1 : names.index("visits")] if "visits" in names else []
-    return style.literal(", ".join(map(str, parts)) or "state")
+    return text.literal(", ".join(map(str, parts)) or "state")
 
 
 def _shortened(label: Any) -> str:
     """Without its middle, since paths that begin alike often differ at the end."""
-    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    text, half = " ".join(text.split()), _LONGEST_LABEL // 2
-    return style.literal(text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[-half:]}")
+    said = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    said, half = " ".join(said.split()), _LONGEST_LABEL // 2
+    return said if len(said) <= _LONGEST_LABEL else f"{said[:half]}…{said[-half:]}"

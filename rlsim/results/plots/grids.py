@@ -1,87 +1,114 @@
 """States laid out in two dimensions: as coloured cells, or with arrows for their actions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, Normalize
+from matplotlib.colors import Colormap, Normalize, to_rgba
+from matplotlib.image import AxesImage
+from scipy import ndimage
 
 from rlsim.core.states import DIRECTIONS
 from rlsim.results import captions
-from rlsim.results.plots import style
+from rlsim.results.plots import style, text, ticks
 
 _HEADS = {"up": "^", "down": "v", "left": "<", "right": ">"}
-_MOST_ANNOTATED, _LETTERS_ACROSS = 36, 36
+_MOST_ANNOTATED = 36
 
 
-def draw_map(
-    panel: Axes, table: pd.DataFrame, scale: Normalize, categories: Colormap | None = None
-) -> Any:
-    """A grid's row 0 is at the top; any other y rises. A small map of numbers shows them."""
+def _write(panel: Axes, x: float, y: float, said: str, room: Any, colour: Any) -> None:
+    look = {"ha": "center", "va": "center", "color": colour, "zorder": 4}
+    panel.add_artist(text.Fitted(x, y, text.literal(said), room, **look))
+
+
+def draw_map(panel: Axes, table: pd.DataFrame, scale: Normalize, colours: Colormap) -> AxesImage:
+    """A grid's row 0 is at the top; any other y rises."""
     grid = table.index.name == "row"
     image = panel.imshow(
-        table, categories, scale, origin="upper" if grid else "lower", aspect=1 if grid else "auto"
+        table, colours, scale, origin="upper" if grid else "lower", aspect=1 if grid else "auto"
     )
     for axis, labels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
-        letters = max(len(str(label)) for label in labels) if axis is panel.xaxis else 0
-        stride = -(-len(labels) // max(min(12, _LETTERS_ACROSS // (letters + 1)), 1))
-        shown = range(0, len(labels), stride) if not grid else []
-        axis.set_ticks(shown, [style.literal(labels[i]) for i in shown], fontsize="small")
-        axis.set_label_text("" if grid else style.literal(captions.of_part(str(labels.name))))
+        if grid:
+            axis.set_ticks([])
+        else:
+            ticks.name(axis, list(map(text.literal, labels)))
+            axis.set_label_text(text.literal(captions.of_part(str(labels.name))))
     panel.spines[:].set_visible(False)
-    is_annotated = table.size <= _MOST_ANNOTATED and categories is None
-    for (row, column), value in np.ndenumerate(table if is_annotated else []):
-        if np.isfinite(value):
-            text = f"{value:z.1f}".replace("-", "−")
-            panel.text(column, row, text, ha="center", va="center", color=_ink(scale, value))
+    panel.grid(False)  # it would run through the middle of each cell
     return image
 
 
+def write_values(panel: Axes, table: pd.DataFrame, image: AxesImage) -> None:
+    """If the map is small."""
+    for (row, column), value in np.ndenumerate(table if table.size <= _MOST_ANNOTATED else []):
+        if np.isfinite(value):
+            said = f"{value:z.1f}".replace("-", "−")
+            _write(panel, column, row, said, (0.8, 0.6), _ink(image, value))
+
+
 def mark_actions(
-    panel: Axes, table: pd.DataFrame, scale: Normalize, actions: "pd.Series[Any]"
+    panel: Axes, table: pd.DataFrame, image: AxesImage, actions: "pd.Series[Any]"
 ) -> None:
     """On a map, an arrowhead at the edge of a cell for each of its actions that is a direction."""
     size, (height, width) = min(5, 40 / max(table.shape)), table.shape
-    borders: dict[str, Any] = {"color": "white", "linewidth": size / 4}
+    borders: dict[str, Any] = {"color": style.ground(), "linewidth": size / 4}
     panel.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, **borders)
     panel.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, **borders)
     for (row, column), value in np.ndenumerate(table):
         names = actions.get((table.index[row], table.columns.tolist()[column]), ())
         for name in filter(DIRECTIONS.__contains__, names if np.isfinite(value) else ()):
-            (dy, dx), ink = DIRECTIONS[name], _ink(scale, value)
+            (dy, dx), ink = DIRECTIONS[name], _ink(image, value)
             panel.plot(
                 column + 0.41 * dx, row + 0.41 * dy, _HEADS[name], color=ink, markersize=size
             )
 
 
-def _ink(scale: Normalize, value: float) -> str:
-    return "white" if scale(value) < 0.55 else "black"
+def _ink(image: AxesImage, value: float) -> str:
+    return "white" if style.is_dark(image.to_rgba(np.array(value))) else "black"
 
 
-def draw_arrows(
-    panel: Axes, cells: pd.DataFrame, actions: Iterable[Iterable[str]], whole: pd.DataFrame
+def draw_board(
+    panel: Axes, states: pd.DataFrame, landmarks: Sequence[Sequence[Any]], shape: tuple[int, int]
 ) -> None:
-    """Each cell's actions, on a grid of `row` and `column` that holds all the `whole` cells.
+    """A grid on which the `landmarks` are named. Any other cell that is not a state is a wall."""
+    is_state = np.zeros(shape, bool)
+    is_state[states["row"].astype(int), states["column"].astype(int)] = True
+    fills = np.where(is_state[..., None], 0.0, to_rgba(style.ink(0.45)))
+    names = np.full(shape, "", object)
+    for row, column, name in landmarks:
+        names[row, column] = name
+    ends = sorted(set(names[~is_state]) - {""})
+    for name, colour in zip(ends, style.colours(len(ends) + 1, ordered=False)[1:], strict=True):
+        fills[(names == name) & ~is_state] = to_rgba(style.blended(style.ground(), colour, 0.3))
+    panel.imshow(fills, origin="upper", aspect="equal", interpolation="nearest")
+    for name in dict.fromkeys(name for *_, name in landmarks):
+        _name_cells(panel, names == name, name)
+    lines: dict[str, Any] = {"color": style.ink(0.3), "linewidth": 0.6, "zorder": 1}
+    panel.hlines(np.arange(1, shape[0]) - 0.5, -0.5, shape[1] - 0.5, **lines)
+    panel.vlines(np.arange(1, shape[1]) - 0.5, -0.5, shape[0] - 0.5, **lines)
+    panel.set(xticks=[], yticks=[])
+    panel.spines[:].set_visible(True)
 
-    An action that is no direction is a dot. Cells that are not states, such as walls, are grey.
-    """
-    height, width = (int(whole[part].max()) + 1 for part in ("row", "column"))
-    lacking = np.ones((height, width))
-    lacking[cells["row"].astype(int), cells["column"].astype(int)] = np.nan
-    panel.imshow(lacking, "Greys", Normalize(0, 3.5), aspect="auto")
+
+def _name_cells(panel: Axes, are_named: Any, name: str) -> None:
+    """Once for those that are side by side. A lone cell has it low, clear of arrows and paths."""
+    stretches, _ = ndimage.label(are_named, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])
+    for rows, columns in ndimage.find_objects(stretches):
+        count = columns.stop - columns.start
+        x, y = columns.start + (count - 1) / 2, rows.start + (0.28 if count == 1 else 0)
+        _write(panel, x, y, name, (count - 0.12, 0.42 if count == 1 else 0.8), style.ink())
+
+
+def draw_arrows(panel: Axes, cells: pd.DataFrame, actions: Iterable[Iterable[str]]) -> None:
+    """Each cell's actions, by its `row` and `column`. An action that is no direction is a dot."""
+    ink = style.ink(0.85)
     for row, across, names in zip(cells["row"], cells["column"], actions, strict=True):
         for name in names:
             if name in DIRECTIONS:
                 dy, dx = DIRECTIONS[name]
-                panel.arrow(
-                    across, row, 0.2 * dx, 0.2 * dy, head_width=0.13, color="0.15", zorder=3
-                )
+                shape: dict[str, Any] = {"width": 0.035, "head_width": 0.17, "head_length": 0.2}
+                panel.arrow(across, row, 0.2 * dx, 0.2 * dy, **shape, color=ink, lw=0, zorder=3)
             else:
-                panel.plot(across, row, ".", color="0.15")
-    for axis, count in ((panel.xaxis, width), (panel.yaxis, height)):
-        axis.set_ticks(np.arange(count + 1) - 0.5, [])
-    panel.tick_params(length=0)
-    panel.spines[:].set_visible(True)
-    panel.grid()
+                panel.plot(across, row, ".", color=ink)

@@ -1,59 +1,104 @@
 """Learned values as maps over two parts of the state, beside maps of the true ones."""
 
 import collections
+import itertools
 import math
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import (
+    Colormap,
+    LinearSegmentedColormap,
+    ListedColormap,
+    Normalize,
+    is_color_like,
+)
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
-from rlsim.results.plots import grids, style
+from rlsim.core.arrays import Floats
+from rlsim.core.errors import InputError
+from rlsim.results.plots import grids, naming, splits, text
 from rlsim.results.plots.options import ValuesPlot
+from rlsim.results.plots.sheet import Sheet, in_rows
 
-_Cells: TypeAlias = list[tuple[str, pd.DataFrame]]
 _MOST_MAPS_ACROSS = 4
 _INCHES, _WIDEST = 2.9, 2
 """A map's side, and how many times that a wide grid may be."""
+_BINS = 10
+_BY_RANK = 0.75
+"""How far a value's colour follows its rank among the values, and not its size."""
 
 
-def draw(frame: pd.DataFrame, plot: ValuesPlot, y: str, caption: style.Caption) -> Figure:
-    grid = style.grid(frame, plot.rows, plot.columns, caption)
+def draw(
+    frame: pd.DataFrame, plot: ValuesPlot, y: str, caption: splits.Caption, known: naming.Known
+) -> Figure:
+    grid = splits.grid(frame, plot.rows, plot.columns, caption)
     if "true_value" in frame:
         grid = [[*cells, *_exact(cells, plot, caption)] for cells in grid]
-    if len(grid) == 1 and len(grid[0]) > _MOST_MAPS_ACROSS:
-        across = math.ceil(len(grid[0]) / math.ceil(len(grid[0]) / _MOST_MAPS_ACROSS))
-        grid = [grid[0][first : first + across] for first in range(0, len(grid[0]), across)]
+    rows, cells = list(map(len, grid)), list(itertools.chain(*grid))
+    if len(rows) == 1:
+        rows = in_rows(rows[0], math.ceil(rows[0] / math.ceil(rows[0] / _MOST_MAPS_ACROSS)))
+    label = naming.labeller(plot.labels, [title for title, _ in cells], known)
+    chosen = _chosen_colours(plot.colors)
     shape = frame[plot.x].nunique() / frame[y].nunique() if y == "row" else 1
     width = _INCHES * min(max(shape, 1), _WIDEST)
-    size = width, min(width / shape, _INCHES) + 0.2
-    figure, axes = style.panels(len(grid), max(map(len, grid)), size, plot.title)
+    sheet = Sheet(plot.ax, rows, (width, min(width / shape, _INCHES) + 0.2), plot.title)
     by_problem = collections.defaultdict(list)
-    for row, cells in zip(axes, grid, strict=True):
-        for panel in row[len(cells) :]:
-            panel.remove()
-        for panel, (title, cell) in zip(row, cells, strict=False):
-            problem = cell["problem"].iloc[0] if "problem" in cell else ""
-            by_problem[problem].append((panel, _map_of(cell, plot.x, y), cell))
-            panel.set_title(title, fontsize="medium")
-            if cell["_diverged"].any():
-                style.note_divergence(panel, [], everything=True)
+    for panel, (title, cell) in zip(sheet.panels, cells, strict=True):
+        problem = cell["problem"].iloc[0] if "problem" in cell else ""
+        by_problem[problem].append((panel, _map_of(cell, plot.x, y), cell))
+        sheet.name(panel, label(title))
+        if cell["_diverged"].any():
+            text.note_divergence(panel, [], everything=True)
     for maps in by_problem.values():
         everything = np.concatenate([table.to_numpy().ravel() for _, table, _ in maps])
         finite = everything[np.isfinite(everything)]
         scale = Normalize(finite.min(), finite.max()) if len(finite) else Normalize(0, 1)
+        colours = chosen or _spread_over(finite)
         for panel, table, cell in maps:
-            image = grids.draw_map(panel, table, scale)
+            image = grids.draw_map(panel, table, scale, colours)
+            grids.write_values(panel, table, image)
             if "greedy" in cell and (y, plot.x) == ("row", "column"):
-                _draw_greedy(panel, table, scale, cell)
-        panels = [panel for panel, *_ in maps]
-        figure.colorbar(image, ax=panels, label="value", shrink=0.8, pad=0.01)
-    return figure
+                _draw_greedy(panel, table, image, cell)
+        if plot.legend:  # a colour bar can take its room from only one grid of axes
+            near = [each for each, *_ in maps if each.get_gridspec() is panel.get_gridspec()]
+            panel.figure.colorbar(image, ax=near, label="value", shrink=0.8, pad=0.02)
+    return sheet.figure
 
 
-def _exact(cells: _Cells, plot: ValuesPlot, caption: style.Caption) -> _Cells:
+def _chosen_colours(given: Any) -> Colormap | None:
+    if given is None:
+        return None
+    if isinstance(given, str) and given in mpl.colormaps:
+        return mpl.colormaps[given]
+    if isinstance(given, str | Mapping) or len(given) < 2 or not all(map(is_color_like, given)):
+        raise InputError(
+            "for maps of values, colors is a colour map's name, such as 'magma', or a list of "
+            f"colours from low to high, not {given!r:.60}"
+        )
+    return LinearSegmentedColormap.from_list("colors", given)
+
+
+def _spread_over(values: Floats) -> Colormap:
+    """The usual colours, changing fastest where most values lie. The colour bar stays linear.
+
+    The bins are wide, so that values which nearly agree still look alike.
+    """
+    usual = mpl.colormaps[mpl.rcParams["image.cmap"]]
+    if not (len(values) and np.ptp(values)):
+        return usual
+    counts, edges = np.histogram((values - values.min()) / np.ptp(values), _BINS)
+    sizes = np.linspace(0, 1, 1024)
+    ranks = np.interp(sizes, edges, np.cumsum([0, *counts]) / len(values))
+    return ListedColormap(usual(_BY_RANK * ranks + (1 - _BY_RANK) * sizes))
+
+
+def _exact(cells: splits.Cells, plot: ValuesPlot, caption: splits.Caption) -> splits.Cells:
     """One map of the truth for all the cells that show the same entries of one source."""
     alike = {}
     for title, cell in cells:
@@ -70,10 +115,10 @@ def _exact(cells: _Cells, plot: ValuesPlot, caption: style.Caption) -> _Cells:
     return maps
 
 
-def _draw_greedy(panel: Axes, table: pd.DataFrame, scale: Normalize, cell: pd.DataFrame) -> None:
+def _draw_greedy(panel: Axes, table: pd.DataFrame, image: AxesImage, cell: pd.DataFrame) -> None:
     """The values are means over the runs, but a policy is one run's."""
     first = cell.drop_duplicates(["row", "column"]).set_index(["row", "column"])
-    grids.mark_actions(panel, table, scale, first["greedy"].str.split())
+    grids.mark_actions(panel, table, image, first["greedy"].str.split())
     if cell["_differs"].any():
         panel.set_xlabel(f"arrows of run {first['run'].iloc[0]}, mean values")
 

@@ -1,16 +1,45 @@
 """What a plot can be asked for, from Python or from a `[[plots]]` table."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 import attrs
+import pandas as pd
 
 from rlsim.core.columns import listed
+from rlsim.core.errors import InputError
 from rlsim.results.scoring import Over
+
+UNITS = ("episode", "step")
+
+
+def checked_names(option: str, given: Any) -> Any:
+    """`colors` or `labels` as a mapping, a list or one text."""
+    if isinstance(given, pd.Series):
+        return given.to_dict()
+    if given is None or isinstance(given, str | Mapping):
+        return given
+    if not isinstance(given, Iterable) or isinstance(given, set):
+        raise InputError(f"{option} must be a mapping by name or a list, not {given!r:.60}")
+    return list(given)
+
+
+def _as_colors(given: Any) -> Any:
+    return checked_names("colors", given)
+
+
+def _as_labels(given: Any) -> Any:
+    return checked_names("labels", given)
 
 
 @attrs.frozen(kw_only=True)
 class PlotOptions:
+    ax: Any = None
+    """Axes to draw into, one for each panel; or a figure or subfigure to make them in."""
+    colors: Any = attrs.field(default=None, converter=_as_colors)
+    labels: Any = attrs.field(default=None, converter=_as_labels)
+    """Each is a mapping by group or label, or a list in the order of the legend."""
+    legend: bool = True
     title: str | None = None
     groups: Sequence[str] | None = None
     """Draw only these groups of learners."""
@@ -23,7 +52,7 @@ class MetricsPlot(PlotOptions):
     overlay: bool = False
     """Draw several metrics in one panel, with a colour for each."""
     x: str | None = None
-    """A parameter. By default, the episode or the step."""
+    """A parameter. By default, "episode" or "step": whichever the budget counts."""
     by: str | Sequence[str] | None = None
     """The columns that colour the lines. With `x`, the other parameters are at their best."""
     panel: str | None = None
@@ -41,7 +70,8 @@ class MetricsPlot(PlotOptions):
     @property
     def columns(self) -> list[str]:
         """Those by which it is asked to tell points apart."""
-        return [name for each in (self.x, self.by, self.panel) for name in listed(each)]
+        x = None if self.x in UNITS else self.x
+        return [name for each in (x, self.by, self.panel) for name in listed(each)]
 
     @ylim.validator
     def _two_numbers(self, _: object, ylim: object) -> None:

@@ -11,7 +11,7 @@ from rlsim.core.errors import InputError
 from rlsim.results import captions, statistics, tuning
 from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.fairness import Unrankable
-from rlsim.results.plots import style
+from rlsim.results.plots import splits
 from rlsim.results.plots.options import MetricsPlot
 from rlsim.specs import inner
 
@@ -52,7 +52,7 @@ def of(
     table = table.reset_index()
     points = layout.widen(table, groups=True).join(table.filter(regex="^_y"))
     points["_is_unbounded"] = result.scorer.is_unbounded(metric)
-    points = style.only_groups(points, plot.groups).reset_index(drop=True)
+    points = splits.only_groups(points, plot.groups).reset_index(drop=True)
     parameters = inner.independent(layout.parameters, of_learners)
     chosen = [name for name in parameters if is_one_line and name not in of_learners]
     apart = ["problem"] if layout.has_several_problems and not of_sources else []
@@ -75,7 +75,7 @@ def of(
 
 def _rivals(result: Analysis, plot: MetricsPlot, keys: Sequence[str]) -> list[list[int]]:
     """The settings that compete for each point."""
-    drawn = set(style.only_groups(result.layout.learner_frame, plot.groups).index)
+    drawn = set(splits.only_groups(result.layout.learner_frame, plot.groups).index)
     return [rows for rows in tuning.alike(result.layout, ["group", *keys]) if rows[0] in drawn]
 
 

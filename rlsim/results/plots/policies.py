@@ -1,6 +1,6 @@
 """Greedy policies: as arrows on a grid, or as a map of the actions."""
 
-import math
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,54 +9,52 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import DIRECTIONS, on_grid
 from rlsim.results import captions, policies
 from rlsim.results.analysis import Analysis
-from rlsim.results.plots import grids, style
+from rlsim.results.plots import colouring, grids, legends, naming, splits, style
 from rlsim.results.plots.options import PolicyPlot
+from rlsim.results.plots.sheet import Sheet, in_rows
 
 _GRID = ["row", "column"]
 _CELL_INCHES, _WIDEST_INCHES = 0.42, 12.0
-_PATH: dict[str, Any] = {
-    "color": style.PALETTE[1],
-    "linewidth": 6,
-    "alpha": 0.45,
-    "marker": "o",
-    "markersize": 13,
-}
-_END: dict[str, Any] = {"marker": "*", "markersize": 16, "color": "0.15", "linestyle": ""}
-_TIE: dict[str, Any] = {"color": "0.85", "linewidth": 8}
+_TIE = "several"
 
 
 class _Policy(NamedTuple):
     title: str
     cells: pd.DataFrame
     """A row for each state: its label, its parts, and a tuple of its `best` actions."""
-    path: pd.DataFrame | None
+    landmarks: Sequence[Sequence[Any]]
+    path: pd.DataFrame | None = None
+    learner: int | None = None
+    """Its row in the layout. The exact policy has none."""
 
 
 def draw(result: Analysis, plot: PolicyPlot) -> Figure:
     found = list(_policies(result, plot))
-    style.refuse_many_panels(len(found))
+    splits.refuse_many_panels(len(found))
     if plot.x is None and plot.y is None and all(set(_GRID) <= set(p.cells) for p in found):
-        return _grids(found, plot)
-    return _maps(found, plot, style.captioner(result.layout))
+        return _grids(result, found, plot)
+    return _maps(result, found, plot)
 
 
 def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
     layout, values = result.layout, policies.of_run(result, plot.run)
-    drawn = style.only_groups(pd.DataFrame(layout.learners), plot.groups).index
+    drawn = splits.only_groups(pd.DataFrame(layout.learners), plot.groups).index
     names = list(captions.of_learners(layout.learners).values())
     has_paths = "greedy_path" in result.tables
     paths = policies.of_run(result, plot.run, "greedy_path") if has_paths else values[:0]
     for source, own in enumerate(layout.sources):
-        where = style.literal(f"{own['source']}\n") * (len(layout.sources) > 1)
+        where = f"{own['source']}\n" if len(layout.sources) > 1 else ""
+        landmarks = [] if plot.width else layout.landmarks.get(own["source"], [])
         here = values[(values["source"] == source) & values["learner"].isin(drawn)]
         for learner in here["learner"].unique():
-            title = where + style.literal(names[learner])
+            title = where + names[learner]
             rows = here[here["learner"] == learner]
             path = paths.merge(rows[list(OF_LESSON)].head(1))
             cells = _cells(rows, "value", plot)
@@ -67,10 +65,12 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
                 title += f", run {rows['run'].iloc[0]}"
             if len(path) and path["state"].duplicated().iloc[-1]:
                 title += ": its path loops"
-            yield _Policy(title, cells, _placed(path, plot) if len(path) else None)
+            yield _Policy(
+                title, cells, landmarks, _placed(path, plot) if len(path) else None, learner
+            )
         if "true_value" in here and here["true_value"].notna().any():
             name = "optimal" if layout.is_control else "greedy in the true values"
-            yield _Policy(where + name, _cells(_with_ties(rows), "true_value", plot), None)
+            yield _Policy(where + name, _cells(_with_ties(rows), "true_value", plot), landmarks)
 
 
 def _with_ties(rows: pd.DataFrame) -> pd.DataFrame:
@@ -99,56 +99,110 @@ def _placed(cells: pd.DataFrame, plot: PolicyPlot) -> pd.DataFrame:
     )
 
 
-def _grids(found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
-    places = pd.concat([each for p in found for each in (p.cells, p.path) if each is not None])
-    height, width = (int(places[part].max()) + 1 for part in _GRID)
-    inches = min(_CELL_INCHES, _WIDEST_INCHES / max(height, width))
-    across = max(1, min(len(found), int(_WIDEST_INCHES / (inches * width))))
-    size = max(inches * width, 2.4), inches * height + 0.4
-    figure, axes = style.panels(math.ceil(len(found) / across), across, size, plot.title)
-    for panel in axes.flat[len(found) :]:
-        panel.remove()
-    for panel, (title, cells, path) in zip(axes.flat, found, strict=False):
-        if cells.duplicated(_GRID).any():
+def _learners(result: Analysis, found: Sequence[_Policy]) -> dict[int, str]:
+    """The captions of those that are drawn, by their rows."""
+    names = list(captions.of_learners(result.layout.learners).values())
+    return {each.learner: names[each.learner] for each in found if each.learner is not None}
+
+
+def _grids(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
+    for policy in found:
+        if policy.cells.duplicated(_GRID).any():
             raise InputError("several states share a cell; give x, y and rows, for maps")
-        named = {name for best in cells["best"] for name in best}
+        named = {name for best in policy.cells["best"] for name in best}
         if named and named.isdisjoint(DIRECTIONS):
             raise InputError(
                 f"no action is named {' or '.join(DIRECTIONS)}; give actions=[...], with such "
                 "a name for each"
             )
-        whole = pd.concat([cells, path])
-        grids.draw_arrows(panel, cells, cells["best"], whole)
-        if path is not None:
-            panel.plot(path["column"], path["row"], markevery=[0], **_PATH)
-            if (last := path[-1:]).merge(cells, on=_GRID).empty:  # the episode ends there
-                panel.plot(last["column"], last["row"], **_END)
-        panel.set_aspect("equal")
-        panel.set_title(title, fontsize="medium")
-    return figure
+    learners, known = _learners(result, found), naming.in_study(result)
+    rows = result.layout.learner_frame.loc[list(learners)]
+    own = colouring.pens(result, rows, [], [result.layout.naming_column])
+    pens = dict(zip(learners.values(), own, strict=True))
+    naming.recolour(pens, plot.colors, known)
+    label = naming.labeller(plot.labels, list(pens), known, [each.title for each in found])
+
+    shapes = list(map(_shape, found))
+    height, width = np.max(shapes, axis=0)
+    inches = min(_CELL_INCHES, _WIDEST_INCHES / max(height, width))
+    across = max(1, min(len(found), int(_WIDEST_INCHES / (inches * width))))
+    size = max(inches * width, 2.4), inches * height + 0.4
+    sheet = Sheet(plot.ax, in_rows(len(found), across), size, plot.title)
+    for panel, policy, shape in zip(sheet.panels, found, shapes, strict=True):
+        if policy.path is not None and policy.learner is not None:
+            colour = pens[learners[policy.learner]]["color"]
+            _draw_path(panel, policy.path, _reaches_an_end(policy), colour)
+        grids.draw_board(panel, policy.cells, policy.landmarks or _ends_of(policy), shape)
+        grids.draw_arrows(panel, policy.cells, policy.cells["best"])
+        sheet.name(panel, label(policy.title))
+    return sheet.figure
 
 
-def _maps(found: Sequence[_Policy], plot: PolicyPlot, caption: style.Caption) -> Figure:
+def _shape(policy: _Policy) -> tuple[int, int]:
+    named = pd.DataFrame(list(policy.landmarks), columns=[*_GRID, "name"])
+    places = [each[_GRID] for each in (policy.cells, policy.path, named) if each is not None]
+    height, width = np.concatenate(places).max(axis=0)
+    return int(height) + 1, int(width) + 1
+
+
+def _ends_of(policy: _Policy) -> list[list[Any]]:
+    """Where its path shows a start and an end, on a grid whose source has named none."""
+    if policy.path is None:
+        return []
+    first, last = policy.path[_GRID].to_numpy(int)[[0, -1]].tolist()
+    return [[*first, "start"], *([[*last, "end"]] if _reaches_an_end(policy) else [])]
+
+
+def _reaches_an_end(policy: _Policy) -> bool:
+    return policy.path is not None and policy.path[-1:].merge(policy.cells, on=_GRID).empty
+
+
+def _draw_path(panel: Axes, path: pd.DataFrame, ends: bool, colour: Any) -> None:
+    look: dict[str, Any] = {"linewidth": style.marker_size(0.8), "alpha": 0.45, "linestyle": "-"}
+    panel.plot(path["column"], path["row"], color=colour, marker="", **look)
+    if ends:
+        last = path[-1:]
+        star: dict[str, Any] = {"markersize": style.marker_size(1.3), "markeredgewidth": 0}
+        panel.plot(last["column"], last["row"], "*", color=style.ink(0.85), **star)
+
+
+def _maps(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
     parts = [str(name) for name in found[0].cells if name not in ("state", "best")]
     if len({tuple(policy.cells) for policy in found}) > 1:
         raise InputError("the sources' states have different parts; select one source to draw")
     x, y, split = _axes(parts, plot)
-    names = sorted({best[0] for p in found for best in p.cells["best"] if len(best) == 1})
+    caption = splits.captioner(result.layout)
+    columns = [
+        [
+            ("\n".join(filter(None, (policy.title, level))), cells)
+            for level, cells in splits.levels(policy.cells, split, caption)
+        ]
+        for policy in found
+    ]
+    rows = [list(filter(None, row)) for row in itertools.zip_longest(*columns)]
+    maps = list(itertools.chain(*rows))
+    splits.refuse_many_panels(len(maps))
+    if any(cells.duplicated([name for name in (x, y) if name]).any() for _, cells in maps):
+        raise InputError("a map would mix several states; tell them apart by x, y and rows")
+    best = {each for policy in found for each in policy.cells["best"]}
+    names = sorted(each[0] for each in best if len(each) == 1)
     colours = style.colours(len(names), ordered=False)
-    grid = [style.levels(policy.cells, split, caption) for policy in found]
-    style.refuse_many_panels(sum(map(len, grid)))
-    figure, axes = style.panels(max(map(len, grid)), len(grid), (2.9, 2.9), plot.title)
-    shades, scale = ListedColormap([*colours, _TIE["color"]]), Normalize(-0.5, len(names) + 0.5)
-    for column, policy, levels in zip(axes.T, found, grid, strict=True):
-        for panel, (level, cells) in zip(column, levels, strict=False):
-            if cells.duplicated([name for name in (x, y) if name]).any():
-                raise InputError("a map would mix several states; tell them apart by x, y and rows")
-            _draw_actions(panel, cells, x, y, names, scale, shades)
-            panel.set_title("\n".join(filter(None, (policy.title, level))), fontsize="medium")
-    pens = {style.literal(n): _TIE | {"color": c} for n, c in zip(names, colours, strict=True)}
-    has_ties = any(len(best) > 1 for policy in found for best in policy.cells["best"])
-    style.legend(figure, pens | ({"several": _TIE} if has_ties else {}))
-    return figure
+    pens = {name: {"color": colour} for name, colour in zip(names, colours, strict=True)}
+    if any(len(each) > 1 for each in best):
+        pens[_TIE] = {"color": style.ink(0.15)}
+    naming.recolour(pens, plot.colors, naming.Known({a: a for each in best for a in each}))
+    learners, others = _learners(result, found), [*pens, *(title for title, _ in maps)]
+    label = naming.labeller(plot.labels, list(learners.values()), naming.in_study(result), others)
+
+    sheet = Sheet(plot.ax, list(map(len, rows)), (2.9, 2.9), plot.title)
+    shades = ListedColormap([pen["color"] for pen in pens.values()] or ["none"])
+    for panel, (title, cells) in zip(sheet.panels, maps, strict=True):
+        _draw_actions(panel, cells, x, y, names, Normalize(-0.5, shades.N - 0.5), shades)
+        sheet.name(panel, label(title))
+    if plot.legend:
+        handles = [Patch(color=pen["color"]) for pen in pens.values()]
+        sheet.explain(legends.Key(handles, list(map(label, pens))))
+    return sheet.figure
 
 
 def _axes(parts: list[str], plot: PolicyPlot) -> tuple[str, str | None, str | None]:

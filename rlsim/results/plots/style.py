@@ -1,213 +1,132 @@
-"""Colours, legends and panels that all figures share."""
+"""Colours and strokes. They are the user's rcParams, wherever those differ from matplotlib's."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import matplotlib as mpl
 import numpy as np
-import pandas as pd
-from matplotlib import pyplot as plt
-from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.lines import Line2D
 
-from rlsim.core.columns import OF_LEARNER, listed
-from rlsim.core.errors import InputError, unknown
-from rlsim.results import captions
-from rlsim.storage.layout import Layout
-
-Caption: TypeAlias = Callable[[str, Any], str]
-"""From a column and a value in it."""
+Pen: TypeAlias = dict[str, Any]
+"""The properties of a line."""
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MORE_COLOURS = [mpl.colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]
-STROKES: list[dict[str, Any]] = [
-    {"linestyle": dash} | ({"marker": marker, "markersize": 4, "markevery": 0.15} if marker else {})
+# Its seventh colour is that of the text.
+_OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_MORE_COLOURS = [mpl.colormaps["tab20b"](i) for start in (0, 2) for i in range(start, 20, 4)]
+_MARKERS = "os^vDPX<>*phdH"
+_SPARSE: Pen = {"markevery": 0.15}
+_OF_A_STROKE: dict[str, Any] = {"linestyle": "lines.linestyle", "marker": "lines.marker"}
+DASHES = ("-", "--", ":", "-.")
+STROKES: list[Pen] = [
+    {"linestyle": dash} | ({"marker": marker} | _SPARSE if marker else {})
     for marker in ("", "s", "^", "x", "D", "v")
-    for dash in ("-", "--", ":", "-.")
+    for dash in DASHES
 ]
 FEW_LINES = 14
 """So many have bands, and colours of their own."""
 LONGEST_LEGEND = 48
-_LONGEST_COLUMN = 16
-_MOST_PROBLEM_PANELS, _MOST_PANELS = 12, 36
+LONG_SWEEP = 7
+"""From so many values of a number, colour shows that number without being asked."""
+_FEW_STEPS = 3
+"""So many values of a number need no ramp of colours."""
 
 
-class _Figure(Figure):
-    """A notebook shows a cell's value and then every open figure, which would make two of this."""
-
-    def _repr_html_(self) -> Any:
-        if "inline" in mpl.get_backend():
-            plt.close(self)
-        return super()._repr_html_()
+def is_chosen(setting: Any) -> bool:
+    """Whether the user has changed one of the rcParams."""
+    return bool(mpl.rcParams[setting] != mpl.rcParamsDefault[setting])
 
 
-def literal(text: object) -> str:
-    """Text that matplotlib will not read as mathematics."""
-    return str(text).replace("$", r"\$")
+def ground() -> Any:
+    """The colour that lines are drawn on."""
+    colours = (mpl.rcParams["axes.facecolor"], mpl.rcParams["figure.facecolor"], "white")
+    return next(colour for colour in colours if colour != "none")
 
 
-def caption(column: str, value: Any) -> str:
-    """Of a parameter, or of a column that holds names."""
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return literal(f"{captions.of_parameter(column)} not given")
-    is_a_name = column in (*OF_LEARNER, "source", "problem") or column.startswith("_")
-    return literal(value if is_a_name else captions.of_setting(column, value))
+def ink(strength: float = 1.0) -> str:
+    """A grey, from the ground at 0 to the colour of text at 1."""
+    return blended(ground(), mpl.rcParams["text.color"], strength)
 
 
-def captioner(layout: Layout, unit: str | None = None) -> Caption:
-    """Captions for any column of a result's frames. `unit` is another word for its own."""
-    learners = captions.of_learners(layout.learners)
-
-    def of(column: str, value: Any) -> str:
-        if column == "learner":
-            return literal(learners[value])
-        if column == layout.unit:
-            return literal(captions.of_moment(unit or column, int(value)))
-        is_ours = column in (*OF_LEARNER, "problem", *layout.parameters, *layout.source_frame)
-        if is_ours or pd.isna(value) is True:
-            return caption(column, value)
-        return literal(captions.of_level(column, value))
-
-    return of
+def blended(colour: Any, other: Any, share: float) -> str:
+    return to_hex(tuple(np.average([to_rgb(colour), to_rgb(other)], 0, [1 - share, share])))
 
 
-def levels(
-    frame: pd.DataFrame, column: str | None, name: Caption
-) -> list[tuple[str, pd.DataFrame]]:
-    """The rows for each value of a column, with a caption; all rows if there is no column."""
-    if column is None:
-        return [("", frame)]
-    if column not in frame:
-        raise unknown("column", column, frame.columns)
-    return [(name(column, value), rows) for value, rows in frame.groupby(column, dropna=False)]
+def is_dark(colour: Any) -> bool:
+    return bool(np.dot(to_rgb(colour), [0.3, 0.59, 0.11]) < 0.5)
 
 
-def grid(
-    frame: pd.DataFrame, rows: str | None, columns: str | None, name: Caption
-) -> list[list[tuple[str, pd.DataFrame]]]:
-    """The levels of one column within those of another."""
-    cells = [
-        [
-            ("\n".join(filter(None, (row, column))), own)
-            for column, own in levels(each, columns, name)
-        ]
-        for row, each in levels(frame, rows, name)
-    ]
-    refuse_many_panels(sum(map(len, cells)))
-    return cells
+def marker_size(share: float) -> float:
+    return float(share * mpl.rcParams["lines.markersize"])
 
 
-def problems_in(rows: pd.DataFrame) -> frozenset[str]:
-    """Panels may have one scale if these are the same."""
-    return frozenset(rows["problem"].unique() if "problem" in rows else ())
+def title_size() -> Any:
+    """Of a panel, whose title is smaller than the figure's."""
+    return mpl.rcParams["axes.titlesize"] if is_chosen("axes.titlesize") else "medium"
 
 
-def note_divergence(panel: Axes, names: Sequence[str], *, everything: bool) -> None:
-    """Say which lines the panel lacks."""
-    if everything:
-        panel.text(0.5, 0.5, "everything diverged", ha="center", transform=panel.transAxes)
-        panel.tick_params(left=False, labelleft=False)
-        return
-    said = "\n".join(names) if len(names) <= 3 else f"{len(names)} lines"
-    note(panel, f"diverged: {said}")
-
-
-def note(panel: Axes, text: str) -> None:
-    place: dict[str, Any] = {
-        "ha": "right",
-        "va": "top",
-        "transform": panel.transAxes,
-        "in_layout": False,
-    }
-    ground = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
-    panel.text(0.98, 0.98, text, fontsize="small", color="0.3", bbox=ground, **place)
-
-
-def panel_for_each_problem(layout: Layout) -> str | None:
-    """The column that splits the panels by default. Many problems get lines of their own."""
-    return "problem" if 1 < len(layout.problem_frame) <= _MOST_PROBLEM_PANELS else None
-
-
-def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFrame:
-    if groups is None:
-        return frame
-    wanted = listed(groups)
-    for group in set(wanted) - set(frame["group"]):
-        raise unknown("group", group, frame["group"].unique())
-    return frame[frame["group"].isin(wanted)]
+def palette() -> list[Pen]:
+    if is_chosen("axes.prop_cycle"):
+        return [{"color": ink()} | pen for pen in mpl.rcParams["axes.prop_cycle"]]
+    return [{"color": colour} for colour in (*_OKABE_ITO, ink())]
 
 
 def colours(count: int, *, ordered: bool) -> list[Any]:
-    """All different: a ramp where they have an order, or are very many."""
-    if (ordered and count > 3) or count > len(_MORE_COLOURS):
-        return list(map(tuple, mpl.colormaps["viridis"](np.linspace(0, 0.86, count))))
-    return list(PALETTE if count <= len(PALETTE) else _MORE_COLOURS)[:count]
+    """All different: a ramp where they have an order, or are very many.
+
+    A user's own cycle comes first, if it has enough colours.
+    """
+    distinct = list(dict.fromkeys([to_hex(pen["color"]) for pen in palette()] + _MORE_COLOURS))
+    unramped = len(palette()) if is_chosen("axes.prop_cycle") else _FEW_STEPS
+    if (ordered and count > unramped) or count > len(distinct):
+        return _ramp(count)
+    return distinct[:count]
 
 
-def blended(colour: Any, other: Any, share: float) -> tuple[float, ...]:
-    return tuple(np.average([to_rgb(colour), to_rgb(other)], 0, [1 - share, share]).tolist())
+def _ramp(count: int) -> list[Any]:
+    """Viridis has too few hues to tell many steps apart. Each ramp stops short of the ground."""
+    if count < LONG_SWEEP:
+        name, ends = "viridis", ((0.3, 1.0) if is_dark(ground()) else (0.0, 0.86))
+    else:
+        name, ends = "turbo", ((0.1, 0.9) if is_dark(ground()) else (0.04, 0.96))
+    return [blended(each, ink(), 0.1) for each in mpl.colormaps[name](np.linspace(*ends, count))]
+
+
+def pens(count: int, *, ordered: bool) -> list[Pen]:
+    """A look for each of `count` lines. Neighbours on a ramp are alike, so they get markers."""
+    if count > LONGEST_LEGEND:
+        return [{"color": colour} for colour in colours(count, ordered=True)]
+    if ordered and count > _FEW_STEPS:
+        return [
+            {"color": colour, "marker": _MARKERS[i % len(_MARKERS)]} | _SPARSE
+            for i, colour in enumerate(colours(count, ordered=True))
+        ]
+    cycle = palette()
+    laps = [{}, *STROKES[1:]]
+    return [cycle[i % len(cycle)] | laps[i // len(cycle) % len(laps)] for i in range(count)]
 
 
 def tones(colour: Any, count: int) -> list[Any]:
-    """Of one hue, from light to dark."""
-    shares = np.linspace(-0.35, 0.45, count) if count > 1 else [0.0]
+    """For lines that share a colour. It is shaded only if dashes cannot tell them all apart."""
+    if count <= len(DASHES):
+        return [colour] * count
+    shares = np.linspace(-0.35, 0.45, count)
     return [blended(colour, "white" if share < 0 else "black", abs(share)) for share in shares]
 
 
-def pens(count: int, *, ordered: bool) -> list[dict[str, Any]]:
-    """A look for each of `count` lines."""
-    if ordered or count > LONGEST_LEGEND:
-        strokes = STROKES[: 1 if count <= FEW_LINES or count > LONGEST_LEGEND else 4]
-        shades = colours(count, ordered=ordered)
-        return [{"color": each} | strokes[i % len(strokes)] for i, each in enumerate(shades)]
-    return [{"color": PALETTE[i % len(PALETTE)]} | STROKES[i // len(PALETTE)] for i in range(count)]
+def set_apart(pens: Iterable[Pen], drawn: Iterable[Line2D] = ()) -> None:
+    """Give another stroke to each pen that looks like an earlier one, or like a line drawn."""
+    taken = {
+        _look({"color": x.get_color(), "linestyle": x.get_linestyle(), "marker": x.get_marker()})
+        for x in drawn
+    }
+    for pen in pens:
+        free = (stroke for stroke in [{}, *STROKES] if _look(pen | stroke) not in taken)
+        pen.update(next(free, {}))
+        taken.add(_look(pen))
 
 
-def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
-    """Beside the panels. One that would be too long shows evenly spaced entries, and says so."""
-    if not entries:
-        return
-    names, title = list(entries), None
-    if len(names) > LONGEST_LEGEND:
-        names = [names[round(i)] for i in np.linspace(0, len(names) - 1, FEW_LINES)]
-        title = f"{len(names)} of {len(entries):,}"
-    handles = [Line2D([], [], **entries[name]) for name in names]
-    columns = math.ceil(len(names) / _LONGEST_COLUMN)
-    figure.set_figwidth(figure.get_figwidth() + columns * (0.7 + 0.075 * max(map(len, names))))
-    figure.legend(
-        handles,
-        names,
-        loc="outside right center",
-        frameon=False,
-        title=title,
-        ncols=columns,
-        handlelength=2.8,
-    )
-
-
-def refuse_many_panels(count: int) -> None:
-    if count > _MOST_PANELS:
-        raise InputError(f"that would be more than {_MOST_PANELS} panels; draw fewer groups")
-
-
-def panels(
-    rows: int, columns: int, size: tuple[float, float], title: str | None, **sharing: Any
-) -> tuple[Figure, Any]:
-    figure, axes = plt.subplots(
-        rows,
-        columns,
-        figsize=(size[0] * columns + 0.6, size[1] * rows + 0.6),
-        squeeze=False,
-        layout="constrained",
-        FigureClass=_Figure,
-        **sharing,
-    )
-    if title:
-        figure.suptitle(literal(title))
-    for panel in axes.flat:
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+def _look(pen: Pen) -> tuple[str, ...]:
+    stroke = (pen.get(name, mpl.rcParams[key]) for name, key in _OF_A_STROKE.items())
+    return to_hex(pen["color"]), *map(str, stroke)

@@ -1,17 +1,23 @@
 """Learned values beside the true ones, averaged over runs: as lines, or as maps."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from rlsim.core.errors import InputError, unknown
 from rlsim.results import captions
 from rlsim.results.analysis import Analysis
-from rlsim.results.plots import maps, style
+from rlsim.results.plots import colouring, legends, maps, naming, splits, style, text, ticks
 from rlsim.results.plots.options import ValuesPlot
+from rlsim.results.plots.sheet import Sheet
+
+_TRUTH = "true values"
 
 
 def draw(result: Analysis, plot: ValuesPlot) -> Figure:
@@ -22,10 +28,10 @@ def draw(result: Analysis, plot: ValuesPlot) -> Figure:
     frame = layout.widen(layout.with_problems(means), groups=True).join(
         means[["_diverged", "_differs"]]
     )
-    frame = style.only_groups(frame, plot.groups)
+    frame = splits.only_groups(frame, plot.groups)
     split = [name for name in (plot.x, plot.rows, plot.columns) if name]
     if not any(name == "problem" or name in layout.source_frame for name in split):
-        each = style.panel_for_each_problem(layout)
+        each = splits.panel_for_each_problem(layout)
         plot = attrs.evolve(
             plot, rows=plot.rows or each, columns=plot.columns or (plot.rows and each)
         )
@@ -37,69 +43,97 @@ def draw(result: Analysis, plot: ValuesPlot) -> Figure:
             raise unknown("column", name, frame.columns)
     frame = frame[frame[plot.x].notna()]  # one problem's states may lack the parts of another's
     moment = [layout.unit] if plot.table == "snapshots" else []
-    naming = layout.naming_column
-    apart = [n for n in ("source", naming, *moment, "action") if n in frame and n not in used]
-    caption = style.captioner(layout, plot.unit_label)
+    named = layout.naming_column
+    apart = [n for n in ("source", named, *moment, "action") if n in frame and n not in used]
+    caption = splits.captioner(layout, plot.unit_label)
     if plot.y is None:
-        return _lines(frame, plot, apart, caption)
+        return _lines(result, frame, plot, apart, caption)
     for name in [*apart, "state"]:
         if (frame.groupby(used)[name].nunique() > 1).any():
             raise InputError(
                 f"a map would mix several values of {name}; tell them apart by rows or columns"
             )
-    return maps.draw(frame, plot, plot.y, caption)
+    return maps.draw(frame, plot, plot.y, caption, naming.in_study(result))
 
 
 def _lines(
-    frame: pd.DataFrame, plot: ValuesPlot, apart: list[str], caption: style.Caption
+    result: Analysis,
+    frame: pd.DataFrame,
+    plot: ValuesPlot,
+    apart: list[str],
+    caption: splits.Caption,
 ) -> Figure:
     apart = [name for name in apart if frame[name].nunique() > 1]
     by_problem = "problem" in (plot.rows, plot.columns)
     if by_problem and "source" in apart and frame["source"].nunique() == frame["problem"].nunique():
         apart.remove("source")
     apart = apart or ["learner"]
-    lines = frame[apart].drop_duplicates()
-    names = {key: ", ".join(map(caption, apart, key)) for key in lines.itertuples(False, None)}
-    ordered = len(apart) == 1 and pd.api.types.is_numeric_dtype(frame[apart[0]])
-    pens = dict(zip(names.values(), style.pens(len(names), ordered=ordered), strict=True))
+    lines = frame.drop_duplicates(apart)
+    keys = lines[apart].itertuples(False, None)
+    names = {key: ", ".join(map(caption, apart, key)) for key in keys}
+    of_learners = result.layout.naming_column in apart or "learner" in apart
+    own = colouring.pens(result, lines, [] if of_learners else apart, apart)
+    pens = dict(zip(names.values(), own, strict=True))
     if frame[plot.x].nunique() < 30:  # open markers keep lines that coincide both in sight
         for pen, marker in zip(pens.values(), itertools.cycle("oxs+^1")):
-            pen.update(marker=marker, fillstyle="none", markersize=6, markevery=None)
-    truth = {"color": "0.35", "linestyle": "--"}
-    grid = style.grid(frame, plot.rows, plot.columns, caption)
-    one_scale = len({style.problems_in(cell) for cells in grid for _, cell in cells}) == 1
-    figure, axes = style.panels(
-        len(grid),
-        max(map(len, grid)),
-        (6.0, 4.2) if len(grid) * len(grid[0]) == 1 else (4.6, 3.6),
-        plot.title,
-        sharey=one_scale,
-    )
-    for row, cells in zip(axes, grid, strict=True):
-        for panel, (title, cell) in zip(row, cells, strict=False):
-            xs = cell[plot.x].infer_objects()
-            numeric = pd.api.types.is_numeric_dtype(xs)
-            cell = cell.assign(**{plot.x: xs if numeric else xs.map(style.literal).astype(str)})
-            diverged = []
-            for key, line in (drawn := cell.groupby(apart)):
-                if line["_diverged"].any():
-                    diverged.append(names[key])
-                else:
-                    panel.plot(line.groupby(plot.x)["value"].mean(), **pens[names[key]])
-            if diverged:
-                style.note_divergence(panel, diverged, everything=len(diverged) == drawn.ngroups)
-            for each in _sources(cell, plot.x) if "true_value" in cell else ():
-                for _, own in style.levels(each, "action" if "action" in apart else None, caption):
-                    exact = own.groupby(plot.x)["true_value"].mean()
-                    lone: dict[str, Any] = {"marker": "_", "markersize": 18}  # it makes no line
-                    panel.plot(exact, **truth, **(lone if exact.count() == 1 else {}))
-            panel.set(title=title, xlabel=style.literal(captions.of_part(plot.x)))
-            panel.grid(alpha=0.25)
-            if pd.api.types.is_integer_dtype(cell[plot.x]):
-                panel.locator_params("x", integer=True)
-        row[0].set_ylabel("value")
-    style.legend(figure, pens | ({"true values": truth} if "true_value" in frame else {}))
-    return figure
+            pen.update(marker=marker, fillstyle="none", markevery=None)
+    known = naming.in_study(result)
+    naming.recolour(pens, plot.colors, known if of_learners else naming.Known())
+    grid = splits.grid(frame, plot.rows, plot.columns, caption)
+    cells = list(itertools.chain(*grid))
+    label = naming.labeller(plot.labels, list(pens), known, [_TRUTH, *(t for t, _ in cells)])
+
+    size = (6.0, 4.2) if len(cells) == 1 else (4.6, 3.6)
+    sheet = Sheet(plot.ax, list(map(len, grid)), size, plot.title)
+    if len(pens) <= style.LONGEST_LEGEND:
+        style.set_apart(pens.values(), [line for panel in sheet.panels for line in panel.lines])
+    truth = {"color": style.ink(0.65), "linestyle": "--"}
+    for panel, (title, cell) in zip(sheet.panels, cells, strict=True):
+        xs = cell[plot.x].infer_objects()
+        numeric = pd.api.types.is_numeric_dtype(xs)
+        cell = cell.assign(**{plot.x: xs if numeric else xs.map(text.literal).astype(str)})
+        diverged = []
+        for key, line in (drawn := cell.groupby(apart)):
+            name = label(names[key])
+            if line["_diverged"].any():
+                diverged.append(name)
+            else:
+                means = line.groupby(plot.x)["value"].mean()
+                panel.plot(means, **pens[names[key]], label=text.for_a_legend(name))
+        if diverged:
+            text.note_divergence(panel, diverged, everything=len(diverged) == drawn.ngroups)
+        if "true_value" in cell:
+            _draw_truth(panel, cell, plot.x, "action" in apart, truth, label)
+        sheet.name(panel, label(title))
+        panel.set_xlabel(text.literal(captions.of_part(plot.x)))
+        if sheet.starts_a_row(panel):
+            panel.set_ylabel("value")
+        if numeric:
+            ticks.space(panel.xaxis, whole=pd.api.types.is_integer_dtype(xs))
+    if len({splits.problems_in(cell) for _, cell in cells}) == 1:
+        sheet.share_y(sheet.panels)
+    if plot.legend:
+        entries = pens | ({_TRUTH: truth} if "true_value" in frame else {})
+        handles = [Line2D([], [], **pen) for pen in entries.values()]
+        sheet.explain(legends.Key(handles, list(map(label, entries))))
+    return sheet.figure
+
+
+def _draw_truth(
+    panel: Axes,
+    cell: pd.DataFrame,
+    x: str,
+    by_action: bool,
+    pen: style.Pen,
+    label: Callable[[str], str],
+) -> None:
+    lone: dict[str, Any] = {"marker": "_", "markersize": 18}  # one point makes no line
+    for each in _sources(cell, x):
+        for _, own in splits.levels(each, "action" if by_action else None, splits.caption):
+            exact = own.groupby(x)["true_value"].mean()
+            (line,) = panel.plot(exact, **pen, **(lone if exact.count() == 1 else {}))
+            if label(_TRUTH) not in panel.get_legend_handles_labels()[1]:
+                line.set_label(label(_TRUTH))
 
 
 def _sources(cell: pd.DataFrame, x: str) -> list[pd.DataFrame]:
