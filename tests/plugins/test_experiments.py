@@ -225,6 +225,20 @@ def cliff(result):
 
 
 @claim
+def cliff_step_sizes(result):
+    table = result.summary().pivot(index="alpha", columns="algorithm", values="episode_return")
+    close(table.index, np.linspace(0.1, 1, 19))
+    sarsa, q_learning, expected = (table[x] for x in ("sarsa", "q-learning", "expected-sarsa"))
+    assert (expected > sarsa).all()
+    assert (sarsa > q_learning)[:0.95].all()
+    assert (table.loc[:0.5].diff().dropna() > 0).all(axis=None)
+    assert expected.is_monotonic_increasing
+    assert 0.5 < sarsa.idxmax() < 1
+    assert sarsa[1] < sarsa.max() - 2
+    close([table.loc[0.1].mean(), expected[1], q_learning[1]], [-141, -44, -74], 3)
+
+
+@claim
 def max_bias(result):
     single, double = result.metrics.pivot_table(
         "action_share", "learner", "episode", sort=False
