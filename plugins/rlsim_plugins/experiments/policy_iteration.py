@@ -63,6 +63,4 @@ def main() -> tuple[pd.DataFrame, Figure]:
     curves = table.rename(columns=NAMES)
     curves.plot(ax=panel, style=["--", "o-", "x:"], color=["black", "#009E73", "#CC79A7"])
     panel.set(ylabel="expected return of the policy")
-    panel.spines[["top", "right"]].set_visible(False)
-    panel.grid(alpha=0.25)
     return table.reset_index(), figure
