@@ -180,7 +180,7 @@ OVERLAPS = """() => [...document.querySelectorAll(".learner .cell")].flatMap((ce
 def test_no_arrow_label_or_number_lies_on_another(open_page, source, learner):
     page = open_page(rlsim.replay(source, learner, steps=60).html, *PHONE)
     scrub(page, 58)
-    assert page.locator(".arrow:visible").count()
+    assert page.locator(".learner .cell .arrow:visible").count()
     assert page.evaluate(OVERLAPS) == []
 
 
