@@ -13,9 +13,10 @@ from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
 from rlsim.results.result import Result
 from rlsim.specs import registry
+from rlsim.storage import parts
 from rlsim.storage.folder import Folder
-from rlsim.storage.lessons import Selection
-from rlsim.storage.views import Collector
+from rlsim.storage.pieces import HELD_PIECES
+from rlsim.storage.piles import Pile
 from rlsim.study.opening import Study
 from rlsim.workers import runner
 
@@ -110,10 +111,7 @@ def perform(
         (s, r) for s in range(len(experiment.plans)) for r in range(experiment.options.runs)
     ]
     missing = study.missing() if study else {everyone: every_job}
-    sources, recorders = (
-        tuple(range(len(each))) for each in (experiment.plans, experiment.recorders)
-    )
-    collector = Collector(Selection(sources, everyone, recorders, experiment.options.runs))
+    pile = Pile(len(everyone), len(experiment.recorders), HELD_PIECES * parts.PIECE_BYTES)
     saved = len(every_job) - sum(map(len, missing.values()))
     with progress_bar(len(every_job), "runs", progress, saved) as bar:
 
@@ -125,10 +123,13 @@ def perform(
                 experiment.only(positions),
                 chosen,
                 limit,
-                keep=functools.partial(study.add, positions) if study else collector.add,
+                keep=functools.partial(study.add, positions) if study else pile.add,
                 show=show,
                 saves=study is not None,
             ).work(jobs)
             show(len(jobs))
             saved += len(jobs)
-    return Result(experiment.layout, (study or collector).finish(), experiment.resolved)
+    pieces = (
+        study.finish() if study else pile.as_pieces(len(experiment.plans), experiment.options.runs)
+    )
+    return Result(experiment.layout, pieces, experiment.resolved)

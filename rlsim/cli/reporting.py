@@ -17,7 +17,7 @@ from rlsim.core.columns import listed
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
 from rlsim.results import export, typeset
 from rlsim.results.fairness import Unrankable
-from rlsim.results.plots.options import MetricsPlot, PolicyPlot
+from rlsim.results.plots.options import UNITS, MetricsPlot, PolicyPlot
 from rlsim.results.result import Result
 from rlsim.specs import parameters
 
@@ -84,7 +84,7 @@ def figures(
     winners = functools.cache(lambda: tuned(chosen, report))
     for number, table in enumerate(plots or default, 1):
         plot = plot_options({"title": title, **table})
-        is_sweep = isinstance(plot, MetricsPlot) and plot.x is not None
+        is_sweep = isinstance(plot, MetricsPlot) and plot.x not in (None, *UNITS)
         result = winners() if table.get("tuned", report.tuned and not is_sweep) else chosen
         draws = {MetricsPlot: result.plot, PolicyPlot: result.plot_policy}
         draw = draws.get(type(plot), result.plot_values)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Floats, Ints, read_only, stacked
+from rlsim.core.arrays import Array, Columns, Floats, Ints, n_rows, read_only, stacked, taken
 from rlsim.core.columns import (
     OF_CHECKPOINT,
     OF_RUN,
@@ -108,32 +108,38 @@ class Measurements:
             raise _named_twice(label, name)
         self._origins[origins.of_recorder(name, owner, origins.schema_of(table))] = label
 
-    def laid_out(self) -> tuple[dict[str, Columns], list[Origin]]:
-        """All the tables, each with a first column `run`, and which plugins gave their columns."""
-        runs = np.array(self.runs)
+    def laid_out(self, some: slice) -> tuple[dict[str, Columns], list[Origin]]:
+        """Some runs' tables, each with a first column `run`, and which plugins gave the columns."""
+        runs = np.array(self.runs[some])
         columns = {name: kept.up_to(self._count) for name, kept in self._metrics.items()}
-        metrics = frames.metrics_table(runs, self._learners.count, columns)
+        metrics = frames.metrics_table(runs, self._learners.count, self._share(columns, some))
         self._final_values[-1], self._final_visits[-1] = self._latest
         values = frames.values_table(
             runs,
             self._problem.entries,
-            self._final_values,
-            self._final_visits,
+            self._final_values[some],
+            self._final_visits[some],
             self.scored,
             lambda: self._learners.informed() & self._weighted,
             self._by_entry,
         )
         tables = {"metrics": metrics, "values": values}
         if self._totals:
-            tables[TOTALS] = frames.of_runs(runs, self._totals.table())
+            tables[TOTALS] = frames.of_runs(runs, self._share(self._totals.table(), some))
         of_metrics = [
             origins.of_recorder("metrics", owner, ((name, metrics[name].dtype.str),))
             for name, owner in self._owners.items()
         ]
         given = [*self._learners.origins(), *self._origins, *of_metrics]
-        return tables | self._plugins_tables(runs), given
+        return tables | self._plugins_tables(runs, some), given
 
-    def _plugins_tables(self, runs: Ints) -> dict[str, Columns]:
+    def _share(self, table: Columns, some: slice) -> Columns:
+        """Some runs' rows, of a table in which each run has as many."""
+        first, end, _ = some.indices(len(self.runs))
+        each = n_rows(table) // len(self.runs)
+        return taken(table, slice(first * each, end * each))
+
+    def _plugins_tables(self, runs: Ints, some: slice) -> dict[str, Columns]:
         own = self._learners.tables
         for origin, label in self._origins.items():
             if origin.table in own:
@@ -141,14 +147,19 @@ class Measurements:
         refuse_alike_as_files([*own, *self._tables])
         schemas = [*own.items(), *((origin.table, origin.names) for origin in self._origins)]
         for name, columns in schemas:
-            taken = self._taken if "learner" in columns else OF_RUN
+            reserved = self._taken if "learner" in columns else OF_RUN
             for column in columns:
                 if column != "learner":
-                    refuse_taken(column, taken, f"the table {name!r} has")
-        return {name: frames.of_runs(runs, table) for name, table in own.items()} | {
-            name: stacked([frames.of_runs(np.array([run]), t) for run, t in by_run.items()])
-            for name, by_run in self._tables.items()
+                    refuse_taken(column, reserved, f"the table {name!r} has")
+        tables = {
+            name: frames.of_runs(runs, self._share(table, some)) for name, table in own.items()
         }
+        for name, by_run in self._tables.items():
+            if given := [run for run in self.runs[some] if run in by_run]:
+                tables[name] = stacked(
+                    [frames.of_runs(np.array([run]), by_run[run]) for run in given]
+                )
+        return tables
 
     def _enter(self, checkpoint: int, name: str, column: Array, label: str) -> None:
         first, kept = self._count + checkpoint, self._metrics.get(name)

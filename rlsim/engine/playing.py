@@ -1,6 +1,7 @@
 """Sets up what the loop needs, for one span of runs after another."""
 
 import functools
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -30,8 +31,8 @@ Tick: TypeAlias = Callable[[float], None]
 """Hears how many runs are done, with the share of one that is under way."""
 
 
-class Span(NamedTuple):
-    """The runs of one span."""
+class Played(NamedTuple):
+    """Some runs of one span."""
 
     runs: Sequence[int]
     tables: dict[str, Columns]
@@ -85,8 +86,13 @@ class Plan:
         return attrs.evolve(self, teams=teams, labels=tuple(labels))
 
 
-def play(plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None) -> Iterator[Span]:
-    """Play the runs with these numbers, of a plan that has one stream to a run."""
+def play(
+    plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None, at_once: int = sys.maxsize
+) -> Iterator[Played]:
+    """Play the runs with these numbers, of a plan that has one stream to a run.
+
+    Their tables are several times the size of what was measured, so only `at_once` are laid out.
+    """
     done, bases = 0, dict[int, Bases]()
 
     def tick_on(more: float) -> None:
@@ -96,31 +102,34 @@ def play(plan: Plan, runs: Sequence[int], tick: Tick = lambda _: None) -> Iterat
         offered = runs[done:] if plan.spans_runs else [runs[done]]
         if plan.run.is_control:
             in_problem = functools.partial(_control, plan, offered, tick_on)
-            played = with_room_for_states(plan.run.problem, in_problem)
+            span = with_room_for_states(plan.run.problem, in_problem)
         else:
-            played = _predict(plan, offered, tick_on, bases)
-        done += len(played.runs)
-        for run in played.runs if bases else ():
+            span = _predict(plan, offered, tick_on, bases)
+        done += len(span.runs)
+        for run in span.runs if bases else ():
             bases.pop(run, None)
-        yield played
+        for first in range(0, len(span.runs), at_once):
+            some = slice(first, first + at_once)
+            yield Played(span.runs[some], *span.laid_out(some))
+        del span  # which holds the learners, before the next are made
 
 
-def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]) -> Span:
+def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]) -> Measurements:
     run = attrs.evolve(plan.run, index=runs[0])
     stream = Stream(run, tick)
     view = View(stream.problem)
     learners = Learners(plan.teams, run, view, plan.initial, bases=bases)
     recorders, measurements = _recorders(plan, run, stream.problem, learners, tick)
     loop.predict(stream, learners, recorders, runs)
-    return Span(measurements.runs, *measurements.laid_out())
+    return measurements
 
 
-def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Span:
+def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Measurements:
     run = attrs.evolve(plan.run, index=runs[0])
     controller = Actor(plan.teams, run, problem, plan.initial, tick)
     recorders, measurements = _recorders(plan, run, problem, controller, tick)
     loop.control(controller, recorders, runs)
-    return Span(measurements.runs, *measurements.laid_out())
+    return measurements
 
 
 def _recorders(

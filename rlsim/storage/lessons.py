@@ -38,6 +38,9 @@ class SavedPart:
         """Whether one recorder's columns can be told from another's."""
         return self.has_origins and all(origin.numbers for origin in self.part.origins)
 
+    def only(self, jobs: Sequence[Job]) -> "SavedPart":
+        return attrs.evolve(self, part=self.part.only(jobs))
+
     def read(self, jobs: Sequence[Job], names: Collection[str] | None = None) -> "SavedPart":
         """With the stored rows of these jobs, which are in order: of all tables, or of some."""
         tables = {}

@@ -54,11 +54,13 @@ class Part:
     def n_bytes(self) -> int:
         return sum(map(n_bytes, self.tables.values()))
 
-    def only(self, job: Job) -> Self:
-        if list(self.jobs) == [job]:
+    def only(self, jobs: Sequence[Job]) -> Self:
+        """Those of these jobs that it has. They are in order."""
+        own = sorted(set(jobs).intersection(self.jobs))
+        if len(own) == len(self.jobs):
             return self
-        tables = {name: rows_of(table, [job]) for name, table in self.tables.items()}
-        return attrs.evolve(self, jobs=[job], tables=tables)
+        tables = {name: rows_of(table, jobs) for name, table in self.tables.items()}
+        return attrs.evolve(self, jobs=own, tables=tables)
 
     def outline(self) -> Self:
         """With its tables' columns, but none of their rows."""

@@ -16,7 +16,7 @@ from rlsim.core.columns import OF_LESSON, OF_RUN, OF_STATE, RUN_TABLES
 from rlsim.storage import parts
 from rlsim.storage.parts import Part, rows_of
 
-_HELD_PIECES = 8
+HELD_PIECES = 8
 """A result of no more than so many pieces is held in memory, and is then one."""
 _NEVER_DROPPED = (*OF_RUN, "learner", *set(OF_STATE) - {"seen_as", "true_value"})
 
@@ -95,7 +95,7 @@ class Pieces(abc.ABC):
     def keeps(self, column: str, is_blank: bool) -> bool:
         return not (self.is_tidied and is_blank) or column in _NEVER_DROPPED
 
-    def held_if_small(self, n_pieces: int = _HELD_PIECES) -> "Pieces":
+    def held_if_small(self, n_pieces: int = HELD_PIECES) -> "Pieces":
         """In memory, where it is read faster and outlives its folder."""
         size = sum(self.n_rows(name) * self.row_bytes(name) for name in self.outline.tables)
         return self.held() if size <= n_pieces * parts.PIECE_BYTES else self
@@ -159,10 +159,6 @@ class Whole(Pieces):
 
     def whole(self, name: str, places: Ints | None = None) -> Columns:
         return self._part.tables[name] if places is None else self.read(places, [name])[name]
-
-
-def is_too_large_to_hold(n_bytes: int) -> bool:
-    return n_bytes > _HELD_PIECES * parts.PIECE_BYTES
 
 
 def places_of(jobs: Ints, sources: Ints, runs: Ints) -> Ints:

@@ -11,7 +11,7 @@ from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, ta
 from rlsim.storage import lessons
 from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Part
-from rlsim.storage.pieces import Pieces, Whole, is_too_large_to_hold, places_of
+from rlsim.storage.pieces import Pieces, places_of
 
 
 class Gathered(Pieces):
@@ -148,27 +148,6 @@ class Chosen(Pieces):
         part = Part([outline.jobs[place] for place in places], tables, outline.origins)
         saved = SavedPart(part, everyone, self._selection.recorders)
         return lessons.gathered([saved], self._selection)
-
-
-class Collector:
-    """Keeps the parts of an experiment that has no folder, and folds them once they are many."""
-
-    def __init__(self, selection: Selection) -> None:
-        self._selection, self._n_bytes = selection, 0
-        self._plain: list[Part] = []
-        self._folded: list[SavedPart] = []
-
-    def add(self, part: Part) -> None:
-        self._plain.append(part)
-        self._n_bytes += part.n_bytes
-        while self._plain and is_too_large_to_hold(self._n_bytes):
-            plugins = self._selection.learners, self._selection.recorders
-            self._folded.append(SavedPart(self._plain.pop(), *plugins).folded())
-
-    def finish(self) -> Pieces:
-        if self._folded:
-            return Gathered(self._folded, self._selection)
-        return Whole(Part.join(self._plain).arranged(), len(self._selection.learners))
 
 
 def _as_numbers(column: Array) -> Array:

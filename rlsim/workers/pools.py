@@ -18,18 +18,22 @@ from rlsim.core import memory
 from rlsim.core.signals import ctrl_c_deferred
 from rlsim.engine import playing
 from rlsim.engine.playing import Plan
-from rlsim.experiment import control
+from rlsim.experiment import control, needs
 from rlsim.experiment.definition import Experiment
 from rlsim.specs import registry
-from rlsim.storage import lessons
+from rlsim.storage import lessons, parts
 from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Job, Part
+from rlsim.storage.piles import Pile, in_pieces
 from rlsim.workers import comparison, local_processes, own_code, shipping
 from rlsim.workers.trials import UnusablePool
 
+_WORTH_FOLDING = 10**6
+
 
 class Reply(NamedTuple):
-    part: Part
+    jobs: Sequence[Job]
+    parts: Pile
     seconds: float
     set_up: float
     """The seconds among those that the task would have taken with any number of runs."""
@@ -49,9 +53,11 @@ class MissingModules(UnusablePool):
 
 class Pool(NamedTuple):
     size: int
-    submit: Callable[[Sequence[Job]], "Future[Reply | bytes]"]
+    submit: Callable[[Sequence[Job]], "Future[Any]"]
     """Starts some runs on one source."""
     tolerance: float = 0.0
+    fetch: Callable[[Any], Reply | bytes] = lambda reply: reply
+    """Brings a finished task's reply to this process, given the result of its future."""
 
 
 class _Task(NamedTuple):
@@ -74,29 +80,36 @@ _trial_lock = threading.Lock()
 def play_runs(
     plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None
 ) -> Part:
-    part = _played(plan, jobs, tick)
-    control.refuse_endless(plan.run.problem, part)
-    return part
+    return Part.join(list(_in_pieces(plan, jobs, tick)))
 
 
-def _played(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
+def _in_pieces(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None]) -> Iterator[Part]:
+    for part in _played(plan, jobs, tick):
+        control.refuse_endless(plan.run.problem, part)
+        yield part
+
+
+def _played(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None]) -> Iterator[Part]:
+    at_once = max(parts.PIECE_BYTES // needs.bytes_of_a_run(plan), 1) if len(jobs) > 1 else 1
     if len(plan.by_stream) == 1:
-        played = playing.play(plan, [run for _, run in jobs], tick)
-        return Part.join([Part.of(jobs[0][0], *each) for each in played])
+        played = playing.play(plan, [run for _, run in jobs], tick, at_once)
+        yield from in_pieces(Part.of(jobs[0][0], *each) for each in played)
+        return
     # Controllers are played apart, and joined as the lessons of a saved study are.
     positions, recorders = (tuple(range(len(each))) for each in (plan.teams, plan.recorders))
 
     def tick_for(position: int, done: float) -> None:
         tick((position * len(jobs) + done) / len(positions))
 
-    parts = [
-        SavedPart(
-            _played(alone, jobs, functools.partial(tick_for, position)), (position,), recorders
-        )
+    apart = [
+        SavedPart(part, (position,), recorders)
         for position, alone in enumerate(plan.by_stream)
+        for part in _played(alone, jobs, functools.partial(tick_for, position))
     ]
     sources, runs = (max(each) + 1 for each in zip(*jobs, strict=True))
-    return lessons.gathered(parts, Selection(tuple(range(sources)), positions, recorders, runs))
+    selection = Selection(tuple(range(sources)), positions, recorders, runs)
+    for some in (jobs[first : first + at_once] for first in range(0, len(jobs), at_once)):
+        yield lessons.gathered([saved.only(some) for saved in apart], selection)
 
 
 @contextlib.contextmanager
@@ -154,17 +167,29 @@ def cluster(
         for source, payload in enumerate(payloads)
     }
     executor = client.get_executor(pure=False)
+    replies: dict[Job, Any] = {}
 
     def submit(jobs: Sequence[Job]) -> Any:
         task = _Task(experiment_id, own, jobs, trials, None)
-        return executor.submit(functools.partial(_perform, task), _needed(task, held))
+        # Only word of it comes back unasked, or all the workers' tables could arrive at once.
+        reply = client.submit(functools.partial(_perform, task), _needed(task, held), pure=False)
+        replies[jobs[0]] = reply
+        return executor.submit(functools.partial(_once_there, jobs[0]), reply)
+
+    def fetch(first: Job) -> Any:
+        return replies.pop(first).result()
 
     _plans_here[experiment_id] = experiment.plans
     try:
-        yield Pool(max(sum(client.nthreads().values()), 2), submit, comparison.ROUNDING)
+        yield Pool(max(sum(client.nthreads().values()), 2), submit, comparison.ROUNDING, fetch)
     finally:
         del _plans_here[experiment_id]
         executor.shutdown(wait=False)
+        replies.clear()
+
+
+def _once_there(token: Any, _: object) -> Any:
+    return token
 
 
 def _packed(
@@ -187,7 +212,14 @@ def _needed(task: _Task, payloads: Mapping[int, Any]) -> dict[int, Any]:
     return {source: payloads[source] for source, _ in (*task.jobs, *task.trials)}
 
 
-def timed(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambda _: None) -> Reply:
+def timed(
+    plan: Plan,
+    jobs: Sequence[Job],
+    tick: Callable[[float], None] = lambda _: None,
+    *,
+    is_sent: bool = False,
+) -> Reply:
+    """Its tables are folded if they are more than a piece, or if that pays as they are sent."""
     times = [working_clock()]
 
     def first_after_set_up(done: float) -> None:
@@ -195,9 +227,12 @@ def timed(plan: Plan, jobs: Sequence[Job], tick: Callable[[float], None] = lambd
             times.append(working_clock())
         tick(done)
 
-    part = play_runs(plan, jobs, first_after_set_up)
+    most_plain = _WORTH_FOLDING if is_sent else parts.PIECE_BYTES
+    pile = Pile(len(plan.labels), len(plan.recorders), most_plain)
+    for part in _in_pieces(plan, jobs, first_after_set_up):
+        pile.add(part)
     set_up = (times[1] - times[0]) * len(plan.by_stream) if plan.spans_runs else 0.0
-    return Reply(part, working_clock() - times[0], set_up)
+    return Reply(jobs, pile, working_clock() - times[0], set_up)
 
 
 def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Reply | bytes:
@@ -212,7 +247,7 @@ def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Reply | bytes
         arrived = _unpacked(task.experiment_id, payloads[jobs[0][0]])
         sys.modules.update(arrived.modules)
         classes.update(arrived.classes)
-        return timed(arrived.plan, jobs)
+        return timed(arrived.plan, jobs, is_sent=True)
 
     try:
         with guard, registry.pinned_files(files):
@@ -220,7 +255,7 @@ def _perform(task: _Task, payloads: Mapping[int, bytes | Path]) -> Reply | bytes
             reply, trial_parts = play(task.jobs), []
             with _trial_lock:
                 if task.trials and task.experiment_id not in _trial_names:
-                    trial_parts = [play([job]).part for job in task.trials]
+                    trial_parts = [part for job in task.trials for part in play([job]).parts]
                     _trial_names[task.experiment_id] = uuid.uuid4().hex
         if not guard.wanted:
             worker = task.worker or _trial_names[task.experiment_id]

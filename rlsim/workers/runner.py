@@ -4,7 +4,7 @@ import collections
 import contextlib
 import logging
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import loky
@@ -17,6 +17,7 @@ from rlsim.engine.recorders import are_sealed
 from rlsim.experiment import needs
 from rlsim.experiment.definition import Experiment
 from rlsim.storage.parts import Job, Part
+from rlsim.storage.piles import Pile
 from rlsim.workers import comparison, pools
 from rlsim.workers.pace import Pace
 from rlsim.workers.task_queue import TaskQueue
@@ -132,10 +133,10 @@ class Runner:
 
         while waiting and self._size is None:
             jobs = self._next_task(waiting, in_parts=self._saves or cores > 1)
-            part = self._play_task(jobs, tick)
-            self._keep(part)
-            if self._size is not None:
-                self._trials.played[jobs[0]] = part.only(jobs[0])
+            pile = self._play_task(jobs, tick)
+            self._keep(pile)
+            if self._size is not None and not self._threaded:
+                self._trials.played[jobs[0]] = next(iter(pile)).only(jobs[:1])
 
     def _open_pool(self, under_way: Sequence[Job] = ()) -> None:
         experiment, jobs = self._experiment, sorted(self._left.difference(under_way))
@@ -217,16 +218,16 @@ class Runner:
         pace = self._pace
         return pace.take(waiting, 1) if in_parts else pace.take_up_to(waiting, len(waiting))
 
-    def _play_task(self, jobs: Sequence[Job], tick: Callable[[float], None]) -> Part:
+    def _play_task(self, jobs: Sequence[Job], tick: Callable[[float], None]) -> Pile:
         try:
             reply = pools.timed(self._experiment.plans[jobs[0][0]], jobs, tick)
         except Exception:
             with contextlib.suppress(Exception):  # the same again, once the runs before are saved
                 for job in jobs if self._saves and len(jobs) > 1 else ():
-                    self._keep(self._play(job))
+                    self._keep([self._play(job)])
             raise
-        self._pace.note(reply.part, reply.seconds, reply.set_up)
-        return reply.part
+        self._pace.note(reply)
+        return reply.parts
 
     def _play(self, job: Job) -> Part:
         return pools.play_runs(self._experiment.plans[job[0]], [job], self._tick)
@@ -236,11 +237,12 @@ class Runner:
         if self._queue:
             self._queue.advance()
 
-    def _keep(self, part: Part) -> None:
-        if part.jobs[0] in self._left:  # a trial is played more than once
-            self._left.difference_update(part.jobs)
-            self._done += len(part.jobs)
-            self._deliver(part)
+    def _keep(self, parts: Iterable[Part]) -> None:
+        for part in parts:
+            if part.jobs[0] in self._left:  # a trial is played more than once
+                self._left.difference_update(part.jobs)
+                self._done += len(part.jobs)
+                self._deliver(part)
 
 
 def _releases_gil(plan: Plan) -> bool:

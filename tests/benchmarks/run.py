@@ -4,10 +4,8 @@ Run it by hand, with any of the rows' names: python tests/benchmarks/run.py [swe
 """
 
 import collections
-import contextlib
 import functools
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,7 +16,6 @@ import attrs
 import numpy as np
 import pandas as pd
 import peers
-import psutil
 from numpy.testing import assert_allclose
 
 import rlsim
@@ -286,34 +283,6 @@ def tdc():
         assert_allclose(learned[0, ::37], weights, atol=1e-9)
         scaled_up = theirs / len(slices) * len(learners) * runs
         faster("the same, against a NumPy loop", ours, scaled_up)
-
-
-@row
-def collision_sweep():
-    with tempfile.TemporaryDirectory() as folder:
-        for turn in ("first, with nothing compiled", "second"):
-            command = [
-                sys.executable,
-                "-m",
-                "rlsim",
-                "run",
-                "collision-sweep",
-                "--out",
-                f"{folder}/out",
-            ]
-            environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
-            quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-            started, peak = time.perf_counter(), 0
-            process = psutil.Popen(command, env=environment, **quiet)
-            while process.poll() is None:
-                with contextlib.suppress(psutil.Error):
-                    family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(each.memory_info().rss for each in family))
-                time.sleep(0.2)
-            assert process.returncode == 0
-            taken = time.perf_counter() - started
-            print(f"the Collision sweep, {turn}: {taken:.0f} s and {peak / 1e9:.1f} GB")
-            shutil.rmtree(f"{folder}/out")
 
 
 @row
