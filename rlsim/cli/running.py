@@ -1,6 +1,7 @@
 """`rlsim run`."""
 
 import contextlib
+import gc
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,6 +53,9 @@ def run(
     file = files.structure(experiments.merged({} if path is None else files.read(path), given))
     prepared = file.prepare()
     name = path.stem if path else prepared.sources[0].name
+    # A sweep's instances set off full collections, each of which would walk all that lasts.
+    gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     with contextlib.ExitStack() as stack:
         workers = stack.enter_context(_client(scheduler)) if scheduler else file.workers
         out = stack.enter_context(_place(file.out, name))

@@ -46,8 +46,10 @@ def _folded(cube: Array) -> Array:
     if cube.dtype.kind not in "biufO" or cube.itemsize > 8 or not cube.size:
         return cube
     # By their bits, since 0.0 equals -0.0, 1 equals True, and NaN does not equal itself.
-    bits = np.frombuffer(cube.tobytes(), f"u{cube.itemsize}").reshape(cube.shape)
+    raw = np.frombuffer(cube.tobytes(), np.uint8).reshape(*cube.shape[:2], -1) if cube.dtype == object else cube
+    bits = raw.view(f"u{cube.itemsize}")
     for axis in range(cube.ndim):
-        if (bits == bits.take([0], axis)).all():
-            bits, cube = bits.take([0], axis), cube.take([0], axis)
-    return cube
+        first, last = ((slice(None),) * axis + (each,) for each in (slice(1), slice(-1, None)))
+        if np.array_equal(bits[first], bits[last]) and (bits == bits[first]).all():
+            bits, cube = bits[first], cube[first]
+    return cube.copy()  # a view would keep all of them in memory

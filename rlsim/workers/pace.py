@@ -30,22 +30,32 @@ class Pace:
         self._bytes[reply.jobs[0][0]] = reply.parts.n_bytes / n_runs
         self.seconds_a_run = max((reply.seconds - reply.set_up) / n_runs, 1e-7)
 
-    def take(self, waiting: collections.deque[Job], workers: int) -> list[Job]:
-        """The next task, all on one source. The last ones shrink, so workers end together."""
-        usual = min(_TASK_SECONDS / self.seconds_a_run, len(waiting) / (2 * workers - 1))
-        return self.take_up_to(
-            waiting, math.floor(max(usual, min(self._worth_setting_up, len(waiting) / workers)))
-        )
+    def take(self, waiting: collections.deque[Job], workers: int, started: int = 0) -> list[Job]:
+        """The next task, all on one source, after so many that these workers have `started`.
+
+        The last ones shrink, so that the workers end together. Where a set-up costs too much for
+        that, each worker gets as many tasks.
+        """
+        left = len(waiting)
+        usual = min(_TASK_SECONDS / self.seconds_a_run, left / (2 * workers - 1))
+        tasks = max(left // max(self._worth_setting_up, 1), math.ceil(left / self._room(waiting)))
+        tasks += -(started + tasks) % workers
+        return self.take_up_to(waiting, max(math.floor(usual), math.ceil(left / tasks)))
 
     def take_up_to(self, waiting: collections.deque[Job], most: int) -> list[Job]:
         """On one source, and no more than memory should hold. `waiting` is in order."""
+        most = min(most, len(waiting), self._room(waiting))
+        count = bisect.bisect(waiting, (waiting[0][0] + 1,), hi=most)
+        return [waiting.popleft() for _ in range(count)]
+
+    def _room(self, waiting: collections.deque[Job]) -> int:
+        """For runs in the next task."""
         source = waiting[0][0]
         to_a_piece = parts.PIECE_BYTES / (self._bytes.get(source) or self._expected_bytes(source))
-        room = min(max(to_a_piece, self._worth_setting_up), _MOST_PIECES * to_a_piece)
-        most = max(min(most, len(waiting), int(room)), 1)
-        return [waiting.popleft() for _ in range(bisect.bisect(waiting, (source + 1,), hi=most))]
+        room = min(max(to_a_piece, 2 * self._worth_setting_up), _MOST_PIECES * to_a_piece)
+        return max(int(room), 1)
 
     @property
-    def _worth_setting_up(self) -> float:
+    def _worth_setting_up(self) -> int:
         """In runs."""
-        return _WORTH_SETTING_UP * self._set_up / self.seconds_a_run
+        return int(_WORTH_SETTING_UP * self._set_up / self.seconds_a_run)

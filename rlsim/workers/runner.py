@@ -97,7 +97,15 @@ class Runner:
             return False
         first = min(self._left)
         self._keep(self._play_task([first], self._tick))
-        return _has_blocks_of_runs(plans[first[0]])
+        if not _has_blocks_of_runs(plans[first[0]]):
+            return False
+        if self._size is None and self._cores > 1 and self._pace.seconds_a_run > _WORTH_THREADS:
+            self._size = self._cores
+        return True
+
+    @property
+    def _cores(self) -> int:
+        return int(min(loky.cpu_count(), self._limit))
 
     def _share(self) -> None:
         """Play what is left in a pool, starting again whenever it turns out to lack a module."""
@@ -120,7 +128,7 @@ class Runner:
 
     def _play_until_a_pool_pays(self, worth: float) -> None:
         started, done_before = working_clock(), self._done
-        cores, waiting = min(loky.cpu_count(), self._limit), collections.deque(sorted(self._left))
+        cores, waiting = self._cores, collections.deque(sorted(self._left))
 
         def tick(more: float) -> None:
             self._tick(more)
@@ -215,8 +223,9 @@ class Runner:
         plan = self._experiment.plans[waiting[0][0]]
         if not plan.spans_runs or (self._saves and not _can_be_replayed_unnoticed(plan)):
             return [waiting.popleft()]
-        pace = self._pace
-        return pace.take(waiting, 1) if in_parts else pace.take_up_to(waiting, len(waiting))
+        if in_parts:
+            return self._pace.take(waiting, 1)
+        return self._pace.take_up_to(waiting, len(waiting))
 
     def _play_task(self, jobs: Sequence[Job], tick: Callable[[float], None]) -> Pile:
         try:

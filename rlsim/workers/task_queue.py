@@ -18,6 +18,7 @@ class TaskQueue:
     def __init__(self, pool: Pool, jobs: Sequence[Job], trials: Trials, pace: Pace) -> None:
         self._pool, self._trials = pool, trials
         self._waiting = collections.deque(job for job in jobs if job not in trials.jobs)
+        self._started = 0
         self._pending: dict[futures.Future[Any], Sequence[Job]] = {}
         self._held: list[Reply] = []
         self._collected_bytes = 0
@@ -39,7 +40,8 @@ class TaskQueue:
                 self._collect(future, self._pending.pop(future))
         waiting, n_tasks = self._waiting, 2 * self._pool.size
         while waiting and len(self._pending) < n_tasks and self._failure is None:
-            self._submit(self._pace.take(waiting, self._pool.size))
+            self._submit(self._pace.take(waiting, self._pool.size, self._started))
+            self._started += 1
 
     def finish(self, keep: Callable[[Iterable[Part]], None], on_wait: Callable[[], object]) -> None:
         """Hand on all that is verified. The caller must have played the trials."""
