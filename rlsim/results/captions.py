@@ -1,6 +1,7 @@
 """Parameters and learners as a reader would write them: α = 0.1, not alpha=0.1."""
 
 import collections
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from rlsim.core.errors import InputError
 from rlsim.specs.identity import short_text
+from rlsim.storage.layout import Layout
 
 _SYMBOLS = {"alpha": "α", "beta": "β", "gamma": "γ", "epsilon": "ε", "eta": "η", "lam": "λ"}
 
@@ -63,6 +65,12 @@ def of_learners(rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     captions = {row["learner"]: _of_learner(row) for row in rows}
     counts = collections.Counter(captions.values())
     return {label: text if counts[text] == 1 else label for label, text in captions.items()}
+
+
+@functools.lru_cache(maxsize=2)
+def in_layout(layout: Layout) -> dict[str, str]:
+    """Of its learners, who may be many thousands."""
+    return of_learners(layout.learners)
 
 
 def _of_learner(row: Mapping[str, Any]) -> str:

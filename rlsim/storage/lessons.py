@@ -64,6 +64,7 @@ class Selection:
     runs: int
     comparing: Collection[int] = ()
     """The recorders that give a learner other numbers in other company."""
+    _known_places: dict[tuple[int, ...], Ints] = attrs.field(factory=dict, init=False)
 
     @functools.cached_property
     def source_places(self) -> dict[int, int]:
@@ -72,6 +73,14 @@ class Selection:
     @functools.cached_property
     def learner_places(self) -> dict[int, int]:
         return _places(self.learners)
+
+    def places_of(self, learners: tuple[int, ...]) -> Ints:
+        """Of a part's learners, or -1. Most parts have the same, and they may be thousands."""
+        if learners not in self._known_places:
+            self._known_places[learners] = np.array(
+                [self.learner_places.get(i, -1) for i in learners]
+            )
+        return self._known_places[learners]
 
     def jobs_in(self, saved: SavedPart) -> list[Job]:
         places = self.source_places
@@ -128,9 +137,13 @@ def gathered(
     usable = list(filter(selection.can_use, parts))
     own = [narrowed(saved, selection) for saved in usable]
     jobs = [job for part in own for job in part.jobs]
-    companies = {tuple(map(selection.learner_places.get, saved.learners)) for saved in usable}
-    places = [place for place in companies.pop() if place is not None]
-    if not companies and places == sorted(places) and len(jobs) == len(set(jobs)):
+    places, *others = (selection.places_of(saved.learners) for saved in usable)
+    is_in_order = (np.diff(places[places >= 0]) > 0).all()
+    if (
+        is_in_order
+        and all(np.array_equal(places, each) for each in others)
+        and len(jobs) == len(set(jobs))
+    ):
         return Part.join(own).arranged()
     ids = {*selection.comparing, *as_saved}
     undivided = {
@@ -145,7 +158,7 @@ def gathered(
 def narrowed(saved: SavedPart, selection: Selection) -> Part:
     """What the selection takes from a part, numbered by its places, in the part's own order."""
     part, kept = saved.part, selection.recorders_in(saved)
-    learners = np.array([selection.learner_places.get(i, -1) for i in saved.learners])
+    learners = selection.places_of(saved.learners)
     recorders = np.array(
         [selection.recorders.index(i) if i in kept else -1 for i in saved.recorders]
     )

@@ -46,7 +46,11 @@ def _folded(cube: Array) -> Array:
     if cube.dtype.kind not in "biufO" or cube.itemsize > 8 or not cube.size:
         return cube
     # By their bits, since 0.0 equals -0.0, 1 equals True, and NaN does not equal itself.
-    raw = np.frombuffer(cube.tobytes(), np.uint8).reshape(*cube.shape[:2], -1) if cube.dtype == object else cube
+    raw = (
+        np.frombuffer(cube.tobytes(), np.uint8).reshape(*cube.shape[:2], -1)
+        if cube.dtype == object
+        else cube
+    )
     bits = raw.view(f"u{cube.itemsize}")
     for axis in range(cube.ndim):
         first, last = ((slice(None),) * axis + (each,) for each in (slice(1), slice(-1, None)))

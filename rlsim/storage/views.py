@@ -35,10 +35,8 @@ class Gathered(Pieces):
         self.outline = amended(outline) if amended else outline
         self._places = [places_of(self.jobs, *np.transpose(own.jobs)) for own in self._outlines]
         self._bounds = np.array([(own.min(), own.max()) for own in self._places])
-        self._learners = [
-            [selection.learner_places[i] for i in saved.learners if i in selection.learner_places]
-            for saved in self._parts
-        ]
+        placed = (selection.places_of(saved.learners) for saved in self._parts)
+        self._learners = [places[places >= 0] for places in placed]
         # Format 1 does not say which columns were those of the learners that are left out.
         self.is_tidied = any(
             not saved.has_origins and len(own) < len(saved.learners)

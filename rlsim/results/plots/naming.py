@@ -43,7 +43,7 @@ def in_study(result: Analysis) -> Known:
     aliases: dict[str, str] = {}
     groups: dict[str, str] = {}
     for layout in (result.unselected, result.layout):
-        learners = captions.of_learners(layout.learners)
+        learners = captions.in_layout(layout)
         names = [*learners.values(), *layout.problems, *layout.source_frame["source"]]
         aliases |= {name: name for name in names} | learners
         groups |= {row["group"]: row["group"] for row in layout.learners}

@@ -64,7 +64,7 @@ def of(
         points["_line"] = _line_names(points, varied, plot.x)
     else:
         by_method = layout.tuned and layout.has_several_problems
-        learners = points["learner"].astype(str).map(captions.of_learners(layout.learners))
+        learners = points["learner"].astype(str).map(captions.in_layout(layout))
         points["_line"] = _curve_names(points, points["group"] if by_method else learners, panels)
     if "source" in points:  # some sources differ in nothing that has a column
         place = list({"_line", *plot.columns, *panels})

@@ -46,7 +46,7 @@ def draw(result: Analysis, plot: PolicyPlot) -> Figure:
 def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
     layout, values = result.layout, policies.of_run(result, plot.run)
     drawn = splits.only_groups(pd.DataFrame(layout.learners), plot.groups).index
-    names = list(captions.of_learners(layout.learners).values())
+    names = list(captions.in_layout(layout).values())
     has_paths = "greedy_path" in result.tables
     paths = policies.of_run(result, plot.run, "greedy_path") if has_paths else values[:0]
     for source, own in enumerate(layout.sources):
@@ -101,7 +101,7 @@ def _placed(cells: pd.DataFrame, plot: PolicyPlot) -> pd.DataFrame:
 
 def _learners(result: Analysis, found: Sequence[_Policy]) -> dict[int, str]:
     """The captions of those that are drawn, by their rows."""
-    names = list(captions.of_learners(result.layout.learners).values())
+    names = list(captions.in_layout(result.layout).values())
     return {each.learner: names[each.learner] for each in found if each.learner is not None}
 
 

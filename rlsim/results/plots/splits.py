@@ -28,7 +28,7 @@ def caption(column: str, value: Any) -> str:
 
 def captioner(layout: Layout, unit: str | None = None) -> Caption:
     """Captions for any column of a result's frames. `unit` is another word for its own."""
-    learners = captions.of_learners(layout.learners)
+    learners = captions.in_layout(layout)
 
     def of(column: str, value: Any) -> str:
         if column == "learner":
@@ -48,8 +48,12 @@ def levels(frame: pd.DataFrame, column: str | None, name: Caption) -> Cells:
     if column is None:
         return [("", frame)]
     if column not in frame:
-        raise unknown("column", column, frame.columns)
+        raise unknown("column", column, public_columns(frame))
     return [(name(column, value), rows) for value, rows in frame.groupby(column, dropna=False)]
+
+
+def public_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name in frame.columns if not name.startswith("_")]
 
 
 def grid(frame: pd.DataFrame, rows: str | None, columns: str | None, name: Caption) -> list[Cells]:

@@ -40,7 +40,7 @@ def draw(result: Analysis, plot: ValuesPlot) -> Figure:
     used = [name for name in (plot.x, plot.y, plot.rows, plot.columns) if name]
     for name in used:
         if name not in frame:
-            raise unknown("column", name, frame.columns)
+            raise unknown("column", name, splits.public_columns(frame))
     frame = frame[frame[plot.x].notna()]  # one problem's states may lack the parts of another's
     moment = [layout.unit] if plot.table == "snapshots" else []
     named = layout.naming_column
