@@ -6,9 +6,8 @@ import sys
 import numpy as np
 
 from rlsim.compiler.kernels import kernel
-from rlsim.core.arrays import Floats, Mask
+from rlsim.core.arrays import Array, Floats, Ints, Mask
 from rlsim.core.problem import Problem
-from rlsim.streams.blocks import Block
 
 DIVERGENCE = 1e6
 """A value this many times the scale of the returns, the truth and the first table has diverged."""
@@ -22,9 +21,12 @@ class Divergence:
         self._least = 0.0
         """No learner's scale is lower. The scales are worked out only when this is not enough."""
 
-    def judge(self, values: Floats, block: Block) -> Mask:
-        """From values shaped [checkpoint, learner, state], a flag for each of the first two."""
-        scale = block.marks["scale"]
+    def judge(self, values: Floats, marks: Array, visits: Ints) -> Mask:
+        """From values shaped [checkpoint, learner, state], a flag for each of the first two.
+
+        `marks` and `visits` are those of a block with these checkpoints.
+        """
+        scale = marks["scale"]
         lowest_limit = min(DIVERGENCE * max(self._least, float(scale.min())), _LARGEST)
         if _all_within(values.ravel("K"), lowest_limit):
             return np.zeros(values.shape[:2], bool)
@@ -32,12 +34,12 @@ class Divergence:
         limits = DIVERGENCE * np.maximum(self._scales, scale[:, None])
         if problem.true_values is None:
             # Values can far exceed the returns of cut episodes. No reward is above twice the scale.
-            horizon = block.marks["step"] if problem.gamma == 1 else 1 / (1 - problem.gamma)
+            horizon = marks["step"] if problem.gamma == 1 else 1 / (1 - problem.gamma)
             limits += (2 * scale * horizon)[:, None]
         # With no scale to judge by, any finite value will do.
         limits = np.where((limits > 0) & (limits < _LARGEST), limits, _LARGEST)
         wild = np.abs(values) > limits[:, :, None]
-        wild |= np.isnan(values) & (block.visits > 0)[:, None]
+        wild |= np.isnan(values) & (visits > 0)[:, None]
         flags: Mask = np.any(wild & problem.reachable, axis=2)
         return flags
 

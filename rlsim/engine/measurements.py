@@ -89,7 +89,7 @@ class Measurements:
         marks, metrics, first = block.marks, self._metrics, self._count
         metrics["episode"].put(first, marks["episode"])
         metrics["step"].put(first, marks["step"])
-        metrics["diverged"].put(first, self._divergence.judge(values, block))
+        metrics["diverged"].put(first, self._divergence.judge(values, marks, block.visits))
         if marks["is_stuck"][-1]:
             metrics.setdefault(STUCK, MetricColumn(self._expected)).put(first, np.ones(1))
         self._count += len(values)

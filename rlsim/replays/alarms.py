@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Floats, Mask
-from rlsim.core.transitions import Transitions
 from rlsim.engine.divergence import Divergence
 from rlsim.replays.history import History
-from rlsim.streams.blocks import MARK, Block
+from rlsim.streams.blocks import MARK
 
 _GROWTHS = 10.0 ** np.arange(1, 7)
 
@@ -69,7 +68,7 @@ def _divergences(
 def _is_wild(history: History) -> Mask:
     """Shaped [step, learner]: what the engine would say of a checkpoint after each step."""
     divergence = Divergence(history.run.problem.entries, history.initial)
-    marks, no_steps, stops = np.zeros(1, MARK), Transitions.join([]), np.zeros(1, np.int64)
+    marks = np.zeros(1, MARK)
     # A NaN that has never been a number may only be waiting for its first update.
     was_a_number = ~np.isnan(history.initial)
     visits = np.ones((1, history.first.shape[1]), np.int64)
@@ -78,9 +77,8 @@ def _is_wild(history: History) -> Mask:
     for moment, tables in zip(moments, history.tables(), strict=True):
         was_a_number |= ~np.isnan(tables)
         marks["step"], marks["scale"] = moment.step, moment.largest_return
-        block = Block(no_steps, 0, 0, stops, marks, visits)
         with np.errstate(over="ignore", invalid="ignore"):
-            flags.append(divergence.judge(np.where(was_a_number, tables, 0.0)[None], block))
+            flags.append(divergence.judge(np.where(was_a_number, tables, 0.0)[None], marks, visits))
     return np.vstack(flags)
 
 

@@ -12,7 +12,7 @@ from rlsim.engine.origins import Origin
 
 Job: TypeAlias = tuple[int, int]
 """A source's number and a run's."""
-PIECE_BYTES = 32 * 10**6
+PIECE_BYTES = 16 * 10**6
 """About the most tables that are played, saved or read at once, unless one run has more."""
 
 

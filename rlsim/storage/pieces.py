@@ -16,7 +16,7 @@ from rlsim.core.columns import OF_LESSON, OF_RUN, OF_STATE, RUN_TABLES
 from rlsim.storage import parts
 from rlsim.storage.parts import Part, rows_of
 
-HELD_PIECES = 8
+HELD_PIECES = 16
 """A result of no more than so many pieces is held in memory, and is then one."""
 _NEVER_DROPPED = (*OF_RUN, "learner", *set(OF_STATE) - {"seen_as", "true_value"})
 

@@ -13,7 +13,7 @@ _TASK_SECONDS = 0.1
 """Short runs travel together, in tasks of about this length."""
 _WORTH_SETTING_UP = 10
 """But a task's runs should take this many times as long as their set-up."""
-_MOST_PIECES = 16
+_MOST_PIECES = 32
 """A task's tables are one piece at most or, to be worth its set-up, up to so many."""
 
 
@@ -23,10 +23,11 @@ class Pace:
     def __init__(self, bytes_of_a_run: Callable[[int], int]) -> None:
         """That function tells about how large a run's tables are, on each source."""
         self._expected_bytes, self._bytes = bytes_of_a_run, dict[int, float]()
-        self.seconds_a_run, self._set_up = _TASK_SECONDS, 0.0
+        self.seconds_a_run, self._set_ups = _TASK_SECONDS, collections.deque[float](maxlen=3)
 
     def note(self, reply: Reply) -> None:
-        n_runs, self._set_up = len(reply.jobs), reply.set_up
+        n_runs = len(reply.jobs)
+        self._set_ups.append(reply.set_up)
         self._bytes[reply.jobs[0][0]] = reply.parts.n_bytes / n_runs
         self.seconds_a_run = max((reply.seconds - reply.set_up) / n_runs, 1e-7)
 
@@ -57,5 +58,5 @@ class Pace:
 
     @property
     def _worth_setting_up(self) -> int:
-        """In runs."""
-        return int(_WORTH_SETTING_UP * self._set_up / self.seconds_a_run)
+        """In runs. A set-up that was held up by something else must not swell the next task."""
+        return int(_WORTH_SETTING_UP * min(self._set_ups, default=0.0) / self.seconds_a_run)

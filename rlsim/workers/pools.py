@@ -28,7 +28,8 @@ from rlsim.storage.piles import Pile, in_pieces
 from rlsim.workers import comparison, local_processes, own_code, shipping
 from rlsim.workers.trials import UnusablePool
 
-_WORTH_FOLDING = 10**6
+_WORTH_FOLDING, _PLAIN_PIECES = 10**6, 3
+"""A task's tables are folded past so many bytes if they are sent, or else past so many pieces."""
 
 
 class Reply(NamedTuple):
@@ -219,7 +220,6 @@ def timed(
     *,
     is_sent: bool = False,
 ) -> Reply:
-    """Its tables are folded if they are more than a piece, or if that pays as they are sent."""
     times = [working_clock()]
 
     def first_after_set_up(done: float) -> None:
@@ -227,7 +227,7 @@ def timed(
             times.append(working_clock())
         tick(done)
 
-    most_plain = _WORTH_FOLDING if is_sent else parts.PIECE_BYTES
+    most_plain = _WORTH_FOLDING if is_sent else _PLAIN_PIECES * parts.PIECE_BYTES
     pile = Pile(len(plan.labels), len(plan.recorders), most_plain)
     for part in _in_pieces(plan, jobs, first_after_set_up):
         pile.add(part)

@@ -116,7 +116,7 @@ def test_every_statistic_of_a_folder_equals_that_of_the_whole_frames(seed, kind,
     problems = list(dict.fromkeys(whole.layout.problems))
     some = random.sample(labels, 2), random.sample(problems, min(len(problems), 2))
     fewer = whole.select(*some, runs=keywords["runs"] - 1)
-    in_pieces(whole.pieces.n_rows("metrics") * 5)
+    in_pieces(whole.pieces.n_rows("metrics") * 2)
     rlsim.run(sources, learners[:1], **keywords | {"runs": 3}, out="out")
     rlsim.run(sources, learners, **keywords, out="out")
     unsaved, saved = rlsim.run(sources, learners, **keywords), rlsim.load("out")
@@ -213,7 +213,7 @@ def test_folding_keeps_every_bit_and_only_what_differs():
 def test_an_export_in_pieces_is_that_of_the_whole_frame(format, in_pieces):
     """The sources' states are numbers, tuples and text, and only some have parts or a truth."""
     sources = ["random-walk", source("gridworld", size=2), log_of(*EPISODES)]
-    in_pieces(30)
+    in_pieces(15)
     result = rlsim.run(sources, ["mc", Fitful], episodes=2, recorders="stream", out="out")
     assert not result.pieces.is_whole
     frames = {"metrics": result.metrics, "values": result.values, **result.tables}
@@ -240,7 +240,7 @@ def test_memory_does_not_follow_the_runs(in_pieces, monkeypatch):
 
 
 def test_a_frame_that_cannot_fit_is_refused_and_a_selection_of_it_is_not(in_pieces, monkeypatch):
-    in_pieces(10**6)
+    in_pieces(500_000)
     monkeypatch.setattr(memory, "available", lambda: 15 * 10**6)
     keywords = {"steps": 1000, "every": 1, "runs": 1000}
     with refused("save them with out="):
@@ -257,7 +257,7 @@ def test_a_frame_that_cannot_fit_is_refused_and_a_selection_of_it_is_not(in_piec
 
 def test_a_small_result_outlives_its_folder_and_a_large_one_says_why_not(in_pieces, monkeypatch):
     small = rlsim.run("random-walk", TD, episodes=5, runs=6, out="out")
-    in_pieces(20)
+    in_pieces(10)
     large = rlsim.load("out")
     monkeypatch.chdir("out")
     assert large.summary()["runs"].tolist() == [6, 6]
