@@ -44,8 +44,9 @@ class OutputFiles:
 
     def withdraw(self, name: str) -> None:
         """Remove a file that an earlier run wrote, since it would pass for this one's."""
-        if name in self._digests:
-            (self.folder / name).unlink(missing_ok=True)
+        if name in self._digests and (path := self.folder / name).exists():
+            path.unlink()
+            click.echo(f"Removed {path}, which an earlier run wrote.", err=True)
 
     def announce(self) -> None:
         click.echo(f"\nSaved in {self.folder}: {', '.join(self.written)}")

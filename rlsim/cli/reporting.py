@@ -38,7 +38,6 @@ def present(result: Result, file: ExperimentFile, outputs: OutputFiles, long_tab
             outputs.withdraw(f"{name}.csv")
             too_long.append(name)
     outputs.write("summary.csv", result.summary(file.report.over))
-    outputs.withdraw("best.csv")
     if file.title:
         click.echo(file.title)
     report, chosen = file.report, selected(result, file.report)
@@ -49,6 +48,8 @@ def present(result: Result, file: ExperimentFile, outputs: OutputFiles, long_tab
         _say_if_cut(table, f"`rlsim table {outputs.folder}` prints")
         for format in listed(report.table):
             outputs.write(f"table.{export.suffix_of(format)}", table)
+    if "best.csv" not in outputs.written:
+        outputs.withdraw("best.csv")
     for name, figure in figures(chosen, file.plots, file.title, report):
         outputs.write(f"{name}.png", figure)
     outputs.announce()

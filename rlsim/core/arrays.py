@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,6 +18,8 @@ Columns: TypeAlias = dict[str, Array]
 
 CACHE_LINE = 8
 """In float64 values."""
+
+_SAMPLED_ROWS = 64
 
 _A = TypeVar("_A", bound=Array)
 
@@ -47,7 +50,20 @@ def n_rows(table: Columns) -> int:
 
 
 def n_bytes(table: Columns) -> int:
-    return sum(column.nbytes for column in table.values())
+    """About how many."""
+    return sum(column.nbytes for column in table.values()) + round(
+        n_rows(table) * text_bytes(table)
+    )
+
+
+def text_bytes(table: Columns) -> float:
+    """About how many a row's text takes beyond its arrays, from a sample of the rows."""
+    objects = (column for column in table.values() if column.dtype == object and len(column))
+    samples = (column[:: len(column) // _SAMPLED_ROWS + 1] for column in objects)
+    return sum(
+        sum(sys.getsizeof(cell) for cell in sample if isinstance(cell, str)) / len(sample)
+        for sample in samples
+    )
 
 
 def first_rows(*columns: Array) -> Ints:

@@ -65,7 +65,8 @@ def spare(needs: Mapping[str, int]) -> int:
     needed, free = sum(needs.values()), available()
     if needed > free:
         raise InputError(
-            f"this needs about {_gigabytes(needed)} and {_gigabytes(free)} is free, "
+            f"this needs about {_gigabytes(needed, decimal.ROUND_UP)} and "
+            f"{_gigabytes(free, decimal.ROUND_DOWN)} is free, "
             f"mostly for {max(needs, key=needs.__getitem__)}"
         )
     return free - needed
@@ -92,5 +93,6 @@ def shortage_explained() -> Iterator[None]:
         ) from error
 
 
-def _gigabytes(n_bytes: int) -> str:
-    return f"{decimal.Decimal(int(n_bytes)) / 10**9:,.1f} GB"
+def _gigabytes(n_bytes: int, rounding: str) -> str:
+    with decimal.localcontext(rounding=rounding):
+        return f"{decimal.Decimal(int(n_bytes)) / 10**9:,.1f} GB"

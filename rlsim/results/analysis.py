@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.core import memory
 from rlsim.core.arrays import Columns, Ints, Mask
 from rlsim.core.columns import OF_LESSON, PARTIAL, STUCK
 from rlsim.core.errors import InputError, unknown
@@ -19,6 +20,9 @@ from rlsim.results.scoring import Over, Scorer
 from rlsim.specs import problems
 from rlsim.storage.layout import Layout
 from rlsim.storage.pieces import Pieces
+
+_A_RESAMPLED_SCORE = 40
+"""In bytes, with the copies that a curve makes of it."""
 
 
 class Criterion(NamedTuple):
@@ -41,7 +45,7 @@ class _Readings:
 
     @functools.cached_property
     def scored_states(self) -> fairness.ScoredStates:
-        return fairness.ScoredStates(self.layout, self.pieces.of("values"))
+        return fairness.ScoredStates(self.layout, self.pieces)
 
 
 class Analysis:
@@ -200,6 +204,9 @@ class Analysis:
         """Of the criterion's metric."""
         metric = self.scorer.checked(self.criterion.metric)
         statistics.risk(confidence)
+        if self.layout.resampled:
+            size = _A_RESAMPLED_SCORE * self.pieces.n_rows("metrics")
+            memory.refuse_oversize(size, "the resampled runs' percentiles; select fewer learners")
         checkpoints = self.scorer.at_checkpoints(metric, self.described.worst)
         return averages.curves(checkpoints, self.layout, metric, by_source, confidence)
 

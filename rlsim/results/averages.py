@@ -2,17 +2,17 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rlsim.core import memory
-from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, taken
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, n_rows, taken
 from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError
 from rlsim.results import statistics
 from rlsim.results.moments import Moments
+from rlsim.storage import parts
 from rlsim.storage.layout import Layout
 
 
@@ -20,48 +20,49 @@ class Tally:
     """Numbers that come run by run, each of one learner at one place, such as a checkpoint."""
 
     def __init__(self, n_learners: int, keeps_samples: bool = False) -> None:
-        self._places = pd.Index([], dtype=int)
-        self._runs = np.zeros((0, n_learners), int)
+        self._places: pd.Index[Any] = pd.Index([], dtype=int)
+        self._keeps_samples = keeps_samples
+        self._has_rows = np.zeros((0, n_learners), bool)
         self._moments: Moments | None = None
-        self._samples: list[Floats] | None = [] if keeps_samples else None
+        self._waiting: list[Floats] = []
+        """Each run's numbers, shaped [place, learner], until they are taken into the moments."""
+        self._last: tuple[Ints, Array, Ints] | None = None
+        """The learners, places and cells of the last run's rows. Most runs have the same."""
 
-    def add(self, runs: Ints, learners: Ints, places: Array, numbers: Floats) -> None:
-        """From rows in order of run."""
-        codes, distinct = pd.factorize(places)
-        self._places = self._places.append(pd.Index(distinct).difference(self._places))
-        cells = self._places.get_indexer(pd.Index(distinct))[codes] * self._runs.shape[1] + learners
-        shape = len(self._places), self._runs.shape[1]
-        lengths = np.diff(first_rows(runs), append=len(runs))
-        samples = np.full((len(lengths), *shape), np.nan)
-        samples.reshape(len(lengths), -1)[np.arange(len(lengths)).repeat(lengths), cells] = numbers
-        self._runs = self._padded(self._runs) + np.bincount(cells, None, samples[0].size).reshape(
-            shape
-        )
-        moments = Moments.of(samples)
-        self._moments = (
-            self._moments.map(self._padded).merged(moments) if self._moments else moments
-        )
-        if self._samples is not None:
-            self._samples.append(samples)
+    def add(self, learners: Ints, places: Array, numbers: Floats) -> None:
+        """One run's rows."""
+        last = self._last
+        if not (last and np.array_equal(last[0], learners) and np.array_equal(last[1], places)):
+            given: pd.Index[Any] = pd.Index(places)
+            self._places = self._places.append(given.difference(self._places))
+            cells = self._places.get_indexer(given) * self._has_rows.shape[1] + learners
+            last = self._last = learners.copy(), places.copy(), cells
+            self._has_rows = self._padded(self._has_rows)
+            self._has_rows.flat[cells] = True
+        run = np.full(self._has_rows.shape, np.nan)
+        run.ravel()[last[2]] = numbers
+        self._waiting.append(run)
+        if len(self._waiting) * run.nbytes > parts.PIECE_BYTES and not self._keeps_samples:
+            self._take_in()
 
     def cells(self) -> "Cells":
         """Those that had a row, by learner and then by place."""
-        assert self._moments is not None
         order = self._places.argsort()
-        learners, ranks = self._runs[order].T.nonzero()
-        at = order[ranks], learners
-        samples = None
-        if self._samples is not None:
-            size = 2 * 8 * len(learners) * sum(map(len, self._samples))
-            memory.refuse_oversize(size, "the resampled runs' percentiles; select fewer learners")
-            runs = (run for each in self._samples for run in each)
-            samples = np.array([self._padded(run)[at] for run in runs])
-        return Cells(
-            learners,
-            self._places.to_numpy()[at[0]],
-            self._moments.map(lambda each: each[at]),
-            samples,
+        learners, ranks = self._has_rows[order].T.nonzero()
+        at, samples = (order[ranks], learners), self._take_in()
+        assert self._moments is not None
+        moments = self._moments.map(lambda each: each[at])
+        kept = samples[:, *at] if self._keeps_samples else None
+        return Cells(learners, self._places.to_numpy()[at[0]], moments, kept)
+
+    def _take_in(self) -> Floats:
+        """Returns the runs that were waiting."""
+        samples = np.reshape(list(map(self._padded, self._waiting)), (-1, *self._has_rows.shape))
+        self._waiting, moments = [], Moments.of(samples)
+        self._moments = (
+            self._moments.map(self._padded).merged(moments) if self._moments else moments
         )
+        return samples
 
     def _padded(self, array: Array) -> Array:
         """With the places that have come since."""
@@ -83,15 +84,15 @@ def by_source(
     pieces: Iterable[Columns], n_learners: int, keeps_samples: Mask | None = None
 ) -> Iterator[tuple[int, Cells]]:
     """From tables of `OF_LESSON`, `place` and `number`. Only one source's are held at a time."""
-    stretches = (
+    runs = (
         taken(table, slice(*rows))
         for table in pieces
-        for rows in itertools.pairwise([*first_rows(table["source"]), len(table["source"])])
+        for rows in itertools.pairwise([*first_rows(table["source"], table["run"]), n_rows(table)])
     )
-    for source, tables in itertools.groupby(stretches, lambda table: int(table["source"][0])):
+    for source, tables in itertools.groupby(runs, lambda table: int(table["source"][0])):
         tally = Tally(n_learners, keeps_samples is not None and bool(keeps_samples[source]))
         for table in tables:
-            tally.add(table["run"], table["learner"], table["place"], table["number"])
+            tally.add(table["learner"], table["place"], table["number"])
         yield source, tally.cells()
 
 
@@ -117,9 +118,7 @@ def curves(
     for source, cells in by_source(tables, n_learners, layout.resampled & ~is_pooled):
         if is_pooled[source]:
             pool = pools.setdefault(problems[source], Tally(n_learners))
-            pool.add(
-                np.zeros_like(cells.learners), cells.learners, cells.places, cells.moments.mean
-            )
+            pool.add(cells.learners, cells.places, cells.moments.mean)
         else:
             found[(*[source] * keeps_sources, problems[source])] = cells
     found |= {(problem,): pool.cells() for problem, pool in pools.items()}

@@ -1,15 +1,15 @@
 """Refuses to rank learners whose scores are of different things."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Columns, stacked
 from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError
 from rlsim.results.averages import places_in_lessons
 from rlsim.storage.layout import Layout
+from rlsim.storage.pieces import Pieces, places_of
 
 
 class Unrankable(InputError):
@@ -34,29 +34,24 @@ def refuse_gaps(layout: Layout, problem: int, units: pd.DataFrame, metric: str) 
 class ScoredStates:
     """Which learners' errors are over the same states."""
 
-    def __init__(self, layout: Layout, values: Iterable[Columns]) -> None:
-        self._layout = layout
-        totals = layout.with_problems(pd.DataFrame(stacked(list(map(_digests, values)))))
-        self._sums = {
-            problem: own.pivot(index="learner", columns=["source", "run"], values="total")
-            for problem, own in totals.groupby("_problem")
-        }
+    def __init__(self, layout: Layout, pieces: Pieces) -> None:
+        self._layout, self._problems = layout, layout.problem_numbers[pieces.jobs[:, 0]]
+        self._sums = np.full((len(layout.learners), len(pieces.jobs)), np.nan)
+        for values in pieces.of("values"):
+            places = places_in_lessons(values)
+            firsts = np.flatnonzero(places == 0)
+            # A sum of random weights tells one set of states from another.
+            weights = np.random.default_rng(0).integers(2**30, size=places.max(initial=0) + 1)
+            sums = np.add.reduceat(weights[places] * values["_scored"], firsts)
+            sources, runs, learners = (values[key][firsts] for key in OF_LESSON)
+            self._sums[learners, places_of(pieces.jobs, sources, runs)] = sums
 
     def refuse_others(self, problem: int, rows: Sequence[int]) -> None:
         """Unless all these learners are scored as the first is, on the runs that they share."""
-        sums = self._sums[problem].loc[list(rows)].to_numpy(float)
+        sums = self._sums[list(rows)][:, self._problems == problem]
         for place in np.flatnonzero((np.abs(sums - sums[0]) > 0).any(axis=1))[:1]:
             one, other = (self._layout.learners[rows[each]]["learner"] for each in (place, 0))
             raise Unrankable(
                 f"{one} and {other} are scored on different states, so their errors cannot be "
                 'compared; run or select them apart, or give the source start="uniform"'
             )
-
-
-def _digests(values: Columns) -> Columns:
-    """For each lesson, a sum of random weights, which tells one set of states from another."""
-    places = places_in_lessons(values)
-    weights = np.random.default_rng(0).integers(2**30, size=places.max(initial=0) + 1)
-    firsts = np.flatnonzero(places == 0)
-    totals = np.add.reduceat(weights[places] * values["_scored"], firsts)
-    return {key: values[key][firsts] for key in OF_LESSON} | {"total": totals}

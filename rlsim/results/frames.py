@@ -12,6 +12,9 @@ from rlsim.core.errors import unknown
 from rlsim.storage.layout import Layout
 from rlsim.storage.pieces import Pieces
 
+_A_CATEGORY = 2
+"""In bytes."""
+
 
 class Frames:
     def __init__(self, pieces: Pieces, layout: Layout) -> None:
@@ -27,6 +30,7 @@ class Frames:
             raise unknown("table", name, self.names)
         return name
 
+    @memory.shortage_explained()
     def whole(self, name: str) -> pd.DataFrame:
         """As users see it. It is built once."""
         if name not in self._built:
@@ -44,17 +48,15 @@ class Frames:
         return InPieces(self._pieces, self._layout, self.checked(name))
 
     def _refuse_oversize(self, name: str) -> None:
-        outline = self._layout.widen(numbered(self._pieces.outline.tables[name]))
-        labels = outline.drop(
-            columns=list(self._pieces.outline.tables[name].keys() - {"learner", "source"}),
-            errors="ignore",
-        )
-        row = sum(getattr(dtype, "itemsize", 2) for dtype in labels.dtypes)
-        rows = self._pieces.n_rows(name)
+        outline = self._pieces.outline.tables[name]
+        labels = self._layout.widen(numbered(outline).filter(["source", "learner"]))
+        row = sum(getattr(dtype, "itemsize", _A_CATEGORY) for dtype in labels.dtypes)
+        row += self._pieces.text_bytes(name)  # which pandas copies
         if not self._pieces.is_whole:  # joining the pieces takes room for one more column
             row += self._pieces.row_bytes(name) + 8
+        rows = self._pieces.n_rows(name)
         memory.refuse_oversize(
-            rows * row,
+            round(rows * row),
             f"the frame {name}, which has about {rows:,} rows; select some learners, sources or "
             "runs first, as in result.select(runs=10). Summaries, curves, plots and exports do "
             "not need it",

@@ -185,7 +185,7 @@ class Result(Analysis):
         kept, pieces = selecting.narrowed(self.pieces, wanted, learners, sources)
         experiment = selecting.settings(self.experiment, kept, sources, runs)
         layout = layout.only(kept, sources)
-        return type(self)(layout, pieces, lambda: experiment, self.criterion, self.unselected)
+        return type(self)(layout, pieces, experiment.copy, self.criterion, self.unselected)
 
 
 def load(directory: str | os.PathLike[str]) -> Result:
@@ -194,4 +194,4 @@ def load(directory: str | os.PathLike[str]) -> Result:
     layout, saved = manifest.layout, manifest.experiment
     experiment = selecting.settings(saved, rows["learners"], rows["sources"], saved["runs"])
     experiment["recorders"] = [saved["recorders"][row] for row in rows["recorders"]]
-    return Result(layout.only(rows["learners"], rows["sources"]), pieces, lambda: experiment)
+    return Result(layout.only(rows["learners"], rows["sources"]), pieces, experiment.copy)

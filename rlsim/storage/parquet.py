@@ -1,5 +1,6 @@
 """Stores a table in Parquet. Labels that Parquet has no type for are stored as JSON text."""
 
+import functools
 import json
 from pathlib import Path
 from typing import Any
@@ -9,27 +10,29 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rlsim.core import arrays
 from rlsim.core.arrays import Array, Columns, n_rows
 from rlsim.core.columns import OF_RUN
 from rlsim.storage.parts import Job
 
 _JSON = {b"rlsim": b"json"}
+_FIRST_ROWS = 1024
 _ROW_GROUPS, _LEAST_ROWS = 16, 8192
 """A group of rows is the least that can be read of a file."""
 
 
 def encoded(table: Columns) -> pa.Buffer:
-    fields, arrays = [], []
+    fields, columns = [], []
     for name, column in table.items():
         coded = (
             column.dtype == object and pd.api.types.infer_dtype(column, skipna=False) != "string"
         )
         array = pa.array(_convert(column, _to_json) if coded else column)
         fields.append(pa.field(name, array.type, array.null_count > 0, _JSON if coded else None))
-        arrays.append(array)
+        columns.append(array)
     file = pa.BufferOutputStream()
     pq.write_table(
-        pa.table(arrays, schema=pa.schema(fields)),
+        pa.table(columns, schema=pa.schema(fields)),
         file,
         row_group_size=max(n_rows(table) // _ROW_GROUPS + 1, _LEAST_ROWS),
         use_dictionary=[name for name, column in table.items() if column.dtype.kind != "f"],
@@ -49,6 +52,24 @@ def decoded(stored: pa.Table) -> Columns:
         else column.to_numpy()
         for field, column in zip(stored.schema, stored.columns, strict=True)
     }
+
+
+def outline(file: pq.ParquetFile) -> Columns:
+    """Its columns with no rows. Like files share one, since a folder may have thousands."""
+    return _outline(file.schema_arrow.serialize().to_pybytes())
+
+
+@functools.lru_cache(maxsize=64)
+def _outline(schema: bytes) -> Columns:
+    return decoded(pa.ipc.read_schema(pa.py_buffer(schema)).empty_table())
+
+
+def text_bytes(file: pq.ParquetFile) -> float:
+    """In a row, to judge by the first rows."""
+    if not (names := [name for name, cells in outline(file).items() if cells.dtype == object]):
+        return 0.0
+    first = next(file.iter_batches(_FIRST_ROWS, columns=names, use_threads=False), None)
+    return 0.0 if first is None else arrays.text_bytes(decoded(pa.table(first)))
 
 
 def around(file: pq.ParquetFile, first: Job, last: Job) -> Columns:

@@ -35,25 +35,25 @@ class Unusable(InputError):
         self.fault = fault
 
 
+@attrs.frozen
 class TableFile:
-    """A saved table that matched its checksum. It is checked again if its file is touched."""
+    """A saved table. Whatever is read of it is checked against its checksum."""
 
-    def __init__(self, path: Path, checksum: str, n_rows: int) -> None:
-        self._path, self._checksum, self.n_rows = path.absolute(), checksum, n_rows
-        self._checked_at = _stamp(path)
+    path: Path
+    checksum: str
+    n_rows: int
+    text_bytes: float
 
     def around(self, first: Job, last: Job) -> Columns:
         try:
-            if (stamp := _stamp(self._path)) != self._checked_at:
-                _verify(checksums.of_file(self._path), self._checksum)
-                self._checked_at = stamp
-            with parquet.opened(self._path) as file:
-                return parquet.around(file, first, last)
-        except _UNREADABLE as error:
+            data = self.path.read_bytes()
+            _verify(checksums.of(data), self.checksum)
+        except (OSError, ValueError) as error:
             raise InputError(
-                f"{self._path} has been moved or changed ({error}). A result this large is read "
+                f"{self.path} has been moved or changed ({error}). A result this large is read "
                 "from its folder as it is needed; put that back, or open it anew with rlsim.load"
             ) from None
+        return parquet.around(parquet.opened(pa.py_buffer(data)), first, last)
 
 
 def listed(folder: Path) -> list[Path]:
@@ -214,14 +214,10 @@ def _with_files(path: Path, saved: SavedPart, sums: Mapping[str, str]) -> SavedP
     for name in saved.part.tables:
         place = path / _file_of(name)
         with parquet.opened(place) as file:
-            outlines[name] = parquet.decoded(file.schema_arrow.empty_table())
-            stored.append(TableFile(place, sums[place.name], file.metadata.num_rows))
+            outlines[name] = parquet.outline(file)
+            sizes = file.metadata.num_rows, parquet.text_bytes(file)
+            stored.append(TableFile(place.absolute(), sums[place.name], *sizes))
     return attrs.evolve(saved, part=attrs.evolve(saved.part, tables=outlines), stored=stored)
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
 
 
 def _verify(found: str, expected: str | None) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, n_rows
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, n_rows, text_bytes
 from rlsim.core.columns import OF_LESSON, OF_RUN, OF_STATE, RUN_TABLES
 from rlsim.storage import parts
 from rlsim.storage.parts import Part, rows_of
@@ -38,6 +38,10 @@ class Pieces(abc.ABC):
         """About how many rows of a table each job has."""
 
     @abc.abstractmethod
+    def text_bytes(self, name: str) -> float:
+        """About how much text a row of a table has."""
+
+    @abc.abstractmethod
     def read(self, places: Ints, names: Collection[str]) -> dict[str, Columns]:
         """Those of these tables that the jobs in these places have. The places rise."""
 
@@ -45,8 +49,9 @@ class Pieces(abc.ABC):
         """About how many bytes of a table it takes to read each job."""
         return self.rows(name) * self.row_bytes(name)
 
-    def row_bytes(self, name: str) -> int:
-        return sum(column.itemsize for column in self.outline.tables[name].values())
+    def row_bytes(self, name: str) -> float:
+        columns = self.outline.tables[name].values()
+        return sum(column.itemsize for column in columns) + self.text_bytes(name)
 
     def n_rows(self, name: str) -> int:
         """About how many."""
@@ -143,6 +148,9 @@ class Whole(Pieces):
 
     def rows(self, name: str) -> Floats:
         return np.full(len(self.jobs), self.n_rows(name) / len(self.jobs))
+
+    def text_bytes(self, name: str) -> float:
+        return text_bytes(self._part.tables[name])
 
     def n_rows(self, name: str) -> int:
         return n_rows(self._part.tables[name])

@@ -6,12 +6,17 @@ from typing import Protocol
 
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, first_rows, n_rows
+from rlsim.core.arrays import Array, Columns, first_rows, n_rows, text_bytes
 from rlsim.storage.parts import Job
 
 
 class StoredTable(Protocol):
-    n_rows: int
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def text_bytes(self) -> float:
+        """In a row, once it is read."""
 
     def around(self, first: Job, last: Job) -> Columns:
         """The rows from one job to another, and perhaps some before and after them."""
@@ -25,7 +30,7 @@ class Folded:
     """
 
     def __init__(self, table: Columns, jobs: Sequence[Job], n_learners: int) -> None:
-        self.n_rows = n_rows(table)
+        self.n_rows, self.text_bytes = n_rows(table), text_bytes(table)
         firsts, length = first_rows(table["source"], table["run"]), self.n_rows // len(jobs)
         is_regular = length and np.array_equal(firsts, np.arange(0, self.n_rows, length))
         self._jobs = jobs if is_regular and len(firsts) == len(jobs) else jobs[:1]

@@ -1,7 +1,7 @@
 """Pieces that are made as they are read: from stored parts, or from some of other pieces."""
 
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from rlsim.storage import lessons
 from rlsim.storage.lessons import SavedPart, Selection
 from rlsim.storage.parts import Part
 from rlsim.storage.pieces import Pieces, places_of
+from rlsim.storage.stored import StoredTable
 
 
 class Gathered(Pieces):
@@ -29,11 +30,12 @@ class Gathered(Pieces):
     ) -> None:
         self._parts = list(filter(selection.can_use, parts))
         self._selection, self._as_saved, self._amended = selection, as_saved, amended
-        self._outlines = [lessons.narrowed(saved, selection) for saved in self._parts]
-        joined = Part.join(self._outlines).arranged()
+        outlines = [lessons.narrowed(saved, selection) for saved in self._parts]
+        self._names = [tuple(own.tables) for own in outlines]
+        joined = Part.join(outlines).arranged()
         outline = attrs.evolve(joined, jobs=sorted(set(joined.jobs)))
         self.outline = amended(outline) if amended else outline
-        self._places = [places_of(self.jobs, *np.transpose(own.jobs)) for own in self._outlines]
+        self._places = [places_of(self.jobs, *np.transpose(own.jobs)) for own in outlines]
         self._bounds = np.array([(own.min(), own.max()) for own in self._places])
         placed = (selection.places_of(saved.learners) for saved in self._parts)
         self._learners = [places[places >= 0] for places in placed]
@@ -53,19 +55,26 @@ class Gathered(Pieces):
     def rows(self, name: str) -> Floats:
         rows, counted = np.zeros((2, len(self.jobs)))
         by_learner = "learner" in self.outline.tables[name]
-        for number, (saved, places) in enumerate(zip(self._parts, self._places, strict=True)):
-            each, learners = self._rows_of_a_job(number, name), len(self._learners[number])
+        for places, learners in zip(self._places, self._learners, strict=True):
+            counted[places] += len(learners)
+        for number, table in self._stored(name):
+            saved, places = self._parts[number], self._places[number]
+            each = table.n_rows / len(saved.part.jobs)
             if by_learner:
-                rows[places] += each * learners / len(saved.learners)
+                rows[places] += each * len(self._learners[number]) / len(saved.learners)
             else:
                 rows[places] = np.maximum(rows[places], each)
-            counted[places] += learners
         return rows * self._lessons.sum(axis=1) / counted if by_learner else rows
+
+    def text_bytes(self, name: str) -> float:
+        tables = [table for _, table in self._stored(name)]
+        total = sum(table.text_bytes * table.n_rows for table in tables)
+        return total / max(sum(table.n_rows for table in tables), 1)
 
     def cost(self, name: str) -> Floats:
         rows = np.zeros(len(self.jobs))
-        for number, places in enumerate(self._places):
-            rows[places] += self._rows_of_a_job(number, name)
+        for number, table in self._stored(name):
+            rows[self._places[number]] += table.n_rows / len(self._parts[number].part.jobs)
         return rows * self.row_bytes(name)
 
     def read(self, places: Ints, names: Collection[str]) -> dict[str, Columns]:
@@ -78,11 +87,11 @@ class Gathered(Pieces):
         piece = lessons.gathered(filled, self._selection, self._as_saved)
         return (self._amended(piece) if self._amended else piece).tables
 
-    def _rows_of_a_job(self, number: int, name: str) -> float:
-        saved = self._parts[number]
-        if name not in self._outlines[number].tables:
-            return 0.0
-        return saved.stored[list(saved.part.tables).index(name)].n_rows / len(saved.part.jobs)
+    def _stored(self, name: str) -> Iterator[tuple[int, StoredTable]]:
+        """The parts that give some of a table, by number, each with its own."""
+        for number, (saved, names) in enumerate(zip(self._parts, self._names, strict=True)):
+            if name in names:
+                yield number, saved.stored[list(saved.part.tables).index(name)]
 
 
 class Chosen(Pieces):
@@ -117,13 +126,18 @@ class Chosen(Pieces):
             rows = rows * self._wanted.sum(axis=1) / self._pieces.lessons.sum(axis=1)
         return rows[self._places]
 
+    def text_bytes(self, name: str) -> float:
+        return self._pieces.text_bytes(name)
+
     def cost(self, name: str) -> Floats:
         return self._pieces.cost(name)[self._places]
 
     def read(self, places: Ints, names: Collection[str]) -> dict[str, Columns]:
         own = np.sort(self._places[places])
         tables = self._pieces.read(own, names)
-        tables = self._narrowed(own, {n: self._only_wanted(t) for n, t in tables.items()}).tables
+        if not self._wanted[own].all():
+            tables = {name: self._only_wanted(table) for name, table in tables.items()}
+        tables = self._narrowed(own, tables).tables
         return {
             name: {column: _as_numbers(cells) for column, cells in table.items()}
             for name, table in tables.items()

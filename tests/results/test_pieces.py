@@ -1,5 +1,6 @@
 """A result that is read piece by piece gives what its whole frames do."""
 
+import os
 import pickle
 import shutil
 import tracemalloc
@@ -262,13 +263,37 @@ def test_a_small_result_outlives_its_folder_and_a_large_one_says_why_not(in_piec
     monkeypatch.chdir("out")
     assert large.summary()["runs"].tolist() == [6, 6]
     (file,) = Path().glob("runs/0000-000000-*/values.parquet")
+    before = file.stat()
     file.write_bytes(file.read_bytes().replace(b"visits", b"visitz"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))  # as a failing disk would leave it
     with refused("values.parquet has been moved or changed .*checksum"):
         large.values  # noqa: B018
     shutil.rmtree("runs")
     with refused("has been moved or changed .*rlsim.load"):
         large.curves()
     assert len(small.metrics) == 60
+
+
+def test_text_counts_toward_a_results_size(in_pieces):
+    class Wordy(rlsim.Recorder):
+        @rlsim.hookimpl
+        def on_run_end(self, run):
+            return {"notes": {"text": [str(run.index) * 10_000] * 10}}
+
+    in_pieces(100_000)
+    for out in (None, "out"):
+        result = rlsim.run("random-walk", "td0", episodes=1, runs=30, recorders=Wordy, out=out)
+        sizes = [sum(map(len, piece["text"])) for piece in result.pieces.of("notes")]
+        assert sum(sizes) == 10**5 * (10 + 2 * 20)
+        assert max(sizes) <= 200_000
+
+
+@pytest.mark.parametrize("size", [20, 10**7])
+def test_any_result_can_be_pickled(size, in_pieces):
+    in_pieces(size)
+    rlsim.run("random-walk", TD, episodes=5, runs=6, out="out")
+    for result in (rlsim.load("out"), rlsim.load("out").tuned()):
+        identical(pickle.loads(pickle.dumps(result)), result)
 
 
 def test_writing_to_a_frame_changes_no_statistic():
