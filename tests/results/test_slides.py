@@ -109,7 +109,7 @@ def test_a_long_row_of_maps_wraps_and_holds_the_greedy_actions():
 def test_colouring_by_a_parameter_keeps_the_groups_and_a_baseline_apart():
     sweeps = [rlsim.learner("td0", alpha=[0.3, 0.4]), rlsim.learner("mc", alpha=[0.1, 0.2])]
     figure = rlsim.run("random-walk", [*sweeps, "batch-td"], episodes=2).plot(by="alpha")
-    swept = ["mc, α = 0.1", "mc, α = 0.2", "td0, α = 0.3", "td0, α = 0.4"]
+    swept = ["td0, α = 0.3", "td0, α = 0.4", "mc, α = 0.1", "mc, α = 0.2"]
     assert legend(figure) == [*swept, "batch-td, no α"]
     assert len(set(to_rgb(figure.legends[0].legend_handles[-1].get_color()))) == 1
 

@@ -63,8 +63,15 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     known = naming.in_study(result).with_values(
         [result.unselected.learner_frame, points], [*by, *panels]
     )
+    if look.is_direct:
+        firsts = points[~look.names.duplicated()]
+        naming.check_order(result, firsts, labels=plot.labels, colors=plot.colors)
+    else:
+        why = "the legend has no entry for each line"
+        naming.refuse_lists(why, labels=plot.labels, colors=plot.colors)
     label = naming.labeller(plot.labels, list(look.legend), known, titles)
-    points = points.assign(_pen=look.pens, _name=look.names)
+    points = points.assign(_pen=look.pens, _name=look.names, _place=pd.factorize(look.names)[0])
+    points = points.sort_values("_place", kind="stable")  # so each panel has the legend's order
 
     across = min(len(titles), 4 if len(titles) != 4 else 2)
     if len(panels) > 1:

@@ -55,7 +55,7 @@ def plot_estimates(
         shown = means.sort_values(ascending=False, kind="stable").index
     points = points[points["place"].isin(shown)]
 
-    names = list(points["series"].unique())
+    names = list(series[series.isin(points["series"])].unique())
     colours = style.colours(len(names), ordered=False)
     pens = {
         name: {"color": colour, "marker": _MARKERS[i % len(_MARKERS)]}

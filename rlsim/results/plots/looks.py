@@ -32,7 +32,8 @@ def of(
 ) -> Looks:
     """Colour goes `by` some columns. Lines of one colour differ in stroke.
 
-    Lines may differ in the `varied` parameters, and the columns `apart` identify them.
+    The legend is in the order of the points, which is that of the learners. Lines may differ
+    in the `varied` parameters, and the columns `apart` identify them.
     """
     varies = points.groupby("group")[list(varied)].nunique(dropna=False).gt(1).any()
     columns = [*["group"] * (points["group"].nunique() > 1), *varies.index[varies]]
@@ -53,14 +54,14 @@ def of(
     elif len(lines[["shade", "_line"]].drop_duplicates()) <= len(style.STROKES):
         names = _line_by_line(points["_line"], shades)
     else:
-        firsts = points.loc[_firsts(shades, points, by)]
+        firsts = points[~shades.duplicated()]
         ordered = colouring.is_ordered(points, by)
         places, count = colouring.places(result, firsts, by, ordered)
         colours = style.colours(count, ordered=ordered)
         pens = {n: {"color": colours[i]} for n, i in zip(shades[firsts.index], places, strict=True)}
         naming.recolour(pens, colors, known)
         return _many(points, shades, pens, [c for c in columns if c not in by], by)
-    firsts = points.loc[_firsts(names, points, by)]
+    firsts = points[~names.duplicated()]
     own = colouring.pens(result, firsts, by, apart)
     pens = dict(zip(names[firsts.index], own, strict=True))
     naming.recolour(pens, colors, known)
@@ -102,8 +103,7 @@ def _many(
     """The legend explains the colours, and the strokes if they can show the `others` columns."""
     if others and _fit_a_legend(points, by, others):
         variants = _captions(points, others)
-        in_order = variants[_firsts(variants, points, others)]
-        strokes = dict(zip(in_order, style.STROKES, strict=False))
+        strokes = dict(zip(variants.unique(), style.STROKES, strict=False))
         pens = {(s, v): colours[s] | strokes[v] for s in colours for v in strokes}
         each = pd.Series(map(pens.get, zip(shades, variants, strict=True)), points.index)
         keys = {name: {"color": style.ink(0.7)} | stroke for name, stroke in strokes.items()}
@@ -123,11 +123,6 @@ def _fit_a_legend(points: pd.DataFrame, by: Sequence[str], columns: Sequence[str
     return not others or (
         n_strokes <= len(style.STROKES) and n_colours + n_strokes <= style.LONGEST_LEGEND
     )
-
-
-def _firsts(names: "pd.Series[str]", points: pd.DataFrame, by: Sequence[str]) -> "pd.Index[int]":
-    """A point that has each name, in the order of a legend."""
-    return names[points.sort_values(list(by), kind="stable").index].drop_duplicates().index
 
 
 def _captions(points: pd.DataFrame, columns: Sequence[str]) -> "pd.Series[str]":

@@ -43,6 +43,7 @@ def draw(
     rows, cells = list(map(len, grid)), list(itertools.chain(*grid))
     if len(rows) == 1:
         rows = in_rows(rows[0], math.ceil(rows[0] / math.ceil(rows[0] / _MOST_MAPS_ACROSS)))
+    naming.refuse_lists("maps have no legend to give an order", labels=plot.labels)
     label = naming.labeller(plot.labels, [title for title, _ in cells], known)
     chosen = _chosen_colours(plot.colors)
     shape = frame[plot.x].nunique() / frame[y].nunique() if y == "row" else 1

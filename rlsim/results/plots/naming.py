@@ -50,6 +50,26 @@ def in_study(result: Analysis) -> Known:
     return Known(groups | aliases | groups, list(groups))
 
 
+def refuse_lists(why: str, **options: Any) -> None:
+    for option, given in options.items():
+        is_one_colour = option == "colors" and _is_one_colour(given)
+        if isinstance(given, list) and len(given) > 1 and not is_one_colour:
+            raise InputError(
+                f"a list of {option} could be misread here, since {why}; give a mapping by name"
+            )
+
+
+def check_order(result: Analysis, lines: pd.DataFrame, **options: Any) -> None:
+    """Refuse lists unless the `lines`, a row for each, have one order that the user knows."""
+    kinds = [["learner"], ["source", "problem"], ["_measure"]]
+    varied = [kind for kind in kinds if lines.filter(kind).nunique().gt(1).any()]
+    if len(varied) > 1:
+        refuse_lists("the lines differ in more than one way", **options)
+    has_sweep = lines.drop_duplicates("learner")["group"].duplicated().any()
+    if has_sweep and result.layout is not result.unselected:
+        refuse_lists("select does not order a group's lines by the values it is given", **options)
+
+
 def labeller(
     given: Any, names: Sequence[str], known: Known, others: Iterable[str] = ()
 ) -> Callable[[str], str]:

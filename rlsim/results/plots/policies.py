@@ -53,7 +53,7 @@ def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
         where = f"{own['source']}\n" if len(layout.sources) > 1 else ""
         landmarks = [] if plot.width else layout.landmarks.get(own["source"], [])
         here = values[(values["source"] == source) & values["learner"].isin(drawn)]
-        for learner in here["learner"].unique():
+        for learner in drawn[drawn.isin(here["learner"])]:
             title = where + names[learner]
             rows = here[here["learner"] == learner]
             path = paths.merge(rows[list(OF_LESSON)].head(1))
@@ -117,6 +117,7 @@ def _grids(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figu
             )
     learners, known = _learners(result, found), naming.in_study(result)
     rows = result.layout.learner_frame.loc[list(learners)]
+    naming.check_order(result, rows, labels=plot.labels, colors=plot.colors)
     own = colouring.pens(result, rows, [], [result.layout.naming_column])
     pens = dict(zip(learners.values(), own, strict=True))
     naming.recolour(pens, plot.colors, known)
@@ -190,8 +191,10 @@ def _maps(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figur
     pens = {name: {"color": colour} for name, colour in zip(names, colours, strict=True)}
     if any(len(each) > 1 for each in best):
         pens[_TIE] = {"color": style.ink(0.15)}
+    naming.refuse_lists("the colours are of actions", colors=plot.colors)
     naming.recolour(pens, plot.colors, naming.Known({a: a for each in best for a in each}))
     learners, others = _learners(result, found), [*pens, *(title for title, _ in maps)]
+    naming.check_order(result, result.layout.learner_frame.loc[list(learners)], labels=plot.labels)
     label = naming.labeller(plot.labels, list(learners.values()), naming.in_study(result), others)
 
     sheet = Sheet(plot.ax, list(map(len, rows)), (2.9, 2.9), plot.title)

@@ -85,9 +85,15 @@ def panel_for_each_problem(layout: Layout) -> str | None:
 
 
 def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFrame:
+    """In the order of `groups`, which panels of groups or of learners then follow too."""
     if groups is None:
         return frame
     wanted = listed(groups)
     for group in set(wanted) - set(frame["group"]):
         raise unknown("group", group, frame["group"].unique())
-    return frame[frame["group"].isin(wanted)]
+    kept = frame[frame["group"].isin(wanted)]
+    kept = kept.sort_values(
+        "group", key=lambda own: own.astype(str).map(wanted.index), kind="stable"
+    )
+    names = kept[["group", "learner"]].astype(str)
+    return kept.assign(**{n: pd.Categorical(names[n], names[n].unique()) for n in names.columns})

@@ -78,6 +78,10 @@ def _lines(
         for pen, marker in zip(pens.values(), itertools.cycle("oxs+^1")):
             pen.update(marker=marker, fillstyle="none", markevery=None)
     known = naming.in_study(result)
+    if len(apart) > 1 or not of_learners:
+        why = "the lines are not one for each learner"
+        naming.refuse_lists(why, labels=plot.labels, colors=plot.colors)
+    naming.check_order(result, lines, labels=plot.labels, colors=plot.colors)
     naming.recolour(pens, plot.colors, known if of_learners else naming.Known())
     grid = splits.grid(frame, plot.rows, plot.columns, caption)
     cells = list(itertools.chain(*grid))
@@ -93,15 +97,16 @@ def _lines(
         numeric = pd.api.types.is_numeric_dtype(xs)
         cell = cell.assign(**{plot.x: xs if numeric else xs.map(text.literal).astype(str)})
         diverged = []
-        for key, line in (drawn := cell.groupby(apart)):
-            name = label(names[key])
+        drawn = dict(list(cell.groupby(apart)))
+        for key in filter(drawn.__contains__, names):
+            name, line = label(names[key]), drawn[key]
             if line["_diverged"].any():
                 diverged.append(name)
             else:
                 means = line.groupby(plot.x)["value"].mean()
                 panel.plot(means, **pens[names[key]], label=text.for_a_legend(name))
         if diverged:
-            text.note_divergence(panel, diverged, everything=len(diverged) == drawn.ngroups)
+            text.note_divergence(panel, diverged, everything=len(diverged) == len(drawn))
         if "true_value" in cell:
             _draw_truth(panel, cell, plot.x, "action" in apart, truth, label)
         sheet.name(panel, label(title))
