@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Mask
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.problem import Problem
 from rlsim.core.states import DIRECTIONS
 from rlsim.mdp.model import Model
@@ -50,10 +50,17 @@ def of(problem: Problem, moves: Iterable[tuple[int, int, int]], hints: Hints) ->
         "ofPairs": of_pairs,
         "width": per_state,
         "lacking": entries.terminal.astype(int).tolist(),
-        "truth": None if entries.true_values is None else entries.true_values.tolist(),
+        "truth": None if entries.true_values is None else _without_rounding(entries.true_values),
         **layout,
         **_look(layout, names, actions if of_pairs else None),
     }
+
+
+def _without_rounding(truth: Floats) -> list[float]:
+    """Gains and losses that cancel leave a trace. Among values of one sign, a tiny one is real."""
+    finite = truth[np.isfinite(truth)]
+    cancelled = min(finite.max(initial=0), -finite.min(initial=0))
+    return [0.0 if abs(value) < 1e-12 * cancelled else value for value in truth.tolist()]
 
 
 def _names(labels: Sequence[object]) -> list[str]:

@@ -67,14 +67,17 @@ def of(experiment: Experiment, played: Sequence[Played], hints: boards.Hints) ->
         "curveAxis": scales.of_curves(curves, is_logarithmic=blows_up),
         "stepFields": _Step._fields,
         "streams": [
-            _stream(history, hints) | {"at": at}
-            for history, at in zip(histories, frames, strict=True)
+            _stream(history, hints, [each["alarms"] for each in learners if each["stream"] == i])
+            | {"at": frames[i]}
+            for i, history in enumerate(histories)
         ],
         "learners": learners,
     }
 
 
-def _stream(history: History, hints: boards.Hints) -> dict[str, Any]:
+def _stream(
+    history: History, hints: boards.Hints, own_alarms: Sequence[Sequence[tuple[int, str]]]
+) -> dict[str, Any]:
     problem = history.run.problem
     steps = [_step(problem, moment) for moment in history.moments]
     moves = {(t.state, t.action, t.next_state) for t in steps if t.next_state is not None}
@@ -84,7 +87,7 @@ def _stream(history: History, hints: boards.Hints) -> dict[str, Any]:
         "board": board,
         "steps": steps,
         "opensMidEpisode": history.opens_mid_episode,
-        "valueAxes": scales.of_values(history) if has_graph else [],
+        "valueAxes": scales.of_values(history, own_alarms) if has_graph else [],
     }
 
 

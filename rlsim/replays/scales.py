@@ -21,10 +21,26 @@ def of_shades(histories: Sequence[History]) -> tuple[float, float]:
     return _extent(numbers)
 
 
-def of_values(history: History) -> list[tuple[int, float, float]]:
-    """The axis of the graphs of values: each frame at which it changes, and its ends from then."""
-    usual, live = np.array(of_shades([history])), ~history.run.problem.entries.terminal
-    ranges = (_extent([usual, tables[:, live].ravel()]) for tables in history.tables())
+def of_values(
+    history: History, alarms: Sequence[Sequence[tuple[int, str]]]
+) -> list[tuple[int, float, float]]:
+    """The axis of the graphs of values: each frame at which it changes, and its ends from then.
+
+    A learner that has an alarm would flatten the others, so it counts only if they all have one.
+    """
+    is_sound = np.ones((len(history.moments) + 1, len(alarms)), bool)
+    for row, own in enumerate(alarms):
+        for taken, words in own:
+            is_sound[taken:, row] = not words
+    counted = is_sound | ~is_sound.any(axis=1, keepdims=True)
+    live = ~history.run.problem.entries.terminal
+    truth = history.run.problem.entries.true_values
+    aims = history.last.values[counted[-1]] if truth is None else truth
+    usual = np.array(_extent(table[..., live].ravel() for table in (history.first, aims)))
+    ranges = (
+        _extent([usual, tables[rows][:, live].ravel()])
+        for tables, rows in zip(history.tables(), counted, strict=True)
+    )
     by_frame = enumerate(itertools.starmap(_rounded_outward, ranges))
     firsts = (next(alike) for _, alike in itertools.groupby(by_frame, key=lambda each: each[1]))
     return [(frame, *ends) for frame, ends in firsts]

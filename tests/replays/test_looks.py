@@ -62,6 +62,21 @@ def test_the_learner_that_blows_up_is_named_and_drawn_higher(open_page):
         assert len(set(page.locator(axes).all_inner_texts())) == 1
 
 
+def test_a_learner_that_blows_up_leaves_the_others_readable(open_page):
+    learners = [rlsim.learner("linear-td", alpha=0.05), rlsim.learner("tdc", alpha=0.005)]
+    page = open_page(rlsim.replay("baird", learners, steps=200).html)
+    scrub(page, 200)
+    assert page.inner_text(".board .axis").split() == ["12", "0"]  # the first values and the truth
+    heads = [path.get_attribute("d").count("M") for path in page.locator("path.beyond").all()]
+    assert heads == [7, 0, 0]
+    assert style(page, ".profile", "overflowY") == "hidden"
+
+
+def test_a_true_value_that_is_0_but_for_rounding_reads_0(open_page):
+    page = open_page(rlsim.replay(rlsim.source("random-walk", states=5), "td0", episodes=1).html)
+    assert page.evaluate(READ)[-1]["values"][2][1] == "0"
+
+
 def test_the_ends_of_an_axis_have_the_digits_to_differ(open_page):
     learner = rlsim.learner("td0", alpha=1e-4)
     page = open_page(rlsim.replay(listed(("a", "go", "end", 1)), learner, episodes=1).html)

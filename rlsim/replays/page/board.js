@@ -120,6 +120,7 @@ class Board {
     plot(this.graph.values, [now], axis);
     plot(this.graph.truth, [exact], axis);
     plot(this.graph.dots, [changed], axis, true);
+    markBeyond(this.graph.beyond, now, axis);
     labelAxis(this.graph.axis, axis);
   }
 

@@ -12,10 +12,21 @@ function depth(value, { low, high, isLog }) {
 function plot(path, lines, axis, asDots = false) {
   const piece = (value, i, values) => {
     if (!Number.isFinite(value)) return "";
-    const point = `${across(i, values.length)},${1000 * depth(value, axis)}`;
+    const down = Math.max(-1000, Math.min(depth(value, axis), 1000)); // browsers drop far points
+    const point = `${across(i, values.length)},${1000 * down}`;
     return asDots || !Number.isFinite(values[i - 1]) ? `M${point}h0` : `L${point}`;
   };
   path.setAttribute("d", lines.flatMap((values) => values.map(piece)).join(""));
+}
+
+// An arrowhead at the edge of a chart for each value that lies beyond it.
+function markBeyond(path, values, { low, high }) {
+  const head = (value, i) => {
+    if (!(value > high || value < low)) return "";
+    const [tip, back] = value > high ? [0, 130] : [1000, -130];
+    return `M${across(i, values.length) - 14},${tip + back}l14,${-back}l14,${back}`;
+  };
+  path.setAttribute("d", values.map(head).join(""));
 }
 
 // An upright line at one of a chart's points, or none if `index` is negative.
