@@ -60,9 +60,9 @@ def of_settings(group: str, settings: Mapping[str, Any]) -> str:
     return ", ".join([group, *(of_setting(name, value) for name, value in settings.items())])
 
 
-def of_learners(rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+def of_learners(rows: Iterable[Mapping[str, Any]], *, tuned: bool = False) -> dict[str, str]:
     """By label. Captions that would be alike give way to the labels."""
-    captions = {row["learner"]: _of_learner(row) for row in rows}
+    captions = {row["learner"]: _spelt(str(row["learner"]), row, tuned) for row in rows}
     counts = collections.Counter(captions.values())
     return {label: text if counts[text] == 1 else label for label, text in captions.items()}
 
@@ -70,12 +70,19 @@ def of_learners(rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
 @functools.lru_cache(maxsize=2)
 def in_layout(layout: Layout) -> dict[str, str]:
     """Of its learners, who may be many thousands."""
-    return of_learners(layout.learners)
+    return of_learners(layout.learners, tuned=layout.tuned)
 
 
-def _of_learner(row: Mapping[str, Any]) -> str:
-    """From a row of a layout. It has the parameters that the label has, in the same order."""
-    label, group = str(row["learner"]), str(row["group"])
+def of_groups(layout: Layout) -> dict[str, str]:
+    """By name. A tuned method's name may hold parameters, as `n-step(n=2)` does."""
+    return {row["group"]: _spelt(row["group"], row, layout.tuned) for row in layout.learners}
+
+
+def _spelt(label: str, row: Mapping[str, Any], tuned: bool) -> str:
+    """A label whose parameters are those of a layout's row. Any other stays as it is."""
+    group = str(row["group"])
+    if tuned and not label.startswith(f"{group}("):  # tuning has renamed the group
+        group = label.partition("(")[0]
     if not label.startswith(f"{group}("):
         return label
     rest, shown = label[len(group) + 1 :], {}

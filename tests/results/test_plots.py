@@ -6,6 +6,7 @@ import pytest
 from matplotlib import pyplot as plt
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.patches import Polygon
 
 import rlsim
 from tests.control.examples import MyQ, listed
@@ -215,10 +216,12 @@ def test_a_policys_path_ends_on_a_star_or_is_said_to_loop():
     result = rlsim.run("cliff", learners, steps=1, runs=2, recorders="greedy-path", compiled=False)
     best, worst, _ = result.plot_policy().axes
     assert [best.get_title(), worst.get_title()] == ["best, run 0", "worst, run 0: its path loops"]
-    stars = [
-        [x.get_xydata().tolist() for x in p.lines if x.get_marker() == "*"] for p in (best, worst)
-    ]
-    assert stars == [[[[11, 3]]], []]
+    (star,), no_stars = ([x for x in p.patches if type(x) is Polygon] for p in (best, worst))
+    assert (set(map(tuple, star.get_xy().round())), no_stars) == ({(11, 3)}, [])
+    best.figure.set_size_inches(3.25, 2.2)
+    best.figure.draw_without_rendering()
+    (goal,) = (text for text in best.texts if text.get_text() == "goal")
+    assert star.get_xy()[:, 1].max() < goal.get_position()[1] - 0.21  # half the name's room
 
 
 def test_a_setting_near_divergence_does_not_flatten_a_learning_curve():
@@ -227,7 +230,7 @@ def test_a_setting_near_divergence_does_not_flatten_a_learning_curve():
     (panel,) = result.plot().axes
     *tame, wild = (np.nanmax(line.get_ydata()) for line in panel.lines)
     assert max(tame) < panel.get_ylim()[1] < 2 * max(tame) < wild / 10
-    said = f"off the chart: {panel.lines[2].get_label()}"
+    said = "off the chart: α = 0.8\ndiverged: α = 0.8 by episode 5"
     assert [text.get_text() for text in panel.texts] == [said]
     (alone,) = result.select(alpha=0.8).plot().axes
     assert alone.get_ylim()[1] > wild

@@ -80,6 +80,7 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     sheet = Sheet(plot.ax, in_rows(len(titles), across), size, plot.title)
     if look.is_direct and len(look.legend) <= style.LONGEST_LEGEND:
         style.set_apart(look.legend.values(), [line for p in sheet.panels for line in p.lines])
+    heading, entries = sheet.in_brief(list(look.legend), label)
     scales = collections.defaultdict(list)
     for number, (_, rows) in enumerate(points.groupby("_panel")):
         scales[rows["_metric"].iloc[0], splits.problems_in(rows)].append(number)
@@ -94,6 +95,7 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
             lines |= _draw_panel(panel, plot, own, x, ylim, label)
             sheet.name(panel, label(titles[number]))
             panel.set_xlabel(_x_label(plot, own, x, list(look.legend)))
+            _note_gaps(panel, plot, own, x, ylim, lambda name: entries.get(name) or label(name))
             if len(metrics) > 1 or sheet.starts_a_row(panel):
                 panel.set_ylabel(text.literal(plot.ylabel or _NAMES.get(metric, metric)), wrap=True)
         sheet.share_y([sheet.panels[number] for number in numbers])
@@ -101,7 +103,7 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         _space_ticks(panel, own[x], is_swept=plot.x is not None)
     if plot.legend:
         handles = [Line2D([], [], **_marked(pen)) for pen in look.legend.values()]
-        key = legends.Key(handles, list(map(label, look.legend)))
+        key = legends.Key(handles, list(entries.values()), heading)
         sheet.explain(key, lines if look.is_direct else None)
     return sheet.figure
 
@@ -159,7 +161,7 @@ def _cut(
     if plot.yscale != "linear":
         return None
     if described.of_scored_states or metric in plotted.ACROSS_RUNS:
-        return limits.of_a_sweep(points) if plot.x else limits.of_errors(points, result.layout.unit)
+        return limits.of_errors(points, plot.x or result.layout.unit, is_swept=bool(plot.x))
     return limits.of_returns(points) if described.better == "higher" and not plot.x else None
 
 
@@ -172,32 +174,18 @@ def _draw_panel(
     label: Callable[[str], str],
 ) -> dict[Line2D, str]:
     """Returns each drawn line's label."""
-    ys, notes = points["_y"], []
+    ys = points["_y"]
     if ylim is not None:  # the band of a point far off the chart would flood it
         points = points.assign(_y_low=points["_y_low"].where(ys.between(min(ylim), max(ylim))))
         panel.set_ylim(*ylim)
-        above = points.loc[np.isfinite(ys) & (ys > max(ylim)), "_name"].unique()
-        if len(above) and not (plot.x or plot.ylim):
-            notes.append(text.about("off the chart", list(map(label, above))))
     lines = points.groupby([points["_pen"].map(id), "_line"], sort=False)
     drawn: dict[Line2D, str] = {}
-    diverged = []
     for _, line in lines:
         name = label(line["_name"].iloc[0])
-        if np.isinf(line["_y"]).any() and not np.isfinite(line["_y"]).any():
-            diverged.append(label(line["_line"].iloc[0]))
         artists = _draw_line(panel, line, x, plot.x is not None, lines.ngroups <= style.FEW_LINES)
         for artist in artists[-1:]:
             artist.set_label(text.for_a_legend(name))
         drawn |= dict.fromkeys(artists, name)
-    if points["_is_unbounded"].any() and np.isinf(ys).any():
-        notes.append("not drawn where infinite in some run")
-    elif diverged and not np.isfinite(ys).any():
-        text.note_divergence(panel, diverged, everything=True)
-    elif diverged:
-        notes.append(text.about("diverged", diverged))
-    if notes:
-        text.note(panel, "\n".join(notes))
 
     if pd.api.types.is_numeric_dtype(points[x]):  # the axis also spans the points that diverged
         xs = points[x].dropna().to_numpy(float)
@@ -208,6 +196,37 @@ def _draw_panel(
     if plot.yscale == "symlog" or (plot.yscale == "log" and np.isfinite(ys).any()):
         panel.set_yscale(plot.yscale)
     return drawn
+
+
+def _note_gaps(
+    panel: Axes,
+    plot: MetricsPlot,
+    points: pd.DataFrame,
+    x: str,
+    ylim: Sequence[float] | None,
+    label: Callable[[str], str],
+) -> None:
+    """Say which points the panel lacks, and why."""
+    ys, notes, diverged, details, has_gaps = points["_y"], [], [], [], False
+    if ylim and not plot.ylim:
+        above = points.loc[np.isfinite(ys) & (ys > max(ylim)), "_name"].unique()
+        notes += [text.about("off the chart", list(map(label, above)))] if len(above) else []
+    for (name, _), line in points.groupby(["_name", "_line"], sort=False):
+        lost, is_drawn = line.loc[np.isinf(line["_y"]), x], np.isfinite(line["_y"]).any()
+        if len(lost) and is_drawn and plot.x:
+            has_gaps = True
+        elif len(lost):
+            diverged.append(label(str(name)))
+            details.append(diverged[-1] + (f" by {x} {lost.min():,}" if is_drawn else ""))
+    if points["_is_unbounded"].any() and np.isinf(ys).any():
+        notes.append("not drawn where infinite in some run")
+    elif diverged and not np.isfinite(ys).any():
+        text.note_all_diverged(panel)
+    else:
+        notes += [text.about("diverged", diverged, details)] if diverged else []
+        notes += ["points left out where settings diverged"] if has_gaps else []
+    if notes:
+        text.note(panel, "\n".join(notes))
 
 
 def _draw_line(

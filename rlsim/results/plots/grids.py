@@ -10,6 +10,7 @@ from matplotlib.colors import Colormap, Normalize, to_rgba
 from matplotlib.image import AxesImage
 from scipy import ndimage
 
+from rlsim.core.arrays import Floats
 from rlsim.core.states import DIRECTIONS
 from rlsim.results import captions
 from rlsim.results.plots import style, text, ticks
@@ -18,9 +19,11 @@ _HEADS = {"up": "^", "down": "v", "left": "<", "right": ">"}
 _MOST_ANNOTATED = 36
 
 
-def _write(panel: Axes, x: float, y: float, said: str, room: Any, colour: Any) -> None:
+def _write(
+    panel: Axes, x: float, y: float, said: str, room: Any, colour: Any, longest: str = ""
+) -> None:
     look = {"ha": "center", "va": "center", "color": colour, "zorder": 4}
-    panel.add_artist(text.Fitted(x, y, text.literal(said), room, **look))
+    panel.add_artist(text.Fitted(x, y, text.literal(said), room, text.literal(longest), **look))
 
 
 def draw_map(panel: Axes, table: pd.DataFrame, scale: Normalize, colours: Colormap) -> AxesImage:
@@ -40,12 +43,18 @@ def draw_map(panel: Axes, table: pd.DataFrame, scale: Normalize, colours: Colorm
     return image
 
 
-def write_values(panel: Axes, table: pd.DataFrame, image: AxesImage) -> None:
-    """If the map is small."""
-    for (row, column), value in np.ndenumerate(table if table.size <= _MOST_ANNOTATED else []):
+def write_values(panel: Axes, table: pd.DataFrame, image: AxesImage, among: Floats) -> None:
+    """If the map is small. All the values `among` which they stand are in one size of type."""
+    if table.size > _MOST_ANNOTATED:
+        return
+    longest = max(map(_spelt, among), key=len, default="")
+    for (row, column), value in np.ndenumerate(table):
         if np.isfinite(value):
-            said = f"{value:z.1f}".replace("-", "−")
-            _write(panel, column, row, said, (0.8, 0.6), _ink(image, value))
+            _write(panel, column, row, _spelt(value), (0.8, 0.6), _ink(image, value), longest)
+
+
+def _spelt(value: float) -> str:
+    return f"{value:z.1f}".replace("-", "−")
 
 
 def mark_actions(

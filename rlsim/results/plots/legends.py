@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,12 +14,13 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.transforms import Bbox, ScaledTranslation
 
-from rlsim.results.plots import style
+from rlsim.results.plots import style, text
 
-_SMALLEST_POINTS = 6
 _LONGEST_COLUMN = 16
 _USUAL_SHARE, _MOST_SHARE = 0.25, 0.5
 """Of a figure or a panel, for its legend."""
+_MOST_BELOW = 0.4
+"""Less, since the labels of the x axis need room there too."""
 _PADDING = 0.2
 """In inches: about what a layout leaves around a panel and its labels."""
 _TIGHT = {"labelspacing": 0.25, "columnspacing": 1.0, "handletextpad": 0.5, "borderaxespad": 0.3}
@@ -29,13 +31,22 @@ class Key(NamedTuple):
     labels: Sequence[str]
     title: str | None = None
 
-    def abridged(self) -> "Key":
+    def abridged(self, most: int = style.LONGEST_LEGEND) -> "Key":
         """One that would be too long shows evenly spaced entries, and says so."""
-        if (count := len(self.labels)) <= style.LONGEST_LEGEND:
+        if (count := len(self.labels)) <= most:
             return self
-        kept = np.linspace(0, count - 1, style.FEW_LINES).round().astype(int)
+        kept = np.linspace(0, count - 1, min(most, style.FEW_LINES)).round().astype(int)
         handles, labels = ([each[i] for i in kept] for each in (self.handles, self.labels))
-        return Key(handles, labels, f"{len(kept)} of {count:,}")
+        said = f"{len(kept)} of {count:,}" if most else "no room for a legend"
+        return Key(handles, labels, f"{self.title}: {said}" if self.title and most else said)
+
+    def wrapped(self, letters: int) -> "Key":
+        """Text with markup stays whole, since a break could fall inside it."""
+        title, *labels = (
+            each if {"$", "\\"} & set(each) else textwrap.fill(each, letters)
+            for each in [self.title or "", *self.labels]
+        )
+        return Key(self.handles, labels, title or None)
 
 
 class _Shape(NamedTuple):
@@ -46,13 +57,15 @@ class _Shape(NamedTuple):
 
 
 def beside(figure: FigureBase, key: Key) -> Legend:
+    key = key.abridged()
     columns = math.ceil(len(key.labels) / _LONGEST_COLUMN)
     longer = {} if style.is_chosen("legend.handlelength") else {"handlelength": 2.8}  # for dashes
     return _add(figure, key, loc="outside right center", ncols=columns, frameon=False, **longer)
 
 
 def below(figure: Figure | SubFigure, key: Key) -> Legend:
-    shape = _flattest(list(_shapes(figure, key, figure.bbox.width)), figure.bbox.height)
+    notes = max(map(text.height_of_note, figure.axes))
+    key, shape = _fitted(figure, key, figure.bbox.width, figure.bbox.height - notes)
     return _add(figure, key, loc="outside lower center", frameon=False, **shape.options)
 
 
@@ -91,7 +104,7 @@ def _as_laid_out(panel: Axes) -> Iterator[None]:
         cell = np.multiply(
             panel.figure.bbox.size, [len(place.colspan) / columns, len(place.rowspan) / rows]
         )
-        whole = panel.get_tightbbox(bbox_extra_artists=[]) or panel.bbox
+        whole = panel.get_tightbbox(bbox_extra_artists=list(panel.texts)) or panel.bbox
         labels = np.subtract(whole.size, panel.bbox.size) + _PADDING * panel.figure.dpi
         width, height = before.size * np.clip((cell - labels) / panel.bbox.size, 0.1, 1)
         panel.set_position((before.x0, before.y0, width, height))
@@ -105,19 +118,31 @@ def _as_laid_out(panel: Axes) -> Iterator[None]:
 def under(panel: Axes, key: Key) -> None:
     figure: Any = panel.get_figure(root=True)
     with _as_laid_out(panel):
-        whole = panel.get_tightbbox(bbox_extra_artists=[]) or panel.bbox
-        shape = _flattest(list(_shapes(panel, key, panel.bbox.x1 - whole.x0)), panel.bbox.height)
+        whole = panel.get_tightbbox(bbox_extra_artists=list(panel.texts)) or panel.bbox
+        key, shape = _fitted(panel, key, panel.bbox.x1 - whole.x0, panel.bbox.y1 - whole.y0)
         inches = (whole.y0 - panel.bbox.y0) / figure.dpi
         # One that is wider than the panel reaches under the labels at its left.
         x, corner = (0.5, "upper center") if shape.width < panel.bbox.width else (1, "upper right")
     drop = ScaledTranslation(0, inches, figure.dpi_scale_trans)
     place = {"bbox_to_anchor": (x, 0), "bbox_transform": panel.transAxes + drop}
     _add(panel, key, loc=corner, frameon=False, **place, **shape.options)
-    if figure.get_layout_engine() is None:  # then the panel gives up the room, as for a colour bar
-        left, bottom, width, height = panel.get_position(original=True).bounds
-        room = min(shape.height / panel.figure.bbox.height, _MOST_SHARE * height)
-        panel.set_position((left, bottom + room, width, height - room))
-        panel.set_in_layout(True)
+    text.give_up_room(panel, shape.height)
+
+
+def _fitted(parent: Any, whole: Key, width: float, height: float) -> tuple[Key, _Shape]:
+    """As many entries as leave most of the height to the panels."""
+    key, ems = whole.abridged(), 72 * width / parent.figure.dpi / style.SMALLEST_POINTS
+    while True:
+        shapes = list(_shapes(parent, key, width))
+        if shapes[0].width > width:
+            key = key.wrapped(max(int(1.5 * ems) - 6, 8))  # about the letters beside a handle
+            shapes = list(_shapes(parent, key, width))
+        least = min(shape.height for shape in shapes)
+        excess = max(least / (_MOST_BELOW * height), shapes[0].width / width)
+        if excess <= 1 or not key.labels:
+            fitting = [each for each in shapes if each.height <= _MOST_BELOW * height]
+            return key, _flattest(fitting or shapes, height)
+        key = whole.abridged(int(len(key.labels) / excess))
 
 
 def _add(parent: Any, key: Key, **options: Any) -> Legend:
@@ -128,7 +153,7 @@ def _add(parent: Any, key: Key, **options: Any) -> Legend:
 def _shapes(parent: Axes | FigureBase, key: Key, width: float) -> Iterator[_Shape]:
     """Those that fit the width, from large type to small and from one column to many."""
     usual = FontProperties(size=mpl.rcParams["legend.fontsize"]).get_size_in_points()
-    smaller = range(math.ceil(usual) - 1, _SMALLEST_POINTS - 1, -1)
+    smaller = range(math.ceil(usual) - 1, style.SMALLEST_POINTS - 1, -1)
     sizes = [usual] if style.is_chosen("legend.fontsize") else [usual, *smaller]
     tight = {name: value for name, value in _TIGHT.items() if not style.is_chosen(f"legend.{name}")}
     count = max(len(key.labels), 1)

@@ -4,28 +4,22 @@ import numpy as np
 import pandas as pd
 
 _NEAR, _FAR = 3, 10
-"""Times the usual size. Where some points are far, the axis shows those that are near."""
+"""Times the usual size."""
 
 
-def of_a_sweep(points: pd.DataFrame) -> tuple[float, float] | None:
-    """Without the settings on the brink of divergence."""
+def of_errors(points: pd.DataFrame, x: str, *, is_swept: bool) -> tuple[float, float] | None:
+    """Without the settings that blow up, but for their points that are still ordinary."""
     finite = points[np.isfinite(points["_y"])]
-    ys = finite["_y"]
-    usual = max(ys.median(), finite.groupby(["_panel", "_line"])["_y"].min().max())
-    if not 0 < _FAR * usual < ys.max():
+    ys, lines = finite["_y"], finite.sort_values(x).groupby(["_panel", "_line"])["_y"]
+    if is_swept:  # a method that is worse throughout is no outlier
+        usual = max(ys.quantile(0.5, "lower"), lines.min().max())
+    else:
+        usual = lines.first().quantile(0.5, "lower")
+    peaks = ys if is_swept else lines.max()  # of each setting
+    if not (usual > 0 and peaks.min() <= _FAR * usual < peaks.max()):
         return None
-    return min(0.0, ys.min()), 1.15 * ys[ys <= _NEAR * usual].max()
-
-
-def of_errors(points: pd.DataFrame, x: str) -> tuple[float, float] | None:
-    """The whole of each learning curve, but for those that rise far above where most begin."""
-    finite = points[np.isfinite(points["_y"])]
-    lines = finite.sort_values(x).groupby(["_panel", "_line"])["_y"]
-    peaks = lines.max()
-    usual = max(lines.first().quantile(0.5, "lower"), peaks.min())
-    if not 0 < _FAR * usual < peaks.max():
-        return None
-    return min(0.0, finite["_y"].min()), 1.15 * peaks[peaks <= _FAR * usual].max()
+    top = max(peaks[peaks <= _FAR * usual].max(), ys[ys <= _NEAR * usual].max())
+    return min(0.0, ys.min()), 1.15 * top
 
 
 def of_returns(points: pd.DataFrame) -> tuple[float, float] | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from rlsim.results.analysis import Analysis
-from rlsim.results.captions import of_parameter
+from rlsim.results.captions import of_groups, of_parameter
 from rlsim.results.plots import colouring, naming, splits, style
 
 _Pens = dict[str, style.Pen]
@@ -42,7 +42,8 @@ def of(
         by = [next((c for c in columns if _fit_a_legend(points, [c], columns)), columns[0])]
     if not by and count >= style.LONG_SWEEP and colouring.is_ordered(points, columns):
         by = columns
-    shades = _captions(points, by) if by else points["_line"]
+    spelt = points.assign(group=points["group"].astype(str).map(of_groups(result.layout)))
+    shades = _captions(spelt, by) if by else points["_line"]
     known = naming.in_study(result)
     if not {"group", "learner"}.intersection(by or ["group"]):  # then no learner has a colour
         known = naming.Known(groups=known.groups)
@@ -50,7 +51,7 @@ def of(
 
     lines = points[["_panel", "_line"]].assign(shade=shades).drop_duplicates()
     if not lines.duplicated(["_panel", "shade"]).any():
-        names = _with_groups(points, by, shades)
+        names = _with_groups(spelt, by, shades)
     elif len(lines[["shade", "_line"]].drop_duplicates()) <= len(style.STROKES):
         names = _line_by_line(points["_line"], shades)
     else:
@@ -60,7 +61,7 @@ def of(
         colours = style.colours(count, ordered=ordered)
         pens = {n: {"color": colours[i]} for n, i in zip(shades[firsts.index], places, strict=True)}
         naming.recolour(pens, colors, known)
-        return _many(points, shades, pens, [c for c in columns if c not in by], by)
+        return _many(spelt, shades, pens, [c for c in columns if c not in by], by)
     firsts = points[~names.duplicated()]
     own = colouring.pens(result, firsts, by, apart)
     pens = dict(zip(names[firsts.index], own, strict=True))

@@ -41,21 +41,23 @@ def draw(
     if "true_value" in frame:
         grid = [[*cells, *_exact(cells, plot, caption)] for cells in grid]
     rows, cells = list(map(len, grid)), list(itertools.chain(*grid))
-    if len(rows) == 1:
+    is_a_row = len(rows) == 1
+    if is_a_row:
         rows = in_rows(rows[0], math.ceil(rows[0] / math.ceil(rows[0] / _MOST_MAPS_ACROSS)))
     naming.refuse_lists("maps have no legend to give an order", labels=plot.labels)
     label = naming.labeller(plot.labels, [title for title, _ in cells], known)
     chosen = _chosen_colours(plot.colors)
     shape = frame[plot.x].nunique() / frame[y].nunique() if y == "row" else 1
     width = _INCHES * min(max(shape, 1), _WIDEST)
-    sheet = Sheet(plot.ax, rows, (width, min(width / shape, _INCHES) + 0.2), plot.title)
+    size = width, min(width / shape, _INCHES) + 0.2
+    sheet = Sheet(plot.ax, rows, size, plot.title, shape if is_a_row else None)
     by_problem = collections.defaultdict(list)
     for panel, (title, cell) in zip(sheet.panels, cells, strict=True):
         problem = cell["problem"].iloc[0] if "problem" in cell else ""
         by_problem[problem].append((panel, _map_of(cell, plot.x, y), cell))
         sheet.name(panel, label(title))
         if cell["_diverged"].any():
-            text.note_divergence(panel, [], everything=True)
+            text.note_all_diverged(panel)
     for maps in by_problem.values():
         everything = np.concatenate([table.to_numpy().ravel() for _, table, _ in maps])
         finite = everything[np.isfinite(everything)]
@@ -63,7 +65,7 @@ def draw(
         colours = chosen or _spread_over(finite)
         for panel, table, cell in maps:
             image = grids.draw_map(panel, table, scale, colours)
-            grids.write_values(panel, table, image)
+            grids.write_values(panel, table, image, finite)
             if "greedy" in cell and (y, plot.x) == ("row", "column"):
                 _draw_greedy(panel, table, image, cell)
         if plot.legend:  # a colour bar can take its room from only one grid of axes

@@ -16,6 +16,8 @@ from rlsim.specs.identity import short_text
 
 _BEFORE, _AFTER = r"(?:^|(?<=, )|(?<= on )|(?<=\n))", r"(?=$|, | on |\n|: |\(| #)"
 """What stands between the parts of a name, such as "td0, α = 0.1 on gridworld"."""
+_COMMA = re.compile(r", (?![^()]*\))")
+"""One that is outside brackets."""
 
 
 @attrs.frozen
@@ -46,7 +48,7 @@ def in_study(result: Analysis) -> Known:
         learners = captions.in_layout(layout)
         names = [*learners.values(), *layout.problems, *layout.source_frame["source"]]
         aliases |= {name: name for name in names} | learners
-        groups |= {row["group"]: row["group"] for row in layout.learners}
+        groups |= captions.of_groups(layout)
     return Known(groups | aliases | groups, list(groups))
 
 
@@ -89,6 +91,19 @@ def labeller(
         )
 
     return label
+
+
+def in_brief(
+    names: Sequence[str], label: Callable[[str], str]
+) -> tuple[str | None, dict[str, str]]:
+    """What all the names share, if that is more than a group, and each one's label without it."""
+    parts = {name: _COMMA.split(name) for name in names}
+    shared = [part for part in parts[names[0]] if all(part in own for own in parts.values())]
+    rest = {name: ", ".join(p for p in own if p not in shared) for name, own in parts.items()}
+    is_renamed = any(label(name) != ", ".join(map(label, own)) for name, own in parts.items())
+    if len(shared) < 2 or is_renamed or not all(rest.values()):
+        return None, {name: label(name) for name in names}
+    return label(", ".join(shared)), {name: label(own) for name, own in rest.items()}
 
 
 def recolour(pens: Mapping[str, style.Pen], given: Any, known: Known) -> None:

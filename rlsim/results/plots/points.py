@@ -60,12 +60,13 @@ def of(
     varied = [name for name in described if name not in (*chosen, plot.x, *panels)]
     searched = _searched(result, chosen, of_learners, plot.x) if plot.x else {}
     points["_best"] = [searched.get(group, "") for group in points["group"]]
+    methods = points["group"].astype(str).map(captions.of_groups(layout))
     if plot.x:
-        points["_line"] = _line_names(points, varied, plot.x)
+        points["_line"] = _line_names(points.assign(group=methods), varied, plot.x)
     else:
         by_method = layout.tuned and layout.has_several_problems
         learners = points["learner"].astype(str).map(captions.in_layout(layout))
-        points["_line"] = _curve_names(points, points["group"] if by_method else learners, panels)
+        points["_line"] = _curve_names(points, methods if by_method else learners, panels)
     if "source" in points:  # some sources differ in nothing that has a column
         place = list({"_line", *plot.columns, *panels})
         shared = points.groupby(place, dropna=False)["source"].transform("nunique") > 1

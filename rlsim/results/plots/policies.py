@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.path import Path
 
 from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError, unknown
@@ -128,7 +129,7 @@ def _grids(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figu
     inches = min(_CELL_INCHES, _WIDEST_INCHES / max(height, width))
     across = max(1, min(len(found), int(_WIDEST_INCHES / (inches * width))))
     size = max(inches * width, 2.4), inches * height + 0.4
-    sheet = Sheet(plot.ax, in_rows(len(found), across), size, plot.title)
+    sheet = Sheet(plot.ax, in_rows(len(found), across), size, plot.title, width / height)
     for panel, policy, shape in zip(sheet.panels, found, shapes, strict=True):
         if policy.path is not None and policy.learner is not None:
             colour = pens[learners[policy.learner]]["color"]
@@ -160,11 +161,11 @@ def _reaches_an_end(policy: _Policy) -> bool:
 
 def _draw_path(panel: Axes, path: pd.DataFrame, ends: bool, colour: Any) -> None:
     look: dict[str, Any] = {"linewidth": style.marker_size(0.8), "alpha": 0.45, "linestyle": "-"}
-    panel.plot(path["column"], path["row"], color=colour, marker="", **look)
-    if ends:
-        last = path[-1:]
-        star: dict[str, Any] = {"markersize": style.marker_size(1.3), "markeredgewidth": 0}
-        panel.plot(last["column"], last["row"], "*", color=style.ink(0.85), **star)
+    panel.plot(path["column"], path["row"], color=colour, marker="", solid_capstyle="butt", **look)
+    if ends:  # in the cell's own units, so that it stays above the cell's name at any size
+        x, y = Path.unit_regular_star(5, 0.4).vertices.T  # type: ignore[union-attr]
+        column, row = path[["column", "row"]].iloc[-1]
+        panel.fill(column + 0.27 * x, row - 0.19 - 0.27 * y, color=style.ink(0.85), lw=0, zorder=3)
 
 
 def _maps(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figure:
@@ -197,7 +198,9 @@ def _maps(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figur
     naming.check_order(result, result.layout.learner_frame.loc[list(learners)], labels=plot.labels)
     label = naming.labeller(plot.labels, list(learners.values()), naming.in_study(result), others)
 
-    sheet = Sheet(plot.ax, list(map(len, rows)), (2.9, 2.9), plot.title)
+    sheet = Sheet(
+        plot.ax, list(map(len, rows)), (2.9, 2.9), plot.title, 1 if len(rows) == 1 else None
+    )
     shades = ListedColormap([pen["color"] for pen in pens.values()] or ["none"])
     for panel, (title, cells) in zip(sheet.panels, maps, strict=True):
         _draw_actions(panel, cells, x, y, names, Normalize(-0.5, shades.N - 0.5), shades)

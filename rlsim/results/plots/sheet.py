@@ -12,7 +12,7 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from rlsim.core.errors import InputError
-from rlsim.results.plots import legends, line_labels, style, text
+from rlsim.results.plots import legends, line_labels, naming, style, text
 
 _MARGIN = 0.6
 """In inches, for a figure's title and the labels of its axes."""
@@ -38,19 +38,30 @@ class _Figure(Figure):
 
 
 class Sheet:
-    """`rows` has the number of panels in each row, and `inches` is a panel's natural size."""
+    """`rows` has the number of panels in each row, and `inches` is a panel's natural size.
+
+    Panels with an `aspect`, a width over a height, are rearranged to suit a size that the user set.
+    """
 
     def __init__(
-        self, ax: Any, rows: Sequence[int], inches: tuple[float, float], title: str | None
+        self,
+        ax: Any,
+        rows: Sequence[int],
+        inches: tuple[float, float],
+        title: str | None,
+        aspect: float | None = None,
     ) -> None:
-        self._shape, self._inches = (len(rows), max(rows)), inches
+        is_sized = ax is not None or style.is_chosen("figure.figsize")
         self._legend: Legend | None = None
         self._labels: line_labels.Labels | None = None
         self._own: Any = None
         if ax is None:
             natural = inches[0] * max(rows) + _MARGIN, inches[1] * len(rows) + _MARGIN
-            size = None if style.is_chosen("figure.figsize") else natural
+            size = None if is_sized else natural
             ax = self._own = plt.figure(figsize=size, layout="constrained", FigureClass=_Figure)
+        if aspect and is_sized and isinstance(ax, FigureBase):
+            rows = _largest(ax, sum(rows), aspect)
+        self._shape, self._inches = (len(rows), max(rows)), inches
         self.is_laid_out = isinstance(ax, FigureBase)
         """The panels are where the plot put them."""
         self.panels: list[Axes] = _made(ax, rows) if self.is_laid_out else _given(ax, sum(rows))
@@ -70,6 +81,14 @@ class Sheet:
         """With nothing to say, it leaves any title that the axes have."""
         if said := "\n".join(filter(None, (self._title if self._is_one_axes else "", caption))):
             panel.set_title(said, fontsize=style.title_size(), wrap=len(self.panels) == 1)
+
+    def in_brief(
+        self, names: Sequence[str], label: Callable[[str], str]
+    ) -> tuple[str | None, dict[str, str]]:
+        """A legend's title and entries. A title would seem to be of the axes' earlier lines too."""
+        if self._earlier:
+            return None, {name: label(name) for name in names}
+        return naming.in_brief(names, label)
 
     def starts_a_row(self, panel: Axes) -> bool:
         place = panel.get_subplotspec()
@@ -98,7 +117,7 @@ class Sheet:
         if self._own is None:
             self._explain_in_users(key, beside)
             return
-        self._key, self._lines, self._may_be_beside = key.abridged(), lines or {}, beside
+        self._key, self._lines, self._may_be_beside = key, lines or {}, beside
         self._settings = {k: v for k, v in mpl.rcParams.items() if k.startswith(_OF_LEGENDS)}
         if beside and not style.is_chosen("figure.figsize"):
             self.figure.set_figwidth(self.figure.get_figwidth() + self._natural_room())
@@ -108,7 +127,7 @@ class Sheet:
     def _explain_in_users(self, key: legends.Key, may_be_within: bool) -> None:
         fills_a_figure = set(self._parent.axes) == set(self.panels) and not self._is_one_axes
         if fills_a_figure and self.figure.get_constrained_layout():
-            legends.below(self._parent, key.abridged())
+            legends.below(self._parent, key)
             return
         first = self.panels[0]
         earlier = [
@@ -117,8 +136,8 @@ class Sheet:
             if handle in self._earlier
         ]
         handles, labels = [h for h, _ in earlier], [label for _, label in earlier]
-        key = legends.Key([*handles, *key.handles], [*labels, *key.labels], key.title).abridged()
-        if first.images or not may_be_within or not legends.within(first, key):
+        key = legends.Key([*handles, *key.handles], [*labels, *key.labels], key.title)
+        if first.images or not may_be_within or not legends.within(first, key.abridged()):
             legends.under(self.panels[-1], key)
 
     def _natural_room(self) -> float:
@@ -145,9 +164,11 @@ class Sheet:
             self._legend = legends.beside(self.figure, self._key)
             across, up = np.divide(self._legend.get_window_extent().size, self.figure.dpi)
             if width - across >= columns * min(self._inches[0], _NARROWEST) and up <= height:
+                self._said = _words(self._legend)
                 return
             self._legend.remove()
         self._legend = legends.below(self.figure, self._key)
+        self._said = _words(self._legend)
         if engine := self.figure.get_layout_engine():
             engine.execute(self.figure)  # a shorter axis gets other ticks, which need other margins
 
@@ -156,9 +177,10 @@ class Sheet:
         if self._labels:
             self._labels.remove()
         elif self._legend and self._legend in self.figure.legends and self._legend.get_visible():
-            labels = [each.get_text() for each in self._legend.texts]
-            title = self._legend.get_title().get_text() or None
-            self._key = self._key._replace(labels=labels, title=title)
+            pairs = zip(self._said, _words(self._legend), strict=True)
+            new = {before: now for before, now in pairs if before != now}
+            title, *labels = (new.get(x, x) for x in [self._key.title or "", *self._key.labels])
+            self._key = self._key._replace(labels=labels, title=title or None)
             self._legend.remove()
         else:
             return
@@ -166,8 +188,23 @@ class Sheet:
             self._fit()
 
 
+def _words(legend: Legend) -> list[str]:
+    return [each.get_text() for each in (legend.get_title(), *legend.texts)]
+
+
 def in_rows(count: int, across: int) -> list[int]:
     return [min(across, count - first) for first in range(0, count, across)]
+
+
+def _largest(figure: Any, count: int, aspect: float) -> list[int]:
+    """The rows in which panels of this aspect are largest."""
+    width, height = figure.bbox.size * 72 / figure.dpi
+    title = 2 * mpl.rcParams["font.size"]
+
+    def side(rows: list[int]) -> float:
+        return float(min(width / max(rows) / aspect, height / len(rows) - title))
+
+    return max((in_rows(count, across) for across in range(1, count + 1)), key=side)
 
 
 def _made(figure: FigureBase, rows: Sequence[int]) -> list[Axes]:

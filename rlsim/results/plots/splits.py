@@ -28,11 +28,11 @@ def caption(column: str, value: Any) -> str:
 
 def captioner(layout: Layout, unit: str | None = None) -> Caption:
     """Captions for any column of a result's frames. `unit` is another word for its own."""
-    learners = captions.in_layout(layout)
+    names = {"learner": captions.in_layout(layout), "group": captions.of_groups(layout)}
 
     def of(column: str, value: Any) -> str:
-        if column == "learner":
-            return learners[value]
+        if column in names:
+            return names[column][value]
         if column == layout.unit:
             return captions.of_moment(unit or column, int(value))
         is_ours = column in (*OF_LEARNER, "problem", *layout.parameters, *layout.source_frame)

@@ -27,6 +27,8 @@ STROKES: list[Pen] = [
 FEW_LINES = 14
 """So many have bands, and colours of their own."""
 LONGEST_LEGEND = 48
+SMALLEST_POINTS = 6
+"""Of type that can be read in print."""
 LONG_SWEEP = 7
 """From so many values of a number, colour shows that number without being asked."""
 _FEW_STEPS = 3

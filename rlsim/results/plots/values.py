@@ -91,6 +91,7 @@ def _lines(
     sheet = Sheet(plot.ax, list(map(len, grid)), size, plot.title)
     if len(pens) <= style.LONGEST_LEGEND:
         style.set_apart(pens.values(), [line for panel in sheet.panels for line in panel.lines])
+    heading, briefs = sheet.in_brief(list(pens), label)
     truth = {"color": style.ink(0.65), "linestyle": "--"}
     for panel, (title, cell) in zip(sheet.panels, cells, strict=True):
         xs = cell[plot.x].infer_objects()
@@ -101,16 +102,18 @@ def _lines(
         for key in filter(drawn.__contains__, names):
             name, line = label(names[key]), drawn[key]
             if line["_diverged"].any():
-                diverged.append(name)
+                diverged.append(briefs[names[key]])
             else:
                 means = line.groupby(plot.x)["value"].mean()
                 panel.plot(means, **pens[names[key]], label=text.for_a_legend(name))
-        if diverged:
-            text.note_divergence(panel, diverged, everything=len(diverged) == len(drawn))
         if "true_value" in cell:
             _draw_truth(panel, cell, plot.x, "action" in apart, truth, label)
         sheet.name(panel, label(title))
         panel.set_xlabel(text.literal(captions.of_part(plot.x)))
+        if len(diverged) == len(drawn):
+            text.note_all_diverged(panel)
+        elif diverged:
+            text.note(panel, text.about("diverged", diverged))
         if sheet.starts_a_row(panel):
             panel.set_ylabel("value")
         if numeric:
@@ -120,7 +123,8 @@ def _lines(
     if plot.legend:
         entries = pens | ({_TRUTH: truth} if "true_value" in frame else {})
         handles = [Line2D([], [], **pen) for pen in entries.values()]
-        sheet.explain(legends.Key(handles, list(map(label, entries))))
+        said = [briefs.get(name, label(name)) for name in entries]
+        sheet.explain(legends.Key(handles, said, heading))
     return sheet.figure
 
 
