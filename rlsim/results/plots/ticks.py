@@ -16,7 +16,7 @@ _ROUND = [1, 2, 5, 10]
 
 
 class _Fitting(ticker.Locator):
-    """The first of some locators whose labels fit, or else some of the last one's ticks."""
+    """The first of some locators whose labels fit, or else some of the ticks of one."""
 
     def __init__(self, choices: Sequence[ticker.Locator]) -> None:
         self.choices = choices
@@ -39,11 +39,14 @@ class _Fitting(ticker.Locator):
         return self.choices[0].tick_values(vmin, vmax)
 
     def __call__(self) -> Sequence[float]:
+        crowded: list[float] = []
         for choice in self.choices:
             ticks = choice()
-            if _fit(self.axis, seen := _in_sight(self.axis, ticks)):
+            if not _fit(self.axis, seen := _in_sight(self.axis, ticks)):
+                crowded = seen if len(seen) > 2 or not crowded else crowded
+            elif len(seen) > 1 or not crowded:  # a lone tick gives no scale
                 return ticks
-        return next(seen[::n] for n in itertools.count(2) if _fit(self.axis, seen[::n]))
+        return next(crowded[::n] for n in itertools.count(2) if _fit(self.axis, crowded[::n]))
 
 
 def _in_sight(axis: Any, ticks: Sequence[float]) -> list[float]:
