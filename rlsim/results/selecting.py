@@ -76,7 +76,8 @@ class _Listing:
                     f"there is {', '.join(known[:30])}{', ...' * bool(known[30:])}"
                 )
             found += own
-        return sorted(set(found))
+        is_ordered = name in self.naming and not isinstance(wanted, set)  # as bare names are
+        return list(dict.fromkeys(found)) if is_ordered else sorted(set(found))
 
     def _settings_of(self, plugin: Any) -> dict[str, Any]:
         if self.kind == "source":

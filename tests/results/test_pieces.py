@@ -312,6 +312,14 @@ def test_best_has_columns_only_for_what_was_searched():
     assert "lam" in result.best(by=["group", "lam"])
 
 
+@pytest.mark.parametrize("column", ["group", "algorithm", "learner"])
+def test_a_list_of_labels_follows_names_that_were_selected_by_keyword(column):
+    result = rlsim.run("random-walk", ["mc", "td0"], episodes=3).select(**{column: ["td0", "mc"]})
+    first = result.plot(labels=["TD", "MC"]).axes[0].lines[0]
+    assert first.get_label() == "TD"
+    close(first.get_ydata(), result.metrics.query("algorithm == 'td0'")["rmse"])
+
+
 def test_the_command_writes_long_tables_only_when_asked(cli, monkeypatch):
     monkeypatch.setattr(export, "SHEET_ROWS", 100)
     command = "run", "-s", "random-walk states=3", "-l", "td0", "--episodes", 20, "--out", "out"
