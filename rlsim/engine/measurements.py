@@ -1,5 +1,6 @@
 """Collects the columns and tables of a span of runs."""
 
+import functools
 import numbers
 from collections.abc import Collection, Sequence
 
@@ -130,8 +131,12 @@ class Measurements:
             origins.of_recorder("metrics", owner, ((name, metrics[name].dtype.str),))
             for name, owner in self._owners.items()
         ]
-        given = [*self._learners.origins(), *self._origins, *of_metrics]
+        given = [*self._learners_origins, *self._origins, *of_metrics]
         return tables | self._plugins_tables(runs, some), given
+
+    @functools.cached_property
+    def _learners_origins(self) -> list[Origin]:
+        return self._learners.origins()
 
     def _share(self, table: Columns, some: slice) -> Columns:
         """Some runs' rows, of a table in which each run has as many."""

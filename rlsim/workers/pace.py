@@ -11,7 +11,7 @@ from rlsim.workers.pools import Reply
 
 _TASK_SECONDS = 0.1
 """Short runs travel together, in tasks of about this length."""
-_WORTH_SETTING_UP = 10
+_WORTH_SETTING_UP = 20
 """But a task's runs should take this many times as long as their set-up."""
 _MOST_PIECES = 32
 """A task's tables are one piece at most or, to be worth its set-up, up to so many."""
