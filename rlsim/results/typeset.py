@@ -126,7 +126,8 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
     hidden.update(f"{name}_mark" for name in marked)
     if bounded and "algorithm" in frame:  # the label already says the algorithm and parameters
         names = list(frame.columns)
-        first_figure = min(names.index(n) for n in ("runs", "baseline", *bounded) if n in names)
+        figures = "runs", "baseline", "episode", "step", *bounded
+        first_figure = min(names.index(n) for n in figures if n in names)
         hidden.update(names[names.index("algorithm") : first_figure])
     shown, columns = [name for name in frame.columns if name not in hidden], []
     for name in shown:

@@ -165,6 +165,9 @@ def test_curves_are_what_a_plot_draws_and_can_be_exported():
     assert np.isinf(curves["rmse"][curves["learner"] == "Fitful"]).all()
     (path,) = result.export(".", tables="curves")
     close(pd.read_csv(path)["rmse"], curves["rmse"])
+    assert (
+        "| learner | episode | rmse |" in result.export(".", "md", tables="curves")[0].read_text()
+    )
     assert "curves.csv" not in [path.name for path in result.export("all")]
     with refused("unknown metric 'rmes'"):
         result.curves("rmes")
