@@ -16,7 +16,7 @@ from rlsim.storage import parts
 from rlsim.storage.layout import Layout
 
 
-class Tally:
+class Averager:
     """Numbers that come run by run, each of one learner at one place, such as a checkpoint."""
 
     def __init__(self, n_learners: int, keeps_samples: bool = False) -> None:
@@ -27,7 +27,7 @@ class Tally:
         self._waiting: list[Floats] = []
         """Each run's numbers, shaped [place, learner], until they are taken into the moments."""
         self._last: tuple[Ints, Array, Ints] | None = None
-        """The learners, places and cells of the last run's rows. Most runs have the same."""
+        """The learners, places and slots of the last run's rows. Most runs have the same."""
 
     def add(self, learners: Ints, places: Array, numbers: Floats) -> None:
         """One run's rows."""
@@ -35,17 +35,17 @@ class Tally:
         if not (last and np.array_equal(last[0], learners) and np.array_equal(last[1], places)):
             given: pd.Index[Any] = pd.Index(places)
             self._places = self._places.append(given.difference(self._places))
-            cells = self._places.get_indexer(given) * self._has_rows.shape[1] + learners
-            last = self._last = learners.copy(), places.copy(), cells
+            slots = self._places.get_indexer(given) * self._has_rows.shape[1] + learners
+            last = self._last = learners.copy(), places.copy(), slots
             self._has_rows = self._padded(self._has_rows)
-            self._has_rows.flat[cells] = True
+            self._has_rows.flat[slots] = True
         run = np.full(self._has_rows.shape, np.nan)
         run.ravel()[last[2]] = numbers
         self._waiting.append(run)
         if len(self._waiting) * run.nbytes > parts.PIECE_BYTES and not self._keeps_samples:
             self._take_in()
 
-    def cells(self) -> "Cells":
+    def points(self) -> "Points":
         """Those that had a row, by learner and then by place."""
         order = self._places.argsort()
         learners, ranks = self._has_rows[order].T.nonzero()
@@ -53,7 +53,7 @@ class Tally:
         assert self._moments is not None
         moments = self._moments.map(lambda each: each[at])
         kept = samples[:, *at] if self._keeps_samples else None
-        return Cells(learners, self._places.to_numpy()[at[0]], moments, kept)
+        return Points(learners, self._places.to_numpy()[at[0]], moments, kept)
 
     def _take_in(self) -> Floats:
         """Returns the runs that were waiting."""
@@ -72,17 +72,19 @@ class Tally:
         return np.pad(array, ((0, more), (0, 0)), constant_values=blank)
 
 
-class Cells(NamedTuple):
+class Points(NamedTuple):
+    """Each is one learner at one place."""
+
     learners: Ints
     places: Array
     moments: Moments
     samples: Floats | None
-    """Shaped [run, cell], if they were kept."""
+    """Shaped [run, point], if they were kept."""
 
 
 def by_source(
     pieces: Iterable[Columns], n_learners: int, keeps_samples: Mask | None = None
-) -> Iterator[tuple[int, Cells]]:
+) -> Iterator[tuple[int, Points]]:
     """From tables of `OF_LESSON`, `place` and `number`. Only one source's are held at a time."""
     runs = (
         taken(table, slice(*rows))
@@ -90,10 +92,10 @@ def by_source(
         for rows in itertools.pairwise([*first_rows(table["source"], table["run"]), n_rows(table)])
     )
     for source, tables in itertools.groupby(runs, lambda table: int(table["source"][0])):
-        tally = Tally(n_learners, keeps_samples is not None and bool(keeps_samples[source]))
+        averager = Averager(n_learners, keeps_samples is not None and bool(keeps_samples[source]))
         for table in tables:
-            tally.add(table["learner"], table["place"], table["number"])
-        yield source, tally.cells()
+            averager.add(table["learner"], table["place"], table["number"])
+        yield source, averager.points()
 
 
 def curves(
@@ -113,25 +115,25 @@ def curves(
         {key: table[key] for key in OF_LESSON} | {"place": table[layout.unit], "number": numbers}
         for table, numbers in checkpoints
     )
-    pools: dict[int, Tally] = {}
-    found: dict[tuple[int, ...], Cells] = {}
-    for source, cells in by_source(tables, n_learners, layout.resampled & ~is_pooled):
+    pools: dict[int, Averager] = {}
+    found: dict[tuple[int, ...], Points] = {}
+    for source, points in by_source(tables, n_learners, layout.resampled & ~is_pooled):
         if is_pooled[source]:
-            pool = pools.setdefault(problems[source], Tally(n_learners))
-            pool.add(cells.learners, cells.places, cells.moments.mean)
+            pool = pools.setdefault(problems[source], Averager(n_learners))
+            pool.add(points.learners, points.places, points.moments.mean)
         else:
-            found[(*[source] * keeps_sources, problems[source])] = cells
-    found |= {(problem,): pool.cells() for problem, pool in pools.items()}
+            found[(*[source] * keeps_sources, problems[source])] = points
+    found |= {(problem,): pool.points() for problem, pool in pools.items()}
     keys, metric = [*["source"] * keeps_sources, "_problem"], layout.metric(name)
     frames = [
         pd.DataFrame(
             dict(zip(keys, key, strict=True))
-            | {"learner": cells.learners, layout.unit: cells.places}
+            | {"learner": points.learners, layout.unit: points.places}
             | statistics.columns(
-                cells.moments, name, metric, confidence, cells.samples, cells.samples is not None
+                points.moments, name, metric, confidence, points.samples, points.samples is not None
             )
         )
-        for key, cells in sorted(found.items())
+        for key, points in sorted(found.items())
     ]
     return pd.concat(frames, ignore_index=True)
 
