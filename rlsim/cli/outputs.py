@@ -43,18 +43,20 @@ class OutputFiles:
         self.written.append(name)
 
     def withdraw(self, name: str) -> None:
-        """Remove a file that an earlier run wrote, since it would pass for this one's."""
-        if name in self._digests and (path := self.folder / name).exists():
+        """Remove a file that is as an earlier run left it, since it would pass for this one's."""
+        if self._is_own(path := self.folder / name):
             path.unlink()
             click.echo(f"Removed {path}, which an earlier run wrote.", err=True)
 
     def announce(self) -> None:
         click.echo(f"\nSaved in {self.folder}: {', '.join(self.written)}")
 
+    def _is_own(self, path: Path) -> bool:
+        digest = self._digests.get(path.name)
+        return digest is not None and path.exists() and checksums.of_file(path) == digest
+
     def _refuse_foreign(self, path: Path) -> None:
-        if self._overwrite or not path.exists():
-            return
-        if checksums.of_file(path) != self._digests.get(path.name):
+        if not self._overwrite and path.exists() and not self._is_own(path):
             raise InputError(f"{path} is not as rlsim run left it; move it, or add --overwrite")
 
 

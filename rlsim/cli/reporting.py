@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import runpy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +110,7 @@ def print_table(frame: pd.DataFrame) -> None:
 
 def _print_report(result: Result, report: Report, outputs: OutputFiles) -> None:
     if not result.metric_names:
-        _print_values(result)
+        _print_values(result, outputs.folder)
         return
     layout, metric = result.layout, result.scorer.checked(result.criterion.metric)
     by, of_sources = layout.split(report.by)
@@ -148,13 +148,14 @@ def _print_best(result: Result, by: Sequence[str], outputs: OutputFiles) -> None
         click.echo(f"best.csv has all {len(best):,}, one for each {' and '.join(by)}.")
 
 
-def _print_values(result: Result) -> None:
+def _print_values(result: Result, folder: Path) -> None:
     layout = result.layout
     click.echo("\nThe true values are unknown, so there is no error. The learned values:")
     values = layout.with_problems(result.mean_values("values"))
     means = values.groupby(["_problem", "learner", "state"], sort=False)["value"].mean()
     shown = means.groupby("_problem").head(_share_of_a_problem(result)).head(_SCREENFUL)
     print_table(layout.widen(shown.reset_index()).drop(columns=["algorithm", *layout.parameters]))
+    _say_if_cut(means, f"`rlsim export {folder}` writes", len(shown))
 
 
 def _share_of_a_problem(result: Result) -> int:
@@ -162,6 +163,6 @@ def _share_of_a_problem(result: Result) -> int:
     return max(min(_MANY, _SCREENFUL // len(result.layout.problem_frame)), 1)
 
 
-def _say_if_cut(table: pd.DataFrame, where: str, offered: int = _SCREENFUL) -> None:
+def _say_if_cut(table: Sized, where: str, offered: int = _SCREENFUL) -> None:
     if (shown := min(offered, _SCREENFUL)) < len(table):
         click.echo(f"That is {shown} of {len(table):,} rows; {where} them all.")

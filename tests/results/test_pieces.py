@@ -332,6 +332,15 @@ def test_the_command_writes_long_tables_only_when_asked(cli, monkeypatch):
     assert {path.name for path in Path("out").glob("*.csv")} == {"values.csv", "summary.csv"}
     cli(*command, "--runs", 6, "--long-tables")
     assert len(pd.read_csv("out/metrics.csv")) == 120
+    Path("out/metrics.csv").write_text("my notes")
+    cli(*command, "--runs", 6, "--overwrite")
+    assert Path("out/metrics.csv").read_text() == "my notes"
+
+
+def test_the_command_says_when_it_prints_only_some_values(cli):
+    rows = "".join(f"{number},s{number},1,1\n" for number in range(25))
+    Path("log.csv").write_text(f"episode,state,reward,terminated\n{rows}")
+    assert "That is 20 of 25 rows" in cli("run", "-s", "log path=log.csv", "-l", "mc")
 
 
 @pytest.mark.parametrize("runs", [1, 2])
