@@ -192,13 +192,14 @@ def over_runs(frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> pd.DataFra
         frame = frame if kept is None else pd.concat([kept, frame], ignore_index=True)
         groups = frame.groupby([key for key in keys if key in frame], dropna=False, sort=False)
         codes = groups.ngroup().to_numpy()
-        kept = frame[~pd.Index(codes).duplicated()].reset_index(drop=True)
+        is_first = ~pd.Index(codes).duplicated()
+        kept = frame[is_first].reset_index(drop=True)
         if "greedy" in frame:
             actions = pd.factorize(frame["greedy"])[0]
-            frame["_differs"] |= actions != actions[~pd.Index(codes).duplicated()][codes]
+            frame["_differs"] |= actions != actions[is_first][codes]
         kept = kept.assign(
             **{name: np.bincount(codes, frame[name]) for name in ("value", "_count")},
             **{name: np.bincount(codes, frame[name]) > 0 for name in ("_diverged", "_differs")},
         )
     assert kept is not None
-    return kept.assign(value=kept["value"] / kept.pop("_count"))
+    return kept.assign(value=kept["value"] / kept["_count"]).drop(columns="_count")

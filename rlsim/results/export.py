@@ -80,10 +80,8 @@ def suffix_of(format: str) -> str:
 
 
 def refuse_oversize(shape: tuple[int, int], path: Path) -> None:
-    suffix, remedy = (
-        suffix_of(path.suffix.lstrip(".")),
-        "use csv or parquet, or export fewer tables",
-    )
+    suffix = suffix_of(path.suffix.lstrip("."))
+    remedy = "use csv or parquet, or export fewer tables"
     if suffix in _FOR_READING:
         size = _A_TYPESET_CELL * shape[0] * shape[1]
         memory.refuse_oversize(size, f"the {shape[0]:,} rows of {path.name}; {remedy}")

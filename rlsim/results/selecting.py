@@ -114,7 +114,9 @@ def narrowed(
     has_runs = wanted.sum(axis=0)
     if not (kept := [row for row in learners if has_runs[row]]):
         raise InputError("the result has no run of those learners on those sources")
-    return kept, Chosen(pieces, wanted, kept, sources).held_if_small()
+    chosen = Chosen(pieces, wanted, kept, sources)
+    # A selection from a large result is held only if it is very small, since more may follow.
+    return kept, chosen.held() if pieces.is_whole else chosen.held_if_small(n_pieces=1)
 
 
 def settings(

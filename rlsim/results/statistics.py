@@ -16,14 +16,6 @@ _ROUNDING = 1e-11
 _ENOUGH_TO_TELL_THE_SIGN = 10
 
 
-def interval(
-    samples: Floats, confidence: float = 0.95, *, resampled: bool | Mask = False
-) -> tuple[Floats, Floats, Floats]:
-    """The mean of each row, with its interval."""
-    moments = Moments.of(samples.T)
-    return moments.mean, *_bounds(moments, confidence, samples.T, resampled)
-
-
 def _bounds(
     moments: Moments, confidence: float, samples: Floats | None, resampled: bool | Mask
 ) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Ints, Mask
+from rlsim.core.arrays import Ints, Mask, first_rows
 from rlsim.core.columns import OF_LEARNER, STUCK, listed
 from rlsim.core.errors import unknown
 from rlsim.core.metrics import UNDESCRIBED, Metric
@@ -119,8 +119,8 @@ class Layout:
 def _rows(frame: pd.DataFrame, numbers: "pd.Series[Any]") -> dict[str, Any]:
     positions = numbers.to_numpy()
     # A learner's rows stand together, and to repeat is several times faster than to take.
-    ends = np.append(np.flatnonzero(positions[1:] != positions[:-1]) + 1, len(positions))
-    stretches, counts = positions[ends[ends > 0] - 1], np.diff(ends[ends > 0], prepend=0)
+    firsts = first_rows(positions)
+    stretches, counts = positions[firsts], np.diff(firsts, append=len(positions))
     return {
         str(name): column.array.take(stretches).repeat(counts) for name, column in frame.items()
     }

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Ints, n_rows, taken
+from rlsim.core.arrays import Array, Columns, Ints, first_rows, n_rows, taken
 from rlsim.storage.parts import Part
 
 _Move = tuple[int, slice | Ints, slice | Ints]
@@ -77,7 +77,7 @@ def _overlaid(tables: Sequence[Columns], lessons: Sequence[Ints], names: Sequenc
         if not _rises(own):
             order = np.argsort(own, kind="stable")
             table, own = taken(table, order), own[order]
-        firsts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])[: len(own)]
+        firsts = first_rows(own)
         held, counts = own[firsts], np.diff(firsts, append=len(own))
         sizes[held] = np.where(sizes[held], sizes[held], counts)
         sorted_tables.append((table, held, firsts, counts))

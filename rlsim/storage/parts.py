@@ -1,5 +1,6 @@
 """The tables of some finished runs, in which learners and sources are still row numbers."""
 
+import functools
 from collections.abc import Sequence
 from typing import Self, TypeAlias
 
@@ -50,7 +51,7 @@ class Part:
         origins = dict.fromkeys(origin for part in ordered for origin in part.origins)
         return cls(sorted(jobs), tables, list(origins))
 
-    @property
+    @functools.cached_property
     def n_bytes(self) -> int:
         return sum(map(n_bytes, self.tables.values()))
 

@@ -45,9 +45,9 @@ class Pieces(abc.ABC):
     def read(self, places: Ints, names: Collection[str]) -> dict[str, Columns]:
         """Those of these tables that the jobs in these places have. The places rise."""
 
+    @abc.abstractmethod
     def cost(self, name: str) -> Floats:
         """About how many bytes of a table it takes to read each job."""
-        return self.rows(name) * self.row_bytes(name)
 
     def row_bytes(self, name: str) -> float:
         columns = self.outline.tables[name].values()

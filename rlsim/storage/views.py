@@ -143,10 +143,6 @@ class Chosen(Pieces):
             for name, table in tables.items()
         }
 
-    def held_if_small(self, n_pieces: int = 1) -> Pieces:
-        """It does not outlive the other pieces' folder anyway, so only a very small one is."""
-        return self.held() if self._pieces.is_whole else super().held_if_small(n_pieces)
-
     def _only_wanted(self, table: Columns) -> Columns:
         if "learner" not in table or not len(table["learner"]):
             return table

@@ -158,7 +158,6 @@ class Recheck:
             self._plans[key] = self._plan(sample, recorders)
         replay = functools.partial(_played, self._plans[key], run, TOTALS in saved.part.tables)
         played = replay()
-        # Read after the replay, which then has as much memory as the first play had.
         if (filled := self._folder.job_at(sample.place, sample.job)) is None:
             return recorders, set(), played
         held = lessons.narrowed(filled, Selection((source,), *key[1:], run + 1))

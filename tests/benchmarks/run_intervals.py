@@ -59,7 +59,8 @@ def quantities(errors):
 
 def measure(population, runs, rng):
     samples, truth = rng.choice(population, (SAMPLES, runs)), population.mean()
-    mean, low, high = statistics.interval(samples)
+    units, unbounded = pd.DataFrame(samples), rlsim.Metric(low=-np.inf)
+    mean, low, high = statistics.with_interval(units, "score", unbounded, 0.95, False).to_numpy().T
     reach = stats.t.isf(0.025, runs - 1) * stats.sem(samples, axis=1)
     return {
         "covered": np.mean((low <= truth) & (truth <= high)),

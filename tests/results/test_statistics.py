@@ -39,8 +39,13 @@ def expected_interval(sample, confidence=0.95):
     return np.mean(sample) + [-1, 1] * reach * stats.sem(sample)
 
 
+def interval(samples, confidence=0.95, resampled=False):
+    units, unbounded = pd.DataFrame(samples), rlsim.Metric(low=-np.inf)
+    return statistics.with_interval(units, "score", unbounded, confidence, resampled).to_numpy().T
+
+
 def coverage(samples, truth, **keywords):
-    _, low, high = statistics.interval(samples, **keywords)
+    _, low, high = interval(samples, **keywords)
     return np.mean((low <= truth) & (truth <= high))
 
 
@@ -61,7 +66,7 @@ def test_one_run_has_no_interval():
 @pytest.mark.parametrize(("runs", "widest"), [(2, 1.0001), (10, 1.4), (100, 1.1), (20_000, 1.001)])
 def test_intervals_of_normal_scores_cover_and_approach_students(runs, widest):
     samples = np.random.default_rng(0).normal(size=(max(20_000 // runs, 20), runs))
-    _, low, high = statistics.interval(samples)
+    _, low, high = interval(samples)
     plain = stats.ttest_1samp(samples, 0, axis=1).confidence_interval()
     assert (low <= plain.low + 1e-9).all()
     assert (high >= plain.high - 1e-9).all()
@@ -92,7 +97,7 @@ def test_an_interval_of_an_error_stops_at_0_and_one_of_a_difference_does_not():
 def test_few_resamples_claim_no_more_than_they_have(runs, confidence):
     """The interval of a bootstrap distribution must hold that share of it."""
     samples = np.random.default_rng(1).normal(size=(1000, runs))
-    _, low, high = statistics.interval(samples, confidence, resampled=True)
+    _, low, high = interval(samples, confidence, resampled=True)
     missed = np.mean(stats.norm.cdf(low) + stats.norm.sf(high))
     assert 0.2 * (1 - confidence) < missed < 1.15 * (1 - confidence)
 
