@@ -240,3 +240,12 @@ def test_a_control_character_leaves_an_svg_valid(fonts):
         figure.savefig("out.svg")
     ElementTree.parse("out.svg")
     assert legend(figure) == [r"\x07", r"a\x01b"]
+
+
+def test_a_method_that_is_coloured_by_a_number_is_named_beside_one_that_lacks_it():
+    alphas = [0.1, 0.2]
+    learners = [rlsim.learner("td0", alpha=alphas), rlsim.learner("n-step", n=[2, 4], alpha=alphas)]
+    result = rlsim.run("random-walk", learners, episodes=2)
+    figure = result.plot(x="alpha", by="n", labels={"n-step": "Mine"})
+    said = [each.get_text() for each in figure.legends[0].texts]
+    assert said == ["td0, no n", "Mine, n = 2", "Mine, n = 4"]

@@ -74,7 +74,7 @@ def test_colouring_by_a_number_leaves_the_order_alone(study):
     def draw(**more):
         return study.plot(x="alpha", by="n", groups=["td0", "n-step"], **more)
 
-    assert_in_order(draw, ["td0, no n", "n = 4", "n = 2"])
+    assert_in_order(draw, ["td0, no n", "n-step, n = 4", "n-step, n = 2"])
 
 
 def test_panels_follow_groups(study):

@@ -74,8 +74,7 @@ def _with_groups(
 ) -> "pd.Series[str]":
     """Each panel has one line of a shade. If that is always of one group among several, say so."""
     groups = points["group"].groupby(shades).unique()
-    having = points[points[by[0]].notna()] if colouring.is_ordered(points, by) else points
-    if not by or having["group"].nunique() < 2:
+    if not by or points["group"].nunique() < 2:
         return shades
     return shades.map(
         {
