@@ -78,3 +78,5 @@ from .specs.sweeps import source as source
 from .streams.environments import Environment as Environment
 from .streams.labelled import LabelledStream as LabelledStream
 from .streams.labelled import Step as Step
+
+__version__: str

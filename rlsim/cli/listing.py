@@ -3,9 +3,12 @@
 import collections
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from rlsim.plugin import Plugin
 
 _KINDS = {
     "learners": "learner",
@@ -17,12 +20,24 @@ _KINDS = {
 
 
 @click.command("list")
-@click.argument("kind", type=click.Choice(list(_KINDS)), required=False)
-def list_plugins(kind: str | None) -> None:
-    """Show the installed plugins and experiments."""
+@click.argument("name", required=False)
+def list_plugins(name: str | None) -> None:
+    """Show the installed plugins and experiments, or describe one.
+
+    NAME may be a plugin, such as td-lambda or file.py:Class, for what it does and each of its
+    parameters. It may be a bundled experiment, for its settings. Or it may be one of learners,
+    features, recorders, sources and experiments, for a list of those alone.
+    """
+    if name is None or name in _KINDS:
+        _show_lists(name)
+    else:
+        _describe(name)
+
+
+def _show_lists(kind: str | None) -> None:
     from rlsim.core.errors import InputError
     from rlsim.experiment import files
-    from rlsim.specs import registry
+    from rlsim.specs import descriptions, registry
 
     entries = collections.defaultdict(list)
     for entry in sorted(registry.entry_points(), key=lambda entry: entry.name):
@@ -31,13 +46,13 @@ def list_plugins(kind: str | None) -> None:
         except InputError as error:
             entries["broken plugin"].append(f"  {error}")
             continue
-        summary = (plugin.__doc__ or "").strip().partition("\n")[0]
+        summary = descriptions.text_of(plugin).partition("\n")[0]
         rivals = len(registry.entry_points().select(name=entry.name)) > 1
         origin = f"from {registry.package_of(entry)}{'; another plugin has this name' * rivals}"
         entries[plugin.kind].append(f"  {entry.name:<18} {summary}")
-        details = f"({', '.join(_parameters(plugin))}) {origin}"
+        defaults = ", ".join(each.with_default for each in descriptions.parameters_of(plugin))
         entries[plugin.kind] += textwrap.wrap(
-            details, 100, initial_indent=" " * 21, subsequent_indent=" " * 22
+            f"({defaults}) {origin}", 100, initial_indent=" " * 21, subsequent_indent=" " * 22
         )
     entries["experiment"] = [
         f"  {name:<22} {_title(path)}" for name, path in files.bundled().items()
@@ -46,16 +61,42 @@ def list_plugins(kind: str | None) -> None:
         if entries[shown] and (kind in (None, title) or title not in _KINDS):
             click.secho(title.capitalize(), bold=True)
             click.echo("\n".join(entries[shown]) + "\n")
+    click.echo("To read about one of them: rlsim list NAME")
 
 
-def _parameters(plugin: Any) -> list[str]:
-    import attrs
+def _describe(name: str) -> None:
+    from rlsim.core.errors import unknown
+    from rlsim.experiment import files
+    from rlsim.plugin import Plugin
+    from rlsim.specs import registry
 
-    fields = sorted((f for f in attrs.fields(plugin) if f.init), key=lambda field: field.inherited)
-    return [
-        field.alias if field.default is attrs.NOTHING else f"{field.alias}={field.default!r}"
-        for field in fields
-    ]
+    plugins, experiments = registry.entry_points().names, files.bundled()
+    if name in plugins or ".py" in name:
+        _describe_plugin(name, registry.find(name, Plugin))
+        if name in experiments:
+            click.echo(f"\nThere is also an experiment of this name: rlsim run {name}")
+    elif name in experiments:
+        click.secho(f"{name}: an experiment, for rlsim run {name}\n", bold=True)
+        click.echo(experiments[name].read_text(encoding="utf-8").rstrip())
+    else:
+        raise unknown("name", name, [*_KINDS, *sorted(plugins), *experiments])
+
+
+def _describe_plugin(name: str, plugin: "type[Plugin]") -> None:
+    from rlsim.specs import descriptions, registry
+
+    in_file = registry.split_file_name(name)
+    place = "" if in_file else f", the class {plugin.__module__}.{plugin.__qualname__}"
+    click.secho(f"{name}: {registry.one_of(plugin)}{place}", bold=True)
+    if text := descriptions.text_of(plugin):
+        click.echo(f"\n{text}")
+    parameters = descriptions.parameters_of(plugin)
+    click.secho("\nParameters" if parameters else "\nIt has no parameters.", bold=bool(parameters))
+    for parameter in parameters:
+        choices = f"  ({parameter.choices})" if parameter.choices else ""
+        click.echo(f"  {parameter.with_default}{choices}")
+        if parameter.text:
+            click.echo(textwrap.indent(parameter.text, " " * 6))
 
 
 def _title(path: Path) -> str:

@@ -66,9 +66,9 @@ def find(plugin: object, kind: type[_P]) -> type[_P]:
     if isinstance(found, type) and issubclass(found, kind):
         return found
     if isinstance(found, type) and issubclass(found, Plugin):
-        raise InputError(f"{name_of(found)} is {_one(found)}, not {_one(kind)}")
+        raise InputError(f"{name_of(found)} is {one_of(found)}, not {one_of(kind)}")
     raise InputError(
-        f"{_one(kind)} is a name or a subclass of rlsim.{kind.__name__}, not {plugin!r:.80}"
+        f"{one_of(kind)} is a name or a subclass of rlsim.{kind.__name__}, not {plugin!r:.80}"
     )
 
 
@@ -104,7 +104,7 @@ def pinned_files(modules: dict[Path, types.ModuleType] | None = None) -> Iterato
         _pinned.reset(token)
 
 
-def _one(plugin: type[Plugin]) -> str:
+def one_of(plugin: type[Plugin]) -> str:
     return "a set of features" if plugin.kind == "features" else f"a {plugin.kind}"
 
 
