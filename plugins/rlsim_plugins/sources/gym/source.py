@@ -30,23 +30,100 @@ class _Facts(NamedTuple):
 
 @attrs.define(slots=False, kw_only=True)
 class Gym(rlsim.ModelSource):
-    """A Gymnasium environment, with the truth from its `P` where that describes `step()`."""
+    """A Gymnasium environment, with true values if it has a transition table `P`.
+
+    It needs the extra `gym`. By default γ is 0.99 and the policy is uniform. `time_limit` replaces
+    the limit of an `id`, but can only shorten the limit of an `env`. The old Gym API, whose `step`
+    returns four values, is refused.
+
+    Seeds:
+        Each run has its own copy of one environment, so whatever the constructor drew is the same
+        in every run. rlsim seeds `reset`, the environment's generators and spaces, NumPy's and
+        Python's global generators, and any NumPy generator made without a seed. Seed anything else,
+        such as PyTorch, in your `reset`, but only when `seed` is given: it is `None` after a run's
+        first episode.
+
+    True values:
+        FrozenLake and Taxi, for example, list their outcomes in `P[s][a]`. From it rlsim computes
+        true values for episodes with no time limit. States that are never acted in count as
+        terminal. In these cases the environment runs without true values, and `rlsim.solve` says
+        why:
+
+        - `P` is missing, has another form, or lacks an action.
+        - You give `observe`, or Taxi's `fickle_passenger=True`.
+        - A wrapper could change observations, actions or rewards.
+        - You have replaced `step`, or overridden it in a subclass of a built-in environment.
+        - A trial of 500 starts and 5,000 random steps disagrees with `P`, by a G-test. Your own
+          environment takes 5,000 more, under the policy that delays the end longest.
+        - The trial shows that episodes terminate by a clock. Return `truncated` instead.
+
+        With your own environment, the runs' steps are tested too. If they contradict `P`, the
+        experiment stops, and you should discard any runs that it saved. A rare fault in `P` can
+        escape these tests.
+
+        Without `initial_state_distrib`, the starts are found by 10,000 resets. If they vary, or
+        `reset` draws from `np_random`, then `expected_return`, `rmsve`, `rmspbe` and TD's fixed
+        points need `sample=True` and a `start`.
+
+        Gymnasium's Blackjack has no `P`, and pays naturals differently from `rlsim list blackjack`.
+
+    Policies as functions:
+        A policy may be a function from the observation to an action, or to probabilities: a list in
+        order, or a dict or Series by action. There are no true values if it draws its own action at
+        random, or reads something that changes, such as `env.unwrapped.s`. `rlsim.solve` and
+        `sample=True` then refuse it. `predict="q"` needs an array, or a function together with `P`.
+
+    Action masks:
+        An environment may mask actions by `info["action_mask"]` or a method `action_masks()`. A
+        mask from inside an `ActionWrapper` is refused, unless that wrapper or an outer one has
+        `action_masks()`.
+
+        - With `P`, the true values are for the allowed actions, and a policy that takes a masked
+          action is refused.
+        - Without `P`, a policy's probabilities are rescaled over the allowed actions, and
+          `predict="q"` is refused.
+        - Without `P`, a controller learns a state's mask on its first visit, so read any copy of
+          `q` through `self.available`. A state must always have the same mask, so `observe` must
+          keep whatever decides it.
+    """
 
     default_gamma = 0.99
     example: ClassVar[Mapping[str, Any]] = {"id": "FrozenLake-v1"}
 
     id: str | None = None
+    """A registered name, such as "FrozenLake-v1" or one that your script registers. It is made
+    once, with the global generators seeded with 0, and workers use that environment too. If it
+    cannot be copied, it is made anew for each run.
+    """
     env: Any = None
+    """An environment with any wrappers, in place of `id`. It is copied as it stands when the
+    experiment starts, and is left unchanged. A policy, `observe` or a wrapper's function may refer
+    to it, and sees the run's own copy. If it cannot be copied, as with a Box2D world or an open
+    file, register it and give its `id`.
+    """
     options: Mapping[str, Any] | None = None
-    """Keywords for `gymnasium.make`."""
+    """Keywords for `gymnasium.make`. FrozenLake's random map is always that of seed 0. For another,
+    give `generate_random_map(seed=...)` as `desc`.
+    """
     observe: Callable[[Any], Hashable] | None = None
-    """From an observation to its label. Continuous observations need one."""
+    """A function from an observation to its state's label. You need one unless the space is
+    discrete, multi-discrete, multi-binary or a tuple of those, whose parts get the columns `obs_0`,
+    `obs_1`, …
+    """
     sample: bool = False
-    """Draw from `P` in compiled code, in place of stepping."""
+    """Draw steps from `P` in compiled code, with the same time limit. Only then can you set
+    `start`.
+    """
     regular_cuts: bool = False
-    """Nothing but the time limit truncates an episode. It is checked at each step."""
+    """Promise that only the time limit truncates an episode. An earlier cut is then an error. `mc`
+    needs this for `horizon` or `visit="start"`, since an unknown `step` could truncate at any time.
+    Gymnasium's toy-text and classic-control environments need no promise, if their wrappers only
+    record or have no `step` of their own.
+    """
     masks: bool | None = None
-    """Never take a masked action. By default, unless `P` describes those too."""
+    """With `True` a masked action is never taken, and with `False` masks are ignored. By default
+    masks are heeded, unless `P` describes every action, as Taxi's does, and no wrapper adds a mask.
+    """
 
     def __attrs_post_init__(self) -> None:
         if (self.id is None) == (self.env is None) or (self.options and self.id is None):

@@ -15,14 +15,93 @@ from rlsim_plugins.sources.log.options import Options
 
 @attrs.define(slots=False, kw_only=True)
 class Log(rlsim.RecordedSource, Options):
-    """Logged episodes, from a DataFrame or a CSV, TSV, Parquet, JSON Lines, xlsx or npz file."""
+    """Logged episodes, from a DataFrame or a file with a row for each step.
+
+    A row gives the episode, the state, and the reward for leaving that state. `rlsim.estimate`,
+    `rlsim.estimate_return`, `rlsim.cross_validate` and `rlsim.fit_model` take this source, or a
+    DataFrame or path with these parameters as keywords. `print(log.notes)` shows how the rows were
+    read. Episodes are played in order of first appearance. A policy array follows `log.states` and
+    `log.actions`, which are sorted.
+
+    Columns:
+        The parameters from `episode` to `weight` name columns. Each defaults to the column of its
+        own name, except `group`, `environment` and `weight`, which you must name. `False` says that
+        there is no such column. `episode`, `state`, `order`, `next_state`, `group` and
+        `environment` may list several columns.
+
+        `reward`, `terminated` and `truncated` may each be a test of a column.
+        `"status=cancelled|expired"` passes on either value, and `"status!=active"` on any other
+        value. `"plan="` finds blank cells, including text such as `NA` or `NULL`. A blank never
+        passes `!=`, so `"plan!="` finds the filled cells.
+
+    How episodes end:
+        An episode either terminates, so that nothing follows, or is cut, so that its future is
+        unseen. Say which with `terminated`, `truncated` or `ends`. You may say nothing, and every
+        episode then terminates, in three cases:
+
+        - Every episode has one row, and there is no `next_state`.
+        - Every episode stops in a state that is never left anywhere in the log.
+        - No episode stops in such a state, and each column either is named after its parameter or
+          counts steps. This case does not hold if episodes with different start times reach the
+          latest `order`, as in an export.
+
+    When rlsim asks:
+        If a log could be read in several ways, one error lists each question, with answers to
+        paste. Take the answer that is true of your data, which may not be the first. A broken cell
+        is refused, with its file, row and column.
+
+        rlsim asks about an unused column if its values look like endings, another order of the
+        rows, weights, discounts, or (under a new policy) probabilities. It also asks about flags on
+        one-row episodes whose rewards could be durations. There is one discount for all steps, so
+        give a column's constant discount as `gamma`.
+
+    Layouts of other tools:
+        - One decision in each row: give `episode=False, ends="terminated"`.
+        - A survival table, with a row for each subject: give the duration as `reward`, the event as
+          `terminated`, and the subject's category as both `state` and `next_state`. If no column
+          names the subjects, add a test such as `truncated="event=0"`. A value is then the mean
+          duration, if the risk is constant.
+        - D4RL and Minari: `observations` is the state, and `actions`, `rewards`,
+          `next_observations`, `terminals`, `timeouts`, `terminations` and `truncations` are
+          recognised beside it.
+        - RLDS: `is_terminal` and `is_last` are the flags. With no `next_state`, last rows only name
+          the final state. rlsim asks when a last row pays, or `is_terminal` is missing.
+
+    Files:
+        - CSV, TSV and JSON Lines may be compressed as .gz, .bz2, .xz, .zst, .lz4 or a .zip of one
+          file. In TSV, a quote is a plain character unless it encloses a whole cell.
+        - Parquet may be a folder, with partitions such as `month=3`. Its files are read in order of
+          name, with 2 before 10. An episode that spans partitions needs `order`, unless they are by
+          date, or by year and then month.
+        - An xlsx workbook needs the extra `excel`. A formula must have a saved result.
+        - In an npz file, each array is a column, and each row of a matrix is one label. The states
+          may have one extra row, for the final state.
+
+        The header is the row, among the first 100, with most of the expected names, in any case. It
+        decides the delimiter: comma, semicolon, tab or bar. Blank rows and rows above the header
+        are skipped. The limits are 10⁸ rows, 8 MB in a line, 4 GB unpacked, and 500 MB for a
+        workbook.
+
+    Labels and numbers:
+        Labels stay as typed, apart from surrounding spaces and how accents are encoded: `010` is
+        not `10`, and `NA` is a label. However, a `next_state` of `3.0` is the state `3`. Labels are
+        sorted by value if all are numbers, and otherwise by character. A cell that has a type keeps
+        it, though a list becomes a tuple, and a mapping becomes a tuple of pairs. Integers keep
+        every digit, and labels that floats may have rounded are refused.
+
+        Flags are true/false, yes/no or 1/0, and a blank is false. A probability may be `25%` or
+        `1/4`. Amounts may carry one currency's sign, and `($6.00)` is then a loss. Decimal commas
+        work.
+    """
 
     example: ClassVar[Mapping[str, Any]] = {
         "data": {"episode": [1, 1, 2], "state": ["a", "b", "b"], "reward": [1, 2, 0]}
     }
 
     data: Sequence[Any] | Any = attrs.field(default=None, repr=False)
+    """The log as a DataFrame. It is read when the source is made, so later edits do not count."""
     path: str | os.PathLike[str] | None = None
+    """A CSV, TSV, JSON Lines, Parquet, xlsx or npz file, in place of `data`."""
 
     def __attrs_post_init__(self) -> None:
         self.built(self.read)  # now, so that later edits to the frame or file cannot slip in
