@@ -13,15 +13,50 @@ from rlsim.plugin import Learner
 
 @attrs.define(slots=False, kw_only=True)
 class Controller(Learner):
-    """Keeps `self.q`, shaped [state, action], and acts in an environment of its own."""
+    """The base class of learners that choose their own actions.
+
+    Subclass it, and update `self.q` in the usual hooks. To explore in another way than ε-greedy,
+    override `choose_action`. `rlsim new controller NAME` starts one, and `rlsim check` finds the
+    usual faults. It also has `self.gamma`, and `self.rng` to draw from. Recorders see
+    `self.values`, which is `q` as a flat, read-only table.
+
+    A step:
+        The order is `choose_action`, the environment, `on_transition`, and `on_episode_end` if the
+        episode is over. Multiply by `transition.discount` and not by γ, since a step that
+        terminates can have an ordinary `next_state`. `on_checkpoint` may report a number, one for
+        each state, or an array shaped like `q`.
+
+    Sources that do not list their states:
+        States are numbered as they are found, and `initial` must be a number. `q` has spare rows,
+        and a run that fills them starts again with more, up to 4,194,304.
+
+    Results:
+        `result.metrics` has each setting's own `step` and `episode`. `result.values` has a row for
+        each state and action, with the optimal value as `true_value`. Where that is unknown, a pair
+        that was never tried has no `value`. A model with infinite optimal values needs a
+        `time_limit`.
+
+    Recorders:
+        When `run.is_control` is true, a recorder sees one setting at a time, so it cannot compare
+        learners, and its tables gain the column `learner`. Transitions are between plain states. A
+        checkpoint's `values` and `visits` have an entry for each pair, at
+        `state * run.n_actions + action`, and `run.problem.entries` describes the pairs.
+    """
 
     epsilon: float = attrs.field(default=0.1, validator=[validators.ge(0), validators.le(1)])
+    """ε: the constant chance of drawing any of the state's actions. Otherwise it takes one with the
+    highest Q, with ties broken at random.
+    """
 
     if TYPE_CHECKING:  # set by the loop, so not parameters
         q: Floats = attrs.field(init=False)
-        """It starts at 0 in terminal states, and at -inf where a state lacks the action."""
+        """The action values, shaped [state, action]. They start at 0 in terminal states, and at −∞
+        where a state lacks the action, so that such an action never wins a `max`.
+        """
         available: Mask = attrs.field(init=False)
-        """Shaped [state, action]: which actions a state has. A terminal state has them all."""
+        """A mask shaped like `q`, of the actions that each state has. Use it in a sum or a mean. A
+        terminal state has them all.
+        """
     else:
 
         @property
@@ -34,7 +69,7 @@ class Controller(Learner):
 
     @hookimpl
     def choose_action(self, state: int) -> int:
-        """ε-greedy: with chance `epsilon` any action, and else one with the highest Q."""
+        """Return the index of one of the state's actions. By default the choice is ε-greedy."""
         if self.rng.random() < self.epsilon:
             return self.random_action(state)
         return self.best_action(state, self.q[state])
@@ -45,7 +80,10 @@ class Controller(Learner):
         return self._one_at_least(-np.inf, available, available)
 
     def best_action(self, state: int, scores: Floats) -> int:
-        """The state's action with the highest score, with ties broken at random."""
+        """The state's action with the highest score, with ties broken at random.
+
+        `scores` has a number for each action. If one is NaN, any action may be chosen.
+        """
         available, best, top, ties = self.available[state], 0, scores[0], 0
         for action in range(len(scores)):
             if scores[action] > top:

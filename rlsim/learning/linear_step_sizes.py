@@ -15,9 +15,18 @@ _STEPS, _LEAKS, _HEAVIEST, _MEAN_LAM = range(4)
 
 @attrs.define(slots=False, kw_only=True)
 class ScheduledLinearLearner(LinearLearner):
-    """A linear learner with the parameter `alpha`, and the default step sizes without it."""
+    """A linear learner with the parameter `alpha`, and default step sizes.
+
+    Subclass it, and call `step_size` once for each update. This is linear TD(0), for a transition
+    `t` with the features `x` and the TD error `delta`::
+
+        self.weights += self.step_size(x, t.discount) * delta * x
+    """
 
     alpha: float | None = attrs.field(default=None, validator=validators.optional(validators.ge(0)))
+    """A constant step size α. Without it, each feature has its own falling step, which does not
+    depend on the feature's unit: see the manual's page on step sizes.
+    """
 
     def step_size(
         self,
@@ -27,19 +36,23 @@ class ScheduledLinearLearner(LinearLearner):
         weight: float = 1.0,
         gradient: bool = False,
     ) -> Any:
-        """Count an update from the features `x`, and return `alpha`, or else each feature's step.
+        """Count an update, and return `alpha`, or else an array with each feature's step.
 
-        The target gives `discount` to what it bootstraps from, the trace fades by a further `lam`,
-        and the update counts `weight` times, as by rho. With each feature in units of its largest
-        size, and the mean of `lam` so far, the default is
+        With each feature in units of its largest size, and the mean of `lam` so far, the default
+        is::
 
             1 / (m min(q, 3 q**0.75)),  q = 1 + n / (c m),  m = L T W,  c = 1 + 2 (H - 1) (1 - lam)
 
         where n sums the feature's weighted squares before now, L is the largest squared length of a
         state's features, T the length of a trace, W the largest weight and H the horizon.
 
-        A rule that follows a `gradient` of the Bellman error overshoots sooner and settles later,
-        so it gets 8 m and c**1.5.
+        Args:
+            x: The features of the state being updated.
+            discount: The target's factor on the estimate that it bootstraps from.
+            lam: The factor by which the trace fades, beside the discount. Give 0 at a cut.
+            weight: How many times the update counts, such as its importance ratio.
+            gradient: Whether the rule follows a gradient of the Bellman error. Such a rule
+                overshoots sooner and settles later, so it gets `8 m` and `c**1.5`.
         """
         if self.alpha is not None:
             return self.alpha
@@ -59,7 +72,7 @@ class ScheduledLinearLearner(LinearLearner):
 
     @functools.cached_property
     def largest_squares(self) -> Floats:
-        """Of each feature, over the states that the stream can reach."""
+        """Each feature's largest square, over the states that the stream can reach."""
         largest: Floats = self._squares().max(axis=0)
         return largest
 

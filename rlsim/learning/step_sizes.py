@@ -106,16 +106,29 @@ def _in_units(schedule: Floats, state: int, log_rho: float) -> tuple[float, floa
 
 @attrs.define(slots=False, kw_only=True)
 class ScheduledLearner(Learner):
-    """A learner with the parameters `alpha` and `decay`, and the default step size without them."""
+    """A learner with the parameters `alpha` and `decay`, and default step sizes.
+
+    Subclass it, and call `step_size` once for each update. This is TD(0), for a transition `t`::
+
+        v = self.values
+        alpha = self.step_size(t.state, t.discount, t.next_state)
+        v[t.state] += alpha * (t.reward + t.discount * v[t.next_state] - v[t.state])
+    """
 
     alpha: float | None = attrs.field(default=None, validator=validators.optional(validators.ge(0)))
+    """The step size α, which is constant unless you give `decay`. With neither, each state has a
+    falling step that needs no tuning: see the manual's page on step sizes.
+    """
     decay: float | None = attrs.field(
         default=None, validator=validators.optional([validators.ge(0), validators.le(1)])
     )
+    """From 0 to 1. A state's k-th update has the step size `alpha / k**decay`, where `alpha` is 1
+    unless you give it.
+    """
 
     @property
     def adaptive(self) -> bool:
-        """Whether the default schedule is in use."""
+        """Whether the default step sizes are in use, since neither `alpha` nor `decay` is given."""
         return self.alpha is None and self.decay is None
 
     def step_size(
@@ -129,7 +142,23 @@ class ScheduledLearner(Learner):
         log_rho: float | None = None,
         kept: float | None = None,
     ) -> float:
-        """Count an update of `state`, and return its step size. See `step_scale`."""
+        """Count an update of `state`, and return its step size.
+
+        Args:
+            state: The index of the state being updated.
+            weight: The target's factor on the estimate that it bootstraps from: the discount for
+                TD(0), or 0 for a whole return.
+            bootstrap: The index of the state with that estimate.
+            rho: The importance ratio. The update counts this many times, and you multiply the step
+                by it yourself.
+            lam: λ, for a learner with traces or λ-returns.
+            replacing: Whether the traces are replacing ones.
+            log_rho: In place of `rho`, the logarithm of a product of ratios. The step then comes
+                back already multiplied by the product.
+            kept: Give this with `lam`. It is 0 where the episode is cut and otherwise 1, or less if
+                you fade the trace by more than the rule calls for. `td-lambda` fades by min(1, ρ)
+                in place of ρ, and so gives 1 / max(1, ρ).
+        """
         scale: float = step_scale(
             self._schedule, state, weight, bootstrap, rho, lam, replacing, log_rho, kept
         )

@@ -27,9 +27,15 @@ from rlsim.plugin import Source
 
 @attrs.define(slots=False, kw_only=True)
 class ModelSource(Source):
-    """A source that only has to define `build`."""
+    """The base class of sources with a model, which need only define `build`.
+
+    It gets a stream, true values, an environment for controllers, the policies "uniform" and
+    "optimal", and the parameters `time_limit` and `start`. Set the class attribute `default_gamma`
+    if γ should not be 1. `rlsim new source NAME` starts such a class.
+    """
 
     default_policy: ClassVar[str] = "uniform"
+    """The name of the policy to evaluate, unless the user gives another."""
     default_behaviour: ClassVar[str | None] = None
     """The policy that acts, unless the user gives another. With None, the one being evaluated."""
     default_initial_weights: ClassVar[Sequence[float] | None] = None
@@ -38,14 +44,18 @@ class ModelSource(Source):
     time_limit: int | None = attrs.field(
         default=None, validator=validators.optional(validators.ge(1))
     )
+    """Cut each episode after this many steps."""
     start: int | str | Sequence[Any] | Mapping[Any, float] | pd.Series | None = None
-    """A label, "uniform", "each" in turn, or a distribution. By default, the model's own."""
+    """Where episodes begin: a state's label, "uniform", "each" for each state in turn, or
+    probabilities as an array or a mapping. By default, where the model says.
+    """
 
     def build(self) -> Model:
+        """Return the model, as `rlsim.Model.from_outcomes` makes it."""
         raise NotImplementedError(f"{type(self).__name__} must define build(self)")
 
     def named_policies(self) -> Mapping[str, Floats]:
-        """This source's own policies, beside "uniform" and "optimal"."""
+        """This source's own policies by name, each shaped [state, action]."""
         return {}
 
     def named_states(self) -> Mapping[str, Iterable[Hashable]]:
@@ -53,7 +63,11 @@ class ModelSource(Source):
         return {}
 
     def default_features(self, rng: np.random.Generator) -> Any:
-        """Override this to give linear learners features. Draw from `rng` to vary them by run."""
+        """Override this to give linear learners features, in any form that `features=` takes.
+
+        If it draws from `rng`, each run has its own features, which all its learners share.
+        `rlsim.feature_table(source, seed=0, run=3)` shows one run's.
+        """
         raise NotImplementedError
 
     @property
@@ -63,11 +77,12 @@ class ModelSource(Source):
 
     @property
     def episode_limit(self) -> int | None:
-        """Override this where a source has a limit of its own."""
+        """The time limit in force. Override this where a source has a limit of its own."""
         return self.time_limit
 
     @property
     def model(self) -> Model:
+        """The `rlsim.Model` from `build`, with `start` applied."""
         if not self.has_model:
             raise InputError("this source has no model, so there are no exact values")
         model: Model = self.built(self._build_with_start)
@@ -75,15 +90,22 @@ class ModelSource(Source):
 
     @property
     def n_states(self) -> int:
-        """Terminal states included."""
+        """The number of states, including terminal ones. A policy's rows for those are ignored."""
         return len(self.model.states)
 
     @property
     def n_actions(self) -> int:
+        """The number of actions."""
         return len(self.model.actions)
 
     def policy(self, given: Any, gamma: float, role: str = "policy") -> Floats:
-        """A name or an array, or None for the default, as a checked array."""
+        """A policy as a checked array, shaped [state, action].
+
+        Args:
+            given: A name, a table, or None for `default_policy`.
+            gamma: The discount, on which "optimal" depends.
+            role: What error messages call it.
+        """
         model = self.model
         given = self.default_policy if given is None else given
         if not (isinstance(given, str) and given in self.named_policies()):

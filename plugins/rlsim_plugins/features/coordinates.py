@@ -31,10 +31,15 @@ class Axis(NamedTuple):
 @attrs.define(slots=False, kw_only=True)
 class OverCoordinates(rlsim.Features):
     parts: str | int | Sequence[str | int] | None = None
-    """The parts to use, by name or by place in a tuple. By default all, or else the label."""
+    """The axes to use, by name or by place in a tuple, where "state" is the label itself. By
+    default they are all the states' parts or places, or else the label. They must hold numbers.
+    """
     low: Bound | Sequence[float] = None
+    """The low end of each axis: a number, a list with one for each part, or a mapping by part. By
+    default it is the smallest value, less 1 if all are whole numbers.
+    """
     high: Bound | Sequence[float] = None
-    """The ends of each axis. By default they are the states' own."""
+    """The high end of each axis, in the same forms as `low`. By default it is the largest value."""
 
     def axes(self, states: rlsim.States) -> list[Axis]:
         columns = _columns(states)

@@ -13,9 +13,11 @@ class Random(rlsim.Features):
     """Random features, which depend on a state's label and on `seed` alone."""
 
     count: int = attrs.field(default=8, validator=validators.ge(1))
+    """The number of features."""
     active: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
     """Set this many to 1 and the rest to 0. By default each is normal, with variance 1 / count."""
     seed: int = attrs.field(default=0, validator=validators.ge(0))
+    """Another seed gives other features. The run's seed does not affect them."""
 
     def __attrs_post_init__(self) -> None:
         if (self.active or 0) > self.count:

@@ -16,6 +16,7 @@ from rlsim_plugins.features.coordinates import OverCoordinates, named
 @attrs.define(slots=False, kw_only=True)
 class Series(OverCoordinates):
     order: int = attrs.field(default=3, validator=attrs.validators.ge(0))
+    """The highest i along each axis."""
 
     def coordinates(self, states: rlsim.States) -> list[Floats]:
         axes = self.axes(states)
@@ -28,7 +29,12 @@ class Series(OverCoordinates):
 
 @attrs.define(slots=False, kw_only=True)
 class Polynomial(Series):
-    """The powers uⁱ for i from 0 to `order`, and their products over the parts."""
+    """The powers uⁱ of a state's position u, for i from 0 to `order`.
+
+    Along an axis, u = (s − low) / (high − low), so the states 1 to 1,000 have u = s/1000. With
+    several axes, the features are every product of such powers. In the table `weights`, each is
+    named by its i, which is a tuple if there are several axes.
+    """
 
     def matrix(self, states: rlsim.States) -> pd.DataFrame:
         powers = [np.vander(u, self.order + 1, increasing=True) for u in self.coordinates(states)]
@@ -43,7 +49,11 @@ class Polynomial(Series):
 
 @attrs.define(slots=False, kw_only=True)
 class Fourier(Series):
-    """The cosines cos(π i·u), for each i whose entries run from 0 to `order`."""
+    """The cosines cos(π i·u) of a state's position u.
+
+    Along each axis, u = (s − low) / (high − low), and i runs from 0 to `order`. In the table
+    `weights`, each feature is named by its i, which is a tuple if there are several axes.
+    """
 
     def matrix(self, states: rlsim.States) -> pd.DataFrame:
         phases = [np.outer(u, range(self.order + 1)) for u in self.coordinates(states)]

@@ -13,13 +13,18 @@ from rlsim_plugins.sheets.sheet import Sheet
 
 @attrs.define(slots=False, kw_only=True)
 class Table(rlsim.Features, FileOptions):
-    """Features from a CSV, TSV, Parquet, JSON Lines or xlsx file with a row for each state."""
+    """Features from a file with a row for each state.
+
+    The file is read as `rlsim list log` describes. With a column `action`, each row describes a
+    state and an action, for `predict="q"`.
+    """
 
     path: str | os.PathLike[str]
+    """A CSV, TSV, Parquet, JSON Lines or xlsx file."""
     state: str | Sequence[str] = "state"
-    """The column of labels, or a column for each of their parts."""
+    """The column of the states' labels, or a column for each of their parts."""
     columns: str | Sequence[str] | None = None
-    """Those that hold features. By default, all the others."""
+    """The columns that hold features. By default, all the others."""
 
     def __attrs_post_init__(self) -> None:
         self.frame = self.read()  # now, so that later edits to the file cannot slip in

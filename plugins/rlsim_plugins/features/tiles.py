@@ -16,9 +16,14 @@ _ROUNDING = 1e-9
 
 @attrs.define(slots=False, kw_only=True)
 class Groups(OverCoordinates):
-    """State aggregation: each axis is cut into `count` equal stretches."""
+    """State aggregation: a feature is 1 for the group that the state is in.
+
+    A group includes its upper edge, and one that holds no state gets no feature. In the table
+    `weights`, each is named by its number from 0, or by a tuple if there are several axes.
+    """
 
     count: int = attrs.field(default=10, validator=validators.ge(1))
+    """The number of equal stretches into which each axis is cut."""
 
     def matrix(self, states: rlsim.States) -> pd.DataFrame:
         axes = self.axes(states)
@@ -27,13 +32,20 @@ class Groups(OverCoordinates):
 
 @attrs.define(slots=False, kw_only=True)
 class Tiles(OverCoordinates):
-    """Tile coding: `tilings` grids, each shifted a little from the one before."""
+    """Tile coding: a feature is 1 for the state's tile in each of several grids.
+
+    Tiling k is moved k / tilings of a tile along the first axis, and 3, 5, … times that along the
+    others. A tile includes its upper edge, and one that holds no state gets no feature. In the
+    table `weights`, each is named by its tiling and its number along each axis.
+    """
 
     tilings: int = attrs.field(default=8, validator=validators.ge(1))
+    """The number of grids."""
     count: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
-    """How many tiles span an axis: by default 4."""
+    """How many tiles span an axis. It is 4 unless you give this or `width`."""
     width: Bound = None
-    """In place of `count`: a tile's width, in the units of the labels."""
+    """In place of `count`: a tile's width in the axis's own units, or a mapping of widths by part.
+    """
 
     def __attrs_post_init__(self) -> None:
         if self.count is not None and isinstance(self.width, int | float):

@@ -12,7 +12,11 @@ _LARGEST_DENSE = 100
 
 @attrs.define(slots=False, kw_only=True)
 class BatchTD(rlsim.Learner):
-    """The fixed point of batch TD(0): the exact values of the model counted from the data."""
+    """Batch TD(0): the exact values of the model counted from the data so far.
+
+    Off-policy, each step is counted with its importance ratio as its weight. A state with no data
+    keeps its `initial` value. At γ=1, so does any set of states that the data never leaves.
+    """
 
     uses_rho = True
     one_step = True

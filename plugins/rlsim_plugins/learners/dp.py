@@ -11,7 +11,12 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class DynamicProgramming(rlsim.Learner):
-    """Iterative policy evaluation from the model, a sweep every `period` steps: a yardstick."""
+    """Iterative policy evaluation from the model: a yardstick for other learners.
+
+    It needs a source with a model, and ignores what the steps hold, so it also works off-policy. If
+    a parent learner rewrites the steps, use `batch-td`: `dp` refuses a step that the model cannot
+    give, but misses a rewrite that looks like another of the state's outcomes.
+    """
 
     uses_rho = True
     one_step = True
@@ -20,7 +25,9 @@ class DynamicProgramming(rlsim.Learner):
     )
 
     period: int = attrs.field(default=1, validator=attrs.validators.ge(1))
+    """The number of steps between sweeps over all the states."""
     in_place: bool = False
+    """Use each new value at once, within the same sweep. It is refused with `predict="q"`."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

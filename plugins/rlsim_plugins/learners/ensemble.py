@@ -10,7 +10,11 @@ import rlsim
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class Ensemble(rlsim.Learner):
-    """The mean of its members' tables. Their standard deviation is the column `spread`."""
+    """The mean of several learners' values.
+
+    Their standard deviation is the column `spread` of `result.values`, and its mean over the
+    reachable states is the metric `mean_spread`. It works off-policy if all its members do.
+    """
 
     members: Sequence[Any] = ("mc", "td0", "td-lambda")
     """Learners, as `rlsim.run` takes them."""

@@ -11,11 +11,22 @@ import rlsim
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class ExperienceReplay(rlsim.Learner):
-    """Feeds `inner` each step, and then `replays` more, drawn from the latest `capacity` steps."""
+    """Feeds another learner each step, and then some remembered steps.
+
+    All the settings of a sweep replay the same steps, so they are compared fairly. Inside another
+    learner, such as `ensemble`, each copy makes its own draws. It works off-policy if `inner` does.
+    """
 
     inner: Any = "td0"
+    """The learner to feed. Replayed steps do not join up, so it must have `one_step = True`.
+
+    These have it: `td0`, `waiting-td`, `batch-td`, `dp`, `n-step` at `n=1`, and the learners with
+    `lam=0` other than `emphatic-td`, `lambda-return` and offline `td-lambda`.
+    """
     replays: int = attrs.field(default=4, validator=validators.ge(0))
+    """How many remembered steps follow each new one. They are drawn uniformly."""
     capacity: int = attrs.field(default=10_000, validator=validators.ge(1))
+    """How many of the latest steps are remembered."""
 
     uses_rho = one_step = True  # the child is still checked for both
 

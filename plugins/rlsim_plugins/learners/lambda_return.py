@@ -9,11 +9,17 @@ from rlsim_plugins.learners.returns import window
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class LambdaReturn(LambdaLearner):
-    """The forward view: V(Sₜ) moves toward Gₜ = Rₜ₊₁ + γ((1 − λ)V(Sₜ₊₁) + λGₜ₊₁)."""
+    """TD(λ), the forward view: V(Sₜ) moves toward the λ-return.
+
+    At an episode's end it works out each Gₜ = Rₜ₊₁ + γ((1 − λ)V(Sₜ₊₁) + λGₜ₊₁), and then updates in
+    time order. It is on-policy only. It treats a stream that never ends as `rlsim list mc`
+    describes, with γλ in place of γ.
+    """
 
     one_step = False  # it waits for an end, even at λ = 0
 
     offline: bool = False
+    """Work out all of an episode's changes from the values at its start, and apply their sum."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

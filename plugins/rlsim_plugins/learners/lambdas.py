@@ -16,6 +16,7 @@ def lam_field(default: float) -> Any:
 @attrs.define(slots=False, kw_only=True)
 class LambdaLearner(rlsim.ScheduledLearner):
     lam: float = lam_field(0.8)
+    """λ, from 0 for one-step targets to 1 for whole returns."""
 
     @property
     def one_step(self) -> bool:  # type: ignore[override]

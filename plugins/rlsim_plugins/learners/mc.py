@@ -13,14 +13,44 @@ from rlsim_plugins.learners.weights import Evidence, log_weights
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class MonteCarlo(rlsim.ScheduledLearner):
-    """Monte Carlo: V(Sₜ) moves toward the return Gₜ."""
+    """Monte Carlo: V(Sₜ) moves toward the return Gₜ.
+
+    At an episode's end, in time order, V(Sₜ) += α(Gₜ − V(Sₜ)). If the episode was cut short, the
+    estimate of its last state completes the returns.
+
+    Streams that never end:
+        Whenever 2K steps are waiting, the oldest K are completed as at a cut, where K is long
+        enough that γ^K ≤ 10⁻⁶. This needs γ < 1 and `visit="every"`, without `drop_cut`.
+
+    Long returns off-policy:
+        A return's weight W is the product of its importance ratios, kept as a logarithm so that it
+        cannot overflow. Among long returns a few hold nearly all the weight, and no step size mends
+        that: "weighted" stays near the behaviour's values, and "ordinary" near 0. Use `td0` or
+        `td-lambda` there.
+
+        W is 0 once the behaviour takes an action that the policy never would. A run is refused at
+        its end if its first 100 returns, and the first nine tenths of them, all had no weight. With
+        "ordinary" weighting, a constant `alpha` or a `decay` below 1, a weight under 10⁻¹² counts
+        as none.
+    """
 
     uses_rho = True
 
     visit: Literal["every", "first", "start"] = "every"
+    """Which visits to a state count: "every" one, the "first" in each episode, or only the
+    episode's "start". With "start", only start states are scored, and a run is refused if a cut
+    return would need the value of any other state.
+    """
     horizon: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
+    """Take only this many rewards as the return, and skip steps too near the time limit to have
+    that many. It is refused if the source cuts episodes at unforeseeable times.
+    """
     weighting: Literal["ordinary", "weighted"] | None = None
+    """Needed off-policy. "ordinary" moves toward WGₜ. "weighted" moves toward Gₜ with W times the
+    step size, but W never carries it past Gₜ.
+    """
     drop_cut: bool = False
+    """Ignore episodes that were cut short, rather than complete their returns."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -10,11 +10,19 @@ from rlsim_plugins.learners.weights import Evidence, log_weights
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class NStep(rlsim.ScheduledLearner):
-    """n-step TD: V(Sₜ) moves toward Rₜ₊₁ + γRₜ₊₂ + … + γⁿV(Sₜ₊ₙ)."""
+    """n-step TD: V(Sₜ) moves toward Rₜ₊₁ + γRₜ₊₂ + … + γⁿV(Sₜ₊ₙ).
+
+    A state is updated once its n-th reward is seen. When an episode ends, the states still waiting
+    are updated earliest first, all from the value that the last state had at that moment.
+
+    Off-policy, the step size is multiplied by the product of the n importance ratios.
+    `rlsim list mc` explains why that fails for long returns.
+    """
 
     uses_rho = True
 
     n: int = attrs.field(default=4, validator=attrs.validators.ge(1))
+    """The number of rewards in a target. At 1 this is TD(0)."""
 
     @property
     def one_step(self) -> bool:  # type: ignore[override]

@@ -13,13 +13,20 @@ from rlsim_plugins.learners.target import known_policy
 class Retrace(LambdaLearner):
     """Retrace(λ), for action values. At λ=0 it is expected Sarsa.
 
-    δ = R + γ Σ π(a|S′) Q(S′, a) − Q(S, A), and the trace fades by γλ·min(1, ρ) of the next action.
+    It needs `predict="q"` and a known policy π, and works off-policy. With a trace z, a step does::
+
+        δ = R + γ Σₐ π(a|S′)Q(S′, a) − Q(S, A)
+        z(S, A) += 1
+        Q += αδz
+        z *= γλc
     """
 
     uses_rho = True
 
     trace: Literal["retrace", "tree-backup"] = "retrace"
-    """Tree backup fades the trace by γλπ instead."""
+    """Sets c from the next action: min(1, ρ) for "retrace", where ρ is the action's importance
+    ratio, or its chance under π for "tree-backup".
+    """
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

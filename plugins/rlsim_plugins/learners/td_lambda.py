@@ -10,12 +10,25 @@ from rlsim_plugins.learners.lambdas import LambdaLearner, offline_change
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TDLambda(LambdaLearner):
-    """TD(λ), the backward view: every state moves by α δ z, where z is its eligibility trace."""
+    """TD(λ), the backward view: each TD error updates the recently visited states.
+
+    With the symbols of `rlsim list td0`, and an eligibility trace z that each episode starts at 0,
+    a step does::
+
+        z(S) = 1, or z(S) += 1
+        V += αρδz
+        z *= γλ·min(1, ρ)
+    """
 
     uses_rho = True
 
     trace: Literal["replacing", "accumulating"] = "replacing"
+    """On a visit, "replacing" sets z(S) to 1, and "accumulating" adds 1."""
     offline: bool = False
+    """Hold V fixed during an episode, and apply the summed changes at its end. With accumulating
+    traces and a constant `alpha`, this equals offline `lambda-return`. It is refused where an
+    episode may never end.
+    """
 
     @property
     def one_step(self) -> bool:  # type: ignore[override]

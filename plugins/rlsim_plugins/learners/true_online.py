@@ -8,7 +8,16 @@ from rlsim_plugins.learners.lambdas import LambdaLearner
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TrueOnline(LambdaLearner):
-    """True online TD(λ): Dutch traces, which equal the online λ-return algorithm exactly."""
+    """True online TD(λ), which equals the online λ-return algorithm exactly.
+
+    It is on-policy only. With the symbols of `rlsim list td0`, a trace z, and D for the change that
+    the previous step made to V(S), a step does::
+
+        z(S) += α(1 − z(S))
+        V += (δ + D)z
+        V(S) −= αD
+        z *= γλ
+    """
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -8,10 +8,16 @@ import rlsim
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class VarianceTD(rlsim.Learner):
-    """Learns V, and the return's `variance`: the value of the rewards δ² under the discount γ²."""
+    """Learns the variance of the return, as well as its mean V.
+
+    The variance is learned as the value of the rewards δ² under the discount γ², where δ is V's TD
+    error. It is the column `variance` of `result.values`. It works off-policy if both learners do.
+    """
 
     value_learner: Any = "td0"
+    """The learner of V."""
     variance_learner: Any = "td0"
+    """The learner of the variance."""
 
     uses_rho = one_step = True  # each child is still checked for both
 

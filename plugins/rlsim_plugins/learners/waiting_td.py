@@ -6,11 +6,15 @@ import rlsim
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class WaitingTD(rlsim.ScheduledLearner):
-    """TD(0) that bootstraps from a frozen copy of the table, refreshed every `period` steps."""
+    """TD(0) that takes V(S′) from a frozen copy of the values.
+
+    V(S) moves toward R + γ·copy(S′). It is on-policy only.
+    """
 
     one_step = True
 
     period: int = attrs.field(default=100, validator=attrs.validators.ge(1))
+    """The number of steps between refreshes of the copy."""
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:

@@ -10,15 +10,18 @@ from rlsim_plugins.recorders.described import Described, of_the_stream
 
 @attrs.define(slots=False, kw_only=True)
 class ActionShare(Described):
-    """`action_share`: how often `action` was taken in `state`, since the last checkpoint."""
+    """`action_share`: the share of the steps from `state` that took `action`.
+
+    It covers the steps since the last checkpoint, and needs controllers or `predict="q"`.
+    """
 
     spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"action_share": of_the_stream(low=0, high=1)}
 
     state: Hashable | Sequence[Any] = None
-    """A label. By default, every state."""
+    """A state's label. By default, every state."""
     action: Hashable | Sequence[Any] = None
-    """A label. By default, the first."""
+    """An action's label. By default, the first action."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

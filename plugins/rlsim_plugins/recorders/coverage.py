@@ -9,7 +9,11 @@ from rlsim_plugins.recorders.described import Described, of_the_stream
 
 @attrs.define(slots=False, kw_only=True)
 class Coverage(Described):
-    """`coverage`: the share of reachable states visited; `min_visits`: visits to the rarest."""
+    """`coverage` and `min_visits`: how well the stream has covered the states.
+
+    `coverage` is the share of the reachable states visited so far, and `min_visits` counts the
+    visits to the least visited of them.
+    """
 
     spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {

@@ -10,7 +10,23 @@ from rlsim_plugins.recorders.described import Described, of_the_stream
 
 @attrs.define(slots=False, kw_only=True)
 class Episodes(Described):
-    """`episode_return` and `episode_length`: means over the episodes since the last checkpoint."""
+    """`episode_return` and `episode_length`: means over the latest episodes.
+
+    They cover the episodes that ended since the last checkpoint, and are blank if none did. An
+    episode cut by a time limit counts, but one cut by the run's end does not. This recorder is
+    always on in control, where tables and plots show `episode_return` by default.
+
+    In summaries:
+        A run's mean is over all its episodes, wherever the checkpoints fall. It stands even if the
+        learner diverged. If any run of a setting ended no episode, the setting has no score, since
+        its other runs would flatter it.
+
+    Runs counted in steps:
+        A curve of `episode_return` averages only the runs that ended an episode at each point, so
+        prefer `rlsim list steps`. In prediction, the column `episode` also counts the episode that
+        the run's end cuts. The added column `episodes_ended` counts only whole ones, since the last
+        checkpoint.
+    """
 
     spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
@@ -19,6 +35,9 @@ class Episodes(Described):
     }
 
     discounted: bool = True
+    """Discount returns by γ. False gives the plain sum, which is Gymnasium's usual score. Do not
+    set γ=1 to get that: where waiting is free, a greedy policy may then wait for ever.
+    """
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -17,13 +17,20 @@ _PATIENCE = 100
 
 @attrs.define(slots=False, kw_only=True)
 class GreedyReturn(Described):
-    """`greedy_return`: the exact expected return of the greedy policy, with ties shared."""
+    """`greedy_return`: the exact expected return of the greedy policy.
+
+    It needs a model, shares the chance equally among tied actions, and ignores any time limit.
+
+    At γ=1, a policy that may loop for ever at a cost or a gain has no finite return. It is followed
+    for 100 steps, and then an optimal policy takes over, so a loop scores about −113 on `cliff`. A
+    policy that does end is charged in full, and so can score below a loop.
+    """
 
     spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"greedy_return": rlsim.Metric(better="higher")}
 
     horizon: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
-    """Count only the rewards of this many steps."""
+    """Count only the rewards of every policy's first so many steps."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
@@ -42,9 +49,10 @@ class GreedyReturn(Described):
 
 @attrs.define(slots=False, kw_only=True)
 class GreedyPath(rlsim.Recorder):
-    """The table `greedy_path`: the states along the final greedy policy's likeliest steps.
+    """The table `greedy_path`: the final greedy policy's likeliest route.
 
-    It runs from the likeliest start to an end, or until it can only meet a state again.
+    It lists states in order of the column `move`, from the likeliest start. It stops at an end, or
+    where it can only go round again. It needs a model.
     """
 
     @rlsim.hookimpl

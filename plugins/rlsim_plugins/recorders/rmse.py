@@ -15,7 +15,11 @@ _TINY = 1e-280
 
 @attrs.define(slots=False, kw_only=True)
 class RMSE(Described):
-    """`rmse`: root mean squared error against the truth, uniform over the reachable states."""
+    """`rmse`: the root mean squared error against the true values.
+
+    All the states that the stream can reach count equally. It is always on in prediction, and gives
+    nothing where the truth is unknown. For a controller, the truth is the optimal action values.
+    """
 
     spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmse": ERROR}

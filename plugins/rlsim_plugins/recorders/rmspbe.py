@@ -13,9 +13,11 @@ from rlsim_plugins.recorders.rmse import root_mean_squares
 
 @attrs.define(slots=False, kw_only=True)
 class RMSPBE(Described):
-    """`rmspbe`: the exact size of the Bellman error, once projected onto each learner's features.
+    """`rmspbe`: the exact root mean squared projected Bellman error.
 
-    With Q an orthonormal basis of the features under the shares D, it is ‖QᵀD(r + γPv − v)‖.
+    The one-step Bellman error r + γPv − v is projected onto the learner's features. A learner that
+    is not linear counts as one-hot, even if it has linear children. States are weighted as in
+    `rlsim list rmsve`, which also says what the source needs.
     """
 
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmspbe": ERROR}

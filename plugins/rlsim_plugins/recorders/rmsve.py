@@ -10,7 +10,14 @@ from rlsim_plugins.recorders.rmse import root_mean_squares
 
 @attrs.define(slots=False, kw_only=True)
 class RMSVE(Described):
-    """`rmsve`: the error with each state weighted by the behaviour's exact share of time in it."""
+    """`rmsve`: the error with each state weighted by its exact share of time.
+
+    It is the root of Σ d(s)(V(s) − true value)². d is the share of its time that the behaviour
+    spends in each state, given the start states and any time limit.
+
+    It needs a model and a fixed policy. A source with no single d is refused: one whose cuts cannot
+    be foreseen, or where chance decides which set of states a run stays in for ever.
+    """
 
     spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmsve": ERROR}

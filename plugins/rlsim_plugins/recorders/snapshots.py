@@ -10,12 +10,14 @@ from rlsim_plugins.recorders.greedy import greedy_policies
 
 @attrs.define(slots=False, kw_only=True)
 class Snapshots(rlsim.Recorder):
-    """The table `snapshots`: every learner's values at each checkpoint, or at those in `at`."""
+    """The table `snapshots`: every learner's values during the run."""
 
     at: Sequence[int] | int | None = None
-    """Episodes or steps, as the budget counts. 0 is the initial table."""
+    """The checkpoints to keep, in episodes or steps as the run is counted. 0 gives the initial
+    values. By default, every checkpoint.
+    """
     greedy: bool = False
-    """Add a column with the greedy actions."""
+    """Add the column `greedy`, with the greedy actions. It needs a model."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

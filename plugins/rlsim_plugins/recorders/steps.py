@@ -10,13 +10,28 @@ from rlsim_plugins.recorders.described import Described, of_the_stream
 
 @attrs.define(slots=False, kw_only=True)
 class Steps(Described):
-    """`reward_rate`, `running_return` and `mean_return`: what is earned, in a run counted in steps.
+    """`reward_rate`, `running_return`, `mean_return`: scores for a budget of steps.
 
-    The first two are means over the steps since the last checkpoint, of their rewards and of the
-    latest episode's return. The third is the mean return of all the episodes so far.
+    - `reward_rate` is the mean reward of the steps since the last checkpoint. Rank by it to charge
+      a learner for every step.
+    - `running_return` gives each of those steps the return of the latest episode to end, and takes
+      their mean.
+    - `mean_return` is the mean return of all the episodes so far, each counted once.
 
-    An open episode counts too once it is over twice as long as any before it. So a learner that
-    is stuck cannot hide, and a stream with no episodes has a score too.
+    This recorder is on when controllers run for a number of steps, with 100 checkpoints by default.
+    Scores are then of `mean_return`, while curves and final scores (`over="final"`) are of
+    `running_return`. In summaries, a run counts as its last `mean_return`, and the other two are
+    averaged over all its steps. All three stand even if the learner diverged.
+
+    An episode that does not end:
+        The episode cut by the run's end is normally left out. But one that has lasted over twice as
+        long as any before it counts in both returns, so that a stuck learner cannot hide. In
+        `mean_return` its weight is its share of the run's steps.
+
+        It is worth its return so far, unless it is taken for a loop. That happens if it has come
+        back to its first state, or if it is the run's first episode and no model shows that the
+        task has an end. For a loop, `running_return` discounts the older rewards, and `mean_return`
+        takes the mean reward as paid at every step. Both then tend to reward_rate / (1 − γ).
     """
 
     spans_runs = True
@@ -27,6 +42,7 @@ class Steps(Described):
     }
 
     discounted: bool = True
+    """Discount returns by γ. False gives the plain sum of the rewards."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

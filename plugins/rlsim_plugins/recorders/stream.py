@@ -7,7 +7,10 @@ from rlsim import Array
 
 @attrs.define(slots=False, kw_only=True)
 class Stream(rlsim.Recorder):
-    """The table `stream`: every transition, in the columns that the `log` source reads."""
+    """The table `stream`: every transition, in the columns that `log` reads.
+
+    States have the labels that learners see.
+    """
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:

@@ -11,7 +11,12 @@ from rlsim_plugins.recorders.described import Described
 
 @attrs.define(slots=False, kw_only=True)
 class TDError(Described):
-    """`td_error`, `td_error_rms`: δ since the last checkpoint, under that checkpoint's table."""
+    """`td_error` and `td_error_rms`: the mean and root mean square TD error.
+
+    Both cover the steps since the previous checkpoint, use the values as they stood at that
+    checkpoint, and weight each step by its importance ratio. `td_error` has a sign, so nothing is
+    ranked by it. Controllers are refused.
+    """
 
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
         "td_error": rlsim.Metric(better=None, blank="skipped"),

@@ -10,7 +10,10 @@ from rlsim_plugins.recorders.rmse import root_mean_squares
 
 @attrs.define(slots=False, kw_only=True)
 class WeightedRMSE(Described):
-    """`weighted_rmse`: the error with each state weighted by its visits so far."""
+    """`weighted_rmse`: the error with each state weighted by its visits so far.
+
+    It needs a source whose true values are known.
+    """
 
     spans_runs = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"weighted_rmse": ERROR}

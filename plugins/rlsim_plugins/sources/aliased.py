@@ -9,20 +9,23 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Aliased(rlsim.Source):
-    """Another source, with some states made to look alike, so that the stream is not Markov.
+    """Another source, with some states made to look alike, so it is not Markov.
 
-    Learners keep one value for each look, and are scored on each real state that has that look.
+    The label under which a state is seen is its look. Learners see only looks and keep one value
+    for each, so their `initial` must name looks too. Results keep the real states, each with its
+    look's value and the column `seen_as`. So scores are against the real states' true values.
     """
 
     example: ClassVar[Mapping[str, Any]] = {"source": "random-walk", "width": 3}
 
     source: Any = attrs.field(converter=rlsim.as_source)
+    """The real source, which must list its states. Its default γ and its policies apply."""
     alias: Mapping[Any, Hashable] | None = None
-    """The label under which a state is seen. The others keep their own."""
+    """A mapping from states' labels to their looks. Other states keep their own labels."""
     width: int | None = attrs.field(
         default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
     )
-    """In place of `alias`: each run of this many states is seen as its first."""
+    """In place of `alias`: each group of this many neighbouring states is seen as its first."""
 
     def __attrs_post_init__(self) -> None:
         if (self.alias is None) == (self.width is None):

@@ -8,7 +8,15 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Baird(rlsim.ModelSource):
-    """Baird's counterexample: nothing pays, yet off-policy linear TD diverges."""
+    """Baird's counterexample: nothing pays, yet off-policy linear TD diverges.
+
+    It never ends. The action `dashed` leads to a random one of the upper states 1 to 6, and `solid`
+    to the lower state 7. By default γ is 0.99, the policy is "solid", and the behaviour is
+    "mostly-dashed", which takes `solid` one time in seven.
+
+    With eᵢ the i-th unit vector, upper state i has the features 2eᵢ + e₈, and the lower state has
+    e₇ + 2e₈. The weights start at (1, 1, 1, 1, 1, 1, 10, 1).
+    """
 
     default_gamma = 0.99
     default_policy = "solid"

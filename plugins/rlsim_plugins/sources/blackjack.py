@@ -23,12 +23,22 @@ Hand = tuple[int, bool]
 
 @attrs.define(slots=False, kw_only=True)
 class Blackjack(rlsim.ModelSource):
-    """Blackjack against a dealer who sticks on 17. The default policy sticks on 20 and 21."""
+    """Blackjack against a dealer who sticks on 17.
+
+    The 200 states have the parts `player`, `dealer` (an ace is 1) and `usable_ace`. The actions are
+    stick and hit, and a hand pays 1, 0 or −1. A natural is an ordinary 21, so it draws with a
+    dealer's 21 of three cards.
+
+    It adds the policies "stick-on-12" to "stick-on-21". By default γ is 1 and the policy is
+    "stick-on-20".
+    """
 
     default_policy = "stick-on-20"
 
     decks: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
-    """Deal each hand without replacement from this many decks. There is then no truth."""
+    """Deal each hand without replacement from a fresh shoe of this many decks. There is then no
+    model, so there are no true values, `start` or `time_limit`. By default the deck is infinite.
+    """
 
     def __attrs_post_init__(self) -> None:
         if self.decks and (self.start is not None or self.time_limit is not None):

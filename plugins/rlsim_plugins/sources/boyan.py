@@ -6,7 +6,12 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Boyan(rlsim.ModelSource):
-    """Boyan's chain: from 12 down to 0 by ones and twos, with four features that fit it exactly."""
+    """Boyan's chain, with four features that fit its values exactly.
+
+    It runs from 12 down to 0. A step goes down by one or two, each as likely, and pays −3, but the
+    step from 1 pays −2. State s has the features `max(0, 1 − |s − p|/4)` for p = 12, 8, 4 and 0. By
+    default γ is 1.
+    """
 
     def build(self) -> rlsim.Model:
         state = np.arange(1, 13)[:, None]

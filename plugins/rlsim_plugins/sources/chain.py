@@ -7,10 +7,15 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Chain(rlsim.ModelSource):
-    """One unit of time cut into steps of `dt`. Whatever `dt`, the return is 1 ± `noise`."""
+    """One unit of time cut into steps, with noisy rewards.
+
+    At the default γ of 1, the return has mean 1 and standard deviation `noise`, whatever `dt` is.
+    """
 
     dt: float = attrs.field(default=0.1, validator=[ge(1e-18), le(1)])
+    """The length of a step, which must be 1 over a whole number."""
     noise: float = attrs.field(default=0.5, validator=ge(0))
+    """The standard deviation of the sum of an episode's rewards."""
 
     def __attrs_post_init__(self) -> None:
         if abs(round(1 / self.dt) * self.dt - 1) > 1e-6:

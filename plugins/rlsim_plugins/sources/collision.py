@@ -8,7 +8,14 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Collision(rlsim.ModelSource):
-    """The Collision task: what driving on would be worth, learned while often turning away."""
+    """The Collision task: learn the worth of driving on, while often turning away.
+
+    The states are 1 to 8, and episodes start in one of the first four. The action `forward` moves
+    on, and from 8 ends with the reward 1. In 5 to 8, `turn` ends with 0. By default γ is 0.9, the
+    policy is "forward" and the behaviour is "uniform".
+
+    Each state has six binary features with three on, drawn afresh for each run.
+    """
 
     default_gamma = 0.9
     default_policy = "forward"

@@ -7,14 +7,22 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Garnet(rlsim.ModelSource):
-    """A random continuing MDP: each action leads to `branching` states and pays from [0, 1)."""
+    """A random MDP that never ends, with rewards in [0, 1).
+
+    One cycle runs through all the states, so that a single stream sees them all. By default γ is
+    0.95 and the policy is "uniform".
+    """
 
     default_gamma = 0.95
 
     states: int = attrs.field(default=50, validator=ge(1))
+    """The number of states."""
     actions: int = attrs.field(default=2, validator=ge(1))
+    """The number of actions."""
     branching: int = attrs.field(default=3, validator=ge(1))
+    """The number of states to which each action may lead."""
     seed: int = attrs.field(default=0, validator=ge(0))
+    """Chooses the MDP. The run's seed does not affect it."""
 
     def __attrs_post_init__(self) -> None:
         if self.branching > self.states:

@@ -9,10 +9,18 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class Generator(rlsim.Source):
-    """Steps from a Python function `function(rng)`, whose states are any hashable labels.
+    """Steps from a Python generator function, with any hashable labels as states.
 
-    It yields `(state, reward, next_state, terminated)` or `rlsim.Step`, and is called again
-    whenever it returns. If its last step did not end an episode, the episode is cut there.
+    For example::
+
+        def toss(rng):
+            yield "toss", float(rng.random() < 0.5), None, True
+
+        rlsim.run(rlsim.source("generator", function=toss), "mc", episodes=100)
+
+    The function is called again whenever it returns, and an episode that it left open is cut there.
+    Each run is drawn in full before learning starts, to find the states. There are no true values,
+    it takes no `policy` or `behaviour`, and by default γ is 1.
     """
 
     example: ClassVar[Mapping[str, Any]] = {
@@ -20,10 +28,13 @@ class Generator(rlsim.Source):
     }
 
     function: Callable[[np.random.Generator], Iterable[Any]]
+    """Takes a NumPy random generator, and yields `(state, reward, next_state, terminated)`. It may
+    yield an `rlsim.Step`, a mapping or a named tuple instead, which is read by its names.
+    """
     continuing: bool = False
-    """Its episode never ends, so Monte Carlo must not wait for that."""
+    """Set this if the episode never ends, so that Monte Carlo does not wait for an end."""
     off_policy: bool = False
-    """Its steps carry a `rho`."""
+    """Set this if the steps carry an importance ratio, `rho`."""
 
     def __attrs_post_init__(self) -> None:
         if not callable(self.function):

@@ -54,9 +54,17 @@ class _ToAGoal(rlsim.ModelSource):
 
 @attrs.define(slots=False, kw_only=True)
 class Gridworld(_ToAGoal):
-    """A square grid with two terminal corners, where every step costs 1."""
+    """A square grid with two terminal corners, where every step costs 1.
+
+    Episodes start in any other cell, each as likely. By default γ is 1 and the policy is "uniform".
+
+    In all the built-in grids, cells are numbered along the rows from 0 at the top left, and have
+    the parts `row` and `column`. The actions are up, down, right and left. The agent never stands
+    on a wall or a cliff, so those cells have no values.
+    """
 
     size: int = attrs.field(default=4, validator=attrs.validators.ge(2))
+    """The number of cells along a side."""
 
     def build(self) -> rlsim.Model:
         rlsim.Model.refuse_oversize(len(_MOVES) * self.size**2)
@@ -66,7 +74,12 @@ class Gridworld(_ToAGoal):
 
 @attrs.define(slots=False, kw_only=True)
 class Cliff(_ToAGoal):
-    """Cliff walking: a step costs 1, and a fall costs 100 and leads back to the start."""
+    """Cliff walking: the shortest way to the goal runs along a cliff.
+
+    The grid is 4 × 12, from (3, 0) to (3, 11), and a step costs 1. Entering a cell between those
+    two costs 100 and leads back to the start. Cells, actions and defaults (γ=1) are as in
+    `rlsim list gridworld`.
+    """
 
     def build(self) -> rlsim.Model:
         grid = _Grid(4, 12)
@@ -86,7 +99,12 @@ class Cliff(_ToAGoal):
 
 @attrs.define(slots=False, kw_only=True)
 class Windy(_ToAGoal):
-    """The windy gridworld: a step costs 1, and the middle columns blow upward."""
+    """The windy gridworld, whose middle columns blow the agent upward.
+
+    The grid is 7 × 10, from (3, 0) to (3, 7), and a step costs 1. The column being left blows by 0,
+    0, 0, 1, 1, 1, 2, 2, 1 or 0 cells, in order. Cells, actions and defaults (γ=1) are as in
+    `rlsim list gridworld`.
+    """
 
     def build(self) -> rlsim.Model:
         grid = _Grid(7, 10)
@@ -96,7 +114,11 @@ class Windy(_ToAGoal):
 
 @attrs.define(slots=False, kw_only=True)
 class Maze(_ToAGoal):
-    """The Dyna maze: only reaching the goal pays, and γ is 0.95."""
+    """The Dyna maze, where only reaching the goal pays.
+
+    The grid is 6 × 9 with seven walls, from (2, 0) to (0, 8), which pays 1. By default γ is 0.95
+    and the policy is "uniform". Cells and actions are as in `rlsim list gridworld`.
+    """
 
     default_gamma = 0.95
 

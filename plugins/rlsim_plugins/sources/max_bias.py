@@ -9,10 +9,11 @@ _ARMS, _QUANTILES = 10, 1000
 
 @attrs.define(slots=False, kw_only=True)
 class MaxBias(rlsim.ModelSource):
-    """Maximisation bias: `right` from A pays 0, and `left` leads to ten noisy actions worth −0.1.
+    """Maximisation bias: noisy actions that look better than they are.
 
-    A model has finitely many outcomes, so Normal(−0.1, 1) is 1,000 of its quantiles, scaled to
-    have exactly that mean and variance.
+    From the start A, `right` ends with 0 and `left` leads to B. There the actions `b0` to `b9` end
+    with a reward from Normal(−0.1, 1), taken as 1,000 equally likely quantiles with exactly that
+    mean and variance. By default γ is 1 and the policy is "uniform".
     """
 
     def build(self) -> rlsim.Model:

@@ -6,10 +6,17 @@ import rlsim
 
 @attrs.define(slots=False, kw_only=True)
 class RandomWalk(rlsim.ModelSource):
-    """A row of states 1..n, started in the centre. The right exit pays 1."""
+    """A random walk along a row of states, with an exit at each end.
+
+    The states are 1 to `states`, and episodes start in the centre. The actions are left and right,
+    and only the exits pay: 1 on the right. By default γ is 1 and the policy is "uniform". The usual
+    benchmark for linear learners has `states=1000` and `jump=100`.
+    """
 
     states: int = attrs.field(default=19, validator=attrs.validators.ge(1))
+    """The number of states between the exits."""
     left_reward: float = -1.0
+    """The reward for the left exit."""
     jump: int = attrs.field(default=1, validator=attrs.validators.ge(1))
     """A step goes from 1 to this many states, each as likely. Passing an end is an exit."""
 

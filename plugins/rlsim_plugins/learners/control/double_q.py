@@ -8,9 +8,13 @@ from rlsim_plugins.learners.control.base import OneStepController
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class DoubleQ(OneStepController):
-    """Double Q-learning: of two tables, one picks the best action and the other values it.
+    """Double Q-learning: one table picks the best action, and another values it.
 
-    A coin says which is updated. Q is their mean, so it acts as on their sum.
+    On each step a coin says which table is Q₁, and Q₁(S, A) moves toward R + γQ₂(S′, argmaxₐ Q₁(S′,
+    a)). It acts on the mean of the two, and reports that as Q.
+
+    It underrates actions that it seldom tries, so it may keep a poor path for thousands of
+    episodes. See also `rlsim list q-learning`.
     """
 
     certain_step = 0.5  # at 1, each table's stale entries would pass whole to the other

@@ -8,12 +8,15 @@ from rlsim_plugins.learners.control.q_learning import QLearning
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class DynaQ(QLearning):
-    """Dyna-Q: Q-learning, and after each step `planning` updates from remembered outcomes.
+    """Dyna-Q: Q-learning, with extra updates from remembered outcomes.
 
-    Each is of a state that it has seen, an action tried there, and that pair's latest outcome.
+    An extra update draws a state that it has seen and an action tried there, and uses that pair's
+    latest outcome. It remembers only one, so it suits deterministic tasks best. See also
+    `rlsim list q-learning`.
     """
 
     planning: int = attrs.field(default=10, validator=attrs.validators.ge(0))
+    """The number of extra updates after each step."""
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:

@@ -10,11 +10,17 @@ from rlsim_plugins.learners.control.base import ScheduledController
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class MonteCarloControl(ScheduledController):
-    """On-policy Monte Carlo control: at an episode's end, Q(S, A) moves toward the return."""
+    """On-policy Monte Carlo control: Q(S, A) moves toward the return.
+
+    It updates at an episode's end, in time order, and `decay=1` gives the plain mean of the
+    returns. A cut return is completed with Σₐ π(a|S′)Q(S′, a), where π is ε-greedy. Like `sarsa`,
+    it finds the best policy for an agent that keeps exploring. See also `rlsim list q-learning`.
+    """
 
     visit: Literal["first", "every"] = "first"
+    """Which of an episode's visits to a pair count. On a task with no end, every visit does."""
     period: int = attrs.field(default=1000, validator=attrs.validators.ge(1))
-    """After so many steps it learns as at a cut, or a policy that loops would never be mended."""
+    """After this many steps of one episode it learns as at a cut, to mend a policy that loops."""
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:

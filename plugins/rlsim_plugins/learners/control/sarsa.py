@@ -12,12 +12,20 @@ _FADED = 1e-14
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class Sarsa(ScheduledController):
-    """Sarsa(λ): Q(S, A) moves toward R + γ Q(S′, A′), and earlier pairs by replacing traces.
+    """Sarsa(λ): Q(S, A) moves toward R + γQ(S′, A′), where A′ is the next action.
 
-    A step waits for the next one to show A′, so the rule holds however actions are chosen.
+    A pair is updated during the next step, once A′ is known, so the rule follows a subclass's own
+    `choose_action`. When an episode is cut, it draws an A′ that it does not take.
+
+    It finds the best policy for an agent that keeps exploring. On `cliff` it stays away from the
+    edge, and takes 15 or 17 steps in place of 13. See also `rlsim list q-learning`.
     """
 
     lam: float = lam_field(0.0)
+    """λ. Above 0, earlier pairs move too, by replacing traces that are cleared when an episode
+    ends. With λ and γ both 1, each step lowers all the pairs of a loop alike, so a run can loop for
+    ever. It is then marked as stuck.
+    """
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:

@@ -8,14 +8,21 @@ from rlsim_plugins.learners.linear.traces import TraceLearner
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class EmphaticTD(TraceLearner):
-    """Emphatic TD(λ): F = 1 + γρ⁻F, z = ρ(γλz + (λ + (1 − λ)F)x), and w moves by αδz."""
+    """Emphatic TD(λ): linear TD that reweights states for off-policy learning.
+
+    With the symbols of `rlsim list linear-td`, and the follow-on trace F, a step does::
+
+        F = 1 + g⁻ρ⁻F
+        z = ρ(g⁻λz + (λ + (1 − λ)F)x)
+        w += αδz
+    """
 
     one_step = False  # F is carried from step to step
 
     beta: float | None = attrs.field(
         default=None, validator=validators.optional([validators.ge(0), validators.le(1)])
     )
-    """In place of γ in F. A lower one gives less variance, and at 0 this is linear TD."""
+    """Replaces g⁻ in F, except where g⁻ is 0. Lower gives less variance, and 0 gives linear TD."""
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:

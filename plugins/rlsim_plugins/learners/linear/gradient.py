@@ -13,6 +13,7 @@ from rlsim_plugins.learners.linear.traces import TraceLearner
 @attrs.define(slots=False, kw_only=True)
 class GradientLearner(TraceLearner):
     eta: float = attrs.field(default=1.0, validator=validators.ge(0))
+    """η: the step size of the second weights h, as a multiple of α."""
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:
@@ -28,7 +29,16 @@ class GradientLearner(TraceLearner):
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TDC(GradientLearner):
-    """TD with gradient correction: w moves by α(δz − (1 − λ)(z·h)y), and h by ηα(δz − (h·x)x)."""
+    """Linear TD with gradient correction, for off-policy learning.
+
+    With the symbols of `rlsim list linear-td`, a step does::
+
+        z = ρ(g⁻λz + x)
+        w += α(δz − (1 − λ)(z·h)y)
+        h += ηα(δz − (h·x)x)
+
+    Some programs put an extra ρ on (h·x)x. That changes single runs, but not the mean update.
+    """
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
@@ -44,9 +54,17 @@ class TDC(GradientLearner):
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TDRC(GradientLearner):
-    """TD with regularised corrections: TDC, in which h also moves by −ηαβh."""
+    """Linear TD with regularised corrections: TDC with h pulled toward 0.
+
+    With the symbols of `rlsim list linear-td`, a step does::
+
+        z = ρ(g⁻λz + x)
+        w += α(δz − (1 − λ)(z·h)y)
+        h += ηα(δz − (h·x)x − βh)
+    """
 
     beta: float = attrs.field(default=1.0, validator=validators.ge(0))
+    """β: the strength of the pull."""
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:
@@ -69,7 +87,16 @@ class TDRC(GradientLearner):
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class GTD2(GradientLearner):
-    """GTD2: w moves by α((h·x)x − (1 − λ)(z·h)y), and h by ηα(δz − (h·x)x)."""
+    """GTD2: linear gradient TD, for off-policy learning.
+
+    With the symbols of `rlsim list linear-td`, a step does::
+
+        z = ρ(g⁻λz + x)
+        w += α((h·x)x − (1 − λ)(z·h)y)
+        h += ηα(δz − (h·x)x)
+
+    Some programs put an extra ρ on (h·x)x. That changes single runs, but not the mean update.
+    """
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
@@ -85,7 +112,17 @@ class GTD2(GradientLearner):
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class HTD(GradientLearner):
-    """Hybrid TD, which corrects only as far as z differs from the behaviour's own trace u."""
+    """Hybrid TD: linear TD on-policy, with a gradient correction off-policy.
+
+    With the symbols of `rlsim list linear-td`, and the behaviour's own trace u, a step does::
+
+        z = ρ(g⁻λz + x)
+        u = g⁻λu + x
+        w += α(δz + ((z − u)·h)(x − y))
+        h += ηα(δz − (u·h)(x − y))
+
+    Off-policy it can diverge at any constant `alpha`, even with one-hot features.
+    """
 
     @rlsim.hookimpl
     def on_run_start(self) -> None:

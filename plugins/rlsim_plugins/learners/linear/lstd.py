@@ -12,11 +12,22 @@ _ROUNDING = 1e-13
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class LSTD(rlsim.LinearLearner):
-    """Least-squares TD(λ): with A = Σz(x − y)ᵀ and b = Σrz, w = A⁺b."""
+    """Least-squares TD(λ): solves for the weights, and needs no step size.
+
+    With the symbols of `rlsim list linear-td`, and sums over all the steps so far::
+
+        z = ρ(g⁻λz + x)
+        A = Σz(x − y)ᵀ,  b = Σrz
+        w = the solution of Aw = b that is nearest to the first weights
+
+    It solves at each checkpoint, so with hundreds of features raise the run's `every`. The
+    features' units and offsets do not matter, and `polynomial` stays accurate to about order 17.
+    """
 
     uses_rho = True
 
     lam: float = lam_field(0.0)
+    """λ, from 0 for one-step targets to 1 for whole returns."""
 
     @property
     def one_step(self) -> bool:  # type: ignore[override]

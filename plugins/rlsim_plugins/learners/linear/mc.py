@@ -8,7 +8,12 @@ from rlsim_plugins.learners.returns import window
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class LinearMC(rlsim.ScheduledLinearLearner):
-    """Gradient Monte Carlo: at an episode's end, in time order, w moves by α(G − w·x)x."""
+    """Gradient Monte Carlo: linear values move toward the return.
+
+    At an episode's end, in time order, w += α(G − w·x)x, where w is the weights, x a state's
+    features and G its return. It is on-policy only. It treats cut episodes and streams that never
+    end as `rlsim list mc` describes.
+    """
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -17,6 +17,7 @@ class TraceLearner(rlsim.ScheduledLinearLearner):
     uses_rho = True
 
     lam: float = lam_field(0.0)
+    """λ, from 0 for one-step targets to 1 for whole returns."""
 
     @property
     def one_step(self) -> bool:  # type: ignore[override]

@@ -8,7 +8,15 @@ from rlsim_plugins.learners.target import known_policy
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class TreeBackup(TraceLearner):
-    """Tree backup for prediction: z = γλπ⁻z + x, and w moves by αρδz."""
+    """Linear tree backup: the trace fades by the policy's chance of each action.
+
+    With the symbols of `rlsim list linear-td`, and that chance π, a step does::
+
+        z = g⁻λπ⁻z + x
+        w += αρδz
+
+    The policy must be known. Off-policy it can diverge at any constant `alpha`.
+    """
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:  # type: ignore[override]

@@ -7,7 +7,16 @@ from rlsim_plugins.learners.linear.traces import TraceLearner
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class LinearTrueOnline(TraceLearner):
-    """True online TD(λ) with features. Its Dutch trace holds α, so that α may vary."""
+    """True online TD(λ) with linear features.
+
+    It is on-policy only. With the symbols of `rlsim list linear-td`, a step does::
+
+        z = g⁻λz + α(1 − g⁻λz·x)x
+        D = (w − w⁻)·x
+        w += (δ + D)z − αDx
+
+    The trace includes α, so that α may vary.
+    """
 
     uses_rho = False
 

@@ -9,10 +9,21 @@ from rlsim_plugins.learners.linear.traces import TraceLearner
 @rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class VTrace(TraceLearner):
-    """V-trace: z = γλ·min(1, ρ⁻)z + x, and w moves by α·min(clip, ρ)δz."""
+    """Linear V-trace: TD(λ) with clipped importance ratios.
+
+    With the symbols of `rlsim list linear-td`, a step does::
+
+        z = g⁻λ·min(1, ρ⁻)z + x
+        w += α·min(clip, ρ)δz
+
+    Off-policy it can diverge at any constant `alpha`.
+    """
 
     clip: float = attrs.field(default=math.inf, validator=attrs.validators.gt(0))
-    """Below the largest ρ, it evaluates another policy: one proportional to min(clip·μ, π)."""
+    """The cap on ρ, which is 1 in the original V-trace. If any ρ exceeds it, the values learned are
+    those of a policy proportional to min(clip·μ, π), where μ is the behaviour. They are still
+    scored against the policy π.
+    """
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
