@@ -34,20 +34,25 @@ def step_scale(
 ) -> float:
     """Count an update of `state`, and return the factor by which to multiply alpha.
 
-    The target gives `weight` to the value of the state `bootstrap`. With k updates so far, this
-    one counted, the factor is 1, or k**-decay, or by default
+    This is `rlsim.ScheduledLearner.step_size` for a twin's kernel. With k updates so far, this one
+    counted, the factor is 1, or `k**-decay`, or by default::
 
         c / (c + k - 1),  c = 1 + 2 (H - 1) (1 - lam) + 2 lam B
 
     where H, the number of updates that a target leans on, is itself learned by TD. So is B, the
-    number of times that a λ-return must bootstrap in full because its trace breaks. `kept` is the
-    share of the trace that goes on beside γλ, and is 0 at a cut.
+    number of times that a λ-return must bootstrap in full because its trace breaks.
 
-    Off-policy, an update counts `rho` times, which keeps rho times the default step within 1.
-    Kernels and plain Python both call this.
-
-    A product of many ratios can leave the range of floats. Give its logarithm as `log_rho`, in
-    place of `rho`, and the factor comes back already multiplied by the product.
+    Args:
+        schedule: The memory that the learner's `new_schedule` made.
+        state: The index of the state being updated.
+        weight: The target's factor on the value of the state `bootstrap`.
+        bootstrap: That state's index.
+        rho: How many times the update counts, which keeps rho times the default step within 1.
+        lam: λ.
+        replacing: Whether the traces are replacing ones.
+        log_rho: In place of `rho`, the logarithm of a product of ratios, which could leave the
+            range of floats. The factor then comes back already multiplied by the product.
+        kept: The share of the trace that goes on beside γλ. It is 0 at a cut.
     """
     gain = 1.0
     if log_rho is not None:

@@ -44,8 +44,7 @@ class Tiles(OverCoordinates):
     count: int | None = attrs.field(default=None, validator=validators.optional(validators.ge(1)))
     """How many tiles span an axis. It is 4 unless you give this or `width`."""
     width: Bound = None
-    """In place of `count`: a tile's width in the axis's own units, or a mapping of widths by part.
-    """
+    """In place of `count`: a tile's width in the axis's units, or a mapping of widths by part."""
 
     def __attrs_post_init__(self) -> None:
         if self.count is not None and isinstance(self.width, int | float):

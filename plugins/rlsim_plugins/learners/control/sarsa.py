@@ -22,9 +22,10 @@ class Sarsa(ScheduledController):
     """
 
     lam: float = lam_field(0.0)
-    """λ. Above 0, earlier pairs move too, by replacing traces that are cleared when an episode
-    ends. With λ and γ both 1, each step lowers all the pairs of a loop alike, so a run can loop for
-    ever. It is then marked as stuck.
+    """Above 0, earlier pairs move too, by replacing traces that are cleared when an episode ends.
+
+    With λ and γ both 1, each step lowers all the pairs of a loop alike, so a run can loop for ever.
+    It is then marked as stuck.
     """
 
     @rlsim.hookimpl
