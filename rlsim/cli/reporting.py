@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import runpy
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,10 @@ def figures(
         plot = plot_options({"title": title, **table})
         is_sweep = isinstance(plot, MetricsPlot) and plot.x not in (None, *UNITS)
         result = winners() if table.get("tuned", report.tuned and not is_sweep) else chosen
-        draws = {MetricsPlot: result.plot, PolicyPlot: result.plot_policy}
+        draws: dict[type, Callable[..., Figure]] = {
+            MetricsPlot: result.plot,
+            PolicyPlot: result.plot_policy,
+        }
         draw = draws.get(type(plot), result.plot_values)
         yield "figure" if number == 1 else f"figure-{number}", draw(**parameters.values_of(plot))
 

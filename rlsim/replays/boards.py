@@ -28,10 +28,8 @@ _LONGEST_LINE = 64
 class Hints:
     """What a source with numbered states and actions cannot say itself."""
 
-    width: int | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
-    )
-    actions: Sequence[str] | None = None
+    width: int | None = attrs.field(validator=attrs.validators.optional(attrs.validators.ge(1)))
+    actions: Sequence[str] | None
 
 
 def of(problem: Problem, moves: Iterable[tuple[int, int, int]], hints: Hints) -> dict[str, Any]:

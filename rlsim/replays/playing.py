@@ -17,11 +17,12 @@ from rlsim.replays import content, limits
 from rlsim.replays.boards import Hints
 from rlsim.replays.document import Replay, checked_path
 from rlsim.replays.history import History, HistoryRecorder
-from rlsim.specs import parameters, registry
+from rlsim.specs import keywords, parameters, registry
 from rlsim.specs.spec import Spec
 from rlsim.workers.runner import checked as checked_workers
 
 
+@keywords.checked
 def replay(
     source: Any,
     learners: Any,
@@ -46,15 +47,65 @@ def replay(
     actions: Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> Replay:
-    """A page that steps through one run of what `rlsim.run` would play with these arguments.
+    """Make a web page that steps through one run, and shows what each step changes.
+
+    It works for any plugin, and its numbers are those of `rlsim.run` with the same arguments.
 
     Args:
-        out: The .html file to write. Without it, show the page in a notebook, or call `save`.
-        run: The number of the run to show. Only it is played, whatever `runs` and `workers` are.
-        skip: The episodes or steps, as the run is counted, that are learned from but not shown.
-        width: For states that are numbered along the rows of a grid: the length of a row.
-        actions: New names for the actions, in order.
+        source, learners, episodes, steps, seed, gamma: As in `rlsim.run`.
+        policy, behaviour, predict, compiled, progress: As in `rlsim.run`.
+        recorders, every: As in `rlsim.run`. The latest checkpoint's metrics stand under each curve.
+        runs, workers: These change nothing, since only one run is played.
+        out: The .html file to write. Without it, show the page in a notebook, or call its `save`.
+        run: The number of the run to show.
+        skip: Learn from this many episodes before the page starts, or steps if you gave `steps`.
+            Skipped steps are slower than in `rlsim.run`.
+        width: Draw numbered states as a grid with rows of this length, as 4 for FrozenLake.
+        actions: New names for the actions, in order. "up", "down", "left" and "right" sit at those
+            sides of a cell.
         overwrite: Whether `out` may be replaced.
+
+    Reading the page:
+        - Steps and episodes are counted from the start of the run. The page's address ends in the
+          slider's place, as in `page.html#70`, so a link returns there.
+        - The line under a learner's heading gives its other parameters, with their defaults. It
+          leaves out any that are None, and `initial` unless you gave it.
+        - If a log does not say where a cut episode went next, the page names the state that
+          learners were given instead. The state after an ending is named if the source lists it.
+        - What a learner does at an episode's end belongs to that episode's last step. A change
+          below 10⁻¹² of the value counts as rounding, and is not shown.
+        - `≈0` is a value too small for its cell; point at a cell for more digits. Grey italics
+          mark a value that `rlsim.run` would leave blank. A state's highest action value is boxed.
+        - A change to a terminal state, or to an action that a state lacks, is listed as "not in
+          use". A controller's changes to such actions cannot be seen.
+        - Off-policy, each step shows its ρ. Under `predict="q"`, that is the next action's.
+        - Linear learners show values instead of weights, so one step may change many states.
+        - Controllers each have their own path, and are scored against the optimal action values.
+          In a run counted in episodes, one that ends early waits for the others. `sarsa` updates
+          one step late, once it has chosen the next action.
+
+    When a learner blows up:
+        It gets a black mark, and the axis of errors becomes logarithmic. The graphs of values then
+        fit the truth and any unmarked learners, with an arrowhead for each value out of sight.
+
+        "Error has grown over 10-fold" compares the error with the larger of its starting size and
+        the error of a table of zeros. "Diverged at step 61" means that a checkpoint found it
+        diverged, with values past the limit since that step. The mark says "by step" if that began
+        among the skipped steps, and stays until a checkpoint finds that the learner has recovered.
+
+    Layouts:
+        - States form a grid if they have the parts `row` and `column`, or you gave `width`.
+        - States with two or three parts, or such tuples, form a grid if they fill a quarter of it.
+          The first part is on the side and the second along the foot, unless actions named for
+          directions show otherwise. A third part gets a grid for each value.
+        - States that lead only to their neighbours form a line, with a graph of the state values.
+          Without a model, their labels must be numbers. More than 64 have only the graph.
+        - Anything else is a table, as are the values of more than four actions.
+
+    Limits:
+        A replay shows one source, up to 8 learners with 5,000 entries each, 20,000 steps of each
+        stream, and 500,000 changes in all (about 10 MB). Controllers share those changes equally.
+        To see a late part of a long run, raise `skip`.
     """
     if out is not None:
         checked_path(out, overwrite)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +17,7 @@ from rlsim.results import export, policies, selecting, table, tuning, typeset
 from rlsim.results.analysis import Analysis
 from rlsim.results.frames import InPieces
 from rlsim.results.plots.options import MetricsPlot, PolicyPlot, ValuesPlot
+from rlsim.results.plotting import Plotting
 from rlsim.results.scoring import Over
 from rlsim.specs import parameters
 from rlsim.storage import loading
@@ -26,8 +27,35 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Result(Analysis):
-    """What `rlsim.run` and `rlsim.load` return."""
+class Result(Analysis, Plotting):
+    """What `rlsim.run` and `rlsim.load` return: an experiment's data, statistics and plots.
+
+    A notebook shows a result as its `summary`.
+
+    Columns:
+        The frames `metrics` and `values` both start with `learner` (a unique label), `algorithm`,
+        a column for each parameter, and `run`. Several sources add `source`, and a column such as
+        `source_seed` for each parameter in which they differ. Labels are categorical. A learner's
+        `group` is the `label` that you gave it, or else its name.
+
+        A plugin inside a learner has columns too, such as `features.name`, `features.order` and
+        `inner.features.order`, which you can select, tune and plot by. They are blank for None,
+        an array or a list, and for an inner learner's `initial` unless you gave it. The members
+        of an `ensemble` have no columns.
+
+    Studies larger than memory:
+        A study that is saved in a folder need not fit in memory, since the methods here read a
+        few runs at a time. Their means may differ from a whole frame's in the last digits. Memory
+        must still hold a few runs of all the learners, about 100 bytes for each learner on each
+        run, and all the scores behind a resampled log's curves.
+
+        Only `metrics`, `values` and `tables` are built whole, when you first read them. If one is
+        refused as too large, `select` a part or `export` it as Parquet.
+
+        A result of up to 256 MB (about five million rows) is held in memory, and outlives its
+        folder. A larger one needs the folder to stay in place, though you may add to it. With no
+        folder, a result takes about 8 bytes for each score.
+    """
 
     def select(
         self,
@@ -37,11 +65,21 @@ class Result(Analysis):
         runs: int | None = None,
         **parameters: Any,
     ) -> Self:
-        """The result of some learners and sources, in the order given, and of the first `runs`.
+        """A result with only some of the learners, sources and runs, in the order given.
 
-        Each is a label, a group or a name; a mapping of parameters, such as `{"name": "td0",
-        "alpha": [0.1, 0.2]}`; what `rlsim.learner` or `rlsim.source` returns; or a list of these.
-        Keywords keep only the learners that have such parameters.
+        Select before you tune to narrow the search, or afterwards to show fewer winners. A name
+        or a value that matches nothing is refused. For example::
+
+            result.select(["mc", {"name": "n-step", "n": 4}], sources={"seed": range(4)})
+            result.select(alpha=[0.1, 0.3], **{"features.order": 3})
+
+        Args:
+            learners: A group, or else a label or a name; a mapping from parameters to the values
+                to keep; a class; what `rlsim.learner` returns; or a list of these.
+            sources: A problem, a label or a name; a mapping; a class; what `rlsim.source` returns;
+                or a list of these.
+            runs: Keep the runs numbered below this.
+            **parameters: Keep only the learners that have these values.
         """
         rows = selecting.learner_rows(self.layout, learners, parameters)
         places = selecting.source_rows(self.layout, self.experiment, sources)
@@ -58,9 +96,13 @@ class Result(Analysis):
         *,
         highest: bool | None = None,
     ) -> Self:
-        """Each problem's winners, as `best` picks them, on the runs that had no part in that.
+        """A result with only the winners that `best` picks, and only their held-out runs.
 
-        Their column `group` names the method, and `metric` and `over` become their defaults.
+        Its column `group` names the method, and `learner` the winning setting on each problem.
+        Its tables and plots use this `metric` and `over` by default. It cannot be tuned again.
+
+        Args:
+            by, metric, over, highest: As in `rlsim.Result.best`.
         """
         ranked, methods = self.ranked_by(metric, over, highest), tuning.methods(self.layout, by)
         choices = ranked.choices(list(methods.values()))
@@ -84,19 +126,37 @@ class Result(Analysis):
         highest: bool | None = None,
         confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """A row for each learner or tuned method, and a column for each problem.
+        """A table with a row for each learner or tuned method, and a column for each problem.
 
-        A cell has a `mean`, `low` and `high`, and a `mark`: "best", or "tied" where its paired
-        difference from the best is not significant.
+        Each cell has the attributes `mean`, `low`, `high` and `mark`. A column's best mean has the
+        mark "best", shown in bold or with `*`. The mark "tied", shown as †, means that `compare`
+        finds no significant difference from the best. So the truly best method has a mark with at
+        least the given confidence. With no intervals, nothing can be told apart.
+
+        A method that diverged in any run reads "diverged", and has no mark. If some score is
+        infinite for another reason, all such cells show the infinity instead. The caption names
+        any controller that was stuck. Like `best`, the table refuses unfair rankings.
+
+        It is a DataFrame whose marks survive `.T`, `.rename` and `.loc`. `.round(2)` sets the
+        decimals shown, `.astype(float)` gives the means, and `rlsim.write_table` saves it.
+
+        Args:
+            metric, over, highest, confidence: As in `rlsim.Result.best`.
         """
         return table.of(self.ranked_by(metric, over, highest), confidence)
 
     def policy(
         self, learner: Any = None, source: Any = None, *, run: int | None = None
     ) -> pd.DataFrame:
-        """One learner's greedy policy at the end of a run, by default the first, for `policy=`.
+        """One learner's greedy policy at the end of a run, as chances by state and action.
 
-        It has a row for each state and a column for each action, and ties share the chance.
+        You can give this frame as `policy` to `rlsim.run`, `rlsim.solve` and
+        `rlsim.expected_return`. Tied actions share the chance, and actions with no value rank
+        last. Under `observe`, a state that the frame lacks takes every action alike.
+
+        Args:
+            learner, source: Which one, if there are several, as in `rlsim.Result.select`.
+            run: The number of the run, by default the first.
         """
         return policies.of(self.select(learner, source), learner, source, run)
 
@@ -110,11 +170,18 @@ class Result(Analysis):
         baseline: str | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
-        """Write a file for each table, and return their paths.
+        """Write a file for each of the result's tables, and return the paths.
 
-        The tables are metrics, values, summary, the recorders' own and, given a `baseline`,
-        comparison. "curves" is written only if `tables` names it.
-        The formats are csv, parquet, jsonl, xlsx, md and tex.
+        Long tables need not fit in memory, unless the format is "md" or "tex".
+
+        Args:
+            directory: The folder to write to.
+            format: "csv", "parquet", "jsonl", "xlsx", "md" or "tex"; see `rlsim.write_table`.
+            tables: The tables to write. By default they are "metrics", "values", "summary", the
+                recorders' own and any "comparison". You may also name "curves".
+            over: For the summary and the comparison, as in `rlsim.Result.summary`.
+            baseline: Add the table "comparison", which is `compare` with this baseline.
+            overwrite: Whether existing files may be replaced.
         """
         suffix = export.suffix_of(format)
         makers: dict[str, Callable[[], pd.DataFrame | InPieces]] = {
@@ -138,32 +205,15 @@ class Result(Analysis):
             export.refuse_oversize(frame.shape, path)
         return [export.write_table(frame, path, overwrite=True) for path, frame in made.items()]
 
-    def plot(self, y: str | Sequence[str] | None = None, **options: Any) -> "Figure":
-        """Learning curves with 95% bands or, given `x`, a metric against a parameter.
+    def _draw(self, method: str, arguments: Mapping[str, Any]) -> "Figure":
+        from rlsim.results.plots import curves, policies, values  # matplotlib is slow to import
 
-        The options are the fields of `MetricsPlot`.
-        """
-        from rlsim.results.plots import curves  # matplotlib is slow to import
-
-        return curves.draw(self, parameters.build(MetricsPlot, {"y": y, **options}, "plot"))
-
-    def plot_values(self, **options: Any) -> "Figure":
-        """The learned values beside the true ones: lines over `x` or, given `y` too, maps.
-
-        The options are the fields of `ValuesPlot`.
-        """
-        from rlsim.results.plots import values
-
-        return values.draw(self, parameters.build(ValuesPlot, options, "plot_values"))
-
-    def plot_policy(self, **options: Any) -> "Figure":
-        """One run's greedy policies beside the exact one: as arrows on a grid, or else as maps.
-
-        The options are the fields of `PolicyPlot`.
-        """
-        from rlsim.results.plots import policies
-
-        return policies.draw(self, parameters.build(PolicyPlot, options, "plot_policy"))
+        given = {name: value for name, value in arguments.items() if name != "self"}
+        if method == "plot_values":
+            return values.draw(self, parameters.build(ValuesPlot, given, method))
+        if method == "plot_policy":
+            return policies.draw(self, parameters.build(PolicyPlot, given, method))
+        return curves.draw(self, parameters.build(MetricsPlot, given, method))
 
     def __repr__(self) -> str:
         return self._overview().to_string(index=False, max_rows=40)
@@ -189,7 +239,15 @@ class Result(Analysis):
 
 
 def load(directory: str | os.PathLike[str]) -> Result:
-    """All that `rlsim.run(..., out=...)` or `rlsim run` has saved in a folder."""
+    """Read all that `rlsim.run` or `rlsim run` has saved in a folder. Nothing is run again.
+
+    It warns you if some learners lack a run, a source or a recorder that others have. Each mean
+    is then over the runs that exist, and each comparison over the runs that both learners have.
+    Run the whole study to fill the gaps, or `select` a part that has none.
+
+    If plugins that never ran together used one name for two columns, the later becomes `NAME_2`.
+    So does the exported file of a table whose name differs from another only by case.
+    """
     manifest, rows, pieces = loading.read(Path(directory))
     layout, saved = manifest.layout, manifest.experiment
     experiment = selecting.settings(saved, rows["learners"], rows["sources"], saved["runs"])

@@ -14,6 +14,8 @@ from rlsim.core.errors import InputError
 from rlsim.results.plots import legends, naming, style, text, ticks
 from rlsim.results.plots.options import checked_names
 from rlsim.results.plots.sheet import Sheet
+from rlsim.results.plotting import Colors, Labels, Panels
+from rlsim.specs import keywords
 
 _FIGURES = ["value", "value_low", "value_high"]
 _ROWS, _MOST_STATES = 34, 136
@@ -22,20 +24,27 @@ _MARKERS = "osD^v"
 _MARGIN = 0.05
 
 
+@keywords.checked
 def plot_estimates(
     table: pd.DataFrame,
     *,
     title: str | None = None,
     sort: bool = False,
-    ax: Any = None,
-    colors: Any = None,
-    labels: Any = None,
+    ax: Panels = None,
+    colors: Colors = None,
+    labels: Labels = None,
     legend: bool = True,
 ) -> Figure:
-    """Draw a table from `estimate` or `estimate_return`. With `sort`, the highest comes first.
+    """Draw each estimated value and its interval in a row of its own.
 
-    Of more than 136 states, the most visited are drawn, and the figure says so. `ax`, `colors`,
-    `labels` and `legend` are as for `Result.plot`, and name the table's learners.
+    The rows fill up to four columns on one scale. Of more than 136 states, the most visited are
+    drawn. A value with no interval is hollow, and an arrow marks an interval too wide to fit.
+
+    Args:
+        table: Any rows of a table from `rlsim.estimate` or `rlsim.estimate_return`.
+        sort: Put the highest value first.
+        title, ax, colors, labels, legend: As in `rlsim.Result.plot`. Colours and labels are those
+            of the table's learners.
     """
     columns = set(getattr(table, "columns", ()))
     row = "estimator" if "estimator" in columns else "state"

@@ -1,6 +1,10 @@
-"""What a plot can be asked for, from Python or from a `[[plots]]` table."""
+"""What a plot was asked for, checked, from Python or from a `[[plots]]` table.
 
-from collections.abc import Iterable, Mapping, Sequence
+The methods of `Plotting` describe these options, and give them their defaults.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -8,6 +12,7 @@ import pandas as pd
 
 from rlsim.core.columns import listed
 from rlsim.core.errors import InputError
+from rlsim.results.plotting import Plotting
 from rlsim.results.scoring import Over
 
 UNITS = ("episode", "step")
@@ -32,40 +37,35 @@ def _as_labels(given: Any) -> Any:
     return checked_names("labels", given)
 
 
+def _defaults_of(method: Callable[..., Any]) -> Callable[[type, list[Any]], list[Any]]:
+    known = inspect.signature(method).parameters
+    return lambda _, fields: [each.evolve(default=known[each.name].default) for each in fields]
+
+
 @attrs.frozen(kw_only=True)
 class PlotOptions:
-    ax: Any = None
-    """Axes to draw into, one for each panel; or a figure or subfigure to make them in."""
-    colors: Any = attrs.field(default=None, converter=_as_colors)
-    labels: Any = attrs.field(default=None, converter=_as_labels)
-    """Each is a mapping by group or label, or a list in the order of the legend."""
-    legend: bool = True
-    title: str | None = None
-    groups: Sequence[str] | None = None
-    """Draw only these groups of learners."""
+    ax: Any
+    colors: Any = attrs.field(converter=_as_colors)
+    labels: Any = attrs.field(converter=_as_labels)
+    legend: bool
+    title: str | None
+    groups: Sequence[str] | None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=_defaults_of(Plotting.plot))
 class MetricsPlot(PlotOptions):
-    y: str | Sequence[str] | None = None
-    """A metric, or "bias2", "variance" or "mse". Several get a panel each."""
-    overlay: bool = False
-    """Draw several metrics in one panel, with a colour for each."""
-    x: str | None = None
-    """A parameter. By default, "episode" or "step": whichever the budget counts."""
-    by: str | Sequence[str] | None = None
-    """The columns that colour the lines. With `x`, the other parameters are at their best."""
-    panel: str | None = None
-    """A column whose values each get a panel."""
-    over: Over | None = None
-    """With `x`, what stands for a run."""
-    highest: bool | None = None
-    """With `x`, whether the best is the highest."""
-    xscale: Literal["linear", "log"] = "linear"
-    yscale: Literal["linear", "log", "symlog"] = "linear"
-    ylim: Sequence[float] | None = attrs.field(default=None)
-    xlabel: str | None = None
-    ylabel: str | None = None
+    y: str | Sequence[str] | None
+    overlay: bool
+    x: str | None
+    by: str | Sequence[str] | None
+    panel: str | None
+    over: Over | None
+    highest: bool | None
+    xscale: Literal["linear", "log"]
+    yscale: Literal["linear", "log", "symlog"]
+    ylim: Sequence[float] | None = attrs.field()
+    xlabel: str | None
+    ylabel: str | None
 
     @property
     def columns(self) -> list[str]:
@@ -82,30 +82,21 @@ class MetricsPlot(PlotOptions):
             raise ValueError(f"ylim must be two numbers, not {ylim!r}")
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=_defaults_of(Plotting.plot_values))
 class ValuesPlot(PlotOptions):
-    x: str = "state"
-    y: str | None = None
-    """With this second part of the state, values are drawn as maps."""
-    rows: str | None = None
-    """A column whose values each get a row of panels."""
-    columns: str | None = None
-    table: Literal["values", "snapshots"] = "values"
-    unit_label: str | None = None
-    """What the captions of snapshots call an episode or a step, such as "sweep"."""
+    x: str
+    y: str | None
+    rows: str | None
+    columns: str | None
+    table: Literal["values", "snapshots"]
+    unit_label: str | None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=_defaults_of(Plotting.plot_policy))
 class PolicyPlot(PlotOptions):
-    run: int | None = None
-    """By default, the first."""
-    width: int | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
-    )
-    """For states that are numbered along the rows of a grid: the length of a row."""
-    actions: Sequence[str] | None = None
-    """New names for the actions, in order. Up, down, left and right are drawn as arrows."""
-    x: str | None = None
-    y: str | None = None
-    rows: str | None = None
-    """Parts of the state, for maps. By default, y is the first, x the next and rows the third."""
+    run: int | None
+    width: int | None = attrs.field(validator=attrs.validators.optional(attrs.validators.ge(1)))
+    actions: Sequence[str] | None
+    x: str | None
+    y: str | None
+    rows: str | None
