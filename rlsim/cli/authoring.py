@@ -24,7 +24,8 @@ _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yell
 def new(kind: str, name: str) -> None:
     """Start a plugin package, or copy a bundled experiment to edit.
 
-    A plugin gets the folder NAME. The experiment NAME is copied to NAME.toml.
+    A plugin gets the folder NAME, with an example class and a test. Install it with
+    `pip install -e ./NAME` to use it by name. The experiment NAME is copied to NAME.toml.
     """
     if kind == "experiment":
         _copy_experiment(name)
@@ -74,7 +75,8 @@ def _start_package(kind: str, name: str) -> None:
 def check(plugin: tuple[str, ...], waive: tuple[str, ...]) -> None:
     """Look for the usual faults in a plugin. Exits with 1 if there is one.
 
-    PLUGIN is a name or file.py:Class, with any parameters:
+    For each fault it says what it fed the plugin, what it expected, what it got, and the likely
+    cause. PLUGIN is a name or file.py:Class, with any parameters:
 
     \b
       rlsim check my_td.py:MyTD alpha=0.2

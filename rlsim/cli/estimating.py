@@ -64,16 +64,22 @@ def _log_options() -> list[click.Option]:
     metavar="FILE",
     help="Such a table for the policy that was logged, in place of --probability.",
 )
-@click.option("-l", "--learner", "learners", multiple=True, help="In place of mc and batch-td.")
+@click.option(
+    "-l", "--learner", "learners", multiple=True, help="A learner, in place of mc and batch-td."
+)
 @click.option("--gamma", type=float, default=1.0, show_default=True, help="The discount.")
 @click.option("--resamples", type=int, help="0 for no intervals.  [default: 100 to 2,000, by size]")
 @click.option("--confidence", type=float, default=0.95, show_default=True, help="Of the intervals.")
 @click.option("--folds", type=int, help="Also score the learners on held-out episodes.")
-@click.option("--seed", type=int, default=0, show_default=True)
 @click.option(
-    "--out", type=click.Path(path_type=Path), help="A .csv, .xlsx, .tex... for the values."
+    "--seed", type=int, default=0, show_default=True, help="Decides the resamples and folds."
 )
-@click.option("--return-out", type=click.Path(path_type=Path), help="Another, for the return.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    help="A file for the values, such as .csv, .xlsx or .tex.  [default: new, in results/]",
+)
+@click.option("--return-out", type=click.Path(path_type=Path), help="A file for the return.")
 @click.option("--plot", type=click.Path(path_type=Path), help="A .png, .svg or .pdf of the values.")
 @click.option("--overwrite", is_flag=True, help="Replace those files if they exist.")
 def estimate(
@@ -93,6 +99,12 @@ def estimate(
     **options: Any,
 ) -> None:
     """Estimate a policy's return and each state's value from a log.
+
+    It says how it read the log, prints the tables of `rlsim.estimate_return` and `rlsim.estimate`,
+    and saves the values. For the logged policy, the return is just the mean.
+
+    \b
+      rlsim estimate plays.csv --episode game --folds 5 --plot values.svg
 
     FILE is CSV, TSV, Parquet, JSON Lines, xlsx or npz. A column option defaults to the column of
     its own name, and False means that there is none. Separate several columns with commas.

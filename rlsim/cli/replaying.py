@@ -13,7 +13,7 @@ from rlsim.core.errors import InputError
 @click.option("--run", type=int, default=0, help="The number of the run to show.  [default: 0]")
 @click.option("--skip", type=int, default=0, help="Episodes or steps to learn from, but not show.")
 @click.option("--width", type=int, help="Draw numbered states as a grid with rows of this length.")
-@click.option("--actions", metavar="NAMES", help="New names, such as left,down,right,up.")
+@click.option("--actions", metavar="NAMES", help="Names for the actions, as in left,down,right,up.")
 @click.option("--out", metavar="FILE", help="The .html file.  [default: new, in results/]")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 def replay(
@@ -33,6 +33,9 @@ def replay(
     \b
       rlsim replay -s gridworld -l "td0 alpha=0.5" -l mc --episodes 3 --out page.html
       rlsim replay cliff --skip 498
+
+    The replay's own options, such as `--skip`, cannot go in an experiment file. For the page's
+    layouts and limits, see `rlsim.replay`.
     """
     from rlsim.cli.outputs import new_path
     from rlsim.experiment import files

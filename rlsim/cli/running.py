@@ -21,11 +21,15 @@ from rlsim.core.errors import InputError, require
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--out", metavar="DIR", help="Save or resume here.  [default: new, in results/]")
 @click.option("--overwrite", is_flag=True, help="Replace tables and figures that you edited.")
-@click.option("--long-tables", is_flag=True, help="Write even tables too long for a spreadsheet.")
+@click.option(
+    "--long-tables",
+    is_flag=True,
+    help="Write CSV even for tables of over 1,048,575 rows. Their numbers are saved in any case.",
+)
 def run(
     experiment: str | None, scheduler: str | None, overwrite: bool, long_tables: bool, **given: Any
 ) -> None:
-    """Run an experiment, and save its tables and figures.
+    """Run an experiment, print a summary, and save its tables and figures.
 
     EXPERIMENT is a TOML file, or a name from `rlsim list`. Flags override its values, or
     describe an experiment on their own:
@@ -33,6 +37,14 @@ def run(
     \b
       rlsim run n-step-walk
       rlsim run -s random-walk -l mc -l "td0 alpha=0.1,0.3" --episodes 50 --runs 20
+
+    A plugin is written `NAME key=value ...`, where `a,b` is a list and `0:30` a range. A plugin
+    inside another takes its parameters after a dot: `features=fourier features.order=5`. Giving
+    sources or learners by flag drops the file's title, report and plots.
+
+    At most 30 rows of a table are printed. The CSV files and figures show only this command's
+    learners and sources; `rlsim export` writes the whole folder. A rerun replaces or removes those
+    files only if you have not changed them.
     """
     from tqdm.contrib.logging import logging_redirect_tqdm
 

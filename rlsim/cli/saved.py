@@ -18,15 +18,28 @@ _FORMATS = click.Choice([*TABLE_FORMATS, *FORMAT_ALIASES])
 _SHARED = (
     click.argument("folder", metavar="DIR", type=click.Path(path_type=Path)),
     click.option(
-        "-l", "--learner", "learners", multiple=True, help='Only these, such as "td0 alpha=0.1".'
+        "-l",
+        "--learner",
+        "learners",
+        multiple=True,
+        help='Only these learners: a group, a label, a name, or "[NAME] key=value ...".',
     ),
-    click.option("-s", "--source", "sources", multiple=True, help="Only these sources."),
+    click.option(
+        "-s", "--source", "sources", multiple=True, help="Only these sources, in the forms of -l."
+    ),
     click.option("--tuned/--no-tuned", default=None, help="Each method's best, on held-out runs."),
     click.option(
-        "--tune-by", metavar="COLUMN", multiple=True, help="What a method is.  [default: group]"
+        "--tune-by",
+        metavar="COLUMN",
+        multiple=True,
+        help="Tune, with a method for each value of these columns.  [default: group]",
     ),
-    click.option("--metric", help="What to tune by and to show.  [default: the usual]"),
-    click.option("--over", type=click.Choice(["mean", "final"]), help="What stands for a run."),
+    click.option("--metric", help="What to tune by and to show.  [default: rmse, or a return]"),
+    click.option(
+        "--over",
+        type=click.Choice(["mean", "final"]),
+        help="Score a run by its mean over the checkpoints, or by the last one.",
+    ),
     click.option("--highest/--lowest", default=None, help="Which end of the metric is best."),
     click.option(
         "--out",
@@ -44,11 +57,15 @@ def _on_a_folder(command: Callable[..., None]) -> Any:
 
 
 @_on_a_folder
-@click.option("-f", "--format", "formats", type=_FORMATS, multiple=True, help="Write it, too.")
+@click.option(
+    "-f", "--format", "formats", type=_FORMATS, multiple=True, help="Also write it in this format."
+)
 def table(
     folder: Path, formats: Sequence[str], out: Path | None, overwrite: bool, **given: Any
 ) -> None:
     """Print a saved study's table of methods by problems.
+
+    DIR is the study's folder. The `[report]` that was saved with it gives the flags' defaults.
 
     \b
       rlsim table study --tuned -f tex
@@ -71,7 +88,9 @@ def table(
 
 
 @_on_a_folder
-@click.option("-f", "--format", type=_FORMATS, default="csv", show_default=True)
+@click.option(
+    "-f", "--format", type=_FORMATS, default="csv", show_default=True, help="The files' format."
+)
 @click.option("--table", "tables", multiple=True, help="Only this table, such as summary.")
 @click.option("--baseline", metavar="LEARNER", help="Add paired comparisons with this learner.")
 def export(
@@ -83,7 +102,14 @@ def export(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Write the tables of a saved experiment."""
+    """Write a saved study's tables to files.
+
+    DIR is the study's folder. The `[report]` that was saved with it applies only if you tune.
+
+    \b
+      rlsim export study --format xlsx --baseline mc
+      rlsim export study --tune-by group --tune-by lam --over final
+    """
     from rlsim.cli import reporting
 
     # Unless asked to tune, it writes all that there is, whatever the file's report was of.
@@ -102,14 +128,21 @@ def export(
 
 @_on_a_folder
 @click.option(
-    "-f", "--format", type=click.Choice(PICTURE_FORMATS), default="png", show_default=True
+    "-f",
+    "--format",
+    type=click.Choice(PICTURE_FORMATS),
+    default="png",
+    show_default=True,
+    help="The files' format.",
 )
 @click.option("-y", "--y", multiple=True, help="A metric to draw.  [default: --metric]")
-@click.option("-x", "--x", help="A parameter.  [default: the episode or step]")
+@click.option("-x", "--x", help="A parameter for the x axis.  [default: the episode or step]")
 @click.option("--by", multiple=True, help="A column that colours the lines.")
 @click.option("--panel", help="The column that splits the panels.")
-@click.option("--xscale", type=click.Choice(["linear", "log"]))
-@click.option("--yscale", type=click.Choice(["linear", "log", "symlog"]))
+@click.option("--xscale", type=click.Choice(["linear", "log"]), help="The scale of the x axis.")
+@click.option(
+    "--yscale", type=click.Choice(["linear", "log", "symlog"]), help="The scale of the y axis."
+)
 def plot(
     folder: Path,
     format: str,
@@ -117,7 +150,14 @@ def plot(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Draw a saved experiment: its own figures, or the one described."""
+    """Draw a saved study's own figures, or the one that the flags describe.
+
+    DIR is the study's folder. The `[report]` that was saved with it gives the flags' defaults.
+
+    \b
+      rlsim plot study --format svg -x alpha --by n
+      rlsim plot study --tuned -s gridworld -l mc -l "n-step n=2,4"
+    """
     from rlsim.cli import outputs, reporting
     from rlsim.core import files
 

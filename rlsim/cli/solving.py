@@ -25,14 +25,18 @@ _LONGEST_TABLE = 500
     "--predict", type=click.Choice(["v", "q"]), default="v", help="State or action values."
 )
 @click.option("--features", help='For linear TD\'s fixed point, such as "fourier order=5".')
-@click.option("--lam", type=float, help="Its λ; 1 gives the best fit.  [default: 0]")
+@click.option("--lam", type=float, help="Linear TD's λ; 1 gives the best fit.  [default: 0]")
 @click.option(
     "--behaviour",
     type=flags.policy,
     metavar="TEXT",
-    help="The policy that weights its states.  [default: the source's]",
+    help="The policy that weights linear TD's states.  [default: the source's]",
 )
-@click.option("--out", type=click.Path(path_type=Path), help="Also write the table to this file.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    help="Also write the table, with all its digits, to this file.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def solve(
     source: tuple[str, ...],
@@ -48,10 +52,19 @@ def solve(
 ) -> None:
     """Print a policy's exact values, or linear TD's fixed point.
 
-    SOURCE is a name and its parameters:
+    SOURCE is the name of a source that has a model, with any parameters:
 
     \b
       rlsim solve gridworld size=5 --policy optimal
+      rlsim solve blackjack --predict q --out q.csv
+
+    A grid is printed as a map, and a task like Blackjack as charts. Without `--policy`, the
+    source's default policy is evaluated, which for a grid is uniform.
+
+    In place of a uniform policy, a map or chart shows the policy that is greedy for its values,
+    which need not be optimal. With `--horizon`, it shows the best first action if the uniform
+    policy takes the rest. The values, the expected return and the file from `--out` always belong
+    to the policy that was evaluated.
     """
     import numpy as np
 

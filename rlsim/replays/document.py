@@ -21,7 +21,10 @@ _UNTRUSTED = "To see this replay, run its cell again or trust the notebook."
 
 
 class Replay:
-    """What `rlsim.replay` returns. A notebook shows it, and `save` writes it to a file."""
+    """The page that `rlsim.replay` returns.
+
+    A trusted notebook shows it. Click in the page there before you use the keys.
+    """
 
     def __init__(self, content: Mapping[str, Any]) -> None:
         self._content = content
@@ -37,7 +40,7 @@ class Replay:
         )
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write the page, and return its path."""
+        """Write the page to an .html file, and return its path."""
         target = checked_path(path, overwrite)
         with files.atomic(target) as draft:
             draft.write_text(self.html, encoding="utf-8")

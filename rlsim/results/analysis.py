@@ -68,22 +68,34 @@ class Analysis:
 
     @functools.cached_property
     def experiment(self) -> dict[str, Any]:
-        """The settings, with every default filled in."""
+        """The experiment's settings as a dict, with every default filled in."""
         return self._experiment()
 
     @functools.cached_property
     def metrics(self) -> pd.DataFrame:
-        """A row for each learner, run and checkpoint. It is built when it is first read."""
+        """A frame with a row for each learner, run and checkpoint.
+
+        It has `episode`, `step`, `diverged`, and the recorders' columns, such as `rmse`.
+        """
         return self.frames.whole("metrics")
 
     @functools.cached_property
     def values(self) -> pd.DataFrame:
-        """A row for each learner, run and state: the final tables. It too is built when read."""
+        """A frame of the final values, with a row for each learner, run and non-terminal state.
+
+        It has `state`, `value`, `visits`, and a column for each part of a state, such as a grid's
+        `row`. It also has `true_value` if that is known, `action` for action values, and `seen_as`
+        if states look alike.
+
+        Where the truth is unknown, `value` is blank for a state that was never visited, so that an
+        initial value cannot pass for a result. Off-policy, it is also blank if none of the state's
+        steps had any weight, or if the value depends on actions that a log lacks.
+        """
         return self.frames.whole("values")
 
     @property
     def tables(self) -> Mapping[str, pd.DataFrame]:
-        """The recorders' own tables, by name."""
+        """The recorders' own tables, as frames by name."""
         return Tables(self.frames)
 
     @property
@@ -111,10 +123,18 @@ class Analysis:
     def summary(
         self, over: Over | None = None, *, by_source: bool = False, confidence: float = 0.95
     ) -> pd.DataFrame:
-        """A row for each problem and learner: each metric's mean and interval, and the runs.
+        """Each metric's mean and interval, with a row for each problem and learner.
 
-        `diverged` counts the runs that did. A run counts as its mean over checkpoints, or as its
-        final one.
+        A metric `m` has the columns `m`, `m_low` and `m_high`. A checkpoint at which the learner
+        had diverged counts as infinitely bad, except in metrics of the stream itself, such as
+        `episode_return`. The column `diverged` counts the runs that had such a checkpoint.
+
+        Args:
+            over: How a run becomes one number: "mean" averages its checkpoints, and "final" takes
+                the last. The default is "mean", unless the result was tuned otherwise.
+            by_source: Give each source its own rows. Otherwise, sources that differ only in their
+                `seed` are averaged as one problem.
+            confidence: The level of the intervals.
         """
         scores = self.run_scores(over or self.criterion.over)
         keys = row_keys(by_source)
@@ -128,7 +148,16 @@ class Analysis:
     def curves(
         self, metric: str | None = None, *, by_source: bool = False, confidence: float = 0.95
     ) -> pd.DataFrame:
-        """The numbers behind `plot`: each learner's mean and interval at each checkpoint."""
+        """The numbers behind `plot`: each learner's mean and interval at each checkpoint.
+
+        Each interval holds for its own checkpoint, and not for the whole curve at once. A mean is
+        infinite where any run had diverged, or has a blank that counts as a failure. Other blanks
+        are skipped.
+
+        Args:
+            metric: By default, the one that `plot` draws.
+            by_source, confidence: As in `rlsim.Result.summary`.
+        """
         ranked = self.ranked_by(metric, "final", None)
         table = self.layout.widen(ranked.numbered_curves(by_source, confidence))
         table.attrs["better"] = {ranked.criterion.metric: None}  # its rows are no rivals
@@ -143,9 +172,16 @@ class Analysis:
         highest: bool | None = None,
         confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """Each learner's paired difference from the baseline: negative where it scores lower.
+        """Each learner's paired `difference` from a baseline: negative where it scores lower.
 
-        Each problem has its own rows, whose intervals hold all together at the given confidence.
+        The intervals have Bonferroni's correction, so all those of one problem hold together. The
+        column `significant` says whether an interval excludes 0. Learners that are scored on
+        different states are refused.
+
+        Args:
+            baseline: A learner's label, or a group that has one setting on each problem, as in a
+                tuned result.
+            metric, over, highest, confidence: As in `rlsim.Result.best`.
         """
         ranked, named = self.ranked_by(metric, over, highest), self._rows_named(baseline)
         tables = {}
@@ -175,11 +211,24 @@ class Analysis:
         highest: bool | None = None,
         confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """The best setting for each problem and value of `by`, scored fairly.
+        """Each method's best setting on each problem, with its score on held-out runs.
 
-        It is picked on half of the problem's runs (or seeds) and reported on the other half.
-        `settings` counts those tried, and `at_edge` names the parameters whose range may be too
-        narrow. Only the parameters that were searched, or are in `by`, have columns.
+        A winner is picked on half of the runs (or seeds), and scored on the other half. Its row
+        has the parameters that were searched or are in `by`. The column `settings` counts those
+        tried. `at_edge` names each parameter, of three values or more, whose least or greatest
+        value won, so its range may be too narrow.
+
+        A setting that diverged while being picked loses to any that did not. If all diverged, the
+        one that did so least often wins. A problem that lacks the metric is left out. A method may
+        have a different grid on each problem, or be absent from one. Ranking is refused if some
+        learners lack runs that their rivals have, or are scored on different states.
+
+        Args:
+            by: The column or columns that define a method, such as `["group", "lam"]`.
+            metric: The score. By default it is "rmse", or for controllers a return.
+            over, confidence: As in `rlsim.Result.summary`.
+            highest: Whether the highest score wins. By default the lowest does, unless the metric's
+                plugin lists it in `higher_is_better` or describes it so with `rlsim.Metric`.
         """
         ranked, layout = self.ranked_by(metric, over, highest), self.layout
         methods, tables = list(tuning.methods(layout, by).values()), {}
@@ -196,7 +245,14 @@ class Analysis:
         return typeset.with_directions(table, ranked.layout.metrics)
 
     def bias_variance(self, *, by_source: bool = False) -> pd.DataFrame:
-        """A row for each problem and learner: `bias2`, `variance` and `mse` of its final tables."""
+        """The `bias2`, `variance` and `mse` of each learner's final values across runs.
+
+        Each is averaged over the scored states. The first two are unbiased and sum to the third,
+        so `bias2` can dip below 0. All are infinite for a learner that ended any run diverged.
+
+        Args:
+            by_source: As in `rlsim.Result.summary`.
+        """
         table = self.numbered_bias_variance(by_source)
         return self.layout.widen(table.reset_index())
 

@@ -42,9 +42,41 @@ def write_table(
     overwrite: bool = False,
     escape: bool = True,
 ) -> Path:
-    """Write any frame as .csv, .parquet, .jsonl, .xlsx, .md or .tex.
+    """Write any frame in the format of the file's suffix, and return the path.
 
-    With `escape=False`, which only .tex takes, labels and headings go to LaTeX as they are.
+    The index becomes the first columns, unless it is unnamed and only numbers the rows. Levels of
+    columns are joined with `_`, and a repeated name gets a number. Labels such as tuples are
+    written as text.
+
+    Args:
+        frame: A DataFrame, such as one from `rlsim.Result.table`.
+        path: A file whose name ends in one of the formats below.
+        overwrite: Whether an existing file may be replaced.
+        escape: For .tex only. With False, text such as `$n$-step` goes to LaTeX as it is. A name
+            with no dollar sign or backslash, such as `at_edge`, is still escaped.
+
+    Formats:
+        - `.csv` is UTF-8. Text that a spreadsheet would take for a formula gets a leading `'`,
+          which the source `log` removes.
+        - `.parquet` and `.jsonl` suit other programs. In JSON Lines, infinity is the text "inf".
+        - `.xlsx` needs the extra `excel`. It holds at most 1,048,575 rows, 16,384 columns, and
+          32,767 characters in a cell. Numbers keep all their digits, and show about four. What a
+          sheet would change is written as text: infinity, integers of over 15 digits, numbers
+          nearer to 0 than about 2e-308, and times that have a zone, are finer than a millisecond
+          or fall before 1901.
+        - `.md` and `.tex` show each mean with its interval, and each problem's best in bold.
+
+    LaTeX:
+        The file holds a `tabular` that needs only `booktabs`. A table that is too wide for an
+        `article` wraps its labels and intervals, and then continues its columns below. It cannot
+        cross pages, so select fewer rows if it is too tall. Latin and Greek letters and common
+        symbols become LaTeX's commands. Any other character appears as itself if your engine or
+        packages support it, and otherwise as its plain letter or its code point.
+
+    Methods by problems:
+        A table from `rlsim.Result.table` keeps its caption, as a comment in .tex and below the
+        table in .md. In other formats, each problem `p` has the columns `p`, `p_low`, `p_high` and
+        `p_mark`. A sheet shows the bold and the † too.
     """
     path = Path(path)
     suffix = suffix_of(path.suffix.lstrip("."))
