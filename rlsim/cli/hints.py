@@ -31,6 +31,6 @@ def about_compiling(experiment: Experiment) -> Iterator[None]:
         click.echo(
             f"{', '.join(names)} ran as plain Python, and `@rlsim.compiled` above "
             f"{'each' if names[1:] else 'the'} class may make it many times faster "
-            "(see docs/compiled.md).",
+            "(see help(rlsim.compiled)).",
             err=True,
         )

@@ -18,7 +18,9 @@ def stream(spec: Spec[Source]) -> None:
         steps = draw(spec, 0, _STEPS)
         own_matrix(spec, 0)
     except InputError as error:
-        raise Fault(fed, "valid steps", str(error), "see the contract in docs/sources.md") from None
+        raise Fault(
+            fed, "valid steps", str(error), "see the rules in help(rlsim.Problem)"
+        ) from None
     begins = np.append(0, steps.ends[:-1])
     lengths, cuts = np.diff(steps.ends, prepend=0)[:-1], steps.truncated[steps.ends[:-1] - 1]
     known = len(problem.states) > 0

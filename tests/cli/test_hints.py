@@ -62,7 +62,7 @@ def hints(monkeypatch):
 def test_a_slow_run_names_each_plain_learner_once(hints):
     assert hints("mine.py:Plain alpha=0.1,0.2", "td0", "mine.py:Unmarked") == [
         "Plain, Unmarked ran as plain Python, and `@rlsim.compiled` above each class may make it "
-        "many times faster (see docs/compiled.md)."
+        "many times faster (see help(rlsim.compiled))."
     ]
 
 

@@ -2,6 +2,7 @@
 
 import builtins
 import collections
+import inspect
 import itertools
 import math
 import operator
@@ -10,11 +11,11 @@ import re
 import numpy as np
 import pytest
 
+import rlsim
 from rlsim.compiler.translation.code import NotInLanes
 from rlsim.compiler.translation.expressions import OPERATORS
 from rlsim.compiler.translation.replacements import REPLACEMENTS
 from tests.compiler.snippets import agree, compiled, in_python
-from tests.helpers import ROOT
 
 FLOATS = [0.0, -0.0, 1.0, -1.0, 2.5, -7.25, 0.1, 1e300, math.inf, -math.inf, math.nan]
 WHOLES = [0, 1, -1, 2, -7, 5, 63]
@@ -214,17 +215,15 @@ def as_replaced(name, owner):
     return (ufunc, found.__name__) if isinstance(ufunc, np.ufunc) else found
 
 
-def test_the_docs_list_exactly_what_can_be_called():
-    owners = {"Python": builtins, "`math`": math, "`np`": np, "an array": np.ndarray}
-    owners |= {"a list": list, "a deque": collections.deque, "`collections`": collections}
-    owners["`self.rng`"] = np.random.Generator
-    page = (ROOT / "docs/compiled.md").read_text(encoding="utf-8")
+def test_the_docstring_lists_exactly_what_can_be_called():
+    owners = {"Python": builtins, "math": math, "np": np, "an array": np.ndarray}
+    owners |= {"a list": list, "a deque": collections.deque, "collections": collections}
+    owners["self.rng"] = np.random.Generator
+    lists = inspect.getdoc(rlsim.compiled).split("can be called::\n\n")[1].split("\n\n")[0]
     listed = {
-        as_replaced(name, owners[owner])
-        for owner, names in re.findall(
-            rf"^\| ({'|'.join(owners)})(?:,.*?)? \| (.*) \|$", page, re.M
-        )
-        for name in names.replace("`", "").split()
+        as_replaced(name, owners[heading.split(",")[0]])
+        for heading, names in re.findall(r"^ +(.+):([^:]+)$", lists, re.M)
+        for name in names.split()
     }
     syntax = {*OPERATORS.values(), slice.indices, "_replace", list.__add__}
     syntax |= {list.__getitem__, list.__setitem__, list.__delitem__}

@@ -11,7 +11,7 @@ from rlsim.compiler.translation.values import Constant, Outside, Value, describe
 
 _A_LOOP = "write a for loop"
 _ELSEWHERE = "or do this in a method that can stay Python, such as on_checkpoint or __init__"
-_UNLISTED = "is not among the functions that docs/compiled.md lists"
+_UNLISTED = "is not among the functions that help(rlsim.compiled) lists"
 _BY_STATE = "keep what it holds in an array made beforehand, indexed by state"
 
 _SYNTAX = {
@@ -87,7 +87,7 @@ def for_function(function: Any) -> str:
     if function is print:
         return "to print while you debug, run with compiled=False"
     if module.startswith("numpy.random") or "random" in (module, type(owner).__module__):
-        return "draw from self.rng, with one of the methods that docs/compiled.md lists"
+        return "draw from self.rng, with one of the methods that help(rlsim.compiled) lists"
     name = getattr(function, "__name__", "it")
     if name in _FUNCTIONS:
         advice = _FUNCTIONS[name]
