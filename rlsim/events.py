@@ -17,11 +17,18 @@ from rlsim.streams.budget import Budget
 
 @attrs.frozen
 class Episode:
-    """A finished episode: how it ended, and its transitions as read-only columns."""
+    """A finished episode, as `on_episode_end` receives it.
+
+    `state`, `action`, `reward`, `next_state`, `discount` and `rho` are read-only arrays with an
+    entry for each step. Iterating gives each `rlsim.Transition`.
+    """
 
     transitions: Transitions
+    """The steps, as one batch."""
     terminated: bool
+    """Whether it reached its end."""
     truncated: bool
+    """Whether it was cut before its end."""
 
     state = Column()
     action = Column()
@@ -32,6 +39,7 @@ class Episode:
 
     @property
     def rows(self) -> Array:
+        """The steps as one record array, for an `rlsim.kernel`."""
         return self.transitions.rows
 
     def __len__(self) -> int:
@@ -42,40 +50,50 @@ class Episode:
 
 
 class Checkpoint(NamedTuple):
-    """Every learner's table at one moment. The arrays are read-only."""
+    """Every learner's table at one moment, as a recorder's `on_checkpoint` receives it."""
 
     values: Floats
-    """Shaped [learner, state]."""
+    """The estimates, shaped [learner, state]."""
     true_values: Floats | None
+    """The exact values, or None if unknown. If you need them, refuse such a run in `accept`."""
     episode: int
     """Episodes finished so far."""
     step: int
+    """Steps taken so far."""
     visits: Ints
     """How often each state has been left so far, or each pair taken where values are of pairs."""
     scored: Mask
-    """Shaped [learner, state]: the states over which each learner's error is measured."""
+    """A mask shaped [learner, state], of the states that count toward each learner's error."""
 
 
 @attrs.frozen(eq=False)
 class Checkpoints:
-    """A batch of steps, and the checkpoints that fall in it. Iterating gives each `Checkpoint`.
+    """A batch of steps and the checkpoints that fall in it, as `on_checkpoints` receives them.
 
-    All the arrays but `true_values` and `scored` have a first axis over the checkpoints.
+    Iterating gives each `rlsim.Checkpoint`. There may be none, and steps may follow the last. There
+    are at most 65,536 of the learners' values in all, or else one checkpoint.
     """
 
     batch: Transitions
+    """The steps."""
     stops: Ints
     """How many of the steps come before each checkpoint."""
     values: Floats
+    """The estimates, shaped [checkpoint, learner, state]."""
     true_values: Floats | None
+    """The exact value of each state, or None."""
     episode: Ints
+    """Episodes finished at each checkpoint."""
     step: Ints
+    """Steps taken at each checkpoint."""
     visits: Ints
+    """The visits so far, shaped [checkpoint, state]."""
     scored: Mask
+    """The states that count toward each error, shaped [learner, state]."""
     cuts_short: Mask
-    """Whether the step before is the last of a step budget, and has cut its episode short."""
+    """For each checkpoint, whether a run that is counted in steps ends there in mid-episode."""
     restarts: Mask
-    """Whether the run ends there, and the next one's steps follow. See `Recorder.spans_runs`."""
+    """For each checkpoint, whether the next run's steps follow. See `rlsim.Recorder.spans_runs`."""
 
     def __len__(self) -> int:
         return len(self.stops)
@@ -96,46 +114,59 @@ class Family(NamedTuple):
 
 @attrs.frozen(kw_only=True, eq=False)
 class Run:
-    """One run of an experiment."""
+    """What a plugin is told about one run, in `accept`, `on_run_start` and `on_run_end`.
+
+    Action values:
+        Under `predict="q"`, learners see each (state, action) pair as a state of its own, so
+        `n_states` counts pairs. `divmod(transition.state, run.n_actions)` gives the state and the
+        action, and `self.values.reshape(-1, run.n_actions)` is Q[state, action].
+    """
 
     problem: Problem
+    """All that is known of the source, as an `rlsim.Problem`."""
     budget: Budget
+    """The run lasts `budget.total` of `budget.unit`, which is "episode" or "step"."""
     index: int = 0
+    """The run's number, from 0."""
     seed: int = 0
+    """The experiment's seed."""
     sample: int = 0
-    """A number made from the source's own seeds, or 0 if they are."""
+    """A number that sets apart the random numbers of sources that differ in their own `seed`."""
     compiled: bool = True
-    """Marked learners are compiled, and twins may stand in for theirs."""
+    """Whether compiled classes and twins may be used."""
     nested: bool = False
-    """For learners: the steps come from a parent, which may have rewritten them."""
+    """Whether this learner is a child, whose parent may have rewritten the steps."""
     learners: tuple[str, ...] = ()
-    """For recorders: the learners' labels, in the order of the rows of `values`."""
+    """For recorders, the learners' labels, in the order of the rows of `values`."""
     family: Family = attrs.field(factory=lambda: Family({}, {}), repr=False)
     _read_values: Callable[[], Floats] | None = None
     _read_bases: Callable[[], tuple[Basis | None, ...]] | None = None
 
     def seed_sequence(self, *purpose: int) -> np.random.SeedSequence:
-        """Seeds that no other run shares, nor the same run on a source with another seed."""
+        """Return seeds that depend only on the run, and so are the same for all its learners.
+
+        Each `purpose` gives other seeds. Whole numbers from 2 up are free for plugins.
+        """
         entropy = [self.seed, self.sample] if self.sample else self.seed
         return np.random.SeedSequence(entropy, spawn_key=(self.index, *purpose))
 
     @property
     def values(self) -> Floats:
-        """For recorders: the tables as they are right now, shaped [learner, state]."""
+        """For recorders, the learners' tables as they are right now, shaped [learner, state]."""
         if self._read_values is None:
             raise AttributeError("run.values is for recorders; a learner's table is self.values")
         return self._read_values()
 
     @property
     def bases(self) -> tuple[Basis | None, ...]:
-        """For recorders: each learner's features, or None where each state has its own value."""
+        """For recorders, each learner's `rlsim.Basis`, or None if it is one-hot or a table."""
         if self._read_bases is None:
             raise AttributeError("run.bases is for recorders, from on_run_start on")
         return self._read_bases()
 
     @property
     def predict(self) -> Literal["v", "q"]:
-        """Under "q", the pair of state s and action a is entry s * n_actions + a of `values`."""
+        """ "v" or "q". A learner that needs one should refuse the other in `accept`."""
         return "v" if self.problem.entries.states.actions is None else "q"
 
     @property
@@ -145,30 +176,38 @@ class Run:
 
     @property
     def n_actions(self) -> int:
-        """0 where the source does not list its actions."""
+        """The number of actions, or 0 if the source does not list them."""
         return 0 if self.problem.actions is None else len(self.problem.actions)
 
     @property
     def states(self) -> States:
+        """The labels. `states[i]` is a label, and `states.index(label)` is an index."""
         return self.problem.states
 
     @functools.cached_property
     def n_states(self) -> int:
+        """The number of states. Hooks see them as indices from 0."""
         return len(self.problem.states)
 
     @functools.cached_property
     def n_values(self) -> int:
-        """The length of a learner's `values`: `n_states`, but in control `n_actions` times that."""
+        """The length of a learner's `values`. It is `n_states`, times `n_actions` in control."""
         return len(self.problem.entries.states)
 
     @property
     def gamma(self) -> float:
+        """The discount."""
         return self.problem.gamma
 
     @property
     def policy(self) -> Floats | None:
+        """The policy being evaluated, shaped [state, action], or None if unknown.
+
+        It is 0 for an action that a state lacks.
+        """
         return self.problem.policy
 
     @property
     def behaviour(self) -> Floats | None:
+        """The policy that draws the actions, shaped [state, action], or None if unknown."""
         return self.problem.behaviour

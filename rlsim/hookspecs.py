@@ -1,7 +1,19 @@
-"""Every hook, and when it fires. This file is the hook reference.
+"""Hooks are how a learner or a recorder hears what happens in a run.
 
-A plugin subscribes with a method of the same name, marked `@rlsim.hookimpl`. It may leave the
-argument out. Learners always hear of an event before recorders do.
+To subscribe, write a method with the hook's name and mark it. It may leave out the argument::
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        self.total += transition.reward
+
+Events are read-only, and learners hear each event before recorders do. Only the checkpoint hooks
+and `on_run_end` may return columns. The name of a column or a table must not be taken already, and
+a column's must not start with `_`.
+
+A hook may be a plain, static or class method, and may have a decorator that uses `functools.wraps`.
+rlsim refuses a hook that could never be called, such as a misspelt or unmarked one, and names the
+fix. An unknown hook is ignored if its mark has `optionalhook=True`. To turn off an inherited hook,
+set it to `None` in the class.
 """
 
 from collections.abc import Mapping
@@ -14,15 +26,18 @@ from rlsim.events import Checkpoint, Checkpoints, Episode, Run
 
 hookspec = pluggy.HookspecMarker("rlsim")
 hookimpl = pluggy.HookimplMarker("rlsim")
+"""Marks a method as a hook, as in `@rlsim.hookimpl`. It is pluggy's marker, with its options."""
 
 
 @hookspec
 def on_run_start(run: Run) -> None:
-    """Fires before a run's first step, on an instance made for that run.
-
-    Where that is known to change nothing, one instance serves many runs, and hears it once.
+    """Fires before a run's first step. Set up the plugin here.
 
     A learner already has `self.values`, `self.gamma` and `self.rng`.
+
+    Each run gets new learners and recorders, unless sharing them could change nothing. An instance
+    that you pass to `rlsim.run` is copied with all its attributes, and its converters and
+    `__attrs_post_init__` do not run again. So make locks, open files and random generators here.
     """
 
 
@@ -39,59 +54,62 @@ def choose_action(state: int) -> int:
 def on_transition(transition: Transition) -> None:
     """Fires at each step.
 
-    A recorder finds in `run.values` the tables after the learners have taken this step and, if
-    it is an episode's last, the episode's end.
+    A recorder on this hook or on `on_episode_end` slows the run unless it is compiled, since the
+    learners must stop for it. It finds in `run.values` the tables after this step and, at an
+    episode's last step, after the episode's end.
     """
 
 
 @hookspec
 def on_episode_end(episode: Episode) -> None:
-    """Fires after an episode's last transition, whether it terminated or was cut.
+    """Fires after an episode's last step, whether it terminated or was cut.
 
-    The end of a step budget cuts the open episode. Leave out `episode` if you do not read it:
-    the loop then keeps no copy of the steps, which matters on a continuing stream.
+    The end of a run that is counted in steps cuts the open episode. Leave out `episode` if you do
+    not read it, so that rlsim need not keep a copy of the steps.
     """
 
 
 @hookspec
 def on_transitions(batch: Transitions) -> None:
-    """Fires for each batch of consecutive steps: the fast path.
+    """Fires for each batch of consecutive steps, for code that works on whole arrays.
 
-    A batch has any length from one up, and runs across episode ends but never across a
-    checkpoint. A learner uses this hook or the two above, never both.
+    A batch has any length from one up, and runs across episode ends but never across a checkpoint.
+    A learner that uses this hook cannot also use `on_transition` or `on_episode_end`.
     """
 
 
 @hookspec
 def on_checkpoint(checkpoint: Checkpoint) -> Mapping[str, Any] | None:
-    """Fires at each checkpoint. The last step of a run is always one.
+    """Fires at each checkpoint, to report numbers. A run always ends with a checkpoint.
 
-    A recorder returns `{column: a scalar, or one value per learner}` for the metrics frame.
+    A recorder returns `{column: a number, or one for each learner}` for `result.metrics`.
 
     A learner takes no argument, since it must not see the truth or other learners. It returns
-    `{column: a number}` for the metrics frame, or `{column: one value per state}` for the
-    values frame.
+    `{column: a number}` for `result.metrics`, or `{column: one for each state}` for
+    `result.values`.
     """
 
 
 @hookspec
 def on_checkpoints(checkpoints: Checkpoints) -> Mapping[str, Any] | None:
-    """For recorders: `on_transitions` and `on_checkpoint` in one, for many checkpoints at once.
+    """Lets a recorder measure many checkpoints in one call, which is faster.
 
-    It fires for each batch, after the learners have taken all of it, with however many
-    checkpoints fall in the batch: perhaps none. It returns the columns of `on_checkpoint`, each
-    with a first axis over the checkpoints.
+    It fires for each batch, after the learners have taken all of it. It returns the columns of
+    `on_checkpoint`, each with a first axis over the batch's checkpoints.
 
-    It may stand alone. If its class has either of those hooks too, it replaces them, except in a
-    subclass, beside a per-step hook, or under a wrapper.
+    If the class that defines this hook also has `on_transitions` or `on_checkpoint`, this hook
+    replaces them. They are then used only in a subclass, beside a per-step hook of that recorder,
+    or under a pluggy wrapper. The results are the same to the bit, unless your code makes NumPy add
+    in another order. A wrapper of `on_checkpoint` sees every recorder's columns, from either hook.
     """
 
 
 @hookspec
 def on_run_end(run: Run) -> Mapping[str, Mapping[str, Any]] | None:
-    """Fires after the last checkpoint.
+    """Fires after the last checkpoint, to return any tables for `result.tables`.
 
-    A recorder may return tables of its own, as `{name: {column: values}}`, for `result.tables`.
-    They gain the column `run`, and a column `learner` of row numbers gains the learners' labels
-    and parameters.
+    Return `{name: {column: values}}` or `{name: DataFrame}`. Each table gains the column `run`, and
+    a learner's table gains its label and parameters. In a recorder's table, a column `learner` of
+    positions in `run.learners` becomes those labels and parameters. Tables become files, so their
+    names must differ by more than case.
     """

@@ -48,11 +48,35 @@ def policy_iteration(
     predict: Literal["v", "q"] = "q",
     seed: int = 0,
 ) -> Iterator[Iterate]:
-    """Yield each policy with its values; the next is greedy in those.
+    """Yield `(policy, values)` for each round of policy iteration.
 
-    Without a learner the values are exact, and the last policy is optimal. With one, they are
-    learned afresh for each of `rounds` policies, from `episodes` or `steps` of experience in
-    which a share `explore` of the actions is uniform. Learned Q needs no model to improve on.
+    Each policy is an array shaped [state, action], and is greedy for the values before it. Without
+    a learner the values are exact, and the last policy is optimal::
+
+        *_, (policy, values) = rlsim.policy_iteration("gridworld")
+
+    Args:
+        source: A source that has a model.
+        learner: A learner that estimates each policy's values from new experience. The arguments
+            from `episodes` on apply only with a learner.
+        gamma: The discount. By default, the source's own.
+        policy: The first policy.
+        episodes: The experience to draw in each round.
+        steps: The experience in steps, in place of `episodes`.
+        rounds: How many policies to evaluate.
+        explore: The share of the actions that is random. By default 0.5, or 0.2 on-policy.
+        predict: "q" to learn Q, or "v" to learn V and improve the policy through the model.
+        seed: The first round's seed.
+
+    With a learner:
+        A learner that can learn off-policy evaluates the policy itself. Any other, such as `mc`
+        without `weighting`, evaluates the policy that explores. So does every learner at γ=1 if the
+        policy would never end an episode by itself.
+
+        A state changes only to an action that was tried there. Each round is learned a second time
+        from pessimistic initial values, and the new action must be at least as good as the old both
+        times. So no action wins merely by its initial value. Noisy estimates can still give a poor
+        policy; `rlsim.expected_return` gives its exact worth.
     """
     found, discount = modelled(source, gamma)
     first = None if policy is None else found.policy(policy, discount)

@@ -24,9 +24,9 @@ class Plugin:
 
     kind: ClassVar[str] = "plugin"
     waivers: ClassVar[Mapping[str, str]] = {}
-    """The conformance checks that do not apply, each with the reason."""
+    """A mapping from each check of `rlsim check` that does not apply to the reason why."""
     example: ClassVar[Mapping[str, Any]] = {}
-    """Parameters for the conformance checks, if it cannot do without any."""
+    """The parameters that `rlsim check` uses, for a plugin that cannot be built without any."""
 
 
 class _Learning:
@@ -36,11 +36,14 @@ class _Learning:
 
     @functools.cached_property
     def rng(self) -> np.random.Generator:
-        """Made when first used, because few learners need one."""
+        """The learner's own random generator. Draw from this, so that runs can be repeated."""
         return np.random.default_rng(self.seed_sequence())
 
     def informed_states(self) -> Mask | bool:
-        """After an off-policy run with no truth: the states whose values rest on some data."""
+        """Return a mask of the states that off-policy data told this learner something about.
+
+        Where the true values are unknown, the other states are left blank in the result.
+        """
         return True
 
 
@@ -63,7 +66,27 @@ def _check_initial(learner: object, field: object, initial: object) -> None:
 
 @attrs.define(slots=False, kw_only=True)
 class Learner(Plugin, _Learning):
-    """Keeps a table of estimates, `self.values`, and improves it from the stream."""
+    """The base class of learners, which improve a table of estimates from a stream of steps.
+
+    A learner's parameters are its attrs fields, and it learns in hooks::
+
+        @attrs.define
+        class MyTD(rlsim.Learner):
+            alpha: float = 0.1
+
+            @rlsim.hookimpl
+            def on_transition(self, transition):
+                t, v = transition, self.values
+                target = t.reward + t.discount * v[t.next_state]
+                v[t.state] += self.alpha * (target - v[t.state])
+
+    Change `self.values` in place or replace it, and keep anything else on `self`. To compute the
+    values only when they are read, make `values` a property with a setter. The setter is given the
+    initial table, and the property is first read after `on_run_start`.
+
+    Subclass `rlsim.ScheduledLearner` to share the built-in step sizes, `rlsim.Controller` to choose
+    the actions, or `rlsim.LinearLearner` to learn weights for features.
+    """
 
     kind: ClassVar[str] = "learner"
     can_be_compiled: ClassVar[bool] = True
@@ -72,45 +95,101 @@ class Learner(Plugin, _Learning):
     one_step: ClassVar[bool] = False
     """Whether it learns from each step alone, so that a parent may feed it steps in any order."""
     higher_is_better: ClassVar[Collection[str]] = ()
-    """Those of its own metrics of which more is better."""
+    """The names of its own metrics of which more is better. A short form of `describe_metrics`."""
 
     initial: float | Mapping[Any, float] | pd.Series | pd.DataFrame = attrs.field(
         default=0.0, validator=_check_initial
     )
+    """The first values. Give one number, or values by state in a mapping, a Series or a DataFrame,
+    where a state that you leave out starts at 0. A DataFrame has the columns `state`, `value` and
+    optionally `action`, or is indexed by state with one column or a column for each action.
+    """
 
     if TYPE_CHECKING:  # set by the loop, so not parameters
         values: Floats = attrs.field(init=False)
+        """The estimates, one for each state."""
         gamma: float = attrs.field(init=False)
+        """The run's discount."""
 
     def accept(self, run: Run) -> None:
         """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""
 
     def scored_states(self, run: Run) -> Mask:
-        """The states over which this learner's error is measured."""
+        """Return a mask of the states that count toward its error; by default, all reachable."""
         return run.problem.entries.reachable
 
     def bytes_needed(self, run: Run, basis: Basis | None) -> int:
-        """What it holds beside a few copies of its table. `basis` has any features of its own."""
+        """Return the bytes that it holds beside its table, for the estimate of memory.
+
+        `basis` has a linear learner's features.
+        """
         return 0
 
     def describe_metrics(self, run: Run) -> Mapping[str, Metric]:
-        """What its own metrics mean, by name."""
+        """Return `{column: rlsim.Metric(...)}`, to say what the numbers that it reports mean."""
         return dict.fromkeys(_names(self, "higher_is_better"), Metric(better="higher"))
 
 
 @attrs.define(slots=False, kw_only=True)
 class LinearLearner(Learner):
-    """Keeps `self.weights`, and estimates a state's value as `self.features[state] @ weights`."""
+    """The base class of learners that estimate values as `features @ weights`.
+
+    Change `self.weights` in a hook, since `self.values` is read-only::
+
+        t, w = transition, self.weights
+        x, y = self.features[t.state], self.features[t.next_state]
+        w += self.alpha * (t.reward + t.discount * (w @ y) - w @ x) * x
+
+    The final weights are in `result.tables["weights"]`. Where the true values are unknown, a state
+    that was never visited has no `value` in the result, and `rlsim.cross_validate` does not score
+    it. Multiply its features by the weights if you want one. A subclass may define `values` or
+    `weights` as a property. `rlsim new linear-learner NAME` starts such a class.
+
+    Forms of features:
+        - An array or nested list shaped [state, feature], with or without the terminal states.
+        - A DataFrame, a Series, or a mapping from label to row. Its index, which may be the states'
+          parts, or its column `state` names the states. Rows for other states are ignored.
+        - A function of the state's label, called once for each state. It returns numbers, or
+          `{name: number}` with 0 for the names that it leaves out.
+        - An `rlsim.Features` plugin, as a name, class, instance or `{"name": ...}` table.
+
+        Results name data by its shape and a digest, a function by its name, a plugin by its name
+        and parameters, and the default by a blank. `rlsim.features(..., label="...")` gives another
+        name.
+
+        Terminal states have the features 0. Features that are missing, misshapen, ambiguous or not
+        finite are refused before the run. They are held as one dense matrix of at most 10⁸ numbers,
+        and a step takes time in proportion to the number of features.
+
+    Features of actions:
+        Under `predict="q"` each action gets a copy of the k features, and action a has the weights
+        a·k to a·k + k − 1. To describe the pairs yourself, give a DataFrame or file with `action`
+        in its index or columns, or a NumPy array shaped [state, action, feature]. A list of that
+        shape would be a sweep.
+
+    Special sources:
+        - If a source finds its states as it goes, features are made for each run, and an array is
+          refused. Give a plugin `low` and `high`, or each run is scaled to the states that it met.
+        - Under `aliased`, features describe the labels that learners see.
+        - A log is refused if over one episode in a thousand is cut in a state that the log never
+          shows moving on, since a guess there would bias all the weights. That happens when
+          fine-grained states have no `next_state`.
+    """
 
     features: Any = None
-    """An array, a DataFrame, a function of the label, or a plugin. By default the source's own,
-    or else one-hot. In a run it is the read-only matrix, shaped [state, feature].
+    """The numbers that describe each state, in any form that `rlsim.LinearLearner` lists. By
+    default they are the source's own, or else one-hot. From `on_run_start` on, this attribute is
+    the read-only matrix, shaped [state, feature].
     """
     initial_weights: float | Sequence[float] | Mapping[Any, float] | None = None
-    """By default the best fit to `initial`, if that is given, or else the source's own, or 0."""
+    """The first weights, as a number, one for each feature, or a mapping by feature with 0 for the
+    rest. By default they are the least-squares fit to `initial`, if that is given. Otherwise they
+    are the source's own if the features are too, and else 0.
+    """
 
     if TYPE_CHECKING:
         weights: Floats = attrs.field(init=False)
+        """The weights, one for each feature."""
         _reachable: Mask = attrs.field(init=False)
     else:
 
@@ -124,55 +203,97 @@ class LinearLearner(Learner):
 
 
 class Twin(_Learning):
-    """A fast stand-in for exactly one learner class, which takes all of a sweep's alphas at once.
+    """A faster algorithm that gives the same table as a learner, and runs in its place.
 
-    It subscribes to hooks as a learner does, and must learn what `twin_of` learns.
+    Most learners need only `rlsim.compiled`. Linear learners and controllers cannot have a twin.
 
-    Beside `on_transitions`, it may define `learn_block(self, batch, stops, out)` to pass many
-    checkpoints in one call. That learns from the whole batch, and copies `values` to `out[k]`
-    when it has taken `stops[k]` steps.
+    A twin subscribes to hooks as a learner does, but serves a whole sweep of step sizes at once. It
+    must be imported along with its learner, or be named in the entry point group `rlsim.twins`
+    under the learner's name. `rlsim check` tests that the two agree. Twins are turned off by
+    `compiled=False`, and by any learner with a pluggy wrapper on a per-step hook.
+
+    - A twin whose own methods read `self.rng` serves one setting at a time, and draws that
+      setting's numbers.
+    - If the learner has `on_checkpoint` or `on_run_end`, the twin is used only if it has them too.
+      A column that it returns has a last axis over `alphas`. In a table, all share a flat column.
+    - For the built-in step sizes, pass `self.learner.new_schedule(run.n_states)` to your
+      `rlsim.kernel`, and multiply each alpha by `rlsim.step_scale`.
+
+    Many checkpoints at once:
+        The class that defines `on_transitions` may also define
+        `learn_block(self, batch, stops, out)`. That method learns from the whole batch, and copies
+        `values` to `out[k]` once it has taken `stops[k]` steps. `out` is shaped [stop, state,
+        alpha], and is a slice of a larger array. The numbers must not depend on where batches end.
     """
 
     twin_of: ClassVar[type[Learner]]
+    """The exact class that it stands in for. A subclass of that learner runs its own code."""
     spans_runs = False
-    """Set in the class itself: its hooks do the same in every run, and touch nothing but the twin.
+    """Set this in the twin's own class to let one instance serve many runs, which saves set-up.
 
-    One instance may then serve many runs. `learn_block` gets a fourth argument, `restarts`, and
-    after `out[k]` goes back to its first state if `restarts[k]`. `on_run_start` may unset this.
+    Its hooks must do the same in every run, return no tables, and read or change nothing outside
+    the twin. `learn_block` must take an optional fourth argument, `restarts`. If `restarts[k]` is
+    set, then after writing `out[k]` the twin goes back to the state that `on_run_start` left.
+    `on_run_start` may unset this flag.
     """
 
     learner: Any
     """An instance of `twin_of`, to read parameters from."""
     alphas: Floats
-    """One for each column of `values`; 1 where the learner has no `alpha`."""
+    """The step size of each column of `values`, or 1 if the learner has no `alpha`."""
     values: Floats
-    """Shaped [state, alpha]."""
+    """The estimates, shaped [state, alpha]."""
     gamma: float
+    """The run's discount."""
 
 
 @attrs.define(slots=False, kw_only=True)
 class Recorder(Plugin):
-    """Watches the stream or the learners' tables, and returns what it measures."""
+    """The base class of recorders, which measure the stream or the learners' tables.
+
+    A recorder returns metrics from `on_checkpoint`, and tables from `on_run_end`::
+
+        class WorstError(rlsim.Recorder):
+            @rlsim.hookimpl
+            def on_checkpoint(self, checkpoint):
+                errors = abs(checkpoint.values - checkpoint.true_values)
+                return {"worst": (errors * checkpoint.scored).max(axis=1)}
+
+    In control:
+        A recorder sees one setting at a time, so it cannot compare learners, and its tables gain
+        the column `learner`. Transitions are between plain states, but a checkpoint's `values` and
+        `visits` have an entry for each pair, at `state * run.n_actions + action`.
+        `run.problem.entries` describes those pairs.
+    """
 
     kind: ClassVar[str] = "recorder"
     can_be_compiled: ClassVar[bool] = True
     higher_is_better: ClassVar[Collection[str]] = ()
-    """Those of its metrics of which more is better. The others are ranked lowest first."""
+    """The names of its metrics of which more is better. The others are ranked lowest first."""
     of_the_stream: ClassVar[Collection[str]] = ()
-    """Those of its metrics that describe the steps, and so stand where a learner has diverged."""
+    """The names of its metrics that describe the steps, and not the learner's values. They stay
+    valid where a learner has diverged, and their blanks are skipped.
+    """
     compares_learners: ClassVar[bool] = False
     """Whether what it gives for one learner depends on the others, so that they run together."""
     spans_runs: ClassVar[bool] = False
-    """Set in the class itself: one instance can record many runs, in `on_checkpoints`.
+    """Set this in the recorder's own class to let one instance record many runs, which is faster.
 
-    It has `on_run_start` for the first of them, and starts afresh after `checkpoints.restarts`.
+    It applies if every recorder sets it, and has `on_checkpoints` as its only hook after
+    `on_run_start`. The instance then hears `on_run_start` for the first run only, and must start
+    any counts afresh wherever `checkpoints.restarts` is set. It must read and change nothing
+    outside itself and its events, since it hears of a run after later runs have begun, and may hear
+    of one twice after a failure.
     """
 
     def accept(self, run: Run) -> None:
         """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""
 
     def describe_metrics(self, run: Run) -> Mapping[str, Metric]:
-        """What its metrics mean, by name. By default, what the two lists above say."""
+        """Return `{column: rlsim.Metric(...)}`, to say what its metrics mean.
+
+        By default this follows `higher_is_better` and `of_the_stream`.
+        """
         highest, of_the_stream = _names(self, "higher_is_better"), _names(self, "of_the_stream")
         return {
             name: Metric(
@@ -190,25 +311,57 @@ class Recorder(Plugin):
 
 @attrs.define(slots=False, kw_only=True)
 class Features(Plugin):
-    """Describes each state by numbers, for linear learners."""
+    """The base class of plugins that describe each state by numbers, for linear learners.
+
+    Define `matrix`. `rlsim new features NAME` starts a package, and `rlsim check` tests it::
+
+        class Line(rlsim.Features):
+            def matrix(self, states):
+                return np.column_stack([np.ones(len(states)), states.labels])
+    """
 
     kind: ClassVar[str] = "features"
 
     def matrix(self, states: States) -> Any:
-        """An array shaped [state, feature] or a DataFrame, for the states that are not terminal."""
+        """Return the features of the non-terminal `states`, or raise `rlsim.InputError`.
+
+        Return an array or a DataFrame with a row for each state in order, or a DataFrame indexed by
+        the states' labels. An index from 0 up is refused if it could be read either way.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define matrix(self, states)")
 
     def same_span(self, states: States) -> Any:
-        """For exact answers: another matrix with the same span, if `matrix` is ill-conditioned."""
+        """Optionally return a better conditioned matrix that spans the same values.
+
+        Define it if the columns are nearly dependent. `rlsim.solve` and `rmspbe` use it.
+        """
         return None
 
 
 @attrs.define(slots=False, kw_only=True)
 class Source(Plugin):
-    """Where experience comes from."""
+    """The base class of sources, which are the problems that learners learn about.
+
+    If you have a model, subclass `rlsim.ModelSource`, and if you have recorded episodes,
+    `rlsim.RecordedSource`. Otherwise define `problem` for prediction, `control_problem` for
+    control, or both::
+
+        class Coin(rlsim.Source):
+            def problem(self, task):
+                task.refuse_policies("a coin")
+                return rlsim.Problem(stream=self.toss, gamma=task.gamma, states=["toss"])
+
+            def toss(self, rng):
+                while True:
+                    paid = rng.random(100) < 0.5
+                    yield rlsim.Transitions.of(
+                        state=[0] * 100, reward=paid, next_state=0, terminated=True
+                    )
+    """
 
     kind: ClassVar[str] = "source"
     default_gamma: ClassVar[float] = 1.0
+    """The discount to use if the user gives none."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         """An inherited environment would pass over whatever a subclass does to the stream."""
@@ -217,7 +370,7 @@ class Source(Plugin):
             cls.control_problem = Source.control_problem  # type: ignore[method-assign]
 
     def problem(self, task: Task) -> Problem:
-        """This source under the task's discount and policies. Called once for all runs."""
+        """Return the `rlsim.Problem` for the task's discount and policies, once for all runs."""
         if type(self).control_problem is not Source.control_problem:
             raise InputError(
                 f"{type(self).__name__} has only a control_problem, so only controllers can use it"
@@ -225,14 +378,18 @@ class Source(Plugin):
         raise NotImplementedError(f"{type(self).__name__} must define problem(self, task)")
 
     def control_problem(self, gamma: float) -> Problem:
-        """This source with an `environment` for controllers, and the optimal values if known."""
+        """Return an `rlsim.Problem` with `actions` and an `environment`, for controllers.
+
+        Its `true_values`, if known, are the optimal ones. A subclass that changes `problem` does
+        not inherit this method, which would ignore the change.
+        """
         raise InputError(
             f"{type(self).__name__} makes its own stream and has no control_problem, so a "
             "controller cannot act in it; give a model, such as rlsim.fit_model makes, or gym"
         )
 
     def built(self, build: Callable[[], Any]) -> Any:
-        """What `build` returns, kept until one of this source's parameters is replaced."""
+        """Return `build()`, cached until one of this source's parameters is replaced."""
         parameters = [getattr(self, field.name) for field in attrs.fields(type(self)) if field.init]
         kept = vars(self).setdefault("_built", {})
         made_from, product = kept.get(build.__name__, (None, None))

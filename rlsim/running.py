@@ -42,25 +42,62 @@ def run(
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Result:
-    """Draw `runs` streams from each source, and let every learner learn from each.
+    """Run learners on a source, and return what was measured as an `rlsim.Result`.
+
+    Each run draws one stream of steps, and every learner learns from that same stream::
+
+        sweep = rlsim.learner("td0", alpha=[0.1, 0.3])
+        result = rlsim.run("gridworld", ["mc", sweep], episodes=50, runs=20)
 
     Args:
-        source: A source or its name, or a list of them.
-        learners: Names, classes, instances or `rlsim.learner(...)` sweeps, alone or in a list.
-        episodes: The length of each run. Recorded data needs no length.
-        steps: In place of `episodes`.
-        every: Episodes or steps between checkpoints. By default there are at most 1,000.
+        source: One source or a list. Each is a name, a class, an instance, `"file.py:Class"`, or
+            what `rlsim.source` returns.
+        learners: One learner or a list, in the same forms or from `rlsim.learner`.
+        episodes: The length of each run. With no length, a run takes all of a log.
+        steps: The length of each run in steps, in place of `episodes`.
+        every: Episodes or steps between checkpoints, the moments at which learners are measured.
+            There is always one at the end. By default there are at most 1,000, or 100 in control
+            that is counted in steps.
         runs: How many independent streams to draw from each source.
         seed: With the run's number, decides its stream.
         gamma: The discount. By default, the source's own.
-        policy: The policy to evaluate: a name, or an array shaped [state, action].
+        policy: The policy to evaluate, as described below. By default, the source's own.
         behaviour: The policy that draws the actions. By default the source's, or else `policy`.
-        predict: "v" for state values, "q" for action values.
-        recorders: Recorders to add to `rmse`.
-        compiled: Whether to compile marked learners and use twins. If not, all run as Python.
+        predict: "v" for the values of states, or "q" for the values of actions.
+        recorders: What else to measure, as one recorder or a list. `rmse` is always on in
+            prediction, and `episodes` in control.
+        compiled: Whether to use compiled classes and twins. If not, all learners run as Python.
         workers: A number of cores, or a Dask client. By default, all cores where that pays.
         out: A folder in which runs are saved as they finish. Only what it lacks is played.
-        progress: Whether to show a bar. By default, on a terminal once a run proves slow.
+        progress: Whether to show a bar. By default, on a terminal after two seconds.
+
+    Policies:
+        A policy is a name, such as "uniform" or "optimal". If the source lists its states, it may
+        also be:
+
+        - a list of one action for each state, by label or index, with or without the terminal
+          states. Give labels as text if they could be taken for indices;
+        - a mapping or Series from each state to an action or to probabilities, such as
+          `{"working": "run", "broken": {"run": 0.2, "repair": 0.8}}`;
+        - probabilities shaped [state, action], as an array, a DataFrame, or a Series by (state,
+          action);
+        - a DataFrame or a file's path, with the columns `state`, `action` and optionally
+          `probability`, or with a column for each action.
+
+        Each state's probabilities must sum to 1. They may be rounded or in percent only in a file,
+        or in a table with a column `state`, `action` or `probability`.
+
+    Plugins in files:
+        A `"file.py:Class"` is read again for each experiment, so edits take effect at once. It can
+        import the modules beside it, unless an installed library has the same name. Edits to those
+        modules take effect too, unless your script has also imported them.
+
+    Memory:
+        An experiment that cannot fit in free memory is refused before it starts, with the option
+        that would shrink it. On Linux, the limits of a container, a batch job and `ulimit` count.
+        With `out`, the results need not fit. The estimate is a lower bound, and solving a large
+        grid takes several times as much. If memory still runs out, the error names any plugin that
+        was running. Counts such as `steps` must be below 2⁶³.
     """
     kernels.refresh(is_built_in=registry.is_built_in)
     experiment = Experiment.prepare(

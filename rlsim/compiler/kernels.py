@@ -20,7 +20,13 @@ _kernels: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def kernel(function: _F) -> _F:
-    """Compile a function with numba on first use. It releases the GIL and is cached on disk."""
+    """Compile a function of numbers and arrays with numba, for a twin or a source.
+
+    It is compiled on first use, releases the GIL and is cached on disk. Indices are not checked. As
+    `rlsim.run` starts, it is compiled again if a value or function that it reads has changed. If it
+    reads something opaque, such as a jitclass or a whole module, it is compiled for every
+    experiment.
+    """
     if numba.config.DISABLE_JIT:
         return cast(_F, _interpreted(function))
     compiled = numba.njit(nogil=True, error_model="numpy")(function)

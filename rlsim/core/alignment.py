@@ -19,9 +19,12 @@ _AXES = ("state", "action", "next_state")
 
 
 def aligned(given: Any, axes: Axes, what: str) -> Floats:
-    """An array over `axes`, with NaN where `given` has no entry. `what` names it in errors.
+    """Return a user's numbers as an array in a model's order, with NaN for missing entries.
 
-    pandas objects and mappings are read by label, and arrays and lists by position.
+    Args:
+        given: A pandas object or a mapping, read by label, or an array or list, read by position.
+        axes: The `rlsim.States` along each axis, under the name `state`, `action` or `next_state`.
+        what: What to call `given` in errors.
     """
     shape = tuple(map(len, axes.values()))
     if not (axes and has_labels(given)):
@@ -76,7 +79,7 @@ def by_state(given: Any, states: States, what: str, absent: float = 0.0) -> Arra
 
 
 def has_labels(given: Any) -> bool:
-    """Whether it is a pandas object or a mapping, or a list that holds one."""
+    """Whether `given` is a pandas object or a mapping, or a list that holds one."""
     if isinstance(given, list | tuple):
         return bool(given) and not np.isscalar(given[0]) and any(map(has_labels, given))
     return isinstance(given, pd.Series | pd.DataFrame | Mapping)

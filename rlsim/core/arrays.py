@@ -11,9 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+"""The type of any NumPy array."""
 Floats: TypeAlias = NDArray[np.float64]
+"""The type of a NumPy array of float64."""
 Ints: TypeAlias = NDArray[np.integer[Any]]
+"""The type of a NumPy array of integers."""
 Mask: TypeAlias = NDArray[np.bool_]
+"""The type of a NumPy array of bool."""
 Columns: TypeAlias = dict[str, Array]
 
 CACHE_LINE = 8
@@ -37,7 +41,7 @@ def sums(bins: Ints, weights: Array, size: int) -> Floats:
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    """Zeros that begin on a cache line, so that no vector of a kernel straddles two."""
+    """Return an array of zeros that starts on a cache line, so that kernels vectorise well."""
     size = math.prod(shape)
     padded = np.zeros(size + CACHE_LINE)
     address = ctypes.addressof(ctypes.c_char.from_buffer(padded.data))  # NumPy's ways are slow
@@ -86,9 +90,10 @@ def stacked(tables: Sequence[Columns]) -> Columns:
 
 
 def greedy_policies(q: Floats, available: Mask) -> Floats:
-    """Along the last axis: equal chances for the available actions that score highest.
+    """Return the greedy policies of many tables of Q at once, with actions on the last axis.
 
-    NaN ranks last, and only equal scores are tied, as they are for a controller.
+    `available` is a mask of the actions that each state has. Exactly equal values share the
+    probability, as they do for a controller, and NaN ranks last.
     """
     ranked = np.where(available & ~np.isnan(q), q, -np.inf)
     best = available & (

@@ -28,15 +28,16 @@ class Span(NamedTuple):
 
 @attrs.frozen(slots=False, eq=False)
 class Basis:
-    """One set of features, over the states of one run."""
+    """A linear learner's features as numbers. A recorder finds them in `run.bases`."""
 
     matrix: Floats
-    """Shaped [state, feature]. The rows of terminal states are 0."""
+    """The features, shaped [state, feature]. The rows of terminal states are 0."""
     names: Columns
-    """The columns that name the features: `feature`, and `action` if each action has a copy."""
+    """The columns that name the features, `feature` and, if each action has a copy, `action`."""
     same_span: Floats | None = None
     """A better conditioned matrix that spans the same values."""
     one_hot: bool = False
+    """Whether each state has a feature to itself."""
 
     @staticmethod
     def refuse_oversize(n_states: int, n_features: int) -> None:
@@ -50,7 +51,11 @@ class Basis:
         memory.refuse_oversize(_BYTES_A_CELL * n_states * n_features, what)
 
     def span(self, shares: Floats) -> Span:
-        """The values that the features can express, with each state weighted by its share."""
+        """Return the space of values that the features can express.
+
+        Its `columns` are shaped [state, rank], and are orthonormal when the states are weighted by
+        `shares`, such as those of `rlsim.Dynamics`.
+        """
         key, known = shares.tobytes(), vars(self).setdefault("_spans", {})
         if key not in known:
             known[key] = _gram_schmidt(self._spanning, shares)

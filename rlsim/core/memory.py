@@ -73,7 +73,10 @@ def spare(needs: Mapping[str, int]) -> int:
 
 
 def refuse_oversize(n_bytes: int, what: str) -> None:
-    """Refuse at once to make what cannot fit in memory. `what` names it, and then the remedy."""
+    """Raise `rlsim.InputError` if `n_bytes` cannot fit in free memory, before you allocate them.
+
+    `what` names the thing and then the remedy, as in "a table of counts; give fewer states".
+    """
     if n_bytes > _ALWAYS_THERE:  # asking the system takes longer than making so little
         spare({what: n_bytes})
 

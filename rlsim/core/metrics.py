@@ -11,38 +11,50 @@ from rlsim.core.errors import InputError
 
 @attrs.frozen(kw_only=True)
 class Metric:
-    """What a column of `result.metrics` means. Return these from `describe_metrics`."""
+    """What a column of `result.metrics` means, for summaries, rankings, tables and plots.
+
+    A recorder or a learner returns these from `describe_metrics`, and they are saved with the
+    results::
+
+        def describe_metrics(self, run):
+            return {"accuracy": rlsim.Metric(better="higher", low=0, high=1)}
+    """
 
     better: Literal["lower", "higher"] | None = attrs.field(
         default="lower", validator=validators.in_(["lower", "higher", None])
     )
-    """With None it is no score, and nothing is ranked by it."""
+    """"lower", "higher", or None if it is not a score. With None, no learner is marked as best, and
+    tuning by it is refused unless you give `highest`.
+    """
     low: float | None = attrs.field(default=None, converter=converters.optional(float))
+    """Its least possible value. An interval stops there, unless a run lies beyond it."""
     high: float | None = attrs.field(default=None, converter=converters.optional(float))
-    """Its range, at which intervals stop."""
+    """Its greatest possible value, which bounds intervals as `low` does."""
     per: str | None = attrs.field(
         default=None, validator=validators.optional(validators.instance_of(str))
     )
-    """The column that counts what each value is a mean of, such as "step" or "episode".
-
-    In a run's mean, a checkpoint weighs as much as those two have grown since the last, or as
-    much as any other column says there.
+    """What each value is a mean over, so that a run's mean is over those and not over its
+    checkpoints. It is "step", "episode", or a column of your own that holds the count since the
+    last checkpoint.
     """
     summarises: str | None = attrs.field(
         default=None, validator=validators.optional(validators.instance_of(str))
     )
-    """Another metric, of which this is a score for the whole run so far.
-
-    A run then counts as its last value. Curves and final scores are by default of the other.
+    """Another metric, of which this one is a score for the whole run so far. A run then counts as
+    its last value, and curves and final scores use the other metric by default.
     """
     blank: Literal["failure", "skipped"] = attrs.field(
         default="failure", validator=validators.in_(["failure", "skipped"])
     )
-    """Whether a checkpoint with no value is infinitely bad, or only had nothing to measure."""
+    """"failure" if a missing value can count as infinitely bad, or "skipped" if it only means that
+    there was nothing to measure.
+    """
     of_the_stream: bool = attrs.field(default=False, converter=bool)
-    """It describes the steps, and so stands where the learner has diverged."""
+    """Whether it describes the steps, and so stays valid where the learner has diverged."""
     of_scored_states: bool = attrs.field(default=False, converter=bool)
-    """It is an error over the scored states, so learners that have other such states differ."""
+    """Whether it is an error over the scored states. If so, it cannot compare learners that are
+    scored on different states.
+    """
 
     def __attrs_post_init__(self) -> None:
         if not self.range[0] <= self.range[1]:

@@ -26,14 +26,20 @@ if TYPE_CHECKING:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Task:
-    """The discount and the policies of an experiment, as the user gave them."""
+    """The discount and the policies that an experiment asks of a source."""
 
     gamma: float
+    """The discount that the user gave, or else the source's `default_gamma`."""
     policy: Any = None
+    """The policy to evaluate, as the user gave it, or None. `rlsim.checked_policy` reads it."""
     behaviour: Any = None
+    """The policy that acts, as the user gave it, or None."""
 
     def refuse_policies(self, source: str) -> None:
-        """For sources that choose their own actions."""
+        """Refuse any policy or behaviour, for a source that chooses its own actions.
+
+        `source` names the source in the error.
+        """
         if self.policy is not None or self.behaviour is not None:
             raise InputError(
                 f"{source} chooses its own actions, so it takes no policy or behaviour"
@@ -108,22 +114,51 @@ def _no_stream(rng: np.random.Generator) -> Iterable[Transitions]:
 
 @attrs.frozen(slots=False, kw_only=True, eq=False)
 class Problem:
-    """A source's stream under fixed policies, or its environment, and all that is known of it."""
+    """What a source returns: a stream of steps or an environment, and what is known about it.
+
+    Only `gamma`, and either `stream` or `environment` with `actions`, are required. `terminal`,
+    `reachable`, `start` and `true_values` each have an entry for each state, as an array or as a
+    Series by label.
+
+    Rules for steps:
+        `stream(rng)` must yield `rlsim.Transitions` for as long as they are asked for, and draw
+        only from `rng`. A step that breaks any of these rules is refused:
+
+        - `state` and `next_state` are indices into `states`. Within an episode, each `state` is the
+          `next_state` before it. Entering a `terminal` state sets `terminated`.
+        - `action` is an index into `actions`, which the `model` and the `behaviour` allow, where
+          those are given.
+        - `reward` is finite.
+        - `rho` is 1 unless `off_policy` is set. If `policy` and `behaviour` are both given, it is
+          their ratio.
+        - `terminated` and `truncated` are true or false, or 1 or 0.
+        - `discount` is left out, or is γ, because the true values and the learners rely on one γ.
+          To discount a step by d < γ, terminate there with the chance 1 − d/γ, which gives the same
+          values.
+    """
 
     stream: Callable[[np.random.Generator], Iterable[Transitions]] = _no_stream
-    """Draws one run's batches, for as long as they are asked for."""
+    """A function of `rng` that yields one run's batches of steps."""
     environment: Callable[[np.random.Generator], Any] | None = None
-    """For control, in place of `stream`: makes the `rlsim.Environment` of one setting and run."""
+    """For control, a function of `rng` that makes a new `rlsim.Environment`."""
     gamma: float = attrs.field(converter=checked_gamma)
+    """The discount."""
     states: States = attrs.field(factory=States, converter=_as_states)
-    """Empty where the labels are found only as each run unfolds."""
+    """The states' labels. Leave them out if they are found only as a run goes on. The stream must
+    then be an `rlsim.LabelledStream`.
+    """
     terminal: Mask = _checked(_as_mask, lambda self: np.zeros(len(self.states), bool))
+    """A mask of the states that end an episode, which have no rows in results. By default, none."""
     reachable: Mask = _checked(_as_mask, lambda self: ~self.terminal)
-    """The non-terminal states that the stream can reach. Errors are measured over these."""
+    """A mask of the states that the stream can reach, over which errors are measured. By default,
+    all that are not terminal.
+    """
     start: Mask = _checked(_as_mask, lambda self: self.reachable)
-    """The states in which an episode can start."""
+    """A mask of the states in which an episode can start. By default, all that are reachable."""
     true_values: Floats | None = _checked(_as_truth, lambda _: None)
+    """The exact value of each state, if known."""
     model: Model | None = None
+    """The `rlsim.Model` behind the steps, if known."""
     seen_as: Array | None = attrs.field(
         default=None, converter=attrs.converters.optional(as_labels)
     )
@@ -132,48 +167,51 @@ class Problem:
     actions: Array | None = attrs.field(
         default=None, converter=attrs.converters.optional(as_labels)
     )
-    """The actions' labels."""
+    """The actions' labels. `predict="q"` needs these and the `policy`."""
     off_policy: bool = False
+    """Whether some step's `rho` is not 1."""
     policy: Floats | None = _checked(_as_policy, lambda _: None)
     """The policy being evaluated, shaped [state, action]."""
     behaviour: Floats | None = _checked(
         _as_policy, lambda self: None if self.off_policy else self.policy
     )
-    """The policy that draws the actions, where it is known."""
+    """The policy that draws the actions, if known. By default `policy`, unless `off_policy`."""
 
     features: Callable[[np.random.Generator], Any] | None = None
-    """Gives one run's features, for the linear learners that have none of their own."""
+    """A function of `rng` that gives one run's features, for linear learners that have none."""
     initial_weights: Any = None
-    """Where the weights of those features start."""
+    """The first weights for those features."""
 
     continuing: bool = False
-    """An episode may never end."""
+    """Whether an episode may never end."""
     episode_length: Callable[[], float] | None = None
-    """Computes the mean number of steps in an episode, where a model can tell."""
+    """A function that gives an episode's mean length, so that too long a run can be refused."""
     time_limit: int | None = None
-    """Episodes are cut at this length."""
+    """The length at which the source cuts its episodes, if it does."""
     irregular_cuts: bool = False
-    """Episodes may be cut at lengths that nobody can tell in advance."""
+    """Whether episodes may be cut at lengths that cannot be foreseen."""
 
     size: tuple[int, int] | None = None
-    """For recorded data, its number of episodes and of steps."""
+    """The number of recorded episodes and of steps. An `rlsim.RecordedSource` sets this,
+    `resampled`, `many_dead_ends` and `made_up` for you.
+    """
     resampled: bool = False
-    """Each run is a bootstrap sample of the recorded data, not a replay of it."""
+    """Whether each run is a bootstrap sample of the recorded data."""
     unsupported: Mask | None = None
-    """The states whose values lean on steps that the recorded data lacks. They get no value."""
+    """Where the truth is unknown, a mask of the states to leave blank for lack of data."""
     unsupported_actions: Mask | None = None
-    """The same for action values, shaped [state, action]."""
+    """A mask shaped [state, action], of the action values to leave blank for lack of data."""
     many_dead_ends: bool = False
-    """So many recorded steps have a made-up `next_state` that shared weights would be biased."""
+    """Whether so many steps have a made-up `next_state` that linear learners are refused."""
     made_up: Ints | None = None
     """The recorded steps, in the order of the data, whose `next_state` is made up."""
     data: tuple[Any, ...] = ()
     """What the stream is made from. A saved experiment resumes only if this is unchanged."""
     releases_gil: bool = False
-    """The stream is drawn by compiled code, so threads can share the work."""
+    """Whether the stream is drawn by compiled code, so that threads can share the runs."""
 
     pairs: Problem | None = None
-    """Set by the loop in control: the same problem with (state, action) pairs for its states."""
+    """Set by rlsim in control. Read `entries` instead."""
     sampler: Sampler | None = attrs.field(default=None, init=False)
     """Set by a `ModelSource`, whose steps need no check. A copy made by `evolve` lacks it."""
 
@@ -191,18 +229,22 @@ class Problem:
 
     @property
     def is_control(self) -> bool:
+        """Whether controllers are acting in this problem."""
         return self.pairs is not None
 
     @property
     def entries(self) -> Problem:
-        """The problem whose states are the entries of a learner's `values`."""
+        """The problem whose states are the entries of a learner's `values`.
+
+        In control those are (state, action) pairs. Otherwise it is this problem.
+        """
         return self.pairs or self
 
     @functools.cached_property
     def ratios(self) -> Floats | None:
-        """Shaped [state, action]: each action's rho, where the problem says more than "any".
+        """The `rho` that each action must have, shaped [state, action], or None if any will do.
 
-        It is NaN for an action that cannot be taken, and infinite where any rho will do.
+        It is NaN for an action that cannot be taken, and infinite where it is unknown.
         """
         if self.actions is None or self.states.actions is not None:
             return None

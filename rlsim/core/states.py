@@ -46,12 +46,17 @@ def _plain(label: np.generic) -> Any:
 
 @attrs.frozen(slots=False, eq=False)
 class States:
-    """A sequence of state labels. Under `predict="q"` each is a (state, action) pair."""
+    """The labels of a problem's states, in the order of their indices.
+
+    `States(["low", "high"])[1]` is "high". Under `predict="q"` each item is a (state, action) pair.
+    """
 
     labels: Array = attrs.field(default=range(0), converter=as_labels)
+    """The labels, which may be any hashable values."""
     parts: Mapping[str, Array] = attrs.field(factory=dict)
-    """More columns that describe each state, such as its row in a grid."""
+    """Named columns that describe each state, such as its `row` in a grid."""
     actions: Array | None = None
+    """The actions' labels if the items are pairs, and otherwise None."""
 
     @classmethod
     def from_parts(cls, names: Sequence[str], labels: Iterable[tuple[Hashable, ...]]) -> Self:
@@ -75,17 +80,17 @@ class States:
         return self._find(label) is not None
 
     def index(self, label: Hashable) -> int:
-        """The index of a label, or of its text, since TOML keys and flags are always text."""
+        """Return the index of a label or of its text. An unknown label is refused."""
         index = self._find(label)
         if index is None:
             raise unknown("state", label, self.labels[:1000].tolist())
         return index
 
     def find(self, label: Any) -> int | None:
-        """The index of a label, however a file or pandas has spelt it, or else None.
+        """Return the index of a label, however a file or pandas has spelt it, or else None.
 
         `3`, `"3"` and `"3.0"` match, as do `True` and `"TRUE"`, a day and its midnight, and texts
-        that differ only in their spaces. The very label comes first, and two near ones match none.
+        that differ only in their spaces. An exact match wins. Two near matches give None.
         """
         for exact in (label, str(label)):
             if (index := self._find(exact)) is not None:

@@ -14,20 +14,26 @@ from rlsim.core.errors import InputError, unknown
 
 
 class Transition(NamedTuple):
-    """One step: `reward` is received on leaving `state`."""
+    """One step, as `on_transition` receives it. `_replace(reward=0.0)` gives a changed copy."""
 
     state: int
+    """The index of the state that was left."""
     action: int
+    """The index of the action."""
     reward: float
+    """The reward, received on leaving `state`."""
     next_state: int
+    """The index of the next state. It is valid even if the step terminated."""
     discount: float
-    """Gamma, or 0 where the step terminated."""
+    """γ, or 0 if the step terminated."""
     terminated: bool
-    """Nothing follows."""
+    """Whether the episode reached its end, so that nothing follows."""
     truncated: bool
-    """The episode was cut: a future exists, but is unseen. Never set with `terminated`."""
+    """Whether the episode was cut, so that its future is unseen. Never set with `terminated`."""
     rho: float
-    """The action's probability under the target policy, over that under the behaviour."""
+    """The importance ratio, which is the action's probability under the policy over that under the
+    behaviour. Under `predict="q"` it is the ratio of the next action.
+    """
 
 
 # One record a step, so that a batch is sliced, and handed to a kernel, as a single array.
@@ -63,9 +69,14 @@ class Column:
 
 
 class Transitions:
-    """Consecutive steps, with each field of `Transition` as a read-only column.
+    """A batch of consecutive steps, with each field of `rlsim.Transition` as a read-only array.
 
-    `rows` holds the same steps as one record array, for kernels: `rows[i].reward`.
+    Iterating gives each step, and a slice or a mask gives a smaller batch::
+
+        batch = rlsim.Transitions.of(
+            state=[0, 1], reward=[0.0, 5.0], next_state=[1, 2], terminated=[False, True]
+        )
+        clipped = batch.replace(reward=batch.reward.clip(-1, 1))
     """
 
     __slots__ = ("_rows",)
@@ -86,9 +97,14 @@ class Transitions:
     def of(
         cls, *, state: ArrayLike, reward: ArrayLike, next_state: ArrayLike, **others: ArrayLike
     ) -> Self:
-        """A batch from columns. `rho` defaults to 1 and the rest to 0.
+        """Make a batch from columns. Any column but `state` may be one value for all the steps.
 
-        A source leaves `discount` out, for the loop to set.
+        Args:
+            state: The index of each step's state.
+            reward: The rewards.
+            next_state: The indices of the next states.
+            others: `action` (0 by default), `terminated` and `truncated` (false), `rho` (1) and
+                `discount`. Leave `discount` out, for rlsim to set.
         """
         rows = np.zeros(np.size(state), ROW)
         columns = {"state": state, "reward": reward, "next_state": next_state, "rho": 1.0}
@@ -107,6 +123,7 @@ class Transitions:
 
     @property
     def rows(self) -> Array:
+        """The steps as one record array, for an `rlsim.kernel` to read as `rows[i].reward`."""
         return self._rows
 
     @property
@@ -115,7 +132,7 @@ class Transitions:
         return np.flatnonzero(self.terminated | self.truncated) + 1
 
     def replace(self, **columns: ArrayLike) -> "Transitions":
-        """A copy with some columns changed."""
+        """Return a copy with some columns changed, each to an array or to one value."""
         return Transitions(_fill(self._rows.view(np.uint8).copy().view(ROW), columns))
 
     def __len__(self) -> int:

@@ -34,11 +34,21 @@ _MOST_ENTRIES = 200
 
 
 class Children:
-    """Learners that belong to `parent` for one run. Make them in its `on_run_start`.
+    """Several learners inside another learner, their parent, which decides what they hear.
 
-    `learners` is anything that `rlsim.run` accepts. A child with no `initial` of its own takes
-    the one given here, or else its parent's. Give `gamma` if the transitions that you will feed
-    them carry another discount.
+    Make them in the parent's `on_run_start`, and pass steps to `feed`. Each child has its own
+    `rng`, and hears every hook but `on_checkpoint`, where the parent chooses what to report. Tables
+    that children return from `on_run_end` become the parent's, with a column `child`. Under a
+    parent that is not compiled, twins and compiled classes are used only if the parent learns in
+    `on_transitions`.
+
+    Args:
+        parent: The learner that owns them, usually `self`.
+        learners: Anything that `rlsim.run` accepts as learners, except controllers.
+        run: The run that the parent was given.
+        gamma: The children's discount, if it is not the run's. Rewrite the steps' discounts too.
+        initial: The first value for children with no `initial` of their own. By default they start
+            from the parent's values.
     """
 
     _may_compile = True
@@ -91,7 +101,7 @@ class Children:
 
     @staticmethod
     def accept(learners: Any, run: Run) -> None:
-        """For a parent's own `accept`: refuse the run if any of these learners would."""
+        """Refuse the run if any of these learners would. Call it in the parent's `accept`."""
         form_teams(_specs(learners), attrs.evolve(_predicted(run), compiled=False))
 
     @property
@@ -100,11 +110,31 @@ class Children:
         return self._learners.values()
 
     def informed_states(self) -> Mask:
-        """For a parent's own `informed_states`: those that the data informed every child of."""
+        """Return the states that informed every child, for an off-policy parent to return too."""
         return np.asarray(self._learners.informed().all(axis=0))
 
     def feed(self, steps: Transition | Transitions) -> None:
-        """Pass on a transition or a batch. Its flags end the children's episodes."""
+        """Pass a transition or a batch to the children. Its flags end their episodes.
+
+        Rewrite steps with `transition._replace` or `batch.replace`, within these rules:
+
+        - `state` is where the step before led, unless an episode ended there. To feed steps that do
+          not join up, set `truncated` on each, or use children that have `one_step`.
+        - `discount` is at most the children's γ. It becomes 0 on a step that terminates, and γ
+          where a batch leaves it out. If you remove an end, give that step a discount too.
+        - `rho` is 1, unless the children have `uses_rho`.
+
+        These faults are refused when the run ends:
+
+        - You gave a larger `gamma`, and rewrote no discount.
+        - You cut episodes at other lengths than the time limit, and a child must foresee its cuts.
+        - No step ended an episode, and a child that may be waiting for an end has learned nothing.
+
+        `td0`, `waiting-td`, `batch-td`, `dp` and `n-step` at n=1 have `one_step`. So do learners
+        with `lam=0`, except `emphatic-td`, `lambda-return` and offline `td-lambda`. `dp` learns
+        from the model and ignores rewritten outcomes that the model allows, so feed those to
+        `batch-td`.
+        """
         if isinstance(steps, Transition):
             self._learners.hear(OneStep(self._stream.step(steps)))
         elif not isinstance(steps, Transitions):
@@ -143,14 +173,29 @@ class Children:
 
 
 class Child(Children):
-    """A single child, whose `values` is its own flat table rather than a copy."""
+    """One learner inside another. It takes the arguments and has the methods of `rlsim.Children`.
+
+    This parent clips the rewards, and leaves the learning to TD(λ)::
+
+        class Clipping(rlsim.Learner):
+            @rlsim.hookimpl
+            def on_run_start(self, run):
+                self.child = rlsim.Child(self, "td-lambda", run)
+
+            @rlsim.hookimpl
+            def on_transition(self, transition):
+                self.child.feed(transition._replace(reward=max(transition.reward, 0.0)))
+                self.values = self.child.values
+
+    The child is compiled only if its parent is, and never runs as a twin.
+    """
 
     _may_compile = False
 
     @property
     @trusted
     def learner(self) -> Any:
-        """The instance, for whatever else it keeps."""
+        """The child's instance, to read whatever else it keeps."""
         if len(self._learners.instances) != 1:
             raise InputError("a Child is one learner; for a sweep use rlsim.Children")
         return self._learners.instances[0]
@@ -158,6 +203,7 @@ class Child(Children):
     @property
     @trusted
     def values(self) -> Floats:
+        """The child's own flat table, and not a copy."""
         table: Floats = self.learner.values
         return table
 

@@ -36,12 +36,42 @@ def solve(
     behaviour: Any = None,
     horizon: int | None = None,
 ) -> Values:
-    """The exact values of a policy, indexed by state, and by action too if `predict="q"`.
+    """Return the exact values of a policy, from the source's model.
 
-    With a `horizon`, only the rewards of that many steps count.
+    The result is a Series by state, or by state and action, without the terminal states. At γ=1, a
+    state with no finite value is refused if episodes can reach it, and is NaN otherwise.
 
-    With `features` or `lam`, they are the values at linear TD(λ)'s fixed point, under the
-    `behaviour`'s share of time in each state. `lam` is 0 by default, and 1 gives the best fit.
+    Args:
+        source: A source that has a model, in any form that `rlsim.run` takes.
+        gamma: The discount. By default, the source's own.
+        policy: A policy in any form that `rlsim.run` takes. By default, the source's own.
+        predict: "v" for the values of states, or "q" for the values of actions.
+        features: Find linear TD's fixed point with these features, in place of the true values.
+        lam: The λ of that fixed point, 0 by default. Given alone, it uses the source's features.
+        behaviour: For a fixed point, the policy that acts.
+        horizon: Count only the rewards of this many steps, up to 10⁶. Not for a fixed point.
+
+    The optimal policy:
+        `policy="optimal"` is the last policy of `rlsim.policy_iteration`. It shares ties only where
+        that costs nothing, since tiny differences add up over long episodes. At γ=1 it avoids
+        states from which costs never end, counts idling without reward as 0, and is refused if
+        rewards can be gathered for ever. With a `horizon` it is found by backward induction, so it
+        may change as the end draws near.
+
+    Fixed points:
+        These are the values at which linear TD(λ)'s mean update is 0, with states weighted by the
+        `shares` of `rlsim.Dynamics`. `lstd` approaches them, as do `linear-td`, `tdc`, `tdrc`,
+        `gtd2` and `htd` if they converge. `lam=1` gives the best fit, which has the least `rmsve`.
+        Compare values and not weights, since dependent features allow many weights.
+
+        - A state that is never visited is NaN, unless the other states' values settle its own.
+        - A value is also NaN if rounding would change its fourth digit, as can happen with nearly
+          dependent features. `solve` refuses if such states take up most of the time, or if floats
+          cannot tell the features apart.
+        - Off-policy, TD may move away from its fixed point. `emphatic-td`, `tree-backup` and
+          `v-trace` weight states differently, and have fixed points of their own.
+        - A time limit clears traces, and `solve` allows for that. Learners at λ=1 then bootstrap at
+          each cut, so they end near `lam=0.9999` and not at the best fit.
     """
     if predict not in ("v", "q"):
         raise unknown("predict", predict, "vq")
@@ -76,9 +106,14 @@ def solve(
 def feature_table(
     source: Any, features: Any = None, *, predict: Predict = "v", seed: int = 0, run: int = 0
 ) -> pd.DataFrame:
-    """The features that a linear learner would get: a row for each state, and a column for each.
+    """Return the features that a linear learner would get, with a row for each state.
 
-    `seed` and `run` matter where the source draws its own features for each run.
+    Args:
+        source: A source that lists its states.
+        features: Any form that `rlsim.LinearLearner` takes. By default the source's, or one-hot.
+        predict: "q" for a row for each state and action.
+        seed: The experiment's seed, if the source draws its features anew for each run.
+        run: The number of the run to show, for such a source.
     """
     if predict not in ("v", "q"):
         raise unknown("predict", predict, "vq")

@@ -17,10 +17,15 @@ from rlsim.mdp.model import Model, net_sums
 
 @attrs.frozen(slots=False, eq=False)
 class MarkovChain:
-    """A model under a policy shaped [state, action]."""
+    """The Markov chain, with rewards, that a model becomes under a fixed policy.
+
+    A closed class is a set of states that the chain never leaves.
+    """
 
     model: Model
+    """The `rlsim.Model`."""
     policy: Floats
+    """The policy, shaped [state, action]."""
 
     @functools.cached_property
     def chances(self) -> Floats:
@@ -29,12 +34,12 @@ class MarkovChain:
 
     @functools.cached_property
     def moves(self) -> Matrix:
-        """Shaped [state, next state]: the probabilities of the steps that do not terminate."""
+        """The chances of the steps that do not terminate, sparse and shaped [state, next state]."""
         return self.matrix(~self.model.terminated)
 
     @property
     def pair_moves(self) -> Matrix:
-        """The same from each (state, action) pair to the next."""
+        """The chances of moving from each (state, action) pair to each next pair."""
         model, (n, width) = self.model, self.policy.shape
         chances = model.probability * ~model.terminated
         to_state = sparse.csr_array((chances, (model.pair, model.next_state)), (n * width, n))
@@ -43,11 +48,12 @@ class MarkovChain:
 
     @functools.cached_property
     def rewards(self) -> Floats:
+        """Each state's mean reward."""
         return net_sums(self.model.state, self.chances * self.model.reward, len(self.policy))
 
     @functools.cached_property
     def exits(self) -> Floats:
-        """Each state's chance of ending the episode: what its row of `moves` lacks of 1."""
+        """Each state's chance of ending the episode in one step."""
         return self.expected(self.model.terminated) + self.model.terminal
 
     @functools.cached_property
@@ -91,7 +97,7 @@ class MarkovChain:
         return sums(self.model.state, self.chances * by_outcome, len(self.policy))
 
     def matrix(self, by_outcome: Array) -> Matrix:
-        """Shaped [state, next state]: a quantity of each outcome, times its probability."""
+        """Return a quantity of each outcome times its chance, shaped [state, next state]."""
         n, model = len(self.policy), self.model
         index = np.int32 if len(model.state) < 2**31 else np.int64
         first = np.searchsorted(model.state, np.arange(n + 1)).astype(index)
@@ -99,10 +105,14 @@ class MarkovChain:
         return sparse.csr_array(entries, shape=(n, n))
 
     def reachable(self, start: Floats) -> Mask:
+        """Return a mask of the states that can be reached from a distribution of starts."""
         return graphs.reachable(self.moves, start > 0)
 
     def sweep(self, values: Floats, gamma: float, *, in_place: bool = False) -> Floats:
-        """T^π V. With `in_place`, each state already sees the new values of those before it."""
+        """Return the values after one sweep of policy evaluation, leaving `values` unchanged.
+
+        With `in_place`, each state already sees the new values of the states before it.
+        """
         if values.shape != self.rewards.shape:
             raise InputError(f"a table needs {len(self.rewards)} values, not {values.shape}")
         moves, swept = self.moves, values.astype(float)

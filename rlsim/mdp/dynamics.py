@@ -29,13 +29,17 @@ _KNOWN: "weakref.WeakKeyDictionary[Problem, Dynamics]" = weakref.WeakKeyDictiona
 
 @attrs.frozen(slots=False, eq=False)
 class Dynamics:
-    """Over the problem's states, which are pairs under `predict="q"`."""
+    """What a problem's stream does on average, for recorders that measure exact errors.
+
+    Get it from `rlsim.Dynamics.of(run.problem)`. Under `predict="q"` its states are pairs.
+    """
 
     shares: Floats
-    """d: the behaviour's share of time in each state."""
+    """d, the behaviour's share of time in each state, given the starts and any time limit."""
     moves: Matrix
-    """γP under the policy being evaluated: sparse, and shaped [state, next state]."""
+    """γP under the policy being evaluated, sparse and shaped [state, next state]."""
     rewards: Floats
+    """Each state's mean reward under that policy."""
     _true_values: Floats
     _start: Floats
     _acting_moves: Matrix
@@ -43,7 +47,11 @@ class Dynamics:
 
     @classmethod
     def of(cls, problem: Problem) -> "Dynamics":
-        """Worked out once for a problem. One with no model is refused."""
+        """Return the dynamics of a problem that has a model and known policies.
+
+        A problem with no single d is refused. That happens if its cuts cannot be foreseen, or if
+        chance decides which set of states a run stays in for ever.
+        """
         if problem not in _KNOWN:
             _KNOWN[problem] = cls._from_model(problem)
         return _KNOWN[problem]

@@ -40,10 +40,22 @@ def exact_values(
 def expected_return(
     source: Any, *, gamma: float | None = None, policy: Any = None, horizon: int | None = None
 ) -> float:
-    """J(π) = E[V(S₁)], over the source's start states. With a `horizon`, of so many steps.
+    """Return J(π), the exact mean value of the start states under a policy.
 
-    A start that is anywhere leaves out the states that are absorbing under every policy. One in
-    which only this policy idles counts as 0, or else giving up there would raise J.
+    Args:
+        source: A source that has a model.
+        gamma: The discount. By default, the source's own.
+        policy: The policy, as for `rlsim.solve`.
+        horizon: Count only the rewards of this many steps, up to 10⁶.
+
+    Absorbing states:
+        A state is absorbing if, once there, the episode goes round for ever without reward. Runs
+        treat it as terminal and start no episode in it, unless the model pays nothing anywhere.
+
+        If episodes may start anywhere, J leaves out the states that absorb under every policy. Any
+        other absorbing start counts as 0, so that all policies are judged on the same starts. That
+        includes one in a `start` that you gave. A run's mean return then differs from J, since runs
+        use only the other starts.
     """
     found, gamma = modelled(source, gamma)
     model = found.model
@@ -100,17 +112,36 @@ def within(source: ModelSource, gamma: float, policy: Any, horizon: Any) -> tupl
 def bellman(
     source: Any, values: Any, n: int = 1, *, gamma: float | None = None, policy: Any = None
 ) -> Values:
-    """(T^π)ⁿ V, where (T^π V)(s) = E[R + γ V(S′) | s]."""
+    """Apply the policy's Bellman operator to a table `n` times, and return a Series by state.
+
+    One application gives (T V)(s) = E[R + γV(S′) | s].
+
+    Args:
+        source: A source that has a model.
+        values: V, as a number, an array, a Series or a mapping. A state that is left out has 0.
+        n: How many times to apply the operator.
+        gamma: The discount. By default, the source's own.
+        policy: The policy, as for `rlsim.solve`.
+    """
     return target_moments(source, values, n, gamma=gamma, policy=policy)["mean"].rename("value")
 
 
 def target_moments(
     source: Any, values: Any, n: int = 1, *, gamma: float | None = None, policy: Any = None
 ) -> pd.DataFrame:
-    """The `mean` and `variance` of the n-step target under a table, from each state.
+    """Return the exact `mean` and `variance` of the n-step target, with a row for each state.
 
-    By the law of total variance, with Gₙ = R + γ Gₙ₋₁(S′):
-    Var Gₙ = E[(R + γ E Gₙ₋₁(S′) − E Gₙ)² + γ² Var Gₙ₋₁(S′)]
+    They show why TD and Monte Carlo differ. As n grows, the mean approaches the true value and the
+    variance usually grows. By the law of total variance, with Gₙ = R + γ Gₙ₋₁(S′)::
+
+        Var Gₙ = E[(R + γ E Gₙ₋₁(S′) − E Gₙ)² + γ² Var Gₙ₋₁(S′)]
+
+    Args:
+        source: A source that has a model.
+        values: The table that completes each target, as for `rlsim.bellman`.
+        n: The number of rewards in the target.
+        gamma: The discount. By default, the source's own.
+        policy: The policy, as for `rlsim.solve`.
     """
     n = checked_count("n", n)
     chain, gamma = chain_of(source, gamma, policy)
@@ -135,9 +166,20 @@ def evaluate_policy(
     in_place: bool = False,
     tolerance: float | None = None,
 ) -> Iterator[Values]:
-    """Yield V₀, V₁, … of iterative policy evaluation, until they reach the exact values.
+    """Yield the tables V₀, V₁, … of iterative policy evaluation, each as a Series by state.
 
-    By default each ends within 1e-9 of its size. A `tolerance` is in the units of the rewards.
+    The sweeps stop when they are near the exact values, and not, as in the textbook, when a sweep
+    changes little. They give up with an error after 10⁶ sweeps, or once they repeat a wrong table.
+
+    Args:
+        source: A source that has a model.
+        gamma: The discount. By default, the source's own.
+        policy: The policy, as for `rlsim.solve`.
+        initial: V₀, in any form that `rlsim.bellman` takes.
+        in_place: Whether each state already sees the new values of the states before it.
+        tolerance: The absolute error at which to stop, or as near to it as rounding allows. By
+            default each error ends within 10⁻⁹ of what the value would be with all rewards
+            positive.
     """
     chain, gamma = chain_of(source, gamma, policy)
     exact = chain.values(gamma, chain.model.start > 0)

@@ -13,9 +13,10 @@ Matrix: TypeAlias = Any
 
 
 def closed_classes(moves: Matrix, exits: Mask) -> Ints:
-    """Each state's closed class, a set that is never left, or -1 if it is in none.
+    """Number the sets of states that a chain never leaves. Return each state's number, or -1.
 
-    `exits` marks the states from which an episode can end.
+    `moves` holds the chances, shaped [state, next state]. `exits` is a mask of the states from
+    which an episode can end.
     """
     edges = graph(moves)
     count, component = csgraph.connected_components(edges, connection="strong")

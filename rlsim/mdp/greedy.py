@@ -16,10 +16,17 @@ from rlsim.mdp.policy_iteration import optimum, resting_actions
 
 
 def greedy(source: Any, values: Any, *, gamma: float | None = None) -> Floats:
-    """The greedy policy, with ties shared equally.
+    """Return the greedy policy for some values, exact or learned, shaped [state, action].
 
-    `values` is V, which is backed up through the model; or Q, as an array shaped [state, action],
-    a DataFrame with a column for each action, or a Series by state and action.
+    Its rows and columns follow `source.model.states`, terminal ones included, and
+    `source.model.actions`. Tied actions share the probability equally. An action is tied with the
+    best if it is within a relative 10⁻¹² of it, or differs only by rounding.
+
+    Args:
+        source: A source that has a model.
+        values: V, as for `rlsim.bellman`, which is backed up through the model. Or Q, as an array,
+            a Series by state and action, or a DataFrame with a column for each action.
+        gamma: The discount. By default, the source's own.
     """
     found, gamma = modelled(source, gamma)
     model = found.model
@@ -34,8 +41,15 @@ def value_iteration(
 ) -> Iterator[Values]:
     """Yield V₀, V₁, … with Vₖ₊₁(s) = maxₐ E[R + γ Vₖ(S′)], until they reach the optimal values.
 
-    By default each ends within 1e-9 of its size. A `tolerance` is in the units of the rewards.
-    At γ=1, the states of a loop without reward are held between 0 and its best way out.
+    At γ=1 a loop without reward would keep any value, so its states are held between 0 and its best
+    way out. A loop whose gains and losses cancel can still keep the sweeps from the optimum. That
+    is refused, and `rlsim.solve` gives the values.
+
+    Args:
+        source: A source that has a model.
+        gamma: The discount. By default, the source's own.
+        initial: V₀, in any form that `rlsim.bellman` takes.
+        tolerance: When to stop, as for `rlsim.evaluate_policy`.
     """
     found, discount = modelled(source, gamma)
     model = found.model

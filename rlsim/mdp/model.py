@@ -31,25 +31,36 @@ ROUNDING = 1e-14
 
 @attrs.frozen(slots=False, eq=False)
 class Model:
-    """Outcome i: `action[i]` in `state[i]` leads to `next_state[i]` and pays `reward[i]`.
+    """A finite MDP, stored as a list of outcomes. Make one with `from_outcomes`.
 
-    Outcomes are sorted by state and have positive probability. Make one with `from_outcomes`.
+    In outcome i, `action[i]` in `state[i]` leads to `next_state[i]` and pays `reward[i]`. Outcomes
+    are sorted by state, and have positive probability.
     """
 
     states: States
+    """The states' labels."""
     actions: Array
+    """The actions' labels."""
     start: Floats
+    """The chance of starting in each state."""
     terminal: Mask
+    """A mask of the terminal states."""
     state: Ints
+    """Each outcome's state, as an index."""
     action: Ints
+    """Each outcome's action, as an index."""
     next_state: Ints
+    """Each outcome's next state, as an index."""
     probability: Floats
+    """Each outcome's chance, given its state and action."""
     reward: Floats
+    """Each outcome's reward."""
     terminated: Mask
+    """Whether each outcome ends the episode."""
     starts_anywhere: bool = True
-    """No start was chosen, so `start` is uniform over the states that are not terminal."""
+    """Whether no start was chosen, so that `start` is uniform over the non-terminal states."""
     start_is_sampled: bool = False
-    """`start` only holds the shares of some trials, so nothing exact can rest on it."""
+    """Whether `start` was only estimated from trials, so that exact results cannot use it."""
 
     @classmethod
     def from_outcomes(
@@ -66,11 +77,28 @@ class Model:
         terminal: ArrayLike = (),
         start: ArrayLike | Mapping[Any, float] | None = None,
     ) -> Self:
-        """A checked model. The columns hold indices, broadcast together, and may repeat an outcome.
+        """Make a checked model from columns, with an entry for each thing that can happen.
 
-        An outcome terminates if it says so or enters one of the `terminal` indices. `start` is a
-        distribution over the states, by default uniform over the non-terminal ones. Series are
-        read by their labels.
+        The columns broadcast together, Series are matched by their labels, and an outcome may be
+        repeated. A state has only the actions that are listed for it::
+
+            rlsim.Model.from_outcomes(
+                ["playing", "done"], ["toss"], terminal=[1],
+                state=0, action=0, next_state=[0, 1], probability=0.5, reward=[1, 0],
+            )
+
+        Args:
+            states: The states' labels, or an `rlsim.States`.
+            actions: The actions' labels.
+            state: Each outcome's state, as an index into `states`.
+            action: Its action, as an index into `actions`.
+            next_state: Its next state, as an index.
+            probability: Its chance. These must sum to 1 for each state and action.
+            reward: Its reward.
+            terminated: Whether it ends the episode. Entering a terminal state always does.
+            terminal: The terminal states, as indices or a mask. Every other state needs outcomes.
+            start: The chance of starting in each state, as an array or by label. By default,
+                uniform over the states that are not terminal.
         """
         labels = states if isinstance(states, States) else States(states)
         names = as_labels(actions)
@@ -112,7 +140,7 @@ class Model:
         memory.refuse_oversize(_BYTES_AN_OUTCOME * n_outcomes, what)
 
     def with_start(self, distribution: ArrayLike | Mapping[Any, float]) -> Self:
-        """The same model with another distribution of start states."""
+        """Return a copy of this model with another distribution of start states."""
         start = as_probabilities(by_state(distribution, self.states, "start"), "start")
         if start.shape != self.terminal.shape:
             raise InputError(f"start needs a probability for each of the {len(self.states)} states")
@@ -134,6 +162,7 @@ class Model:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of states and of actions."""
         return len(self.states), len(self.actions)
 
     @functools.cached_property
@@ -143,17 +172,17 @@ class Model:
 
     @functools.cached_property
     def available(self) -> Mask:
-        """Shaped [state, action]: which actions can be taken."""
+        """A mask shaped [state, action], of the actions that each state has."""
         return self.expected(1.0) > 0
 
     def expected(self, by_outcome: Array | float) -> Floats:
-        """Shaped [state, action]: the mean of a quantity over each action's outcomes."""
+        """Return the mean of a quantity over each action's outcomes, shaped [state, action]."""
         weights = self.probability * by_outcome
         return sums(self.pair, weights, math.prod(self.shape)).reshape(self.shape)
 
     @functools.cached_property
     def rewards(self) -> Floats:
-        """Shaped [state, action]: each action's mean reward."""
+        """Each action's mean reward, shaped [state, action]."""
         paid = self.probability * self.reward
         return net_sums(self.pair, paid, math.prod(self.shape)).reshape(self.shape)
 
@@ -206,7 +235,7 @@ def as_probabilities(given: Any, what: str) -> Floats:
 
 
 def is_distribution(given: ArrayLike) -> bool:
-    """Whether these are probabilities that sum to 1, but for rounding."""
+    """Whether an array holds probabilities that sum to 1, to within 10⁻⁶."""
     chances = np.asarray(given)
     return bool(chances.min(initial=0) >= _LEAST_CHANCE and abs(chances.sum() - 1) <= SUM_TOLERANCE)
 

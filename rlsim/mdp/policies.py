@@ -16,11 +16,14 @@ from rlsim.mdp.model import SUM_TOLERANCE, uniform
 def checked_policy(
     given: Any, states: States, actions: Array, available: Mask | None = None, role: str = "policy"
 ) -> Floats:
-    """A user's policy as an array whose rows sum to 1. States with no action are ignored.
+    """Return a user's policy as an array shaped [state, action], whose rows sum to 1.
 
-    It is "uniform"; an array or a DataFrame of chances; a table of state, action and probability,
-    or its path; a Series of chances by state and action; a list of one action for each state; or
-    a mapping or Series from each state to an action or to {action: chance}.
+    Args:
+        given: "uniform", or a policy in any of the unnamed forms that `rlsim.run` lists.
+        states: The `rlsim.States`.
+        actions: The actions' labels, as an array.
+        available: A mask of the actions that each state has. A state with none gets a row of 0.
+        role: What to call the policy in errors.
     """
     if available is None:
         available = np.ones((len(states), len(actions)), bool)
@@ -53,10 +56,17 @@ def checked_policy(
 def policy_for_data(
     given: Any, states: States, actions: Array, visited: Mask, role: str = "policy"
 ) -> tuple[Floats, Array]:
-    """A checked policy over the states of some data, and its actions: the data's, then any others.
+    """Return a checked policy for recorded data, and the labels of its actions.
 
-    Data shows only part of a problem, so the policy may name other states, which are passed over.
-    It need not name those that were not `visited`.
+    Data shows only part of a problem, so the policy may name other states, which are ignored, and
+    other actions, which come after the data's.
+
+    Args:
+        given: The policy, as for `rlsim.checked_policy`.
+        states: The data's `rlsim.States`.
+        actions: The labels of the data's actions.
+        visited: A mask of the states that the policy must cover.
+        role: What to call the policy in errors.
     """
     everywhere, given = states, policy_forms.from_table(given, states, actions)
     if isinstance(given, pd.Series | pd.DataFrame | Mapping):
@@ -75,7 +85,15 @@ def policy_for_data(
 def refuse_uncovered(
     policy: Floats, behaviour: Floats, visited: Mask, states: States, actions: Array
 ) -> None:
-    """No amount of data can tell what follows an action that the behaviour never takes."""
+    """Raise `rlsim.InputError` if the policy takes an action that the behaviour never takes.
+
+    Args:
+        policy: The policy to evaluate, shaped [state, action].
+        behaviour: The policy that acts, in the same shape.
+        visited: A mask of the states to check.
+        states: The `rlsim.States`, for the message.
+        actions: The actions' labels, as an array.
+    """
     for state, action in np.argwhere(visited[:, None] & (policy > 0) & (behaviour == 0))[:1]:
         raise InputError(
             f"in state {states[state]!r} the policy takes action {actions.item(action)!r}, "

@@ -23,10 +23,16 @@ _Outcomes = tuple[Ints, Ints, Ints, Floats, Floats, Array]
 
 
 class PolicyReturns:
-    """Call it with policies shaped [policy, state, action], for `expected_return` of each.
+    """Computes `rlsim.expected_return` for many policies at once, fast enough for a recorder.
 
-    Where that would refuse a policy that loops at γ=1, this gives ∓∞, or NaN if it has no limit.
-    With `patience`, it follows such a policy for so many steps, and then an optimal one.
+    Call it with an array shaped [policy, state, action]. At γ=1, a policy that loops for ever gets
+    −∞ or ∞, or NaN if its return has no limit.
+
+    Args:
+        model: The `rlsim.Model`.
+        gamma: The discount.
+        horizon: Count only the rewards of this many steps.
+        patience: Follow a policy that loops for this many steps, and then an optimal policy.
     """
 
     def __init__(

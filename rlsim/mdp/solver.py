@@ -27,11 +27,17 @@ _Method: TypeAlias = Callable[[Floats], Floats | None]
 def fixed_point(
     weights: Matrix, rewards: Floats, *, leaks: Floats | None = None, transposed: bool = False
 ) -> Floats:
-    """The v with v = rewards + weights @ v, or with `transposed`, v = rewards + weights.T @ v.
+    """Solve v = rewards + weights @ v, with the exact solver behind `rlsim.solve`.
 
-    Each value is right to 1e-9 of its size, which is what it would be if no reward were negative.
-    `leaks` is 1 minus the sum of each row of `weights`. Give it if you can find it without that
-    subtraction, which loses its digits where episodes are long.
+    Each value is right to 10⁻⁹ of what it would be with all rewards positive, or else the system is
+    refused.
+
+    Args:
+        weights: A square matrix such as γP, dense or sparse, with no negative entries.
+        rewards: One number for each row.
+        leaks: 1 minus the sum of each row of `weights`. Give it if you can find it without that
+            subtraction, which loses digits where episodes are long.
+        transposed: Whether to solve v = rewards + weights.T @ v instead.
     """
     labels = [axis for given in (weights, rewards, leaks) for axis in getattr(given, "axes", ())]
     if not all(axis.equals(labels[0]) for axis in labels):

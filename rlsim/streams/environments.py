@@ -28,7 +28,31 @@ _T = TypeVar("_T")
 
 
 class Environment:
-    """One setting's own copy of a world, for one run. States are labels, and actions indices."""
+    """The base class of worlds that controllers act in. States are labels, and actions indices.
+
+    A source names it in `control_problem`, and each setting gets a new one for each run::
+
+        class Table(rlsim.Environment):
+            def __init__(self, rng):
+                self.rng = rng
+
+            def reset(self):
+                self.total = 0
+                return self.total
+
+            def step(self, action):
+                if action == 0:
+                    return self.total, self.total, True, False
+                self.total += int(self.rng.integers(1, 7))
+                return self.total, 0.0, self.total > 10, False
+
+        class Dice(rlsim.Source):
+            def control_problem(self, gamma):
+                return rlsim.Problem(environment=Table, gamma=gamma, actions=["stop", "roll"])
+
+    The problem may list its `states`. If `step` ever truncates, give the problem a `time_limit` or
+    `irregular_cuts`. With `rlsim.compiled`, an environment runs about as fast as a model.
+    """
 
     can_be_compiled = True
 
@@ -37,15 +61,19 @@ class Environment:
         raise NotImplementedError(f"{type(self).__name__} must define reset(self)")
 
     def step(self, action: int) -> tuple[Hashable, float, bool, bool]:
-        """Return the next state, the reward, `terminated` and `truncated`."""
+        """Take an action, and return the next state, the reward, `terminated` and `truncated`."""
         raise NotImplementedError(f"{type(self).__name__} must define step(self, action)")
 
     def actions_available(self) -> ArrayLike | None:
-        """A flag for each action: whether the present state has it. None stands for them all."""
+        """Optionally return a flag for each action, to say which ones the present state has.
+
+        By default a state has every action, unless the problem's `model` says otherwise. A state
+        must have the same flags on every visit. A controller sees them from its first visit on.
+        """
         return None
 
     def in_use(self) -> AbstractContextManager[object]:
-        """A context that is held round each stretch of steps."""
+        """Optionally return a context manager, which rlsim holds while it takes steps."""
         return contextlib.nullcontext()
 
     def close(self) -> None:

@@ -18,15 +18,22 @@ _LARGEST_BATCH = 1024
 
 
 class Step(NamedTuple):
-    """One step whose states are any hashable labels."""
+    """One step whose states are any hashable labels, for `rlsim.LabelledStream` or `generator`."""
 
     state: Hashable
+    """The label of the state that is left."""
     reward: float
+    """The reward for this step."""
     next_state: Hashable
+    """The label of the next state. It is ignored if the step terminated."""
     terminated: bool = False
+    """Whether the episode reached its end."""
     truncated: bool = False
+    """Whether the episode was cut before its end."""
     action: int = 0
+    """The index of the action."""
     rho: float = 1.0
+    """The importance ratio."""
 
 
 class Numbering:
@@ -54,7 +61,12 @@ class Numbering:
 
 
 class LabelledStream:
-    """Turns `Step`s into batches. Without `states`, it numbers the labels as they first appear."""
+    """Turns an iterable of `rlsim.Step` into the batches that a problem's stream must yield.
+
+    Give it the problem's `states`, if any. Otherwise it numbers the labels as they first appear::
+
+        rlsim.Problem(stream=lambda rng: rlsim.LabelledStream(my_steps(rng)), gamma=task.gamma)
+    """
 
     def __init__(self, steps: Iterable[Step], states: States | None = None) -> None:
         numbering = Numbering(states)

@@ -1,8 +1,10 @@
-"""Conformance checks for plugin authors. In a test file:
+"""The checks of `rlsim check`, for a plugin's own tests.
 
-@pytest.mark.parametrize("case", rlsim.testing.cases(MyTD), ids=str)
-def test_conforms(case):
-    case()
+In a pytest file::
+
+    @pytest.mark.parametrize("case", rlsim.testing.cases(MyTD), ids=str)
+    def test_conforms(case):
+        case()
 """
 
 from rlsim.testing.suite import Case, Finding, cases, check

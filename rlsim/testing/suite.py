@@ -57,23 +57,34 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
 
 
 class Finding(NamedTuple):
+    """The outcome of one check of one plugin."""
+
     plugin: str
+    """The plugin's label."""
     check: str
+    """The check's name."""
     status: Literal["passed", "failed", "skipped", "waived"]
+    """"passed", "failed", "skipped" or "waived"."""
     detail: str
+    """What was checked, what went wrong and its likely cause, or why the check did not run."""
 
 
 @attrs.frozen(slots=False, eq=False)
 class Case:
-    """One check of one plugin. Calling it raises AssertionError on a fault, or skips the test."""
+    """One check of one plugin, to call in a test.
+
+    It raises `AssertionError` on a fault, and skips the test if the check is waived or skipped.
+    """
 
     spec: Spec[Any]
+    """The plugin and its parameters."""
     _check: _Check
     _waiver: str | None
     _foundations: tuple["Case", ...]
 
     @functools.cached_property
     def finding(self) -> Finding:
+        """The outcome. The check runs when this is first read."""
         found = functools.partial(Finding, self.spec.label, _name(self._check))
         if self._waiver:
             return found("waived", self._waiver)
@@ -103,7 +114,19 @@ class Case:
 
 
 def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
-    """The checks of a name, class, instance or sweep. `waive` adds to the class's `waivers`."""
+    """Return a plugin's checks without running them, as a list of `Case` for pytest.
+
+    In a test file::
+
+        @pytest.mark.parametrize("case", rlsim.testing.cases(MyTD), ids=str)
+        def test_conforms(case):
+            case()
+
+    Args:
+        plugin: A learner, recorder, source or features, as a name, class, instance or sweep. A name
+            or a class gets the parameters in its class attribute `example`.
+        waive: `{check: reason}` for checks that do not apply, added to the class's `waivers`.
+    """
     kernels.refresh(is_built_in=registry.is_built_in)
     if isinstance(plugin, str | type):
         plugin = {"name": plugin, **registry.find(plugin, Plugin).example}
@@ -130,7 +153,7 @@ def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
 
 
 def check(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Finding]:
-    """Run every check that `cases` gives."""
+    """Run a plugin's checks, and return a list of `Finding`. The arguments are those of `cases`."""
     return [case.finding for case in cases(plugin, waive=waive)]
 
 
