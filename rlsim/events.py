@@ -116,6 +116,9 @@ class Family(NamedTuple):
 class Run:
     """What a plugin is told about one run, in `accept`, `on_run_start` and `on_run_end`.
 
+    Hooks see states as indices from 0 to `n_states - 1`. `n_values` is the length of a learner's
+    `values`, which is `n_states`, or in control `n_states * n_actions`.
+
     Action values:
         Under `predict="q"`, learners see each (state, action) pair as a state of its own, so
         `n_states` counts pairs. `divmod(transition.state, run.n_actions)` gives the state and the
@@ -186,12 +189,12 @@ class Run:
 
     @functools.cached_property
     def n_states(self) -> int:
-        """The number of states. Hooks see them as indices from 0."""
+        """The number of states."""
         return len(self.problem.states)
 
     @functools.cached_property
     def n_values(self) -> int:
-        """The length of a learner's `values`. It is `n_states`, times `n_actions` in control."""
+        """The length of a learner's `values`."""
         return len(self.problem.entries.states)
 
     @property

@@ -40,10 +40,7 @@ class _Learning:
         return np.random.default_rng(self.seed_sequence())
 
     def informed_states(self) -> Mask | bool:
-        """Return a mask of the states that off-policy data told this learner something about.
-
-        Where the true values are unknown, the other states are left blank in the result.
-        """
+        """Return a mask of the states that off-policy data told this learner something about."""
         return True
 
 
@@ -83,6 +80,10 @@ class Learner(Plugin, _Learning):
     Change `self.values` in place or replace it, and keep anything else on `self`. To compute the
     values only when they are read, make `values` a property with a setter. The setter is given the
     initial table, and the property is first read after `on_run_start`.
+
+    Draw random numbers from `self.rng`. An off-policy learner may define `informed_states(self)`,
+    to return a mask of the states that the data told it something about. Where the true values are
+    unknown, the other states are then left blank.
 
     Subclass `rlsim.ScheduledLearner` to share the built-in step sizes, `rlsim.Controller` to choose
     the actions, or `rlsim.LinearLearner` to learn weights for features.
@@ -143,7 +144,7 @@ class LinearLearner(Learner):
     The final weights are in `result.tables["weights"]`. Where the true values are unknown, a state
     that was never visited has no `value` in the result, and `rlsim.cross_validate` does not score
     it. Multiply its features by the weights if you want one. A subclass may define `values` or
-    `weights` as a property. `rlsim new linear-learner NAME` starts such a class.
+    `weights` as a property. `rlsim new linear-learner NAME` starts one.
 
     Forms of features:
         - An array or nested list shaped [state, feature], with or without the terminal states.
@@ -172,8 +173,7 @@ class LinearLearner(Learner):
           refused. Give a plugin `low` and `high`, or each run is scaled to the states that it met.
         - Under `aliased`, features describe the labels that learners see.
         - A log is refused if over one episode in a thousand is cut in a state that the log never
-          shows moving on, since a guess there would bias all the weights. That happens when
-          fine-grained states have no `next_state`.
+          shows moving on, since a guess there would bias all the weights.
     """
 
     features: Any = None

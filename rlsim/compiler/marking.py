@@ -81,9 +81,9 @@ def compiled(cls: _L, /) -> _L:
             self.rng: beta binomial choice exponential gamma geometric integers normal
                 permutation poisson random shuffle standard_normal uniform
 
-        They take only their plain arguments, and no options such as `out`, `key`, `ddof`, the
-        digits of `round`, the base of `math.log` or the `n` of `diff`. These are the details:
+        They take only their plain arguments, without options such as `out`, `key` or `ddof`:
 
+        - `round` takes no digits, `math.log` no base, and `diff` no `n`.
         - The reductions and `linalg.norm` take `keepdims`. They and `diff` take a matrix's `axis`.
         - `min` and `max` take `default`, and `linalg.norm` any `ord` that needs no singular values.
         - `sort`, `argsort`, `add.at`, `outer`, `choice`, `shuffle` and `permutation` take flat
@@ -117,8 +117,8 @@ def compiled(cls: _L, /) -> _L:
         differ:
 
         - Long sums, `exp`, `log`, powers and `linalg.solve` can differ in their last bits and in
-          the sign of a zero. That shows if a learner diverges, tests two sums for equality, or
-          solves a nearly singular system.
+          the sign of a zero. Divergence, a test of equality or a nearly singular matrix can magnify
+          that.
         - A value that is sometimes whole and sometimes a float is always a float, also in Python
           hooks. It cannot be an index or decide an array's type. That includes `a ** b`, unless `b`
           is a literal.

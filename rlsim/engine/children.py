@@ -124,15 +124,13 @@ class Children:
           where a batch leaves it out. If you remove an end, give that step a discount too.
         - `rho` is 1, unless the children have `uses_rho`.
 
-        These faults are refused when the run ends:
+        Some faults are refused only when the run ends: a larger `gamma` with no discount rewritten,
+        irregular cuts for a child that must foresee them, and no episode's end for a child that
+        waits for one.
 
-        - You gave a larger `gamma`, and rewrote no discount.
-        - You cut episodes at other lengths than the time limit, and a child must foresee its cuts.
-        - No step ended an episode, and a child that may be waiting for an end has learned nothing.
-
-        `td0`, `waiting-td`, `batch-td`, `dp` and `n-step` at n=1 have `one_step`. So do learners
-        with `lam=0`, except `emphatic-td`, `lambda-return` and offline `td-lambda`. `dp` learns
-        from the model and ignores rewritten outcomes that the model allows, so feed those to
+        `td0`, `waiting-td`, `batch-td`, `dp` and `n-step` at n=1 have `one_step`. So do prediction
+        learners with `lam=0`, except `emphatic-td`, `lambda-return` and offline `td-lambda`. `dp`
+        learns from the model and ignores rewritten outcomes that the model allows, so feed those to
         `batch-td`.
         """
         if isinstance(steps, Transition):

@@ -62,7 +62,7 @@ def solve(
         These are the values at which linear TD(λ)'s mean update is 0, with states weighted by the
         `shares` of `rlsim.Dynamics`. `lstd` approaches them, as do `linear-td`, `tdc`, `tdrc`,
         `gtd2` and `htd` if they converge. `lam=1` gives the best fit, which has the least `rmsve`.
-        Compare values and not weights, since dependent features allow many weights.
+        Features may be dependent, so compare values and not weights.
 
         - A state that is never visited is NaN, unless the other states' values settle its own.
         - A value is also NaN if rounding would change its fourth digit, as can happen with nearly

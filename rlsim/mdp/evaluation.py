@@ -131,8 +131,8 @@ def target_moments(
 ) -> pd.DataFrame:
     """Return the exact `mean` and `variance` of the n-step target, with a row for each state.
 
-    They show why TD and Monte Carlo differ. As n grows, the mean approaches the true value and the
-    variance usually grows. By the law of total variance, with Gₙ = R + γ Gₙ₋₁(S′)::
+    As n grows, the mean approaches the true value and the variance usually grows. By the law of
+    total variance, with Gₙ = R + γ Gₙ₋₁(S′)::
 
         Var Gₙ = E[(R + γ E Gₙ₋₁(S′) − E Gₙ)² + γ² Var Gₙ₋₁(S′)]
 

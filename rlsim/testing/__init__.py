@@ -1,11 +1,4 @@
-"""The checks of `rlsim check`, for a plugin's own tests.
-
-In a pytest file::
-
-    @pytest.mark.parametrize("case", rlsim.testing.cases(MyTD), ids=str)
-    def test_conforms(case):
-        case()
-"""
+"""The checks of `rlsim check`, for a plugin's own tests. See `cases` and `check`."""
 
 from rlsim.testing.suite import Case, Finding, cases, check
 
