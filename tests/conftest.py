@@ -23,6 +23,12 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000, 20, 100)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--refresh-docs", action="store_true", help="renew the docs' stale outputs and pictures"
+    )
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """`slow_after(n)` leaves a test's first n cases in the quick suite, and marks the rest slow."""
