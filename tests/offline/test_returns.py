@@ -223,6 +223,39 @@ def test_weights_that_collapse_give_no_number():
     assert table["value_low"]["model"] < 30 * 0.65 < table["value_high"]["model"]
 
 
+@pytest.mark.parametrize(
+    ("episodes", "followed", "shown"),
+    [(30, 15, 3), (30, 14, 1), (100, 11, 1), (100, 9, 0), (1000, 21, 3), (1000, 19, 0)],
+)
+def test_weights_need_enough_episodes_that_follow_the_policy(episodes, followed, shown):
+    action = 1 * (np.arange(episodes) < followed)
+    reward = action + np.random.default_rng(0).normal(size=episodes)
+    data = {"episode": range(episodes), "state": "a", "action": action, "reward": reward}
+    data["probability"] = np.where(action, followed, episodes - followed) / episodes
+    row = returns(pd.DataFrame(data), policy={"a": 1}, resamples=200).loc["weighted"]
+    close(row["effective_episodes"], followed)
+    assert row["value":"value_high"].notna().sum() == shown
+    close(row["value"], reward[:followed].mean() if shown else np.nan)
+
+
+@pytest.mark.parametrize("groups", [[0], [0, 1], range(6), [*range(25), *[25] * 200]])
+def test_weights_that_are_even_but_all_tiny_give_no_number(groups):
+    steps = np.arange(20 * len(groups))
+    data = {"episode": steps // 20, "team": np.repeat(groups, 20), "state": steps, "rho": 0.7}
+    table = returns(pd.DataFrame(data).assign(reward=steps), group="team", ends="terminated")
+    assert table["value"][1:].isna().all()
+    assert table["note"][1:].str.contains("the weights average 0.000798").all()
+
+
+@pytest.mark.parametrize("groups", [1, 2, 5])
+def test_sound_weights_in_few_groups_keep_their_values(groups):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        data = choices(np.full(400, 0.5), 0, rng).assign(team=np.arange(400) % groups)
+        table = returns(data, group="team", policy={"s": "offer"}, resamples=0)
+        assert table["value"].notna().all()
+
+
 def test_probabilities_that_cannot_be_right():
     action = np.random.default_rng(0).integers(2, size=2000)
     data = {"episode": range(2000), "state": "a", "action": action, "reward": action}

@@ -15,14 +15,10 @@ from rlsim.offline.returns.estimators import Episodes
 from rlsim.offline.returns.evidence import Evidence
 from rlsim.offline.support import MOST_UNSEEN, Cause
 
-_EVEN, _ENOUGH = 0.5, 20
-"""An interval needs effective episodes that are this share of all, or else this many."""
-_LIGHTEST = 0.01
-"""Weights should average 1. Below this, they have collapsed."""
+_ENOUGH = 20
+"""An interval needs this many effective episodes, unless half of all are effective."""
 _TOO_FEW = "too few episodes followed the policy for their weights to be trusted"
 _TOO_RARE = "the policy often takes paths too rare for the log to hold, so the weights mislead"
-_MOST_BIAS = 0.05
-"""How far from 1 the mean of the weights may be, for a value to be shown."""
 _GAPS = {
     Cause.UNLEFT: "episodes were cut in states that the log never shows being left",
     Cause.DEAD_END: "some steps went on, and no like step says where to; give next_state",
@@ -121,29 +117,24 @@ def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust
     with np.errstate(over="ignore", invalid="ignore"):
         expected, heavy = n / likely(2).mean(), np.quantile(likely(3), 0.9, method="lower")
     trust = trust._replace(heaviest=float(np.fmax(weights.max(), min(heavy, 4 * weights.max()))))
-    if weights.mean() < _LIGHTEST:
-        reason, is_hopeless = _TOO_FEW, True
-    elif seen < _EVEN * n and not (seen >= _ENOUGH and expected >= _ENOUGH):
+    if seen < n / 2 and not (count := np.minimum(seen, expected)) >= _ENOUGH:
         reason = _TOO_FEW if seen < _ENOUGH else _TOO_RARE
-        is_hopeless = seen < min(n / 10, 5 * _ENOUGH) or (n >= _ENOUGH and not expected >= 1)
-    elif _misses_one(weights, evidence.logged.recording.groups):
+        trust = trust._replace(no_interval=reason, no_value="" if count >= n / 10 else reason)
+    if not trust.no_value and _misses_one(weights, evidence.logged.recording.groups):
         reason = (
             f"the weights average {weights.mean():.3g}, not 1, so the heaviest episodes are "
             "missing from the log, or some probabilities are wrong"
         )
-        is_hopeless = abs(weights.mean() - 1) > _MOST_BIAS
-    else:
-        return trust
-    return trust._replace(no_value=reason if is_hopeless else "", no_interval=reason)
+        is_far = abs(weights.mean() - 1) > MOST_UNSEEN
+        trust = trust._replace(no_interval=reason, no_value=reason if is_far else "")
+    return trust
 
 
 def _misses_one(weights: Floats, groups: Ints) -> bool:
-    """Whether their mean is further from 1 than chance explains."""
-    excess = sums(groups, weights - 1, 0)
-    if len(excess) < _ENOUGH or abs(weights.mean() - 1) < 1e-3:
-        return False
-    noise = np.sqrt(len(excess) * excess.var()) + weights.max()
-    return bool(abs(excess.sum()) > 4 * noise)
+    """Whether their mean is further from 1 than chance or rounding explains."""
+    deviations = weights - weights.mean()
+    noise = max(np.linalg.norm(deviations), np.linalg.norm(sums(groups, deviations, 0)))
+    return bool(abs(weights.mean() - 1) > max(4 * (noise + weights.max()) / len(weights), 1e-3))
 
 
 def contradicts(value: float, other: tuple[float, float, float], tail: float) -> bool:
