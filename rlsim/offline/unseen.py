@@ -17,7 +17,10 @@ _BEYOND = 10
 _TAIL = 10
 """The number of returns by which the weight of a tail is judged."""
 _SELF_SUFFICIENT = 30
-"""States with this many unusual returns among them need not borrow from unconnected ones."""
+"""States with this many unusual returns among them need not borrow from unconnected ones.
+
+A count of episodes would not do: a thousand may hold two purchases, which show nothing of the rest.
+"""
 
 
 @attrs.frozen(eq=False)

@@ -204,6 +204,14 @@ def test_a_well_seen_state_does_not_borrow_the_scale_of_an_unconnected_one():
     np.testing.assert_allclose(widths, 2 * 1.96 * stats.sem(small) * np.array([1, 1e6]), rtol=0.2)
 
 
+def test_a_state_of_many_visits_and_few_purchases_does_borrow_it():
+    rng = np.random.default_rng(0)
+    data = {"episode": range(10_000), "state": np.arange(10_000) // 100}
+    data["reward"] = (rng.random(10_000) < 0.02) * rng.lognormal(0, 1.5, 10_000)
+    table, truth = rlsim.estimate(pd.DataFrame(data), "mc", resamples=200), 0.02 * np.exp(1.125)
+    assert ((table["value_low"] < truth) & (truth < table["value_high"])).mean() >= 0.95
+
+
 @pytest.mark.parametrize(("count", "paid"), [(5, 0), (20, 1), (50, 0), (50, 3)])
 def test_zeros_and_ones_get_clopper_and_pearsons_interval(count, paid):
     log = log_of(*["A 1 end"] * paid, *["A 0 end"] * (count - paid), *["B 1 end"] * 2)
