@@ -238,6 +238,13 @@ def test_weights_need_enough_episodes_that_follow_the_policy(episodes, followed,
     close(row["value"], reward[:followed].mean() if shown else np.nan)
 
 
+def test_a_value_outlasts_its_interval_where_heavy_episodes_may_be_missing():
+    rows = decisions.trials(decisions.offers, 10, resamples=50, episodes=200, shift=0.6)
+    rows = rows.query("estimator == 'doubly-robust' and effective_episodes >= 20 and not shown")
+    assert rows["value"].count() >= 5
+    close(rows["value"].mean() / rows["truth"].mean(), 1, 0.15)
+
+
 @pytest.mark.parametrize("groups", [[0], [0, 1], range(6), [*range(25), *[25] * 200]])
 def test_weights_that_are_even_but_all_tiny_give_no_number(groups):
     steps = np.arange(20 * len(groups))

@@ -117,9 +117,10 @@ def of_weights(evidence: Evidence, weigh: Callable[[Episodes], Floats]) -> Trust
     with np.errstate(over="ignore", invalid="ignore"):
         expected, heavy = n / likely(2).mean(), np.quantile(likely(3), 0.9, method="lower")
     trust = trust._replace(heaviest=float(np.fmax(weights.max(), min(heavy, 4 * weights.max()))))
-    if seen < n / 2 and not (count := np.minimum(seen, expected)) >= _ENOUGH:
+    if seen < n / 2 and not (seen >= _ENOUGH and expected >= _ENOUGH):
         reason = _TOO_FEW if seen < _ENOUGH else _TOO_RARE
-        trust = trust._replace(no_interval=reason, no_value="" if count >= n / 10 else reason)
+        has_value = seen >= n / 10 and expected >= 1
+        trust = trust._replace(no_interval=reason, no_value="" if has_value else reason)
     if not trust.no_value and _misses_one(weights, evidence.logged.recording.groups):
         reason = (
             f"the weights average {weights.mean():.3g}, not 1, so the heaviest episodes are "
