@@ -38,12 +38,29 @@ def estimate(
     progress: bool | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
-    """A row for each learner and state: `visits`, `value`, `value_low`, `value_high` and `note`.
+    """What each state of a log is worth, with an interval.
 
-    The learners are `mc` and `batch-td` by default. The value is learned from all the data, and
-    the interval from `resamples` resamples of whole episodes or groups: by default 2,000, or down
-    to 100 in a large log. What the data cannot support is left blank, and `note` says why.
-    A DataFrame or a path is read as a log, with any other keywords as the log's parameters.
+    The table has a row for each learner and state, with `visits`, `value`, `value_low`,
+    `value_high` and `note`. What the log cannot support is left blank, and `note` says why. The
+    manual's page "Estimates from logs" gives the equations and the rules. The command
+    `rlsim estimate` prints this table too, and `rlsim.plot_estimates` draws it.
+
+    Args:
+        source: A recorded source, or a DataFrame or path to read as a log.
+        learners: By default `mc` and `batch-td`. These two solve equations, as does `mc` with
+            `visit="first"`. Any other learner hears the episodes once, in a random order.
+        gamma: The discount. By default it is the source's, which is 1 for a log.
+        policy: The policy to evaluate, in a form that `rlsim.estimate_return` takes. If the log
+            has no probabilities, `batch-td` gives the values of `rlsim.fit_model`, and `mc` has
+            values only for states in which episodes always end.
+        behaviour: The policy that took the logged actions. It overrides a `probability` column.
+        resamples: The size of the bootstrap, or 0 for no intervals. The default is 2,000, or 400
+            if a learner must be rerun for each, and falls as low as 100 in a large log.
+        confidence: The level of the intervals.
+        seed: Fixes the resamples and the random order.
+        workers: Where to rerun learners, as in `rlsim.run`.
+        progress: Whether to show a progress bar.
+        **reading: How to read a DataFrame or path. See `rlsim list log`.
     """
     resamples = None if resamples is None else checked_count("resamples", resamples)
     tail = risk(confidence) / 2

@@ -99,9 +99,31 @@ def fit_model(
 ) -> FittedModel:
     """The counted model of a log, as a source to solve, to improve on or to draw from.
 
-    It has the log's states and actions, in their order, and its episodes start as the log's do. A
-    state has only the actions that were logged there. A DataFrame or a path is read as a log, with
-    any other keywords as the log's parameters.
+    Each outcome of a state and action has the share that it has in the log. States and actions
+    keep the log's order, and a state has only the actions that were logged there. The default
+    policy takes them as often as the log did. A policy that was chosen on a log looks better on
+    that log than it is, so judge it on other episodes.
+
+    The model's `outcomes` is a table that the source `model` reads, with how often each action was
+    `logged`. Give `start` and `policy` when you read it back, since it holds neither.
+
+    Args:
+        source: A recorded source, or a DataFrame or path to read as a log.
+        start: Where episodes start, if not as they do in the log.
+        time_limit: Cut each drawn episode after this many steps.
+        **reading: How to read a DataFrame or path. See `rlsim list log`.
+
+    Varying probabilities:
+        If a state and action has five rows or more, each counts in inverse proportion to its
+        logged probability. That costs precision where some are tiny. If the choices depended only
+        on the state and the date, give `probability=False` for plain counts.
+
+    What the log does not show:
+        A cut step goes where similar steps went, if its next state is unknown or is never left.
+        The log is refused if steps with no known future exceed both 5% of its terminations and one
+        step in 2,000. A state that is seen only to stay put, unpaid and under 100 times, has no
+        value, and a policy that would stay put on so little evidence is refused. rlsim warns if
+        the log shows that its states hide something.
     """
     found = as_recorded(source, reading)
     recording = found.recording(Task(gamma=found.default_gamma)).sorted_by_content()

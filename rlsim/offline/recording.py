@@ -28,19 +28,27 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 @attrs.frozen(slots=False, kw_only=True, eq=False)
 class Recording:
-    """Episodes end to end. Each one's last step has `terminated` or `truncated` set."""
+    """A fixed set of episodes, end to end, as an `rlsim.RecordedSource` returns them.
+
+    Each episode's last step has `terminated` or `truncated` set.
+    """
 
     columns: Columns
-    """The arguments of `Transitions.of`, with both flags among them.
+    """Arrays with an entry for each step, by name.
+
+    `state`, `reward`, `next_state`, `terminated` and `truncated` are needed, and `action` and `rho`
+    are optional. States and actions are indices.
 
     `next_state` is -1 where a cut episode's last step went on, but nobody saw where to.
     """
     states: States
+    """The labels of the states."""
     groups: Ints
     """For each episode, the group, such as a game, that is resampled or held out as one."""
     ranks: Ints
     """For each episode, its place in an order that does not depend on the order of the rows."""
     actions: Array | None = None
+    """The labels of the actions, if there are any."""
     policy: Floats | None = None
     """The policy being evaluated, from which `predict="q"` draws the action after a cut."""
     behaviour: Floats | None = None
@@ -120,6 +128,7 @@ class Recording:
 
     @property
     def off_policy(self) -> bool:
+        """Whether any step has an importance ratio other than 1."""
         return "rho" in self.columns and bool((self.columns["rho"] != 1).any())
 
     @property
@@ -158,7 +167,10 @@ class Recording:
         return np.where((np.abs(weights - 1) < 1e-9) | (counts < _FEWEST_WEIGHED), 1.0, weights)
 
     def with_counted_ratios(self) -> Self:
-        """Under these ratios, a state's weighted steps are the counted model's under `policy`."""
+        """A copy whose ratios for `policy` rest on how often each action was logged.
+
+        Under these ratios, a state's weighted steps are those of the counted model.
+        """
         assert self.policy is not None
         counts = self.counts
         ratios = self.policy * counts.sum(axis=1, keepdims=True) / np.maximum(counts, 1)

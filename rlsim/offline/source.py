@@ -21,12 +21,27 @@ from rlsim.specs.sweeps import as_source
 
 @attrs.define(slots=False, kw_only=True)
 class RecordedSource(Source):
-    """A source that only has to define `recording`."""
+    """The base class for a source of fixed episodes. A subclass defines `recording`.
+
+    It then works with `rlsim.estimate`, `rlsim.estimate_return`, `rlsim.fit_model` and
+    `rlsim.cross_validate`. `rlsim.run` plays the episodes to any learners, in order, and refuses
+    `runs` above 1 unless `resample` is set. A run under another policy needs the logged actions'
+    probabilities.
+
+    In a run, a step with no `next_state` borrows one from a step with the same state, and if
+    possible the same action. Failing that it stays put, and the states that depend on it get no
+    value. Nor do states that depend on actions that the log lacks.
+    """
 
     resample: bool = False
-    """Make each run a bootstrap sample of whole groups, so that runs give honest intervals."""
+    """Make each run a bootstrap sample of the episodes or groups, so that runs give intervals."""
 
     def recording(self, task: Task) -> Recording:
+        """The episodes, as an `rlsim.Recording`. Anyone may call this.
+
+        If `task.policy` is given, set the recording's `policy`. If the logged probabilities are
+        then unknown, return `recording.with_counted_ratios()`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define recording(self, task)")
 
     def problem(self, task: Task) -> Problem:

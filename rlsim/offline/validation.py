@@ -43,11 +43,27 @@ def cross_validate(
     seed: int = 0,
     **reading: Any,
 ) -> pd.DataFrame:
-    """A row for each learner: its `mse` against the returns of held-out episodes.
+    """Compare learners by their error on episodes that they did not learn from.
 
-    Each group is held out once. `difference` is from the first learner, paired by group. A cut
-    return is completed from the held-out episodes themselves, so that it favours no learner.
-    `unscored` counts the steps from states that were not learned, or whose returns are unknown.
+    The table has a row for each learner, and these columns:
+
+    - `mse`: the mean squared error of its predictions, with an interval.
+    - `difference`: its `mse` less the first learner's, paired by group, with an interval.
+    - `against`: `returns`, or `steps` if most returns are unknown and one-step targets were used.
+    - `scored` and `unscored`: counts of steps. A state is not scored if the other folds never
+      visit it, or if its targets are unknown in over 5% of its steps. If unknown targets would
+      leave out most steps, the log is refused.
+
+    Args:
+        source: A recorded source, or a DataFrame or path to read as a log.
+        learners: As in `rlsim.estimate`.
+        gamma: The discount. By default it is the source's, which is 1 for a log.
+        policy: The policy to evaluate, in a form that `rlsim.estimate_return` takes.
+        behaviour: The policy that took the logged actions.
+        folds: How many parts to divide the episodes or groups into. Each is held out once.
+        confidence: The level of the intervals, which need five episodes or groups.
+        seed: Fixes the folds and the order of the episodes.
+        **reading: How to read a DataFrame or path. See `rlsim list log`.
     """
     data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
     counted = data.recording.counted

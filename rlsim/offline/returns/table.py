@@ -50,12 +50,41 @@ def estimate_return(
     seed: int = 0,
     **reading: Any,
 ) -> pd.DataFrame:
-    """What a policy would earn in an episode that starts as the log's do: a row for each estimator.
+    """What a policy would earn in an episode that starts as the log's episodes do.
 
-    With no `policy`, it is the logged one, or the one that the log's ratios are for. The columns
-    are `estimator`, `value`, `value_low`, `value_high`, `effective_episodes`, `unsupported` and
-    `note`. What the data cannot support is left blank, and `note` says why. A DataFrame or a path
-    is read as a log, with any other keywords as the log's parameters.
+    The table has a row for each `estimator`. Read `doubly-robust` if it has an interval, and
+    otherwise `model`. The manual's page "Estimates from logs" defines all five. The columns are:
+
+    - `value`, `value_low` and `value_high`: the expected return and its interval.
+    - `effective_episodes`: how many episodes of the policy itself would be as informative.
+    - `unsupported`: the policy's chance of reaching an action that the log lacks, or a state that
+      is never seen to be left.
+    - `note`: why something is blank. Notes are printed below the table.
+
+    Args:
+        source: A recorded source, or a DataFrame or path to read as a log.
+        gamma: The discount. By default it is the source's, which is 1 for a log.
+        policy: The policy to evaluate. By default it is the logged policy, or the one that the
+            log's `rho` or `target_probability` describes.
+        behaviour: The policy that took the logged actions. It overrides a `probability` column.
+        resamples: The size of the bootstrap: 2,000 by default, or 0 for no intervals.
+        confidence: The level of the intervals.
+        seed: Fixes the resamples and the folds.
+        **reading: How to read a DataFrame or path. See `rlsim list log`.
+
+    Policies:
+        Any form that `rlsim.solve` takes will do, such as a DataFrame or file with the columns
+        `state`, `action` and `probability`. The first two may be named as in the log. Leave out
+        `probability` to give one action for each state. A file may instead have a column for each
+        action. Probabilities may be rounded or in percent.
+
+        The policy must cover every state that the log acts in. Other states are ignored, and
+        actions that the log lacks count as `unsupported`.
+
+    Logged probabilities:
+        Rounded ones, such as three of 0.33, are rescaled. A log whose importance ratios average
+        well above 1 is refused. With no probabilities, only `model` has a value, and it is right
+        only if the state holds everything that the logged choices depended on.
     """
     count = MOST_RESAMPLES if resamples is None else checked_count("resamples", resamples)
     tail, seed = risk(confidence) / 2, checked_count("seed", seed)
