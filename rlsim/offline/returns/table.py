@@ -73,7 +73,7 @@ def estimate_return(
         **reading: How to read a DataFrame or path. See `rlsim list log`.
 
     Policies:
-        Any form that `rlsim.solve` takes will do, such as a DataFrame or file with the columns
+        Any form that `rlsim.run` takes will do, such as a DataFrame or file with the columns
         `state`, `action` and `probability`. The first two may be named as in the log. Leave out
         `probability` to give one action for each state. A file may instead have a column for each
         action. Probabilities may be rounded or in percent.
