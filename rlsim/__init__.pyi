@@ -70,11 +70,11 @@ from .results.plots.estimates import plot_estimates as plot_estimates
 from .results.result import Result as Result
 from .results.result import load as load
 from .running import run as run
+from .specs.sources import source as source
 from .specs.sweeps import as_source as as_source
 from .specs.sweeps import features as features
 from .specs.sweeps import learner as learner
 from .specs.sweeps import recorder as recorder
-from .specs.sweeps import source as source
 from .streams.environments import Environment as Environment
 from .streams.labelled import LabelledStream as LabelledStream
 from .streams.labelled import Step as Step

@@ -89,14 +89,19 @@ def _describe_plugin(name: str, plugin: "type[Plugin]") -> None:
     place = "" if in_file else f", the class {plugin.__module__}.{plugin.__qualname__}"
     click.secho(f"{name}: {registry.one_of(plugin)}{place}", bold=True)
     if text := descriptions.text_of(plugin):
-        click.echo(f"\n{text}")
+        click.echo(f"\n{_plain(text)}")
     parameters = descriptions.parameters_of(plugin)
-    click.secho("\nParameters" if parameters else "\nIt has no parameters.", bold=bool(parameters))
+    click.secho("\nParameters:" if parameters else "\nIt has no parameters.", bold=True)
     for parameter in parameters:
         choices = f"  ({parameter.choices})" if parameter.choices else ""
-        click.echo(f"  {parameter.with_default}{choices}")
+        click.echo(f"{parameter.with_default}{choices}")
         if parameter.text:
-            click.echo(textwrap.indent(parameter.text, " " * 6))
+            click.echo(textwrap.indent(_plain(parameter.text), " " * 4))
+
+
+def _plain(docstring: str) -> str:
+    """Without the second colon, by which Sphinx knows that an example follows."""
+    return docstring.replace("::\n", ":\n")
 
 
 def _title(path: Path) -> str:

@@ -106,7 +106,7 @@ class Model:
         columns[3:5] = as_probabilities(columns[3], "probability"), as_numbers(columns[4], "reward")
         given = np.broadcast_arrays(*columns)
         cls.refuse_oversize(max(given[0].size, len(labels) * len(names)))
-        s, a, after = (np.asarray(column, np.int64).ravel() for column in given[:3])
+        s, a, after = (_whole(column).ravel() for column in given[:3])
         p, r = (column.ravel() for column in given[3:5])
         ends: Mask = np.asarray(given[5], bool).ravel()
         is_terminal = np.zeros(len(labels), bool)
@@ -271,6 +271,14 @@ def _in_one_order(*columns: Any) -> list[Any]:
             "or give arrays to match them by position"
         )
     return [each.reindex(first) if isinstance(each, pd.Series) else each for each in columns]
+
+
+def _whole(given: ArrayLike) -> Ints:
+    """A fraction becomes −1, to be refused as an index where a cast would round it down."""
+    numbers = np.asarray(given)
+    if numbers.dtype.kind == "f":
+        numbers = np.where(np.isfinite(numbers) & (numbers == np.floor(numbers)), numbers, -1)
+    return np.asarray(numbers, np.int64)
 
 
 def _indices(what: str, given: ArrayLike, size: int) -> Ints:

@@ -42,7 +42,7 @@ def _reach(t: Floats, skew: Floats, count: Ints) -> Floats:
     """How many standard errors the upper bound lies above the mean: from t to 2t.
 
     This is Johnson's correction. A sample that lacks its long tail has a mean that is too low and
-    also hides its skew, so the skew is taken to be larger: docs/statistics.md has the measurements.
+    also hides its skew, so the skew is taken to be larger.
     """
     doubt = np.sqrt(6 * (count - 2) / ((count + 1) * (count + 3)))  # the skew's standard error
     feared = (1 + 6 / np.sqrt(count)) * skew + 2 * doubt

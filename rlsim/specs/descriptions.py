@@ -26,14 +26,20 @@ class Parameter:
 
 
 def parameters_of(plugin: type) -> list[Parameter]:
-    """A class's own parameters, and then those that it inherits, the nearest first."""
+    """A class's own parameters, and then those that it inherits. The framework's come last."""
     options = parameters.annotations(plugin)
     described = [
         _described(plugin, field, options[field.alias])
         for field in attrs.fields(plugin)
         if field.init
     ]
-    return sorted(described, key=lambda parameter: plugin.__mro__.index(parameter.owner))
+
+    def remoteness(parameter: Parameter) -> int:
+        if parameter.owner.__module__.startswith("rlsim."):
+            return 2 + plugin.__mro__.index(parameter.owner)
+        return 0 if parameter.owner is plugin else 1
+
+    return sorted(described, key=remoteness)
 
 
 def text_of(plugin: type) -> str:

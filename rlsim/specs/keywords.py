@@ -14,7 +14,7 @@ _R = TypeVar("_R")
 
 def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Turn an unknown keyword into an `InputError` that offers the nearest."""
-    signature = _spelt_out(inspect.signature(function))
+    signature = spelt_out(inspect.signature(function))
     known = [name for name in signature.parameters if name != "self"]
 
     @functools.wraps(function)
@@ -28,7 +28,7 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
-def _spelt_out(signature: inspect.Signature) -> inspect.Signature:
+def spelt_out(signature: inspect.Signature) -> inspect.Signature:
     """With a parameter for each key, in place of `**keywords: Unpack[SomeTypedDict]`."""
     *others, last = signature.parameters.values()
     if last.kind is not last.VAR_KEYWORD:

@@ -20,33 +20,39 @@ _SET_BY_THE_LOOP = ("values", "gamma", "rng")
 
 
 def learner(plugin: Any, /, *, label: str | None = None, **given: Any) -> list[Spec[Learner]]:
-    """The settings of a learner, by name or class. A list sweeps, and several make a grid."""
+    """A learner with its parameters, as a list of settings to give to `rlsim.run`.
+
+    Args:
+        plugin: The name of an installed learner, a class, or "file.py:Class".
+        label: A name for its group of settings, in place of the plugin's.
+        **given: Its parameters, which `rlsim list NAME` describes.
+
+    Sweeps:
+        A list, tuple, range or array of values sweeps a parameter, and several sweeps make a grid
+        of at most 1,000,000 settings. These are six::
+
+            rlsim.learner("td-lambda", lam=[0.5, 0.9], alpha=[0.1, 0.2, 0.4])
+
+        A parameter that is annotated as a sequence is not swept, except that a list of tuples
+        sweeps a flat one such as `tuple[float, float]`. A sweep of children or of features sweeps
+        the learner that is given them.
+    """
     return sweep(plugin, Learner, given, label)
 
 
 def recorder(plugin: Any, /, **given: Any) -> list[Spec[Recorder]]:
-    """A recorder, by name or class."""
-    return sweep(plugin, Recorder, given)
+    """A recorder with its parameters, to give to `rlsim.run` among its `recorders`.
 
-
-def source(plugin: Any, /, **given: Any) -> Any:
-    """A source, by name or class. If a parameter is swept, a list of sources.
-
-    With a `label`, which names its problem in tables and plots, it is a list for `rlsim.run`.
+    `plugin` is the name of an installed recorder, a class, or "file.py:Class".
     """
-    if "label" in given and "label" not in parameters.annotations(registry.find(plugin, Source)):
-        label = given.pop("label")
-        return sweep(plugin, Source, given, label)
-    specs = sweep(plugin, Source, given)
-    if len(specs) == 1 and not parameters.expand(specs[0].plugin, given)[1]:
-        return specs[0].prototype
-    return large_sweeps.listed(len(specs), lambda: [spec.prototype for spec in specs])
+    return sweep(plugin, Recorder, given)
 
 
 def features(given: Any, /, *, label: str | None = None, **parameters: Any) -> Any:
     """Features for linear learners: a plugin, an array, a DataFrame or a function of the label.
 
-    `label` is their name in frames. If a parameter is swept, this returns a list.
+    `rlsim.LinearLearner` says how each form is read. `label` is their name in frames, and the other
+    keywords are a plugin's parameters. If one of those is swept, this returns a list.
     """
     if not is_data(given):
         made = sweep(given, Features, parameters, label)
@@ -117,7 +123,7 @@ def as_specs(given: Any, kind: type[_P]) -> list[Spec[_P]]:
 
 
 def as_source(given: Any) -> Source:
-    """One source, from whatever `as_specs` accepts."""
+    """One source, from a name, a class, an instance or a table such as `{"name": "cliff"}`."""
     specs = as_specs(given, Source)
     if len(specs) != 1:
         raise InputError(f"this takes one source, not {len(specs)}")

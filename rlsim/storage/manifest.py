@@ -1,4 +1,4 @@
-"""`experiment.json`: what a folder's lessons are of. See docs/saving.md."""
+"""`experiment.json`: what a folder's lessons are of."""
 
 import functools
 import json

@@ -1,4 +1,4 @@
-"""Which saved lessons to replay, and with which plugins. docs/saving.md gives the rules."""
+"""Which saved lessons to replay, and with which plugins."""
 
 import collections
 import itertools

@@ -15,7 +15,7 @@ from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.testing.tasks import GAMMAS, UNEVEN, ControlSample, Outcome
 from rlsim.testing.teaching import PATIENCE, teach
-from rlsim.testing.verdicts import Fault, NotApplicable, Refused, same, shown
+from rlsim.testing.verdicts import Fault, NotApplicable, Refused, contrasted, same, shown
 
 _TIED_STATES, _TIED_RUNS = 200, 10
 
@@ -38,7 +38,7 @@ def terminal(spec: Spec[Learner]) -> None:
         raise Fault(
             "episodes whose terminating step names an unused state, and then the start state",
             "the same values both times",
-            f"{shown(plain)} and {shown(other)}",
+            contrasted(plain, other),
             "it bootstraps from a terminal state; multiply the next value by transition.discount, "
             "which is 0 there, and not by gamma",
         )

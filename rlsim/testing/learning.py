@@ -15,7 +15,7 @@ from rlsim.testing.drifts import Chain, undue_drift
 from rlsim.testing.scripts import FAR_LIMIT, episode, scripted
 from rlsim.testing.teaching import PATIENCE, teach
 from rlsim.testing.variants import gammas
-from rlsim.testing.verdicts import Fault, NotApplicable, Refused, same, shown
+from rlsim.testing.verdicts import Fault, NotApplicable, Refused, contrasted, same, shown
 
 A, B, C, D, E, F = range(6)
 _REPEATS = 300
@@ -31,7 +31,7 @@ def terminal(spec: Spec[Learner]) -> None:
         raise Fault(
             "A -> B -> C, terminated, with V(C) set to 0 and then to 0.5",
             "the same V(A), V(B) both times",
-            f"{shown(plain)} and {shown(other)}",
+            contrasted(plain, other),
             "it bootstraps from a terminal state; multiply by transition.discount, not by gamma",
         )
 
@@ -254,6 +254,6 @@ def episode_leak(spec: Spec[Learner]) -> None:
             raise Fault(
                 f"A -> B -> C and D -> E -> F in turn, {ending}; the second pays 0, then 0.25",
                 "the same V(A), V(B) both times",
-                f"{shown(unpaid)} and {shown(paid)}",
+                contrasted(unpaid, paid),
                 f"a trace or buffer leaks into the next episode; clear it when one is {ending}",
             )

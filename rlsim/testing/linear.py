@@ -14,7 +14,7 @@ from rlsim.specs.spec import Spec
 from rlsim.testing.converging import is_near
 from rlsim.testing.samples import Sample
 from rlsim.testing.teaching import PATIENCE, teach
-from rlsim.testing.verdicts import Fault, NotApplicable, same, shown
+from rlsim.testing.verdicts import Fault, NotApplicable, contrasted, same, shown
 
 _MIXED = np.array(
     [
@@ -78,6 +78,6 @@ def _ignores_the_numbering(spec: Spec[Learner], run: Run) -> None:
         raise Fault(
             "one stream, with the features in one order and then in the reverse",
             "the same values both times",
-            f"{shown(plain)} and {shown(other)}",
+            contrasted(plain, other),
             "it indexes weights or a trace by the state; those have an entry for each feature",
         )

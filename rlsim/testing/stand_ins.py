@@ -31,7 +31,14 @@ from rlsim.testing.samples import Moves, Sample
 from rlsim.testing.tasks import VARIED
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.variants import gammas
-from rlsim.testing.verdicts import Fault, NotApplicable, Refused, expect_same, same, shown
+from rlsim.testing.verdicts import (
+    Fault,
+    NotApplicable,
+    Refused,
+    contrasted,
+    expect_same,
+    same,
+)
 from rlsim.testing.watching import acted_in, recorded
 
 # Steps go forward, stay put or go back, and pay amounts of both signs and many sizes.
@@ -136,7 +143,7 @@ def _compare_worlds(spec: Spec[Source], cause: str) -> None:
     fed = "a controller's actions, to its environment and to the compiled form of that"
     for name in plain:
         if not _same_cells(plain[name].to_numpy(), fast[name].to_numpy()):
-            got = f"{shown(plain[name].to_numpy())} and {shown(fast[name].to_numpy())}"
+            got = contrasted(plain[name].to_numpy(), fast[name].to_numpy())
             raise Fault(fed, f"the same {name} from both", got, cause)
 
 
@@ -212,7 +219,7 @@ def _expect_same_columns(plain: Lesson, fast: Lesson, fed: str, cause: str) -> N
             raise Fault(
                 fed,
                 f"{name} to be the same from both",
-                f"{shown(own)} and {shown(others)}",
+                contrasted(own, others),
                 cause,
             )
 

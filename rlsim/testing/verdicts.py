@@ -45,6 +45,14 @@ def shown(values: Any) -> str:
     return np.array2string(np.asarray(values), precision=4, suppress_small=True, threshold=8)
 
 
+def contrasted(first: Any, second: Any) -> str:
+    """Two outputs that differ, and by how much if the rounded numbers would not show it."""
+    both = f"{shown(first)} and {shown(second)}"
+    if shown(first) != shown(second):
+        return both
+    return f"{both}, which differ by up to {np.nanmax(np.abs(np.subtract(first, second))):.1e}"
+
+
 def same(a: Any, b: Any) -> bool:
     """Equal to 1e-9, as the guarantees promise."""
     return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-9, atol=1e-9, equal_nan=True)
@@ -56,7 +64,7 @@ def expect_same(first: Any, second: Any, fed: str, cause: str) -> None:
     got = "outputs of different sizes"
     if np.shape(first) == np.shape(second):
         differing = ~np.isclose(first, second, rtol=1e-9, atol=1e-9, equal_nan=True)
-        got = f"{shown(first[differing][:4])} and {shown(second[differing][:4])}"
+        got = contrasted(first[differing][:4], second[differing][:4])
     raise Fault(fed, "the same output both times", got, cause)
 
 

@@ -1,4 +1,4 @@
-"""How often intervals over runs cover the mean: the table in docs/statistics.md.
+"""How often intervals over runs cover the mean: the table in docs/methods/statistics.md.
 
     python tests/benchmarks/run_intervals.py
 

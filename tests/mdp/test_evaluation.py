@@ -290,3 +290,13 @@ def test_the_length_of_episodes_is_solved_once(monkeypatch):
     problem = rlsim.source("random-walk", states=5).problem(rlsim.Task(gamma=1))
     close([problem.episode_length(), problem.episode_length()], [3 * 3] * 2)
     assert len(solved) == 1
+
+
+@pytest.mark.parametrize("column", ["state", "action", "next_state"])
+def test_an_index_with_a_fraction_is_refused_and_a_whole_float_is_not(column):
+    columns = {"state": [0.0, 1.0], "action": [0.0, 0.0], "next_state": [1.0, 0.0]}
+    others = {"probability": 1, "reward": 1}
+    assert rlsim.Model.from_outcomes("xy", "a", **columns, **others).next_state.tolist() == [1, 0]
+    columns[column][0] += 0.7
+    with pytest.raises(rlsim.InputError, match=f"^{column} must hold indices"):
+        rlsim.Model.from_outcomes("xy", "a", **columns, **others)

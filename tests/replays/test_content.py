@@ -211,7 +211,7 @@ def test_settings_do_not_name_the_folders_of_a_file(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/replay.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/replay.md"])
 def test_the_documented_example_makes_monte_carlo_wait(cli, page):
     line = re.search("^rlsim (replay .*)$", (ROOT / page).read_text(encoding="utf-8"), re.M)[1]
     cli(*shlex.split(line))

@@ -30,7 +30,7 @@ def scores(result, over="mean"):
 
 
 def expected_interval(sample, confidence=0.95):
-    """The formula in docs/statistics.md, from SciPy's statistics."""
+    """The formula in docs/methods/statistics.md, from SciPy's statistics."""
     n = len(sample)
     t = stats.t.isf((1 - confidence) / 2, n - 1)
     doubt = np.sqrt(6 * (n - 2) / (n + 1) / (n + 3))

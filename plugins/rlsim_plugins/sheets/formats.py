@@ -59,14 +59,16 @@ def reading(origin: object, *also: type[Exception]) -> Iterator[None]:
 class FileOptions:
     """The user's word on how their tables are written."""
 
-    case: Literal["merge", "keep"] | None = option(None, "For labels like Home and HOME.")
+    case: Literal["merge", "keep"] | None = option(
+        None, "What to do with labels like Home and HOME."
+    )
     """If labels in a text file or workbook differ only in case or by a no-break space, give "merge"
     to use the commonest spelling, or "keep" to tell them apart.
     """
     decimal: Literal[".", ","] | None = option(None, "The decimal mark, if in doubt.")
     """You need it only where a number such as `1,234` could be read in two ways."""
-    encoding: str = option("utf-8", "For text files.  [default: utf-8]")
-    sheet: str | None = option(None, "For a workbook with several tables.")
+    encoding: str = option("utf-8", "How a text file is encoded, if not as UTF-8.")
+    sheet: str | None = option(None, "Which sheet to read, if a workbook has several tables.")
 
     def answering(self, keywords: Mapping[str, Any]) -> Self:
         """A copy with some other options, which reads nothing by being made."""

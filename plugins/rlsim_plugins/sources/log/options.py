@@ -99,7 +99,7 @@ class Options(FileOptions, Columns):
     since a cut's next state is then really the next start.
     """
     drop_unfinished: bool = option(False, "Leave out cut episodes, which favours short ones.")
-    after_end: Literal["drop"] | None = option(None, "For rows that follow a terminated one.")
+    after_end: Literal["drop"] | None = option(None, "What to do with rows after an end.")
     """"drop" leaves them out, for logs in which the flag stays set after the end."""
     newest_first: bool | None = option(None, "Whether the rows stand in reverse.")
     """Use it where no column can sort them. It also reverses rows that tie."""
@@ -113,6 +113,6 @@ class Options(FileOptions, Columns):
     - "first" or "last": they are versions of one row, and the first or last in the file is right.
     """
     date_format: str | Literal[False] | None = option(
-        None, "Of the order, such as %d/%m/%Y, or False for plain numbers."
+        None, "How the order is spelt, such as %d/%m/%Y, or False for plain numbers."
     )
     """You need it only if two readings, as of `01/02/2024`, would sort the rows differently."""
