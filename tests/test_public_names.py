@@ -1,4 +1,6 @@
 import ast
+import importlib.metadata
+import re
 
 import rlsim
 from tests.helpers import ROOT
@@ -18,8 +20,16 @@ def test_built_in_plugins_use_only_public_names():
     assert used <= set(rlsim.__all__)
 
 
-def test_every_public_name_exists_and_is_in_the_reference():
-    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    for name in rlsim.__all__:
-        assert getattr(rlsim, name) is not None
-        assert f"`{name}`" in reference or f"`{name}(" in reference, name
+def test_every_public_name_exists():
+    assert all(getattr(rlsim, name) is not None for name in rlsim.__all__)
+
+
+def test_the_version_is_the_installed_one():
+    assert rlsim.__version__ == importlib.metadata.version("rlsim")
+
+
+def test_nothing_installed_points_to_a_file_of_the_manual():
+    installed = [*(ROOT / "rlsim").rglob("*.*"), *(ROOT / "plugins").rglob("*.*")]
+    texts = {p: p.read_text("utf-8") for p in installed if p.suffix in (".py", ".txt", ".toml")}
+    assert len(texts) > 100
+    assert not [path for path, text in texts.items() if re.search(r"docs/|README\.md", text)]

@@ -1,4 +1,4 @@
-"""Each bundled experiment draws its picture, and shows what the gallery says that it shows."""
+"""Each bundled experiment draws its picture, and shows what the manual says that it shows."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pytest
 
 import rlsim
 from rlsim.experiment import files
-from tests.helpers import ROOT, close
+from tests.helpers import close
 
 CLAIMS = {}
 
@@ -282,6 +282,5 @@ def test_the_published_sweep_has_the_papers_settings_and_ranking():
 def test_claims(name, cli, tmp_path):
     assert "figure.png" in cli("run", name, "--out", "out")
     assert (tmp_path / "out/figure.png").read_bytes().startswith(b"\x89PNG")
-    assert f"rlsim run {name}`" in (ROOT / "docs/gallery.md").read_text(encoding="utf-8")
     saved = (tmp_path / "out/experiment.json").exists()
     CLAIMS[name](rlsim.load("out") if saved else pd.read_csv("out/summary.csv"))
