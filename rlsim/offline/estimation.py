@@ -1,6 +1,6 @@
 """Values with intervals, where there is data but no truth."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from rlsim.offline.returns.evidence import Evidence
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import Cause
 from rlsim.results.statistics import risk
+from rlsim.specs import keywords
+from rlsim.specs.source_keywords import OfALog
 from rlsim.workers.runner import checked as checked_workers
 
 _FIGURES = ("value", "value_low", "value_high")
@@ -24,6 +26,7 @@ _NOT_OPEN = (
 )
 
 
+@keywords.checked
 def estimate(
     source: Any,
     learners: Any = None,
@@ -36,7 +39,7 @@ def estimate(
     seed: int = 0,
     workers: Any = None,
     progress: bool | None = None,
-    **reading: Any,
+    **reading: Unpack[OfALog],
 ) -> pd.DataFrame:
     """What each state of a log is worth, with an interval.
 

@@ -1,7 +1,7 @@
 """`rlsim.fit_model`: the MDP in which each outcome has the share that it has in a log."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import attrs
 import numpy as np
@@ -24,7 +24,8 @@ from rlsim.offline.source import as_recorded
 from rlsim.offline.staying import doubtful_stays
 from rlsim.offline.support import MOST_UNSEEN
 from rlsim.offline.targets import Sequels
-from rlsim.specs import parameters
+from rlsim.specs import keywords, parameters
+from rlsim.specs.source_keywords import OfALog
 
 _OUTCOME = ["state", "action", "next_state", "terminated", "reward"]
 _LONGEST = 100
@@ -94,8 +95,9 @@ class FittedModel(ModelSource):
         )
 
 
+@keywords.checked
 def fit_model(
-    source: Any, *, start: Any = None, time_limit: int | None = None, **reading: Any
+    source: Any, *, start: Any = None, time_limit: int | None = None, **reading: Unpack[OfALog]
 ) -> FittedModel:
     """The counted model of a log, as a source to solve, to improve on or to draw from.
 

@@ -1,6 +1,6 @@
 """Scores learners on episodes that they did not learn from."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from rlsim.offline.intervals import FEWEST_GROUPS
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import MOST_UNSEEN
 from rlsim.results import statistics, typeset
+from rlsim.specs import keywords
+from rlsim.specs.source_keywords import OfALog
 
 
 class _Fold(NamedTuple):
@@ -31,6 +33,7 @@ class _Fold(NamedTuple):
         return np.bincount(state, minlength=len(self.learned)) * self.learned
 
 
+@keywords.checked
 def cross_validate(
     source: Any,
     learners: Any = None,
@@ -41,7 +44,7 @@ def cross_validate(
     folds: int = 5,
     confidence: float = 0.95,
     seed: int = 0,
-    **reading: Any,
+    **reading: Unpack[OfALog],
 ) -> pd.DataFrame:
     """Compare learners by their error on episodes that they did not learn from.
 

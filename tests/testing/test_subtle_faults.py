@@ -200,3 +200,14 @@ def test_a_twin_passes_only_if_it_matches_in_everything(name):
     found = finding(learner, "twin")
     assert found.status == ("passed" if name == "right" else "failed")
     assert "Traceback" not in found.detail
+
+
+def test_a_leak_too_small_to_print_is_given_by_its_size():
+    class Leaking(rlsim.Learner):
+        @hookimpl
+        def on_transition(self, transition):
+            self.values += 1e-7 * transition.reward
+
+    found = finding(Leaking, "episode-leak")
+    assert found.status == "failed"
+    assert "[0. 0.] and [0. 0.], which differ by up to " in found.detail

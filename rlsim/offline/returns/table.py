@@ -1,7 +1,7 @@
 """`rlsim.estimate_return`: each estimator's value and interval, or why it has none."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from rlsim.offline.returns.reliability import Gaps, Trust
 from rlsim.offline.source import as_recorded, discounted
 from rlsim.offline.support import MOST_UNSEEN
 from rlsim.results.statistics import risk
+from rlsim.specs import keywords
+from rlsim.specs.source_keywords import OfALog
 
 _CASES = "; the interval spans the worst and the best case"
 
@@ -39,6 +41,7 @@ class _Row(NamedTuple):
         )
 
 
+@keywords.checked
 def estimate_return(
     source: Any,
     *,
@@ -48,7 +51,7 @@ def estimate_return(
     resamples: int | None = None,
     confidence: float = 0.95,
     seed: int = 0,
-    **reading: Any,
+    **reading: Unpack[OfALog],
 ) -> pd.DataFrame:
     """What a policy would earn in an episode that starts as the log's episodes do.
 
