@@ -31,7 +31,6 @@ default_role = "literal"  # docstrings mark code with single backticks
 autodoc_default_options = {"member-order": "bysource"}
 autodoc_typehints = "none"  # most are `Any`, and the text says what each may be
 toc_object_entries_show_parents = "hide"
-python_maximum_signature_line_length = 200
 
 html_theme = "furo"
 html_title = f"rlsim {release}"

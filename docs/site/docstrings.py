@@ -1,5 +1,6 @@
 """Reads `Args:` sections. Napoleon's own hook takes an attribute's first clause for its type."""
 
+from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.ext.napoleon import GoogleDocstring
 
@@ -10,6 +11,14 @@ def read_sections(
     lines[:] = GoogleDocstring(lines).lines()
 
 
+def mend_dashes(app: Sphinx, page: nodes.document) -> None:
+    """Sphinx leaves the dash after each parameter to `smartquotes`, which is off."""
+    for text in list(page.findall(nodes.Text)):
+        if text == " -- ":
+            text.parent.replace(text, nodes.Text(": "))
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("autodoc-process-docstring", read_sections)
+    app.connect("doctree-read", mend_dashes)
     return {"parallel_read_safe": True}
