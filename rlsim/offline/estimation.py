@@ -82,9 +82,10 @@ def estimate(
     notes[(notes == "") & np.isinf(values)] = "no value: this learner diverged"
     if policy is not None and recording.unlogged is not None and not recording.unlogged.any():
         notes[notes == Cause.UNLOGGED.value] = _NOT_OPEN
-    reason, refuted = _refuted(Evidence.of(data, policy, seed), forms)
-    notes[(notes == "") & refuted] = f"no value: {reason}"
+    reason, doubted, wrong = _refuted(Evidence.of(data, policy, seed), forms)
+    notes[(notes == "") & wrong] = f"no value: {reason}"
     values[notes != ""] = np.nan
+    notes[(notes == "") & doubted] = f"no interval: {reason}"
 
     if resamples != 0:
         intervals = Intervals(estimators, resamples, tail, checked_workers(workers), progress)
@@ -106,12 +107,17 @@ def estimate(
     )
 
 
-def _refuted(evidence: Evidence, forms: list[Form]) -> tuple[str, Mask]:
-    """Why the model is wrong, if it is, and the values that fall with it."""
-    data = evidence.logged
+def _refuted(evidence: Evidence, forms: list[Form]) -> tuple[str, Mask, Mask]:
+    """Why the model is wrong, if it is; the values that lean on it; and those that cannot stand.
+
+    A value that leans on it may stand, with no interval, if its state's own returns bear it out.
+    """
+    data, surprises = evidence.logged, markov.Surprises.of(evidence)
     recording, n = data.recording, len(data.recording.states)
     leaning = np.array([data.support(form).leaning[:n] for form in forms])
     if recording.off_policy:  # another policy may reach a state by other ways
         leaning |= np.bincount(recording.columns["state"], recording.ages, n) > 0
-    reason = markov.Surprises.of(evidence).refutation if leaning.any() else ""
-    return reason, leaning & bool(reason)
+    if not (leaning.any() and surprises.refutation):
+        return "", np.zeros_like(leaning), np.zeros_like(leaning)
+    unchecked = recording.off_policy | data.support("returns").leaning[:n]
+    return surprises.refutation, leaning, leaning & (unchecked | surprises.contradicted)

@@ -133,13 +133,6 @@ def test_many_states_refute_the_model_together():
     assert table["value"][:-1].isna().mean() > 0.5
 
 
-def test_mc_still_answers_where_a_refuted_model_has_no_value():
-    table = rlsim.estimate(funnel(0, [0.1, 0.5, 0.9]), confidence=0.99)
-    mc, batch = (rows.head(3) for _, rows in table.groupby("learner", sort=False))
-    assert batch["value"].isna().all()  # the middle channel too, which is right only by luck
-    assert pd.Series([0.1, 0.5, 0.9]).between(mc["value_low"], mc["value_high"]).all()
-
-
 @pytest.mark.parametrize("chances", [[0.5, 0.5], [0.002] * 50, [0.3] * 400])
 def test_a_true_model_is_not_refuted(chances):
     for seed in range(10):

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from scipy import special
 
-from rlsim.core.arrays import Array, Floats, Ints, sums
+from rlsim.core.arrays import Array, Floats, Ints, Mask, sums
 from rlsim.offline.averages import means, ratio
 from rlsim.offline.returns.evidence import Evidence
 
@@ -44,6 +44,11 @@ class Surprises:
             )
         return ""
 
+    @property
+    def contradicted(self) -> Mask:
+        """Where the model is refuted, the states whose own returns speak against its values."""
+        return self._misfit > _SUSPECT
+
     def _predictors(self) -> Iterator[str]:
         evidence = self.evidence
         age, was_certain = evidence.logged.recording.ages, 1.0 * (evidence.unavailable > 0)
@@ -66,7 +71,7 @@ class Surprises:
 
     def _returns_differ(self) -> bool:
         """Whether one state's returns are far from its value, or those of many states are off."""
-        tested, suspects = np.count_nonzero(self._misfit), np.sum(self._misfit > _SUSPECT)
+        tested, suspects = np.count_nonzero(self._misfit), np.count_nonzero(self.contradicted)
         of_one = tested * 2 * special.ndtr(-self._misfit.max())
         of_many = special.bdtrc(suspects - 1, tested, 2 * special.ndtr(-_SUSPECT))
         return bool(suspects and min(of_one, of_many) < _BY_CHANCE)
