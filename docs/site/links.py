@@ -1,4 +1,4 @@
-"""Links code such as `rlsim.run`, `result.plot` and `rlsim list td0` to its reference."""
+"""Links code such as `rlsim.run` and `rlsim list td0` to its entry, and pictures to their files."""
 
 import re
 
@@ -24,6 +24,13 @@ def link_code(app: Sphinx, page: nodes.document) -> None:
         code.replace_self(addnodes.pending_xref("", code.deepcopy(), **target))
 
 
+def link_pictures(app: Sphinx, page: nodes.document) -> None:
+    """Sphinx links a picture that has a width, so that a small screen can open it in full."""
+    for picture in page.findall(nodes.image):
+        picture["width"] = "100%"
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("doctree-read", link_code)
+    app.connect("doctree-read", link_pictures)
     return {"parallel_read_safe": True}
