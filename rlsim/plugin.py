@@ -141,10 +141,13 @@ class LinearLearner(Learner):
         x, y = self.features[t.state], self.features[t.next_state]
         w += self.alpha * (t.reward + t.discount * (w @ y) - w @ x) * x
 
-    The final weights are in `result.tables["weights"]`. Where the true values are unknown, a state
-    that was never visited has no `value` in the result, and `rlsim.cross_validate` does not score
-    it. Multiply its features by the weights if you want one. A subclass may define `values` or
-    `weights` as a property. `rlsim new linear-learner NAME` starts one.
+    The final weights are in `result.tables["weights"]`, with the columns `feature`, `weight` and,
+    for action values, `action`.
+
+    Where the true values are unknown, a state that was never visited has no `value` in the result,
+    and `rlsim.cross_validate` does not score it. Multiply its features by the weights if you want
+    one. A subclass may define `values` or `weights` as a property. `rlsim new linear-learner NAME`
+    starts one.
 
     Forms of features:
         - An array or nested list shaped [state, feature], with or without the terminal states.
@@ -260,10 +263,12 @@ class Recorder(Plugin):
                 return {"worst": (errors * checkpoint.scored).max(axis=1)}
 
     In control:
-        A recorder sees one setting at a time, so it cannot compare learners, and its tables gain
-        the column `learner`. Transitions are between plain states, but a checkpoint's `values` and
-        `visits` have an entry for each pair, at `state * run.n_actions + action`.
-        `run.problem.entries` describes those pairs.
+        `run.is_control` is true. A recorder sees one setting at a time, so it cannot compare
+        learners, and its tables gain the column `learner`.
+
+        Transitions are between plain states, but a checkpoint's `values` and `visits` have an entry
+        for each pair, at `state * run.n_actions + action`. `run.problem.entries` describes those
+        pairs.
     """
 
     kind: ClassVar[str] = "recorder"

@@ -11,7 +11,7 @@ import attrs
 import pytest
 
 import rlsim
-from rlsim.specs import registry, sources
+from rlsim.specs import keywords, registry, sources
 from tests.helpers import ROOT, refused
 
 READERS = [rlsim.estimate, rlsim.estimate_return, rlsim.cross_validate, rlsim.fit_model]
@@ -32,7 +32,7 @@ def test_source_has_a_signature_with_the_parameters_of_each_built_in_source():
         defaults = defaults_of(name)
         assert {each.name for each in taken} == defaults.keys()
         for each in taken:
-            assert each.default in (defaults[each.name], ..., inspect.Parameter.empty)
+            assert each.default in (defaults[each.name], keywords.UNSAID, inspect.Parameter.empty)
             assert f"`{each.name}`" in shown
 
 

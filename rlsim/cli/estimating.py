@@ -101,13 +101,14 @@ def estimate(
     """Estimate a policy's return and each state's value from a log.
 
     It says how it read the log, prints the tables of `rlsim.estimate_return` and `rlsim.estimate`,
-    and saves the values. For the logged policy, the return is just the mean.
+    and saves the values. Without a new policy, the estimators agree, so it prints one return.
 
     \b
       rlsim estimate plays.csv --episode game --folds 5 --plot values.svg
 
-    FILE is CSV, TSV, Parquet, JSON Lines, xlsx or npz. A column option defaults to the column of
-    its own name, and False means that there is none. Separate several columns with commas.
+    FILE is CSV, TSV, Parquet, JSON Lines, xlsx or npz. Each parameter in `rlsim list log` is a
+    flag too, such as --episode and --next-state. A flag for a column defaults to the column of its
+    own name, and False means that there is none. Separate several columns with commas.
     """
     import rlsim
     from rlsim.cli.outputs import new_path, save_figure
@@ -134,6 +135,8 @@ def estimate(
     click.echo(f"\nReturn of an episode under {whose}:\n")
     is_logged = policy is None and not recording.off_policy  # the estimators are then all a mean
     click.echo(mean_return(returns) if is_logged else repr(returns))
+    if is_logged and recording.cut.any() and returns["value"].notna().any():
+        click.echo(_what_is_assumed(recording, gamma))
     click.echo(f"\nValues of the states under {whose}:\n")
     _print_values(table)
     if scores is not None:
@@ -174,6 +177,15 @@ def _name_of(policy: Any, has_ratios: bool) -> str:
     if not isinstance(policy, str):
         return "the policy given as --policy"
     return "the uniform policy" if policy == "uniform" else f"the policy in {policy}"
+
+
+def _what_is_assumed(recording: Any, gamma: float) -> str:
+    """An interval allows for chance alone, and most of a censored return may be extrapolated."""
+    seen = recording.columns["reward"] @ gamma**recording.ages / len(recording.cut)
+    return (
+        f"\nUp to the cuts, the log's mean return is {seen:.4g}. The rest is extrapolated, and its "
+        "interval\nassumes that what follows a state never depends on anything else, such as age."
+    )
 
 
 def _print_values(table: Any) -> None:

@@ -12,7 +12,7 @@ _MOST_LISTED = 30
 
 
 class InputError(ValueError):
-    """Something the user gave cannot be used. The message's first line names the cause."""
+    """A `ValueError` for input that cannot be used. Its first line names the cause."""
 
 
 def unknown(kind: str, name: object, known: Iterable[object], *, where: str = "") -> InputError:

@@ -158,7 +158,7 @@ class Problem:
     true_values: Floats | None = _checked(_as_truth, lambda _: None)
     """The exact value of each state, if known."""
     model: Model | None = None
-    """The `rlsim.Model` behind the steps, if known."""
+    """The `rlsim.Model` behind the steps, if known. Action values have no truth without it."""
     seen_as: Array | None = attrs.field(
         default=None, converter=attrs.converters.optional(as_labels)
     )

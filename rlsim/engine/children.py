@@ -114,7 +114,7 @@ class Children:
         return np.asarray(self._learners.informed().all(axis=0))
 
     def feed(self, steps: Transition | Transitions) -> None:
-        """Pass a transition or a batch to the children. Its flags end their episodes.
+        """Pass on a transition or a batch. `terminated` or `truncated` ends an episode.
 
         Rewrite steps with `transition._replace` or `batch.replace`, within these rules:
 
@@ -124,14 +124,12 @@ class Children:
           where a batch leaves it out. If you remove an end, give that step a discount too.
         - `rho` is 1, unless the children have `uses_rho`.
 
-        Some faults are refused only when the run ends: a larger `gamma` with no discount rewritten,
-        irregular cuts for a child that must foresee them, and no episode's end for a child that
-        waits for one.
+        Three faults are refused only when the run ends. You raised `gamma` but left the discounts
+        unchanged. You cut episodes at irregular lengths for a child such as `mc` with a `horizon`.
+        Or you never ended an episode for a child that waits for one.
 
-        `td0`, `waiting-td`, `batch-td`, `dp` and `n-step` at n=1 have `one_step`. So do prediction
-        learners with `lam=0`, except `emphatic-td`, `lambda-return` and offline `td-lambda`. `dp`
-        learns from the model and ignores rewritten outcomes that the model allows, so feed those to
-        `batch-td`.
+        `rlsim list experience-replay` names the built-in learners that have `one_step`. `dp` learns
+        from the model and not from the steps, so feed rewritten steps to `batch-td`.
         """
         if isinstance(steps, Transition):
             self._learners.hear(OneStep(self._stream.step(steps)))

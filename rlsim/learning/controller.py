@@ -35,12 +35,6 @@ class Controller(Learner):
         each state and action, with the optimal value as `true_value`. Where that is unknown, a pair
         that was never tried has no `value`. A model with infinite optimal values needs a
         `time_limit`.
-
-    Recorders:
-        When `run.is_control` is true, a recorder sees one setting at a time, so it cannot compare
-        learners, and its tables gain the column `learner`. Transitions are between plain states. A
-        checkpoint's `values` and `visits` have an entry for each pair, at
-        `state * run.n_actions + action`, and `run.problem.entries` describes the pairs.
     """
 
     epsilon: float = attrs.field(default=0.1, validator=[validators.ge(0), validators.le(1)])

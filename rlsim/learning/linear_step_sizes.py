@@ -38,13 +38,7 @@ class ScheduledLinearLearner(LinearLearner):
     ) -> Any:
         """Count an update, and return `alpha`, or else an array with each feature's step.
 
-        With each feature in units of its largest size, and the mean of `lam` so far, the default
-        is::
-
-            1 / (m min(q, 3 q**0.75)),  q = 1 + n / (c m),  m = L T W,  c = 1 + 2 (H - 1) (1 - lam)
-
-        where n sums the feature's weighted squares before now, L is the largest squared length of a
-        state's features, T the length of a trace, W the largest weight and H the horizon.
+        The manual's page on step sizes gives the formula.
 
         Args:
             x: The features of the state being updated.

@@ -54,8 +54,8 @@ def estimate(
             `visit="first"`. Any other learner hears the episodes once, in a random order.
         gamma: The discount. By default it is the source's, which is 1 for a log.
         policy: The policy to evaluate, in a form that `rlsim.estimate_return` takes. If the log
-            has no probabilities, `batch-td` gives the values of `rlsim.fit_model`, and `mc` has
-            values only for states in which episodes always end.
+            has no probabilities, `batch-td` gives the values of `rlsim.fit_model`, and `mc` has a
+            value only for a state whose every visit is its episode's last step.
         behaviour: The policy that took the logged actions. It overrides a `probability` column.
         resamples: The size of the bootstrap, or 0 for no intervals. The default is 2,000, or 400
             if a learner must be rerun for each, and falls as low as 100 in a large log.
@@ -63,7 +63,8 @@ def estimate(
         seed: Fixes the resamples and the random order.
         workers: Where to rerun learners, as in `rlsim.run`.
         progress: Whether to show a progress bar.
-        **reading: How to read a DataFrame or path. See `rlsim list log`.
+        **reading: The remaining keywords, such as `episode` and `state`, say how to read a
+            DataFrame or path. `rlsim list log` describes each.
     """
     resamples = None if resamples is None else checked_count("resamples", resamples)
     tail = risk(confidence) / 2

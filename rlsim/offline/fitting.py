@@ -113,7 +113,8 @@ def fit_model(
         source: A recorded source, or a DataFrame or path to read as a log.
         start: Where episodes start, if not as they do in the log.
         time_limit: Cut each drawn episode after this many steps.
-        **reading: How to read a DataFrame or path. See `rlsim list log`.
+        **reading: The remaining keywords, such as `episode` and `state`, say how to read a
+            DataFrame or path. `rlsim list log` describes each.
 
     Varying probabilities:
         If a state and action has five rows or more, each counts in inverse proportion to its

@@ -66,7 +66,8 @@ def cross_validate(
         folds: How many parts to divide the episodes or groups into. Each is held out once.
         confidence: The level of the intervals, which need five episodes or groups.
         seed: Fixes the folds and the order of the episodes.
-        **reading: How to read a DataFrame or path. See `rlsim list log`.
+        **reading: The remaining keywords, such as `episode` and `state`, say how to read a
+            DataFrame or path. `rlsim list log` describes each.
     """
     data = discounted(as_recorded(source, reading), gamma, policy, behaviour)
     counted = data.recording.counted

@@ -49,7 +49,9 @@ def replay(
 ) -> Replay:
     """Make a web page that steps through one run, and shows what each step changes.
 
-    It works for any plugin, and its numbers are those of `rlsim.run` with the same arguments.
+    It works for any plugin, and its numbers are those of `rlsim.run` with the same arguments,
+    unless a learner depends on where batches end. Each learner's curve is its error or, where the
+    truth is unknown, the total size of each step's changes.
 
     Args:
         source, learners, episodes, steps, seed, gamma: As in `rlsim.run`.

@@ -42,9 +42,11 @@ class Plotting(abc.ABC):
     ) -> "Figure":
         """Draw learning curves with 95% bands, or a metric against a parameter.
 
-        More than 14 lines get no bands, and are coloured only by group or by one parameter. Panels
-        share a scale only if they show the same problems. Points at which a learner had diverged
-        are left out, and a note under the axis says so.
+        More than 14 lines get no bands, and are coloured only by group or by one parameter. Each
+        problem has a panel, unless there are over 12, which then share one. Panels share a scale
+        only if they show the same problems.
+
+        Points at which a learner had diverged are left out, and a note under the axis says so.
 
         A linear y axis leaves out what would flatten the other lines: settings whose error passes
         ten times the typical error, which a note then names, and a controller's very poor first

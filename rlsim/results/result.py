@@ -100,6 +100,7 @@ class Result(Analysis, Plotting):
 
         Its column `group` names the method, and `learner` the winning setting on each problem.
         Its tables and plots use this `metric` and `over` by default. It cannot be tuned again.
+        The even runs pick and the odd ones are held out, or seeds are split so, if there are any.
 
         Args:
             by, metric, over, highest: As in `rlsim.Result.best`.

@@ -12,6 +12,15 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
+class _Unsaid:
+    def __repr__(self) -> str:
+        return "..."
+
+
+UNSAID = _Unsaid()
+"""What `help` shows as the default of a `TypedDict`'s key, which has none of its own."""
+
+
 def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Turn an unknown keyword into an `InputError` that offers the nearest."""
     signature = spelt_out(inspect.signature(function))
@@ -36,7 +45,7 @@ def spelt_out(signature: inspect.Signature) -> inspect.Signature:
     (table,) = typing.get_args(last.annotation)
     keys: dict[str, Any] = table.__annotations__
     spelt = [
-        inspect.Parameter(name, last.KEYWORD_ONLY, default=..., annotation=annotation)
+        inspect.Parameter(name, last.KEYWORD_ONLY, default=UNSAID, annotation=annotation)
         for name, annotation in keys.items()
     ]
     return signature.replace(parameters=[*others, *spelt])

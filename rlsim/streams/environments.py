@@ -30,25 +30,8 @@ _T = TypeVar("_T")
 class Environment:
     """The base class of worlds that controllers act in. States are labels, and actions indices.
 
-    A source names it in `control_problem`, and each setting gets a new one for each run::
-
-        class Table(rlsim.Environment):
-            def __init__(self, rng):
-                self.rng = rng
-
-            def reset(self):
-                self.total = 0
-                return self.total
-
-            def step(self, action):
-                if action == 0:
-                    return self.total, self.total, True, False
-                self.total += int(self.rng.integers(1, 7))
-                return self.total, 0.0, self.total > 10, False
-
-        class Dice(rlsim.Source):
-            def control_problem(self, gamma):
-                return rlsim.Problem(environment=Table, gamma=gamma, actions=["stop", "roll"])
+    A source names it in `control_problem`, and each setting gets a new one for each run. The
+    manual's guide to control has an example, and `rlsim.Problem` takes it as `environment`.
 
     The problem may list its `states`. If `step` ever truncates, give the problem a `time_limit` or
     `irregular_cuts`. With `rlsim.compiled`, an environment runs about as fast as a model.

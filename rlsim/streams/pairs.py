@@ -15,18 +15,39 @@ from rlsim.streams.budget import Budget
 from rlsim.streams.checker import checked_batches
 
 _UNLIMITED = Budget("step", 2**62, 2**62, whole_stream=True)
+_ROUNDED = 1e-3
+"""True values that were typed in may be off by this share of the largest."""
 
 
 def over_pairs(problem: Problem) -> Problem:
     """The problem whose states are this one's pairs, so that any learner of V learns Q."""
     if problem.actions is None or problem.policy is None:
         raise InputError('predict="q" needs a source whose states, actions and policy are known')
+    refuse_stale_model(problem)
     # A log may not know its behaviour. The policy itself then draws the actions after cuts.
     acting = problem.policy if problem.behaviour is None else problem.behaviour
     taken = acting > 0
     ratios = np.divide(problem.policy, acting, out=np.zeros(taken.shape), where=taken)
     stream = functools.partial(_pair_stream, problem, acting.cumsum(axis=1), ratios)
     return _paired(problem, taken, stream)
+
+
+def refuse_stale_model(problem: Problem) -> None:
+    """True action values come from the model and the true values, so the two must agree.
+
+    They may not in a wrapper that has changed the rewards, and kept its inner source's model.
+    """
+    model, values, policy = problem.model, problem.true_values, problem.policy
+    if model is None or values is None or policy is None:
+        return
+    expected = np.sum(policy * model.action_values(values, problem.gamma), 1, where=policy > 0)
+    size = np.abs(model.reward).max() + np.abs(values[problem.reachable]).max(initial=0)
+    for state in np.flatnonzero(problem.reachable & (np.abs(expected - values) > _ROUNDED * size)):
+        raise InputError(
+            f"a Problem's model does not fit its true_values: state {problem.states[state]!r} is "
+            f"worth {values[state]:.6g}, and by the model {expected[state]:.6g}; give model=None "
+            "if it no longer describes the steps"
+        )
 
 
 def for_control(problem: Problem) -> Problem:

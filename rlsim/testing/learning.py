@@ -65,7 +65,8 @@ def cut(spec: Spec[Learner]) -> None:
             "B -> C with reward 0.25, where C is worth 0.5: first truncated, then terminated",
             "V(B) to head for 0.75 when truncated, and for 0.25 when terminated",
             f"{truncated:.4g} both times",
-            "it treats a cut as the end; complete the return with the estimate of next_state",
+            "it does not tell a cut from an end; complete a cut return with the estimate of "
+            "next_state, and one that terminated with 0",
         )
     _completes_short_returns(spec)
 

@@ -5,6 +5,7 @@ import numpy as np
 from rlsim.core.errors import InputError
 from rlsim.plugin import Source
 from rlsim.specs.spec import Spec
+from rlsim.streams.pairs import refuse_stale_model
 from rlsim.testing.drawing import default_problem, draw, own_matrix
 from rlsim.testing.verdicts import Fault, NotApplicable
 
@@ -17,6 +18,7 @@ def stream(spec: Spec[Source]) -> None:
     try:
         steps = draw(spec, 0, _STEPS)
         own_matrix(spec, 0)
+        refuse_stale_model(problem)
     except InputError as error:
         raise Fault(
             fed, "valid steps", str(error), "see the rules in help(rlsim.Problem)"

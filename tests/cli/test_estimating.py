@@ -97,3 +97,17 @@ def test_the_logged_policy_has_one_return(cli):
     pd.DataFrame({"episode": range(400), "state": "a", "reward": [0, 1] * 200}).to_csv("coin.csv")
     output = cli("estimate", "coin.csv")
     assert re.search(r"intervals:\n\n0\.500 \[0\.4\d+, 0\.5\d+\]\n\nValues", output)
+
+
+def test_a_censored_return_says_how_much_of_it_the_log_shows(cli):
+    def printed(*endings):
+        rows = [
+            (i, "a", 4, ends and month == 1) for i, ends in enumerate(endings) for month in (0, 1)
+        ]
+        pd.DataFrame(rows, columns=["episode", "state", "reward", "terminated"]).to_csv(
+            "log.csv", index=False
+        )
+        return cli("estimate", "log.csv", "--gamma", 0.5)
+
+    assert "mean return is 6. The rest is extrapolated" in printed(*[True, False] * 3)
+    assert "extrapolated" not in printed(*[True] * 6)

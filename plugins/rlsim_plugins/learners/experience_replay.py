@@ -20,8 +20,8 @@ class ExperienceReplay(rlsim.Learner):
     inner: Any = "td0"
     """The learner to feed. Replayed steps do not join up, so it must have `one_step = True`.
 
-    These have it: `td0`, `waiting-td`, `batch-td`, `dp`, `n-step` at `n=1`, and the learners with
-    `lam=0` other than `emphatic-td`, `lambda-return` and offline `td-lambda`.
+    These have it: `td0`, `waiting-td`, `batch-td`, `dp`, `n-step` at `n=1`, and the prediction
+    learners with `lam=0` other than `emphatic-td`, `lambda-return` and offline `td-lambda`.
     """
     replays: int = attrs.field(default=4, validator=validators.ge(0))
     """How many remembered steps follow each new one. They are drawn uniformly."""

@@ -29,9 +29,9 @@ class MonteCarlo(rlsim.ScheduledLearner):
         `td-lambda` there.
 
         W is 0 once the behaviour takes an action that the policy never would. A run is refused at
-        its end if its first 100 returns, and the first nine tenths of them, all had no weight. With
-        "ordinary" weighting, a constant `alpha` or a `decay` below 1, a weight under 10⁻¹² counts
-        as none.
+        its end if no return had any weight until both 100 returns and 90% of the run's returns had
+        passed. With "ordinary" weighting, a constant `alpha` or a `decay` below 1, a weight under
+        10⁻¹² counts as none.
     """
 
     uses_rho = True

@@ -14,6 +14,7 @@ class Aliased(rlsim.Source):
     The label under which a state is seen is its look. Learners see only looks and keep one value
     for each, so their `initial` must name looks too. Results keep the real states, each with its
     look's value and the column `seen_as`. So scores are against the real states' true values.
+    Controllers too see only the looks.
     """
 
     example: ClassVar[Mapping[str, Any]] = {"source": "random-walk", "width": 3}

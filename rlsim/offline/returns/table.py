@@ -73,7 +73,8 @@ def estimate_return(
         resamples: The size of the bootstrap: 2,000 by default, or 0 for no intervals.
         confidence: The level of the intervals.
         seed: Fixes the resamples and the folds.
-        **reading: How to read a DataFrame or path. See `rlsim list log`.
+        **reading: The remaining keywords, such as `episode` and `state`, say how to read a
+            DataFrame or path. `rlsim list log` describes each.
 
     Policies:
         Any form that `rlsim.run` takes will do, such as a DataFrame or file with the columns

@@ -19,7 +19,7 @@ class Columns:
     """
     state: str | Sequence[str] = option("state", "The column(s) naming the state.")
     reward: str | float = option(
-        "reward", 'The reward for leaving that state: a column, "column=value", or a number.'
+        "reward", 'What the row pays: a column, "column=value", or a number.'
     )
     """A test pays 1 where it passes, and so does a true flag. A number is paid at every step."""
     order: ColumnName | Sequence[str] = option(None, "The column(s) of numbers or times.")
@@ -34,8 +34,10 @@ class Columns:
     """Set the flag on an episode's last row, or on all its rows. Episodes without it are cut."""
     truncated: ColumnName = option(None, "Flags that an episode was cut, or such a test.")
     """If there is no `terminated` column, the episodes without this flag terminate."""
-    group: ColumnName | Sequence[str] = option(None, "Resample these, such as games, as one.")
-    """A group's episodes are also held out together."""
+    group: ColumnName | Sequence[str] = option(
+        None, "Episodes that belong together, such as a game's."
+    )
+    """A group is resampled and held out as one."""
     environment: ColumnName | Sequence[str] = option(None, "Which of several streams a row is of.")
     """Episodes are then numbered, or split by their flags, within each stream."""
     probability: ColumnName = option(None, "Off-policy: the logged action's probability.")

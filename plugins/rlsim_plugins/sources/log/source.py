@@ -17,7 +17,7 @@ from rlsim_plugins.sources.log.options import Options
 class Log(rlsim.RecordedSource, Options):
     """Logged episodes, from a DataFrame or a file with a row for each step.
 
-    A row gives the episode, the state, and the reward for leaving that state. `rlsim.estimate`,
+    A row gives the episode, the state, and the reward for the step from it. `rlsim.estimate`,
     `rlsim.estimate_return`, `rlsim.cross_validate` and `rlsim.fit_model` take this source, or a
     DataFrame or path with these parameters as keywords. `print(log.notes)` shows how the rows were
     read. Episodes are played in order of first appearance. A policy array follows `log.states` and
@@ -41,9 +41,9 @@ class Log(rlsim.RecordedSource, Options):
 
         - Every episode has one row, and there is no `next_state`.
         - Every episode stops in a state that is never left anywhere in the log.
-        - No episode stops in such a state, and each column either is named after its parameter or
-          counts steps. This case does not hold if episodes with different start times reach the
-          latest `order`, as in an export.
+        - Every episode stops in a state that some other row goes on from, and the log has only
+          standard columns (`episode`, `state`, `reward` and so on) and step counters. You must
+          still say if episodes that start at different times reach the latest `order`.
 
     When rlsim asks:
         If a log could be read in several ways, one error lists each question, with answers to
