@@ -184,7 +184,7 @@ def _what_is_assumed(recording: Any, gamma: float) -> str:
     seen = recording.columns["reward"] @ gamma**recording.ages / len(recording.cut)
     return (
         f"\nUp to the cuts, the log's mean return is {seen:.4g}. The rest is extrapolated, and its "
-        "interval\nassumes that what follows a state never depends on anything else, such as age."
+        "interval\nassumes that the state alone decides what follows."
     )
 
 

@@ -140,7 +140,10 @@ class Problem:
     stream: Callable[[np.random.Generator], Iterable[Transitions]] = _no_stream
     """A function of `rng` that yields one run's batches of steps."""
     environment: Callable[[np.random.Generator], Any] | None = None
-    """For control, a function of `rng` that makes a new `rlsim.Environment`."""
+    """For control, a function of `rng` that makes a new `rlsim.Environment`.
+
+    That of an `rlsim.ModelSource` is for the loop alone, and cannot be stepped or wrapped.
+    """
     gamma: float = attrs.field(converter=checked_gamma)
     """The discount."""
     states: States = attrs.field(factory=States, converter=_as_states)
