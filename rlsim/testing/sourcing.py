@@ -18,7 +18,6 @@ def stream(spec: Spec[Source]) -> None:
     try:
         steps = draw(spec, 0, _STEPS)
         own_matrix(spec, 0)
-        refuse_stale_model(problem)
     except InputError as error:
         raise Fault(
             fed, "valid steps", str(error), "see the rules in help(rlsim.Problem)"
@@ -100,3 +99,12 @@ def truth(spec: Spec[Source]) -> None:
             f"{claimed + gap[place]:.4g}",
             "true_values does not describe the stream; check gamma, the policy and the rewards",
         )
+    try:
+        refuse_stale_model(problem)
+    except InputError as error:
+        raise Fault(
+            "its model, with its true values",
+            "the two to agree",
+            str(error),
+            "the model or true_values was kept from a source that has since been changed",
+        ) from None

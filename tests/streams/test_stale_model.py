@@ -27,7 +27,7 @@ def test_it_gives_no_action_values_and_fails_its_check(scale):
     with refused("model does not fit its true_values.*model=None"):
         rlsim.run(Scaled(scale), "td0", episodes=1, predict="q")
     failed = [each for each in rlsim.testing.check(Scaled(scale)) if each.status == "failed"]
-    assert [each.check for each in failed] == ["stream"]
+    assert [each.check for each in failed] == ["truth"]
 
 
 def test_its_state_values_are_still_scored():
