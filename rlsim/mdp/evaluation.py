@@ -229,7 +229,7 @@ def until_near(
 def modelled(source: Any, gamma: float | None) -> tuple[ModelSource, float]:
     found = as_source(source)
     if not isinstance(found, ModelSource):
-        raise InputError("this source has no model to solve, since it is no rlsim.ModelSource")
+        raise InputError("this source has no model to solve, since it is not an rlsim.ModelSource")
     return found, gamma_for(found, gamma)
 
 

@@ -276,8 +276,9 @@ def _in_one_order(*columns: Any) -> list[Any]:
 def _whole(given: ArrayLike) -> Ints:
     """A fraction becomes −1, to be refused as an index where a cast would round it down."""
     numbers = np.asarray(given)
-    if numbers.dtype.kind == "f":
-        numbers = np.where(np.isfinite(numbers) & (numbers == np.floor(numbers)), numbers, -1)
+    if numbers.dtype.kind not in "biu":
+        numbers = numbers.astype(float)
+        numbers = np.where((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**63), numbers, -1)
     return np.asarray(numbers, np.int64)
 
 

@@ -15,62 +15,66 @@ from rlsim.specs import parameters
 
 @attrs.frozen
 class Parameter:
-    name: str
-    with_default: str
-    """Such as `lam=0.8`."""
-    choices: str
-    """Such as `'first' or 'every'`, if it is one of a few words."""
-    text: str
-    owner: type
-    """The class that declares it."""
+    plugin: type
+    field: "attrs.Attribute[Any]"
+
+    @property
+    def name(self) -> str:
+        return str(self.field.alias)
+
+    @property
+    def with_default(self) -> str:
+        """Such as `lam=0.8`."""
+        default = self.field.default
+        if default is attrs.NOTHING:
+            return self.name
+        is_made = isinstance(default, attrs.Factory)  # type: ignore[arg-type]
+        return f"{self.name}={'...' if is_made else repr(default)}"
+
+    @property
+    def choices(self) -> str:
+        """Such as `'first' or 'every'`, if it is one of a few words."""
+        choices = [
+            repr(choice)
+            for option in parameters.annotations(self.plugin)[self.name]
+            if typing.get_origin(option) is typing.Literal
+            for choice in typing.get_args(option)
+        ]
+        return " or ".join(choices) if len(choices) > 1 else ""
+
+    @property
+    def text(self) -> str:
+        """Its flag's help, and the nearest string that stands beneath it."""
+        strings = (_strings_beneath_fields(each).get(self.field.name) for each in self._owners)
+        texts = self.field.metadata.get("help"), next(filter(None, strings), None)
+        return "\n".join(filter(None, texts))
+
+    @property
+    def owner(self) -> type:
+        """The nearest class that declares it."""
+        return next(iter(self._owners), self.plugin)
+
+    @property
+    def _owners(self) -> list[type]:
+        bases = self.plugin.__mro__
+        return [base for base in bases if self.field.name in inspect.get_annotations(base)]
 
 
 def parameters_of(plugin: type) -> list[Parameter]:
     """A class's own parameters, and then those that it inherits. The framework's come last."""
-    options = parameters.annotations(plugin)
-    described = [
-        _described(plugin, field, options[field.alias])
-        for field in attrs.fields(plugin)
-        if field.init
-    ]
 
     def remoteness(parameter: Parameter) -> int:
         if parameter.owner.__module__.startswith("rlsim."):
             return 2 + plugin.__mro__.index(parameter.owner)
         return 0 if parameter.owner is plugin else 1
 
-    return sorted(described, key=remoteness)
+    taken = [Parameter(plugin, field) for field in attrs.fields(plugin) if field.init]
+    return sorted(taken, key=remoteness)
 
 
 def text_of(plugin: type) -> str:
     """The class's own docstring. An inherited one would describe another plugin."""
     return inspect.cleandoc(plugin.__doc__ or "")
-
-
-def _with_default(field: "attrs.Attribute[Any]") -> str:
-    if field.default is attrs.NOTHING:
-        return str(field.alias)
-    is_made = isinstance(field.default, attrs.Factory)  # type: ignore[arg-type]
-    return f"{field.alias}={'...' if is_made else repr(field.default)}"
-
-
-def _described(plugin: type, field: "attrs.Attribute[Any]", options: tuple[Any, ...]) -> Parameter:
-    owners = [base for base in plugin.__mro__ if field.name in inspect.get_annotations(base)]
-    strings = (_strings_beneath_fields(owner).get(field.name) for owner in owners)
-    texts = field.metadata.get("help"), next(filter(None, strings), None)
-    choices = [
-        repr(choice)
-        for option in options
-        if typing.get_origin(option) is typing.Literal
-        for choice in typing.get_args(option)
-    ]
-    return Parameter(
-        name=str(field.alias),
-        with_default=_with_default(field),
-        choices=" or ".join(choices) if len(choices) > 1 else "",
-        text="\n".join(filter(None, texts)),
-        owner=owners[0] if owners else plugin,
-    )
 
 
 @functools.cache

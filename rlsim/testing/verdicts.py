@@ -1,6 +1,7 @@
 """What a check raises, and the circumstances that all checks run in."""
 
 import contextlib
+import itertools
 import random
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -46,11 +47,16 @@ def shown(values: Any) -> str:
 
 
 def contrasted(first: Any, second: Any) -> str:
-    """Two outputs that differ, and by how much if the rounded numbers would not show it."""
+    """Two outputs that differ. If they print alike, it adds the first entries that do not agree."""
     both = f"{shown(first)} and {shown(second)}"
-    if shown(first) != shown(second):
-        return both
-    return f"{both}, which differ by up to {np.nanmax(np.abs(np.subtract(first, second))):.1e}"
+    if shown(first) == shown(second):
+        for a, b in itertools.zip_longest(np.ravel(first).tolist(), np.ravel(second).tolist()):
+            if isinstance(a, float) and isinstance(b, float):
+                if not same(a, b):
+                    return f"{both}, of which one entry is {a:.12g} and then {b:.12g}"
+            elif a != b:
+                return f"{both}, of which one entry is {a!r} and then {b!r}"
+    return both
 
 
 def same(a: Any, b: Any) -> bool:

@@ -293,10 +293,13 @@ def test_the_length_of_episodes_is_solved_once(monkeypatch):
 
 
 @pytest.mark.parametrize("column", ["state", "action", "next_state"])
-def test_an_index_with_a_fraction_is_refused_and_a_whole_float_is_not(column):
+@pytest.mark.parametrize("dtype", [float, object])
+@pytest.mark.parametrize("excess", [0.7, 1e30, np.inf, np.nan])
+def test_an_index_with_a_fraction_is_refused_and_a_whole_float_is_not(column, dtype, excess):
     columns = {"state": [0.0, 1.0], "action": [0.0, 0.0], "next_state": [1.0, 0.0]}
+    columns = {name: np.array(indices, dtype) for name, indices in columns.items()}
     others = {"probability": 1, "reward": 1}
     assert rlsim.Model.from_outcomes("xy", "a", **columns, **others).next_state.tolist() == [1, 0]
-    columns[column][0] += 0.7
+    columns[column][0] += excess
     with pytest.raises(rlsim.InputError, match=f"^{column} must hold indices"):
         rlsim.Model.from_outcomes("xy", "a", **columns, **others)

@@ -1,11 +1,14 @@
 """Faults that only some streams show, beside right learners that look much like them."""
 
+import re
+
 import attrs
 import numpy as np
 import pytest
 
 import rlsim
 from rlsim import hookimpl, testing
+from rlsim.testing.verdicts import contrasted
 
 
 def finding(plugin, check):
@@ -210,4 +213,19 @@ def test_a_leak_too_small_to_print_is_given_by_its_size():
 
     found = finding(Leaking, "episode-leak")
     assert found.status == "failed"
-    assert "[0. 0.] and [0. 0.], which differ by up to " in found.detail
+    assert re.search(r"\[0\. 0\.\], of which one entry is 0 and then [\d.]+e-0", found.detail)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "told"),
+    [
+        (1.0, 1.000001, "1 and then 1.000001"),
+        (0.0, np.nan, "0 and then nan"),
+        (False, True, "False and then True"),
+        ("a", "z", "'a' and then 'z'"),
+    ],
+)
+def test_outputs_that_print_alike_are_told_apart_whatever_they_hold(usual, odd, told):
+    plain = np.array([usual] * 13)
+    assert contrasted(plain, np.array([usual] * 6 + [odd] + [usual] * 6)).endswith(told)
+    assert contrasted(plain, plain[1:]).endswith("and then None")
