@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Unpack
 import attrs
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from rlsim.core.alignment import has_labels
 from rlsim.core.arrays import Floats, Ints, Mask
@@ -14,6 +15,7 @@ from rlsim.core.files import is_path
 from rlsim.core.problem import Task
 from rlsim.mdp.model import Model
 from rlsim.mdp.policies import policy_for_data
+from rlsim.mdp.solver import fixed_point
 from rlsim.mdp.source import ModelSource
 from rlsim.offline.averages import ratio
 from rlsim.offline.discounted import DiscountedRecording
@@ -124,7 +126,9 @@ def fit_model(
     What the log does not show:
         A cut step goes where similar steps went, if its next state is unknown or is never left.
         The log is refused if steps with no known future exceed both 5% of its terminations and one
-        step in 2,000. A state that is seen only to stay put, unpaid and under 100 times, has no
+        step in 2,000, whether in the log or in the model's own episodes, which are never cut.
+
+        A state that is seen only to stay put, unpaid and under 100 times, has no
         value, and a policy that would stay put on so little evidence is refused. rlsim warns if
         the log shows that its states hide something.
     """
@@ -175,7 +179,6 @@ def _counted(recording: Recording, is_left: Mask) -> pd.DataFrame:
     lost = ~np.isin(sequels.borrowed, sequels.lent)
     unseen = going_on & (after != recording.destinations)
     unseen[sequels.borrowers[lost]] = True
-    _refuse_unseen(recording, np.flatnonzero(unseen))
 
     # The few steps that have no like step are like any that went on.
     moved, mended = after[going_on & (after >= 0)], after.copy()
@@ -193,7 +196,25 @@ def _counted(recording: Recording, is_left: Mask) -> pd.DataFrame:
     shared["reward"] = shared["paid"] / shared["count"]
     shared["count"] *= shared["share"]
     seen = steps[steps["next_state"] >= 0]
-    return pd.concat([seen, shared[seen.columns]]).groupby(_OUTCOME, as_index=False).sum()
+    outcomes = pd.concat([seen, shared[seen.columns]]).groupby(_OUTCOME, as_index=False).sum()
+    if unseen.any():
+        # A step can be rare in the log only because most episodes were cut before they got there.
+        for weights in np.ones(len(unseen)), _weights_in_whole_episodes(recording, outcomes):
+            _refuse_unseen(recording, np.flatnonzero(unseen), weights)
+    return outcomes
+
+
+def _weights_in_whole_episodes(recording: Recording, outcomes: pd.DataFrame) -> Floats:
+    """For each step, how often the model's episodes visit its state, over how often the log did."""
+    state, n = recording.columns["state"], len(recording.states)
+    going_on = 1 - 1 / (1 + len(state))  # so that an endless episode is as long as the log
+    moves = outcomes.assign(
+        chance=going_on * outcomes["count"] / outcomes.groupby("state")["count"].transform("sum")
+    )[~outcomes["terminated"]]
+    matrix = sparse.csr_array((moves["chance"], (moves["state"], moves["next_state"])), (n, n))
+    starts = np.bincount(state[recording.bounds[:-1]], minlength=n).astype(float)
+    visits = fixed_point(matrix, starts, transposed=True)
+    return ratio(visits, np.bincount(state, minlength=n).astype(float))[state]
 
 
 def _known_destinations(recording: Recording, is_left: Mask) -> Ints:
@@ -203,10 +224,10 @@ def _known_destinations(recording: Recording, is_left: Mask) -> Ints:
     return np.where(recording.columns["terminated"], state, np.where(is_left[after], after, -1))
 
 
-def _refuse_unseen(recording: Recording, steps: Ints) -> None:
+def _refuse_unseen(recording: Recording, steps: Ints, weights: Floats) -> None:
     """A model must say what follows each of these steps, so they have to be rare."""
-    endings = np.count_nonzero(recording.columns["terminated"])
-    if len(steps) <= MOST_UNSEEN * max(endings, recording.bounds[-1] / _LONGEST):
+    endings = weights[recording.columns["terminated"]].sum()
+    if weights[steps].sum() <= MOST_UNSEEN * max(endings, weights.sum() / _LONGEST):
         return
     after, state = (recording.columns[name][steps] for name in ("next_state", "state"))
     if 2 * np.count_nonzero(after >= 0) >= len(steps):

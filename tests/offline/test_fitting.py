@@ -87,3 +87,18 @@ def test_the_model_keeps_its_sources_discount():
 
     data = {"episode": 1, "state": ["a", "b"], "reward": [1, 4]}
     assert rlsim.solve(rlsim.fit_model(Impatient(data=data))).to_dict() == {"a": 3, "b": 4}
+
+
+def test_an_unknown_future_is_refused_if_only_censoring_makes_it_rare():
+    rng, rows = np.random.default_rng(0), []
+    for customer in range(3000):
+        watched = 6 if customer < 30 else rng.integers(1, 6)
+        life = rng.geometric(0.2)
+        rows += [(customer, age, age == life) for age in range(1, min(life, watched) + 1)]
+    panel = pd.DataFrame(rows, columns=["episode", "state", "terminated"]).assign(reward=1)
+    # 0.8⁶ of customers outlive the last state, but the log has few of them.
+    assert (~panel["terminated"][panel["state"] == 6]).sum() < 0.05 * panel["terminated"].sum()
+    with refused("this log has no model.*from 6"):
+        rlsim.fit_model(panel)
+    capped = rlsim.fit_model(panel.assign(state=panel["state"].clip(upper=3)))
+    close(rlsim.solve(capped, horizon=24)[1] / ((1 - 0.8**24) / 0.2), 1, 0.05)
