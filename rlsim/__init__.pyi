@@ -10,6 +10,7 @@ from .core.arrays import Mask as Mask
 from .core.arrays import aligned_zeros as aligned_zeros
 from .core.arrays import greedy_policies as greedy_policies
 from .core.basis import Basis as Basis
+from .core.entries import Entries as Entries
 from .core.errors import InputError as InputError
 from .core.errors import require as require
 from .core.errors import unknown as unknown

@@ -15,6 +15,7 @@ import pandas as pd
 
 from rlsim.core.alignment import by_state
 from rlsim.core.arrays import Array, Floats, Ints, Mask, read_only
+from rlsim.core.entries import Entries
 from rlsim.core.errors import InputError, checked_count
 from rlsim.core.states import States, as_labels
 from rlsim.core.transitions import Transitions
@@ -213,7 +214,7 @@ class Problem:
     releases_gil: bool = False
     """Whether the stream is drawn by compiled code, so that threads can share the runs."""
 
-    pairs: Problem | None = None
+    controlled: Entries | None = None
     """Set by rlsim in control. Read `entries` instead."""
     sampler: Sampler | None = attrs.field(default=None, init=False)
     """Set by a `ModelSource`, whose steps need no check. A copy made by `evolve` lacks it."""
@@ -233,15 +234,21 @@ class Problem:
     @property
     def is_control(self) -> bool:
         """Whether controllers are acting in this problem."""
-        return self.pairs is not None
+        return self.controlled is not None
 
     @property
-    def entries(self) -> Problem:
-        """The problem whose states are the entries of a learner's `values`.
+    def entries(self) -> Entries:
+        """The `rlsim.Entries` of a table of values: its states, or in control their actions."""
+        return self.controlled or self.of_states
 
-        In control those are (state, action) pairs. Otherwise it is this problem.
-        """
-        return self.pairs or self
+    @functools.cached_property
+    def of_states(self) -> Entries:
+        """The `rlsim.Entries` that are the states of its steps."""
+        return Entries(**{name: getattr(self, name) for name in attrs.fields_dict(Entries)})
+
+    def over(self, entries: Entries, **changes: Any) -> Problem:
+        """The problem whose states are these entries."""
+        return attrs.evolve(self, **attrs.asdict(entries, recurse=False), **changes)
 
     @functools.cached_property
     def ratios(self) -> Floats | None:

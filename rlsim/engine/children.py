@@ -255,9 +255,9 @@ def _specs(learners: Any) -> list[Spec[Learner]]:
 
 def _predicted(run: Run) -> Run:
     """A controller's children learn the values of states, from the steps that it feeds them."""
-    return (
-        attrs.evolve(run, problem=attrs.evolve(run.problem, pairs=None)) if run.is_control else run
-    )
+    if not run.is_control:
+        return run
+    return attrs.evolve(run, problem=attrs.evolve(run.problem, controlled=None))
 
 
 def _child_seeds(parent: Learner, sibling: int, position: int) -> np.random.SeedSequence:

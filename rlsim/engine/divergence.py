@@ -7,7 +7,7 @@ import numpy as np
 
 from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Array, Floats, Ints, Mask
-from rlsim.core.problem import Problem
+from rlsim.core.entries import Entries
 
 DIVERGENCE = 1e6
 """A value this many times the scale of the returns, the truth and the first table has diverged."""
@@ -16,8 +16,8 @@ _LARGEST = sys.float_info.max
 
 
 class Divergence:
-    def __init__(self, problem: Problem, first_tables: Floats) -> None:
-        self._problem, self._first_tables = problem, first_tables
+    def __init__(self, entries: Entries, gamma: float, first_tables: Floats) -> None:
+        self._entries, self._gamma, self._first_tables = entries, gamma, first_tables
         self._least = 0.0
         """No learner's scale is lower. The scales are worked out only when this is not enough."""
 
@@ -30,23 +30,23 @@ class Divergence:
         lowest_limit = min(DIVERGENCE * max(self._least, float(scale.min())), _LARGEST)
         if _all_within(values.ravel("K"), lowest_limit):
             return np.zeros(values.shape[:2], bool)
-        problem, self._least = self._problem, float(self._scales.min())
+        entries, self._least = self._entries, float(self._scales.min())
         limits = DIVERGENCE * np.maximum(self._scales, scale[:, None])
-        if problem.true_values is None:
+        if entries.true_values is None:
             # Values can far exceed the returns of cut episodes. No reward is above twice the scale.
-            horizon = marks["step"] if problem.gamma == 1 else 1 / (1 - problem.gamma)
+            horizon = marks["step"] if self._gamma == 1 else 1 / (1 - self._gamma)
             limits += (2 * scale * horizon)[:, None]
         # With no scale to judge by, any finite value will do.
         limits = np.where((limits > 0) & (limits < _LARGEST), limits, _LARGEST)
         wild = np.abs(values) > limits[:, :, None]
         wild |= np.isnan(values) & (visits > 0)[:, None]
-        flags: Mask = np.any(wild & problem.reachable, axis=2)
+        flags: Mask = np.any(wild & entries.reachable, axis=2)
         return flags
 
     @functools.cached_property
     def _scales(self) -> Floats:
-        tables, truth = self._first_tables, self._problem.true_values
-        largest = 0.0 if truth is None else np.abs(truth[self._problem.reachable]).max(initial=0.0)
+        tables, truth = self._first_tables, self._entries.true_values
+        largest = 0.0 if truth is None else np.abs(truth[self._entries.reachable]).max(initial=0.0)
         scales: Floats = np.abs(tables).max(axis=1, initial=largest, where=np.isfinite(tables))
         return scales
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-import attrs
 import numpy as np
 
 from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, n_rows
 from rlsim.core.columns import refuse_taken
-from rlsim.core.problem import Problem
+from rlsim.core.entries import Entries
 
 
 def of_runs(runs: Ints, table: Columns) -> Columns:
@@ -26,7 +25,7 @@ def metrics_table(runs: Ints, n_learners: int, columns: Columns) -> Columns:
 
 def values_table(
     runs: Ints,
-    problem: Problem,
+    entries: Entries,
     values: Floats,
     visits: Ints,
     scored: Mask,
@@ -38,32 +37,27 @@ def values_table(
     `values` is shaped [run, learner, entry], and `visits` is [run, entry].
     The other arrays are [learner, entry].
     """
-    shown = (~problem.terminal).nonzero()[0]
+    shown = (~entries.terminal).nonzero()[0]
     shape = len(runs), len(scored), len(shown)
 
     def column(by_entry: Array) -> Array:
         return _spread(by_entry.take(shown, axis=-1), shape)
 
-    names = problem.states.columns(shown)
-    if problem.seen_as is not None:
-        looks = attrs.evolve(problem.states, labels=problem.seen_as)
-        names["seen_as"] = looks.columns(shown)["state"]
     table = {
         "learner": _spread(np.arange(len(scored))[:, None], shape),
-        **{name: _spread(labels, shape) for name, labels in names.items()},
+        **{name: _spread(labels, shape) for name, labels in entries.columns(shown).items()},
         "value": column(values),
         "visits": column(visits[:, None]),
         "_scored": column(scored),
     }
-    if problem.true_values is None:
+    if entries.true_values is None:
         # With nothing to compare it with, an untouched initial value would pass for a result.
         table["value"][table["visits"] == 0] = np.nan
-        if problem.off_policy:
-            table["value"][~column(informed())] = np.nan
-        if problem.unsupported is not None:
-            table["value"][column(problem.unsupported)] = np.nan
+        table["value"][~column(informed())] = np.nan
+        if entries.unsupported is not None:
+            table["value"][column(entries.unsupported)] = np.nan
     else:
-        table["true_value"] = column(problem.true_values)
+        table["true_value"] = column(entries.true_values)
     for name, by_entry in reported.items():
         refuse_taken(name, table, "a learner returns")
         table[name] = column(by_entry)

@@ -126,7 +126,7 @@ class Learners:
             if not is_heard or self._is_sealed(team)
         ]
         self.in_step = [team for team in self._teams if team not in self._ahead]
-        size = block_size(self.count, self.view.n_real_entries)
+        size = block_size(self.count, len(self.view.entries.states))
         self._has_stretches = is_heard or bool(self.in_step)
         size = 1 if self._has_stretches and recorders.takes_whole_blocks else size
         return recorders._replace(
@@ -215,14 +215,14 @@ class Learners:
         masks = np.empty(self._shape, bool)
         for member in self._members:
             masks[member.positions] = member.spec.prototype.scored_states(self._run)
-        return self.view.by_real_state(masks)
+        return self.view.entries.scored(masks)
 
     def informed(self) -> Mask:
         """Shaped [learner, entry]: where the data has told each something. Ask after `finish`."""
         masks = np.empty(self._shape, bool)
         for member, instance in zip(self._members, self.instances, strict=True):
             masks[member.positions] = instance.informed_states()
-        return self.view.by_real_state(masks)
+        return self.view.entries.read(masks)
 
     def finish(self) -> None:
         """End the run for each learner's children, then for the learners. Keep their `tables`."""
@@ -256,7 +256,7 @@ class Learners:
 
     def _room_for(self, stops: Stops) -> Tables:
         by_team = np.empty((len(stops.steps), self._run.n_values, self.count))
-        return Tables(by_team, self._order, self.view, stops)
+        return Tables(by_team, self._order, self.view.entries, stops)
 
     def _gather_reports(self, tables: Tables, block: Block) -> None:
         """For a block with no stretches."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlsim.core.arrays import Array, Columns, Floats, Ints, n_rows, read_only, stacked, taken
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, n_rows, read_only, stacked, taken
 from rlsim.core.columns import (
     OF_CHECKPOINT,
     OF_RUN,
@@ -49,10 +49,7 @@ class Measurements:
 
     def start(self) -> None:
         """Call it just after `on_run_start`."""
-        scored = self._learners.scored()
-        if self._problem.seen_as is not None:  # a look may hold states that are never reached
-            scored = scored & self._problem.entries.reachable
-        self.scored = read_only(scored)
+        self.scored = read_only(self._learners.scored())
 
     def expect(self, runs: Sequence[int], n_checkpoints: int) -> None:
         self.runs, entries, scored = runs, self._problem.entries, self.scored
@@ -60,14 +57,14 @@ class Measurements:
         self._metrics = {name: MetricColumn(self._expected) for name in OF_CHECKPOINT}
         self._final_values = np.empty((len(runs), *scored.shape))
         self._final_visits = np.empty((len(runs), scored.shape[1]), np.int64)
-        self._divergence = Divergence(entries, self._learners.values())
+        self._divergence = Divergence(entries, self._problem.gamma, self._learners.values())
 
     def take_report(self, checkpoint: int, report: OwnColumns) -> None:
         """The learners' own columns, from this checkpoint of the block on."""
         for (name, by_entry), column in report.items():
             if by_entry:
                 refuse_taken(name, self._taken, "a learner returns")
-                self._by_entry[name] = self._learners.view.by_real_state(column)
+                self._by_entry[name] = self._problem.entries.read(column)
             else:
                 self._enter(checkpoint, name, column, "a learner")
 
@@ -121,7 +118,7 @@ class Measurements:
             self._final_values[some],
             self._final_visits[some],
             self.scored,
-            lambda: self._learners.informed() & self._weighted,
+            self._informed,
             self._by_entry,
         )
         tables = {"metrics": metrics, "values": values}
@@ -137,6 +134,12 @@ class Measurements:
     @functools.cached_property
     def _learners_origins(self) -> list[Origin]:
         return self._learners.origins()
+
+    def _informed(self) -> Mask:
+        """Where the data has told each learner something, if it was ever there."""
+        if not self._problem.off_policy:
+            return np.ones_like(self.scored)
+        return self._learners.informed() & self._weighted
 
     def _share(self, table: Columns, some: slice) -> Columns:
         """Some runs' rows, of a table in which each run has as many."""

@@ -112,7 +112,7 @@ class Recorders:
         return self._compiled.sights
 
     def with_sights(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        most = most_sights(self._learners.count, self._learners.view.n_real_entries)
+        most = most_sights(self._learners.count, self._run.n_values)
         rest: Block | None
         for rest in blocks:
             while rest:

@@ -30,8 +30,7 @@ def form_teams(
     Those in `earlier` teams have accepted the run, and their features are made. A controller is
     played alone, so its position is 0.
     """
-    if run.problem.seen_as is not None:
-        run = attrs.evolve(run, problem=View(run.problem).problem)
+    run = attrs.evolve(run, problem=View(run.problem).problem)
     if run.is_control:
         known = {team.specs[0]: team for team in earlier}
         return [known.get(spec) or _actor(spec, run) for spec in specs]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from rlsim.core.arrays import Floats, Ints, read_only
+from rlsim.core.entries import Entries
 from rlsim.streams.blocks import Stops
-from rlsim.streams.view import View
 
 OwnColumns: TypeAlias = dict[tuple[str, bool], Floats]
 """The learners' own columns, by name and by whether there is a value for each entry.
@@ -26,8 +26,8 @@ class Report(NamedTuple):
 class Tables:
     """They are written side by side, team after team, and read in the order of the learners."""
 
-    def __init__(self, by_team: Floats, order: Ints | None, view: View, stops: Stops) -> None:
-        self.by_team, self._order, self._view = by_team, order, view
+    def __init__(self, by_team: Floats, order: Ints | None, entries: Entries, stops: Stops) -> None:
+        self.by_team, self._order, self._entries = by_team, order, entries
         """Shaped [stop, entry, setting]."""
         self.stops = stops
         rows = stops.are_checkpoints.nonzero()[0]
@@ -51,7 +51,7 @@ class Tables:
         tables = self.room_at(checkpoint).T
         tables = tables.copy() if self._order is None else tables.take(self._order, axis=0)
         tables.setflags(write=False)
-        return self._view.by_real_state(tables)
+        return self._entries.read(tables)
 
     def at_each(self) -> Floats:
         """Read-only, and shaped [checkpoint, learner, entry]."""
@@ -62,4 +62,4 @@ class Tables:
 
     def _as_read(self, tables: Floats) -> Floats:
         tables = tables if self._order is None else tables.take(self._order, axis=2)
-        return self._view.by_real_state(read_only(tables).transpose(0, 2, 1))
+        return self._entries.read(read_only(tables).transpose(0, 2, 1))

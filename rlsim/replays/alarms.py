@@ -67,7 +67,7 @@ def _divergences(
 
 def _is_wild(history: History) -> Mask:
     """Shaped [step, learner]: what the engine would say of a checkpoint after each step."""
-    divergence = Divergence(history.run.problem.entries, history.initial)
+    divergence = Divergence(history.run.problem.entries, history.run.gamma, history.initial)
     marks = np.zeros(1, MARK)
     # A NaN that has never been a number may only be waiting for its first update.
     was_a_number = ~np.isnan(history.initial)

@@ -35,7 +35,7 @@ class Hints:
 def of(problem: Problem, moves: Iterable[tuple[int, int, int]], hints: Hints) -> dict[str, Any]:
     """The states as the page's script needs them. A move is a state, an action and a state."""
     entries, names = problem.entries, _names(problem.states.labels.tolist())
-    per_state = len(entries.states) // len(names)
+    per_state = entries.width
     is_live = np.asarray(~entries.terminal.reshape(len(names), per_state).all(axis=1))
     actions = [] if problem.actions is None else problem.actions.tolist()
     actions = _names(captions.of_actions(actions, hints.actions))

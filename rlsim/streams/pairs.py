@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import attrs
 import numpy as np
 
 from rlsim.core.arrays import Floats, Mask
+from rlsim.core.entries import Entries
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
@@ -29,7 +29,7 @@ def over_pairs(problem: Problem) -> Problem:
     taken = acting > 0
     ratios = np.divide(problem.policy, acting, out=np.zeros(taken.shape), where=taken)
     stream = functools.partial(_pair_stream, problem, acting.cumsum(axis=1), ratios)
-    return _paired(problem, taken, stream)
+    return problem.over(_of_actions(problem, taken), stream=stream)
 
 
 def refuse_stale_model(problem: Problem) -> None:
@@ -51,7 +51,7 @@ def refuse_stale_model(problem: Problem) -> None:
 
 
 def for_control(problem: Problem) -> Problem:
-    """With its `pairs`. A controller's steps are between states, and its values are of pairs."""
+    """A controller's steps are between states, and its values are of pairs."""
     if problem.actions is None or problem.environment is None:
         raise InputError("a Problem for control needs its actions and an environment")
     taken = np.ones((len(problem.states), len(problem.actions)), bool)
@@ -59,7 +59,7 @@ def for_control(problem: Problem) -> Problem:
         taken = np.isfinite(problem.model.action_values(problem.true_values, problem.gamma))
     elif problem.true_values is not None:
         raise InputError("a Problem for control needs a model, to have true_values")
-    return attrs.evolve(problem, pairs=_paired(problem, taken, problem.stream))
+    return attrs.evolve(problem, controlled=_of_actions(problem, taken))
 
 
 def available_actions(problem: Problem) -> Mask:
@@ -69,25 +69,16 @@ def available_actions(problem: Problem) -> Mask:
     return available
 
 
-def _paired(problem: Problem, taken: Mask, stream: Any) -> Problem:
-    true_values = None
-    if problem.model is not None and problem.true_values is not None:
-        true_values = problem.model.action_values(problem.true_values, problem.gamma).ravel()
-    terminal = np.repeat(problem.terminal, taken.shape[1])
-    if problem.model is not None:
-        terminal |= ~problem.model.available.ravel()
-    unsupported = problem.unsupported_actions
-    return attrs.evolve(
-        problem,
-        stream=stream,
-        pairs=None,
-        states=attrs.evolve(problem.states, actions=problem.actions),
-        terminal=terminal,
-        reachable=(problem.reachable[:, None] & taken).ravel(),
-        start=(problem.start[:, None] & taken).ravel(),
-        true_values=true_values,
-        unsupported=None if unsupported is None else unsupported.ravel(),
+def _of_actions(problem: Problem, taken: Mask) -> Entries:
+    assert problem.actions is not None
+    model, truth, unsupported = problem.model, problem.true_values, problem.unsupported_actions
+    entries = problem.of_states.by_action(
+        problem.actions,
+        np.ones(taken.shape, bool) if model is None else model.available,
+        taken,
+        None if model is None or truth is None else model.action_values(truth, problem.gamma),
     )
+    return attrs.evolve(entries, unsupported=None if unsupported is None else unsupported.ravel())
 
 
 def _pair_stream(

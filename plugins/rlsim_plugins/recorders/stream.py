@@ -22,26 +22,21 @@ class Stream(rlsim.Recorder):
 
     @rlsim.hookimpl
     def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:
-        steps, states, actions = (
-            rlsim.Transitions.join(self.batches),
-            run.states,
-            run.problem.actions,
-        )
-        if run.problem.seen_as is not None:
-            states = attrs.evolve(states, labels=run.problem.seen_as)
+        steps, actions = rlsim.Transitions.join(self.batches), run.problem.actions
+        left, entered = map(run.problem.of_states.columns, (steps.state, steps.next_state))
         order = np.arange(len(steps))
         table = {
             "episode": np.searchsorted(steps.ends, order, side="right") + 1,
             "order": order + 1,
-            "state": states.columns(steps.state)["state"],
+            "state": left.get("seen_as", left["state"]),
             "action": steps.action if actions is None else actions[steps.action],
             "reward": steps.reward,
-            "next_state": states.columns(steps.next_state)["state"],
+            "next_state": entered.get("seen_as", entered["state"]),
             "terminated": steps.terminated,
             "truncated": steps.truncated,
         }
-        if states.actions is not None:
-            table["next_action"] = states.columns(steps.next_state)["action"]
+        if run.states.actions is not None:
+            table["next_action"] = entered["action"]
         if run.problem.off_policy:
             table["rho"] = steps.rho
         return {"stream": table}

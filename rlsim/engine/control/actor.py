@@ -98,14 +98,14 @@ class Actor(Learners):
             most = min(
                 1 if pauses.at_steps else self._team.longest_batch, tally.longest - tally.age
             )
-            most = min(most, most_sights(1, self.view.n_real_entries)) if sights else most
+            most = min(most, most_sights(1, len(self.view.entries.states))) if sights else most
             out = np.empty((len(restarts) + (most if sights else 0), self._run.n_values, 1))
             with self._outside.in_use():
                 rows = self._steps(most, out, restarts, sights)
             (block,) = tally.blocks(rows, len(restarts))
             block, _ = block.with_sights(sights, most)
             stops = block.all_stops()
-            tables = Tables(out[: len(stops.steps)], None, self.view, stops)
+            tables = Tables(out[: len(stops.steps)], None, self.view.entries, stops)
             if not self._has_stretches:
                 self._gather_reports(tables, block)
         if isinstance(self._world, Numbered) and (tally.is_over or tally.age == tally.longest):
