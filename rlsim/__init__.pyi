@@ -71,6 +71,7 @@ from .results.plots.estimates import plot_estimates as plot_estimates
 from .results.result import Result as Result
 from .results.result import load as load
 from .running import run as run
+from .specs.questions import question as question
 from .specs.sources import source as source
 from .specs.sweeps import as_source as as_source
 from .specs.sweeps import features as features
@@ -79,5 +80,6 @@ from .specs.sweeps import recorder as recorder
 from .streams.environments import Environment as Environment
 from .streams.labelled import LabelledStream as LabelledStream
 from .streams.labelled import Step as Step
+from .streams.labelled_transitions import LabelledTransition as LabelledTransition
 
 __version__: str

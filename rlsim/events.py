@@ -81,7 +81,7 @@ class Checkpoints:
     values: Floats
     """The estimates, shaped [checkpoint, learner, state]."""
     true_values: Floats | None
-    """The exact value of each state, or None."""
+    """The exact value of each state, or None. See `rlsim.Recorder.spans_questions`."""
     episode: Ints
     """Episodes finished at each checkpoint."""
     step: Ints
@@ -199,7 +199,7 @@ class Run:
 
     @property
     def gamma(self) -> float:
-        """The discount."""
+        """The discount or, where a question makes it vary, the largest."""
         return self.problem.gamma
 
     @property

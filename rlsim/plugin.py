@@ -39,6 +39,18 @@ class _Learning:
         """The learner's own random generator. Draw from this, so that runs can be repeated."""
         return np.random.default_rng(self.seed_sequence())
 
+    if not TYPE_CHECKING:
+
+        @functools.cached_property
+        def gamma(self) -> float:
+            """The loop sets this, unless there is no one discount."""
+            if "seed_sequence" not in vars(self):
+                raise AttributeError("gamma is set as a run starts; read run.gamma here")
+            raise InputError(
+                f"{type(self).__name__} reads self.gamma, and a question's discount varies from "
+                "step to step; use each transition's discount, or run.gamma if you need the largest"
+            )
+
     def informed_states(self) -> Mask | bool:
         """Return a mask of the states that off-policy data told this learner something about."""
         return True
@@ -110,7 +122,7 @@ class Learner(Plugin, _Learning):
         values: Floats = attrs.field(init=False)
         """The estimates, one for each state."""
         gamma: float = attrs.field(init=False)
-        """The run's discount."""
+        """The discount. Where a question makes it vary, to read this is an error."""
 
     def accept(self, run: Run) -> None:
         """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""
@@ -247,7 +259,7 @@ class Twin(_Learning):
     values: Floats
     """The estimates, shaped [state, alpha]."""
     gamma: float
-    """The run's discount."""
+    """The discount, as for a learner. Each question has a twin of its own."""
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -289,6 +301,14 @@ class Recorder(Plugin):
     any counts afresh wherever `checkpoints.restarts` is set. It must read and change nothing
     outside itself and its events, since it hears of a run after later runs have begun, and may hear
     of one twice after a failure.
+    """
+    spans_questions: ClassVar[bool] = False
+    """Set this too in its own class to let one instance record many questions, which is faster.
+
+    It applies if every recorder sets it and `spans_runs`. The axis over learners then has them all
+    for each question in turn, and `true_values` may be shaped [learner, state]. It must read no
+    reward, discount, rho, policy or model, since it is given only the source's own. Otherwise each
+    question has recorders of its own, which see it as if the source were rewritten to match.
     """
 
     def accept(self, run: Run) -> None:

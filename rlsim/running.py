@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +11,7 @@ from rlsim.compiler import kernels
 from rlsim.core import memory, signals
 from rlsim.experiment.definition import Experiment
 from rlsim.experiment.progress import progress_bar
+from rlsim.experiment.rounds import rounds_for
 from rlsim.results.result import Result
 from rlsim.specs import registry
 from rlsim.storage import parts
@@ -32,7 +33,8 @@ def run(
     every: int | None = None,
     runs: int = 1,
     seed: int = 0,
-    gamma: float | None = None,
+    gamma: float | Sequence[float] | None = None,
+    questions: Any = None,
     policy: Any = None,
     behaviour: Any = None,
     predict: Literal["v", "q"] = "v",
@@ -60,7 +62,10 @@ def run(
             that is counted in steps.
         runs: How many independent streams to draw from each source.
         seed: With the run's number, decides its stream.
-        gamma: The discount. By default, the source's own.
+        gamma: The discount. By default, the source's own. A list is short for a sweep of questions.
+        questions: What to predict from the stream, in place of the source's own value: one
+            `rlsim.question` or a list. Every learner answers each, and each is a problem of its
+            own in statistics, tables and plots.
         policy: The policy to evaluate, as described below. By default, the source's own.
         behaviour: The policy that draws the actions. By default the source's, or else `policy`.
         predict: "v" for the values of states, or "q" for the values of actions.
@@ -110,6 +115,7 @@ def run(
         runs=runs,
         seed=seed,
         gamma=gamma,
+        questions=questions,
         policy=policy,
         behaviour=behaviour,
         predict=predict,
@@ -143,30 +149,27 @@ def perform(
 ) -> Result:
     """Play the lessons that the study, if there is one, does not hold yet."""
     chosen, limit = runner.checked(given_workers), experiment.spare_copies(saves=study is not None)
-    everyone = tuple(range(len(experiment.learners)))
-    every_job = [
-        (s, r) for s in range(len(experiment.plans)) for r in range(experiment.options.runs)
-    ]
-    missing = study.missing() if study else {everyone: every_job}
-    pile = Pile(len(everyone), len(experiment.recorders), HELD_PIECES * parts.PIECE_BYTES)
-    saved = len(every_job) - sum(map(len, missing.values()))
-    with progress_bar(len(every_job), "runs", progress, saved) as bar:
+    runs, n_learners = experiment.options.runs, len(experiment.learners)
+    rounds = list(rounds_for(experiment, study.missing() if study else None))
+    pile = Pile(n_learners, len(experiment.recorders), HELD_PIECES * parts.PIECE_BYTES)
+    saved = len(experiment.plans) * runs - len({job for each in rounds for job in each.jobs})
+    total = saved + sum(len(each.jobs) for each in rounds)
+    with progress_bar(total, "runs", progress, saved) as bar:
 
         def show(done: float) -> None:
             bar.update(saved + done - bar.n)
 
-        for positions, jobs in missing.items():
+        for each in rounds:
+            keep = functools.partial(study.add, each.learners) if study else pile.add
             runner.Runner(
-                experiment.only(positions),
+                experiment.only(each.learners, each.questions),
                 chosen,
                 limit,
-                keep=functools.partial(study.add, positions) if study else pile.add,
+                keep=functools.partial(each.hand_over, keep),
                 show=show,
                 saves=study is not None,
-            ).work(jobs)
-            show(len(jobs))
-            saved += len(jobs)
-    pieces = (
-        study.finish() if study else pile.as_pieces(len(experiment.plans), experiment.options.runs)
-    )
+            ).work(each.jobs)
+            show(len(each.jobs))
+            saved += len(each.jobs)
+    pieces = study.finish() if study else pile.as_pieces(len(experiment.places), runs)
     return Result(experiment.layout, pieces, experiment.resolved)

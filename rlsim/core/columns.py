@@ -16,6 +16,8 @@ STUCK = "_stuck"
 """Marks the checkpoints that a controller never reached. Only the tables of such runs have it."""
 PARTIAL = "_partial"
 """Marks the lessons of a loaded folder that some recorder was not played on."""
+QUESTION = "_question"
+"""Says whose the rows of a recorder's table are, until each question is a source of its own."""
 OF_STATE = ("state", "seen_as", "value", "visits", "true_value")
 
 IN_ANY_FRAME = (*OF_LEARNER, *OF_RUN, "runs")

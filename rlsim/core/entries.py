@@ -1,7 +1,7 @@
 """The one description of a table of values: what each number is of, and how it is scored."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Self
 
 import attrs
@@ -51,6 +51,34 @@ class Entries:
             true_values=None if true_values is None else read_only(true_values.ravel()),
             seen_as=self.seen_as,
         )
+
+    @staticmethod
+    def by_learner(questions: Sequence["Entries"], n_learners: int) -> "Entries":
+        """Those of some questions, with a first axis over each one's learners for what differs.
+
+        The truth is NaN for a question that has none.
+        """
+        first = questions[0]
+        if len(questions) == 1:
+            return first
+
+        def stacked(name: str, absent: float) -> Array | None:
+            rows = [getattr(each, name) for each in questions]
+            if all(row is None for row in rows):
+                return None
+            rows = [np.full(len(first.states), absent) if row is None else row for row in rows]
+            # Learners are the last axis in memory, as they are in their tables.
+            return read_only(np.column_stack(rows).repeat(n_learners, axis=1).T)
+
+        truth, unsupported = stacked("true_values", np.nan), stacked("unsupported", False)
+        return attrs.evolve(first, true_values=truth, unsupported=unsupported)
+
+    @functools.cached_property
+    def lacks_truth(self) -> Mask:
+        """One flag, or one for each learner."""
+        if self.true_values is None:
+            return np.ones(1, bool)
+        return np.atleast_1d(np.isnan(self.true_values).all(axis=-1))
 
     @functools.cached_property
     def places(self) -> Ints | None:

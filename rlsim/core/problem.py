@@ -17,6 +17,7 @@ from rlsim.core.alignment import by_state
 from rlsim.core.arrays import Array, Floats, Ints, Mask, read_only
 from rlsim.core.entries import Entries
 from rlsim.core.errors import InputError, checked_count
+from rlsim.core.logged import LoggedSteps
 from rlsim.core.states import States, as_labels
 from rlsim.core.transitions import Transitions
 
@@ -35,6 +36,8 @@ class Task:
     """The policy to evaluate, as the user gave it, or None. `rlsim.checked_policy` reads it."""
     behaviour: Any = None
     """The policy that acts, as the user gave it, or None."""
+    columns: tuple[str, ...] = ()
+    """For a recorded source, the names of the further columns that questions read."""
 
     def refuse_policies(self, source: str) -> None:
         """Refuse any policy or behaviour, for a source that chooses its own actions.
@@ -133,9 +136,7 @@ class Problem:
         - `rho` is 1 unless `off_policy` is set. If `policy` and `behaviour` are both given, it is
           their ratio.
         - `terminated` and `truncated` are true or false, or 1 or 0.
-        - `discount` is left out, or is γ, because the true values and the learners rely on one γ.
-          To discount a step by d < γ, terminate there with the chance 1 − d/γ, which gives the same
-          values.
+        - `discount` is left out, or is γ. A discount that varies belongs to an `rlsim.question`.
     """
 
     stream: Callable[[np.random.Generator], Iterable[Transitions]] = _no_stream
@@ -146,7 +147,7 @@ class Problem:
     That of an `rlsim.ModelSource` is for the loop alone, and cannot be stepped or wrapped.
     """
     gamma: float = attrs.field(converter=checked_gamma)
-    """The discount."""
+    """The discount or, if `discount_varies`, the largest."""
     states: States = attrs.field(factory=States, converter=_as_states)
     """The states' labels. Leave them out if they are found only as a run goes on. The stream must
     then be an `rlsim.LabelledStream`.
@@ -214,6 +215,21 @@ class Problem:
     releases_gil: bool = False
     """Whether the stream is drawn by compiled code, so that threads can share the runs."""
 
+    names_final_states: bool = True
+    """Whether the `next_state` of a step that terminates is where it really led."""
+    logged: LoggedSteps | None = None
+    """Set by an `rlsim.RecordedSource`, for questions."""
+
+    question: str = ""
+    """Set by rlsim: the label of the question, if this is a source's problem as one has it.
+
+    `gamma`, `policy`, `off_policy`, `true_values` and `model` are then the question's, but
+    `stream` is still the source's own.
+    """
+    discount_varies: bool = False
+    """Set by rlsim: whether the question's discount differs between steps that go on."""
+    model_of_the_steps: Model | None = None
+    """Set by rlsim: under a question, the source's own model, from which the steps are drawn."""
     controlled: Entries | None = None
     """Set by rlsim in control. Read `entries` instead."""
     sampler: Sampler | None = attrs.field(default=None, init=False)
@@ -245,6 +261,10 @@ class Problem:
     def of_states(self) -> Entries:
         """The `rlsim.Entries` that are the states of its steps."""
         return Entries(**{name: getattr(self, name) for name in attrs.fields_dict(Entries)})
+
+    def naming(self, plugin: str) -> str:
+        """A plugin's label in an error, with any question that it was answering."""
+        return f"{plugin} for the question {self.question}" if self.question else plugin
 
     def over(self, entries: Entries, **changes: Any) -> Problem:
         """The problem whose states are these entries."""

@@ -25,7 +25,7 @@ class Transition(NamedTuple):
     next_state: int
     """The index of the next state. It is valid even if the step terminated."""
     discount: float
-    """γ, or 0 if the step terminated."""
+    """γ, or 0 if the step terminated. Under a question it may differ from step to step."""
     terminated: bool
     """Whether the episode reached its end, so that nothing follows."""
     truncated: bool
@@ -147,6 +147,10 @@ class Transitions:
         columns = [self._rows[name].tolist() for name in Transition._fields]
         # Several times quicker than calling Transition(...) for each step.
         return map(tuple.__new__, itertools.repeat(Transition), zip(*columns, strict=True))
+
+    def one_by_one(self) -> Iterator["Transitions"]:
+        rows = self._rows
+        return (OneStep(step, rows[i : i + 1]) for i, step in enumerate(self))
 
 
 class OneStep(Transitions):

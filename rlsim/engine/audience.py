@@ -56,6 +56,9 @@ class Audience:
         reads_episodes = any(each.takes_event for each in self.subscribed["on_episode_end"])
         self.episodes = Episodes() if reads_episodes else None
 
+    def __len__(self) -> int:
+        return len(self._plugins)
+
     @property
     def members(self) -> list[tuple[object, str]]:
         """Each plugin, with its label."""

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from rlsim.compiler.kernels import kernel
-from rlsim.core.arrays import Array, Floats, Ints, Mask
+from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.core.entries import Entries
 
 DIVERGENCE = 1e6
@@ -16,26 +16,28 @@ _LARGEST = sys.float_info.max
 
 
 class Divergence:
-    def __init__(self, entries: Entries, gamma: float, first_tables: Floats) -> None:
-        self._entries, self._gamma, self._first_tables = entries, gamma, first_tables
+    """`gammas` has one for each learner, or one for them all."""
+
+    def __init__(self, entries: Entries, gammas: Floats, first_tables: Floats) -> None:
+        self._entries, self._gammas, self._first_tables = entries, gammas, first_tables
         self._least = 0.0
         """No learner's scale is lower. The scales are worked out only when this is not enough."""
 
-    def judge(self, values: Floats, marks: Array, visits: Ints) -> Mask:
+    def judge(self, values: Floats, steps: Ints, sizes: Floats, visits: Ints) -> Mask:
         """From values shaped [checkpoint, learner, state], a flag for each of the first two.
 
-        `marks` and `visits` are those of a block with these checkpoints.
+        The rest are as they stood at each checkpoint. `sizes` has those of the returns so far, with
+        an axis for the learners.
         """
-        scale = marks["scale"]
-        lowest_limit = min(DIVERGENCE * max(self._least, float(scale.min())), _LARGEST)
+        lowest_limit = min(DIVERGENCE * max(self._least, float(sizes.min())), _LARGEST)
         if _all_within(values.ravel("K"), lowest_limit):
             return np.zeros(values.shape[:2], bool)
-        entries, self._least = self._entries, float(self._scales.min())
-        limits = DIVERGENCE * np.maximum(self._scales, scale[:, None])
-        if entries.true_values is None:
-            # Values can far exceed the returns of cut episodes. No reward is above twice the scale.
-            horizon = marks["step"] if self._gamma == 1 else 1 / (1 - self._gamma)
-            limits += (2 * scale * horizon)[:, None]
+        entries, gammas, self._least = self._entries, self._gammas, float(self._scales.min())
+        limits = DIVERGENCE * np.maximum(self._scales, sizes)
+        if entries.lacks_truth.any():
+            # Values can far exceed the returns of cut episodes. No reward is above twice the size.
+            horizon = np.where(gammas == 1, steps[:, None], 1 / (1 - gammas % 1))
+            limits += 2 * sizes * horizon * entries.lacks_truth
         # With no scale to judge by, any finite value will do.
         limits = np.where((limits > 0) & (limits < _LARGEST), limits, _LARGEST)
         wild = np.abs(values) > limits[:, :, None]
@@ -46,8 +48,10 @@ class Divergence:
     @functools.cached_property
     def _scales(self) -> Floats:
         tables, truth = self._first_tables, self._entries.true_values
-        largest = 0.0 if truth is None else np.abs(truth[self._entries.reachable]).max(initial=0.0)
-        scales: Floats = np.abs(tables).max(axis=1, initial=largest, where=np.isfinite(tables))
+        scales: Floats = np.abs(tables).max(axis=1, initial=0.0, where=np.isfinite(tables))
+        if truth is not None:
+            is_known = self._entries.reachable & np.isfinite(truth)
+            scales = np.maximum(scales, np.abs(truth).max(axis=-1, initial=0.0, where=is_known))
         return scales
 
 

@@ -50,13 +50,13 @@ def values_table(
         "visits": column(visits[:, None]),
         "_scored": column(scored),
     }
-    if entries.true_values is None:
+    if entries.lacks_truth.any():
         # With nothing to compare it with, an untouched initial value would pass for a result.
-        table["value"][table["visits"] == 0] = np.nan
-        table["value"][~column(informed())] = np.nan
+        unknown = (visits == 0)[:, None] | ~informed()
         if entries.unsupported is not None:
-            table["value"][column(entries.unsupported)] = np.nan
-    else:
+            unknown |= entries.unsupported
+        table["value"][column(unknown & entries.lacks_truth[:, None])] = np.nan
+    if entries.true_values is not None:
         table["true_value"] = column(entries.true_values)
     for name, by_entry in reported.items():
         refuse_taken(name, table, "a learner returns")

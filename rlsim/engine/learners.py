@@ -3,7 +3,7 @@
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -14,15 +14,14 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
-from rlsim.engine.audience import Audience
 from rlsim.engine.bases import Bases
 from rlsim.engine.initial import initial_table
 from rlsim.engine.origins import Origin
 from rlsim.engine.reports import Reports
 from rlsim.engine.returned import joined
 from rlsim.engine.step_counter import StepCounter
-from rlsim.engine.tables import Report, Tables
-from rlsim.engine.teams import Member, Team
+from rlsim.engine.tables import EVERY_ROW, Report, Tables
+from rlsim.engine.teams import Member, Team, by_question
 from rlsim.engine.weights import Weights
 from rlsim.events import Family, Run
 from rlsim.plugin import Learner, LinearLearner
@@ -59,7 +58,7 @@ class Learners:
 
     `initial` gives a learner's first table, or None to leave that to its parameter. `seeds` gives
     the seeds of the learner at a position, if they are not to come from its own identity. `bases`
-    is as for `Weights`.
+    is as for `Weights`. `asked` has each question's real problem, if there are any.
     """
 
     shares_stream = True
@@ -73,9 +72,12 @@ class Learners:
         initial: Callable[[Spec[Learner]], Any] | None = None,
         seeds: Callable[[int], np.random.SeedSequence] | None = None,
         bases: dict[int, Bases] | None = None,
+        asked: Sequence[Problem] = (),
     ) -> None:
         self._family = Family({}, {})
         self._run = run = attrs.evolve(run, problem=view.problem, family=self._family)
+        self._runs = [attrs.evolve(run, problem=view.seen(each)) for each in asked] or [run]
+        """By question."""
         self.view, self._initial, self._seeds = view, initial, seeds
         self._teams = teams = [copy.copy(team) for team in teams]
         self._counter = StepCounter(run.index)
@@ -90,10 +92,11 @@ class Learners:
             own[team].append(instance)
         for team in teams:
             team.field(own[team], self._counter)
-        self._audience = teams[0].audience
-        if len(teams) > 1:
-            labels = [member.label for member in self._members]
-            self._audience = Audience(self.instances, labels, self._counter)
+        self._answering = (
+            by_question(self._members, self.instances, self._counter)
+            if len(teams) > 1
+            else teams[0].answering
+        )
 
         positions = [position for team in teams for position in team.positions]
         edges = itertools.accumulate((len(team.positions) for team in teams), initial=0)
@@ -111,8 +114,8 @@ class Learners:
 
     def start(self) -> None:
         for team in self._teams:
-            team.before_start(self._run)
-        self._call("on_run_start", self._run)
+            team.before_start(self._runs)
+        self._call("on_run_start")
         self._get_ready()
 
     def pauses_beside(self, recorders: Pauses) -> Pauses:
@@ -193,9 +196,8 @@ class Learners:
 
         returned = []
         if self._python_hears_checkpoints:  # a kernel's own then keeps its turn among them
-            self._write_back("on_checkpoint")
             kernels = {turn: functools.partial(reach, x) for turn, x in self._reporting.items()}
-            returned = self._audience.call("on_checkpoint", None, in_place=kernels)
+            returned = self._call("on_checkpoint", kernels)
         for team in due:
             team.checkpoint(room[:, self._columns[team]])
         if returned or self._reporting:
@@ -203,18 +205,19 @@ class Learners:
             compiled += self._reports_from_ahead(slice(number, number + 1))
             tables.report = self._reports.columns(returned, compiled)
 
-    def values(self) -> Floats:
-        """A read-only copy of every table as it is now, shaped [learner, entry]."""
+    def values(self, rows: slice = EVERY_ROW) -> Floats:
+        """A read-only copy of the tables as they are now, shaped [learner, entry]."""
         tables = self._room_for(_ONE_CHECKPOINT)
         for team, columns in self._columns.items():
             team.write_values(tables.by_team[0, :, columns])
-        return tables.at(0)
+        return tables.of(rows).at(0)
 
     def scored(self) -> Mask:
         """Shaped [learner, entry]: where each learner's error is measured."""
         masks = np.empty(self._shape, bool)
         for member in self._members:
-            masks[member.positions] = member.spec.prototype.scored_states(self._run)
+            run = self._runs[member.question]
+            masks[member.positions] = member.spec.prototype.scored_states(run)
         return self.view.entries.scored(masks)
 
     def informed(self) -> Mask:
@@ -233,7 +236,7 @@ class Learners:
             for children in self._family.children.get(id(instance), ())
         ]
         self._family.children.clear()  # which would keep the run's arrays alive in a cycle
-        own = self._reports.tables(returned + self._audience.call("on_run_end", self._run))
+        own = self._reports.tables(returned + self._tell("on_run_end"))
         n_runs = len(self._counter.runs)
         if own and n_runs > 1:
             raise InputError("a twin that spans runs cannot return tables from on_run_end")
@@ -251,8 +254,11 @@ class Learners:
         }
         self._reporting = {i: own[id(x)] for i, x in enumerate(self.instances) if id(x) in own}
         """By turn, the teams whose kernels call `on_checkpoint`."""
-        subscribed = self._audience.subscribed["on_checkpoint"]
-        self._python_hears_checkpoints = any(x.position not in self._reporting for x in subscribed)
+        self._python_hears_checkpoints = any(
+            first + each.position not in self._reporting
+            for first, _, audience in self._answering
+            for each in audience.subscribed["on_checkpoint"]
+        )
 
     def _room_for(self, stops: Stops) -> Tables:
         by_team = np.empty((len(stops.steps), self._run.n_values, self.count))
@@ -276,9 +282,19 @@ class Learners:
     def _is_sealed(self, team: Team) -> bool:
         return team.is_sealed
 
-    def _call(self, hook: str, event: object) -> list[tuple[int | None, Any]]:
+    def _call(self, hook: str, in_place: Mapping[int, Any] = {}) -> list[tuple[int | None, Any]]:
         self._write_back(hook)
-        return self._audience.call(hook, event)
+        return self._tell(hook, in_place)
+
+    def _tell(self, hook: str, in_place: Mapping[int, Any] = {}) -> list[tuple[int | None, Any]]:
+        """As `Audience.call`, by turn. Each is given its question's run, if it takes one."""
+        returned = []
+        for first, member, audience in self._answering:
+            places = range(len(audience)) if in_place else ()
+            own = {i: in_place[first + i] for i in places if first + i in in_place}
+            for place, result in audience.call(hook, self._runs[member.question], in_place=own):
+                returned.append((None if place is None else first + place, result))
+        return returned
 
     def _write_back(self, hook: str) -> None:
         for team in self._teams:
@@ -290,23 +306,24 @@ class Learners:
 
     def _built(self, member: Member, team: Team) -> Any:
         """A new instance, with its table, `gamma` and `rng`."""
-        run, spec = self._run, member.spec
+        run, spec = self._runs[member.question], member.spec
         position = member.turn
         instance, values = team.build(member, run.n_values)
         first = self._initial(spec) if self._initial else None
         states = run.problem.entries.states
         values.T[:] = initial_table(spec.prototype.initial, states) if first is None else first
         try:
-            instance.gamma = run.gamma
+            instance.seed_sequence = (
+                functools.partial(self._seeds, position)
+                if self._seeds
+                else functools.partial(_own_seeds, spec, run)
+            )
         except attrs.exceptions.FrozenInstanceError:
             raise InputError(
                 f"{spec.label} is frozen, so cannot learn; use @attrs.define"
             ) from None
-        instance.seed_sequence = (
-            functools.partial(self._seeds, position)
-            if self._seeds
-            else functools.partial(_own_seeds, spec, run)
-        )
+        if not run.problem.discount_varies:
+            instance.gamma = run.gamma
         self._family.first_tables[id(instance)] = values
         self._hand_table(instance, spec, position, values, first)
         return instance

@@ -10,11 +10,13 @@ from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, n_rows, read_o
 from rlsim.core.columns import (
     OF_CHECKPOINT,
     OF_RUN,
+    QUESTION,
     STUCK,
     TOTALS,
     refuse_alike_as_files,
     refuse_taken,
 )
+from rlsim.core.entries import Entries
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.engine import frames, origins
@@ -22,29 +24,44 @@ from rlsim.engine.divergence import Divergence
 from rlsim.engine.learners import Learners
 from rlsim.engine.metric_column import MetricColumn
 from rlsim.engine.origins import Origin
+from rlsim.engine.return_sizes import ReturnSizes
 from rlsim.engine.returned import tagged
 from rlsim.engine.tables import OwnColumns
 from rlsim.engine.totals import Totals
+from rlsim.streams.asking import Posed, rewritten
 from rlsim.streams.blocks import Block
 
 
 class Measurements:
     """`problem` is the real one, and `taken` has the names that no plugin's column may take."""
 
-    def __init__(self, problem: Problem, learners: Learners, taken: Collection[str]) -> None:
-        self._problem, self._learners, self._taken = problem, learners, taken
-        self.truth = problem.entries.true_values
+    def __init__(
+        self,
+        problem: Problem,
+        questions: Sequence[Posed],
+        learners: Learners,
+        taken: Collection[str],
+    ) -> None:
+        self._questions, self._learners, self._taken = questions, learners, taken
+        self._n_learners = learners.count // len(questions)
+        self.entries = Entries.by_learner([x.problem.entries for x in questions], self._n_learners)
+        is_asked = bool(questions[0].problem.question)
+        self._sizes = ReturnSizes(questions) if is_asked else None
         self._count = 0
         """The checkpoints of earlier blocks."""
         self._owners: dict[str, int | None] = {}
         """For each of the recorders' metrics, the position of the recorder."""
         self._by_entry: Columns = {}
-        self._tables: dict[str, dict[int, Columns]] = {}
-        """The recorders', by name and by run."""
+        self._tables: dict[str, dict[int, dict[int, Columns]]] = {}
+        """The recorders', by name, by run and by question."""
         self._origins: dict[Origin, str] = {}
         """Of those tables, each with its recorder's label."""
-        self._totals = Totals() if learners.shares_stream and not problem.data else None
-        self._weighted = np.zeros(len(problem.states), bool)
+        self._totals = Totals(is_asked) if learners.shares_stream and not problem.data else None
+        self._weighted = {
+            each.changes.get("rho"): np.zeros(len(problem.states), bool)
+            for each in questions
+            if each.problem.off_policy and each.problem.true_values is None
+        }
         """Off-policy with no truth: the states that have been left with a rho above 0."""
 
     def start(self) -> None:
@@ -52,19 +69,20 @@ class Measurements:
         self.scored = read_only(self._learners.scored())
 
     def expect(self, runs: Sequence[int], n_checkpoints: int) -> None:
-        self.runs, entries, scored = runs, self._problem.entries, self.scored
+        self.runs, scored = runs, self.scored
         self._expected = len(runs) * n_checkpoints
         self._metrics = {name: MetricColumn(self._expected) for name in OF_CHECKPOINT}
         self._final_values = np.empty((len(runs), *scored.shape))
         self._final_visits = np.empty((len(runs), scored.shape[1]), np.int64)
-        self._divergence = Divergence(entries, self._problem.gamma, self._learners.values())
+        gammas = self._by_learner(np.array([each.problem.gamma for each in self._questions]))
+        self._divergence = Divergence(self.entries, gammas, self._learners.values())
 
     def take_report(self, checkpoint: int, report: OwnColumns) -> None:
         """The learners' own columns, from this checkpoint of the block on."""
         for (name, by_entry), column in report.items():
             if by_entry:
                 refuse_taken(name, self._taken, "a learner returns")
-                self._by_entry[name] = self._problem.entries.read(column)
+                self._by_entry[name] = self.entries.read(column)
             else:
                 self._enter(checkpoint, name, column, "a learner")
 
@@ -80,14 +98,17 @@ class Measurements:
         """After all its columns. `values` is shaped [checkpoint, learner, entry]."""
         if self._totals:
             self._totals.add(block)
-        if self._problem.off_policy and self.truth is None:
-            self._weighted[block.batch.state[block.batch.rho > 0]] = True
+        for change, weighted in self._weighted.items():
+            steps = rewritten(block.batch, {"rho": change} if change else {})
+            weighted[steps.state[steps.rho > 0]] = True
+        sizes = self._sizes.at_checkpoints(block) if self._sizes else block.marks["scale"][:, None]
         if not len(values):
             return
         marks, metrics, first = block.marks, self._metrics, self._count
         metrics["episode"].put(first, marks["episode"])
         metrics["step"].put(first, marks["step"])
-        metrics["diverged"].put(first, self._divergence.judge(values, marks, block.visits))
+        counts = marks["step"], self._by_learner(sizes), block.visits
+        metrics["diverged"].put(first, self._divergence.judge(values, *counts))
         if marks["is_stuck"][-1]:
             metrics.setdefault(STUCK, MetricColumn(self._expected)).put(first, np.ones(1))
         self._count += len(values)
@@ -97,12 +118,13 @@ class Measurements:
             self._final_values[ended], self._final_visits[ended] = values[ends], block.visits[ends]
 
     def take_table(
-        self, run: int, name: str, table: Columns, owner: int | None, label: str
+        self, run: int, question: int, name: str, table: Columns, owner: int | None, label: str
     ) -> None:
         """A recorder's, from the end of a run."""
         if not (self._learners.shares_stream or "learner" in table):
             table = tagged(table, "learner", 0)
-        if self._tables.setdefault(name, {}).setdefault(run, table) is not table:
+        by_question = self._tables.setdefault(name, {}).setdefault(run, {})
+        if by_question.setdefault(question, table) is not table:
             raise _named_twice(label, name)
         self._origins[origins.of_recorder(name, owner, origins.schema_of(table))] = label
 
@@ -114,7 +136,7 @@ class Measurements:
         self._final_values[-1], self._final_visits[-1] = self._latest
         values = frames.values_table(
             runs,
-            self._problem.entries,
+            self.entries,
             self._final_values[some],
             self._final_visits[some],
             self.scored,
@@ -137,9 +159,16 @@ class Measurements:
 
     def _informed(self) -> Mask:
         """Where the data has told each learner something, if it was ever there."""
-        if not self._problem.off_policy:
-            return np.ones_like(self.scored)
-        return self._learners.informed() & self._weighted
+        informed = self._learners.informed() if self._weighted else np.ones_like(self.scored)
+        by_question = informed.reshape(len(self._questions), self._n_learners, -1).copy()
+        for own, each in zip(by_question, self._questions, strict=True):
+            is_judged = each.problem.off_policy and each.problem.true_values is None
+            own[:] = own & self._weighted[each.changes.get("rho")] if is_judged else True
+        return by_question.reshape(informed.shape)
+
+    def _by_learner(self, by_question: Floats) -> Floats:
+        """Along the last axis. With one question that keeps the length 1, to be broadcast."""
+        return by_question.repeat(self._n_learners, -1) if self._questions[1:] else by_question
 
     def _share(self, table: Columns, some: slice) -> Columns:
         """Some runs' rows, of a table in which each run has as many."""
@@ -163,11 +192,17 @@ class Measurements:
             name: frames.of_runs(runs, self._share(table, some)) for name, table in own.items()
         }
         for name, by_run in self._tables.items():
-            if given := [run for run in self.runs[some] if run in by_run]:
-                tables[name] = stacked(
-                    [frames.of_runs(np.array([run]), by_run[run]) for run in given]
-                )
+            given = [
+                frames.of_runs(np.array([run]), self._with_question(table, question))
+                for run in self.runs[some]
+                for question, table in by_run.get(run, {}).items()
+            ]
+            if given:
+                tables[name] = stacked(given)
         return tables
+
+    def _with_question(self, table: Columns, number: int) -> Columns:
+        return table | {QUESTION: np.full(n_rows(table), number)} if self._questions[1:] else table
 
     def _enter(self, checkpoint: int, name: str, column: Array, label: str) -> None:
         first, kept = self._count + checkpoint, self._metrics.get(name)

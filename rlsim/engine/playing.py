@@ -11,18 +11,21 @@ from rlsim import loop
 from rlsim.compiler.marking import is_compiled
 from rlsim.core.arrays import Columns
 from rlsim.core.problem import Problem
+from rlsim.engine import hooks
 from rlsim.engine.bases import Bases
 from rlsim.engine.control.actor import Actor
 from rlsim.engine.learners import Learners, is_from_a_model
 from rlsim.engine.measurements import Measurements
 from rlsim.engine.origins import Origin
-from rlsim.engine.recorders import Recorders, are_sealed, pauses_for
+from rlsim.engine.panel import pauses_for
+from rlsim.engine.recorders import Recorders, are_sealed
 from rlsim.engine.selection import form_teams
 from rlsim.engine.stream import Stream
 from rlsim.engine.teams import Team
 from rlsim.events import Run
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
+from rlsim.streams.asking import Posed
 from rlsim.streams.blocks import Pauses
 from rlsim.streams.environments import with_room_for_states
 from rlsim.streams.view import View
@@ -50,6 +53,18 @@ class Plan:
     taken_columns: Collection[str]
     initial: Callable[[Spec[Learner]], Any] | None = None
     """Gives first tables in place of the learners' own, and leaves their `rng` as it is."""
+    questions: Sequence[Posed] = ()
+
+    @property
+    def runs(self) -> list[Run]:
+        """What each question's recorders are told, or else the recorders."""
+        problems = [each.problem for each in self.questions] or [self.run.problem]
+        return [attrs.evolve(self.run, problem=each, learners=self.labels) for each in problems]
+
+    @property
+    def n_tables(self) -> int:
+        """Each learner keeps one for each question."""
+        return len(self.labels) * max(len(self.questions), 1)
 
     @functools.cached_property
     def by_stream(self) -> list["Plan"]:
@@ -62,19 +77,21 @@ class Plan:
     @functools.cached_property
     def pauses(self) -> Pauses:
         """Those that the recorders need."""
-        return pauses_for(tuple(spec.plugin for spec in self.recorders))
+        classes: tuple[type, ...] = tuple(spec.plugin for spec in self.recorders)
+        return pauses_for(classes, hooks.of_recorders(classes))
 
     @property
     def spans_runs(self) -> bool:
         """Whether one set-up serves many runs. Until there has been one, whether it may."""
         problem = self.run.problem
+        asked = [each.problem for each in self.questions] or [problem]
         return (
             all(team.takes_blocks and team.findings.repeats for team in self.teams)
             and not self.pauses.shows_tables
             and not any(is_compiled(spec.plugin) for spec in self.recorders)
             and bool(self.run.n_states)
             and not self.run.budget.whole_stream
-            and not (problem.off_policy and problem.true_values is None)
+            and not any(each.off_policy and each.true_values is None for each in asked)
             and (not problem.is_control or is_from_a_model(problem))
             # Each controller would have all its runs before the next, which a recorder could tell.
             and (len(self.by_stream) == 1 or are_sealed(self.recorders))
@@ -82,8 +99,17 @@ class Plan:
 
     def for_learners(self, specs: Sequence[Spec[Learner]], labels: Sequence[str]) -> "Plan":
         """The same streams for other learners, or for some of these."""
-        teams = form_teams(specs, self.run, self.teams)
+        teams = form_teams(specs, self.run, self.teams, self.questions)
         return attrs.evolve(self, teams=teams, labels=tuple(labels))
+
+    def for_questions(self, numbers: Sequence[int]) -> "Plan":
+        """The same streams for some of its questions, if it has any."""
+        if not self.questions or len(numbers) == len(self.questions):
+            return self
+        by_position = {p: s for x in self.teams for p, s in zip(x.positions, x.specs, strict=True)}
+        specs = [by_position[position] for position in range(len(self.labels))]
+        fewer = attrs.evolve(self, questions=[self.questions[each] for each in numbers])
+        return fewer.for_learners(specs, self.labels)
 
 
 def play(
@@ -116,10 +142,11 @@ def play(
 
 def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]) -> Measurements:
     run = attrs.evolve(plan.run, index=runs[0])
-    stream = Stream(run, tick)
-    view = View(stream.problem)
-    learners = Learners(plan.teams, run, view, plan.initial, bases=bases)
-    recorders, measurements = _recorders(plan, run, stream.problem, learners, tick)
+    stream = Stream(run, plan.questions, tick)
+    view, asked = View(stream.problem), [each.problem for each in stream.questions]
+    learners = Learners(plan.teams, run, view, plan.initial, bases=bases, asked=asked)
+    run = attrs.evolve(run, problem=stream.problem)
+    recorders, measurements = _recorders(plan, run, stream.questions, learners, tick)
     loop.predict(stream, learners, recorders, runs)
     return measurements
 
@@ -127,14 +154,16 @@ def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases
 def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Measurements:
     run = attrs.evolve(plan.run, index=runs[0])
     controller = Actor(plan.teams, run, problem, plan.initial, tick)
-    recorders, measurements = _recorders(plan, run, problem, controller, tick)
+    run = attrs.evolve(run, problem=problem)
+    recorders, measurements = _recorders(plan, run, (), controller, tick)
     loop.control(controller, recorders, runs)
     return measurements
 
 
 def _recorders(
-    plan: Plan, run: Run, problem: Problem, learners: Learners, tick: Tick
+    plan: Plan, run: Run, questions: Sequence[Posed], learners: Learners, tick: Tick
 ) -> tuple[Recorders, Measurements]:
-    measurements = Measurements(problem, learners, plan.taken_columns)
-    run = attrs.evolve(run, problem=problem, learners=plan.labels)
-    return Recorders(plan.recorders, plan.pauses, run, learners, measurements, tick), measurements
+    run, questions = attrs.evolve(run, learners=plan.labels), questions or [Posed(run.problem)]
+    measured = Measurements(run.problem, questions, learners, plan.taken_columns)
+    recorders = Recorders(plan.recorders, plan.pauses, run, questions, learners, measured, tick)
+    return recorders, measured

@@ -13,52 +13,69 @@ from rlsim.engine.bases import Bases
 from rlsim.engine.compiled.team import CompiledTeam
 from rlsim.engine.control.teams import CompiledActor, PythonActor, check_controller
 from rlsim.engine.initial import initial_table, refuse_read_only
-from rlsim.engine.teams import DrawingTwinTeam, PythonTeam, Team, TwinTeam, draws, usable_twin
+from rlsim.engine.teams import (
+    DrawingTwinTeam,
+    Member,
+    PythonTeam,
+    Team,
+    TwinTeam,
+    draws,
+    usable_twin,
+)
 from rlsim.engine.weights import checked_basis
 from rlsim.events import Run
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs.spec import Spec
+from rlsim.streams.asking import Posed
 from rlsim.streams.view import View
 
 
 def form_teams(
-    specs: Sequence[Spec[Learner]], run: Run, earlier: Sequence[Team] = ()
+    specs: Sequence[Spec[Learner]],
+    run: Run,
+    earlier: Sequence[Team] = (),
+    questions: Sequence[Posed] = (),
 ) -> list[Team]:
-    """The teams that play every run like this one. A learner's position is its place in `specs`.
+    """The teams that play every run like this one. Each question has all of `specs` in turn.
 
     Those in `earlier` teams have accepted the run, and their features are made. A controller is
     played alone, so its position is 0.
     """
-    run = attrs.evolve(run, problem=View(run.problem).problem)
+    view, questions = View(run.problem), questions or [Posed(run.problem)]
+    run = attrs.evolve(run, problem=view.problem)
     if run.is_control:
         known = {team.specs[0]: team for team in earlier}
         return [known.get(spec) or _actor(spec, run) for spec in specs]
     kinds = _kinds(tuple(dict.fromkeys(spec.plugin for spec in specs)), run)
-    together: dict[tuple[type[Team], Hashable], list[int]] = {}
-    bases, fixed = Bases(run), {}
     checked = {
         spec: team.bases.get(position)
         for team in earlier
         for spec, position in zip(team.specs, team.positions, strict=True)
     }
-    for position, spec in enumerate(specs):
-        if spec not in checked:
-            checked[spec] = _accept(spec, run, bases)
-        if basis := checked[spec]:
-            fixed[position] = basis
-        kind = kinds[spec.plugin]
-        together.setdefault((kind, kind.key(spec)), []).append(position)
-    teams = [kind([specs[p] for p in own], own, run) for (kind, _), own in together.items()]
+    if new := [spec for spec in specs if spec not in checked]:
+        runs = [attrs.evolve(run, problem=view.seen(each.problem)) for each in questions]
+        bases = Bases(run)
+        checked |= {spec: _accept(spec, runs, bases) for spec in new}
+    keys = [kinds[spec.plugin].key(spec) for spec in specs]
+    together: dict[tuple[type[Team], Hashable, Hashable], list[Member]] = {}
+    for number, question in enumerate(questions):
+        for place, (spec, key) in enumerate(zip(specs, keys, strict=True)):
+            kind, label = kinds[spec.plugin], question.problem.naming(spec.label)
+            member = Member(spec, number * len(specs) + place, label, number, question.changes)
+            together.setdefault((kind, key, kind.key_of_question(question)), []).append(member)
+    teams = [kind(members, run) for (kind, _, _), members in together.items()]
     for team in teams:
-        team.bases = {p: fixed[p] for p in team.positions if p in fixed}
+        own = zip(team.positions, team.specs, strict=True)
+        team.bases = {position: basis for position, spec in own if (basis := checked[spec])}
     return teams
 
 
 def _actor(spec: Spec[Learner], run: Run) -> Team:
-    _accept(spec, run, Bases(run))
+    _accept(spec, [run], Bases(run))
     kind = _kinds((spec.plugin,), run)[spec.plugin]
-    return (CompiledActor if kind is CompiledTeam else PythonActor)([spec], [0], run)
+    actor = CompiledActor if kind is CompiledTeam else PythonActor
+    return actor([Member(spec, 0, spec.label)], run)
 
 
 def _kinds(classes: Sequence[type[Learner]], run: Run) -> dict[type, type[Team]]:
@@ -87,14 +104,15 @@ def _fastest(learner: type[Learner]) -> type[Team]:
     return CompiledTeam if is_compiled(learner) and not numba.config.DISABLE_JIT else PythonTeam
 
 
-def _accept(spec: Spec[Learner], run: Run, bases: Bases) -> Basis | None:
-    """Refuse a learner that cannot take this run. Return the features that all its runs share."""
-    learner = spec.prototype
-    if run.problem.off_policy and not learner.uses_rho:
-        raise InputError(
-            f"{spec.label} would learn the behaviour's values, not the policy's: "
-            "off-policy runs need a learner with uses_rho = True"
-        )
+def _accept(spec: Spec[Learner], runs: Sequence[Run], bases: Bases) -> Basis | None:
+    """Refuse a learner that cannot take each question's run. Return the features of every run."""
+    learner, run, label = spec.prototype, runs[0], spec.label
+    for problem in (each.problem for each in runs if each.problem.off_policy):
+        if not learner.uses_rho:
+            raise InputError(
+                f"{problem.naming(label)} would learn the behaviour's values, not the policy's: "
+                "off-policy runs need a learner with uses_rho = True"
+            )
     try:
         if isinstance(learner, Controller):
             check_controller(learner, run)
@@ -102,7 +120,10 @@ def _accept(spec: Spec[Learner], run: Run, bases: Bases) -> Basis | None:
             refuse_read_only(spec.plugin, "values")
         if run.n_states:
             initial_table(learner.initial, run.problem.entries.states, strict=True)
-        learner.accept(run)
+        for each in runs:
+            label = each.problem.naming(spec.label)
+            learner.accept(each)
+        label = spec.label
         return checked_basis(spec, run, bases) if isinstance(learner, LinearLearner) else None
     except InputError as error:
-        raise InputError(f"{spec.label}: {error}") from None
+        raise InputError(f"{label}: {error}") from None

@@ -12,6 +12,7 @@ OwnColumns: TypeAlias = dict[tuple[str, bool], Floats]
 
 Those that have are shaped [learner, entry], and the others [checkpoint, learner].
 """
+EVERY_ROW = slice(None)
 
 
 class Report(NamedTuple):
@@ -41,6 +42,14 @@ class Tables:
         """Of a block with one stretch, where they come before any checkpoint."""
         return Stops.at(self.stops.steps[: self.n_sights], False)
 
+    def of(self, rows: slice) -> "Tables":
+        """Those of some consecutive learners."""
+        if rows is EVERY_ROW:
+            return self
+        if self._order is None:
+            return Tables(self.by_team[:, :, rows], None, self._entries, self.stops)
+        return Tables(self.by_team, self._order[rows], self._entries, self.stops)
+
     def room_at(self, checkpoint: int) -> Floats:
         """Shaped [entry, setting]."""
         table: Floats = self.by_team[checkpoint if self._rows is None else self._rows[checkpoint]]
@@ -48,8 +57,8 @@ class Tables:
 
     def at(self, checkpoint: int) -> Floats:
         """A read-only copy, shaped [learner, entry]."""
-        tables = self.room_at(checkpoint).T
-        tables = tables.copy() if self._order is None else tables.take(self._order, axis=0)
+        tables = self.room_at(checkpoint)
+        tables = (tables if self._order is None else tables.take(self._order, axis=1)).T.copy()
         tables.setflags(write=False)
         return self._entries.read(tables)
 

@@ -1,5 +1,6 @@
 """The ways of playing learners. Each is one class, and `selection.py` chooses among them."""
 
+import functools
 import inspect
 import itertools
 from collections.abc import Hashable, Sequence
@@ -21,6 +22,7 @@ from rlsim.loop import emit
 from rlsim.plugin import Learner, Twin
 from rlsim.specs import identity, registry
 from rlsim.specs.spec import Spec
+from rlsim.streams.asking import Changes, Posed, rewritten
 from rlsim.streams.blocks import Stops
 
 if TYPE_CHECKING:
@@ -32,13 +34,37 @@ class Member(NamedTuple):
 
     spec: Spec[Learner]
     positions: int | Ints
-    """Among the experiment's learners. A twin has one for each column of its table."""
+    """Each question has all the learners in turn. A twin has one for each column of its table."""
     label: str
+    question: int = 0
+    """The number of the one that it answers."""
+    changes: Changes = {}  # noqa: RUF012 (it is never changed)
 
     @property
     def turn(self) -> int:
         """Its first position. Members are made, started and ended in this order."""
         return self.positions if isinstance(self.positions, int) else int(self.positions[0])
+
+
+class Answering(NamedTuple):
+    """The instances that answer one question. A wrapper of a hook encloses only these."""
+
+    first: int
+    """The place of the first among all the instances."""
+    member: Member
+    audience: Audience
+
+
+def by_question(
+    members: Sequence[Member], instances: Sequence[Any], counter: StepCounter
+) -> list[Answering]:
+    groups = []
+    for _, places in itertools.groupby(range(len(members)), lambda i: members[i].question):
+        first, *others = places
+        own = slice(first, first + 1 + len(others))
+        audience = Audience(instances[own], [member.label for member in members[own]], counter)
+        groups.append(Answering(first, members[first], audience))
+    return groups
 
 
 @attrs.define
@@ -60,12 +86,9 @@ class Team:
     reports: Sequence[Report] = ()
     """What a compiled `on_checkpoint` returned, in the latest call that passed checkpoints."""
 
-    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
-        self.specs, self.positions = specs, positions
-        self.members = [
-            Member(spec, position, spec.label)
-            for spec, position in zip(specs, positions, strict=True)
-        ]
+    def __init__(self, members: Sequence[Member], run: Run) -> None:
+        self.members, self.specs = members, [member.spec for member in members]
+        self.positions = [member.turn for member in members]
         self.bases: dict[int, Basis] = {}
         """By position, the features of linear learners, where they are the same in every run."""
         self.findings = Findings()
@@ -73,6 +96,11 @@ class Team:
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
         """Equal for the settings that can share a team."""
+        return None
+
+    @staticmethod
+    def key_of_question(question: Posed) -> Hashable:
+        """The same for questions."""
         return None
 
     def __copy__(self) -> Self:
@@ -87,10 +115,19 @@ class Team:
     def field(self, instances: Sequence[Any], counter: StepCounter) -> None:
         """Take the members' instances, which have their tables and have yet to hear anything."""
         self.instances, self.counter = instances, counter
-        self.audience = Audience(instances, [member.label for member in self.members], counter)
 
-    def before_start(self, run: Run) -> None:
-        """The instances are about to have `on_run_start`."""
+    @functools.cached_property
+    def answering(self) -> list[Answering]:
+        return by_question(self.members, self.instances, self.counter)
+
+    @functools.cached_property
+    def audience(self) -> Audience:
+        """Of a team that has one question."""
+        ((_, _, audience),) = self.answering
+        return audience
+
+    def before_start(self, runs: Sequence[Run]) -> None:
+        """The instances are about to have `on_run_start`, each with its question's run."""
 
     def get_ready(self, run: Run) -> None:
         """For the first step, now that the instances have had `on_run_start`."""
@@ -116,7 +153,8 @@ class Team:
 
     def hear(self, steps: Transitions) -> None:
         """Learn from steps among which no checkpoint falls."""
-        emit(steps, self.audience)
+        for _, member, audience in self.answering:
+            emit(rewritten(steps, member.changes), audience)
 
     def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
         """Learn from a batch, and write the tables to `out[k]` at each stop.
@@ -156,19 +194,20 @@ class PythonTeam(Team):
 
 
 class TwinTeam(Team):
-    """One twin, for settings that differ only in `alpha`."""
+    """One twin, for one question and settings that differ only in `alpha`."""
 
     may_draw = False
 
-    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
-        super().__init__(specs, positions, run)
+    def __init__(self, members: Sequence[Member], run: Run) -> None:
+        super().__init__(members, run)
+        specs = self.specs
         twin = usable_twin(specs[0].plugin)
         assert twin is not None
         alphas = [spec.parameters.get("alpha") for spec in specs]
         self._twin, self._alphas = twin, aligned_zeros((len(specs),))
         self._alphas[:] = [1.0 if alpha is None else alpha for alpha in alphas]
-        label = f"{specs[0].label} (its twin {twin.__name__})"
-        self.members = [Member(specs[0], np.array(positions), label)]
+        label = f"{members[0].label} (its twin {twin.__name__})"
+        self.members = [members[0]._replace(positions=np.array(self.positions), label=label)]
         # A subclass that has its own on_transitions is not served by an inherited learn_block.
         owner = next((base for base in twin.__mro__ if "on_transitions" in vars(base)), object)
         reports = hooks.subscriptions([twin])["on_checkpoint"]
@@ -187,6 +226,10 @@ class TwinTeam(Team):
         has_alpha = spec.parameters.get("alpha") is not None
         return identity.apart_from(spec, ["alpha"]), has_alpha, "initial" in spec.given
 
+    @staticmethod
+    def key_of_question(question: Posed) -> Hashable:
+        return question
+
     def build(self, member: Member, n_values: int) -> tuple[Any, Floats]:
         twin = self._twin()
         twin.learner, twin.alphas = member.spec.prototype, self._alphas
@@ -200,7 +243,9 @@ class TwinTeam(Team):
     def learn_block(self, batch: Transitions, stops: Stops, out: Floats) -> None:
         if not self.takes_blocks:
             super().learn_block(batch, stops, out)
-        elif self._has_template:
+            return
+        batch = rewritten(batch, self.members[0].changes)
+        if self._has_template:
             self.instances[0].learn_block(batch, stops.steps, out, stops.restarts)
         else:
             self.instances[0].learn_block(batch, stops.steps, out)

@@ -10,7 +10,9 @@ _NAMES = ("gains", "losses", "rho", "discount", "state")
 
 
 class Totals:
-    def __init__(self) -> None:
+    def __init__(self, is_asked: bool) -> None:
+        """Under questions, what the source's own rho and discount are is of no account."""
+        self._left_out = ("rho", "discount") if is_asked else ()
         self._sums = [np.zeros(len(_NAMES))]
 
     def add(self, block: Block) -> None:
@@ -21,7 +23,8 @@ class Totals:
 
     def table(self) -> Columns:
         """With a row for each run."""
-        return dict(zip(_NAMES, np.array(self._sums).T.copy(), strict=True))
+        columns = zip(_NAMES, np.array(self._sums).T.copy(), strict=True)
+        return {name: column for name, column in columns if name not in self._left_out}
 
 
 @kernel

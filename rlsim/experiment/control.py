@@ -15,7 +15,9 @@ from rlsim.streams.pairs import for_control
 from rlsim.streams.tally import ENDLESS, LONGEST_EPISODE
 
 
-def is_asked_for(specs: Sequence[Spec[Learner]], policy: Any, behaviour: Any) -> bool:
+def is_asked_for(
+    specs: Sequence[Spec[Learner]], policy: Any, behaviour: Any, questions: Sequence[object]
+) -> bool:
     """Whether the learners are controllers. Either all are, or none."""
     examples = {isinstance(spec.prototype, Controller): spec.name for spec in reversed(specs)}
     if len(examples) > 1:
@@ -26,6 +28,11 @@ def is_asked_for(specs: Sequence[Spec[Learner]], policy: Any, behaviour: Any) ->
     if True in examples and not (policy is None and behaviour is None):
         raise InputError(
             f"{examples[True]} chooses its own actions; leave out policy and behaviour"
+        )
+    if True in examples and questions:
+        raise InputError(
+            f"{examples[True]} chooses its own actions, so its stream serves no other question; "
+            "give one gamma and no questions"
         )
     return True in examples
 

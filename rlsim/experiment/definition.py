@@ -1,6 +1,7 @@
 """An experiment, and the checks that turn it into one plan for each source."""
 
-import collections
+import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -9,21 +10,22 @@ from attrs import validators
 
 from rlsim.core import columns
 from rlsim.core.errors import InputError
-from rlsim.core.problem import Problem, Task, gamma_for
+from rlsim.core.problem import gamma_for
 from rlsim.engine import hooks
 from rlsim.engine.playing import Plan
 from rlsim.engine.selection import form_teams
 from rlsim.events import Run
-from rlsim.experiment import control, descriptions, landmarks, needs
+from rlsim.experiment import control, descriptions, landmarks, needs, posing, rows
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import inner, parameters, problems, user_files
 from rlsim.specs.features.given import sameness
-from rlsim.specs.identity import describe, label_for, short_text, unique_labels
+from rlsim.specs.identity import describe, unique_labels
+from rlsim.specs.questions import PARAMETERS, Question, as_questions
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
 from rlsim.storage.layout import Layout
+from rlsim.streams.asking import Posed
 from rlsim.streams.budget import Budget
-from rlsim.streams.pairs import over_pairs
 
 _COUNT = validators.optional(validators.ge(1))
 
@@ -37,7 +39,8 @@ class Options:
     every: int | None = attrs.field(default=None, validator=_COUNT)
     runs: int = attrs.field(default=1, validator=validators.ge(1))
     seed: int = attrs.field(default=0, validator=validators.ge(0))
-    gamma: float | None = None
+    gamma: float | Sequence[float] | None = None
+    questions: Any = None
     policy: Any = None
     behaviour: Any = None
     predict: Literal["v", "q"] = "v"
@@ -59,12 +62,16 @@ class Experiment:
     def prepare(cls, source: Any, learners: Any, recorders: Any, **keywords: Any) -> Self:
         """Refuse whatever can be refused before a step is drawn."""
         options = parameters.build(Options, keywords, "the experiment")
+        gamma, questions = as_questions(
+            options.questions, options.gamma, options.policy, options.behaviour
+        )
+        options = attrs.evolve(options, gamma=gamma, questions=None)
         sources, specs = as_specs(source, Source), as_specs(learners, Learner)
         if not (sources and specs):
             raise InputError("an experiment needs at least one source and one learner")
-        needs.refuse_counts(len(sources), len(specs), options)
+        needs.refuse_counts(len(sources), len(specs) * max(len(questions), 1), options)
         sources, specs = list(sources), list(specs)
-        if is_control := control.is_asked_for(specs, options.policy, options.behaviour):
+        if is_control := control.is_asked_for(specs, options.policy, options.behaviour, questions):
             options = attrs.evolve(options, predict="q")
         recorder_specs = _with_defaults(as_specs(recorders or (), Recorder), options, is_control)
         hooks.subscriptions(spec.plugin for spec in recorder_specs)
@@ -72,26 +79,25 @@ class Experiment:
         user_files.refuse_clashes({spec.plugin for spec in every})
 
         learner_rows = rows_of_learners(specs)
-        source_rows = rows_of_sources(
+        source_rows = rows.of_sources(
             [s.name for s in sources], [s.group for s in sources], [s.parameters for s in sources]
         )
         labels = tuple(row["learner"] for row in learner_rows)
-        taken = _taken_columns(specs, source_rows).union(*learner_rows)
-        unmade = (
-            plan_of(spec.prototype, options, specs, recorder_specs, labels, taken, is_control)
-            for spec in sources
-        )
+        taken = _taken_columns(specs, source_rows, bool(questions)).union(*learner_rows)
+        plugins = specs, recorder_specs, labels, taken, is_control
+        unmade = (plan_of(spec.prototype, options, questions, *plugins) for spec in sources)
         plans = list(needs.in_proportion(sources, unmade))
         runs = [plan.run for plan in plans]
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
-        metrics = descriptions.of([*specs, *recorder_specs], runs[0])
+        metrics = descriptions.of([*specs, *recorder_specs], plans[0].runs[0])
         unit = runs[0].budget.unit
         named = {
             row["source"]: cells
             for row, spec, run in zip(source_rows, sources, runs, strict=True)
             if (cells := landmarks.of(spec.prototype, run.problem))
         }
+        source_rows, sampled = rows.with_questions(_rows_of(plans), source_rows, sampled)
         layout = Layout(
             learner_rows,
             source_rows,
@@ -108,30 +114,56 @@ class Experiment:
     def specs(self) -> list[Spec[Any]]:
         return [*self.sources, *self.learners, *self.recorders]
 
+    @functools.cached_property
+    def places(self) -> list[tuple[int, int]]:
+        """For each of the layout's sources, the numbers of its plan and of its question there."""
+        counts = (max(len(plan.questions), 1) for plan in self.plans)
+        return [(plan, question) for plan, count in enumerate(counts) for question in range(count)]
+
     def spare_copies(self, saves: bool = False) -> int:
         """How many runs memory can have under way at once. It refuses if that is none."""
         return needs.spare_copies(self.plans, self.options.runs, saves)
 
-    def only(self, positions: Sequence[int]) -> Self:
-        """For playing these of its learners. The layout stays that of them all."""
+    def only(self, positions: Sequence[int], questions: Mapping[int, Sequence[int]]) -> Self:
+        """For playing these learners, and these questions of some plans. The layout stays whole."""
+        plans = [
+            plan.for_questions(questions[number]) if number in questions else plan
+            for number, plan in enumerate(self.plans)
+        ]
         if len(positions) == len(self.learners):
-            return self
+            return attrs.evolve(self, plans=plans)
         specs = [self.learners[each] for each in positions]
         labels = [self.plans[0].labels[each] for each in positions]
-        plans = [plan.for_learners(specs, labels) for plan in self.plans]
+        plans = [plan.for_learners(specs, labels) for plan in plans]
         return attrs.evolve(self, learners=specs, plans=plans)
 
     def resolved(self) -> dict[str, Any]:
         """The experiment as JSON data, with every default filled in."""
-        runs = [plan.run for plan in self.plans]
+        places, asked = [plan for plan, _ in self.places], _rows_of(self.plans)
+        runs, sources = [plan.run for plan in self.plans], list(map(describe, self.sources))
+        gammas = [  # a stream that only serves questions may have been drawn at another
+            gamma_for(spec.prototype, self.options.gamma) if plan.questions else plan.run.gamma
+            for spec, plan in zip(self.sources, self.plans, strict=True)
+        ]
+        options = describe(parameters.values_of(self.options))
+        del options["questions"]
         return {
-            **describe(parameters.values_of(self.options)),
-            "gamma": problems.one_or_each(run.gamma for run in runs),
-            "every": problems.one_or_each(run.budget.every for run in runs),
-            "sources": [describe(spec) for spec in self.sources],
+            **options,
+            "gamma": problems.one_or_each(gammas[each] for each in places),
+            "every": problems.one_or_each(runs[each].budget.every for each in places),
+            "sources": [sources[each] for each in places],
+            **problems.listing_questions(row.question for row in asked),
             "learners": [{**describe(spec), "label": spec.label} for spec in self.learners],
             "recorders": [describe(spec) for spec in self.recorders],
         }
+
+
+def _rows_of(plans: Sequence[Plan]) -> list[rows.Row]:
+    listed = []
+    for number, plan in enumerate(plans):
+        asked = [rows.Row(number, each.described) for each in plan.questions]
+        listed += asked or [rows.Row(number, None)]
+    return listed
 
 
 def _with_defaults(
@@ -142,33 +174,22 @@ def _with_defaults(
     return [d for d in defaults if not any(issubclass(s.plugin, d.plugin) for s in given)] + given
 
 
-def problem_of(source: Source, gamma: float | None, policy: Any, behaviour: Any) -> Problem:
-    discount = gamma_for(source, gamma)
-    problem = source.problem(Task(gamma=discount, policy=policy, behaviour=behaviour))
-    if not isinstance(problem, Problem):
-        raise InputError(f"{type(source).__name__}.problem must return an rlsim.Problem")
-    if gamma is not None and problem.gamma != discount:
-        raise InputError(
-            f"{type(source).__name__} ignores gamma; pass task.gamma to its Problem, "
-            "or leave gamma out"
-        )
-    return problem
-
-
 def plan_of(
     source: Source,
     options: Options,
+    questions: Sequence[Question],
     learners: Sequence[Spec[Learner]],
     recorders: Sequence[Spec[Recorder]],
     labels: tuple[str, ...],
     taken: frozenset[str],
     is_control: bool,
 ) -> Plan:
+    gamma: Any = options.gamma
     if is_control:
-        problem = control.problem_of(source, options.gamma)
+        problem, asked = control.problem_of(source, gamma), list[Posed]()
     else:
-        problem = problem_of(source, options.gamma, options.policy, options.behaviour)
-        problem = over_pairs(problem) if options.predict == "q" else problem
+        terms = gamma, options.policy, options.behaviour, options.predict
+        problem, asked = posing.posed(source, questions, *terms)
     if problem.size and not problem.resampled and options.runs > 1:
         raise InputError(
             "every run would replay the same data, and intervals would have no width; "
@@ -185,30 +206,31 @@ def plan_of(
         sample=problems.sample_number(source),
         compiled=options.compiled,
     )
-    teams = form_teams(learners, run)
-    for spec in recorders:
+    teams = form_teams(learners, run, questions=asked)
+    plan = Plan(run, teams, recorders, labels, taken, questions=asked)
+    for spec, told in itertools.product(recorders, plan.runs):
         try:
             if is_control and spec.prototype.compares_learners:
                 raise InputError("it compares learners, and each controller is recorded alone")
-            spec.prototype.accept(attrs.evolve(run, learners=labels))
+            spec.prototype.accept(told)
         except InputError as error:
-            raise InputError(f"{spec.name}: {error}") from None
-    return Plan(run, teams, recorders, labels, taken)
+            raise InputError(f"{told.problem.naming(spec.name)}: {error}") from None
+    return plan
 
 
 def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
     features = _names_of_features(specs)
     labels = unique_labels(_with_name_of_features(spec, features) for spec in specs)
-    rows = [
+    cells = [
         {"learner": label, "algorithm": spec.name, "group": spec.group}
         | {
-            name: features.get(id(value)) or _cell(value)
+            name: features.get(id(value)) or rows.cell(value)
             for name, value in spec.parameters.items()
             if name not in columns.IN_ANY_FRAME
         }
         for label, spec in zip(labels, specs, strict=True)
     ]
-    return list(map(inner.with_columns, rows, map(inner.described, specs)))
+    return list(map(inner.with_columns, cells, map(inner.described, specs)))
 
 
 def _names_of_features(specs: Sequence[Spec[Learner]]) -> dict[int, str]:
@@ -228,41 +250,19 @@ def _with_name_of_features(spec: Spec[Learner], names: dict[int, str]) -> str:
     return spec.label.replace(f"features={features.label}", f"features={names[id(features)]}", 1)
 
 
-def rows_of_sources(
-    kinds: Sequence[str], groups: Sequence[str], settings: Sequence[Mapping[str, Any]]
-) -> list[dict[str, Any]]:
-    """Each source is named by the parameters in which it differs from the others of its kind."""
-    cells = [{name: _cell(value) for name, value in each.items()} for each in settings]
-    seen = collections.defaultdict(set)
-    for kind, row in zip(kinds, cells, strict=True):
-        for name, value in row.items():
-            seen[kind, name].add(value)
-    varied = [
-        {name: value for name, value in row.items() if len(seen[kind, name]) > 1}
-        for kind, row in zip(kinds, cells, strict=True)
-    ]
-    labels = unique_labels(map(label_for, groups, varied))
-    return [
-        {"source": label} | {f"source_{name}": value for name, value in row.items()}
-        for label, row in zip(labels, varied, strict=True)
-    ]
-
-
 def _taken_columns(
-    learners: Sequence[Spec[Learner]], sources: Sequence[dict[str, Any]]
+    learners: Sequence[Spec[Learner]], sources: Sequence[dict[str, Any]], is_asked: bool
 ) -> frozenset[str]:
     taken = {
         *columns.IN_ANY_FRAME,
         *(name for row in sources for name in row),
-        *["problem"] * (len(sources) > 1),
+        *["problem"] * (len(sources) > 1 or is_asked),
     }
+    if is_asked:
+        taken.update(["question", *(f"question_{name}" for name in PARAMETERS)])
     reserved = {*taken, *columns.NOT_PARAMETERS}
     for spec in learners:
         for name in reserved.intersection(spec.parameters):
             raise InputError(f"{spec.name} has a parameter {name!r}, and that column name is taken")
         taken.update(spec.parameters)
     return frozenset(taken)
-
-
-def _cell(value: Any) -> Any:
-    return value if isinstance(value, str | int | float | None) else short_text(value)

@@ -72,7 +72,7 @@ def bytes_of_a_run(plan: Plan) -> int:
 
 def _tables(plan: Plan) -> dict[str, tuple[int, int]]:
     """Of one run: about how many rows each has, and how many numbers that differ in each row."""
-    run, n_learners = attrs.evolve(plan.run, learners=plan.labels), len(plan.labels)
+    run, n_learners = attrs.evolve(plan.run, learners=plan.labels), plan.n_tables
     weights = sum(basis.matrix.shape[1] for team in plan.teams for basis in team.bases.values())
     tables = {
         _METRICS: (n_learners * run.budget.n_checkpoints, len(plan.recorders)),
@@ -80,7 +80,8 @@ def _tables(plan: Plan) -> dict[str, tuple[int, int]]:
         "the table of weights; give fewer features": (weights, 1),
     }
     for spec in plan.recorders:
-        tables[f"the table of {spec.name}; record less"] = spec.prototype.table_rows(run), _LABELS
+        rows = spec.prototype.table_rows(run) * max(len(plan.questions), 1)
+        tables[f"the table of {spec.name}; record less"] = rows, _LABELS
     return tables
 
 
@@ -96,7 +97,7 @@ def _under_way(plan: Plan) -> dict[str, int]:
 
 
 def _of_learners(plan: Plan) -> dict[str, int]:
-    tables = 8 * _TABLE_COPIES * len(plan.labels) * plan.run.n_values
+    tables = 8 * _TABLE_COPIES * plan.n_tables * plan.run.n_values
     needs = collections.Counter({"the learners' tables; run fewer learners at once": tables})
     for team in plan.teams:
         if type(team.specs[0].prototype).bytes_needed is not Learner.bytes_needed:

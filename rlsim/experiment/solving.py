@@ -1,5 +1,6 @@
 """`rlsim.solve` and `rlsim.feature_table`: what a run would aim at, and work with."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,14 +12,16 @@ from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.core.problem import Problem, checked_share
 from rlsim.engine.bases import feature_rng, own_features
 from rlsim.events import Run
-from rlsim.experiment.definition import problem_of
+from rlsim.experiment.answers import exact_answers
+from rlsim.experiment.posing import posed
 from rlsim.mdp.dynamics import Dynamics
 from rlsim.mdp.evaluation import Values, as_series, exact_values
 from rlsim.specs.features.matrices import basis_for
 from rlsim.specs.problems import sample_number
+from rlsim.specs.questions import Question, as_questions, is_sweep
 from rlsim.specs.sweeps import as_source, one_set_of_features
 from rlsim.streams.budget import Budget
-from rlsim.streams.pairs import over_pairs
+from rlsim.streams.labelled_transitions import blamed_on
 from rlsim.streams.view import View
 
 Predict = Literal["v", "q"]
@@ -28,14 +31,16 @@ Predict = Literal["v", "q"]
 def solve(
     source: Any,
     *,
-    gamma: float | None = None,
+    gamma: float | Sequence[float] | None = None,
+    question: Any = None,
+    questions: Any = None,
     policy: Any = None,
     predict: Predict = "v",
     features: Any = None,
     lam: float | None = None,
     behaviour: Any = None,
     horizon: int | None = None,
-) -> Values:
+) -> Any:
     """Return the exact values of a policy, from the source's model.
 
     The result is a Series by state, or by state and action, without the terminal states. At γ=1, a
@@ -43,7 +48,10 @@ def solve(
 
     Args:
         source: A source that has a model, in any form that `rlsim.run` takes.
-        gamma: The discount. By default, the source's own.
+        gamma: The discount. By default, the source's own. A list is short for a sweep of questions.
+        question: An `rlsim.question` to answer in place of the source's own value.
+        questions: A list of them. The result is then a DataFrame, with a column for each, as it is
+            for any sweep.
         policy: A policy in any form that `rlsim.run` takes. By default, the source's own.
         predict: "v" for the values of states, or "q" for the values of actions.
         features: Find linear TD's fixed point with these features, in place of the true values.
@@ -75,16 +83,37 @@ def solve(
     """
     if predict not in ("v", "q"):
         raise unknown("predict", predict, "vq")
+    if question is not None and questions is not None:
+        raise InputError("give question or questions, not both")
+    is_one = isinstance(question, Question) and not is_sweep("gamma", gamma)
+    given = questions if question is None else question
+    discount, asked = as_questions(given, gamma, policy, behaviour)
     if features is None and lam is None:
         if behaviour is not None:
             raise InputError(
                 "exact values do not depend on the behaviour; leave it out, or give features or lam"
             )
-        return exact_values(source, gamma, policy, predict, horizon)
-    if horizon is not None:
-        raise InputError("TD's fixed point has no horizon; leave out horizon, or features and lam")
-    lam = checked_share("lam", 0.0 if lam is None else lam)
-    problem = _problem(source, gamma, policy, behaviour, predict)
+        if not asked:
+            return exact_values(source, discount, policy, predict, horizon)
+        answers = exact_answers(source, asked, discount, policy, predict, horizon)
+    else:
+        if horizon is not None:
+            raise InputError(
+                "TD's fixed point has no horizon; leave out horizon, or features and lam"
+            )
+        lam = checked_share("lam", 0.0 if lam is None else lam)
+        own, found = posed(as_source(source), asked, discount, policy, behaviour, predict)
+        if not asked:
+            return _fixed_point(own, features, lam)
+        columns = {}
+        for problem in (each.problem for each in found):
+            with blamed_on(problem.question):
+                columns[problem.question] = _fixed_point(problem, features, lam)
+        answers = pd.DataFrame(columns).rename_axis(columns="question")
+    return answers.iloc[:, 0].rename("value") if is_one and answers.shape[1] == 1 else answers
+
+
+def _fixed_point(problem: Problem, features: Any, lam: float) -> Values:
     try:
         dynamics = Dynamics.of(problem)
     except InputError as error:
@@ -98,9 +127,8 @@ def solve(
         )
     assert problem.model is not None
     values = np.where(problem.terminal, 0.0, dynamics.fixed_point(basis, lam))
-    return as_series(
-        problem.model, values.reshape(problem.model.shape) if predict == "q" else values
-    )
+    is_of_pairs = problem.states.actions is not None
+    return as_series(problem.model, values.reshape(problem.model.shape) if is_of_pairs else values)
 
 
 def feature_table(
@@ -119,7 +147,7 @@ def feature_table(
         raise unknown("predict", predict, "vq")
     found = as_source(source)
     # Any discount below 1 will do, and with it no policy can be refused for never ending.
-    problem = _problem(found, None if found.default_gamma < 1 else 0.0, None, None, predict)
+    problem = posed(found, (), None if found.default_gamma < 1 else 0.0, None, None, predict)[0]
     if not len(problem.states):
         raise InputError("this source finds its states as it goes, so they cannot be listed")
     played = Run(
@@ -133,13 +161,6 @@ def feature_table(
     columns = pd.DataFrame(basis.names).set_index(list(basis.names)).index
     shown = np.flatnonzero(~ends)
     return pd.DataFrame(basis.matrix[shown], problem.states.pandas_index(shown), columns)
-
-
-def _problem(
-    source: Any, gamma: float | None, policy: Any, behaviour: Any, predict: Predict
-) -> Problem:
-    problem = problem_of(as_source(source), gamma, policy, behaviour)
-    return over_pairs(problem) if predict == "q" else problem
 
 
 def _basis(problem: Problem, features: Any, rng: np.random.Generator) -> Basis:

@@ -68,7 +68,8 @@ class Dynamics:
                 "episodes may be cut at any time, so the share of time in each state is unknown; "
                 "give a gym source regular_cuts=True if only its time limit cuts"
             )
-        target, acting = MarkovChain(model, problem.policy), MarkovChain(model, problem.behaviour)
+        target = MarkovChain(model, problem.policy)
+        acting = MarkovChain(problem.model_of_the_steps or model, problem.behaviour)
         start = model.exact_start() * ~acting.ends
         settled = np.unique(acting.classes[acting.reachable(start) & acting.unending])
         if problem.time_limit is None and len(settled) > 1:

@@ -95,6 +95,13 @@ def within(source: ModelSource, gamma: float, policy: Any, horizon: Any) -> tupl
     model, steps = source.model, checked_horizon(horizon)
     is_optimal = isinstance(policy, str) and policy == "optimal"
     chain = None if is_optimal else MarkovChain(model, source.policy(policy, gamma))
+    return after_sweeps(model, chain, gamma, steps)
+
+
+def after_sweeps(
+    model: Model, chain: MarkovChain | None, gamma: float, steps: int
+) -> tuple[Floats, Floats]:
+    """The same under a chain's policy or, with none, the optimal one."""
     values = np.zeros(len(model.states))
     for _ in range(steps - 1):
         before = values

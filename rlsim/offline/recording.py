@@ -11,6 +11,7 @@ import pandas as pd
 from rlsim.core import memory
 from rlsim.core.arrays import Array, Columns, Floats, Ints
 from rlsim.core.errors import InputError
+from rlsim.core.logged import LoggedSteps
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
@@ -57,6 +58,8 @@ class Recording:
     """For each state, the policy's chance of an action that was never logged there, if known."""
     probability: Floats | None = None
     """For each step, its action's probability under the policy that took it, if known."""
+    extras: Columns = attrs.field(factory=dict)
+    """The columns that `task.columns` names, as numbers with an entry for each step."""
     counted: bool = False
     """The ratios rest on how often each action was logged, in place of its true probability."""
     notes: tuple[str, ...] = ()
@@ -86,6 +89,7 @@ class Recording:
         return attrs.evolve(
             self,
             columns=columns,
+            extras={name: column[steps] for name, column in self.extras.items()},
             groups=self.groups[episodes],
             ranks=self.ranks[episodes],
             probability=None if self.probability is None else self.probability[steps],
@@ -197,6 +201,8 @@ class Recording:
         if resample and len(np.unique(self.groups)) < 2:
             raise InputError("resampling needs at least two episodes, or two groups")
         state, n = self.columns["state"], len(self.states)
+        ends = self.columns["terminated"], self.columns["truncated"]
+        order = self._resampled_order if resample else self._own_order
         return Problem(
             stream=self._resampled if resample else self._replayed,
             gamma=gamma,
@@ -211,6 +217,8 @@ class Recording:
             size=(len(self.groups), len(state)),
             resampled=resample,
             data=(self.columns, self.states, self.groups),
+            names_final_states=False,
+            logged=LoggedSteps(order, *ends, self.rho, self.extras),
         )
 
     def _with_destinations(self) -> Self:
@@ -245,11 +253,17 @@ class Recording:
             yield self._batch(slice(begin, begin + _BATCH))
 
     def _resampled(self, rng: np.random.Generator) -> Iterator[Transitions]:
-        members, bounds = self._by_group
-        drawn = rng.integers(len(bounds) - 1, size=len(bounds) - 1)
-        steps = _spans(self.bounds, members[_spans(bounds, drawn)])
+        steps = self._resampled_order(rng)
         for begin in range(0, len(steps), _BATCH):
             yield self._batch(steps[begin : begin + _BATCH])
+
+    def _own_order(self, rng: np.random.Generator) -> Ints:
+        return np.arange(self.bounds[-1])
+
+    def _resampled_order(self, rng: np.random.Generator) -> Ints:
+        members, bounds = self._by_group
+        drawn = rng.integers(len(bounds) - 1, size=len(bounds) - 1)
+        return _spans(self.bounds, members[_spans(bounds, drawn)])
 
     def _batch(self, steps: Any) -> Transitions:
         return Transitions.of(**{name: column[steps] for name, column in self.columns.items()})

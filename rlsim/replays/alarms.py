@@ -9,7 +9,6 @@ import pandas as pd
 from rlsim.core.arrays import Floats, Mask
 from rlsim.engine.divergence import Divergence
 from rlsim.replays.history import History
-from rlsim.streams.blocks import MARK
 
 _GROWTHS = 10.0 ** np.arange(1, 7)
 
@@ -67,8 +66,8 @@ def _divergences(
 
 def _is_wild(history: History) -> Mask:
     """Shaped [step, learner]: what the engine would say of a checkpoint after each step."""
-    divergence = Divergence(history.run.problem.entries, history.run.gamma, history.initial)
-    marks = np.zeros(1, MARK)
+    run = history.run
+    divergence = Divergence(run.problem.entries, np.array([run.gamma]), history.initial)
     # A NaN that has never been a number may only be waiting for its first update.
     was_a_number = ~np.isnan(history.initial)
     visits = np.ones((1, history.first.shape[1]), np.int64)
@@ -76,9 +75,9 @@ def _is_wild(history: History) -> Mask:
     moments = [history.moments[0], *history.moments]
     for moment, tables in zip(moments, history.tables(), strict=True):
         was_a_number |= ~np.isnan(tables)
-        marks["step"], marks["scale"] = moment.step, moment.largest_return
+        counts = np.array([moment.step]), np.array([[moment.largest_return]]), visits
         with np.errstate(over="ignore", invalid="ignore"):
-            flags.append(divergence.judge(np.where(was_a_number, tables, 0.0)[None], marks, visits))
+            flags.append(divergence.judge(np.where(was_a_number, tables, 0.0)[None], *counts))
     return np.vstack(flags)
 
 

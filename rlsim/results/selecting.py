@@ -125,7 +125,8 @@ def settings(
     """A resolved experiment with only some of its learners and sources."""
     terms = [problems.terms_of(experiment, row) for row in sources]
     return {
-        **experiment,
+        **{name: value for name, value in experiment.items() if name != "questions"},
+        **problems.listing_questions(problems.question_of(experiment, row) for row in sources),
         **{name: problems.one_or_each(each[name] for each in terms) for name in problems.TERMS},
         "runs": min(runs, experiment["runs"]),
         "learners": [experiment["learners"][row] for row in learners],

@@ -69,6 +69,17 @@ def terms_of(experiment: Mapping[str, Any], row: int) -> dict[str, Any]:
     return {name: term[row] if isinstance(term, list) else term for name, term in terms.items()}
 
 
+def question_of(experiment: Mapping[str, Any], row: int) -> dict[str, Any] | None:
+    """The one that is asked of a resolved experiment's source in this row, if any."""
+    return experiment["questions"][row] if "questions" in experiment else None
+
+
+def listing_questions(questions: Iterable[Mapping[str, Any] | None]) -> dict[str, Any]:
+    """How a resolved experiment gives the question of each of its sources, if it has any."""
+    each = list(questions)
+    return {"questions": each} if any(each) else {}
+
+
 def one_or_each(values: Iterable[Any]) -> Any:
     """How a resolved experiment gives one of the `TERMS`."""
     each = list(values)

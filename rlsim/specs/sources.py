@@ -66,7 +66,9 @@ def source(
 ) -> Any: ...
 @overload
 def source(
-    plugin: Literal["baird", "boyan", "cliff", "collision", "max-bias", "maze", "windy"],
+    plugin: Literal[
+        "baird", "boyan", "cliff", "collision", "max-bias", "maze", "two-loops", "windy"
+    ],
     /,
     *,
     label: str | None = None,

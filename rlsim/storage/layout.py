@@ -18,6 +18,7 @@ from rlsim.core.metrics import UNDESCRIBED, Metric
 class Layout:
     learners: list[dict[str, Any]]
     sources: list[dict[str, Any]]
+    """A source has a row for each question that it is asked, and each of those counts as one."""
     unit: str
     """What the budget counts: "episode" or "step"."""
     resampled: bool
@@ -56,6 +57,13 @@ class Layout:
         return _frame(self.sources)
 
     @functools.cached_property
+    def _shown_of_sources(self) -> pd.DataFrame:
+        """A lone source goes without saying, but a lone question does not."""
+        frame = self.source_frame
+        is_lone = len({row["source"] for row in self.sources}) < 2
+        return frame[[name for name in frame if not is_lone or str(name).startswith("question")]]
+
+    @functools.cached_property
     def problem_frame(self) -> pd.DataFrame:
         return _frame([{"problem": label} for label in dict.fromkeys(self.problems)])
 
@@ -90,8 +98,8 @@ class Layout:
         columns: dict[str, Any] = {}
         if "_problem" in table and self.has_several_problems:
             columns |= _rows(self.problem_frame, table["_problem"])
-        if "source" in table and len(self.sources) > 1:
-            columns |= _rows(self.source_frame, table["source"])
+        if "source" in table and len(self._shown_of_sources.columns):
+            columns |= _rows(self._shown_of_sources, table["source"])
         if "learner" in table:
             columns |= _rows(self.learner_frame, table["learner"])
             if not (groups or self.tuned):

@@ -34,6 +34,8 @@ class Identity:
     code: str | None = None
     held: str | None = None
     """Of the functions, objects and files that its settings only name."""
+    question: str | None = None
+    """Of what decides the answer to the question that a source is asked, laid out as `data` is."""
     resampled: bool = False
     compares_learners: bool = False
     token: str = ""

@@ -47,7 +47,7 @@ class Part:
             n: stacked([part.tables[n] for part in ordered if n in part.tables]) for n in names
         }
         if not in_order:
-            tables = {n: taken(t, np.lexsort((t["run"], t["source"]))) for n, t in tables.items()}
+            tables = {name: in_order_of_jobs(table) for name, table in tables.items()}
         origins = dict.fromkeys(origin for part in ordered for origin in part.origins)
         return cls(sorted(jobs), tables, list(origins))
 
@@ -80,6 +80,19 @@ class Part:
             order = *(c for c in table if c not in last), *(c for c in last if c in table)
             tables[name] = {column: table[column] for column in order}
         return attrs.evolve(self, tables=tables)
+
+
+def in_order_of_jobs(table: Columns) -> Columns:
+    """By source and run. The rows of a job stand together, so whole stretches are moved."""
+    firsts = first_rows(table["source"], table["run"])
+    order = np.lexsort((table["run"][firsts], table["source"][firsts]))
+    if (np.diff(order) > 0).all():
+        return table
+    lengths = np.diff(firsts, append=n_rows(table))
+    if (lengths == lengths[0]).all():
+        return {n: c.reshape(len(order), -1).take(order, axis=0).ravel() for n, c in table.items()}
+    moves = firsts[order] - (lengths[order].cumsum() - lengths[order])
+    return taken(table, np.arange(n_rows(table)) + moves.repeat(lengths[order]))
 
 
 def rows_of(table: Columns, jobs: Sequence[Job]) -> Columns:

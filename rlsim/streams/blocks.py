@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rlsim.core.arrays import Array, Ints, Mask
-from rlsim.core.transitions import OneStep, Transitions
+from rlsim.core.transitions import Transitions
 
 MARK = np.dtype(
     [
@@ -120,9 +120,8 @@ class Block(NamedTuple):
             return
         batch, numbers = self.batch, {stop: k for k, stop in enumerate(self.stops.tolist())}
         if pauses.at_steps and len(batch):
-            rows = batch.rows
-            for end, step in enumerate(batch, 1):
-                yield OneStep(step, rows[end - 1 : end]), numbers.get(end)
+            for end, step in enumerate(batch.one_by_one(), 1):
+                yield step, numbers.get(end)
             return
         ends = {*numbers, len(batch), *(batch.ends.tolist() if pauses.at_episode_ends else ())}
         for begin, end in itertools.pairwise([0, *sorted(ends)]):

@@ -24,7 +24,7 @@ _FAULTS = {
     _BAD_ACTION: "its action is not an index into the source's actions; number them from 0",
     _BAD_NUMBER: BAD_NUMBER,
     _OWN_DISCOUNT: "it has a discount other than gamma; leave discount out and give gamma, and "
-    "to discount a step by more, set terminated there with the chance 1 - discount / gamma",
+    "for a discount that varies by state, ask rlsim.question(gamma=...)",
     _JUMP: "its state is not the next_state of the step before, yet no episode ended there",
     _PAST_TERMINAL: "its episode goes on at a terminal state; set terminated on entering one, "
     "or correct the source's terminal",

@@ -25,7 +25,7 @@ class Step(NamedTuple):
     reward: float
     """The reward for this step."""
     next_state: Hashable
-    """The label of the next state. It is ignored if the step terminated."""
+    """The label of the next state. If the step terminated, it need not be a state's."""
     terminated: bool = False
     """Whether the episode reached its end."""
     truncated: bool = False
@@ -44,7 +44,10 @@ class Numbering:
         self.found: dict[Hashable, int] = {}
 
     def knows(self, label: Any) -> bool:
-        return isinstance(label, Hashable) and label in (self._states or self.found)
+        try:
+            return label in (self._states or self.found)
+        except TypeError:  # it cannot be hashed
+            return False
 
     def index(self, label: Hashable) -> int:
         try:
@@ -71,6 +74,7 @@ class LabelledStream:
     def __init__(self, steps: Iterable[Step], states: States | None = None) -> None:
         numbering = Numbering(states)
         self._steps, self._index, self.found = iter(steps), numbering.index, numbering.found
+        self._is_listed = numbering.knows if states else lambda _: False
 
     def __iter__(self) -> Iterator[Transitions]:
         drawn = 0
@@ -82,7 +86,8 @@ class LabelledStream:
 
     def _numbered(self, step: Step) -> tuple[Any, ...]:
         state = self._index(step.state)
-        after = state if step.terminated else self._index(step.next_state)
+        is_a_state = not step.terminated or self._is_listed(step.next_state)
+        after = self._index(step.next_state) if is_a_state else state
         return state, step.reward, after, step.terminated, step.truncated, step.action, step.rho
 
 
@@ -106,5 +111,6 @@ def discover(
         terminal=np.zeros(n_states, bool),
         reachable=np.ones(n_states, bool),
         start=start,
+        names_final_states=False,
     )
     return found, batches

@@ -12,6 +12,15 @@ from rlsim.core.problem import Problem
 from rlsim.core.transitions import OneStep, Transition, Transitions
 from rlsim.streams.pairs import available_actions
 
+_OF_REAL_STATES = (
+    "model",
+    "model_of_the_steps",
+    "features",
+    "initial_weights",
+    "policy",
+    "behaviour",
+)
+
 
 class View:
     """Learners keep a value for each look. Everything is measured over the real `entries`."""
@@ -37,7 +46,7 @@ class View:
             real.of_states.seen,
             stream=functools.partial(self._stream, real),
             controlled=real.controlled and real.controlled.seen,
-            **dict.fromkeys(("model", "features", "initial_weights", "policy", "behaviour")),
+            **dict.fromkeys(_OF_REAL_STATES),
         )
 
     def steps(self, batch: Transitions) -> Transitions:

@@ -4,13 +4,14 @@ import collections
 import functools
 import json
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from rlsim.core.columns import OF_LEARNER
-from rlsim.experiment.definition import Experiment, rows_of_sources
+from rlsim.experiment import rows
+from rlsim.experiment.definition import Experiment
 from rlsim.specs import inner, problems
 from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import describe, label_for, unique_labels
@@ -48,7 +49,8 @@ class Catalog:
         self.asked: dict[str, list[Entry]] = {}
         """By kind, with the ids that they have or will have in the folder."""
         self._ids_used = dict(saved.ids_used) if saved else dict.fromkeys(KINDS, 0)
-        specs: list[Any] = [experiment.sources, experiment.learners, experiment.recorders]
+        sources = [experiment.sources[plan] for plan, _ in experiment.places]
+        specs: list[Any] = [sources, experiment.learners, experiment.recorders]
         for kind, own in zip(KINDS, specs, strict=True):
             entries = [attrs.evolve(e, spec=spec) for e, spec in zip(asked[kind], own, strict=True)]
             current = [e for e in self.saved[kind].values() if not e.identity.outdated]
@@ -104,7 +106,8 @@ class Catalog:
         if (is_control := self._manifest.layout.is_control) != self._experiment.layout.is_control:
             yield f"its learners {'are' if is_control else 'are not'} controllers"
             return
-        shared = {k: v for k, v in self._resolved.items() if k not in (*KINDS, *TERMS, "runs")}
+        apart = *KINDS, *TERMS, "runs", "questions"
+        shared = {name: value for name, value in self._resolved.items() if name not in apart}
         yield from _changes(shared, self._manifest.experiment)
         if fingerprint.differ(self._policies, self._manifest.policies):
             yield "the policies changed"
@@ -114,6 +117,8 @@ class Catalog:
                     yield from _changes(entry.terms, before.terms)
                     if fingerprint.differ(entry.identity.data, before.identity.data):
                         yield f"the input data changed for the {kind[:-1]} {entry.label}"
+                    if fingerprint.differ(entry.identity.question, before.identity.question):
+                        yield f"the question {entry.asked} changed"
 
     def manifest(self, versions: dict[str, str], report: Mapping[str, Any] | None) -> Manifest:
         saved = self._manifest if self.saved["learners"] else None
@@ -122,12 +127,13 @@ class Catalog:
             "runs": max(self._resolved["runs"], saved.experiment["runs"] if saved else 0),
             **{term: one_or_each(e.terms[term] for e in whole["sources"]) for term in TERMS},
             **{kind: [entry.described for entry in whole[kind]] for kind in KINDS},
+            **problems.listing_questions(entry.question for entry in whole["sources"]),
         }
         layout = self._experiment.layout
         if len(whole["learners"]) > len(layout.learners):
             layout = attrs.evolve(layout, learners=self._learner_rows(whole["learners"]))
         if len(whole["sources"]) > len(layout.sources):
-            layout = _with_sources(layout, whole["sources"], experiment)
+            layout = _with_sources(layout, whole["sources"])
             layout = attrs.evolve(layout, landmarks=self._landmarks(layout, whole["sources"]))
         if saved and any(len(whole[kind]) > len(self.asked[kind]) for kind in KINDS[1:]):
             layout = attrs.evolve(layout, metrics=saved.layout.metrics | layout.metrics)
@@ -150,7 +156,7 @@ class Catalog:
         if self._manifest is None or any(entry.is_users for entry in new):
             return secrets.token_hex(8)
         study = min(self._manifest.identities["sources"], key=lambda each: each.id).token
-        added = [(e.settings, e.terms, e.identity) for e in new]
+        added = [(e.settings, e.terms, e.asked, e.identity) for e in new]
         return checksums.of(repr((study, self._ids_used[kind], added)).encode())[:16]
 
     def _entered(self, kind: str, entry: Entry, before: Entry | None, token: str) -> Entry:
@@ -180,7 +186,7 @@ class Catalog:
         return {
             row["source"]: cells
             for row, entry in zip(layout.sources, sources, strict=True)
-            if (cells := (saved if entry.spec is None else asked).get(entry.label))
+            if (cells := (saved if entry.spec is None else asked).get(entry.row["source"]))
         }
 
     def _learner_rows(self, entries: Sequence[Entry]) -> list[dict[str, Any]]:
@@ -207,14 +213,15 @@ class Catalog:
 def _entries(
     experiment: Mapping[str, Any], layout: Layout, identities: Mapping[str, Sequence[Any]]
 ) -> dict[str, list[Entry]]:
-    rows = {"sources": layout.sources, "learners": layout.learners}
+    cells = {"sources": layout.sources, "learners": layout.learners}
     return {
         kind: [
             Entry(
                 identity,
                 experiment[kind][place],
-                rows[kind][place] if kind in rows else {},
+                cells[kind][place] if kind in cells else {},
                 problems.terms_of(experiment, place) if kind == "sources" else {},
+                problems.question_of(experiment, place) if kind == "sources" else None,
             )
             for place, identity in enumerate(identities[kind])
         ]
@@ -230,12 +237,27 @@ def _changes(now: Mapping[str, Any], before: Mapping[str, Any]) -> Iterator[str]
             yield f"{name} was {before.get(name)!r:.60}, now {value!r:.60}"
 
 
-def _with_sources(layout: Layout, entries: Sequence[Entry], experiment: dict[str, Any]) -> Layout:
-    groups = [entry.identity.group for entry in entries]
-    settings = [{k: v for k, v in entry.described.items() if k != "name"} for entry in entries]
-    return attrs.evolve(
-        layout,
-        sources=rows_of_sources([entry.name for entry in entries], groups, settings),
-        problems=problems.of_saved(experiment, groups, [e.identity.held for e in entries]),
-        resampled=any(entry.identity.resampled for entry in entries),
+def _with_sources(layout: Layout, entries: Sequence[Entry]) -> Layout:
+    """Entries that differ only in their question are of one source."""
+    copies: collections.Counter[Hashable] = collections.Counter()
+    numbers: dict[Hashable, int] = {}
+    sources, asked = list[Entry](), list[rows.Row]()
+    for entry in entries:
+        own = entry.identity
+        key = entry.unnamed, entry.family, own.data, own.held, *entry.terms.values()
+        copies[key, entry.asked] += 1
+        number = numbers.setdefault((key, copies[key, entry.asked]), len(numbers))
+        asked.append(rows.Row(number, entry.question))
+        if number == len(sources):
+            sources.append(entry)
+    groups = [entry.identity.group for entry in sources]
+    settings = [{k: v for k, v in entry.described.items() if k != "name"} for entry in sources]
+    experiment: dict[str, Any] = {term: [e.terms[term] for e in sources] for term in TERMS}
+    experiment["sources"] = [entry.described for entry in sources]
+    cells, labels = rows.with_questions(
+        asked,
+        rows.of_sources([entry.name for entry in sources], groups, settings),
+        problems.of_saved(experiment, groups, [entry.identity.held for entry in sources]),
     )
+    resampled = any(entry.identity.resampled for entry in sources)
+    return attrs.evolve(layout, sources=cells, problems=labels, resampled=resampled)

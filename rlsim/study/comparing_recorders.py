@@ -50,7 +50,8 @@ def among(experiment: Experiment) -> set[int]:
         specs, labels = [*specs, *as_specs(_Idle(initial=1.0), Learner)], [*labels, "idle"]
     kinds = {spec.plugin: source for source, spec in reversed(list(enumerate(experiment.sources)))}
     try:
-        plans = [experiment.plans[source].for_learners(specs, labels) for source in kinds.values()]
+        firsts = (experiment.plans[source].for_questions([0]) for source in kinds.values())
+        plans = [plan.for_learners(specs, labels) for plan in firsts]
         return own & {place for plan in plans for place in _compared(plan, specs)}
     except Exception:  # it needs a learner that is not there; any other fault shows in the runs
         return own

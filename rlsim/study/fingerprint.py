@@ -48,17 +48,26 @@ def identities(experiment: Experiment) -> dict[str, list[Identity]]:
         return Identity(place, spec.group, *digests)
 
     problems = [plan.run.problem for plan in experiment.plans]
+    sources = [
+        attrs.evolve(identity(0, spec, problem.data), resampled=problem.resampled)
+        for spec, problem in zip(experiment.sources, problems, strict=True)
+    ]
+
+    def of_question(plan: int, number: int) -> str | None:
+        asked = experiment.plans[plan].questions
+        return _of_data(held, [asked[number].data]) if asked else None
+
     return {
         "sources": [
-            attrs.evolve(identity(i, spec, problems[i].data), resampled=problems[i].resampled)
-            for i, spec in enumerate(experiment.sources)
+            attrs.evolve(sources[plan], id=row, question=of_question(plan, number))
+            for row, (plan, number) in enumerate(experiment.places)
         ],
         "learners": [identity(*each) for each in enumerate(experiment.learners)],
         "recorders": [
             attrs.evolve(
                 identity(i, spec),
                 compares_learners=spec.prototype.compares_learners,
-                metrics=descriptions.of([spec], experiment.plans[0].run),
+                metrics=descriptions.of([spec], experiment.plans[0].runs[0]),
             )
             for i, spec in enumerate(experiment.recorders)
         ],

@@ -28,6 +28,8 @@ class Entry:
     """Its columns in the frames."""
     terms: dict[str, Any] = attrs.field(factory=dict)
     """A source's `gamma` and `every`."""
+    question: dict[str, Any] | None = None
+    """The one that a source is asked, if any. It goes by its label."""
     spec: Spec[Any] | None = None
     """None for one that was only read from a folder."""
 
@@ -41,7 +43,12 @@ class Entry:
 
     @property
     def label(self) -> str:
-        return str(self.row.get("learner") or self.row.get("source") or self.name)
+        label = str(self.row.get("learner") or self.row.get("source") or self.name)
+        return f"{label} with the question {self.asked}" if self.question else label
+
+    @property
+    def asked(self) -> str | None:
+        return self.question["label"] if self.question else None
 
     @property
     def playable(self) -> Spec[Any]:
@@ -118,9 +125,9 @@ class _Pairs:
             return
         by_key = collections.defaultdict(list)
         for entry in free:
-            by_key[key(entry)].append(entry)
+            by_key[entry.asked, key(entry)].append(entry)
         for place, entry in enumerate(self._asked):
-            others = [] if place in self.found else by_key.get(key(entry), [])
+            others = [] if place in self.found else by_key.get((entry.asked, key(entry)), [])
             for other in others:
                 if any_data or not fingerprint.differ(entry.identity.data, other.identity.data):
                     self.found[place] = other
@@ -190,8 +197,8 @@ def _unique(
     entries: Sequence[Entry], key: Callable[[Entry], Hashable], lost: frozenset[_Path]
 ) -> list[Entry]:
     """Without those that only a lost parameter told apart."""
-    counts = collections.Counter(map(key, entries))
-    return [entry for entry in entries if not lost or counts[key(entry)] == 1]
+    counts = collections.Counter((entry.asked, key(entry)) for entry in entries)
+    return [entry for entry in entries if not lost or counts[entry.asked, key(entry)] == 1]
 
 
 def _features(entry: Entry) -> Any:

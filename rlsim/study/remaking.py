@@ -10,6 +10,7 @@ from rlsim.core.errors import InputError
 from rlsim.plugin import Learner, Source
 from rlsim.specs import identity, parameters, registry
 from rlsim.specs.copying import SCALARS
+from rlsim.specs.questions import Question
 from rlsim.specs.sweeps import sweep
 from rlsim.study.catalog import Catalog
 from rlsim.study.matching import Entry
@@ -115,6 +116,8 @@ def _is_edit(saved: Entry, asked: Entry) -> bool:
 
 def _made_anew(saved: Entry, sibling: Entry | None, features: Entry | None) -> Entry | None:
     """With its own plain settings, and a sibling's class and objects, or else by installed name."""
+    if saved.question and not Question.of_described(saved.question):
+        return None
     kind: Any = Learner if "learner" in saved.row else Source
     try:
         plugin = sibling.playable.plugin if sibling else registry.find(saved.name, kind)

@@ -14,6 +14,7 @@ from rlsim.engine.playing import Plan
 from rlsim.experiment import definition
 from rlsim.experiment.definition import Experiment
 from rlsim.learning.controller import Controller
+from rlsim.specs.questions import Question
 from rlsim.storage import lessons
 from rlsim.storage.folder import Folder, as_saved
 from rlsim.storage.lessons import SavedPart, Selection
@@ -176,11 +177,14 @@ class Recheck:
     def _plan(self, sample: Sample, recorders: Sequence[Entry]) -> Plan:
         source, places = sample.cohort.sources[sample.job[0]], self._catalog.selection.source_places
         if source.identity.id in places:
-            plan = self._experiment.plans[places[source.identity.id]]
+            number, question = self._experiment.places[places[source.identity.id]]
+            plan = self._experiment.plans[number].for_questions([question])
         else:
             options = attrs.evolve(self._experiment.options, **source.terms)
             nobody, is_control = ((), (), (), frozenset[str]()), self._experiment.layout.is_control
-            plan = definition.plan_of(source.playable.prototype, options, *nobody, is_control)
+            saved = Question.of_described(source.question) if source.question else None
+            asked, played = [saved] if saved else [], source.playable.prototype
+            plan = definition.plan_of(played, options, asked, *nobody, is_control)
         specs, labels = zip(*((e.playable, e.label) for e in sample.learners), strict=True)
         plan = attrs.evolve(plan, recorders=[entry.playable for entry in recorders])
         return plan.for_learners(specs, labels)

@@ -89,7 +89,10 @@ def samples(cohorts: Sequence[Cohort], edited: bool) -> tuple[list[Sample], Iter
         jobs = comparison.most_telling_first(
             cohort.places, {i: e.name for i, e in cohort.sources.items()}
         )
-        least = max(min(len(cohort.sources), _LEAST_SOURCES), math.isqrt(len(jobs)))
+        # Each replay draws a stream for one question, where the study drew it for them all.
+        n_questions = len({source.asked for source in cohort.sources.values()})
+        n_sources, n_streams = (math.ceil(len(x) / n_questions) for x in (cohort.sources, jobs))
+        least = max(min(n_sources, _LEAST_SOURCES), math.isqrt(n_streams))
         if cohort.is_rlsims_own and not edited:  # only another build of rlsim could differ
             least = len({source.name for source in cohort.sources.values()})
             jobs = jobs[:least]

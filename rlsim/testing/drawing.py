@@ -8,7 +8,7 @@ from rlsim.core.transitions import Transitions
 from rlsim.engine.bases import own_features
 from rlsim.events import Run
 from rlsim.experiment import control
-from rlsim.experiment.definition import problem_of
+from rlsim.experiment.tasks import problem_of
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Source
 from rlsim.specs.features.matrices import basis_for

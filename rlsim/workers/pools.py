@@ -228,7 +228,7 @@ def timed(
         tick(done)
 
     most_plain = _WORTH_FOLDING if is_sent else _PLAIN_PIECES * parts.PIECE_BYTES
-    pile = Pile(len(plan.labels), len(plan.recorders), most_plain)
+    pile = Pile(plan.n_tables, len(plan.recorders), most_plain)
     for part in _in_pieces(plan, jobs, first_after_set_up):
         pile.add(part)
     set_up = (times[1] - times[0]) * len(plan.by_stream) if plan.spans_runs else 0.0

@@ -264,7 +264,7 @@ def _releases_gil(plan: Plan) -> bool:
 
 
 def _has_long_batches(plan: Plan) -> bool:
-    budget, most = plan.run.budget, block_size(len(plan.labels), plan.run.n_values)
+    budget, most = plan.run.budget, block_size(plan.n_tables, plan.run.n_values)
     in_blocks = not plan.pauses.at_checkpoints and all(team.takes_blocks for team in plan.teams)
     size = min(most, budget.n_checkpoints) if in_blocks else 1
     return size * budget.every >= _LONG_BATCH

@@ -56,7 +56,9 @@ def in_python(body, *settings):
 
 def compiled(body, *settings):
     made = instances(body, settings)
-    lanes = SideBySide(rules.rule_for(rules.predict, type(made[0]), False, False), Subjects(made))
+    lanes = SideBySide(
+        rules.rule_for(rules.predict, type(made[0]), False, False, ()), Subjects(made)
+    )
     try:
         lanes.play(STEP.rows, *Stops.at([], False), np.empty((0,) * 3), np.empty((0,) * 4))
     except Failed as failed:

@@ -37,6 +37,7 @@ class DynamicProgramming(rlsim.Learner):
         self.over_pairs = run.predict == "q"
         self.values[run.problem.terminal] = 0.0
         self.steps, self.is_fed = 0, run.nested
+        self.largest, self.varies = run.gamma, run.problem.discount_varies
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
@@ -46,18 +47,19 @@ class DynamicProgramming(rlsim.Learner):
         for _ in range(due):
             if self.over_pairs:
                 values = (self.chain.policy * self.values.reshape(self.chain.model.shape)).sum(1)
-                self.values = self.chain.model.action_values(values, self.gamma).ravel()
+                self.values = self.chain.model.action_values(values, self.largest).ravel()
             else:
-                self.values = self.chain.sweep(self.values, self.gamma, in_place=self.in_place)
+                self.values = self.chain.sweep(self.values, self.largest, in_place=self.in_place)
 
     def refuse_rewritten(self, batch: rlsim.Transitions) -> None:
         """A parent that changes the steps asks for values that the model does not hold."""
         width = len(self.chain.model.actions) if self.over_pairs else 1
         for t in batch:
-            move = t.state // width, None if t.terminated else t.next_state // width
+            is_stop = self.varies and not t.discount  # which the question's model has as an end
+            move = t.state // width, None if t.terminated or is_stop else t.next_state // width
             rewards = self.rewards.get(move, ())
             is_paid = any(math.isclose(t.reward, each, rel_tol=1e-6) for each in rewards)
-            if not (is_paid and (t.terminated or t.discount == self.gamma)):
+            if not (is_paid and (t.terminated or self.varies or t.discount == self.largest)):
                 raise rlsim.InputError(
                     "dp reads the model, so it cannot learn from steps that a parent has "
                     "rewritten; use batch-td, which counts its model from the steps"

@@ -15,7 +15,7 @@ class ActionShare(Described):
     It covers the steps since the last checkpoint, and needs controllers or `predict="q"`.
     """
 
-    spans_runs = True
+    spans_runs = spans_questions = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"action_share": of_the_stream(low=0, high=1)}
 
     state: Hashable | Sequence[Any] = None

@@ -15,7 +15,7 @@ class Coverage(Described):
     visits to the least visited of them.
     """
 
-    spans_runs = True
+    spans_runs = spans_questions = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
         "coverage": of_the_stream(better="higher", low=0, high=1),
         "min_visits": of_the_stream(better="higher", low=0),

@@ -21,7 +21,7 @@ class RMSE(Described):
     nothing where the truth is unknown. For a controller, the truth is the optimal action values.
     """
 
-    spans_runs = True
+    spans_runs = spans_questions = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmse": ERROR}
 
     @rlsim.hookimpl
@@ -40,20 +40,22 @@ def root_mean_squares(values: Floats, truth: Floats, weights: Array) -> Floats:
     """Each learner's error at each checkpoint. A table with NaN in it is infinitely wrong.
 
     The arrays are shaped [checkpoint, learner, state]. One table of weights may serve them all.
+    The truth is shaped [state], or [learner, state].
     """
+    truth = np.atleast_2d(truth)
     if values.shape[1] < _FILLS_A_VECTOR:
-        return _one_by_one(values, truth, weights)
+        return _one_by_one(values, np.ascontiguousarray(truth), weights)
     by_state = [np.ascontiguousarray(each.transpose(0, 2, 1)) for each in (values, weights)]
-    return _side_by_side(by_state[0], truth, by_state[1])
+    return _side_by_side(by_state[0], np.ascontiguousarray(truth.T), by_state[1])
 
 
 @rlsim.kernel
-def _one_by_one(values: Floats, truth: Floats, weights: Array) -> Floats:
+def _one_by_one(values: Floats, truths: Floats, weights: Array) -> Floats:
     errors = np.empty(values.shape[:2])
     for k in range(len(values)):
         own = weights[min(k, len(weights) - 1)]
         for learner in range(values.shape[1]):
-            total = mass = 0.0
+            total, mass, truth = 0.0, 0.0, truths[min(learner, len(truths) - 1)]
             for state in range(len(truth)):
                 weight, error = own[learner, state], values[k, learner, state] - truth[state]
                 total += weight * error * error if weight else 0.0
@@ -82,6 +84,7 @@ def _side_by_side(values: Floats, truth: Floats, weights: Array) -> Floats:
     """The same sums over [checkpoint, state, learner], so that the learners vectorise."""
     n_checkpoints, n_states, n_learners = values.shape
     errors, mass = np.zeros((n_checkpoints, n_learners)), np.zeros(n_learners)
+    is_shared = truth.shape[1] == 1
     for k in range(n_checkpoints):
         own, total = weights[min(k, len(weights) - 1)], errors[k]
         if k < len(weights):
@@ -90,13 +93,15 @@ def _side_by_side(values: Floats, truth: Floats, weights: Array) -> Floats:
                 for j in range(n_learners):
                     mass[j] += own[state, j]
         for state in range(n_states):
-            true_value = truth[state]
+            shared = truth[state, 0]
             for j in range(n_learners):
+                true_value = shared if is_shared else truth[state, j]
                 weight, error = own[state, j], values[k, state, j] - true_value
                 total[j] += weight * error * error if weight else 0.0
         for j in range(n_learners):
             if _TINY < total[j] < np.inf:
                 total[j] = np.sqrt(total[j] / mass[j])
             else:
-                total[j] = _rescaled(values[k, :, j], truth, own[:, j], mass[j])
+                own_truth = truth[:, 0 if is_shared else j]
+                total[j] = _rescaled(values[k, :, j], own_truth, own[:, j], mass[j])
     return errors

@@ -19,7 +19,7 @@ class RMSVE(Described):
     be foreseen, or where chance decides which set of states a run stays in for ever.
     """
 
-    spans_runs = True
+    spans_runs = spans_questions = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmsve": ERROR}
 
     @rlsim.hookimpl

@@ -15,7 +15,7 @@ class WeightedRMSE(Described):
     It needs a source whose true values are known.
     """
 
-    spans_runs = True
+    spans_runs = spans_questions = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"weighted_rmse": ERROR}
 
     @rlsim.hookimpl

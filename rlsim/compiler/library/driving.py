@@ -14,6 +14,7 @@ from rlsim.compiler.translation.replacements import Primitive
 from rlsim.compiler.translation.values import (
     NONE,
     Array,
+    Constant,
     Emitted,
     Items,
     Number,
@@ -71,6 +72,21 @@ def step_at(code: Code, rows: View, row: Value) -> Value:
         word = b.icmp_unsigned("!=", word, BYTE(0)) if dtype is bool else word
         fields.append(Number(dtype, word=word))
     return Items(Transition, tuple(fields))
+
+
+@Primitive
+def looked_up(code: Code, step: Items, row: Value, names: Constant, *arrays: View) -> Value:
+    """The step with these fields in lanes. Each is `table[keys[row]]`, of two arrays in turn."""
+    b, fields = code.builder, dict(zip(Transition._fields, step.items, strict=True))
+
+    def load(array: View, index: Emitted, kind: Any) -> Emitted:
+        address = b.add(array.address, b.mul(b.mul(index, array.strides[0]), INT(8)))
+        return b.load(b.inttoptr(address, kind.as_pointer()), align=8)
+
+    for name, keys, table in zip(names.value, arrays[::2], arrays[1::2], strict=True):
+        key = load(keys, numbers.whole(code, row), INT)
+        fields[name] = Number(float, True, word=load(table, key, word_type(code, float, True)))
+    return Items(Transition, tuple(fields.values()))
 
 
 @Primitive

@@ -22,13 +22,13 @@ def apart_from_floats(value: Any) -> Hashable:
     return float if isinstance(value, float) else short_text(value)
 
 
-def _floats_of(value: Any) -> list[float]:
+def floats_of(value: Any) -> list[float]:
     """What `apart_from_floats` leaves out."""
     if isinstance(value, Spec) and isinstance(value.prototype, Learner):
         value = value.parameters.values()
     elif not _are_specs(value):
         return [value] if isinstance(value, float) else []
-    return [number for each in value for number in _floats_of(each)]
+    return [number for each in value for number in floats_of(each)]
 
 
 def _are_specs(value: Any) -> bool:
@@ -39,10 +39,10 @@ def _are_specs(value: Any) -> bool:
 
 def split(
     settings: list[int],
-    specs: Sequence[Spec[Learner]],
+    numbers_of: Callable[[int], Sequence[float]],
     side_by_side: Callable[[list[int]], SideBySide | None],
 ) -> Iterator[tuple[list[int], SideBySide]]:
-    """Divide the settings by one parameter after another, until `side_by_side` takes each set."""
+    """Divide the settings by one number after another, until `side_by_side` takes each set."""
     if len(settings) <= MOST_LANES and (lanes := side_by_side(settings)):
         yield settings, lanes
         return
@@ -50,17 +50,19 @@ def split(
         count = math.ceil(len(settings) / MOST_LANES)
         sets = [each.tolist() for each in np.array_split(settings, count)]
     else:
-        ways = sorted(_by_each_float(settings, specs), key=len) or [[[each] for each in settings]]
+        ways = sorted(_by_each_number(settings, numbers_of), key=len) or [
+            [[each] for each in settings]
+        ]
         helpful = (way for way in ways if len(way[0]) > 1 and side_by_side(way[0]))
         sets = next(helpful, ways[0])
     for each in sets:
-        yield from split(each, specs, side_by_side)
+        yield from split(each, numbers_of, side_by_side)
 
 
-def _by_each_float(
-    settings: list[int], specs: Sequence[Spec[Learner]]
+def _by_each_number(
+    settings: list[int], numbers_of: Callable[[int], Sequence[float]]
 ) -> Iterator[list[list[int]]]:
-    for numbers in zip(*(_floats_of(specs[each]) for each in settings), strict=True):
+    for numbers in zip(*map(numbers_of, settings), strict=True):
         sets: dict[float, list[int]] = {}
         for each, number in zip(settings, numbers, strict=True):
             sets.setdefault(number, []).append(each)

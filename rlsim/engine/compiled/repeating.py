@@ -48,7 +48,7 @@ class SetUp:
 
 
 def proved_set_up(
-    specs: Sequence[Spec[Learner]], instances: Sequence[Any], run: Run
+    specs: Sequence[Spec[Learner]], instances: Sequence[Any], runs: Sequence[Run]
 ) -> SetUp | None:
     """None if it may differ between runs or have an effect. The instances have yet to start."""
     cls, held = specs[0].plugin, [_own_parameters(spec) for spec in specs]
@@ -56,15 +56,16 @@ def proved_set_up(
         return None
     starting = hooks.subscriptions([cls])["on_run_start"]
     rule = rules.rule_for(rules.start, cls)
-    run.n_states, run.n_values  # noqa: B018 (the translator reads only what is cached already)
     paths: list[Path] = []
     shared = []
     # Floats are never taken as constants, so one translation serves the settings of a sweep.
     unlike = {
-        tuple(id(x) for x in each if not isinstance(x, float)): turn
+        tuple(id(x) for x in (runs[turn], *each) if not isinstance(x, float)): turn
         for turn, each in enumerate(held)
     }
     for turn in unlike.values() if starting else ():
+        run = runs[turn]
+        run.n_states, run.n_values  # noqa: B018 (the translator reads only what is cached already)
         subjects, prototype = Subjects([instances[turn]], run), specs[turn].prototype
         try:
             program = program_for(rule, subjects, 1, True)

@@ -4,13 +4,14 @@ Python never runs these functions. Each takes a plugin, an object beside it, som
 then the arrays of one call. `rows` has the steps, and `stops[k]` of them come before `tables[k]`.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from rlsim.compiler.library.driving import (
     as_whole,
     assume_indices,
     lent,
+    looked_up,
     put_lanes,
     put_step,
     reach,
@@ -30,10 +31,13 @@ from rlsim.streams.blocks import AT_ENDS, AT_STEPS
 
 _BLOCK = (ROW, 1), (int, 1), (bool, 1), (bool, 1), (float, 3), (float, 4)
 _COUNTS = (int, 1), (int, 1), (int, 2)
+_LOOKUP = (int, 1), (float, 2)
 
 
-def rule_for(function: Callable[..., Any], cls: type, *constants: Hashable) -> Rule:
-    arrays = () if function is start else _BLOCK + _COUNTS if function is record else _BLOCK
+def rule_for(function: Callable[..., Any], cls: type, *constants: Any) -> Rule:
+    arrays: Any = () if function is start else _BLOCK + _COUNTS if function is record else _BLOCK
+    if function is predict:
+        arrays += _LOOKUP * len(constants[-1])
     # A controller's work is all on rows of actions, and it has no lanes to hide their cost.
     return Rule(function, cls, registry.is_built_in, constants, arrays, function is control)
 
@@ -59,15 +63,18 @@ def start(learner: Any, run: Any) -> None:
 
 
 @trusted
-def predict(learner: Any, _: None, writes_tables: bool, reports: bool, *block: Any) -> None:
-    rows, stops, restarts, are_checkpoints, tables, columns = block
+def predict(
+    learner: Any, _: None, writes_tables: bool, reports: bool, in_lanes: Any, *block: Any
+) -> None:
+    """The fields `in_lanes` differ between the lanes' questions. Each has keys and a table."""
+    rows, stops, restarts, are_checkpoints, tables, columns = block[:6]
     begin = checkpoint = 0
     reach(0)
     for k in range(len(stops) + 1):
         end = int(stops[k]) if k < len(stops) else len(rows)
         for row in range(begin, end):
             reach(row + 1)
-            hear(learner, step_at(rows, row))
+            hear(learner, looked_up(step_at(rows, row), row, in_lanes, *block[6:]))
         begin = end
         if writes_tables and k < len(stops):
             if reports and are_checkpoints[k]:

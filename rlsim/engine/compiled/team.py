@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
@@ -14,20 +15,22 @@ from rlsim.compiler.templates import NotRestorable, Template
 from rlsim.compiler.translation.code import NeedsPython, NotInLanes, Refusal
 from rlsim.compiler.translation.lanes import MOST_LANES
 from rlsim.compiler.translation.paths import Subjects
-from rlsim.core.arrays import Array, Floats
+from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transitions
 from rlsim.engine import hooks
 from rlsim.engine.compiled import advice, lane_sets, repeating, rules
 from rlsim.engine.compiled.calling import COLUMNS
+from rlsim.engine.compiled.questions import QuestionsInLanes
 from rlsim.engine.step_counter import StepCounter
 from rlsim.engine.tables import Report
-from rlsim.engine.teams import Team
+from rlsim.engine.teams import Member, Team
 from rlsim.engine.weights import Weights
 from rlsim.events import Run
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
+from rlsim.streams.asking import Posed, rewritten
 from rlsim.streams.blocks import Stops
 
 _WORTH_COPYING = 20_000
@@ -45,9 +48,9 @@ class CompiledTeam(Team):
     if they can. A parent stays Python if any of its children must.
     """
 
-    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
-        super().__init__(specs, positions, run)
-        self._cls = cls = specs[0].plugin
+    def __init__(self, members: Sequence[Member], run: Run) -> None:
+        super().__init__(members, run)
+        self._cls = cls = members[0].spec.plugin
         self._is_built_in = registry.is_built_in(cls.__module__)
         subscribed = hooks.subscriptions([cls])
         self._hooks = {hook for hook, methods in subscribed.items() if methods}
@@ -61,12 +64,16 @@ class CompiledTeam(Team):
         self._has_plain_table = run.is_control or _has_plain_table(cls)
         self.takes_blocks = self.findings.releases_gil = not self._reads_episodes
         self.findings.repeats = self.takes_blocks and "on_run_end" not in self._hooks
-        self._sets = [list(range(len(specs)))]
+        self._sets = [list(range(len(members)))]
         """The settings that last ran side by side. All runs share this list."""
 
     @staticmethod
     def key(spec: Spec[Learner]) -> Hashable:
         return lane_sets.apart_from_floats(spec)
+
+    @staticmethod
+    def key_of_question(question: Posed) -> Hashable:
+        return question.form
 
     def field(self, instances: Sequence[Any], counter: StepCounter) -> None:
         super().field(instances, counter)
@@ -74,16 +81,18 @@ class CompiledTeam(Team):
         self._templates: list[Template] = []
         self._running: _Running = []
         """Empty while the instances hold the state."""
+        self._questions = weakref.WeakKeyDictionary[SideBySide, QuestionsInLanes]()
         self._is_python = False
         self._steps = self._packs = self._copied = self._items = 0
         self._why_it_leaves: object = None
 
-    def before_start(self, run: Run) -> None:
+    def before_start(self, runs: Sequence[Run]) -> None:
+        self._runs = [runs[member.question] for member in self.members]
         self._set_up: repeating.SetUp | None = None
         if self._is_built_in:
             self._set_up = repeating.SetUp(reads_features=False, shared=[])
-        elif self.findings.repeats and not run.nested:
-            self._set_up = repeating.proved_set_up(self.specs, self.instances, run)
+        elif self.findings.repeats and not runs[0].nested:
+            self._set_up = repeating.proved_set_up(self.specs, self.instances, self._runs)
             self.findings.repeats = self._set_up is not None
 
     def get_ready(self, run: Run) -> None:
@@ -180,9 +189,8 @@ class CompiledTeam(Team):
     def may_watch_others(self) -> bool:
         return self.compiles_checkpoints and not (self._is_built_in or self.is_sealed)
 
-    @property
-    def _rule(self) -> Rule:
-        constants = self._writes_tables, self.compiles_checkpoints
+    def _rule(self, in_lanes: tuple[str, ...]) -> Rule:
+        constants = self._writes_tables, self.compiles_checkpoints, in_lanes
         return rules.rule_for(rules.predict, self._cls, *constants)
 
     @property
@@ -227,7 +235,7 @@ class CompiledTeam(Team):
             columns = slice(settings[0], settings[-1] + 1)
             own = out[:, :, columns] if is_slice else np.empty((*out.shape[:2], len(settings)))
             try:
-                self._play(turn, batch.rows, stops, own)
+                self._play(turn, batch, stops, own)
             except Failed as failed:  # the others go on, since their earlier tables are still due
                 if not isinstance(failed.error, Exception):
                     raise failed.error from None
@@ -239,7 +247,7 @@ class CompiledTeam(Team):
             raise self._blamed(first, earlier_steps + min(first.steps, len(batch)))
         self._steps += len(batch)
 
-    def _play(self, turn: int, rows: Array, stops: Stops, out: Floats) -> int:
+    def _play(self, turn: int, steps: Transitions, stops: Stops, out: Floats) -> int:
         """One of the running sets. `reports` gets what it returns at any checkpoints."""
         settings, lanes = self._running[turn]
         names, columns = lanes.program.notes.get(COLUMNS), _NO_COLUMNS
@@ -252,7 +260,8 @@ class CompiledTeam(Team):
                 for i, (name, (_, ndim)) in enumerate(names.items())
             ]
             self.reports = [*self.reports, *own] if turn else own
-        return lanes.play(rows, *stops, out, columns)
+        questions = self._questions[lanes]
+        return lanes.play(questions.rows(steps), *stops, out, columns, *questions.tables(steps))
 
     def _blamed(self, failed: Failed, steps: int) -> BaseException:
         member = self.members[list(map(id, self.instances)).index(id(failed.subject))]
@@ -261,16 +270,18 @@ class CompiledTeam(Team):
 
     def _tell_of_any_end(self, steps: Transitions, heard: int) -> None:
         """For an `on_episode_end` that stays Python. Only the last step may end an episode."""
-        episodes = self.audience.episodes
-        assert episodes is not None
-        if steps.terminated[-1] or steps.truncated[-1]:
+        if has_ended := steps.terminated[-1] or steps.truncated[-1]:
             try:
                 self.unpack()
             except Exception as error:  # a validator's
                 self.counter.blame(error, self.members[0].label, heard)
                 raise
-            self.audience.call("on_episode_end", episodes.ended_by(steps, len(steps)), steps=heard)
-        episodes.keep_unfinished(steps)
+        for _, member, audience in self.answering:
+            episodes, own = audience.episodes, rewritten(steps, member.changes)
+            assert episodes is not None
+            if has_ended:
+                audience.call("on_episode_end", episodes.ended_by(own, len(own)), steps=heard)
+            episodes.keep_unfinished(own)
 
     def _bring_up_to_date(self) -> None:
         """Other plugins' Python runs between batches, and may change what the rule reads."""
@@ -284,7 +295,7 @@ class CompiledTeam(Team):
         running = [
             each
             for settings in list(self._sets)
-            for each in lane_sets.split(settings, self.specs, self._side_by_side)
+            for each in lane_sets.split(settings, self._numbers_of, self._side_by_side)
         ]
         self._sets[:] = [settings for settings, _ in running]
         owners: dict[int, Any] = {}
@@ -307,12 +318,20 @@ class CompiledTeam(Team):
         advice.of_packing(self._cls, self._packs, steps, self._items, self._why_it_leaves)
 
     def _side_by_side(self, settings: list[int]) -> SideBySide | None:
+        questions = QuestionsInLanes([self.members[each].changes for each in settings])
         try:
             learners = Subjects((self.instances[each] for each in settings), self._acting)
-            return SideBySide(self._rule, learners)
+            lanes = SideBySide(self._rule(questions.fields), learners)
         except NotInLanes:
             assert len(settings) > 1
             return None
+        self._questions[lanes] = questions
+        return lanes
+
+    def _numbers_of(self, setting: int) -> list[float]:
+        """All in which it may differ from the others."""
+        member = self.members[setting]
+        return [*lane_sets.floats_of(member.spec), self._runs[setting].gamma, member.question]
 
 
 def _has_plain_table(cls: type) -> bool:

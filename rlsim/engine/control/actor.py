@@ -56,8 +56,8 @@ class Actor(Learners):
         team.enter(self._acting)
 
     def start(self) -> None:
-        self._team.before_start(self._run)
-        self._call("on_run_start", self._run)
+        self._team.before_start(self._runs)
+        self._call("on_run_start")
         spec = self._members[0].spec
         q = shaped(self.instances[0].q, self._available.shape, spec, "q")
         if not (isinstance(q, np.ndarray) and q.dtype.kind == "f"):

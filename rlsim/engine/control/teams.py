@@ -17,11 +17,10 @@ from rlsim.engine.compiled import rules
 from rlsim.engine.compiled.team import CompiledTeam
 from rlsim.engine.control.callbacks import CalledBack, Remembered
 from rlsim.engine.initial import refuse_read_only
-from rlsim.engine.teams import PythonTeam, Team
+from rlsim.engine.teams import Member, PythonTeam, Team
 from rlsim.events import Run
 from rlsim.learning.controller import Controller
-from rlsim.plugin import Learner, LinearLearner
-from rlsim.specs.spec import Spec
+from rlsim.plugin import LinearLearner
 from rlsim.streams.acting import Acting
 from rlsim.streams.blocks import AT_ENDS, AT_STEPS, NO_SIGHTS, Stops
 from rlsim.streams.environments import Numbered
@@ -40,9 +39,9 @@ class PythonActor(PythonTeam):
 
     longest_batch = 1024
 
-    def __init__(self, specs: Sequence[Spec[Learner]], positions: Sequence[int], run: Run) -> None:
-        super().__init__(specs, positions, run)
-        self.takes_blocks = not hooks.subscriptions([specs[0].plugin])["on_checkpoint"]
+    def __init__(self, members: Sequence[Member], run: Run) -> None:
+        super().__init__(members, run)
+        self.takes_blocks = not hooks.subscriptions([self.specs[0].plugin])["on_checkpoint"]
 
     def enter(self, acting: Acting) -> None:
         self._acting = acting
@@ -93,7 +92,7 @@ class CompiledActor(CompiledTeam):
         self._bring_up_to_date()
         rows = np.empty(most_steps, ROW)
         try:
-            rows = rows[: self._play(0, rows, stops, out)]
+            rows = rows[: self._play(0, Transitions(rows), stops, out)]
         except Failed as failed:
             self._failure = self._errors[0] if self._errors else self._blamed(failed, failed.steps)
             rows = rows[: failed.steps - 1]
@@ -105,8 +104,7 @@ class CompiledActor(CompiledTeam):
         self.counter.passed += len(rows)
         return rows
 
-    @property
-    def _rule(self) -> Rule:
+    def _rule(self, in_lanes: tuple[str, ...]) -> Rule:
         return rules.rule_for(rules.control, self._cls, self._sights, self.compiles_checkpoints)
 
 

@@ -1,0 +1,64 @@
+"""The rows of a layout's sources: each source once, or once for each question that it is asked."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rlsim.specs.identity import label_for, short_text, unique_labels
+from rlsim.specs.questions import PARAMETERS
+
+
+class Row(NamedTuple):
+    source: int
+    """The number of a source, among those that differ."""
+    question: Mapping[str, Any] | None
+    """As it is described, if one is asked."""
+
+
+def of_sources(
+    kinds: Sequence[str], groups: Sequence[str], settings: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
+    """Each source is named by the parameters in which it differs from the others of its kind."""
+    varied = _varied(kinds, settings)
+    labels = unique_labels(map(label_for, groups, varied))
+    return [
+        {"source": label} | {f"source_{name}": value for name, value in row.items()}
+        for label, row in zip(labels, varied, strict=True)
+    ]
+
+
+def with_questions(
+    rows: Sequence[Row], sources: Sequence[Mapping[str, Any]], problems: Sequence[str]
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The cells of each row and the label of its problem, from those of each source."""
+    asked = [row.question for row in rows if row.question is not None]
+    settings = [{name: question.get(name) for name in PARAMETERS} for question in asked]
+    varied = iter(_varied([""] * len(asked), settings))
+    needs_source = len(set(problems)) > 1 or len(asked) < len(rows)
+    cells, labels = [], []
+    for source, question in rows:
+        if question is None:
+            cells.append(dict(sources[source]))
+            labels.append(problems[source])
+            continue
+        own = {f"question_{name}": value for name, value in next(varied).items()}
+        cells.append({**sources[source], "question": question["label"], **own})
+        label = question["label"]
+        labels.append(f"{problems[source]}: {label}" if needs_source else label)
+    return cells, labels
+
+
+def cell(value: Any) -> Any:
+    return value if isinstance(value, str | int | float | None) else short_text(value)
+
+
+def _varied(kinds: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    cells = [{name: cell(value) for name, value in each.items()} for each in settings]
+    seen = collections.defaultdict(set)
+    for kind, row in zip(kinds, cells, strict=True):
+        for name, value in row.items():
+            seen[kind, name].add(value)
+    return [
+        {name: value for name, value in row.items() if len(seen[kind, name]) > 1}
+        for kind, row in zip(kinds, cells, strict=True)
+    ]

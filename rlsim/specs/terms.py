@@ -1,0 +1,117 @@
+"""A question's rewards and discounts, read against a source's states, model or logged columns."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlsim.core.alignment import as_numbers, by_state
+from rlsim.core.arrays import Columns, Floats, Mask
+from rlsim.core.errors import InputError
+from rlsim.core.problem import checked_gamma
+from rlsim.core.states import States
+from rlsim.specs.questions import Question
+from rlsim.streams.labelled_transitions import LabelledTransition, numbers_for
+
+
+def columns_in(*questions: Question) -> tuple[str, ...]:
+    """The names of the log's columns that they read."""
+    given = (each for question in questions for each in (question.reward, question.gamma))
+    return tuple(dict.fromkeys(each for each in given if isinstance(each, str)))
+
+
+def reward_of(question: Question) -> Any:
+    """In any of the forms that `reward` takes."""
+    return question.reward if question.visits is None else {question.visits: 1.0}
+
+
+def rewards_by_state(given: Any, states: States, ends: Mask) -> Floats:
+    """From a mapping or a Series. Episodes end at `ends`."""
+    rewards = as_numbers(by_state(given, states, "its reward"), "its reward")
+    for state in np.flatnonzero(~np.isfinite(rewards))[:1]:
+        raise InputError(f"its reward in state {states[state]!r} is {rewards[state]}")
+    for state in np.flatnonzero(ends & (rewards != 0))[:1]:
+        raise InputError(
+            f"episodes end at state {states[state]!r}, so it is never left and cannot pay; to pay "
+            f"for entering it, give reward=lambda t: t.next_state == {states[state]!r}"
+        )
+    return rewards
+
+
+def discounts_by_state(given: Any, states: States, ends: Mask, gamma: float) -> Floats:
+    """From a mapping, a Series or a function. What is left out has `gamma`, and `ends` have 0."""
+    if callable(given):
+        discounts = np.zeros(len(states))
+        discounts[~ends] = numbers_for(given, states.labels[~ends].tolist())
+    else:
+        discounts = as_numbers(by_state(given, states, "its gamma", gamma), "its gamma")
+    for state in np.flatnonzero(~((discounts >= 0) & (discounts <= 1)))[:1]:
+        raise InputError(
+            f"its gamma must be from 0 to 1, and is {discounts[state]:g} in state {states[state]!r}"
+        )
+    return np.where(ends, 0.0, discounts)
+
+
+def logged_rewards(name: str, columns: Columns | None) -> Floats:
+    rewards = _column(name, columns)
+    if not np.isfinite(rewards).all():
+        raise InputError(f"its reward, the column {name!r}, must hold a number for every step")
+    return rewards
+
+
+def logged_discounts(name: str, columns: Columns | None, terminated: Mask) -> Floats:
+    discounts = np.where(terminated, 0.0, _column(name, columns))
+    for wrong in discounts[~((discounts >= 0) & (discounts <= 1))][:1]:
+        raise InputError(
+            f"its gamma, the column {name!r}, must be from 0 to 1 on every step that does not "
+            f"terminate, and holds {'a blank' if np.isnan(wrong) else f'{wrong:g}'}"
+        )
+    return discounts
+
+
+def signed(discounts: Any) -> Any:
+    """As in `Transitions`, the sign tells a discount of 0 from one that was left out."""
+    return np.where(discounts == 0, -0.0, discounts)
+
+
+def reward_by_label(given: Any) -> Callable[[LabelledTransition], float]:
+    """From a mapping, for a source whose states are not known in advance."""
+    return functools.partial(_of_the_state_left, _ByLabel(given, 0.0))
+
+
+def discount_by_label(given: Any, gamma: float) -> tuple[Callable[..., float], float]:
+    """The same from a mapping or a function, with the largest discount that it could give."""
+    if callable(given):
+        return functools.partial(_of_the_state_entered, given), 1.0
+    by_label = _ByLabel(given, gamma)
+    largest = max([gamma, *map(checked_gamma, by_label.numbers)])
+    return functools.partial(_of_the_state_entered, by_label), largest
+
+
+class _ByLabel:
+    def __init__(self, given: "Mapping[Any, Any] | pd.Series[Any]", absent: float) -> None:
+        self._labels, self._absent = States(given.keys()), absent
+        self.numbers = as_numbers([number for _, number in given.items()], "a mapping").tolist()
+
+    def __call__(self, label: Any) -> float:
+        place = self._labels.find(label)
+        return self._absent if place is None else float(self.numbers[place])
+
+
+def _of_the_state_left(function: Callable[[Any], float], t: LabelledTransition) -> float:
+    return function(t.state)
+
+
+def _of_the_state_entered(function: Callable[[Any], Any], t: LabelledTransition) -> float:
+    if t.terminated:
+        return 0.0
+    (discount,) = numbers_for(function, [t.next_state]).tolist()
+    return checked_gamma(discount) or -0.0
+
+
+def _column(name: str, columns: Columns | None) -> Floats:
+    if columns is None or name not in columns:
+        raise InputError(f"{name!r} would be a log's column, and this source has no such column")
+    return as_numbers(columns[name], f"the column {name!r}")
