@@ -2,11 +2,12 @@
 
 import ast
 import contextlib
+import itertools
 import re
 import shlex
 import tomllib
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from rlsim.core.errors import InputError
 
 _LABELS = ("terminal", "start", "states", "actions", "ignore")
 """The parameters of the source `model` that hold labels."""
+_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
+"""An apostrophe within a word opens nothing."""
+_DEEPEST = 20
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
@@ -92,6 +96,35 @@ def policy(text: str) -> Any:
     return found if isinstance(found, list | dict) else [found]
 
 
+def gammas(text: str) -> float | list[float]:
+    """One discount, or a list of them to sweep: `0.9`, `0.5,0.9`."""
+    try:
+        found = [float(item) for item in str(text).removeprefix("[").removesuffix("]").split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a number nor a list, as 0.5,0.9") from None
+    return found if len(found) > 1 else found[0]
+
+
+def question_table(text: str) -> dict[str, Any]:
+    """The table that `[[questions]]` would hold, from `reward=1 gamma=0.5,0.9 label='to go'`."""
+    table: dict[str, Any] = {}
+    for setting in filter(None, _apart(text, " \t\n")):
+        key, _, typed = setting.removesuffix(",").partition("=")  # a label has commas between them
+        if not (key and typed):
+            raise InputError(
+                f"cannot read {setting!r} in the question {text!r}: expected key=value"
+            )
+        if key in table:
+            raise InputError(f"the question {text!r} has {key} twice; to sweep it, write {key}=a,b")
+        if key == "label":
+            table[key] = _unquoted(typed)
+        elif key == "policy" and typed.isdigit():
+            table[key] = policy(typed)
+        else:
+            table[key] = _nested(typed, _labels if key == "visits" else _number_or_text)
+    return table
+
+
 def selector(text: str) -> str | dict[str, Any]:
     """What `Result.select` takes, from a label as printed or from `[NAME] key=value ...`."""
     found = re.fullmatch(r"(?:(.*?) +)??((?:[\w.]+=\S+ *)+)", text)
@@ -117,6 +150,50 @@ def _split(text: str) -> list[str]:
     words = shlex.shlex(text, posix=True)
     words.whitespace_split, words.escape, words.commenters = True, "", ""
     return list(words)
+
+
+def _apart(text: str, separators: str) -> list[str]:
+    """Split at the separators that are outside all quotes and brackets."""
+    pieces, depth = [""], 0
+    for token in re.findall(rf"{_QUOTED}|.", text, re.DOTALL):
+        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if token in separators and not depth:
+            pieces.append("")
+        else:
+            pieces[-1] += token
+    if depth:
+        raise InputError(f"the brackets in {text!r} do not match; quote a label that holds one")
+    return [piece.strip() for piece in pieces]
+
+
+def _nested(text: str, read: Callable[[str], Any]) -> Any:
+    """Lists and tables, whose texts need no quotes. Text in round brackets is a state's label."""
+    if max(itertools.accumulate((c in "[{") - (c in "]}") for c in text), default=0) > _DEEPEST:
+        raise InputError(f"{text:.20}... is nested too deeply to read")
+    if len(items := _apart(text, ",")) > 1:
+        return [_nested(item, read) for item in items]
+    if text.startswith("[") and text.endswith("]"):
+        return [_nested(item, read) for item in _apart(text[1:-1], ",") if item]
+    if text.startswith("{") and text.endswith("}"):
+        table = {}
+        for item in filter(None, _apart(text[1:-1], ",")):
+            *label, typed = _apart(item, "=")
+            key = _unquoted("=".join(label))
+            if not (key and typed) or key in table:
+                raise InputError(f"cannot read {item!r} in {text}: expected state=value, once each")
+            table[key] = _nested(typed, read)
+        return table
+    return _unquoted(text) if re.search(rf"{_QUOTED}|[(\[]", text) else read(text)
+
+
+def _unquoted(text: str) -> str:
+    """Those inside a tuple belong to its label."""
+    return text if text.startswith("(") else re.sub(_QUOTED, lambda found: found[0][1:-1], text)
+
+
+def _number_or_text(text: str) -> Any:
+    found = value(text)
+    return found if type(found) in (int, float, list) else text
 
 
 def _labels(text: str) -> Any:
