@@ -64,17 +64,19 @@ def step_scale(
         reach = schedule[-1, _REACH] * lam
         schedule[-1, _REACH] = reach * (reach > _FADED) if kept and weight else 1.0
         lost = 1.0 - kept if kept or reach > _FADED else 0.0
-    if rho < 1e-300:  # 1 / rho would overflow
-        return 0.0
+    # From here on nothing branches on a step's numbers, which may differ from lane to lane.
+    is_counted = rho >= 1e-300  # or else 1 / rho would overflow
     before = schedule[state, _COUNT]
+    schedule[state, _COUNT] = before + (rho if is_counted else 0.0)
+    rho = rho if is_counted else 1.0
     count = before + rho
-    schedule[state, _COUNT] = count
-    if schedule[state, _DECAY] != _ADAPTIVE:
-        return float(gain * count ** -schedule[state, _DECAY])
+    if schedule.shape[1] <= _BREAKS:  # which only the default steps have
+        scale = gain * count ** -schedule[state, _DECAY]
+        return float(scale if is_counted else 0.0)
     horizon = schedule[state, _HORIZON]
     c = (2.0 * horizon - 1.0) * rho
     reached = 1.0 + weight * schedule[bootstrap, _HORIZON]
-    rate = c / (c + before)
+    rate = is_counted * c / (c + before)
     schedule[state, _HORIZON] = horizon + rate * (reached - horizon)
     c = 1.0 + 2.0 * (horizon - 1.0) * (1.0 - lam)
     if kept is not None:
@@ -86,7 +88,7 @@ def step_scale(
     # Revisits shrink what a replacing trace learns, so its step must fall more slowly.
     if replacing and lam > 0.0:
         scale = max(scale, min(count**-0.6, 1.0 / rho))
-    return float(gain * scale)
+    return float(gain * scale if is_counted else 0.0)
 
 
 @register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
@@ -173,7 +175,8 @@ class ScheduledLearner(Learner):
         """The memory that `step_scale` works on, for a twin to hand to its kernel."""
         if not (self.adaptive or self.decay):
             return np.empty((0, 5))
-        return np.full((n_states + 1, 5), (self.decay or _ADAPTIVE, 0.0, 1.0, 0.0, 0.0))
+        row = (self.decay, 0.0, 1.0, 0.0) if self.decay else (_ADAPTIVE, 0.0, 1.0, 0.0, 0.0)
+        return np.tile(row, (n_states + 1, 1))
 
     @functools.cached_property
     def _schedule(self) -> Floats:

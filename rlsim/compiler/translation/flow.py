@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from rlsim.compiler.translation import memory
+from rlsim.compiler.translation import both_ways, memory
 from rlsim.compiler.translation.code import Code, DeadEnd, NotInLanes
 from rlsim.compiler.translation.values import NOT_SET, Number, Value
 from rlsim.compiler.translation.words import assembled, widened, words_of
@@ -46,6 +46,8 @@ def branch(code: Code, condition: Number | bool, *arms: Callable[[], Names]) -> 
     """Take the first arm if the condition holds, and else the second."""
     if isinstance(condition, bool):
         return arms[not condition]()
+    if condition.lanes:
+        return both_ways.selected(code, condition, *arms)
     edges = []
     for block, arm in zip(split(code, condition), arms, strict=True):
         code.builder.position_at_end(block)
