@@ -64,10 +64,9 @@ def _follow(
         for i in range(begin, end):
             t = rows[i]
             reward, kept = t.reward, 0.0 if t.terminated | t.truncated else 1.0
+            key = 0 if keys is None else keys[i]
             for j in range(len(gammas)):
-                if table is not None and keys is not None:
-                    reward = table[np.uint64(keys[i]), j]
-                gain = gammas[j] * gains[j] + reward
+                gain = gammas[j] * gains[j] + (reward if table is None else table[key, j])
                 gains[j], sizes[j] = kept * gain, abs(gain) if abs(gain) > sizes[j] else sizes[j]
         if k < len(stops):
             at_stops[k], begin = sizes, end

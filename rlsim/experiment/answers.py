@@ -60,7 +60,8 @@ def exact_answers(
                     'with a horizon, "optimal" changes from step to step; give a fixed policy'
                 )
             if id(given) not in policies:
-                policies[id(given)] = found.policy(given, gamma)
+                table = terms.policy_by_state(question.policy, model.states, model.terminal)
+                policies[id(given)] = found.policy(given if table is None else table, gamma)
             answer = answers.of(question, policies[id(given)])
             own = answer.chain.model
             if steps:

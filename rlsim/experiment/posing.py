@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
-from rlsim.core.arrays import Mask
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, gamma_for
 from rlsim.core.transitions import Transitions
@@ -17,6 +17,8 @@ from rlsim.experiment import changes
 from rlsim.experiment.answers import Answers
 from rlsim.experiment.tasks import problem_of
 from rlsim.mdp.chain import MarkovChain
+from rlsim.mdp.policies import refuse_uncovered
+from rlsim.mdp.source import ModelSource
 from rlsim.plugin import Source
 from rlsim.specs import terms
 from rlsim.specs.questions import Question, for_states, is_optimal
@@ -142,20 +144,34 @@ class _Poser:
                 "its policy needs the behaviour's chance of each action in each state; give the "
                 "behaviour as a name or a table, on a source that lists its states and actions"
             )
-        if callable(policy):
-            policy = _tabulated(policy, own)
-        problem, _ = self._for_its_stream(policy, self._acting)
-        if problem.policy is None:
-            raise InputError("the source does not say what chance its policy gives each action")
-        chances = problem.policy
         acting = own.policy if own.behaviour is None else own.behaviour
         assert acting is not None
-        if not own.logged:
+        policy = self._as_a_table(policy)
+        if own.logged:
+            problem, _ = self._for_its_stream(policy, self._acting)
+            assert problem.policy is not None
+            if self._between_pairs and problem.policy.shape != acting.shape:
+                raise InputError('under predict="q", it may name only actions that the log has')
+        else:
+            chances = self._chances(policy, acting)
             is_alike = np.allclose(chances[own.reachable], acting[own.reachable], 1e-12, 0)
             problem = attrs.evolve(own, policy=chances, off_policy=not is_alike)
-        elif self._between_pairs and chances.shape != acting.shape:
-            raise InputError('under predict="q", its policy may name only actions that the log has')
         return problem, changes.of_policy(problem, acting, self._between_pairs)
+
+    def _as_a_table(self, policy: Any) -> Any:
+        return terms.policy_by_state(policy, self.own.states, self.own.terminal)
+
+    def _chances(self, policy: Any, acting: Floats) -> Floats:
+        """Only the source knows what a policy's name means. A model's can say so at less cost."""
+        own, source = self.own, self._source
+        if isinstance(source, ModelSource) and source.has_model:
+            chances = source.policy(policy, self._gamma)
+            refuse_uncovered(chances, acting, own.reachable, own.states, source.model.actions)
+            return chances
+        problem, _ = self._for_its_stream(policy, acting)
+        if problem.policy is None:
+            raise InputError("the source does not say what chance its policy gives each action")
+        return problem.policy
 
     def _from_the_model(self, question: Question, problem: Problem, answers: Answers) -> Any:
         model, policy = problem.model, problem.policy
@@ -194,7 +210,7 @@ class _Poser:
             return known
         policies = self._policy, self._behaviour
         if question.policy is not None:
-            policies = _policy_for(question, problem), self._acting
+            policies = self._as_a_table(question.policy), self._acting
         again = problem_of(self._source, discount.largest, *policies, self._columns)
         if is_plain and again.true_values is not None and _draw_alike(again, self.own):
             known["true_values"] = again.true_values
@@ -209,19 +225,6 @@ class _Poser:
             rewards = self._answers.rewards(question)
         rho = problem.logged.rho if problem.logged else None
         return rewards, discount.given, None if question.policy is None else (problem.policy, rho)
-
-
-def _policy_for(question: Question, problem: Problem) -> Any:
-    return _tabulated(question.policy, problem) if callable(question.policy) else question.policy
-
-
-def _tabulated(policy: Callable[[Any], Any], problem: Problem) -> dict[Any, Any]:
-    """Twice, since a function that draws its actions would pass for some fixed policy."""
-    labels = problem.states.labels[~problem.terminal].tolist()
-    first, second = ({label: policy(label) for label in labels} for _ in range(2))
-    if repr(first) != repr(second):
-        raise InputError("its policy draws its own actions; have it return probabilities")
-    return first
 
 
 def _draw_alike(one: Problem, other: Problem) -> bool:

@@ -32,7 +32,7 @@ def with_questions(
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """The cells of each row and the label of its problem, from those of each source."""
     asked = [row.question for row in rows if row.question is not None]
-    settings = [{name: question.get(name) for name in PARAMETERS} for question in asked]
+    settings = [{name: _plain(name, question) for name in PARAMETERS} for question in asked]
     varied = iter(_varied([""] * len(asked), settings))
     needs_source = len(set(problems)) > 1 or len(asked) < len(rows)
     cells, labels = [], []
@@ -50,6 +50,14 @@ def with_questions(
 
 def cell(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else short_text(value)
+
+
+def _plain(name: str, question: Mapping[str, Any]) -> Any:
+    """A table is too long for a cell, but the list that stands for a state's label is not."""
+    value = question.get(name)
+    if name == "visits" and isinstance(value, list):
+        return str(tuple(value))
+    return "<table>" if isinstance(value, list | dict) else value
 
 
 def _varied(kinds: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

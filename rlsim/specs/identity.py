@@ -41,7 +41,7 @@ def describe(value: Any) -> Any:
     ):
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, np.ndarray) and value.size <= LARGEST_SPELT_OUT:
-        return describe(value.tolist())
+        return value.tolist() if value.dtype.kind in "biuf" else describe(value.tolist())
     if isinstance(value, list | tuple | range) and len(value) <= LARGEST_SPELT_OUT:
         return [describe(item) for item in value]
     return f"<{getattr(value, '__name__', type(value).__name__)}>"

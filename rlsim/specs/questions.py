@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
 from typing import Any, Self
 
 import attrs
@@ -200,9 +200,10 @@ def is_optimal(policy: Any) -> bool:
 def _brief(value: Any) -> str:
     if callable(value):
         return str(getattr(value, "__name__", "<function>"))
-    if isinstance(value, str | tuple | numbers.Real):
+    if isinstance(value, str | tuple) or not isinstance(value, Sized):
         return short_text(value) if isinstance(value, float) else str(value)
-    return text if len(text := short_text(value)) <= _LONGEST_SHOWN else "<table>"
+    is_short = len(value) < _LONGEST_SHOWN / 3 and len(short_text(value)) <= _LONGEST_SHOWN
+    return short_text(value) if is_short else "<table>"
 
 
 def _listed(given: Any) -> list[Question]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.core.alignment import as_numbers, by_state
+from rlsim.core.alignment import aligned, as_numbers
 from rlsim.core.arrays import Columns, Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.problem import checked_gamma
@@ -29,9 +29,7 @@ def reward_of(question: Question) -> Any:
 
 def rewards_by_state(given: Any, states: States, ends: Mask) -> Floats:
     """From a mapping or a Series. Episodes end at `ends`."""
-    rewards = as_numbers(by_state(given, states, "its reward"), "its reward")
-    for state in np.flatnonzero(~np.isfinite(rewards))[:1]:
-        raise InputError(f"its reward in state {states[state]!r} is {rewards[state]}")
+    rewards = _by_state(given, states, "its reward", 0.0)
     for state in np.flatnonzero(ends & (rewards != 0))[:1]:
         raise InputError(
             f"episodes end at state {states[state]!r}, so it is never left and cannot pay; to pay "
@@ -46,12 +44,23 @@ def discounts_by_state(given: Any, states: States, ends: Mask, gamma: float) -> 
         discounts = np.zeros(len(states))
         discounts[~ends] = numbers_for(given, states.labels[~ends].tolist())
     else:
-        discounts = as_numbers(by_state(given, states, "its gamma", gamma), "its gamma")
+        discounts = _by_state(given, states, "its gamma", gamma)
     for state in np.flatnonzero(~((discounts >= 0) & (discounts <= 1)))[:1]:
         raise InputError(
             f"its gamma must be from 0 to 1, and is {discounts[state]:g} in state {states[state]!r}"
         )
     return np.where(ends, 0.0, discounts)
+
+
+def policy_by_state(policy: Any, states: States, ends: Mask) -> Any:
+    """A function becomes a mapping. It is asked twice, or one that draws would pass for fixed."""
+    if not callable(policy):
+        return policy
+    labels = states.labels[~ends].tolist()
+    first, second = ({label: policy(label) for label in labels} for _ in range(2))
+    if repr(first) != repr(second):
+        raise InputError("its policy draws its own actions; have it return probabilities")
+    return first
 
 
 def logged_rewards(name: str, columns: Columns | None) -> Floats:
@@ -88,6 +97,13 @@ def discount_by_label(given: Any, gamma: float) -> tuple[Callable[..., float], f
     by_label = _ByLabel(given, gamma)
     largest = max([gamma, *map(checked_gamma, by_label.numbers)])
     return functools.partial(_of_the_state_entered, by_label), largest
+
+
+def _by_state(given: Any, states: States, what: str, absent: float) -> Floats:
+    table = aligned(given, {"state": states}, what)
+    if np.count_nonzero(np.isfinite(table)) < len(given):
+        raise InputError(f"{what} must be a finite number for each state that it names")
+    return np.where(np.isnan(table), absent, table)
 
 
 class _ByLabel:

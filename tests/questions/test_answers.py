@@ -41,6 +41,11 @@ def test_a_return_that_stops_at_the_hub(gamma):
     assert_allclose(answer, [1.3122, 0, 0, 0, 0, 1.458, 1.62, 1.8, 2], atol=1e-12)
 
 
+def test_a_policy_may_be_a_function_of_the_state():
+    answer = both("two-loops", question(gamma={0: 0}, policy=lambda state: "right"))
+    assert_allclose(answer[:2], [1.3122, 0])
+
+
 def test_steps_home_follow_the_policy_that_is_best_for_the_sources_own_rewards():
     answer = both("gridworld", question(reward=1, policy="optimal"))
     row, column = np.divmod(np.arange(1, 15), 4)
