@@ -8,10 +8,24 @@ import click
 from rlsim.cli import flags
 from rlsim.core.errors import InputError
 
+gamma_option = click.option(
+    "--gamma",
+    type=flags.gammas,
+    metavar="FLOATS",
+    help="The discount, or several, as in 0.5,0.9.  [default: the source's]",
+)
+question_option = click.option(
+    "-q",
+    "--question",
+    "questions",
+    multiple=True,
+    help='What to predict, such as "reward=1 gamma=0.5,0.9".',
+)
 _OPTIONS = [
     click.argument("experiment", required=False),
     click.option("-s", "--source", multiple=True, help='A source, such as "garnet seed=0:30".'),
     click.option("-l", "--learner", "learners", multiple=True, help='Such as "td0 alpha=0.1,0.3".'),
+    question_option,
     click.option(
         "-r", "--recorder", "recorders", multiple=True, help="A recorder, besides the usual."
     ),
@@ -19,7 +33,7 @@ _OPTIONS = [
     click.option("--steps", type=int, help="In place of --episodes."),
     click.option("--every", type=int, help="Episodes or steps between checkpoints."),
     click.option("--seed", type=int, help="Decides the streams.  [default: 0]"),
-    click.option("--gamma", type=float, help="The discount.  [default: the source's]"),
+    gamma_option,
     click.option(
         "--policy",
         type=flags.policy,
@@ -53,18 +67,20 @@ def merged(tables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     for key in ("source", "learners", "recorders"):
         if key in overrides:
             overrides[key] = [flags.plugin_table(text) for text in overrides[key]]
+    if "questions" in overrides:
+        overrides["questions"] = [flags.question_table(text) for text in overrides["questions"]]
     if not tables and not {"source", "learners"} <= set(overrides):
         raise InputError("name an experiment (see rlsim list), or give --source and --learner")
     dropped = []
     for unit, other in (("episodes", "steps"), ("steps", "episodes")):
         if unit in overrides and other in tables:
             dropped += [other, "every"]
-    if {"source", "learners"} & set(overrides):
-        dropped += ["plots", "report", "title"]  # they speak of the file's own plugins
+    if {"source", "learners", "questions"} & set(overrides):
+        dropped += ["plots", "report", "title"]  # they speak of the file's own
         if "plots" in tables:
             click.echo(
-                "rlsim: with other sources or learners, the experiment's own figures are not "
-                "drawn. To keep them, edit its file, which "
+                "rlsim: with other sources, learners or questions, the experiment's own figures "
+                "are not drawn. To keep them, edit its file, which "
                 "`rlsim new experiment NAME` copies",
                 err=True,
             )

@@ -37,10 +37,18 @@ def run(
     \b
       rlsim run n-step-walk
       rlsim run -s random-walk -l mc -l "td0 alpha=0.1,0.3" --episodes 50 --runs 20
+      rlsim run -s two-loops -l td0 -q "visits=each gamma=0.5,0.9" --steps 1000
 
     A plugin is written `NAME key=value ...`, where `a,b` is a list and `0:30` a range. A plugin
-    inside another takes its parameters after a dot: `features=fourier features.order=5`. Giving
-    sources or learners by flag drops the file's title, report and plots.
+    inside another takes its parameters after a dot: `features=fourier features.order=5`.
+
+    A question is written `key=value ...`, with the keywords of `rlsim.question`. A table by state
+    is `reward={a=1,b=-2}`, and a state that is a tuple is `visits=(13, 2, False)`. Quotes keep
+    a text whole, as in `label='steps home'`. Names after `policy=` sweep policies, so to give an
+    action for each state, use numbers or a table.
+
+    Sources, learners or questions given by flag replace all those of the file, and drop its title,
+    report and plots.
 
     At most 30 rows of a table are printed. The CSV files and figures show only this command's
     learners and sources; `rlsim export` writes the whole folder. A rerun replaces or removes those

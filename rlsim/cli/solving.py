@@ -1,19 +1,22 @@
 """`rlsim solve`."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import click
 
-from rlsim.cli import charts, flags
+from rlsim.cli import charts, experiments, flags
 from rlsim.core.errors import InputError
 
 _LONGEST_TABLE = 500
+_WIDEST_TABLE = 110
 
 
 @click.command()
 @click.argument("source", nargs=-1, required=True)
-@click.option("--gamma", type=float, help="The discount.  [default: the source's]")
+@experiments.gamma_option
+@experiments.question_option
 @click.option(
     "--policy",
     type=flags.policy,
@@ -40,7 +43,8 @@ _LONGEST_TABLE = 500
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def solve(
     source: tuple[str, ...],
-    gamma: float | None,
+    gamma: float | list[float] | None,
+    questions: tuple[str, ...],
     policy: Any,
     horizon: int | None,
     predict: Literal["v", "q"],
@@ -57,6 +61,7 @@ def solve(
     \b
       rlsim solve gridworld size=5 --policy optimal
       rlsim solve blackjack --predict q --out q.csv
+      rlsim solve two-loops -q visits=each --gamma 0.9
 
     A grid is printed as a map, and a task like Blackjack as charts. Without `--policy`, the
     source's default policy is evaluated, which for a grid is uniform.
@@ -65,6 +70,9 @@ def solve(
     which need not be optimal. With `--horizon`, it shows the best first action if the uniform
     policy takes the rest. The values, the expected return and the file from `--out` always belong
     to the policy that was evaluated.
+
+    Questions are written as for `rlsim run`. With those, or with several discounts, the table has
+    a column for each question. Those that fit in a line are printed, and `--out` writes them all.
     """
     import numpy as np
 
@@ -75,6 +83,27 @@ def solve(
 
     if Path(source[0]).suffix and Path(source[0]).is_file():
         raise InputError(f"to solve the model in a file, write: rlsim solve model path={source[0]}")
+    keywords: dict[str, Any] = {
+        "horizon": horizon,
+        "predict": predict,
+        "features": features and flags.plugin_table(features),
+        "lam": lam,
+        "behaviour": behaviour,
+    }
+    if questions or isinstance(gamma, list):
+        found, _ = evaluation.modelled(flags.plugin_table(source), None)
+        asked = [flags.question_table(text) for text in questions] or [{}]
+        answers = solving.solve(found, gamma=gamma, questions=asked, policy=policy, **keywords)
+        if out:
+            write_table(answers, out, overwrite=overwrite)
+        n_own = sum("policy" in each for each in asked)
+        if policy is None and len(found.model.actions) > 1 and n_own < len(asked):
+            unless = ", unless a question has its own" * bool(n_own)
+            click.echo(f"Under the policy {found.default_policy!r}{unless}.")
+        _say_what_values(features, lam, horizon)
+        _print_answers(answers, out)
+        return
+
     found, gamma = evaluation.modelled(flags.plugin_table(source), gamma)
     model, is_default = found.model, policy is None
     is_optimal = isinstance(policy, str) and policy == "optimal"
@@ -82,16 +111,7 @@ def solve(
         policy = chances = found.policy(policy, gamma)
     else:
         chances, q = evaluation.within(found, gamma, policy, horizon)
-    table = solving.solve(
-        found,
-        gamma=gamma,
-        policy=policy,
-        horizon=horizon,
-        predict=predict,
-        features=features and flags.plugin_table(features),
-        lam=lam,
-        behaviour=behaviour,
-    ).reset_index()
+    table = solving.solve(found, gamma=gamma, policy=policy, **keywords).reset_index()
     shown = np.flatnonzero(~model.terminal)
     if predict == "q":
         table["probability"] = chances[model.available]
@@ -102,12 +122,8 @@ def solve(
 
     if is_default and len(model.actions) > 1:
         click.echo(f"Under the policy {found.default_policy!r}; --policy optimal gives the best.")
-    if is_linear := features is not None or lam is not None:
-        what = "The best fit" if lam == 1 else f"The fixed point of linear TD({lam or 0:g})"
-        click.echo(f"{what}, with {features or 'the default features'}:")
-    if horizon is not None:
-        first = ", and the best action with that many to go" * is_optimal
-        click.echo(f"The rewards of the next {horizon:,} steps{first}:")
+    _say_what_values(features, lam, horizon, is_optimal)
+    is_linear = features is not None or lam is not None
     parts = {name: part[shown] for name, part in model.states.parts.items()}
     cells = table.assign(**parts) if predict == "v" else None
     if cells is not None and (draw := charts.drawing_for(cells, list(parts))):
@@ -143,6 +159,43 @@ def solve(
     click.echo(f"{kind} return from the start, at gamma={gamma:.15g}: {value:.9g}")
     if model.starts_anywhere and (starts := np.count_nonzero(evaluation.scored_start(model))) > 1:
         click.echo(f"That is the mean over {starts:,} states; start=STATE begins in one of them.")
+
+
+def _say_what_values(
+    features: str | None, lam: float | None, horizon: int | None, is_optimal: bool = False
+) -> None:
+    """Unless they are the true values of the whole return."""
+    if features is not None or lam is not None:
+        what = "The best fit" if lam == 1 else f"The fixed point of linear TD({lam or 0:g})"
+        click.echo(f"{what}, with {features or 'the default features'}:")
+    if horizon is not None:
+        first = ", and the best action with that many to go" * is_optimal
+        click.echo(f"The rewards of the next {horizon:,} steps{first}:")
+
+
+def _print_answers(answers: Any, out: Path | None) -> None:
+    """As many of the questions' columns as fit in a line, and at least one."""
+    rows = answers.head(_LONGEST_TABLE)
+    names = rows.index.to_frame()
+    columns = [_padded(name, map(str, names[name]), str.ljust) for name in names]
+    for label, values in rows.items():
+        column = _padded(label, map("{:z.6g}".format, values), str.rjust)
+        width = len("  ".join(each[0] for each in [*columns, column]))
+        if width > _WIDEST_TABLE and len(columns) > names.shape[1]:
+            break
+        columns.append(column)
+    click.echo("\n".join(map("  ".join, zip(*columns, strict=True))))
+    shown = len(columns) - names.shape[1], len(rows)
+    counts = zip(shown, answers.T.shape, ("questions", "rows"), strict=True)
+    if cut := [f"{some:,} of {total:,} {what}" for some, total, what in counts if some < total]:
+        where = f"{out} has" if out else "--out FILE writes"
+        click.echo(f"That is {' and '.join(cut)}; {where} them all.")
+
+
+def _padded(heading: Any, cells: Iterable[str], pad: Callable[[str, int], str]) -> list[str]:
+    column = [str(heading), *cells]
+    width = max(map(len, column))
+    return [pad(cell, width) for cell in column]
 
 
 def _is_uniform(chances: Any, available: Any) -> bool:
