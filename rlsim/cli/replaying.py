@@ -33,13 +33,14 @@ def replay(
     \b
       rlsim replay -s gridworld -l "td0 alpha=0.5" -l mc --episodes 3 --out page.html
       rlsim replay cliff --skip 498
+      rlsim replay -s two-loops -l td0 --gamma 0.5,0.9 --steps 50
 
     The replay's own options, such as `--skip`, cannot go in an experiment file. For the page's
     layouts and limits, see `rlsim.replay`.
     """
     from rlsim.cli.outputs import new_path
     from rlsim.experiment import files
-    from rlsim.replays import boards, document, playing
+    from rlsim.replays import boards, document, limits, playing
     from rlsim.specs import parameters
 
     names = None if actions is None else [name.strip() for name in actions.split(",")]
@@ -51,7 +52,9 @@ def replay(
         raise InputError(f"{experiment} is a script, so it cannot be replayed")
     tables = experiments.merged({} if path is None else files.read(path), given)
     of_the_run = {key: tables[key] for key in tables if key not in ("runs", "plots", "report")}
-    prepared = files.structure(of_the_run).prepare()
+    file = files.structure(of_the_run)
+    limits.refuse_many_questions(file.source, file.questions, file.gamma)
+    prepared = file.prepare()
     page = playing.of(prepared, run, skip, hints, progress=None)
     target = out or new_path(path.stem if path else prepared.sources[0].name, ".html")
     click.echo(f"Saved {page.save(target, overwrite=overwrite)}. Open it in a browser.")

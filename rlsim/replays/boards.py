@@ -76,7 +76,7 @@ def _layout(
         return {"shape": "grid", "blocks": blocks}
     labels, live = problem.states.labels.tolist(), np.flatnonzero(is_live).tolist()
     are_numbers = all(isinstance(labels[state], int | float) for state in live)
-    if model := problem.model:
+    if model := problem.model_of_the_steps or problem.model:
         is_a_line = _never_skips(model, is_live, are_numbers)
         order = list(range(len(labels)))
     else:  # a source that finds its states as they come has them in no order

@@ -17,10 +17,11 @@ from rlsim.results import captions
 
 
 class Played(NamedTuple):
-    """One stream: that of all the predictors, or of one controller."""
+    """One stream: that of all the predictors under one question, or of one controller."""
 
     history: History
-    tables: Mapping[str, Columns]
+    metrics: Columns
+    values: Columns
 
 
 class _Step(NamedTuple):
@@ -31,6 +32,7 @@ class _Step(NamedTuple):
     state: int
     action: int
     reward: float
+    discount: float
     next_state: int | None
     caveat: str | None
     next_action: int | None
@@ -38,40 +40,60 @@ class _Step(NamedTuple):
     ending: str | None
 
 
-def of(experiment: Experiment, played: Sequence[Played], hints: boards.Hints) -> dict[str, Any]:
-    histories = [each.history for each in played]
-    run = histories[0].run
-    learners = [
-        {"stream": number, **learner}
-        for number, each in enumerate(played)
-        for learner in _learners(each)
-    ]
-    rows = experiment.layout.learners
-    labels = captions.of_learners(rows).values()
-    for learner, spec, row, label in zip(learners, experiment.learners, rows, labels, strict=True):
-        learner.update(label=label, settings=headings.settings(spec, row, label))
-    curves = [np.array(learner["curve"]) for learner in learners]
-    blows_up = histories[0].errors is not None and any(each["alarms"] for each in learners)
+def of(
+    experiment: Experiment, by_question: Sequence[Sequence[Played]], hints: boards.Hints
+) -> dict[str, Any]:
+    """With no question asked, the source's own value stands as one that has no label."""
+    labels = [headings.question(each.described) for each in experiment.plans[0].questions] or [""]
+    questions, streams, learners = [], list[dict[str, Any]](), []
+    for number, played in enumerate(by_question):
+        histories, own = [each.history for each in played], []
+        for each, at in zip(played, _frames(histories), strict=True):
+            panels = _learners(each)
+            own += [{"stream": len(streams), **panel} for panel in panels]
+            stream = _stream(each.history, hints, [panel["alarms"] for panel in panels])
+            streams.append(stream | {"question": number, "at": at})
+        learners += [a | b for a, b in zip(own, _headings(experiment), strict=True)]
+        questions.append({"label": labels[number], **_question(histories, own)})
+    run = by_question[0][0].history.run
     unit, every = run.budget.unit, run.budget.every
-    frames = _frames(histories)
     kind = "action values" if run.predict == "q" else "values"
-    facts = [f"γ = {run.gamma:g}", *["off-policy"] * run.problem.off_policy]
+    facts = [] if run.problem.question else [questions[0]["facts"]]
     return {
         "title": headings.title(experiment.sources[0]),
         "facts": ", ".join([*facts, f"seed {run.seed}", f"run {run.index}"]),
         "truthTitle": f"{'Optimal' if run.is_control else 'True'} {kind}",
         "byEpisode": unit == "episode",
         "checkpoint": "At" if every == 1 else f"Measured every {every:,} {unit}s, last at",
-        "offPolicy": bool(run.problem.off_policy),
+        "stepFields": _Step._fields,
+        "questions": questions,
+        "streams": streams,
+        "learners": learners,
+    }
+
+
+def _headings(experiment: Experiment) -> list[dict[str, Any]]:
+    rows = experiment.layout.learners
+    labels = captions.of_learners(rows).values()
+    return [
+        {"label": label, "settings": headings.settings(spec, row, label)}
+        for spec, row, label in zip(experiment.learners, rows, labels, strict=True)
+    ]
+
+
+def _question(
+    histories: Sequence[History], learners: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    problem = histories[0].run.problem
+    curves = [np.array(learner["curve"]) for learner in learners]
+    blows_up = histories[0].errors is not None and any(each["alarms"] for each in learners)
+    gamma = "γ varies" if problem.discount_varies else f"γ = {problem.gamma:g}"
+    return {
+        "facts": ", ".join([gamma, *["off-policy"] * problem.off_policy]),
+        "offPolicy": bool(problem.off_policy),
+        "discountVaries": problem.discount_varies,
         "shades": scales.of_shades(histories),
         "curveAxis": scales.of_curves(curves, is_logarithmic=blows_up),
-        "stepFields": _Step._fields,
-        "streams": [
-            _stream(history, hints, [each["alarms"] for each in learners if each["stream"] == i])
-            | {"at": frames[i]}
-            for i, history in enumerate(histories)
-        ],
-        "learners": learners,
     }
 
 
@@ -97,7 +119,8 @@ def _step(problem: Problem, moment: Moment) -> _Step:
     state, (after, next_action) = t.state // width, divmod(t.next_state, width)
     # Unless it is a terminal one, the state after an ending may be only a placeholder.
     is_terminal = problem.terminal[after * width : (after + 1) * width].all()
-    is_real = not t.terminated or is_terminal or (problem.model is not None and after != state)
+    has_model = (problem.model_of_the_steps or problem.model) is not None
+    is_real = not t.terminated or is_terminal or (has_model and after != state)
     caveat = None
     if t.truncated and problem.made_up is not None:
         if problem.resampled:
@@ -110,6 +133,7 @@ def _step(problem: Problem, moment: Moment) -> _Step:
         state=state,
         action=t.action,
         reward=t.reward,
+        discount=abs(t.discount),  # a 0 may be signed
         next_state=after if is_real else None,
         caveat=caveat,
         next_action=None if pairs is None or t.terminated else next_action,
@@ -134,9 +158,9 @@ def _frames(histories: Sequence[History]) -> list[list[int]]:
 
 
 def _learners(played: Played) -> list[dict[str, Any]]:
-    history, metrics = played.history, pd.DataFrame(played.tables["metrics"])
+    history, metrics = played.history, pd.DataFrame(played.metrics)
     shown = np.flatnonzero(~history.run.problem.entries.terminal)
-    reported = played.tables["values"]["value"].reshape(len(history.first), -1)
+    reported = played.values["value"].reshape(len(history.first), -1)
     curves, own_alarms = _curves(history), alarms.of(history, metrics)
     return [
         {

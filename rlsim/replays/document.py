@@ -14,7 +14,7 @@ from rlsim.core.errors import InputError
 
 _SCRIPTS = (
     *("numbers.js", "drawing.js", "charts.js", "scrolling.js", "board.js", "steps.js"),
-    *("panel.js", "address.js", "notebook.js", "player.js"),
+    *("panel.js", "question.js", "address.js", "notebook.js", "player.js"),
 )
 _FRAME = "width: 100%; height: 44rem; max-height: 90vh; border: 1px solid #ccc; background: white"
 _UNTRUSTED = "To see this replay, run its cell again or trust the notebook."
@@ -47,8 +47,9 @@ class Replay:
         return target
 
     def __repr__(self) -> str:
-        labels = "; ".join(learner["label"] for learner in self._content["learners"])
-        return f"<Replay of {self._content['title']}: {labels}>"
+        labels = "; ".join(dict.fromkeys(each["label"] for each in self._content["learners"]))
+        asked = "; ".join(each["label"] for each in self._content["questions"])
+        return f"<Replay of {self._content['title']}: {labels}{asked and f', for {asked}'}>"
 
     def _repr_html_(self) -> str:
         """A frame keeps the page's style and keys apart from the notebook's.

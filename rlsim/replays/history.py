@@ -1,4 +1,4 @@
-"""Records one stream, and what each of its steps changed, as any recorder could."""
+"""Records a stream, as one question has it, and what each step changed, as any recorder could."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -138,7 +138,8 @@ class HistoryRecorder(Recorder):
             limit = f"{limits.MOST_STEPS:,} steps"
         elif self.changes > self.most_changes and not is_last:
             is_shared = self.most_changes < limits.MOST_CHANGES
-            limit = f"{self.most_changes:,} changes of entries{' for each controller' * is_shared}"
+            each = f" for each {'controller' if self.run.is_control else 'question'}" * is_shared
+            limit = f"{self.most_changes:,} changes of entries{each}"
         else:
             return
         steps = range(self.moments[0].step - 1, self.moments[-1].step - 1)

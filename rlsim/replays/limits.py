@@ -1,10 +1,20 @@
 """How much a replay may hold and still be worth watching, and what to do about one that is more."""
 
+from typing import Any
+
+import numpy as np
+
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
+from rlsim.experiment.answers import Answers
+from rlsim.mdp.source import ModelSource
+from rlsim.plugin import Source
+from rlsim.specs.questions import as_questions, for_states
+from rlsim.specs.sweeps import as_specs
 from rlsim.streams.budget import Budget
 
 MOST_LEARNERS = 8
+"""Each counts once for each question."""
 MOST_ENTRIES = 5_000
 """In one learner's table."""
 MOST_STEPS = 20_000
@@ -20,7 +30,24 @@ class TooLarge(InputError):
     """The episodes or steps of the run that are within the limit, and how many steps they show."""
 
 
-def refuse_many_learners(count: int) -> None:
+def refuse_many_questions(source: Any, questions: Any, gamma: Any) -> None:
+    """Before an experiment is prepared, which solves a model for each of them."""
+    _, asked = as_questions(questions, gamma)
+    for spec in as_specs(source, Source)[:1] if asked else ():
+        if isinstance(spec.prototype, ModelSource):
+            model = spec.prototype.model
+            live = np.flatnonzero(~Answers(model, 1.0).ends)
+            refuse_many_learners(1, len(for_states(asked, model.states, live)))
+
+
+def refuse_many_learners(count: int, n_questions: int) -> None:
+    if n_questions > 1 and count * n_questions > MOST_LEARNERS:
+        learners = f"{count:,} learners under " * (count > 1)
+        raise TooLarge(
+            f"a replay shows at most {MOST_LEARNERS} panels, one for each learner under each "
+            f"question, and this has {learners}{n_questions:,} questions; replay a few at a time, "
+            "since the same seed gives them the same path"
+        )
     if count > MOST_LEARNERS:
         raise TooLarge(
             f"a replay shows at most {MOST_LEARNERS} learners, and this has {count:,}; "

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import attrs
+import numpy as np
 
 from rlsim.compiler import kernels
+from rlsim.core.arrays import Columns, taken
 from rlsim.core.errors import InputError, checked_count
 from rlsim.engine import playing
 from rlsim.engine.compiled.advice import unconcerned_with_speed
@@ -32,7 +34,8 @@ def replay(
     every: int | None = None,
     runs: int = 1,
     seed: int = 0,
-    gamma: float | None = None,
+    gamma: float | Sequence[float] | None = None,
+    questions: Any = None,
     policy: Any = None,
     behaviour: Any = None,
     predict: Literal["v", "q"] = "v",
@@ -54,7 +57,7 @@ def replay(
     truth is unknown, the total size of each step's changes.
 
     Args:
-        source, learners, episodes, steps, seed, gamma: As in `rlsim.run`.
+        source, learners, episodes, steps, seed, gamma, questions: As in `rlsim.run`.
         policy, behaviour, predict, compiled, progress: As in `rlsim.run`.
         recorders, every: As in `rlsim.run`. The latest checkpoint's metrics stand under each curve.
         runs, workers: These change nothing, since only one run is played.
@@ -86,6 +89,11 @@ def replay(
           In a run counted in episodes, one that ends early waits for the others. `sarsa` updates
           one step late, once it has chosen the next action.
 
+    Questions:
+        Each question has a panel for each learner, with its own truth, shades and axes. So compare
+        colours and heights only within a question. They all follow one path, and each gives the
+        latest step's reward, with its ρ off-policy and its discount where that varies.
+
     When a learner blows up:
         It gets a black mark, and the axis of errors becomes logarithmic. The graphs of values then
         fit the truth and any unmarked learners, with an arrowhead for each value out of sight.
@@ -106,8 +114,9 @@ def replay(
 
     Limits:
         A replay shows one source, up to 8 learners with 5,000 entries each, 20,000 steps of each
-        stream, and 500,000 changes in all (about 10 MB). Controllers share those changes equally.
-        To see a late part of a long run, raise `skip`.
+        stream, and 500,000 changes in all (about 10 MB). A learner counts once for each question.
+        Controllers share those changes equally, as do questions. To see a late part of a long run,
+        raise `skip`.
     """
     if out is not None:
         checked_path(out, overwrite)
@@ -115,6 +124,7 @@ def replay(
     checked_workers(workers)
     hints = parameters.build(Hints, {"width": width, "actions": actions}, "replay")
     kernels.refresh(is_built_in=registry.is_built_in)
+    limits.refuse_many_questions(source, questions, gamma)
     experiment = Experiment.prepare(
         source,
         learners,
@@ -124,6 +134,7 @@ def replay(
         every=every,
         seed=seed,
         gamma=gamma,
+        questions=questions,
         policy=policy,
         behaviour=behaviour,
         predict=predict,
@@ -140,7 +151,8 @@ def of(experiment: Experiment, run: int, skip: int, hints: Hints, progress: bool
     run, skip = checked_count("run", run), checked_count("skip", skip)
     plan = _checked_plan(experiment, skip)
     plans = plan.by_stream
-    played: list[content.Played] = []
+    most_changes = limits.MOST_CHANGES // (len(plans) * len(plan.runs))
+    played: list[list[content.Played]] = []
     refusals: list[limits.TooLarge] = []
     with progress_bar(len(plans), "streams", progress) as bar, unconcerned_with_speed():
 
@@ -149,12 +161,13 @@ def of(experiment: Experiment, run: int, skip: int, hints: Hints, progress: bool
 
         for each in plans:
             try:
-                played.append(_play(each, run, skip, limits.MOST_CHANGES // len(plans), tick))
+                played.append(_play(each, run, skip, most_changes, tick))
             except limits.TooLarge as refusal:  # another controller may fit still less
                 refusals.append(refusal)
     if refusals:
         raise InputError(str(min(refusals, key=lambda refusal: refusal.fitting)))
-    return Replay(content.of(experiment, played, hints))
+    by_question = list(zip(*played, strict=True))
+    return Replay(content.of(experiment, by_question, hints))
 
 
 def _checked_plan(experiment: Experiment, skip: int) -> playing.Plan:
@@ -164,7 +177,7 @@ def _checked_plan(experiment: Experiment, skip: int) -> playing.Plan:
     budget = plan.run.budget
     if skip >= budget.total:
         raise InputError(f"skip={skip} leaves none of the {budget.total} {budget.unit}s to show")
-    limits.refuse_many_learners(len(experiment.learners))
+    limits.refuse_many_learners(len(experiment.learners), len(plan.questions))
     limits.refuse_many_entries(plan.run.problem)
     limits.refuse_long_budget(budget, skip)
     experiment.spare_copies()
@@ -173,14 +186,26 @@ def _checked_plan(experiment: Experiment, skip: int) -> playing.Plan:
 
 def _play(
     plan: playing.Plan, run: int, skip: int, most_changes: int, tick: Callable[[float], None]
-) -> content.Played:
+) -> list[content.Played]:
+    """One stream, as each question has it."""
     kept: list[History] = []
     given: dict[str, Any] = {"skip": skip, "most_changes": most_changes, "keep": kept.append}
     recorder = Spec[Recorder](HistoryRecorder(**given), given, "replay", "replay")
     plan = attrs.evolve(plan, recorders=[*plan.recorders, recorder])
     ((_, tables, _),) = playing.play(plan, [run], tick)
-    (history,) = kept
+    history = kept[0]
     limits.refuse_many_entries(history.run.problem)  # some sources' states are known only now
     if not history.moments:
         raise InputError(f"skip={skip} leaves nothing of this resampled run to show")
-    return content.Played(history, tables)
+    return [
+        content.Played(
+            each, *(_own(tables[name], number, len(plan.labels)) for name in ("metrics", "values"))
+        )
+        for number, each in enumerate(kept)
+    ]
+
+
+def _own(table: Columns, question: int, n_learners: int) -> Columns:
+    """One question's rows, of a table in which each question has all the learners in turn."""
+    questions, learners = np.divmod(table["learner"], n_learners)
+    return taken(table | {"learner": learners}, questions == question)

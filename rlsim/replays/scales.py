@@ -1,4 +1,4 @@
-"""The ranges of a page's shades and charts. All its learners share each, so heights compare."""
+"""The ranges of a page's shades and charts. A question's learners share each, to compare."""
 
 import decimal
 import itertools

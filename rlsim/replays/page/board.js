@@ -5,8 +5,8 @@ class Board {
   entries = new Map();
   marked = [];
 
-  constructor(layout, unsupported = []) {
-    Object.assign(this, layout, { unsupported: new Set(unsupported) });
+  constructor({ board, question }, unsupported = []) {
+    Object.assign(this, board, { shades: question.shades, unsupported: new Set(unsupported) });
     const blocks = this.blocks.length ? this.blocks : [{ cells: [] }]; // a long line has no cells
     const made = blocks.map((block) => this.makeBlock(block));
     this.node = element("div", "board", ...made.map((parts) => parts.node));
@@ -78,7 +78,7 @@ class Board {
 
   // `before` maps each entry that has just changed to its old value. A change of `largest` is lit most.
   showValues(values, before = new Map(), largest = 1) {
-    const farthest = Math.max(...replay.shades.map(Math.abs));
+    const farthest = Math.max(...this.shades.map(Math.abs));
     const hasRoom = this.shape === "table" && !this.ofPairs;
     const fitted = this.looks.includes("compass") ? narrow : String;
     const spell = (value) => (hasRoom ? number(value, 5) : fitted(brief(value, farthest >= 0.1)));

@@ -6,27 +6,29 @@ const LETTERS_IN_A_LINE = 32; // the metrics get all the room that they will nee
 
 class Panel {
   constructor(learner) {
-    const stream = replay.streams[learner.stream];
-    const board = new Board(stream.board, learner.unsupported);
+    const { stream } = learner;
+    const { curveAxis } = stream.question;
+    const rivals = learnersOf(stream.question);
+    const board = new Board(stream, learner.unsupported);
     const parts = fromTemplate("learner");
     Object.assign(this, { learner, stream, board, parts });
     parts.name.textContent = learner.label;
     learner.settings.forEach((text, i, all) => {
       parts.settings.append(element("span", "setting", i < all.length - 1 ? `${text},` : text), " ");
     });
-    parts.warning.hidden = replay.learners.every((each) => !each.alarms.length);
+    parts.warning.hidden = rivals.every((each) => !each.alarms.length);
     parts.quantity.textContent = board.truth ? "RMS error" : "Total change at this step";
-    parts.kind.textContent = replay.curveAxis.isLog ? "(logarithmic axis)" : "";
-    parts.story.hidden = replay.streams.length === 1;
+    parts.kind.textContent = curveAxis.isLog ? "(logarithmic axis)" : "";
+    parts.story.hidden = hasOnePath;
     parts.story.after(board.node);
     parts.path.hidden = board.shape !== "table";
     const letters = learner.checkpoints.reduce((n, each) => Math.max(n, report(each).length), 0);
     parts.metrics.hidden = learner.checkpoints.every((each) => !each.metrics.length);
     parts.metrics.style.height = `${1.25 * Math.ceil(letters / LETTERS_IN_A_LINE)}em`;
-    const others = replay.learners.filter((each) => each !== learner);
-    plot(parts.others, others.map(curveByFrame), replay.curveAxis);
-    plot(parts.values, [curveByFrame(learner)], replay.curveAxis);
-    labelAxis(parts.axis, replay.curveAxis);
+    const others = rivals.filter((each) => each !== learner);
+    plot(parts.others, others.map(curveByFrame), curveAxis);
+    plot(parts.values, [curveByFrame(learner)], curveAxis);
+    labelAxis(parts.axis, curveAxis);
   }
 
   // The table, and the entries that have just changed, from the largest change down.
@@ -89,10 +91,9 @@ class Panel {
 const waitsAt = (stream, frame) => stream.at[frame] === stream.at[frame - 1];
 
 // An error stands while its learner waits. A step's total change has a gap there.
-function curveByFrame(learner) {
-  const stream = replay.streams[learner.stream];
+function curveByFrame({ stream, curve }) {
   return stream.at.map((taken, frame) =>
-    waitsAt(stream, frame) && !stream.board.truth ? NaN : learner.curve[taken],
+    waitsAt(stream, frame) && !stream.board.truth ? NaN : curve[taken],
   );
 }
 

@@ -1,21 +1,13 @@
 // Builds the panels, and moves them all from frame to frame.
 
 const byId = (id) => document.getElementById(id);
-const lastFrame = replay.streams[0].at.length - 1;
-const { board: firstBoard } = replay.streams[0];
+const [firstStream] = replay.streams;
+const lastFrame = firstStream.at.length - 1;
 let frame = 0;
 let timer = null;
 
-const panels = replay.learners.map((learner) => new Panel(learner));
-const main = document.querySelector("main");
-main.style.setProperty("--room", `${firstBoard.room}rem`);
-main.append(...panels.map((each) => each.parts.node));
-const exact = firstBoard.truth ? new Board(firstBoard) : null;
-if (exact) {
-  exact.showValues(firstBoard.truth);
-  const title = element("hgroup", "caption", element("h2", "", replay.truthTitle));
-  main.append(element("section", "exact", element("div", "table-of-values", title, exact.node)));
-}
+const questions = replay.questions.map((question) => new Question(question));
+document.querySelector("main").append(...questions.map((each) => each.parts.node));
 const scrollers = document.querySelectorAll(".scroller");
 
 // The frames at which an episode ends. Controllers that start episodes together end them together.
@@ -27,17 +19,8 @@ const ends = frames.filter((at) => endsAt(at)[replay.byEpisode ? "every" : "some
 function show(wanted) {
   frame = Math.max(0, Math.min(lastFrame, wanted));
   byId("scrubber").value = frame;
-  const tables = panels.map((each) => each.tableAt(frame));
-  const largest = Math.max(...tables.map((table) => table.sizes.find(Number.isFinite) ?? 0));
-  panels.forEach((each, i) => each.show(frame, tables[i], largest));
-  if (replay.streams.length === 1) {
-    const [stream] = replay.streams;
-    byId("story").replaceChildren(...sentence(stream, frame));
-    exact?.showGraph(firstBoard.truth, new Map(), holding(stream.valueAxes, frame));
-    // Only the latest move, since a trail of arrows on the truth would pass for its policy.
-    const { states, hasLeft } = pathAfter(stream, frame);
-    exact?.showPath({ states: states.slice(hasLeft ? -1 : -2), hasLeft });
-  }
+  for (const each of questions) each.show(frame);
+  if (hasOnePath) byId("story").replaceChildren(...sentence(firstStream, frame));
   scrollers.forEach(fadeEdges);
   if (timer === null) speak();
   keepInAddress(frame);
@@ -45,7 +28,7 @@ function show(wanted) {
 
 // A screen reader could not keep up with playback, so it hears where that stops.
 function speak() {
-  const said = [byId("story").textContent, ...panels.map((each) => each.spoken)];
+  const said = [byId("story").textContent, ...questions.map((each) => each.spoken)];
   byId("spoken").textContent = said.join(" ").trim();
 }
 
@@ -120,10 +103,11 @@ addEventListener("keydown", (event) => {
 document.title = `Replay of ${replay.title}`;
 byId("title").textContent = replay.title;
 byId("facts").textContent = replay.facts;
-byId("highest").hidden = !firstBoard.ofPairs;
-byId("others").hidden = panels.length === 1;
+byId("highest").hidden = !firstStream.board.ofPairs;
+byId("others").hidden = questions[0].panels.length === 1;
+byId("apart").hidden = hasOneQuestion;
 byId("cut").hidden = !replay.streams.some((stream) => stream.opensMidEpisode);
-byId("story").hidden = replay.streams.length > 1;
+byId("story").hidden = !hasOnePath;
 byId("unsupported").hidden = replay.learners.every((learner) => !learner.unsupported.length);
 levelCaptions();
 show(frameInAddress());
