@@ -37,6 +37,15 @@ def as_labels(labels: Iterable[Hashable]) -> Array:
     return np.fromiter(plain, dtype=object, count=len(plain))
 
 
+def as_tuple(label: Any) -> Any:
+    """The tuple that a text such as "(0,1)" spells, or else the label as it is."""
+    if isinstance(label, str) and label.strip().startswith("("):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            hash(spelt := ast.literal_eval(label.strip()))
+            return spelt
+    return label
+
+
 def _plain(label: np.generic) -> Any:
     """`item` would turn a time in nanoseconds into a bare number."""
     if isinstance(label, np.datetime64 | np.timedelta64) and isinstance(label.item(), int):
@@ -100,10 +109,8 @@ class States:
             return self._find(None)
         if isinstance(label, tuple) and label and _is_blank(label[-1]):
             return self.find(label[:-1])
-        if isinstance(label, str) and label.strip().startswith("("):
-            with contextlib.suppress(ValueError, SyntaxError, TypeError):
-                if (index := self._by_label.get(ast.literal_eval(label.strip()))) is not None:
-                    return index
+        if (spelt := as_tuple(label)) is not label and (index := self._find(spelt)) is not None:
+            return index
         return self._by_spelling.get(_spelling(label), self._by_label.get(_as_number(label)))
 
     def select(self, chosen: Mask) -> Self:

@@ -10,6 +10,7 @@ import attrs
 
 from rlsim.core.columns import listed
 from rlsim.core.errors import InputError, unknown
+from rlsim.core.files import is_path
 from rlsim.experiment.definition import Experiment, Options
 from rlsim.results import export, selecting, tuning
 from rlsim.results.plots.options import MetricsPlot, PlotOptions, PolicyPlot, ValuesPlot
@@ -166,4 +167,7 @@ def _rooted(value: Any, folder: Path, key: str = "") -> Any:
         return str(folder / Path(value).expanduser())
     if isinstance(value, str) and (in_file := registry.split_file_name(value)):
         return f"{folder / in_file[0]}:{in_file[1]}"
+    # A policy may also list actions, whose labels may hold a dot.
+    if key in ("policy", "behaviour") and is_path(value) and (folder / value).is_file():
+        return str(folder / value)
     return value

@@ -44,7 +44,7 @@ def of(
     experiment: Experiment, by_question: Sequence[Sequence[Played]], hints: boards.Hints
 ) -> dict[str, Any]:
     """With no question asked, the source's own value stands as one that has no label."""
-    labels = [headings.question(each.described) for each in experiment.plans[0].questions] or [""]
+    labels = [each.described["label"] for each in experiment.plans[0].questions] or [""]
     questions, streams, learners = [], list[dict[str, Any]](), []
     for number, played in enumerate(by_question):
         histories, own = [each.history for each in played], []

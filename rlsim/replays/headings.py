@@ -1,4 +1,4 @@
-"""What a page calls its source, questions and learners. It is passed on, so names no folders."""
+"""What a page calls its source and learners. It is passed on, so names no folders."""
 
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -16,11 +16,6 @@ def title(source: Spec[Source]) -> str:
         if isinstance(value, str | int | float | PurePath) and f"{name}=" in source.label
     }
     return captions.of_settings(source.group, shown)
-
-
-def question(described: Mapping[str, Any]) -> str:
-    label, policy = str(described["label"]), described.get("policy")
-    return label.replace(policy, PurePath(policy).name) if isinstance(policy, str) else label
 
 
 def settings(learner: Spec[Learner], row: Mapping[str, Any], heading: str) -> list[str]:

@@ -4,7 +4,8 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from pathlib import PurePath
 from typing import Any, Self
 
 import attrs
@@ -13,6 +14,7 @@ import pandas as pd
 
 from rlsim.core.arrays import Ints
 from rlsim.core.errors import InputError, unknown
+from rlsim.core.files import is_path
 from rlsim.core.problem import checked_gamma
 from rlsim.core.states import States
 from rlsim.specs.identity import describe, short_text, unique_labels
@@ -46,7 +48,7 @@ class Question:
     @functools.cached_property
     def label(self) -> str:
         shown = self.given if self.group is None else self.swept
-        settings = ", ".join(f"{name}={_brief(self.given[name])}" for name in shown)
+        settings = ", ".join(f"{name}={_brief(name, self.given[name])}" for name in shown)
         if self.group is None:
             return (settings or _OWN) + self.copy
         return (f"{self.group}({settings})" if settings else self.group) + self.copy
@@ -197,7 +199,9 @@ def is_optimal(policy: Any) -> bool:
     return isinstance(policy, str) and policy == "optimal"
 
 
-def _brief(value: Any) -> str:
+def _brief(name: str, value: Any) -> str:
+    if name == "policy" and is_path(value):
+        return PurePath(value).name  # the same wherever the folder is
     if callable(value):
         return str(getattr(value, "__name__", "<function>"))
     if isinstance(value, str | tuple) or not isinstance(value, Sized):
@@ -226,7 +230,7 @@ def _checked(name: str, value: Any, is_swept: bool) -> Any:
         raise InputError(f"the sweep over {name} holds None; ask that as another question")
     if name == "visits":
         label = tuple(value) if isinstance(value, list | np.ndarray) else value
-        if not isinstance(label, Hashable):
+        if not pd.api.types.is_hashable(label):
             raise InputError(f"visits must be a state's label or a list, not {value!r:.60}")
         return label
     if isinstance(value, dict | pd.Series | pd.DataFrame | np.ndarray):

@@ -11,7 +11,7 @@ from rlsim.core.alignment import aligned, as_numbers
 from rlsim.core.arrays import Columns, Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.problem import checked_gamma
-from rlsim.core.states import States
+from rlsim.core.states import States, as_tuple
 from rlsim.specs.questions import Question
 from rlsim.streams.labelled_transitions import LabelledTransition, numbers_for
 
@@ -108,7 +108,7 @@ def _by_state(given: Any, states: States, what: str, absent: float) -> Floats:
 
 class _ByLabel:
     def __init__(self, given: "Mapping[Any, Any] | pd.Series[Any]", absent: float) -> None:
-        self._labels, self._absent = States(given.keys()), absent
+        self._labels, self._absent = States(map(as_tuple, given.keys())), absent
         self.numbers = as_numbers([number for _, number in given.items()], "a mapping").tolist()
 
     def __call__(self, label: Any) -> float:

@@ -181,3 +181,14 @@ def test_solve_prints_what_fits_of_a_thousand_questions_and_writes_them_all(cli)
     assert last == f"That is {shown} of 1,000 questions; --out FILE writes them all."
     assert cli(*flags, "--out", "all.csv").endswith("all.csv has them all.\n")
     close(pd.read_csv("all.csv", index_col="state").iloc[4], 2 * np.arange(1000))
+
+
+def test_a_policy_file_is_found_beside_the_experiment_and_labelled_by_its_name(cli):
+    Path("study").mkdir()
+    rows = [f"{state},right,1" for state in range(9)]
+    Path("study/p.csv").write_text("\n".join(["state,action,probability", *rows]))
+    Path("study/e.toml").write_text(f'{LOOPS}gamma = 0.9\n[[questions]]\npolicy = "p.csv"\n')
+    cli("run", "study/e.toml", "--out", "out")
+    values = rlsim.load("out").values
+    assert set(values["question"]) == {"policy=p.csv"}
+    close(values["true_value"].iloc[0], 2 * 0.9**4 / (1 - 0.9**5))

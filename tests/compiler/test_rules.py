@@ -77,7 +77,7 @@ def test_settings_share_lanes_unless_the_rule_branches_on_them(rule, sets_of_lan
 
 def test_settings_part_only_by_what_they_must(sets_of_lanes):
     alphas = [0.1, 0.2, 0.3]
-    assert sets_of_lanes(rlsim.learner("td0", alpha=alphas, decay=[0.5, 0.6, 0.7, 1])) == [3] * 4
+    assert sets_of_lanes(rlsim.learner("td0", alpha=alphas, decay=[0.5, 0.6, 0.7, 1])) == [12]
     assert sets_of_lanes(rlsim.learner(rules.Window, alpha=alphas, n=[2, 3])) == [3, 3]
     assert sets_of_lanes(rlsim.learner("td0", alpha=alphas, initial=[0.0, 1.0])) == [6]
     many = [i / 999 for i in range(2 * MOST_LANES + 1)]

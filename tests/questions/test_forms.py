@@ -98,3 +98,17 @@ def test_an_error_in_a_function_names_its_question():
     with pytest.raises(ZeroDivisionError) as error:
         rlsim.solve("two-loops", question=question(reward=lambda t: 1 / t.state, label="inverse"))
     assert error.value.__notes__ == ["in the question inverse"]
+
+
+@pytest.mark.parametrize("spelt", [(0, 1), "(0,1)", "(0, 1)"])
+def test_a_tuple_is_found_however_it_is_spelt_among_states_that_are_not_listed(spelt):
+    steps = [((0, 0), 0.0, (0, 1), False), ((0, 1), 0.0, None, True)]
+    source = rlsim.source("generator", function=lambda _: steps * 3)
+    asked = rlsim.question(visits=spelt)
+    values = rlsim.run(source, "mc", questions=asked, gamma=0.5, episodes=3).values
+    assert values["value"].tolist()[:2] == [0.5, 1.0]
+
+
+def test_a_visit_to_what_is_no_label_is_refused():
+    with pytest.raises(rlsim.InputError, match="visits must be"):
+        rlsim.question(visits=[[[1]]])

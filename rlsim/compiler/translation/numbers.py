@@ -191,7 +191,8 @@ def compare(code: Code, x: Number, y: Number, symbol: str) -> Number:
     b, (result, *words) = code.builder, _together(code, dtype, x, y)
     for_floats = b.fcmp_unordered if symbol == "!=" else b.fcmp_ordered
     word = (for_floats if dtype is float else b.icmp_signed)(symbol, *words)
-    if {x.dtype, y.dtype} == {int, float} and not result.numpy:  # Python does not round either
+    may_round = {x.dtype, y.dtype} == {int, float} and not _is_small(y if x.dtype is float else x)
+    if may_round and not result.numpy:  # Python does not round either
         size = lanes.intrinsic(code, "fabs", words[0].type, words[x.dtype is float])
         exact = b.fcmp_ordered("<", size, lanes.repeated(code, FLOAT(2.0**53), result.lanes))
         code.require(b.or_(exact, b.fcmp_unordered("!=", *words)), OverflowError, TOO_LARGE)
@@ -228,3 +229,8 @@ def _together(code: Code, dtype: type, *operands: Number) -> tuple[Number, *tupl
         flag = functools.reduce(code.builder.or_, (lanes.repeated(code, f, wide) for f in flags))
         result = attrs.evolve(result, numpy=None, flag=flag)
     return result, *(lanes.repeated(code, word_as(code, each, dtype), wide) for each in operands)
+
+
+def _is_small(whole: Number) -> bool:
+    """Whether it is written out, and a float holds it exactly."""
+    return isinstance(whole.word, ir.Constant) and abs(whole.word.constant) <= 2**53
