@@ -9,13 +9,14 @@ from typing import Any
 
 import attrs
 import click
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from rlsim.cli.outputs import OutputFiles
 from rlsim.core.columns import listed
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
-from rlsim.results import export, typeset
+from rlsim.results import export, sampling, typeset
 from rlsim.results.fairness import Unrankable
 from rlsim.results.plots.options import UNITS, MetricsPlot, PolicyPlot
 from rlsim.results.result import Result
@@ -23,6 +24,8 @@ from rlsim.specs import parameters
 
 _MANY, _SCREENFUL = 20, 30
 """More settings than the first are ranked. No table is printed with more rows than the second."""
+_FEW_QUESTIONS = 6
+"""So many share a screen, where each has more rows than fit."""
 
 
 def settings_of(file: ExperimentFile) -> dict[str, Any]:
@@ -44,8 +47,11 @@ def present(result: Result, file: ExperimentFile, outputs: OutputFiles, long_tab
     _print_report(chosen, report, outputs)
     if report.tuned or report.table:
         table = (tuned(chosen, report) if report.tuned else chosen).table()
-        click.echo(f"\n{table.head(_SCREENFUL)!r}")
-        _say_if_cut(table, f"`rlsim table {outputs.folder}` prints")
+        if chosen.layout.question_columns:  # it fits itself to the screen
+            click.echo(f"\n{table!r}")
+        else:
+            click.echo(f"\n{table.head(_SCREENFUL)!r}")
+            _say_if_cut(table, f"`rlsim table {outputs.folder}` prints")
         for format in listed(report.table):
             outputs.write(f"table.{export.suffix_of(format)}", table)
     if "best.csv" not in outputs.written:
@@ -61,9 +67,9 @@ def present(result: Result, file: ExperimentFile, outputs: OutputFiles, long_tab
 
 
 def selected(result: Result, report: Report) -> Result:
-    """The learners and sources that the report is of, with its criterion."""
-    if report.learners is not None or report.sources is not None:
-        result = result.select(report.learners, report.sources)
+    """The learners, sources and questions that the report is of, with its criterion."""
+    if any(each is not None for each in (report.learners, report.sources, report.questions)):
+        result = result.select(report.learners, report.sources, questions=report.questions)
     names, metric = result.metric_names, report.metric
     if (metric or result.criterion.metric) == "rmse" and names and "rmse" not in names:
         metric = names[0]
@@ -129,10 +135,12 @@ def _print_report(result: Result, report: Report, outputs: OutputFiles) -> None:
     click.echo(f"\n{result.caption}{intervals}{f', {first} first' * many}:")
     shown = table
     if many:
-        apart = ["problem"] * layout.has_several_problems
+        apart = [*["problem"] * layout.has_several_problems, *layout.question_columns[:1]]
         rising = [*[True] * len(apart), not result.is_highest_best]
         shown = table.sort_values([*apart, metric], ascending=rising, kind="stable")
-        shown = (shown.groupby(apart) if apart else shown).head(_share_of_a_problem(result))
+        groups = shown.groupby(apart, dropna=False) if apart else shown
+        shown = groups.head(_share_of_a_problem(result))
+    shown = _of_a_few_questions(result, shown)
     if "source" in table:  # its label says the problem
         shown = shown.drop(columns="problem", errors="ignore")
     print_table(shown.loc[:, ~shown.columns.str.startswith("source_")].head(_SCREENFUL))
@@ -142,28 +150,48 @@ def _print_report(result: Result, report: Report, outputs: OutputFiles) -> None:
 def _print_best(result: Result, by: Sequence[str], outputs: OutputFiles) -> None:
     """Where those of `by` would overflow the screen, each group's best stands for them."""
     best = result.best(by)
-    shown = result.best() if len(best) > _SCREENFUL else best
+    is_coarser = len(best) > _SCREENFUL and list(by) != ["group"]
+    shown = _of_a_few_questions(result, result.best() if is_coarser else best)
     outputs.write("best.csv", best)
     click.echo(f"\nThe best settings by {result.caption}, picked and scored on separate runs:")
     hidden = ["group", *["at_edge"] * bool((shown["at_edge"] == "").all())]
     print_table(shown.drop(columns=hidden, errors="ignore").head(_SCREENFUL))
     if len(best) > _SCREENFUL:
-        click.echo(f"best.csv has all {len(best):,}, one for each {' and '.join(by)}.")
+        each = " and ".join([*result.layout.question_columns[:1], *by])
+        click.echo(f"best.csv has all {len(best):,}, one for each {each}.")
 
 
 def _print_values(result: Result, folder: Path) -> None:
     layout = result.layout
     click.echo("\nThe true values are unknown, so there is no error. The learned values:")
+    labels = set(sampling.spread(layout.questions, _FEW_QUESTIONS))
+    rows = [row for row, label in enumerate(layout.questions) if label in labels]
+    if is_a_sample := len(rows) < len(layout.sources):
+        click.echo(f"These are {len(labels)} of the {len(set(layout.questions)):,} questions.")
+    result = result.on_sources(rows) if is_a_sample else result
+    layout = result.layout
     values = layout.with_problems(result.mean_values("values"))
     means = values.groupby(["_problem", "learner", "state"], sort=False)["value"].mean()
     shown = means.groupby("_problem").head(_share_of_a_problem(result)).head(_SCREENFUL)
-    print_table(layout.widen(shown.reset_index()).drop(columns=["algorithm", *layout.parameters]))
+    said = ["algorithm", *layout.parameters, *layout.question_columns[1:]]  # by the labels
+    print_table(layout.widen(shown.reset_index()).drop(columns=said))
     _say_if_cut(means, f"`rlsim export {folder}` writes", len(shown))
+
+
+def _of_a_few_questions(result: Result, table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of as many questions as fit the screen, evenly spaced among them all."""
+    if not result.layout.question_columns:
+        return table
+    numbers = table["question"].factorize()[0]
+    room = max(_SCREENFUL // pd.Series(numbers).value_counts().max(), 1)
+    return table[np.isin(numbers, sampling.spread(numbers, room))]
 
 
 def _share_of_a_problem(result: Result) -> int:
     """In rows."""
-    return max(min(_MANY, _SCREENFUL // len(result.layout.problem_frame)), 1)
+    layout = result.layout
+    count = len(set(layout.bare_problems)) * min(len(set(layout.questions)), _FEW_QUESTIONS)
+    return max(min(_MANY, _SCREENFUL // count), 1)
 
 
 def _say_if_cut(table: Sized, where: str, offered: int = _SCREENFUL) -> None:

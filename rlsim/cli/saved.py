@@ -27,6 +27,13 @@ _SHARED = (
     click.option(
         "-s", "--source", "sources", multiple=True, help="Only these sources, in the forms of -l."
     ),
+    click.option(
+        "-q",
+        "--question",
+        "questions",
+        multiple=True,
+        help='Only these questions: a label, or "[LABEL] key=value ...", as in "gamma=0.5,0.9".',
+    ),
     click.option("--tuned/--no-tuned", default=None, help="Each method's best, on held-out runs."),
     click.option(
         "--tune-by",
@@ -194,7 +201,7 @@ def _opened(
         saved = saved | {"highest": None}
     if "tune_by" in asked:
         asked |= {"by": asked.pop("tune_by"), "tuned": asked.get("tuned", True)}
-    for name in {"learners", "sources"}.intersection(asked):
+    for name in {"learners", "sources", "questions"}.intersection(asked):
         asked[name] = list(map(flags.selector, asked[name]))
     report = Report(**saved | asked)
     result = reporting.selected(load(folder), report)

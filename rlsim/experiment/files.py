@@ -35,6 +35,7 @@ class Report:
     highest: bool | None = None
     learners: Any = None
     sources: Any = None
+    questions: Any = None
     """As in `Result.select`."""
     tuned: bool = False
     """Report on `Result.tuned`, by `by` or else by group."""
@@ -81,8 +82,8 @@ class ExperimentFile(Options):
         layout, report = experiment.layout, self.report
         layout.split(report.by)
         selecting.learner_rows(layout, report.learners, {})
-        if report.sources is not None:
-            selecting.source_rows(layout, experiment.resolved(), report.sources)
+        if report.sources is not None or report.questions is not None:
+            selecting.source_rows(layout, experiment.resolved(), report.sources, report.questions)
         if report.tuned or any(plot.get("tuned") for plot in self.plots):
             tuning.methods(layout, report.by or "group")
         for plot in map(plot_options, self.plots):

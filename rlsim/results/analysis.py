@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core import memory
-from rlsim.core.arrays import Columns, Ints, Mask
+from rlsim.core.arrays import Columns, Ints, Mask, first_rows
 from rlsim.core.columns import OF_LESSON, PARTIAL, STUCK
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.metrics import Metric
-from rlsim.results import averages, fairness, statistics, tuning, typeset
+from rlsim.results import averages, fairness, selecting, statistics, tuning, typeset
 from rlsim.results.frames import Frames, Tables, numbered
 from rlsim.results.scoring import Over, Scorer
 from rlsim.specs import problems
@@ -123,7 +124,7 @@ class Analysis:
     def summary(
         self, over: Over | None = None, *, by_source: bool = False, confidence: float = 0.95
     ) -> pd.DataFrame:
-        """Each metric's mean and interval, with a row for each problem and learner.
+        """Each metric's mean and interval, with a row for each problem, question and learner.
 
         A metric `m` has the columns `m`, `m_low` and `m_high`. A checkpoint at which the learner
         had diverged counts as infinitely bad, except in metrics of the stream itself, such as
@@ -133,7 +134,7 @@ class Analysis:
             over: How a run becomes one number: "mean" averages its checkpoints, and "final" takes
                 the last. The default is "mean", unless the result was tuned otherwise.
             by_source: Give each source its own rows. Otherwise, sources that differ only in their
-                `seed` are averaged as one problem.
+                `seed` are averaged as one problem. Questions are never averaged.
             confidence: The level of the intervals.
         """
         scores = self.run_scores(over or self.criterion.over)
@@ -174,9 +175,9 @@ class Analysis:
     ) -> pd.DataFrame:
         """Each learner's paired `difference` from a baseline: negative where it scores lower.
 
-        The intervals have Bonferroni's correction, so all those of one problem hold together. The
-        column `significant` says whether an interval excludes 0. Learners that are scored on
-        different states are refused.
+        The intervals have Bonferroni's correction, so all those of one problem and question hold
+        together. The column `significant` says whether an interval excludes 0. Learners that are
+        scored on different states are refused.
 
         Args:
             baseline: A learner's label, or a group that has one setting on each problem, as in a
@@ -184,7 +185,7 @@ class Analysis:
             metric, over, highest, confidence: As in `rlsim.Result.best`.
         """
         ranked, named = self.ranked_by(metric, over, highest), self._rows_named(baseline)
-        tables = {}
+        tables, baselines = {}, []
         for problem, units in ranked.units():
             rows = [row for row in named if row in units.index]
             if len(rows) > 1:
@@ -194,12 +195,13 @@ class Analysis:
                     "or compare the tuned result"
                 )
             if rows and len(units) > 1:
-                label = self.layout.learners[rows[0]]["learner"]
                 tables[problem] = ranked.differences(problem, units, rows[0], confidence)
-                tables[problem].insert(0, "baseline", label)
+                baselines += [self.layout.learners[rows[0]]["learner"]] * (len(units) - 1)
         if not tables:
             raise InputError("there is no other learner to compare with the baseline")
-        table = self.layout.widen(pd.concat(tables, names=["_problem"]).reset_index())
+        table = pd.concat(tables, names=["_problem"])
+        table.insert(0, "baseline", baselines)
+        table = self.layout.widen(table.reset_index())
         return typeset.with_directions(table, {"difference": ranked.described})
 
     def best(
@@ -211,7 +213,7 @@ class Analysis:
         highest: bool | None = None,
         confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """Each method's best setting on each problem, with its score on held-out runs.
+        """Each method's best setting on each problem and question, with its held-out score.
 
         A winner is picked on half of the runs (or seeds), and scored on the other half. Its row
         has the parameters that were searched or are in `by`. The column `settings` counts those
@@ -231,13 +233,10 @@ class Analysis:
                 plugin lists it in `higher_is_better` or describes it so with `rlsim.Metric`.
         """
         ranked, layout = self.ranked_by(metric, over, highest), self.layout
-        methods, tables = list(tuning.methods(layout, by).values()), {}
-        for problem, choice in ranked.choices(methods).items():
-            scores = statistics.with_interval(
-                choice.held_out, ranked.criterion.metric, ranked.described, confidence, False
-            )
-            tables[problem] = scores.join(tuning.searches(choice, layout))
-        table = pd.concat(tables, names=["_problem"]).reset_index()
+        methods = list(tuning.methods(layout, by).values())
+        choices = ranked.choices(methods)
+        table = ranked.held_out_means(choices, "_problem", confidence)
+        table = table.assign(**tuning.searches(choices.values(), layout)).reset_index()
         keys = layout.split(by)[0]
         table = layout.widen(table, groups="group" in keys)
         shown = {*keys, *tuning.searched(layout, methods)}
@@ -349,9 +348,13 @@ class Analysis:
         units = statistics.by_unit(scores, keys, metric)
         if units.isna().all(axis=None):
             raise InputError(self.why_unscored(min(self.scorer.learners_with(metric), default=0)))
-        for key, rows in units.groupby(keys[0]):
-            if rows.notna().any(axis=None):
-                yield key, rows.droplevel(0).dropna(axis=1, how="all")
+        numbers, learners = units.to_numpy(float), units.index.get_level_values("learner")
+        owners = units.index.get_level_values(0).to_numpy()
+        for first, end in itertools.pairwise([*first_rows(owners), len(units)]):
+            if (has_scores := ~np.isnan(numbers[first:end]).all(axis=0)).any():
+                own = numbers[first:end].compress(has_scores, axis=1)
+                axes = learners[first:end], units.columns[has_scores]
+                yield int(owners[first]), pd.DataFrame(own, *axes, copy=False)
 
     def choices(
         self, methods: Sequence[Sequence[int]], *, by_source: bool = False
@@ -367,10 +370,23 @@ class Analysis:
             choices[key] = tuning.choose(units, methods, self.is_highest_best)
             problem = self.layout.problem_numbers[key] if by_source else key
             for rows in (rows for rows in choices[key].rivals.values() if len(rows) > 1):
-                fairness.refuse_gaps(self.layout, problem, units.loc[rows], metric)
+                rivals = units.take(units.index.get_indexer(pd.Index(rows)))
+                fairness.refuse_gaps(self.layout, problem, rivals, metric)
                 if self.described.of_scored_states:
                     self._readings.scored_states.refuse_others(problem, rows)
         return choices
+
+    def held_out_means(
+        self, choices: Mapping[Any, tuning.Choice], key: str, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """The winners' means and intervals. `key` names what the `choices` are by."""
+        metric, described = self.criterion.metric, self.described
+        tables = {
+            own: statistics.with_interval(choice.held_out, metric, described, confidence, False)
+            for own, choice in choices.items()
+        }
+        means: pd.DataFrame = pd.concat(tables, names=[key])
+        return means
 
     def differences(
         self, problem: int, units: pd.DataFrame, baseline: int, confidence: float
@@ -395,9 +411,33 @@ class Analysis:
     def is_resampled(self, problem: int) -> bool:
         return self.layout.resampled and not self.layout.pooled[problem]
 
+    def on_sources(self, rows: Sequence[int]) -> Self:
+        """With only these rows of the layout's sources."""
+        learners = range(len(self.layout.learners))
+        return self._narrowed(
+            self.layout, self.pieces.lessons, learners, rows, self.experiment["runs"]
+        )
+
+    def _narrowed(
+        self,
+        layout: Layout,
+        wanted: Mask,
+        learners: Sequence[int],
+        sources: Sequence[int],
+        runs: int,
+    ) -> Self:
+        kept, pieces = selecting.narrowed(self.pieces, wanted, learners, sources)
+        experiment = selecting.settings(self.experiment, kept, sources, runs)
+        layout = layout.only(kept, sources)
+        return type(self)(layout, pieces, experiment.copy, self.criterion, self.unselected)
+
     @functools.cached_property
     def _seed_places(self) -> Ints:
-        return np.array(problems.places_by_seed(self.experiment["sources"]))
+        """All the questions of a source share its place, so that they need no more columns."""
+        sources = self.layout.source_frame["source"].factorize()[0]
+        firsts = np.unique(sources, return_index=True)[1]
+        described = [self.experiment["sources"][row] for row in firsts]
+        return np.take(problems.places_by_seed(described), sources)
 
     def _rows_named(self, name: str) -> list[int]:
         """The learner with this label, or else those of this group or algorithm."""

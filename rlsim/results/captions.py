@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,19 @@ import numpy as np
 
 from rlsim.core.errors import InputError
 from rlsim.specs.identity import short_text
+from rlsim.specs.questions import PARAMETERS
 from rlsim.storage.layout import Layout
 
 _SYMBOLS = {"alpha": "α", "beta": "β", "gamma": "γ", "epsilon": "ε", "eta": "η", "lam": "λ"}
+_OF_QUESTIONS = {f"question_{name}": name for name in PARAMETERS}
+_SETTING = f"(?:{'|'.join(PARAMETERS)})="
+_QUESTION = re.compile(rf"(?:({_SETTING}.*?)|(.*?)\(({_SETTING}.*)\))( #\d+)?", re.DOTALL)
+"""Its parameters alone, or its own label and those that are swept; and the number of a copy."""
 
 
 def of_parameter(name: str) -> str:
     """`inner.alpha` is `inner α`, and `inner.name` is `inner`."""
-    words = name.removeprefix("source_").removesuffix(".name").split(".")
+    words = _OF_QUESTIONS.get(name, name).removeprefix("source_").removesuffix(".name").split(".")
     return " ".join(_SYMBOLS.get(word) or of_part(word) for word in words)
 
 
@@ -31,7 +37,18 @@ def of_setting(name: str, value: Any) -> str:
         value, str
     ):  # whose own name says what they are
         return value
+    if name == "question" and isinstance(value, str):
+        return of_question(value)
     return _with_value(of_parameter(name), value, "not")
+
+
+def of_question(label: str, without: Sequence[str] = ()) -> str:
+    """`home(gamma=0.9)` is `home, γ = 0.9`. The parameters of some columns may be left out."""
+    if not (parts := _QUESTION.fullmatch(label)):
+        return label
+    settings = (each.partition("=") for each in re.split(f", (?={_SETTING})", parts[1] or parts[3]))
+    spelt = [of_setting(name, x) for name, _, x in settings if f"question_{name}" not in without]
+    return (", ".join(filter(None, [parts[2], *spelt])) + (parts[4] or "")).strip()
 
 
 def of_level(name: str, value: Any) -> str:

@@ -18,16 +18,16 @@ class Unrankable(InputError):
 
 def refuse_gaps(layout: Layout, problem: int, units: pd.DataFrame, metric: str) -> None:
     """From scores shaped [learner, unit]. A learner that has none at all is not ranked."""
-    present = units.notna()[units.notna().any(axis=1)]
-    if (present.any() & ~present.all()).any():
-        counts = present.sum(axis=1).sort_values(kind="stable")
-        fewest = counts.index[0]
+    present = ~np.isnan(units.to_numpy(float))
+    counts, n_units = present.sum(axis=1), present.any(axis=0).sum()
+    if (lacking := np.flatnonzero((counts > 0) & (counts < n_units))).size:
+        fewest = lacking[counts[lacking].argmin()]
+        label = layout.learners[units.index[fewest]]["learner"]
         unit = "held-out " * layout.tuned + ("seeds" if layout.pooled[problem] else "runs")
         raise Unrankable(
-            f"{layout.learners[fewest]['learner']} has {metric} on {counts[fewest]} of the "
-            f"{present.any().sum()} {unit} of {layout.problem_frame['problem'][problem]} that its "
-            "rivals have, so they cannot be ranked; run the whole study, or select learners, "
-            "sources or runs that have no gaps"
+            f"{label} has {metric} on {counts[fewest]} of the {n_units} {unit} of "
+            f"{layout.problem_names[problem]} that its rivals have, so they cannot be ranked; run "
+            "the whole study, or select learners, sources or runs that have no gaps"
         )
 
 
@@ -35,7 +35,8 @@ class ScoredStates:
     """Which learners' errors are over the same states."""
 
     def __init__(self, layout: Layout, pieces: Pieces) -> None:
-        self._layout, self._problems = layout, layout.problem_numbers[pieces.jobs[:, 0]]
+        problems = layout.problem_numbers[pieces.jobs[:, 0]]
+        self._layout, self._jobs = layout, pd.Series(problems).groupby(problems).indices
         self._sums = np.full((len(layout.learners), len(pieces.jobs)), np.nan)
         for values in pieces.of("values"):
             places = places_in_lessons(values)
@@ -48,7 +49,7 @@ class ScoredStates:
 
     def refuse_others(self, problem: int, rows: Sequence[int]) -> None:
         """Unless all these learners are scored as the first is, on the runs that they share."""
-        sums = self._sums[list(rows)][:, self._problems == problem]
+        sums = self._sums[:, self._jobs[problem]][list(rows)]
         for place in np.flatnonzero((np.abs(sums - sums[0]) > 0).any(axis=1))[:1]:
             one, other = (self._layout.learners[rows[each]]["learner"] for each in (place, 0))
             raise Unrankable(

@@ -56,7 +56,7 @@ class Plotting(abc.ABC):
             y: A metric, or a list of them for a panel each. With a parameter as `x`, it may also
                 be "bias2", "variance" or "mse".
             overlay: Draw the metrics in one panel, with a colour for each.
-            x: A parameter, such as "alpha", in place of the episode or step.
+            x: A parameter, such as "alpha" or "question_gamma", in place of the episode or step.
             by: The column or columns that colour the lines.
             panel: A column whose values each get a panel, for each problem.
             over, highest: With a parameter as `x`, as in `rlsim.Result.best`.
@@ -81,6 +81,16 @@ class Plotting(abc.ABC):
             runs and scored on the rest. Name such a parameter in `by` to get a line for each of its
             values. Every setting has its own line where no fair choice can be made: with one run,
             a resampled log, or "bias2", "variance" or "mse".
+
+        Questions:
+            Each question has a panel, and a lone one is named in the title. Give `question`, or a
+            column such as `question_gamma`, as `x`, `by` or `panel` to place them yourself. What
+            else tells them apart then has the panels, or goes where you put `question`.
+
+            An x axis takes every question. Of more than 12 that would each have a panel (36 if you
+            ask for panels) or 24 that would each have a colour, six evenly spaced ones are drawn,
+            and the title says so. Fewer are drawn if the figure would pass 36 panels. Questions
+            that differ only in `visits` share a scale.
 
         Colours and labels:
             Each group has a colour that suits colour-blind readers, and keeps it after `select`
@@ -129,6 +139,11 @@ class Plotting(abc.ABC):
         numbers are left out if they would be smaller than 6 points. A row of maps is rearranged
         to suit a figure whose size you chose.
 
+        Problems and questions take the `rows` and `columns` that you leave free. If none is left,
+        each question has a line. Of many questions only a few are drawn, as in `rlsim.Result.plot`,
+        unless they are along an axis: `x="question_visits", y="state"` maps a whole successor
+        representation.
+
         Args:
             x: The state, or a part of it such as "column", along the x axis.
             y: A second part of the state. With it, values are drawn as maps instead of lines.
@@ -165,7 +180,8 @@ class Plotting(abc.ABC):
         States with the parts `row` and `column` become a grid of arrows. The recorder
         `greedy-path` adds the path from the start, with a star at its end. If the source has a
         model, walls are grey, and the start, the ends and any `named_states()` are named. Other
-        states become maps with a colour for each action. A state with no values is blank.
+        states become maps with a colour for each action. A state with no values is blank. Each
+        question has its own panels, and of many only a few are drawn, as in `rlsim.Result.plot`.
 
         Args:
             run: The run to draw, by default the first.

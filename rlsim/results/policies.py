@@ -1,5 +1,7 @@
 """The policy that is greedy in a result's action values."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -10,23 +12,25 @@ from rlsim.core.states import States
 from rlsim.results.analysis import Analysis
 
 
-def of(selected: Analysis, learner: object, source: object, run: int | None) -> pd.DataFrame:
+def of(selected: Analysis, asked: Mapping[str, object], run: int | None) -> pd.DataFrame:
     """A row for each state, and a column for each action.
 
-    A name selects all its settings, so among those, one whose whole label it is comes first.
+    `asked` has what was given for the learner, the source and the question. A name selects all its
+    settings, so among those, one whose whole label it is comes first.
     """
     layout, rows = selected.layout, of_run(selected, run)
-    for kind, asked, held in (
-        ("learner", learner, layout.learners),
-        ("source", source, layout.sources),
+    for kind, column, held in (
+        ("learner", "learner", [each["learner"] for each in layout.learners]),
+        ("source", "source", [each["source"] for each in layout.sources]),
+        ("question", "source", layout.questions),
     ):
-        labels = [each[kind] for each in held]
-        if isinstance(asked, str) and asked in labels:
-            rows = rows[rows[kind] == labels.index(asked)]
-        if len(found := rows[kind].unique()) > 1:
+        labels, label = np.array(held, object), asked[kind]
+        if isinstance(label, str) and label in held:
+            rows = rows[rows[column].isin(np.flatnonzero(labels == label))]
+        if len(found := pd.unique(labels[rows[column].unique()])) > 1:
             raise InputError(
-                f"there are {len(found)} {kind}s, each with its own policy; name one, "
-                f"such as {kind}={labels[found[0]]!r}"
+                f"there are {len(found):,} {kind}s, each with its own policy; name one, "
+                f"such as {kind}={found[0]!r}"
             )
     if rows.empty:
         raise InputError("the result does not hold that learner on that source and run")

@@ -10,7 +10,6 @@ import attrs
 import pandas as pd
 
 from rlsim.core import files
-from rlsim.core.arrays import Mask
 from rlsim.core.columns import OF_RUN, RUN_TABLES, distinct_as_files, listed
 from rlsim.core.errors import InputError, checked_count, unknown
 from rlsim.results import export, policies, selecting, table, tuning, typeset
@@ -21,7 +20,6 @@ from rlsim.results.plotting import Plotting
 from rlsim.results.scoring import Over
 from rlsim.specs import parameters
 from rlsim.storage import loading
-from rlsim.storage.layout import Layout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,6 +35,10 @@ class Result(Analysis, Plotting):
         a column for each parameter, and `run`. Several sources add `source`, and a column such as
         `source_seed` for each parameter in which they differ. Labels are categorical. A learner's
         `group` is the `label` that you gave it, or else its name.
+
+        If the run has questions, every frame has `question`, and a column such as `question_gamma`
+        for each parameter in which they differ. These are blank for what a question leaves to the
+        run, and for the runs of a grown study that were asked no question.
 
         A plugin inside a learner has columns too, such as `features.name`, `features.order` and
         `inner.features.order`, which you can select, tune and plot by. They are blank for None,
@@ -62,27 +64,32 @@ class Result(Analysis, Plotting):
         learners: Any = None,
         sources: Any = None,
         *,
+        questions: Any = None,
         runs: int | None = None,
         **parameters: Any,
     ) -> Self:
-        """A result with only some of the learners, sources and runs, in the order given.
+        """A result with only some of the learners, sources, questions and runs, in the order given.
 
         Select before you tune to narrow the search, or afterwards to show fewer winners. A name
         or a value that matches nothing is refused. For example::
 
             result.select(["mc", {"name": "n-step", "n": 4}], sources={"seed": range(4)})
             result.select(alpha=[0.1, 0.3], **{"features.order": 3})
+            result.select(questions=["steps home", {"gamma": 0.9}])
 
         Args:
             learners: A group, or else a label or a name; a mapping from parameters to the values
                 to keep; a class; what `rlsim.learner` returns; or a list of these.
             sources: A problem, a label or a name; a mapping; a class; what `rlsim.source` returns;
                 or a list of these.
+            questions: A label, or the `label` of a sweep; a mapping from the parameters that a
+                question was given; what `rlsim.question` returns; or a list of these. In a grown
+                study, "no question" stands for the runs that were asked none.
             runs: Keep the runs numbered below this.
             **parameters: Keep only the learners that have these values.
         """
         rows = selecting.learner_rows(self.layout, learners, parameters)
-        places = selecting.source_rows(self.layout, self.experiment, sources)
+        places = selecting.source_rows(self.layout, self.experiment, sources, questions)
         count = self.experiment["runs"] if runs is None else checked_count("runs", runs, 1)
         if count > self.experiment["runs"]:
             raise InputError(f"runs is {count}, and the result has {self.experiment['runs']}")
@@ -129,6 +136,10 @@ class Result(Analysis, Plotting):
     ) -> pd.DataFrame:
         """A table with a row for each learner or tuned method, and a column for each problem.
 
+        Each question has its own column too. A table of more than three questions prints with
+        them down the side, unless it has as many learners. It prints at most 20 of them, evenly
+        spaced, and says so. The frame itself keeps its shape and all its cells.
+
         Each cell has the attributes `mean`, `low`, `high` and `mark`. A column's best mean has the
         mark "best", shown in bold or with `*`. The mark "tied", shown as †, means that `compare`
         finds no significant difference from the best. So the truly best method has a mark with at
@@ -147,7 +158,12 @@ class Result(Analysis, Plotting):
         return table.of(self.ranked_by(metric, over, highest), confidence)
 
     def policy(
-        self, learner: Any = None, source: Any = None, *, run: int | None = None
+        self,
+        learner: Any = None,
+        source: Any = None,
+        *,
+        question: Any = None,
+        run: int | None = None,
     ) -> pd.DataFrame:
         """One learner's greedy policy at the end of a run, as chances by state and action.
 
@@ -156,10 +172,12 @@ class Result(Analysis, Plotting):
         last. Under `observe`, a state that the frame lacks takes every action alike.
 
         Args:
-            learner, source: Which one, if there are several, as in `rlsim.Result.select`.
+            learner, source, question: Which one, if there are several, as in
+                `rlsim.Result.select`.
             run: The number of the run, by default the first.
         """
-        return policies.of(self.select(learner, source), learner, source, run)
+        asked = {"learner": learner, "source": source, "question": question}
+        return policies.of(self.select(learner, source, questions=question), asked, run)
 
     def export(
         self,
@@ -224,19 +242,6 @@ class Result(Analysis, Plotting):
 
     def _overview(self) -> pd.DataFrame:
         return typeset.readable(self.summary())
-
-    def _narrowed(
-        self,
-        layout: Layout,
-        wanted: Mask,
-        learners: Sequence[int],
-        sources: Sequence[int],
-        runs: int,
-    ) -> Self:
-        kept, pieces = selecting.narrowed(self.pieces, wanted, learners, sources)
-        experiment = selecting.settings(self.experiment, kept, sources, runs)
-        layout = layout.only(kept, sources)
-        return type(self)(layout, pieces, experiment.copy, self.criterion, self.unselected)
 
 
 def load(directory: str | os.PathLike[str]) -> Result:

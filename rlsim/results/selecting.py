@@ -1,7 +1,11 @@
-"""Finds the learners and sources that a user names, and cuts a result down to them."""
+"""Finds the learners, sources and questions that a user names, and cuts a result down to them."""
 
+import collections
+import functools
+import json
 import math
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +18,7 @@ from rlsim.core.errors import InputError, unknown
 from rlsim.plugin import Learner, Plugin, Source
 from rlsim.specs import problems, registry
 from rlsim.specs.identity import describe, flattened, short_text
+from rlsim.specs.questions import PARAMETERS, Question
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
 from rlsim.storage.layout import Layout
@@ -21,9 +26,10 @@ from rlsim.storage.pieces import Pieces
 from rlsim.storage.views import Chosen
 
 _SEVERAL = (list, tuple, set, range, np.ndarray, pd.Series, pd.Index)
+_COPY = re.compile(r" #\d+$")
 
 
-@attrs.frozen
+@attrs.frozen(slots=False, eq=False)
 class _Listing:
     """The learners or the sources of a result."""
 
@@ -88,21 +94,79 @@ class _Listing:
         )
 
 
+class _Questions(_Listing):
+    """Each row has a `label`, and the parameters that its question was given."""
+
+    def find(self, asked: Any, among: Sequence[int]) -> list[int]:
+        if isinstance(asked, type | Spec | Plugin):
+            raise InputError(f"select a question by its name or parameters, not {asked!r:.60}")
+        if not isinstance(asked, Question):
+            return super().find(asked, among)
+        given = describe(asked.given)
+        if not (found := self._by_parameters.get(_as_key(given))):
+            # It may stand for a sweep: over the states, or over the run's own discounts.
+            is_each = given.get("visits") == "each"
+            fixed = {name: v for name, v in given.items() if not (is_each and name == "visits")}
+            found = [row for row in among if not is_each or "visits" in self.rows[row]]
+            for name, value in fixed.items():
+                found = [row for row in found if _equals(self.rows[row].get(name), value)]
+            plain = [row for row in found if self.rows[row].keys() == {"label", *given}]
+            found = plain or found
+        if asked.group is not None:
+            labels = {row: self.rows[row]["label"] for row in found}
+            found = [row for row in found if _equals(_COPY.sub("", labels[row]), asked.group)]
+        if not found:
+            raise unknown("question", asked.label, [row["label"] for row in self.rows])
+        return found
+
+    @functools.cached_property
+    def _by_parameters(self) -> dict[str, list[int]]:
+        """A sweep of thousands is looked up, and not searched for."""
+        rows = collections.defaultdict(list)
+        for number, row in enumerate(self.rows):
+            rows[_as_key(row)].append(number)
+        return rows
+
+
+def _as_key(question: Mapping[str, Any]) -> str:
+    return json.dumps([question.get(name) for name in PARAMETERS], sort_keys=True)
+
+
 def learner_rows(layout: Layout, asked: Any, parameters: Mapping[str, Any]) -> list[int]:
     listing = _Listing("learner", layout.learners, ("group", "learner", "algorithm"))
     rows = list(range(len(layout.learners)))
     return listing.find(parameters, rows if asked is None else listing.find(asked, rows))
 
 
-def source_rows(layout: Layout, experiment: Mapping[str, Any], asked: Any) -> list[int]:
-    rows = [
-        _dotted(described, "kind") | {"problem": problem, "label": row["source"]}
-        for described, problem, row in zip(
-            experiment["sources"], layout.problems, layout.sources, strict=True
-        )
+def source_rows(
+    layout: Layout, experiment: Mapping[str, Any], sources: Any, questions: Any = None
+) -> list[int]:
+    """In the order of the `sources`, and for each of those in the order of the `questions`."""
+    kept = list(range(len(layout.sources)))
+    if sources is not None:
+        held = zip(experiment["sources"], layout.bare_problems, layout.sources, strict=True)
+        rows = [
+            _dotted(described, "kind")
+            | {"problem": problem or row["source"], "label": row["source"]}
+            for described, problem, row in held
+        ]
+        kept = _Listing("source", rows, ("problem", "label", "kind")).find(sources, kept)
+    if questions is None:
+        return kept
+    if not layout.question_columns:
+        raise InputError("this result has no questions to select from")
+    described = {layout.questions[row]: problems.question_of(experiment, row) for row in kept}
+    rows = [{"label": label, **(each or {})} for label, each in described.items()]
+    found = _Questions("question", rows, ("label",)).find(questions, range(len(rows)))
+    ranks = {rows[row]["label"]: rank for rank, row in enumerate(found)}
+    by_source = collections.defaultdict(list)
+    for row in (row for row in kept if layout.questions[row] in ranks):
+        by_source[layout.sources[row]["source"]].append(row)
+    return [
+        row
+        for own in by_source.values()
+        for row in sorted(own, key=lambda row: ranks[layout.questions[row]])
     ]
-    listing, every = _Listing("source", rows, ("problem", "label", "kind")), range(len(rows))
-    return list(every) if asked is None else listing.find(asked, every)
 
 
 def narrowed(

@@ -56,11 +56,16 @@ def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFr
     return scores.groupby([*keys, "_unit"], dropna=False)[metric].mean().unstack()
 
 
+def samples_of(units: pd.DataFrame) -> Floats:
+    """Shaped [unit, row]. Each row's lie together, so its sums round alike in any table."""
+    return np.ascontiguousarray(units.to_numpy(float)).T
+
+
 def with_interval(
     units: pd.DataFrame, name: str, metric: Metric, confidence: float, resampled: bool | Mask
 ) -> pd.DataFrame:
     """The columns `name`, `name_low` and `name_high`, from a table made by `by_unit`."""
-    samples = units.to_numpy(float).T
+    samples = samples_of(units)
     figures = columns(Moments.of(samples), name, metric, confidence, samples, resampled)
     return pd.DataFrame(figures, units.index)
 
@@ -86,16 +91,18 @@ def columns(
 
 def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: bool) -> pd.DataFrame:
     """Each row's difference from the baseline's, with Bonferroni's correction."""
-    others = units.drop(index=baseline)
-    differences = others - units.loc[baseline]
-    sizes = np.nan_to_num(np.abs(units.loc[baseline].to_numpy(float)), posinf=0.0)
-    rounding = _ROUNDING * np.maximum(sizes, np.median(sizes))
-    differences = differences.mask(differences.abs() <= rounding, 0.0)
-    undecided = (others.abs().eq(np.inf) & others.eq(units.loc[baseline])).any(axis=1)
-    level = 1 - risk(confidence) / len(others)
-    table = with_interval(differences, "difference", Metric(low=-np.inf), level, resampled)
-    table = table.mask(undecided, axis=0)
-    return table.assign(significant=(table["difference_low"] > 0) | (table["difference_high"] < 0))
+    scores, is_other = samples_of(units), units.index != baseline
+    others, base = np.asfortranarray(scores[:, is_other]), scores[:, ~is_other]
+    sizes = np.nan_to_num(np.abs(base), posinf=0.0)
+    with np.errstate(all="ignore"):
+        differences = others - base
+    differences[np.abs(differences) <= _ROUNDING * np.maximum(sizes, np.median(sizes))] = 0.0
+    undecided = (np.isinf(others) & (others == base)).any(axis=0)
+    level, metric = 1 - risk(confidence) / others.shape[1], Metric(low=-np.inf)
+    figures = columns(Moments.of(differences), "difference", metric, level, differences, resampled)
+    table = {name: np.where(undecided, np.nan, each) for name, each in figures.items()}
+    significant = (table["difference_low"] > 0) | (table["difference_high"] < 0)
+    return pd.DataFrame(table | {"significant": significant}, units.index[is_other])
 
 
 def risk(confidence: float) -> float:

@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsim.core.arrays import Floats
 from rlsim.core.columns import STUCK
 from rlsim.core.errors import checked_count
-from rlsim.results import fairness, scores, statistics, typeset
+from rlsim.results import fairness, sampling, scores, statistics, typeset
 from rlsim.results.analysis import Analysis
 from rlsim.results.flat import flattened
+from rlsim.results.moments import Moments
 from rlsim.results.scores import BEST, TIED, Score
+
+_FEW_ACROSS, _MOST_ACROSS, _MOST_DOWN = 3, 8, 20
+"""Of a printed table of questions."""
 
 
 class ScoreTable(pd.DataFrame):
@@ -28,19 +33,39 @@ class ScoreTable(pd.DataFrame):
         return rounded
 
     def __repr__(self) -> str:
-        if (spread := self._spread_out()) is None:
+        if (printed := self._printed()) is None:
             return super().__repr__()
-        return f"{typeset.text(spread)}\n{scores.caption(spread, '*')}".rstrip()
+        spread, cut = printed
+        return "\n".join(filter(None, (typeset.text(spread), scores.caption(spread, "*"), cut)))
 
     def _repr_html_(self) -> Any:
-        if (spread := self._spread_out()) is None:
+        if (printed := self._printed()) is None:
             return pd.DataFrame(self)._repr_html_()  # type: ignore[operator]
-        return f"{typeset.html(spread)}<p><small>{html.escape(scores.caption(spread))}</small></p>"
+        spread, cut = printed
+        said = html.escape(f"{scores.caption(spread)} {cut}".strip())
+        return f"{typeset.html(spread)}<p><small>{said}</small></p>"
 
-    def _spread_out(self) -> pd.DataFrame | None:
-        spread = scores.spread_out(flattened(self))
+    def _printed(self) -> tuple[pd.DataFrame, str] | None:
+        """The cells to show, and a sentence on any that are left out. None if it has no scores."""
+        shown, cut = _within_a_screen(self) if self.attrs.get("questions") else (self, "")
+        spread = scores.spread_out(flattened(shown))
         spread.attrs = self.attrs
-        return spread if scores.marked_columns(spread) else None
+        return (spread, cut) if scores.marked_columns(spread) else None
+
+
+def _within_a_screen(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    if table.columns.name in ("question", "problem") and table.shape[1] > max(
+        _FEW_ACROSS, len(table)
+    ):
+        table = table.T
+    rows, columns = map(sampling.spread, map(range, table.shape), (_MOST_DOWN, _MOST_ACROSS))
+    counts = [
+        f"{len(kept)} of the {len(axis):,} {axis.name or 'label'}s"
+        for kept, axis in zip((rows, columns), table.axes, strict=True)
+        if len(kept) < len(axis)
+    ]
+    said = f"This shows {' and '.join(counts)}; select others, or write the table to a file."
+    return table.iloc[rows, columns], said if counts else ""
 
 
 def of(ranked: Analysis, confidence: float) -> ScoreTable:
@@ -49,24 +74,31 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     columns = {}
     for problem, units in ranked.units():
         fairness.refuse_gaps(layout, problem, units, metric)
-        means = statistics.with_interval(
-            units, metric, ranked.described, confidence, ranked.is_resampled(problem)
-        )
-        marks = _marks(ranked, problem, units, means[metric], confidence)
-        columns[layout.problem_frame["problem"][problem]] = {
-            names[row]: Score(mean, low, high, marks[row])
-            for row, mean, low, high in means.itertuples()
+        samples, resampled = statistics.samples_of(units), ranked.is_resampled(problem)
+        means, lows, highs = statistics.columns(
+            Moments.of(samples), metric, ranked.described, confidence, samples, resampled
+        ).values()
+        marks = _marks(ranked, problem, units, means, confidence)
+        cells = zip(units.index, means.tolist(), lows.tolist(), highs.tolist(), marks, strict=True)
+        columns[problem] = {
+            names[row]: Score(mean, low, high, mark)
+            for row, mean, low, high, mark in cells
             if not np.isnan(mean)
         }
     # One that has no score, such as a controller that ended no episode, must not vanish for it.
     rivals = {names[row] for row in ranked.scorer.learners_with(metric)}.union(*columns.values())
     rows = [n for n in dict.fromkeys(names) if n in rivals or ranked.described.of_the_stream]
+    across = (
+        "question" if layout.question_columns and not layout.has_several_problems else "problem"
+    )
     table = ScoreTable(
         [[column.get(name) for column in columns.values()] for name in rows],
         pd.Index(rows, name="method" if layout.tuned else "learner"),
-        pd.Index(list(columns), name="problem"),
+        pd.Index([layout.problem_names[each] for each in columns], name=across),
         object,
     )
+    if layout.question_columns:
+        table.attrs["questions"] = True
     has_intervals = any(np.isfinite(s.low) for column in columns.values() for s in column.values())
     runs = ranked.run_scores(ranked.criterion.over)
     infinite = runs[np.isinf(runs[metric])].groupby("learner")["diverged"]
@@ -83,20 +115,19 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
 
 
 def _marks(
-    ranked: Analysis,
-    problem: int,
-    units: pd.DataFrame,
-    means: "pd.Series[float]",
-    confidence: float,
-) -> "pd.Series[str]":
+    ranked: Analysis, problem: int, units: pd.DataFrame, means: Floats, confidence: float
+) -> list[str]:
     """Bonferroni's correction leaves the truly best unmarked at most half as often as allowed."""
-    marks = pd.Series("", means.index)
-    sound = means[means != ranked.described.worst].dropna()
-    if sound.empty or means.count() < 2 or ranked.described.better is None:
-        return marks
-    best: Any = sound.idxmax() if ranked.is_highest_best else sound.idxmin()
-    differences = ranked.differences(problem, units[means.notna()], best, confidence)
-    close = differences[~differences["significant"] & differences.index.isin(sound.index)]
-    marks[close.index] = TIED
-    marks[[best, *sound.index[sound == sound[best]]]] = BEST
+    scored = np.flatnonzero(~np.isnan(means))
+    is_sound = ~np.isnan(means) & (means != ranked.described.worst)
+    if not is_sound.any() or len(scored) < 2 or ranked.described.better is None:
+        return [""] * len(means)
+    sound = np.flatnonzero(is_sound)
+    best = sound[means[sound].argmax() if ranked.is_highest_best else means[sound].argmin()]
+    differences = ranked.differences(problem, units.take(scored), units.index[best], confidence)
+    is_close = np.zeros(len(means), bool)
+    is_close[scored[scored != best]] = ~differences["significant"].to_numpy()
+    marks: list[str] = np.select(
+        [means == means[best], is_close & is_sound], [BEST, TIED], ""
+    ).tolist()
     return marks

@@ -67,14 +67,15 @@ def choose(units: pd.DataFrame, groups: Sequence[Sequence[int]], highest: bool) 
                 np.isnan(scores[places[winner], 1::2]).all()
             )
             unscored += [winner] * (is_blind or is_unseen)
-    return Choice(units.loc[list(rivals)].iloc[:, 1::2], rivals, unscored)
+    return Choice(units.take([places[row] for row in rivals]).iloc[:, 1::2], rivals, unscored)
 
 
-def searches(choice: Choice, layout: Layout) -> pd.DataFrame:
+def searches(choices: Iterable[Choice], layout: Layout) -> dict[str, list[Any]]:
     """For each winner: how many `settings` were tried, and the parameters that are `at_edge`."""
     numbers = layout.learner_frame[layout.parameters].select_dtypes("number").astype(float)
-    rows = [(len(rows), _edges(numbers.loc[rows], row)) for row, rows in choice.rivals.items()]
-    return pd.DataFrame(rows, choice.held_out.index, ["settings", "at_edge"])
+    won = [(row, tuple(rows)) for choice in choices for row, rows in choice.rivals.items()]
+    edges = {(row, rows): _edges(numbers.loc[list(rows)], row) for row, rows in set(won)}
+    return {"settings": [len(rows) for _, rows in won], "at_edge": [edges[each] for each in won]}
 
 
 def held_out(layout: Layout, jobs: pd.DataFrame, choices: Mapping[int, Choice]) -> Mask:
@@ -83,9 +84,11 @@ def held_out(layout: Layout, jobs: pd.DataFrame, choices: Mapping[int, Choice]) 
     `jobs` gives each one's problem and unit.
     """
     lessons = np.zeros((len(jobs), len(layout.learners)), bool)
+    places, units = jobs.groupby("_problem").indices, jobs["_unit"].to_numpy()
     for problem, choice in choices.items():
-        own = (jobs["_problem"] == problem) & jobs["_unit"].isin(choice.held_out.columns)
-        lessons[np.flatnonzero(own)[:, None], list(choice.rivals)] = True
+        own = np.asarray(places[problem])
+        own = own[np.isin(units[own], choice.held_out.columns)]
+        lessons[own[:, None], list(choice.rivals)] = True
     return lessons
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from rlsim.core.metrics import Metric
 from rlsim.results import tabular, tex
 from rlsim.results.scores import BEST, TIED, caption, marked_columns
+from rlsim.specs.questions import PARAMETERS
 
 NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 """The classes that keep a notebook from reading $ in a label."""
@@ -113,7 +114,7 @@ def _shared(columns: Sequence[tabular.Column]) -> list[int]:
     return [
         place
         for place, (heading, cells, *_) in enumerate(columns)
-        if heading in ("problem", "source", "baseline")
+        if heading in ("problem", "source", "question", "baseline")
         or (heading in ("runs", "diverged") and len(set(cells)) == 1)
     ]
 
@@ -129,6 +130,8 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
         figures = "runs", "baseline", "episode", "step", *bounded
         first_figure = min(names.index(n) for n in figures if n in names)
         hidden.update(names[names.index("algorithm") : first_figure])
+    if bounded and "question" in frame:  # and so does a question's
+        hidden.update(f"question_{name}" for name in PARAMETERS)
     shown, columns = [name for name in frame.columns if name not in hidden], []
     for name in shown:
         if name in bounded:
@@ -149,11 +152,12 @@ def _cells(frame: pd.DataFrame, style: _Style) -> pd.DataFrame:
 
 
 def _best(frame: pd.DataFrame, name: str) -> "pd.Series[bool]":
-    """The rows that are best on their problem, where some are not and the direction is known."""
+    """The best rows of each problem and question, where some are not and the direction is known."""
     better = frame.attrs.get("better", {}).get(name, "lower" if name in _LOWEST else None)
     is_highest = better == "higher"
     errors = frame[name].astype(float) * (-1 if is_highest else 1)
-    problems: Any = frame["problem"].to_numpy() if "problem" in frame else lambda _: 0
+    apart = [frame[key].factorize()[0] for key in ("problem", "question") if key in frame]
+    problems: Any = apart or (lambda _: 0)
     rivals = errors.groupby(problems)
     wins = errors == rivals.transform("min")
     wins &= rivals.transform("nunique" if is_highest else "size") > 1

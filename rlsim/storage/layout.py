@@ -13,6 +13,9 @@ from rlsim.core.columns import OF_LEARNER, STUCK, listed
 from rlsim.core.errors import unknown
 from rlsim.core.metrics import UNDESCRIBED, Metric
 
+NO_QUESTION = "no question"
+"""What tables and plots call the runs of a grown study that were asked none."""
+
 
 @attrs.frozen(slots=False, eq=False)
 class Layout:
@@ -24,7 +27,7 @@ class Layout:
     resampled: bool
     """The runs are bootstrap samples of one data set, not independent draws."""
     problems: list[str] = attrs.field(factory=list)
-    """For each source, the label of the problem that it is a sample of."""
+    """For each source, the label of the problem that it is a sample of. It ends in any question."""
     metrics: dict[str, Metric] = attrs.field(factory=dict)
     """Those that their plugins describe, by name."""
     tuned: bool = False
@@ -54,27 +57,69 @@ class Layout:
 
     @functools.cached_property
     def source_frame(self) -> pd.DataFrame:
-        return _frame(self.sources)
+        frame = _frame(self.sources)
+        return frame[sorted(frame.columns, key=lambda name: name.startswith("question"))]
+
+    @functools.cached_property
+    def question_columns(self) -> list[str]:
+        """`question` and those of its parameters that vary, if any source was asked one."""
+        return [name for name in self.source_frame.columns if name.startswith("question")]
+
+    @property
+    def source_columns(self) -> list[str]:
+        """`source` and those of its parameters that vary."""
+        return [name for name in self.source_frame.columns if name not in self.question_columns]
+
+    @functools.cached_property
+    def questions(self) -> list[str]:
+        """For each source, the label of its question."""
+        return [row.get("question", NO_QUESTION) for row in self.sources]
+
+    @functools.cached_property
+    def bare_problems(self) -> list[str]:
+        """The `problems` without their questions. A label that is only a question leaves ""."""
+        return [
+            problem.removesuffix(row["question"]).removesuffix(": ")
+            if "question" in row
+            else problem
+            for problem, row in zip(self.problems, self.sources, strict=True)
+        ]
+
+    @functools.cached_property
+    def problem_frame(self) -> pd.DataFrame:
+        """A row for each problem that statistics keep apart: a bare `problem` and its question."""
+        bare = _frame([{"problem": label} for label in self.bare_problems])
+        firsts = np.unique(self.problem_numbers, return_index=True)[1]
+        frame = bare.join(self.source_frame[self.question_columns])
+        return frame.iloc[firsts].reset_index(drop=True)
+
+    @functools.cached_property
+    def problem_names(self) -> list[str]:
+        """For each row of `problem_frame`, what a heading or a message calls it."""
+        is_said = self.question_columns and not self.has_several_problems
+        names = self.questions if is_said else self.problems
+        return list(dict(zip(self.problems, names, strict=True)).values())
 
     @functools.cached_property
     def _shown_of_sources(self) -> pd.DataFrame:
         """A lone source goes without saying, but a lone question does not."""
         frame = self.source_frame
-        is_lone = len({row["source"] for row in self.sources}) < 2
-        return frame[[name for name in frame if not is_lone or str(name).startswith("question")]]
-
-    @functools.cached_property
-    def problem_frame(self) -> pd.DataFrame:
-        return _frame([{"problem": label} for label in dict.fromkeys(self.problems)])
+        return frame if self.has_several_sources else frame[self.question_columns]
 
     @property
     def naming_column(self) -> str:
         """A tuned method is one thing, though its setting differs from problem to problem."""
         return "group" if self.tuned else "learner"
 
-    @property
+    @functools.cached_property
+    def has_several_sources(self) -> bool:
+        """Apart from their questions."""
+        return len({row["source"] for row in self.sources}) > 1
+
+    @functools.cached_property
     def has_several_problems(self) -> bool:
-        return len(self.problem_frame) > 1
+        """Apart from their questions."""
+        return len(set(self.bare_problems)) > 1
 
     @functools.cached_property
     def pooled(self) -> Mask:
@@ -97,9 +142,11 @@ class Layout:
         """The table as users see it."""
         columns: dict[str, Any] = {}
         if "_problem" in table and self.has_several_problems:
-            columns |= _rows(self.problem_frame, table["_problem"])
-        if "source" in table and len(self._shown_of_sources.columns):
+            columns |= _rows(self.problem_frame[["problem"]], table["_problem"])
+        if "source" in table:
             columns |= _rows(self._shown_of_sources, table["source"])
+        elif "_problem" in table:
+            columns |= _rows(self.problem_frame[self.question_columns], table["_problem"])
         if "learner" in table:
             columns |= _rows(self.learner_frame, table["learner"])
             if not (groups or self.tuned):
@@ -114,9 +161,11 @@ class Layout:
     def split(self, names: str | Sequence[str] | None) -> tuple[list[str], list[str]]:
         """Some column names, sorted into those of the learners and those of the sources.
 
-        `problem` is in neither list, since problems are always kept apart.
+        `problem` and the columns of questions are in neither list, since problems and questions
+        are always kept apart.
         """
-        asked = [n for n in listed(names) if not (n == "problem" and self.has_several_problems)]
+        apart = [*["problem"] * self.has_several_problems, *self.question_columns]
+        asked = [name for name in listed(names) if name not in apart]
         for name in asked:
             if name not in self.learner_frame and name not in self.source_frame:
                 raise unknown("column", name, [*self.learner_frame, *self.source_frame])
@@ -125,6 +174,8 @@ class Layout:
 
 
 def _rows(frame: pd.DataFrame, numbers: "pd.Series[Any]") -> dict[str, Any]:
+    if not len(frame.columns):
+        return {}
     positions = numbers.to_numpy()
     # A learner's rows stand together, and to repeat is several times faster than to take.
     firsts = first_rows(positions)

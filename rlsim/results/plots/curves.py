@@ -20,6 +20,7 @@ from rlsim.results.analysis import Analysis
 from rlsim.results.plots import legends, limits, looks, naming, splits, style, text, ticks
 from rlsim.results.plots import points as plotted
 from rlsim.results.plots.options import UNITS, MetricsPlot
+from rlsim.results.plots.questions import Questions
 from rlsim.results.plots.sheet import Sheet, in_rows
 
 _NAMES = {
@@ -38,6 +39,8 @@ _NAMES = {
     "reward_rate": "reward of a step",
 }
 _MOST_ACROSS = 6
+_MOST_MARKED = 60
+"""The markers of a longer sweep would run together."""
 
 
 def draw(result: Analysis, plot: MetricsPlot) -> Figure:
@@ -47,13 +50,17 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
             raise InputError(f"these runs were measured by the {layout.unit}; give that as x")
         plot = attrs.evolve(plot, x=None)
     is_placed = "problem" in plot.columns or layout.split(plot.columns)[1]
+    asked = Questions(layout, plot.columns)
     panels = [
         *listed(None if is_placed else splits.panel_for_each_problem(layout)),
+        *["question"] * asked.need_a_place,
         *listed(plot.panel),
     ]
     x, metrics = plot.x or layout.unit, listed(plot.y) or [_usual_metric(result, plot)]
-    points, varied = _points(result, plot, metrics, panels)
-    by = listed(plot.by)
+    by, copies = listed(plot.by), 1 if plot.overlay else len(metrics)
+    result, title = asked.thinned(result, plot.title, panels, by, copies)
+    layout = result.layout
+    points, varied = _points(result, plot, metrics, panels, asked)
     if plot.overlay and len(metrics) > 1:
         points, by, metrics = _overlaid(points), ["_measure"], [""]
     titles = _number_panels(points, metrics, panels, splits.captioner(layout))
@@ -74,16 +81,18 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
     points = points.sort_values("_place", kind="stable")  # so each panel has the legend's order
 
     across = min(len(titles), 4 if len(titles) != 4 else 2)
+    if layout.question_columns and len(titles) in (5, 6, 9):
+        across = 3
     if len(panels) > 1:
         across = min(points[panels[-1]].nunique(dropna=False), _MOST_ACROSS)
     size = (6.0, 4.2) if len(titles) == 1 else (4.0, 3.3)
-    sheet = Sheet(plot.ax, in_rows(len(titles), across), size, plot.title)
+    sheet = Sheet(plot.ax, in_rows(len(titles), across), size, title)
     if look.is_direct and len(look.legend) <= style.LONGEST_LEGEND:
         style.set_apart(look.legend.values(), [line for p in sheet.panels for line in p.lines])
     heading, entries = sheet.in_brief(list(look.legend), label)
     scales = collections.defaultdict(list)
     for number, (_, rows) in enumerate(points.groupby("_panel")):
-        scales[rows["_metric"].iloc[0], splits.problems_in(rows)].append(number)
+        scales[rows["_metric"].iloc[0], splits.scales_in(rows)].append(number)
     free = [p for p in sheet.panels if p.get_autoscaley_on() and p.get_yscale() == "linear"]
     lines: dict[Line2D, str] = {}
     for (metric, _), numbers in scales.items():
@@ -101,6 +110,8 @@ def draw(result: Analysis, plot: MetricsPlot) -> Figure:
         sheet.share_y([sheet.panels[number] for number in numbers])
     for panel, (_, own) in zip(sheet.panels, points.groupby("_panel"), strict=True):
         _space_ticks(panel, own[x], is_swept=plot.x is not None)
+        if x in layout.question_columns:
+            ticks.thin_names(panel.xaxis)
     if plot.legend:
         handles = [Line2D([], [], **_marked(pen)) for pen in look.legend.values()]
         key = legends.Key(handles, list(entries.values()), heading)
@@ -114,17 +125,25 @@ def _usual_metric(result: Analysis, plot: MetricsPlot) -> str:
 
 
 def _points(
-    result: Analysis, plot: MetricsPlot, metrics: Sequence[str], panels: Sequence[str]
+    result: Analysis,
+    plot: MetricsPlot,
+    metrics: Sequence[str],
+    panels: Sequence[str],
+    asked: Questions,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Those of all the metrics, and the columns in which the lines of one panel may differ."""
     x = plot.x or result.layout.unit
-    tables, varied = zip(*(plotted.of(result, plot, each, panels) for each in metrics), strict=True)
+    tables, varied = zip(
+        *(plotted.of(result, plot, each, panels, asked) for each in metrics), strict=True
+    )
     points = pd.concat(tables, keys=metrics, names=["_metric", None]).reset_index(level=0)
     points = points.reset_index(drop=True)
     if points[x].isna().all():
         raise InputError(f"no learner was given {x}, so there is nothing to draw against it")
     if plot.x and all(isinstance(value, bool | np.bool_) for value in points[x].dropna()):
         points[x] = points[x].map(lambda flag: captions.of_setting(x, flag), na_action="ignore")
+    if x == "question" and x in result.layout.question_columns:
+        points[x] = points[x].map(captions.of_question)
     if plot.xscale == "log" and not pd.api.types.is_numeric_dtype(points[x].infer_objects()):
         raise InputError(f"{x} is not a number, so it cannot have a log scale")
     return points, list(dict.fromkeys(itertools.chain(*varied)))
@@ -158,7 +177,9 @@ def _cut(
     result: Analysis, plot: MetricsPlot, points: pd.DataFrame, metric: str
 ) -> tuple[float, float] | None:
     described = result.layout.metric(metric)
-    if plot.yscale != "linear":
+    # One question's errors may well be many times another's.
+    are_mixed = {plot.x, *listed(plot.by)}.intersection(result.layout.question_columns)
+    if plot.yscale != "linear" or are_mixed:
         return None
     if described.of_scored_states or metric in plotted.ACROSS_RUNS:
         return limits.of_errors(points, plot.x or result.layout.unit, is_swept=bool(plot.x))
@@ -218,6 +239,8 @@ def _note_gaps(
         elif len(lost):
             diverged.append(label(str(name)))
             details.append(diverged[-1] + (f" by {x} {lost.min():,}" if is_drawn else ""))
+    if ys.isna().all():
+        notes.append("not measured here")
     if points["_is_unbounded"].any() and np.isinf(ys).any():
         notes.append("not drawn where infinite in some run")
     elif diverged and not np.isfinite(ys).any():
@@ -248,11 +271,11 @@ def _draw_line(
     numeric = pd.api.types.is_numeric_dtype(line[x])
     across = line[x].to_numpy(float) if numeric else line[x].map(text.literal).to_numpy(str)
     known = line["_y"].notna()
-    if is_swept or known.sum() == 1:
+    if is_marked := (is_swept and len(line) <= _MOST_MARKED) or known.sum() == 1:
         pen = {"marker": "o", "markersize": style.marker_size(1 / 2)} | pen | {"markevery": None}
     drawn += panel.plot(across, line["_y"], **pen)
     alone = known & ~known.shift(1, fill_value=False) & ~known.shift(-1, fill_value=False)
-    if alone.any() and not (is_swept or known.sum() == 1):  # no line joins it to another point
+    if alone.any() and not is_marked:  # no line joins it to another point
         panel.scatter(across[alone], line["_y"][alone], 6, color=pen["color"])
     if is_one_of_few and known.sum() == 1:
         panel.vlines(

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -22,9 +22,11 @@ from matplotlib.image import AxesImage
 
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
+from rlsim.results import captions
 from rlsim.results.plots import grids, naming, splits, text
 from rlsim.results.plots.options import ValuesPlot
 from rlsim.results.plots.sheet import Sheet, in_rows
+from rlsim.specs.identity import short_text
 
 _MOST_MAPS_ACROSS = 4
 _INCHES, _WIDEST = 2.9, 2
@@ -35,11 +37,16 @@ _BY_RANK = 0.75
 
 
 def draw(
-    frame: pd.DataFrame, plot: ValuesPlot, y: str, caption: splits.Caption, known: naming.Known
+    frame: pd.DataFrame,
+    plot: ValuesPlot,
+    y: str,
+    caption: splits.Caption,
+    known: naming.Known,
+    of_questions: Sequence[str],
 ) -> Figure:
     grid = splits.grid(frame, plot.rows, plot.columns, caption)
     if "true_value" in frame:
-        grid = [[*cells, *_exact(cells, plot, caption)] for cells in grid]
+        grid = [[*cells, *_exact(cells, plot, caption, of_questions)] for cells in grid]
     rows, cells = list(map(len, grid)), list(itertools.chain(*grid))
     is_a_row = len(rows) == 1
     if is_a_row:
@@ -51,14 +58,14 @@ def draw(
     width = _INCHES * min(max(shape, 1), _WIDEST)
     size = width, min(width / shape, _INCHES) + 0.2
     sheet = Sheet(plot.ax, rows, size, plot.title, shape if is_a_row else None)
-    by_problem = collections.defaultdict(list)
+    by_scale = collections.defaultdict(list)
     for panel, (title, cell) in zip(sheet.panels, cells, strict=True):
-        problem = cell["problem"].iloc[0] if "problem" in cell else ""
-        by_problem[problem].append((panel, _map_of(cell, plot.x, y), cell))
+        table = _map_of(cell, plot.x, y, of_questions)
+        by_scale[cell["_scale"].iloc[0]].append((panel, table, cell))
         sheet.name(panel, label(title))
         if cell["_diverged"].any():
             text.note_all_diverged(panel)
-    for maps in by_problem.values():
+    for maps in by_scale.values():
         everything = np.concatenate([table.to_numpy().ravel() for _, table, _ in maps])
         finite = everything[np.isfinite(everything)]
         scale = Normalize(finite.min(), finite.max()) if len(finite) else Normalize(0, 1)
@@ -101,17 +108,23 @@ def _spread_over(values: Floats) -> Colormap:
     return ListedColormap(usual(_BY_RANK * ranks + (1 - _BY_RANK) * sizes))
 
 
-def _exact(cells: splits.Cells, plot: ValuesPlot, caption: splits.Caption) -> splits.Cells:
-    """One map of the truth for all the cells that show the same entries of one source."""
+def _exact(
+    cells: splits.Cells, plot: ValuesPlot, caption: splits.Caption, of_questions: Sequence[str]
+) -> splits.Cells:
+    """One map of the truth for all the cells that show the same entries of a source's question."""
     alike = {}
     for title, cell in cells:
-        entries = cell.filter(["source", "state", "action"]).itertuples(index=False)
-        alike[frozenset(entries)] = title, cell
+        if cell["true_value"].notna().any():
+            entries = (
+                own.tolist() for _, own in cell.filter(["_source", "state", "action"]).items()
+            )
+            alike[frozenset(zip(*entries, strict=True))] = title, cell
     maps = []
     for title, cell in alike.values():
         if len(alike) < len(cells) or len(cells) == 1:
             sources = {own["source"].iloc[0] for _, own in cells if "source" in own}
             names = [*[plot.rows] * bool(plot.rows), *["source"] * (len(sources) > 1)]
+            names += [plot.columns] * (plot.columns in of_questions)
             title = "\n".join(caption(str(name), cell[name].iloc[0]) for name in names)
         exact = cell.assign(value=cell["true_value"], _diverged=False)
         maps.append((f"{title}\nexact".strip(), exact.drop(columns="greedy", errors="ignore")))
@@ -126,6 +139,11 @@ def _draw_greedy(panel: Axes, table: pd.DataFrame, image: AxesImage, cell: pd.Da
         panel.set_xlabel(f"arrows of run {first['run'].iloc[0]}, mean values")
 
 
-def _map_of(cell: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
+def _map_of(cell: pd.DataFrame, x: str, y: str, of_questions: Sequence[str]) -> pd.DataFrame:
     table = cell.pivot_table("value", y, x, dropna=False)
+    for axis, name in enumerate((y, x)):
+        if name in of_questions:
+            spelt = captions.of_question if name == "question" else short_text
+            labels = pd.Index(map(spelt, table.axes[axis]), name=captions.of_parameter(name))
+            table = table.set_axis(labels, axis="columns" if axis else "index")
     return table * np.nan if cell["_diverged"].any() else table

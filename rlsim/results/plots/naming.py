@@ -46,8 +46,11 @@ def in_study(result: Analysis) -> Known:
     groups: dict[str, str] = {}
     for layout in (result.unselected, result.layout):
         learners = captions.in_layout(layout)
-        names = [*learners.values(), *layout.problems, *layout.source_frame["source"]]
-        aliases |= {name: name for name in names} | learners
+        names = [*learners.values(), *layout.bare_problems, *layout.source_frame["source"]]
+        aliases |= {name: name for name in names if name} | learners
+        for label in set(layout.questions) if layout.question_columns else ():
+            caption = captions.of_question(label)
+            aliases |= {label: caption, caption: caption}
         groups |= captions.of_groups(layout)
     return Known(groups | aliases | groups, list(groups))
 
@@ -63,7 +66,7 @@ def refuse_lists(why: str, **options: Any) -> None:
 
 def check_order(result: Analysis, lines: pd.DataFrame, **options: Any) -> None:
     """Refuse lists unless the `lines`, a row for each, have one order that the user knows."""
-    kinds = [["learner"], ["source", "problem"], ["_measure"]]
+    kinds = [["learner"], ["source", "problem"], result.layout.question_columns, ["_measure"]]
     varied = [kind for kind in kinds if lines.filter(kind).nunique().gt(1).any()]
     if len(varied) > 1:
         refuse_lists("the lines differ in more than one way", **options)

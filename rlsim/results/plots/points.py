@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.errors import InputError
-from rlsim.results import captions, statistics, tuning
+from rlsim.results import captions, tuning
 from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.fairness import Unrankable
 from rlsim.results.plots import splits
 from rlsim.results.plots.options import MetricsPlot
+from rlsim.results.plots.questions import Questions
 from rlsim.specs import inner
 
 ACROSS_RUNS = ("bias2", "variance", "mse")
@@ -20,7 +21,7 @@ _Y = ["_y", "_y_low", "_y_high"]
 
 
 def of(
-    result: Analysis, plot: MetricsPlot, metric: str, panels: Sequence[str]
+    result: Analysis, plot: MetricsPlot, metric: str, panels: Sequence[str], asked: Questions
 ) -> tuple[pd.DataFrame, list[str]]:
     """The columns `_y`, `_y_low`, `_y_high`, `_line` and `_best`, and those that name each point.
 
@@ -50,13 +51,16 @@ def of(
         else:
             table, is_one_line = best, True
     table = table.reset_index()
-    points = layout.widen(table, groups=True).join(table.filter(regex="^_y"))
+    points = asked.framed(layout, table).join(table.filter(regex="^_y"))
     points["_is_unbounded"] = result.scorer.is_unbounded(metric)
     points = splits.only_groups(points, plot.groups).reset_index(drop=True)
     parameters = inner.independent(layout.parameters, of_learners)
     chosen = [name for name in parameters if is_one_line and name not in of_learners]
     apart = ["problem"] if layout.has_several_problems and not of_sources else []
-    described = [*parameters, *(layout.source_frame.columns[1:] if of_sources else apart)]
+    questions = [
+        n for n in layout.question_columns if n in plot.columns and n not in (plot.x, *panels)
+    ]
+    described = [*parameters, *(layout.source_columns[1:] if of_sources else apart), *questions]
     varied = [name for name in described if name not in (*chosen, plot.x, *panels)]
     searched = _searched(result, chosen, of_learners, plot.x) if plot.x else {}
     points["_best"] = [searched.get(group, "") for group in points["group"]]
@@ -64,9 +68,13 @@ def of(
     if plot.x:
         points["_line"] = _line_names(points.assign(group=methods), varied, plot.x)
     else:
-        by_method = layout.tuned and layout.has_several_problems
+        by_method = layout.tuned and len(layout.problem_frame) > 1
         learners = points["learner"].astype(str).map(captions.in_layout(layout))
         points["_line"] = _curve_names(points, methods if by_method else learners, panels)
+        for name in (name for name in questions if points[name].nunique(dropna=False) > 1):
+            said = {value: splits.caption(name, value) for value in points[name].dropna().unique()}
+            own = points[name].astype(object).map(said).fillna(splits.caption(name, None))
+            points["_line"] += ", " + own
     if "source" in points:  # some sources differ in nothing that has a column
         place = list({"_line", *plot.columns, *panels})
         shared = points.groupby(place, dropna=False)["source"].transform("nunique") > 1
@@ -91,14 +99,8 @@ def _at_best(
         choices = ranked.choices(groups, by_source=by_source)
     except Unrankable:
         return None
-    tables = {
-        key: statistics.with_interval(
-            choice.held_out, ranked.criterion.metric, ranked.described, 0.95, False
-        )
-        for key, choice in choices.items()
-    }
-    table = pd.concat(tables, names=["source" if by_source else "_problem"]).set_axis(_Y, axis=1)
-    table = table.reset_index()
+    table = ranked.held_out_means(choices, "source" if by_source else "_problem")
+    table = table.set_axis(_Y, axis=1).reset_index()
     return (layout.with_problems(table) if by_source else table).set_index("learner")
 
 

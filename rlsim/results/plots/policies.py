@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ from rlsim.results import captions, policies
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots import colouring, grids, legends, naming, splits, style
 from rlsim.results.plots.options import PolicyPlot
+from rlsim.results.plots.questions import Questions
 from rlsim.results.plots.sheet import Sheet, in_rows
 
 _GRID = ["row", "column"]
@@ -37,21 +39,27 @@ class _Policy(NamedTuple):
 
 
 def draw(result: Analysis, plot: PolicyPlot) -> Figure:
-    found = list(_policies(result, plot))
+    asked = Questions(result.layout, [])
+    learners = splits.only_groups(result.layout.learner_frame, plot.groups)
+    panels = ["source", *["question"] * asked.need_a_place]
+    result, title = asked.thinned(result, plot.title, panels, copies=len(learners) + 1)
+    plot = attrs.evolve(plot, title=title)
+    found = list(_policies(result, plot, asked.need_a_place))
     splits.refuse_many_panels(len(found))
     if plot.x is None and plot.y is None and all(set(_GRID) <= set(p.cells) for p in found):
         return _grids(result, found, plot)
     return _maps(result, found, plot)
 
 
-def _policies(result: Analysis, plot: PolicyPlot) -> Iterator[_Policy]:
+def _policies(result: Analysis, plot: PolicyPlot, names_questions: bool) -> Iterator[_Policy]:
     layout, values = result.layout, policies.of_run(result, plot.run)
     drawn = splits.only_groups(pd.DataFrame(layout.learners), plot.groups).index
     names = list(captions.in_layout(layout).values())
     has_paths = "greedy_path" in result.tables
     paths = policies.of_run(result, plot.run, "greedy_path") if has_paths else values[:0]
     for source, own in enumerate(layout.sources):
-        where = f"{own['source']}\n" if len(layout.sources) > 1 else ""
+        where = f"{own['source']}\n" if layout.has_several_sources else ""
+        where += f"{captions.of_question(layout.questions[source])}\n" * names_questions
         landmarks = [] if plot.width else layout.landmarks.get(own["source"], [])
         here = values[(values["source"] == source) & values["learner"].isin(drawn)]
         for learner in drawn[drawn.isin(here["learner"])]:

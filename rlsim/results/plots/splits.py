@@ -15,7 +15,7 @@ Caption: TypeAlias = Callable[[str, Any], str]
 Cells: TypeAlias = list[tuple[str, pd.DataFrame]]
 """Some panels' captions and rows."""
 
-_MOST_PROBLEM_PANELS, _MOST_PANELS = 12, 36
+MOST_PROBLEM_PANELS, MOST_PANELS = 12, 36
 
 
 def caption(column: str, value: Any) -> str:
@@ -70,18 +70,18 @@ def grid(frame: pd.DataFrame, rows: str | None, columns: str | None, name: Capti
 
 
 def refuse_many_panels(count: int) -> None:
-    if count > _MOST_PANELS:
-        raise InputError(f"that would be more than {_MOST_PANELS} panels; draw fewer groups")
+    if count > MOST_PANELS:
+        raise InputError(f"that would be more than {MOST_PANELS} panels; draw fewer groups")
 
 
-def problems_in(rows: pd.DataFrame) -> frozenset[str]:
+def scales_in(rows: pd.DataFrame) -> frozenset[int]:
     """Panels may have one scale if these are the same."""
-    return frozenset(rows["problem"].unique() if "problem" in rows else ())
+    return frozenset(rows["_scale"].unique())
 
 
 def panel_for_each_problem(layout: Layout) -> str | None:
     """The column that splits the panels by default. Many problems get lines of their own."""
-    return "problem" if 1 < len(layout.problem_frame) <= _MOST_PROBLEM_PANELS else None
+    return "problem" if 1 < len(set(layout.bare_problems)) <= MOST_PROBLEM_PANELS else None
 
 
 def only_groups(frame: pd.DataFrame, groups: Sequence[str] | None) -> pd.DataFrame:

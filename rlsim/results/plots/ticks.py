@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
+from matplotlib import category, ticker
 from matplotlib.axis import Axis, YAxis
 
 from rlsim.results.plots import text
@@ -93,6 +93,12 @@ def name(axis: Axis, labels: Sequence[str]) -> None:
     axis.set_major_locator(
         _Fitting([ticker.FixedLocator(range(0, len(labels), stride)) for stride in strides])
     )
+
+
+def thin_names(axis: Axis) -> None:
+    """If the axis is of names, show only as many as fit."""
+    if isinstance(axis.get_major_locator(), category.StrCategoryLocator):
+        name(axis, axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs())))
 
 
 class _Named(ticker.Formatter):

@@ -15,28 +15,26 @@ from rlsim.results import captions
 from rlsim.results.analysis import Analysis
 from rlsim.results.plots import colouring, legends, maps, naming, splits, style, text, ticks
 from rlsim.results.plots.options import ValuesPlot
-from rlsim.results.plots.sheet import Sheet
+from rlsim.results.plots.questions import Questions
+from rlsim.results.plots.sheet import Sheet, in_rows
+from rlsim.storage.layout import Layout
 
 _TRUTH = "true values"
+_MOST_ACROSS = 3
 
 
 def draw(result: Analysis, plot: ValuesPlot) -> Figure:
-    layout = result.layout
-    means = result.mean_values(
-        plot.table, list(filter(None, (plot.x, plot.y, plot.rows, plot.columns)))
-    )
-    frame = layout.widen(layout.with_problems(means), groups=True).join(
-        means[["_diverged", "_differs"]]
-    )
+    given = [name for name in (plot.x, plot.y, plot.rows, plot.columns) if name]
+    asked = Questions(result.layout, given)
+    plot = _with_panels(result.layout, plot, asked)
+    lines = ["question"] * (asked.need_a_place and plot.y is None)
+    copies = 2 if plot.y else 1  # a map has the exact one beside it
+    result, title = asked.thinned(result, plot.title, [plot.rows, plot.columns], lines, copies)
+    layout, plot = result.layout, attrs.evolve(plot, title=title)
+    means = result.mean_values(plot.table, given)
+    frame = asked.framed(layout, layout.with_problems(means))
+    frame = frame.join(means[["_diverged", "_differs"]]).assign(_source=means["source"])
     frame = splits.only_groups(frame, plot.groups)
-    split = [name for name in (plot.x, plot.rows, plot.columns) if name]
-    if not any(name == "problem" or name in layout.source_frame for name in split):
-        each = splits.panel_for_each_problem(layout)
-        plot = attrs.evolve(
-            plot, rows=plot.rows or each, columns=plot.columns or (plot.rows and each)
-        )
-    if plot.y and plot.table == "snapshots" and layout.unit not in (plot.x, plot.y, plot.rows):
-        plot = attrs.evolve(plot, columns=plot.columns or layout.unit)
     used = [name for name in (plot.x, plot.y, plot.rows, plot.columns) if name]
     for name in used:
         if name not in frame:
@@ -44,16 +42,32 @@ def draw(result: Analysis, plot: ValuesPlot) -> Figure:
     frame = frame[frame[plot.x].notna()]  # one problem's states may lack the parts of another's
     moment = [layout.unit] if plot.table == "snapshots" else []
     named = layout.naming_column
-    apart = [n for n in ("source", named, *moment, "action") if n in frame and n not in used]
+    kinds = "source", *layout.question_columns[:1], named, *moment, "action"
+    apart = [name for name in kinds if name in frame and name not in used]
     caption = splits.captioner(layout, plot.unit_label)
     if plot.y is None:
         return _lines(result, frame, plot, apart, caption)
+    cells = frame[frame[plot.y].notna()].groupby(used, dropna=False)
     for name in [*apart, "state"]:
-        if (frame.groupby(used)[name].nunique() > 1).any():
+        if (cells[name].nunique() > 1).any():
             raise InputError(
                 f"a map would mix several values of {name}; tell them apart by rows or columns"
             )
-    return maps.draw(frame, plot, plot.y, caption, naming.in_study(result))
+    return maps.draw(frame, plot, plot.y, caption, naming.in_study(result), layout.question_columns)
+
+
+def _with_panels(layout: Layout, plot: ValuesPlot, asked: Questions) -> ValuesPlot:
+    """Problems, questions and then a map's moments take the rows and columns that are free."""
+    split = (plot.x, plot.rows, plot.columns)
+    is_placed = any(name == "problem" or name in layout.source_columns for name in split)
+    each = None if is_placed else splits.panel_for_each_problem(layout)
+    for name in filter(None, (each, "question" if asked.need_a_place else None)):
+        plot = attrs.evolve(
+            plot, rows=plot.rows or name, columns=plot.columns or (plot.rows and name)
+        )
+    if plot.y and plot.table == "snapshots" and layout.unit not in (plot.x, plot.y, plot.rows):
+        plot = attrs.evolve(plot, columns=plot.columns or layout.unit)
+    return plot
 
 
 def _lines(
@@ -88,15 +102,24 @@ def _lines(
     label = naming.labeller(plot.labels, list(pens), known, [_TRUTH, *(t for t, _ in cells)])
 
     size = (6.0, 4.2) if len(cells) == 1 else (4.6, 3.6)
-    sheet = Sheet(plot.ax, list(map(len, grid)), size, plot.title)
+    rows, of_questions = list(map(len, grid)), result.layout.question_columns
+    if {plot.rows, plot.columns} <= {None, *of_questions} and not (plot.rows and plot.columns):
+        rows = in_rows(len(cells), 2 if len(cells) == 4 else _MOST_ACROSS)
+    sheet = Sheet(plot.ax, rows, size, plot.title)
     if len(pens) <= style.LONGEST_LEGEND:
         style.set_apart(pens.values(), [line for panel in sheet.panels for line in panel.lines])
     heading, briefs = sheet.in_brief(list(pens), label)
+    x_label = (captions.of_parameter if plot.x in of_questions else captions.of_part)(plot.x)
     truth = {"color": style.ink(0.65), "linestyle": "--"}
     for panel, (title, cell) in zip(sheet.panels, cells, strict=True):
         xs = cell[plot.x].infer_objects()
+        if plot.x == "question" and of_questions:
+            xs = xs.map(captions.of_question)
         numeric = pd.api.types.is_numeric_dtype(xs)
-        cell = cell.assign(**{plot.x: xs if numeric else xs.map(text.literal).astype(str)})
+        if not numeric:
+            xs = xs.map(text.literal).astype(str)
+            xs = xs.astype(pd.CategoricalDtype(list(xs.unique()))) if plot.x in of_questions else xs
+        cell = cell.assign(**{plot.x: xs})
         diverged = []
         drawn = dict(list(cell.groupby(apart)))
         for key in filter(drawn.__contains__, names):
@@ -107,18 +130,21 @@ def _lines(
                 means = line.groupby(plot.x)["value"].mean()
                 panel.plot(means, **pens[names[key]], label=text.for_a_legend(name))
         if "true_value" in cell:
-            _draw_truth(panel, cell, plot.x, "action" in apart, truth, label)
+            _draw_truth(panel, cell, plot.x, apart, truth, label)
         sheet.name(panel, label(title))
-        panel.set_xlabel(text.literal(captions.of_part(plot.x)))
+        panel.set_xlabel(text.literal(x_label))
         if len(diverged) == len(drawn):
             text.note_all_diverged(panel)
         elif diverged:
             text.note(panel, text.about("diverged", diverged))
         if sheet.starts_a_row(panel):
-            panel.set_ylabel("value")
+            is_a_mean = plot.x in of_questions and cell["state"].nunique() > 1
+            panel.set_ylabel("mean value of the states" if is_a_mean else "value")
         if numeric:
             ticks.space(panel.xaxis, whole=pd.api.types.is_integer_dtype(xs))
-    if len({splits.problems_in(cell) for _, cell in cells}) == 1:
+        elif plot.x in of_questions:
+            ticks.thin_names(panel.xaxis)
+    if len({splits.scales_in(cell) for _, cell in cells}) == 1:
         sheet.share_y(sheet.panels)
     if plot.legend:
         entries = pens | ({_TRUTH: truth} if "true_value" in frame else {})
@@ -132,21 +158,21 @@ def _draw_truth(
     panel: Axes,
     cell: pd.DataFrame,
     x: str,
-    by_action: bool,
+    apart: list[str],
     pen: style.Pen,
     label: Callable[[str], str],
 ) -> None:
     lone: dict[str, Any] = {"marker": "_", "markersize": 18}  # one point makes no line
-    for each in _sources(cell, x):
-        for _, own in splits.levels(each, "action" if by_action else None, splits.caption):
+    for each in _truths(cell, x, apart):
+        for _, own in splits.levels(each, "action" if "action" in apart else None, splits.caption):
             exact = own.groupby(x)["true_value"].mean()
             (line,) = panel.plot(exact, **pen, **(lone if exact.count() == 1 else {}))
             if label(_TRUTH) not in panel.get_legend_handles_labels()[1]:
                 line.set_label(label(_TRUTH))
 
 
-def _sources(cell: pd.DataFrame, x: str) -> list[pd.DataFrame]:
-    """The rows of each source, unless `x` already tells them apart."""
-    if "source" not in cell or cell.groupby(x)["source"].nunique().max() == 1:
-        return [cell]
-    return [rows for _, rows in cell.groupby("source")]
+def _truths(cell: pd.DataFrame, x: str, apart: list[str]) -> list[pd.DataFrame]:
+    """The rows of each source and question, unless `x` already tells them apart."""
+    kinds = [*["source"] * ("source" in cell), *["question"] * ("question" in apart)]
+    mixed = [name for name in kinds if cell.groupby(x)[name].nunique().max() > 1]
+    return [rows for _, rows in cell.groupby(mixed)] if mixed else [cell]
