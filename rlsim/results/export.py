@@ -76,7 +76,8 @@ def write_table(
     Methods by problems:
         A table from `rlsim.Result.table` keeps its caption, as a comment in .tex and below the
         table in .md. In other formats, each problem `p` has the columns `p`, `p_low`, `p_high` and
-        `p_mark`. A sheet shows the bold and the † too.
+        `p_mark`. A sheet shows the bold and the † too. In .md and .tex, many questions go down the
+        side, as they do in print, but none is left out.
     """
     path = Path(path)
     suffix = suffix_of(path.suffix.lstrip("."))
@@ -85,9 +86,11 @@ def write_table(
     if isinstance(frame, InPieces):
         table = _Table(map(flattened, frame), flattened(frame.sample), frame.shape)
     else:
-        flat = scores.spread_out(flattened(frame))
         if suffix in _FOR_READING and isinstance(frame, pd.DataFrame):
+            flat = scores.spread_out(flattened(scores.upright(frame)))
             flat.attrs = frame.attrs  # which say what is best, and what the table is of
+        else:
+            flat = scores.spread_out(flattened(frame))
         table = _Table([flat], flat[:0], flat.shape)
     refuse_oversize(table.shape, path)
     if not overwrite:

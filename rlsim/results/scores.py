@@ -7,6 +7,7 @@ import attrs
 import pandas as pd
 
 BEST, TIED = "best", "tied"
+_FEW_QUESTIONS = 3
 
 
 @attrs.frozen(order=True)
@@ -27,6 +28,12 @@ class Score:
 
 
 _BLANK = Score(math.nan, math.nan, math.nan)
+
+
+def upright(frame: pd.DataFrame) -> pd.DataFrame:
+    """For reading: a table that has many questions across gets them down the side."""
+    are_across = frame.attrs.get("questions") and frame.columns.name in ("question", "problem")
+    return frame.T if are_across and frame.shape[1] > max(_FEW_QUESTIONS, len(frame)) else frame
 
 
 def spread_out(frame: pd.DataFrame) -> pd.DataFrame:

@@ -56,16 +56,11 @@ def by_unit(scores: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFr
     return scores.groupby([*keys, "_unit"], dropna=False)[metric].mean().unstack()
 
 
-def samples_of(units: pd.DataFrame) -> Floats:
-    """Shaped [unit, row]. Each row's lie together, so its sums round alike in any table."""
-    return np.ascontiguousarray(units.to_numpy(float)).T
-
-
 def with_interval(
     units: pd.DataFrame, name: str, metric: Metric, confidence: float, resampled: bool | Mask
 ) -> pd.DataFrame:
     """The columns `name`, `name_low` and `name_high`, from a table made by `by_unit`."""
-    samples = samples_of(units)
+    samples = units.to_numpy(float).T
     figures = columns(Moments.of(samples), name, metric, confidence, samples, resampled)
     return pd.DataFrame(figures, units.index)
 
@@ -91,8 +86,8 @@ def columns(
 
 def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: bool) -> pd.DataFrame:
     """Each row's difference from the baseline's, with Bonferroni's correction."""
-    scores, is_other = samples_of(units), units.index != baseline
-    others, base = np.asfortranarray(scores[:, is_other]), scores[:, ~is_other]
+    scores, is_other = units.to_numpy(float).T, units.index != baseline
+    others, base = np.delete(scores, ~is_other, axis=1), scores[:, ~is_other]
     sizes = np.nan_to_num(np.abs(base), posinf=0.0)
     with np.errstate(all="ignore"):
         differences = others - base

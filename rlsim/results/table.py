@@ -15,7 +15,7 @@ from rlsim.results.flat import flattened
 from rlsim.results.moments import Moments
 from rlsim.results.scores import BEST, TIED, Score
 
-_FEW_ACROSS, _MOST_ACROSS, _MOST_DOWN = 3, 8, 20
+_MOST_ACROSS, _MOST_DOWN = 8, 20
 """Of a printed table of questions."""
 
 
@@ -54,10 +54,7 @@ class ScoreTable(pd.DataFrame):
 
 
 def _within_a_screen(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    if table.columns.name in ("question", "problem") and table.shape[1] > max(
-        _FEW_ACROSS, len(table)
-    ):
-        table = table.T
+    table = scores.upright(table)
     rows, columns = map(sampling.spread, map(range, table.shape), (_MOST_DOWN, _MOST_ACROSS))
     counts = [
         f"{len(kept)} of the {len(axis):,} {axis.name or 'label'}s"
@@ -74,7 +71,7 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     columns = {}
     for problem, units in ranked.units():
         fairness.refuse_gaps(layout, problem, units, metric)
-        samples, resampled = statistics.samples_of(units), ranked.is_resampled(problem)
+        samples, resampled = units.to_numpy(float).T, ranked.is_resampled(problem)
         means, lows, highs = statistics.columns(
             Moments.of(samples), metric, ranked.described, confidence, samples, resampled
         ).values()

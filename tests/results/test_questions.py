@@ -294,7 +294,7 @@ def many():
     return run(gamma=np.arange(51) / 100, runs=2)
 
 
-def test_many_questions_print_down_the_side_and_a_few_are_drawn(many):
+def test_many_questions_print_down_the_side_and_a_few_are_drawn(many, tmp_path):
     table = many.table()
     assert table.shape == (4, 51)
     printed = repr(table).splitlines()
@@ -302,6 +302,7 @@ def test_many_questions_print_down_the_side_and_a_few_are_drawn(many):
     assert "20 of the 51 questions" in printed[-1]
     assert "20 of the 51 questions" in table._repr_html_()
     assert repr(table.T) == repr(table)
+    assert rlsim.write_table(table, tmp_path / "table.md").read_text().count("\n| gamma=") == 51
     sample = [f"γ = {tenths / 10:g}" for tenths in range(6)]
     for figure in (many.plot(), many.plot_values(), many.plot(panel="question_gamma")):
         assert titles(figure) == sample
@@ -346,6 +347,15 @@ def test_reports_and_commands_select_questions(cli, tmp_path):
     exported = pd.read_csv(tmp_path / "a/export/summary.csv")
     close(exported["rmse"], run(gamma=0.9, every=None).summary()["rmse"])
     assert "figure.png" in cli("plot", "a", "-q", "gamma=0.5,0.7", "-x", "question_gamma")
+
+
+def test_the_command_prints_the_values_of_a_few_questions_that_have_no_truth(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("state,reward,next_state,terminated\na,1,b,0\nb,2,c,1\n")
+    gammas = ",".join(str(each / 100) for each in range(51))
+    printed = cli("run", "-s", "log path=a.csv", "-l", "mc", "--gamma", gammas, "--out", "a")
+    assert "6 of the 51 questions" in printed
+    rows = [line.split() for line in printed.splitlines() if line.startswith("gamma=")]
+    close([float(row[-1]) for row in rows if row[-2] == "a"], 1 + 2 * np.arange(6) / 10)
 
 
 @pytest.mark.parametrize("report", ["", 'by = ["question", "group"]', 'table = "csv"'])
