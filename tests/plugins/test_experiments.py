@@ -263,6 +263,44 @@ def blackjack_control(result):
 
 
 @pytest.mark.slow
+@claim
+def horizons(result):
+    errors = []
+    for gamma in (0.5, 0.8, 0.9, 0.95, 0.99):
+        # v(s) = γ(v(s − 1) + v(s + 1)) / 2, where the ends count as ∓1/γ.
+        angle = np.arccosh(1 / gamma)
+        exact = np.sinh(np.arange(-9, 10) * angle) / np.sinh(10 * angle) / gamma
+        values = result.select(questions={"gamma": gamma}).values
+        close(values["true_value"][:19], exact)
+        learned = values["value"].to_numpy().reshape(100, 2, 19)
+        errors.append(np.sqrt(((learned - exact) ** 2).mean(axis=2)).mean(axis=0))
+    one_step, traced = np.transpose(errors)
+    assert abs(one_step[0] - traced[0]) < 0.01
+    assert (np.diff(one_step - traced) > 0).all()
+    assert one_step[-1] > 2 * traced[-1]
+
+
+@claim
+def successors(result):
+    walls = {(1, 2), (2, 2), (3, 2), (0, 7), (1, 7), (2, 7), (4, 5)}
+    cells = [cell for cell in np.ndindex(6, 9) if cell not in {*walls, (0, 8)}]
+    steps = np.zeros((46, 46))
+    for i, (row, column) in enumerate(cells):
+        for to in (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1):
+            if to != (0, 8):
+                steps[i, cells.index(to) if to in cells else i] += 1 / 4
+    exact = np.linalg.inv(np.eye(46) - 0.95 * steps)
+    learned = result.values.pivot_table("value", "state", "question_visits").to_numpy()
+    close(learned, exact, 0.25)
+    assert np.abs(learned - exact).mean() < 0.03
+
+    def visits(to, start):
+        return learned[cells.index(start), cells.index(to)]
+
+    assert visits((2, 1), (2, 3)) < visits((2, 1), (4, 1)) / 3  # both are two cells away
+    assert max(visits((1, 8), cell) for cell in cells if cell[1] < 7) < visits((1, 8), (2, 8)) / 4
+
+
 def test_the_published_sweep_has_the_papers_settings_and_ranking():
     tables = files.read(files.locate("collision-sweep"))
     assert (tables["runs"], tables["steps"], tables["every"]) == (50, 20_000, 1000)
