@@ -86,8 +86,8 @@ def columns(
 
 def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: bool) -> pd.DataFrame:
     """Each row's difference from the baseline's, with Bonferroni's correction."""
-    scores, is_other = units.to_numpy(float).T, units.index != baseline
-    others, base = np.delete(scores, ~is_other, axis=1), scores[:, ~is_other]
+    scores, place = units.to_numpy(float).T, units.index.tolist().index(baseline)
+    others, base = np.delete(scores, place, axis=1), scores[:, place, None]
     sizes = np.nan_to_num(np.abs(base), posinf=0.0)
     with np.errstate(all="ignore"):
         differences = others - base
@@ -97,7 +97,7 @@ def paired(units: pd.DataFrame, baseline: int, confidence: float, resampled: boo
     figures = columns(Moments.of(differences), "difference", metric, level, differences, resampled)
     table = {name: np.where(undecided, np.nan, each) for name, each in figures.items()}
     significant = (table["difference_low"] > 0) | (table["difference_high"] < 0)
-    return pd.DataFrame(table | {"significant": significant}, units.index[is_other])
+    return pd.DataFrame(table | {"significant": significant}, units.index.delete(place))
 
 
 def risk(confidence: float) -> float:
