@@ -46,7 +46,9 @@ class Children:
         parent: The learner that owns them, usually `self`.
         learners: Anything that `rlsim.run` accepts as learners, except controllers.
         run: The run that the parent was given.
-        gamma: The children's discount, if it is not the run's. Rewrite the steps' discounts too.
+        gamma: The largest discount that you will feed, if it is not `run.gamma`. It changes no
+            step, so rewrite each one's discount too. Derive that from the step's own, which a
+            question may vary.
         initial: The first value for children with no `initial` of their own. By default they start
             from the parent's values.
     """
@@ -85,6 +87,7 @@ class Children:
             problem.time_limit or 0,
             all(spec.prototype.uses_rho for spec in specs),
             all(spec.prototype.one_step for spec in specs),
+            problem.discount_varies,
         )
         self._stream = FedStream(rules, " or ".join(dict.fromkeys(spec.name for spec in specs)))
         siblings = run.family.children.setdefault(id(parent), [])
@@ -120,8 +123,11 @@ class Children:
 
         - `state` is where the step before led, unless an episode ended there. To feed steps that do
           not join up, set `truncated` on each, or use children that have `one_step`.
-        - `discount` is at most the children's γ. It becomes 0 on a step that terminates, and γ
-          where a batch leaves it out. If you remove an end, give that step a discount too.
+        - `discount` is from 0 to the children's `gamma`, and becomes 0 on a step that terminates.
+          On any other step, 0 ends the return but not the episode. So if you remove an end, give
+          that step a discount too.
+        - A batch that leaves `discount` out gets the children's `gamma`. Where a question makes the
+          discount vary, such a batch is refused.
         - `rho` is 1, unless the children have `uses_rho`.
 
         Three faults are refused only when the run ends. You raised `gamma` but left the discounts

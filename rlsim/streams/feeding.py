@@ -12,7 +12,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition, Transitions
 from rlsim.streams.checker import ROUNDING
 
-_FINE, _BAD_STATE, _BAD_DISCOUNT, _BAD_RHO, _UNUSED_RHO, _JUMP = range(6)
+_FINE, _BAD_STATE, _BAD_DISCOUNT, _NO_DISCOUNT, _BAD_RHO, _UNUSED_RHO, _JUMP = range(7)
 _FED = "a step that was fed to"
 _REWRITE_DISCOUNTS = "rewrite each step's discount, and give the largest as gamma"
 
@@ -24,6 +24,7 @@ class Rules(NamedTuple):
     time_limit: int
     uses_rho: bool
     one_step: bool
+    discount_varies: bool
 
 
 Counts = tuple[int, int, bool, int, int, int, int]
@@ -71,7 +72,7 @@ class FedStream:
         return t if t.discount or t.terminated else t._replace(discount=-0.0)
 
     def batch(self, steps: Transitions) -> Transitions:
-        """The same for a batch, in which a discount that was left out becomes gamma."""
+        """The same for a batch, in which a discount that was left out becomes the one gamma."""
         fault, place, self._counts, is_tidy = _scan(steps.rows, self._counts, self._rules)
         if fault:
             self._refuse(fault, next(iter(steps[place : place + 1])))
@@ -93,6 +94,11 @@ class FedStream:
                 f"{_FED} {name} has the discount {t.discount:g}, where the child's gamma is "
                 f"{rules.gamma:g}; {_REWRITE_DISCOUNTS}"
             )
+        if fault == _NO_DISCOUNT:
+            raise InputError(
+                f"{_FED} {name} has no discount, and a question's varies from step to step; "
+                "give the batch each step's own, as discount=..."
+            )
         if fault == _BAD_RHO:
             raise InputError(f"{_FED} {name} has the rho {t.rho:g}, which is below 0")
         if fault == _UNUSED_RHO:
@@ -111,7 +117,7 @@ class FedStream:
 @trusted
 def _fault(t: Any, discount: float, here: int, rules: Rules) -> int:
     """Python calls it on a `Transition`, and a kernel on a row."""
-    n_states, gamma, _, _, uses_rho, one_step = rules
+    n_states, gamma, _, _, uses_rho, one_step, _ = rules
     if not (0 <= t.state < n_states and 0 <= t.next_state < n_states):
         return _BAD_STATE
     if t.state % 1 or t.next_state % 1:
@@ -149,6 +155,8 @@ def _scan(rows: Array, counts: Counts, rules: Rules) -> tuple[int, int, Counts, 
     for i in range(len(rows)):
         t = rows[i]
         is_left_out = t.discount == 0.0 and not np.signbit(t.discount)
+        if is_left_out and rules.discount_varies and not t.terminated:
+            return _NO_DISCOUNT, i, counts, False
         discount = rules.gamma if is_left_out else t.discount
         fault = _fault(t, discount, counts[0], rules)
         if fault != _FINE:

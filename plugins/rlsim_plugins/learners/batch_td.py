@@ -15,7 +15,8 @@ class BatchTD(rlsim.Learner):
     """Batch TD(0): the exact values of the model counted from the data so far.
 
     Off-policy, each step is counted with its importance ratio as its weight. A state with no data
-    keeps its `initial` value. At γ=1, so does any set of states that the data never leaves.
+    keeps its `initial` value. So does any set of states that the data never leaves, if every step
+    among them has the discount 1.
     """
 
     uses_rho = True

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 import attrs
+import numpy as np
 
 import rlsim
 
@@ -38,6 +39,7 @@ class DynamicProgramming(rlsim.Learner):
         self.values[run.problem.terminal] = 0.0
         self.steps, self.is_fed = 0, run.nested
         self.largest, self.varies = run.gamma, run.problem.discount_varies
+        self.model_of_the_steps = run.problem.model_of_the_steps or run.problem.model
 
     @rlsim.hookimpl
     def on_transitions(self, batch: rlsim.Transitions) -> None:
@@ -59,7 +61,8 @@ class DynamicProgramming(rlsim.Learner):
             move = t.state // width, None if t.terminated or is_stop else t.next_state // width
             rewards = self.rewards.get(move, ())
             is_paid = any(math.isclose(t.reward, each, rel_tol=1e-6) for each in rewards)
-            if not (is_paid and (t.terminated or self.varies or t.discount == self.largest)):
+            discount = 0.0 if t.terminated else self.discounts[t.next_state // width]
+            if not (is_paid and math.isclose(t.discount, discount, rel_tol=1e-9, abs_tol=1e-12)):
                 raise rlsim.InputError(
                     "dp reads the model, so it cannot learn from steps that a parent has "
                     "rewritten; use batch-td, which counts its model from the steps"
@@ -73,6 +76,15 @@ class DynamicProgramming(rlsim.Learner):
         for state, onward, ends, reward in zip(*(each.tolist() for each in outcomes), strict=True):
             rewards[state, None if ends else onward].add(reward)
         return rewards
+
+    @functools.cached_property
+    def discounts(self) -> rlsim.Floats:
+        """By the state entered. A question's model has a lower one as a chance of ending."""
+        asked, drawn = (
+            np.bincount(each.next_state, each.probability * ~each.terminated, each.shape[0])
+            for each in (self.chain.model, self.model_of_the_steps)
+        )
+        return self.largest * np.divide(asked, drawn, out=np.ones(len(drawn)), where=drawn > 0)
 
     def accept(self, run: rlsim.Run) -> None:
         if run.problem.model is None:

@@ -6,8 +6,14 @@ import numpy as np
 from attrs import validators
 
 import rlsim
-from rlsim_plugins.learners.returns import discounted_sum, discounted_sums, window
-from rlsim_plugins.learners.weights import Evidence, log_weights
+from rlsim_plugins.learners.returns import (
+    count_due,
+    discounted_sum,
+    discounted_sums,
+    new_watch,
+    window,
+)
+from rlsim_plugins.learners.weights import Evidence, has_spare_ratio, log_weights
 
 
 @rlsim.compiled
@@ -21,6 +27,12 @@ class MonteCarlo(rlsim.ScheduledLearner):
     Streams that never end:
         Whenever 2K steps are waiting, the oldest K are completed as at a cut, where K is long
         enough that γ^K ≤ 10⁻⁶. This needs γ < 1 and `visit="every"`, without `drop_cut`.
+
+    Discounts that vary:
+        A step with the discount 0 completes all the returns that are waiting, so they are learned
+        from at once, and no later ratio weights them. The episode goes on, as far as `visit` is
+        concerned. On a stream that never ends, a return is also completed as at a cut once its
+        discounts have come to 10⁻⁶ or less. They may be 1, and K is then 100,000.
 
     Long returns off-policy:
         A return's weight W is the product of its importance ratios, kept as a logarithm so that it
@@ -50,11 +62,13 @@ class MonteCarlo(rlsim.ScheduledLearner):
     step size, but W never carries it past Gₜ.
     """
     drop_cut: bool = False
-    """Ignore episodes that were cut short, rather than complete their returns."""
+    """Ignore the returns that are cut short with their episode, rather than complete them."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.window, self.last_start = window(run), self.latest_start(run)
+        self.span, self.count = self.span_and_count(run)
+        self.watch, self.last_start = new_watch(run, fades=not self.horizon), self.latest_start(run)
+        self.has_spare_ratio = has_spare_ratio(run)
         self.waiting: list[rlsim.Transition] = []
         self.episode, self.last_seen = 0, np.full(run.n_states, -1)  # in which episode
         self.time = 0  # of the oldest waiting step, within its episode
@@ -62,17 +76,20 @@ class MonteCarlo(rlsim.ScheduledLearner):
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
-        self.waiting.append(transition)
-        if transition.terminated or transition.truncated:
+        t = transition
+        stops = self.watch is not None and t.discount == 0.0
+        self.waiting.append(t._replace(rho=1.0) if stops and self.has_spare_ratio else t)
+        if t.terminated or t.truncated:
             return
-        if len(self.waiting) == self.horizon:
-            self.complete_oldest(1)
-        elif self.horizon is None and len(self.waiting) == 2 * self.window:
-            self.complete_oldest(self.window)
+        due = count_due(len(self.waiting), self.span, self.count, self.watch, t.discount)
+        if due:
+            self.complete_oldest(due)
 
     @rlsim.hookimpl
     def on_episode_end(self) -> None:
-        if self.waiting[-1].terminated or not (self.horizon or self.drop_cut):
+        last = self.waiting[-1]
+        stops = last.terminated or (self.watch is not None and last.discount == 0.0)
+        if stops or not (self.horizon or self.drop_cut):
             self.complete_oldest(len(self.waiting))
         elif len(self.waiting) == self.horizon:
             self.complete_oldest(1)
@@ -107,6 +124,10 @@ class MonteCarlo(rlsim.ScheduledLearner):
             self.last_seen[t.state] = self.episode
             self.time += 1
         del self.waiting[:count]
+
+    def span_and_count(self, run: rlsim.Run) -> tuple[int, int]:
+        """Whenever so many steps are waiting, so many are completed."""
+        return (self.horizon, 1) if self.horizon else (2 * window(run), window(run))
 
     def latest_start(self, run: rlsim.Run) -> int:
         """The last time within an episode from which a return is used."""

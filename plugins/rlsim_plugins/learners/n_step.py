@@ -3,8 +3,8 @@ import collections
 import attrs
 
 import rlsim
-from rlsim_plugins.learners.returns import discounted_sum
-from rlsim_plugins.learners.weights import Evidence, log_weights
+from rlsim_plugins.learners.returns import discounted_sum, new_watch
+from rlsim_plugins.learners.weights import Evidence, has_spare_ratio, log_weights
 
 
 @rlsim.compiled
@@ -13,9 +13,10 @@ class NStep(rlsim.ScheduledLearner):
     """n-step TD: V(Sₜ) moves toward Rₜ₊₁ + γRₜ₊₂ + … + γⁿV(Sₜ₊ₙ).
 
     A state is updated once its n-th reward is seen. When an episode ends, the states still waiting
-    are updated earliest first, all from the value that the last state had at that moment.
+    are updated earliest first, all from the value that the last state had at that moment. Where
+    the discount varies, they are also updated at a step whose discount is 0.
 
-    Off-policy, the step size is multiplied by the product of the n importance ratios.
+    Off-policy, the step size is multiplied by the product of the return's importance ratios.
     `rlsim list mc` explains why that fails for long returns.
     """
 
@@ -29,15 +30,17 @@ class NStep(rlsim.ScheduledLearner):
         return self.n == 1
 
     @rlsim.hookimpl
-    def on_run_start(self) -> None:
+    def on_run_start(self, run: rlsim.Run) -> None:
+        self.watch, self.has_spare_ratio = new_watch(run, fades=False), has_spare_ratio(run)
         self.waiting: collections.deque[rlsim.Transition] = collections.deque()
         self.evidence = Evidence(self, len(self.values))
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
-        self.waiting.append(transition)
-        estimate = self.values[transition.next_state]
-        if transition.terminated or transition.truncated:
+        t, estimate = transition, self.values[transition.next_state]
+        stops = self.watch is not None and t.discount == 0.0
+        self.waiting.append(t._replace(rho=1.0) if stops and self.has_spare_ratio else t)
+        if t.terminated or t.truncated or stops:
             while self.waiting:
                 self.update_oldest(estimate)
         elif len(self.waiting) == self.n:

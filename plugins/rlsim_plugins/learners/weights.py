@@ -30,6 +30,14 @@ def log_weights(steps: Reversible[rlsim.Transition]) -> list[float]:
     return logs[:0:-1]
 
 
+def has_spare_ratio(run: rlsim.Run) -> bool:
+    """Whether a return that stops at a discount of 0 must leave out its last step's rho.
+
+    Between pairs that is the ratio of the next action, which is no part of the return.
+    """
+    return run.problem.discount_varies and run.predict == "q"
+
+
 class Evidence:
     """Notes which states have had a return with enough weight to learn from."""
 

@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim_plugins.learners.returns import window
+from rlsim_plugins.learners.returns import count_due, new_watch, window
 
 
 @rlsim.compiled
@@ -11,13 +11,13 @@ class LinearMC(rlsim.ScheduledLinearLearner):
     """Gradient Monte Carlo: linear values move toward the return.
 
     At an episode's end, in time order, w += α(G − w·x)x, where w is the weights, x a state's
-    features and G its return. It is on-policy only. It treats cut episodes and streams that never
-    end as `rlsim list mc` describes.
+    features and G its return. It is on-policy only. It treats cut episodes, streams that never end
+    and discounts that vary as `rlsim list mc` describes.
     """
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.window, self.length = window(run), 0
+        self.window, self.watch, self.length = window(run), new_watch(run), 0
         self.states, self.rewards, self.discounts = np.zeros(64, int), np.zeros(64), np.zeros(64)
 
     @rlsim.hookimpl
@@ -29,9 +29,11 @@ class LinearMC(rlsim.ScheduledLinearLearner):
             self.discounts = np.concatenate((self.discounts, self.discounts))
         i, self.length = self.length, self.length + 1
         self.states[i], self.rewards[i], self.discounts[i] = t.state, t.reward, t.discount
-        ended = t.terminated or t.truncated
-        if ended or self.length == 2 * self.window:
-            self.complete_oldest(self.length if ended else self.window, t)
+        due = self.length
+        if not (t.terminated or t.truncated):
+            due = count_due(self.length, 2 * self.window, self.window, self.watch, t.discount)
+        if due:
+            self.complete_oldest(due, t)
 
     def complete_oldest(self, count: int, last: rlsim.Transition) -> None:
         w, returns, leanings = self.weights, np.empty(self.length), np.empty(self.length)

@@ -3,7 +3,7 @@ import numpy as np
 import rlsim
 from rlsim import Array, Floats
 from rlsim_plugins.learners.lambda_return import LambdaReturn
-from rlsim_plugins.learners.returns import window
+from rlsim_plugins.learners.returns import count_due, window
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.twins.offline import apply_postponed
 
@@ -18,7 +18,7 @@ class LambdaReturnTwin(KernelTwin):
         rule = learner.lam, window(run, learner.lam), learner.offline, learner.adaptive
         changing = np.zeros_like(self.values) if learner.offline else self.values
         load, schedule = np.zeros(run.n_states), learner.new_schedule(run.n_states)
-        self.use(_learn, changing, load, schedule, *rule)
+        self.use(_learn, changing, load, schedule, learner.new_watch(run), *rule)
 
 
 @in_pieces
@@ -31,6 +31,7 @@ def _learn(
     changing: Floats,
     load: Floats,
     schedule: Floats,
+    watch: Floats | None,
     lam: float,
     window: int,
     offline: bool,
@@ -40,9 +41,11 @@ def _learn(
     returns = np.empty((0, len(alphas)))
     for now in range(begin, len(steps)):
         waiting = now + 1 - oldest
-        ends = steps[now].terminated or steps[now].truncated
-        if not (ends or waiting == 2 * window):
-            continue
+        due = waiting
+        if not (steps[now].terminated or steps[now].truncated):
+            due = count_due(waiting, 2 * window, window, watch, steps[now].discount, lam)
+            if not due:
+                continue
         if len(returns) <= waiting:
             returns = np.empty((waiting + 1, len(alphas)))
         for j in range(len(alphas)):
@@ -53,7 +56,6 @@ def _learn(
             for j in range(len(alphas)):
                 future = (1.0 - lam) * values[next_state, j] + lam * returns[i + 1, j]
                 returns[i, j] = reward + discount * future
-        due = waiting if ends else window
         for i in range(due):
             t = steps[oldest + i]
             state = t.state

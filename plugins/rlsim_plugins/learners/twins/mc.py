@@ -1,6 +1,5 @@
 import rlsim
 from rlsim_plugins.learners.mc import MonteCarlo
-from rlsim_plugins.learners.returns import window
 from rlsim_plugins.learners.twins.returns import ReturnsTwin
 
 
@@ -11,10 +10,12 @@ class MonteCarloTwin(ReturnsTwin):
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         mc: MonteCarlo = self.learner
+        span, count = mc.span_and_count(run)
         self.follow(
             run,
-            span=mc.horizon or 2 * window(run),
-            count=1 if mc.horizon else window(run),
+            span=span,
+            count=count,
+            fades=not mc.horizon,
             last_start=mc.latest_start(run),
             bootstraps=mc.horizon is None,
             drop_cut=mc.drop_cut,

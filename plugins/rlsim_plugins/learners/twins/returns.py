@@ -6,8 +6,9 @@ import numpy as np
 
 import rlsim
 from rlsim import Array, Floats
+from rlsim_plugins.learners.returns import count_due, new_watch
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
-from rlsim_plugins.learners.weights import Evidence, log_ratio
+from rlsim_plugins.learners.weights import Evidence, has_spare_ratio, log_ratio
 
 _RULE = np.dtype(
     [
@@ -24,6 +25,7 @@ _RULE = np.dtype(
         ("drop_cut", np.bool_),
         ("ordinary", np.bool_),
         ("capped", np.bool_),  # no weight carries a value past its target
+        ("has_spare_ratio", np.bool_),
     ],
     align=True,
 )
@@ -38,6 +40,7 @@ class ReturnsTwin(KernelTwin):
         *,
         span: int,
         count: int,
+        fades: bool = False,
         last_start: int = sys.maxsize,
         bootstraps: bool = True,
         drop_cut: bool = False,
@@ -50,13 +53,14 @@ class ReturnsTwin(KernelTwin):
         self.evidence = Evidence(self.learner, run.n_states, ordinary=ordinary) if weighs else None
         self.spans_runs = not weighs  # each run's evidence is judged at its end
         least = self.evidence.least if self.evidence else 0.0
-        flags = bootstraps, drop_cut, ordinary, capped
+        flags = bootstraps, drop_cut, ordinary, capped, has_spare_ratio(run)
         self.rule = np.array(
             [(span, count, last_start, 0, 1, 0, 0, (0.0, 1.0, 0.0), least, *flags)], _RULE
         )
         seen_in = np.zeros(run.n_states if first_visit else 0, np.int64)
         first = self.evidence.first if self.evidence else None
-        self.use(_learn, self.learner.new_schedule(run.n_states), self.rule, seen_in, first)
+        schedule, watch = self.learner.new_schedule(run.n_states), new_watch(run, fades=fades)
+        self.use(_learn, schedule, self.rule, seen_in, first, watch)
 
     @rlsim.hookimpl
     def on_run_end(self) -> None:
@@ -79,6 +83,7 @@ def _learn(
     rules: Array,
     seen_in: Array,
     first: Array | None,
+    watch: Floats | None,
 ) -> int:
     """Take `steps[begin:]`, those before being open. Return how many are completed.
 
@@ -87,6 +92,7 @@ def _learn(
     The split outlasts the batch, since moving it would change how the sums round.
 
     `first` is that of `Evidence`. Where it is None, numba compiles the kernel without weights.
+    Likewise where `watch` is None, it compiles it for one discount.
     """
     rule = rules[0]
     span, count, time = rule.span, rule.count, rule.time
@@ -100,12 +106,13 @@ def _learn(
         tail_discount *= t.discount
         if first is not None:
             tail_log += log_ratio(t.rho)
-        ends, full = t.terminated or t.truncated, now + 1 - oldest == span
-        if not (ends or full):
+        ends, waiting = t.terminated or t.truncated, now + 1 - oldest
+        due = waiting if ends else count_due(waiting, span, count, watch, t.discount)
+        if not due:
             continue
-        due = now + 1 - oldest if ends else count
-        if t.truncated and (rule.drop_cut or not rule.bootstraps):
-            due = 1 if full and not rule.drop_cut else 0
+        stops = watch is not None and t.discount == 0.0
+        if t.truncated and not stops and (rule.drop_cut or not rule.bootstraps):
+            due = 1 if waiting == span and not rule.drop_cut else 0
 
         if oldest + due > split:
             base, split = -1, now + 1
@@ -118,7 +125,8 @@ def _learn(
                 discount *= step.discount
                 folded[place, 0], folded[place, 1] = rewards, discount
                 if first is not None:
-                    log_rho += log_ratio(step.rho)
+                    if not (stops and i == now and rule.has_spare_ratio):
+                        log_rho += log_ratio(step.rho)
                     folded[place, 2] = log_rho
 
         last_state = np.uint64(t.next_state)
