@@ -8,6 +8,8 @@ from attrs import validators
 
 import rlsim
 
+DEFAULT_LAM = 0.8
+
 
 def lam_field(default: float) -> Any:
     return attrs.field(default=default, validator=[validators.ge(0), validators.le(1)])
@@ -15,7 +17,7 @@ def lam_field(default: float) -> Any:
 
 @attrs.define(slots=False, kw_only=True)
 class LambdaLearner(rlsim.ScheduledLearner):
-    lam: float = lam_field(0.8)
+    lam: float = lam_field(DEFAULT_LAM)
     """λ, from 0 for one-step targets to 1 for whole returns."""
 
     @property

@@ -2,6 +2,7 @@ import numpy as np
 
 import rlsim
 from rlsim import Array, Floats, Ints
+from rlsim_plugins.learners.lam_by_state import read_lams
 from rlsim_plugins.learners.td_lambda import TDLambda
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.twins.offline import apply_postponed
@@ -15,7 +16,8 @@ class TDLambdaTwin(KernelTwin):
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         learner: TDLambda = self.learner
-        rule = learner.lam, learner.trace == "replacing", learner.offline, learner.adaptive
+        lams = read_lams(learner.lam, run)
+        rule = *lams, learner.trace == "replacing", learner.offline, learner.adaptive
         changing = np.zeros_like(self.values) if learner.offline else self.values
         scales, load = np.zeros((2, run.n_states))
         touched, sizes = np.empty(run.n_states, np.int64), np.zeros(2, np.int64)
@@ -42,11 +44,15 @@ def _learn(
     carried: Floats,
     sizes: Ints,
     lam: float,
+    shares: Floats | None,
     replacing: bool,
     offline: bool,
     adaptive: bool,
 ) -> int:
-    """`changing` is the table or, offline, the increments that wait for the episode's end."""
+    """`changing` is the table or, offline, the increments that wait for the episode's end.
+
+    `lam` and `shares` are those of `Lams`.
+    """
     lanes, n_live, n_touched = len(alphas), sizes[0], sizes[1]
     total, factor = carried[:lanes].copy(), carried[lanes]
     if not offline:
@@ -73,8 +79,9 @@ def _learn(
             live[n_live], n_live = state, n_live + 1
         z[state] = 1.0 / factor + (0.0 if replacing else z[state])
         kept = 0.0 if t.truncated else 1.0 / t.rho if t.rho > 1.0 else 1.0
+        share = 1.0 if shares is None else shares[next_state]
         scale = rlsim.step_scale(
-            schedule, state, discount, next_state, t.rho, lam, replacing, None, kept
+            schedule, state, discount, next_state, t.rho, lam, replacing, None, kept * share
         )
         scales[state] = scale
         if offline and t.rho * scale > 0.0:
@@ -83,7 +90,7 @@ def _learn(
             load[state] += t.rho * scale
 
         ends = t.terminated or t.truncated
-        factor *= 0.0 if ends else discount * lam * min(1.0, t.rho)
+        factor *= 0.0 if ends else discount * lam * share * min(1.0, t.rho)
         if factor < REBASE_BELOW:
             for k in range(n_live):
                 state = live[k]
