@@ -9,13 +9,23 @@ from typing import Any
 import attrs
 import numpy as np
 
+from rlsim.core.arrays import Floats
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.testing.drifts import Chain, undue_drift
 from rlsim.testing.scripts import FAR_LIMIT, episode, scripted
 from rlsim.testing.teaching import PATIENCE, teach
 from rlsim.testing.variants import gammas
-from rlsim.testing.verdicts import Fault, NotApplicable, Refused, contrasted, same, shown
+from rlsim.testing.verdicts import (
+    USE_THE_STEPS_DISCOUNT,
+    Fault,
+    NotApplicable,
+    Refused,
+    contrasted,
+    same,
+    shown,
+    with_no_one_gamma,
+)
 
 A, B, C, D, E, F = range(6)
 _REPEATS = 300
@@ -108,10 +118,10 @@ def gamma(spec: Spec[Learner]) -> None:
                 "it ignores gamma; weight what follows a step by transition.discount",
             )
     usual = Chain.plain(mild[0]).drift if mild else None
-    for discount in discounts:
-        if drift := undue_drift(spec, Chain.plain(discount).drift, usual, _SLACK):
+    for each in discounts:
+        if drift := undue_drift(spec, Chain.plain(each).drift, usual, _SLACK):
             raise Fault(
-                f"a fixed chain of 10 steps at gamma={discount}, starting from its true values",
+                f"a fixed chain of 10 steps at gamma={each}, starting from its true values",
                 "the table to stay there, as it does at gamma=1",
                 f"a drift of {drift:.0%} of the largest value",
                 "it misapplies gamma; the k-th reward has the weight gamma**(k-1), and the "
@@ -168,6 +178,38 @@ def _looks_one_step_ahead(spec: Spec[Learner]) -> None:
             f"{base:.4g} both times",
             "it discounts the first reward; the target is reward + discount * V(next_state)",
         )
+
+
+def discount(spec: Spec[Learner]) -> None:
+    """It follows a discount that varies from step to step, or refuses one."""
+
+    def learned(share: float, reward: float, *, is_split: bool = False) -> Floats:
+        """V(A) along the way, since a trace that fades wrongly may still converge."""
+        script = [episode([A, B, C, D], [0.0, reward, reward])]
+        if is_split:
+            script = [episode([A, B], 0.0), episode([B, C, D], reward)]
+        run = scripted(spec, script * _REPEATS, gamma=gammas(0.9), shares=[(1, share, 1, 1)])
+        return teach(spec, run, initial=0.0, every=run.budget.total // 30).history[:, 0, A]
+
+    # One that tests whether the discount is 0, and otherwise takes gamma, shows at the second.
+    for share, size in ((0.0, "0"), (1e-12, "next to 0")):
+        fed = f"A -> B -> C -> D, where the first step's discount is {size} and the episode goes on"
+        try:
+            with with_no_one_gamma(fed):
+                unpaid, paid = learned(share, 0.0), learned(share, 0.25)
+        except Refused:  # which is its right
+            return
+        if same(unpaid, paid):
+            continue
+        # Where states share weights, V(A) moves even past an end. The discount must still matter.
+        shares_weights = not same(*(learned(share, each, is_split=True) for each in (0.0, 0.25)))
+        if not shares_weights or same(paid, learned(1.0, 0.25)):
+            raise Fault(
+                f"{fed}; B and C pay 0, and then 0.25",
+                "the same V(A) both times",
+                f"values up to {np.abs(paid - unpaid).max():.4g} apart",
+                f"credit passes back through a step without its discount; {USE_THE_STEPS_DISCOUNT}",
+            )
 
 
 def sign(spec: Spec[Learner]) -> None:

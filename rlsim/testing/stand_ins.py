@@ -32,12 +32,14 @@ from rlsim.testing.tasks import VARIED
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.variants import gammas
 from rlsim.testing.verdicts import (
+    USE_THE_STEPS_DISCOUNT,
     Fault,
     NotApplicable,
     Refused,
     contrasted,
     expect_same,
     same,
+    with_no_one_gamma,
 )
 from rlsim.testing.watching import acted_in, recorded
 
@@ -46,6 +48,7 @@ _SHORT = Moves((1, 0, -1), (0.75, 0.15, 0.1), ((0.3, -2.7, 0.0), (-0.05, 1e-5, 1
 _SLOW = Moves((1, 0, -1), (0.1, 0.7, 0.2), ((-1234.5, 0.7, 1.0), (2100.3, -1.0, -0.01)))
 # Off-policy, rho differs from state to state, and is 0, below 1, 1 and above 1.
 _VARIED = Sample(policy=(0.8, 1.0, 0.5, 0.1), behaviour=(0.35, 0.6, 0.5, 0.7), moves=_SHORT)
+_VARYING: dict[str, Sequence[Any]] = {"shares": [(1.0, 0.5, 0.0, 0.75, 1.0)]}
 _STREAMS: dict[str, tuple[Sample, dict[str, Sequence[Any]]]] = {
     "whole episodes": (_VARIED, {"gamma": gammas(1.0, 0.8)}),
     "episodes cut after 4 steps, in batches of 3": (
@@ -55,6 +58,14 @@ _STREAMS: dict[str, tuple[Sample, dict[str, Sequence[Any]]]] = {
     "a stream with no episodes": (attrs.evolve(_VARIED, batch=7), {"ending": ("never",)}),
     "discounted episodes": (attrs.evolve(_VARIED, episodes=20), {}),
     "long episodes with large rewards": (attrs.evolve(_VARIED, episodes=3, moves=_SLOW), {}),
+    "cut episodes whose discount varies, and is 0 on some steps that go on": (
+        attrs.evolve(_VARIED, time_limit=7, batch=5),
+        {"ending": ("limited", "irregular", "whole"), **_VARYING},
+    ),
+    "a stream with no episodes, whose discount varies": (
+        attrs.evolve(_VARIED, batch=7),
+        {"ending": ("never",), **_VARYING},
+    ),
 }
 _INITIAL = (-0.7, 0.2, 1.9, -3.1, 0.4)
 _LONG_RUN = 3000
@@ -149,7 +160,8 @@ def _compare_worlds(spec: Spec[Source], cause: str) -> None:
 
 def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str) -> None:
     compared = False
-    in_blocks = not registry.twin_for(spec.plugin)  # a twin's have a check of their own
+    is_twin = bool(registry.twin_for(spec.plugin))
+    in_blocks = not is_twin  # a twin's have a check of their own
     policies = (False, True) if _accepts_off_policy(spec) else (False,)
     for pairs, off_policy, fed in itertools.product((False, True), policies, _STREAMS):
         sample, choices = _STREAMS[fed]
@@ -161,22 +173,25 @@ def _compare(spec: Spec[Learner], stand_in: str, if_tables: str, if_columns: str
             continue
         if isinstance(form_teams(specs, run)[0], PythonTeam):
             break
-        initial = np.resize(_INITIAL, run.n_states)
+        initial, varies = np.resize(_INITIAL, run.n_states), run.problem.discount_varies
         try:
             plain = teach(specs, run, initial=initial)
         except Exception:
-            if pairs and compared:  # it is a learner of V, and says so by failing
+            # It is a learner of V and says so by failing, or else the check `discount` fails it.
+            if (pairs and compared) or varies:
                 continue
             raise
         # It may wait long for its first update.
         if same(plain.final, initial) and sample.moves is _SHORT:
             run = attrs.evolve(sample, episodes=_LONG_RUN).taken_by(spec, **choices)
             plain = teach(specs, run, initial=initial)
-        fast = teach(specs, run, initial=initial, compiled=True, in_blocks=in_blocks)
+        fed += f", to the class and to {stand_in}"
+        with with_no_one_gamma(fed) if varies else contextlib.nullcontext():
+            fast = teach(specs, run, initial=initial, compiled=True, in_blocks=in_blocks)
         if fast.why_python:
             raise NotApplicable(f"it runs as Python, since {fast.why_python}")
-        fed += f", to the class and to {stand_in}"
-        expect_same(plain.history, fast.history, fed, if_tables)
+        cause = f"the two agree under one discount, and differ here; {USE_THE_STEPS_DISCOUNT}"
+        expect_same(plain.history, fast.history, fed, cause if varies and is_twin else if_tables)
         _expect_same_columns(plain, fast, fed, if_columns)
         compared |= bool((np.isfinite(plain.history) & (plain.history != initial)).any())
     if not compared:

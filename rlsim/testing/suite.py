@@ -41,9 +41,9 @@ _FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
 _OTHERS: dict[str, tuple[_Check, ...]] = {
     "learner": (
         *(hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
-        *(learning.terminal, learning.cut, learning.gamma, learning.sign, learning.next_state),
-        *(learning.tail, learning.episode_leak, converging.convergence, converging.rho),
-        *(stand_ins.twin, stand_ins.compiled),
+        *(learning.terminal, learning.cut, learning.gamma, learning.discount, learning.sign),
+        *(learning.next_state, learning.tail, learning.episode_leak),
+        *(converging.convergence, converging.rho, stand_ins.twin, stand_ins.compiled),
     ),
     "controller": (
         *(hygiene.randomness, hygiene.batch_size, hygiene.worker),
@@ -54,6 +54,10 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
     "features": (hygiene.randomness, hygiene.worker),
 }
+_REFINES: dict[_Check, tuple[_Check, ...]] = {
+    learning.discount: (learning.terminal, learning.gamma)
+}
+"""One that fails the plainer checks would fail the finer one for the same cause."""
 
 
 class Finding(NamedTuple):
@@ -145,10 +149,12 @@ def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
                 raise unknown("check", name, map(_name, checks))
             if not (isinstance(reason, str) and reason.strip()):
                 raise InputError(f"to waive {name}, give the reason why it does not apply")
-        foundations: tuple[Case, ...] = ()
+        own: dict[_Check, Case] = {}
         for each in checks:
-            made.append(Case(spec, each, waivers.get(_name(each)), foundations))
-            foundations += (made[-1],) * (each in _FOUNDATIONS[kind])
+            needed = *_FOUNDATIONS[kind], *_REFINES.get(each, ())
+            foundations = tuple(own[earlier] for earlier in needed if earlier in own)
+            own[each] = Case(spec, each, waivers.get(_name(each)), foundations)
+        made += own.values()
     return made
 
 

@@ -17,6 +17,7 @@ from rlsim.hookspecs import hookimpl
 from rlsim.plugin import Learner, Recorder
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import recorder
+from rlsim.testing.discounts import questions_of
 from rlsim.testing.verdicts import ambient_seed
 
 PATIENCE = 10
@@ -102,8 +103,9 @@ def teach(
     kind = _BlockRelay if in_blocks else _Relay
     relay = recorder(kind, batch=batches.append, checkpoint=checkpoints.append)
     labels = tuple(spec.label for spec in specs)
-    teams = form_teams(specs, run)
-    plan = playing.Plan(run, teams, relay, labels, columns.IN_ANY_FRAME, lambda _: initial)
+    asked = questions_of(run.problem)
+    teams = form_teams(specs, run, questions=asked)
+    plan = playing.Plan(run, teams, relay, labels, columns.IN_ANY_FRAME, lambda _: initial, asked)
     with ambient_seed(ambient), np.errstate(all="ignore"):
         try:
             *_, (_, tables, _) = playing.play(plan, range(index, index + runs))

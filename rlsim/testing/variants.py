@@ -15,6 +15,7 @@ from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.streams.checker import checked_batches
 from rlsim.streams.pairs import over_pairs
+from rlsim.testing.discounts import varied
 from rlsim.testing.verdicts import Refused
 
 Ending = Literal["whole", "limited", "irregular", "never"]
@@ -30,6 +31,8 @@ class Variant(NamedTuple):
     recorded: bool
     off_policy: bool
     pairs: bool
+    shares: tuple[float, ...] = ()
+    """If the discount varies, the share of gamma that it has on entering each state."""
 
 
 def gammas(*preferred: float) -> tuple[float, ...]:
@@ -40,6 +43,7 @@ def gammas(*preferred: float) -> tuple[float, ...]:
 _CHOICES: dict[str, Sequence[Any]] = {
     "gamma": gammas(),
     "ending": ("whole", *CUT),
+    "shares": ((),),
     **dict.fromkeys(("model", "recorded", "off_policy", "pairs"), (False, True)),
 }
 
@@ -75,8 +79,10 @@ def accepted(spec: Spec[Learner], build: Callable[[Variant], Run], **choices: Se
 
 
 def in_variant(run: Run, variant: Variant) -> Run:
-    """The run with what the variant adds to any stream: pairs, a recording's size, no model."""
+    """The run with what the variant adds to any stream: discounts, pairs, a size, no model."""
     problem, budget = run.problem, run.budget
+    if variant.shares:
+        problem = varied(problem, variant.shares)
     if variant.pairs:
         problem = over_pairs(problem)
     if variant.recorded:

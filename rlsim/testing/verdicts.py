@@ -9,9 +9,17 @@ from unittest import mock
 
 import numpy as np
 
+from rlsim.core.errors import InputError
+
 _VARIANTS = (
     "for V and Q, on- and off-policy, discounted or not, whole, cut or continuing, "
     "recorded or not, with and without a model"
+)
+
+USE_THE_STEPS_DISCOUNT = (
+    "use transition.discount in place of self.gamma or run.gamma, both in targets and to fade a "
+    "trace. To take only one discount, raise rlsim.InputError in accept if "
+    "run.problem.discount_varies"
 )
 
 
@@ -40,6 +48,15 @@ class Refused(Fault):
 
 class NotApplicable(Exception):
     """A check has nothing to say about this plugin."""
+
+
+@contextlib.contextmanager
+def with_no_one_gamma(fed: str) -> Iterator[None]:
+    """Where the discount varies, the loop refuses to give `self.gamma`."""
+    try:
+        yield
+    except InputError as error:
+        raise Fault(fed, "it to learn", str(error), USE_THE_STEPS_DISCOUNT) from None
 
 
 def shown(values: Any) -> str:
