@@ -18,7 +18,7 @@ _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 
 
 class _WithLogOptions(click.Command):
-    """Has a flag for each option of the source `log`, and words its questions as flags."""
+    """Has a flag for each option of the source `log`, and words its doubts in flags."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         return [*self.params[:3], *_log_options(), *super().get_params(ctx)[3:]]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import typed
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sheets.sheet import Sheet
 
 _FLAGS = {
@@ -228,7 +228,7 @@ def _decimal_mark(
         usual, other = other, usual
     for row in np.flatnonzero(texts.str.fullmatch(_GROUPED.format(other)).to_numpy()[codes])[:1]:
         text = texts[codes[row]]
-        raise Question(
+        raise Doubt(
             "decimal",
             f"{sheet.place(row, position)}: {text!r} could be thousands or decimals.",
             [

@@ -14,7 +14,7 @@ import rlsim
 from rlsim import Ints, Mask
 from rlsim_plugins.sheets import typed
 from rlsim_plugins.sheets.cells import is_text, refuse_any
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sheets.sheet import Sheet
 
 Coded = tuple[Ints, "pd.Index[Any]"]
@@ -186,7 +186,7 @@ def _tidied(sheet: Sheet, position: int, codes: Ints, found: "pd.Index[Any]") ->
         return codes, found
     if sheet.case is None:
         one, other = found[folded == folded[folded.duplicated()][0]][:2]
-        raise Question(
+        raise Doubt(
             "case",
             f"{sheet.origin}, column {sheet.names[position]!r}: {one!r} and {other!r} differ only "
             "in case or in their spaces.",

@@ -6,7 +6,7 @@ import numpy as np
 import rlsim
 from rlsim import Floats, Mask
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sources.log.endings import Steps
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode
@@ -40,10 +40,10 @@ def bare_rows(view: ByEpisode, roles: Roles, steps: Steps, reward: Floats) -> Ma
         text = (
             f"{view.sheet.origin}: a row at the latest time may not show whether its episode ended."
         )
-        raise Question("last_rows", text, [_AT_CUTS, answer("they all went on", last_rows="step")])
+        raise Doubt("last_rows", text, [_AT_CUTS, answer("they all went on", last_rows="step")])
     if asked is None:
         if steps.terminated.any() and not final.any() and blank[view.last].all():
-            raise Question(
+            raise Doubt(
                 "last_rows", f"{view.sheet.origin}: no last row has a reward.", [_AS_STATES]
             )
         _ask_about_zeros(view, roles, steps, reward, unled & ~(idle | blank))
@@ -78,9 +78,9 @@ def _are_all_states(view: ByEpisode, roles: Roles, reward: Floats, blank: Mask) 
         if blank[view.last].all() or (roles.is_rlds and is_unpaid):
             return True
         text = f"{origin} has the column 'is_last' of RLDS, whose last rows are no steps."
-        raise Question("last_rows", text, [_AS_STATES, _ON_ARRIVAL, _AS_STEPS])
+        raise Doubt("last_rows", text, [_AS_STATES, _ON_ARRIVAL, _AS_STEPS])
     if blank[view.first].all():
-        raise Question("last_rows", f"{origin}: no first row has a reward.", [_ON_ARRIVAL])
+        raise Doubt("last_rows", f"{origin}: no first row has a reward.", [_ON_ARRIVAL])
     return False
 
 
@@ -96,7 +96,7 @@ def _ask_about_zeros(
     if np.prod(1 - paying[steps.state[cut]]) < _UNLIKELY:
         problem = "every cut episode ends on a reward of 0, in states that otherwise pay."
         text = view.where(cut, roles.all("reward")[0], problem)
-        raise Question("last_rows", text, [_AT_CUTS, _AS_STEPS])
+        raise Doubt("last_rows", text, [_AT_CUTS, _AS_STEPS])
 
 
 def ending_earlier(view: ByEpisode, steps: Steps, bare: Mask) -> Steps:

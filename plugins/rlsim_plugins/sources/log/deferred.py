@@ -1,4 +1,4 @@
-"""Questions about a log that arise only under some discounts, or under a new policy."""
+"""Doubts about a log that arise only under some discounts, or under a new policy."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,15 +7,15 @@ import numpy as np
 
 import rlsim
 from rlsim import Floats, Mask
-from rlsim_plugins.sheets.questions import Question, answer, refusal
+from rlsim_plugins.sheets.doubts import Doubt, answer, refusal
 from rlsim_plugins.sheets.sheet import plain_name
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column, once_for_a_column
 
 
 class Deferred(NamedTuple):
-    discounts: Sequence[Question]
-    chances: Sequence[Question]
+    discounts: Sequence[Doubt]
+    chances: Sequence[Doubt]
 
     @classmethod
     def of(cls, view: ByEpisode, roles: Roles, is_step: Mask, goes_on: Mask) -> "Deferred":
@@ -55,7 +55,7 @@ def _discounts(
     return found
 
 
-def _about_discounts(roles: Roles, discounts: dict[str, Floats]) -> list[Question]:
+def _about_discounts(roles: Roles, discounts: dict[str, Floats]) -> list[Doubt]:
     answers = [
         answer("each step's; give this to estimate or run, and not to source", gamma=float(x[0]))
         for x in discounts.values()
@@ -66,14 +66,14 @@ def _about_discounts(roles: Roles, discounts: dict[str, Floats]) -> list[Questio
         f"{roles.sheet.origin}: {', '.join(map(repr, discounts))} may hold discounts, and rlsim "
         "takes one for all steps. If a step's is 0, end the episode there."
     )
-    return [Question("discount", text, answers)] if discounts else []
+    return [Doubt("discount", text, answers)] if discounts else []
 
 
-def _about_chances(roles: Roles, columns: list[Column]) -> list[Question]:
+def _about_chances(roles: Roles, columns: list[Column]) -> list[Doubt]:
     answers = [answer("they are the logged chances", probability=x.name) for x in columns]
     answers.append(answer("the actions are only counted", probability=False))
     text = f"{roles.sheet.origin}: an unused column may hold the logged actions' chances."
-    return [Question("chances", text, answers)] if columns else []
+    return [Doubt("chances", text, answers)] if columns else []
 
 
 @once_for_a_column

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlsim import Array
-from rlsim_plugins.sheets.questions import Answer, Question, answer
+from rlsim_plugins.sheets.doubts import Answer, Doubt, answer
 from rlsim_plugins.sources.log.clocks import Clock, clock_of
 from rlsim_plugins.sources.log.duplicates import differing
 from rlsim_plugins.sources.log.roles import Roles
@@ -53,7 +53,7 @@ def ask_about_unused(view: ByEpisode, roles: Roles) -> None:
         answers.append(answer("the partitions give the order", order=parts))
     if against or parts:
         text = f"{view.sheet.origin}: {text}."
-        raise Question("order", text, [_AS_THEY_STAND, *answers], usual=_AS_THEY_STAND)
+        raise Doubt("order", text, [_AS_THEY_STAND, *answers], usual=_AS_THEY_STAND)
 
 
 def _runs_against(clock: Clock) -> bool:
@@ -108,7 +108,7 @@ def ask_about_order(standing: ByEpisode, view: ByEpisode, key: Array, roles: Rol
     if is_reversed and keeps_ties and view.tied.any():
         problem = "it ties with row {before}, and the other rows run newest first."
         kept = answer("rows that tie stand oldest first", newest_first=False)
-        raise Question("order", view.where(view.tied, order[-1], problem), [_REVERSED, kept])
+        raise Doubt("order", view.where(view.tied, order[-1], problem), [_REVERSED, kept])
     if falls and (len(order) > 1 or 0 <= key.min() <= key.max() <= _DAYS):
         _ask_about_years(view, roles)
     if falls and len(order) == 1 and key.min() == 1 and key.max() in _CYCLES:
@@ -124,7 +124,7 @@ def _ask_about_years(view: ByEpisode, roles: Roles) -> None:
             text = view.where(fallen, order[0], f"{year.name!r} is lower than in row {{before}}.")
             first = answer("that year comes first", order=[*dict.fromkeys([year.name, *names])])
             ignored = answer("it is not the year", ignore=roles.ignoring([year.name]))
-            raise Question("order", text, [first] if year.name in names else [first, ignored])
+            raise Doubt("order", text, [first] if year.name in names else [first, ignored])
 
 
 def _ask_about_a_cycle(clock: Clock, roles: Roles) -> None:
@@ -133,7 +133,7 @@ def _ask_about_a_cycle(clock: Clock, roles: Roles) -> None:
     if (clock.moves > 0).any() and (forward.all() or not forward.any()):
         text = f"{roles.sheet.origin}: {clock.name!r} goes round the year, so it cannot sort rows."
         backwards = answer(_REVERSED.implies, order=False, newest_first=True)
-        raise Question("order", text, [_AS_THEY_STAND, backwards])
+        raise Doubt("order", text, [_AS_THEY_STAND, backwards])
 
 
 def _holds_years(column: Column) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 import rlsim
 from rlsim import Mask
 from rlsim_plugins.sheets import typed
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode, Column
 
@@ -61,4 +61,4 @@ def to_drop(view: ByEpisode, roles: Roles) -> Mask:
     text = view.where(differs if differs.any() else later, position, problem)
     if position in view.sheet.hints:  # it was taken by its name alone
         text += " If this column is no order, give order=False."
-    raise Question("order", text, [answer("each row is a step", duplicates="keep"), *answers])
+    raise Doubt("order", text, [answer("each row is a step", duplicates="keep"), *answers])

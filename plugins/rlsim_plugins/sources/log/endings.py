@@ -7,7 +7,7 @@ import numpy as np
 import rlsim
 from rlsim import Ints, Mask
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.questions import Question, answer, counted
+from rlsim_plugins.sheets.doubts import Doubt, answer, counted
 from rlsim_plugins.sources.log import flagged, unsaid
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode
@@ -104,7 +104,7 @@ def past_the_end(view: ByEpisode, roles: Roles) -> Mask:
         problem = "its episode was already terminated in row {before}, and the flag stays set."
         text = view.where(past, roles.all("terminated")[0], problem)
         dropped = f"{counted(int(past.sum()), 'such row')} would be left out"
-        raise Question("ends", text, [answer(dropped, after_end="drop")])
+        raise Doubt("ends", text, [answer(dropped, after_end="drop")])
     return np.zeros_like(past)
 
 
@@ -146,7 +146,7 @@ def _unless_cut(view: ByEpisode, roles: Roles, terminated: Mask, truncated: Mask
         and terminated[truncated].all()
     ):
         count = f"{np.count_nonzero(truncated):,} episodes with both flags"
-        raise Question(
+        raise Doubt(
             "ends",
             view.where(
                 truncated, roles.all("terminated")[0], "it is set on every truncated row too."

@@ -8,7 +8,7 @@ import numpy as np
 import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.questions import counted
+from rlsim_plugins.sheets.doubts import counted
 from rlsim_plugins.sheets.sheet import Sheet
 from rlsim_plugins.sources.log import arrivals, duplicates, endings, resets, weights
 from rlsim_plugins.sources.log.deferred import Deferred

@@ -5,7 +5,7 @@ import pandas as pd
 
 from rlsim import InputError, Mask
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.questions import Answer, Question, answer, counted
+from rlsim_plugins.sheets.doubts import Answer, Doubt, answer, counted
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column
 
@@ -66,7 +66,7 @@ def episodes(roles: Roles) -> ByEpisode:
         raise InputError(text)  # a column that has a role cannot be ignored
     elif restarts:
         declared = {"ignore": roles.ignoring(restarts)}
-    raise Question("episode", text, [*answers, answer(count, episode=False, **declared)])
+    raise Doubt("episode", text, [*answers, answer(count, episode=False, **declared)])
 
 
 def _ask_about_turns(view: ByEpisode, roles: Roles) -> None:
@@ -77,7 +77,7 @@ def _ask_about_turns(view: ByEpisode, roles: Roles) -> None:
         stacked = [x for x in view.columns(roles.spare, _has_no_fractions) if _in_runs(x)]
         answers = list(map(_streaming, sorted([*turning, *stacked], key=lambda x: len(x.coded[1]))))
         text = f"{view.sheet.origin} has no column 'episode', and may hold several streams."
-        raise Question("episode", text, [*answers, answer("it is one", environment=False)])
+        raise Doubt("episode", text, [*answers, answer("it is one", environment=False)])
 
 
 def _takes_turns(column: Column) -> bool:
@@ -86,7 +86,7 @@ def _takes_turns(column: Column) -> bool:
     return 1 < n <= len(codes) / 3 and bool(np.mean(np.diff(codes) % n == 1) > 0.7)
 
 
-def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
+def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Doubt:
     columns = view.columns(roles.spare, _has_no_fractions)
     answers = [
         _naming(x) for x in columns if _has_no_fractions(x) and (_in_runs(x) or _is_varied(x))
@@ -100,7 +100,7 @@ def _lacking(view: ByEpisode, roles: Roles, *, has_flags: bool) -> Question:
         each = f"each of the {len(view.rank):,} rows is an episode"
         answers.append(answer(each, episode=False, ends="terminated"))
     text = f"{view.sheet.lacks(repr('episode'))}. Give the column that names the episodes."
-    return Question("episode", text, answers)
+    return Doubt("episode", text, answers)
 
 
 def _subjects(view: ByEpisode, roles: Roles) -> list[Answer]:

@@ -6,7 +6,7 @@ import pandas as pd
 import rlsim
 from rlsim import Array
 from rlsim_plugins.sheets import labels, times
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sources.log import disorder, flagged
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode
@@ -29,7 +29,7 @@ def episodes_of(roles: Roles) -> ByEpisode:
             )
             if roles.options.date_format is not None:
                 raise rlsim.InputError(f"{text} Write dates as 2024-01-31")
-            raise Question("order", text, [answer(_words(f), date_format=f) for f in views])
+            raise Doubt("order", text, [answer(_words(f), date_format=f) for f in views])
     if not named:
         problem = "it is lower than in row {before}, and no end flag lies between them"
         standing.refuse(standing.falls(standing(keys[form])), order[-1], problem)

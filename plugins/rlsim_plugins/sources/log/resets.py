@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim import Floats, Ints, Mask
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sources.log.endings import Steps, flags_of
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode
@@ -45,7 +45,7 @@ def false_steps(view: ByEpisode, roles: Roles, steps: Steps, reward: Floats) -> 
         problem = "most episodes open like this one, with an unpaid step that is unlike the others."
         resets = f"{np.count_nonzero(linked):,} such steps only reset a vector environment"
         answers = [answer(resets, autoreset=True), answer("they are real", autoreset=False)]
-        raise Question("autoreset", view.where(linked, roles.all("state")[0], problem), answers)
+        raise Doubt("autoreset", view.where(linked, roles.all("state")[0], problem), answers)
     return none
 
 
@@ -66,7 +66,7 @@ def _ask_about_next_starts(view: ByEpisode, steps: Steps) -> None:
             answer("those states follow a reset", next_state=False),
             answer("they are real", autoreset=False),
         ]
-        raise Question("autoreset", text, answers)
+        raise Doubt("autoreset", text, answers)
 
 
 def _lead_to_starts(view: ByEpisode, roles: Roles, steps: Steps, linked: Mask, true: Mask) -> bool:

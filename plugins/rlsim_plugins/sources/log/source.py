@@ -7,8 +7,8 @@ import numpy as np
 
 import rlsim
 from rlsim_plugins.sheets import policies
+from rlsim_plugins.sheets.doubts import Survey
 from rlsim_plugins.sheets.formats import reading
-from rlsim_plugins.sheets.questions import Survey
 from rlsim_plugins.sources.log import episodes, ratios, roles
 from rlsim_plugins.sources.log.options import Options
 
@@ -46,7 +46,7 @@ class Log(rlsim.RecordedSource, Options):
           still say if episodes that start at different times reach the latest `order`.
 
     When rlsim asks:
-        If a log could be read in several ways, one error lists each question, with answers to
+        If a log could be read in several ways, one error lists each doubt, with answers to
         paste. Take the answer that is true of your data, which may not be the first. A broken cell
         is refused, with its file, row and column.
 

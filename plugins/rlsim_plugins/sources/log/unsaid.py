@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rlsim import Mask
-from rlsim_plugins.sheets.questions import Answer, Question
+from rlsim_plugins.sheets.doubts import Answer, Doubt
 from rlsim_plugins.sources.log import marks
 from rlsim_plugins.sources.log.clocks import Clock, clock_of
 from rlsim_plugins.sources.log.marks import Mark
@@ -47,7 +47,7 @@ def ask_without_flags(view: ByEpisode, roles: Roles, is_final: Mask, blank: Mask
         "which were cut, so that their future is unseen. Any flag, or test such as 'status=a|b', "
         "can be given as terminated or truncated."
     )
-    raise Question("ends", text, answers)
+    raise Doubt("ends", text, answers)
 
 
 def ask_beside_a_flag(view: ByEpisode, roles: Roles, terminated: Mask) -> None:
@@ -69,7 +69,7 @@ def ask_beside_a_flag(view: ByEpisode, roles: Roles, terminated: Mask) -> None:
     if answers:
         keywords = {"truncated": False} if has_terminated else {"ends": "terminated"}
         text = f"{view.sheet.origin}: an unused column may say how some episodes end."
-        raise Question("ends", text, [_cutting(~terminated, "", **keywords), *answers])
+        raise Doubt("ends", text, [_cutting(~terminated, "", **keywords), *answers])
 
 
 def _is_bare(view: ByEpisode, roles: Roles) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 import rlsim
 from rlsim import Array, Floats, Ints, Mask
 from rlsim_plugins.sheets import cells
-from rlsim_plugins.sheets.questions import Contradiction
+from rlsim_plugins.sheets.doubts import Contradiction
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
 
 _T = TypeVar("_T")
@@ -53,7 +53,7 @@ class Column:
 
 
 def once_for_a_column(judge: Callable[[Column], _T]) -> Callable[[Column], _T]:
-    """A log is read again under each answer to a question, and its columns stay the same."""
+    """A log is read again under each answer to a doubt, and its columns stay the same."""
 
     @functools.wraps(judge)
     def remembered(column: Column) -> _T:

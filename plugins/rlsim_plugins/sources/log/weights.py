@@ -4,7 +4,7 @@ import numpy as np
 
 from rlsim import Floats, Ints
 from rlsim_plugins.sheets import cells
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sheets.sheet import MOST_ROWS, plain_name, refuse_long
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column, once_for_a_column
@@ -41,7 +41,7 @@ def _ask(view: ByEpisode, roles: Roles) -> None:
     if answers:
         once = answer(f"each of the {np.count_nonzero(view.last):,} counts once", weight=False)
         text = f"{view.sheet.origin}: an unused column may count identical episodes."
-        raise Question("weight", text, [once, *answers])
+        raise Doubt("weight", text, [once, *answers])
 
 
 @once_for_a_column

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 import rlsim
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 from rlsim_plugins.sources.model import matrices
 
 _USUAL = ("state", "action", "next_state")
@@ -28,7 +28,7 @@ def ask_about_a_cube(transitions: Any, rewards: Any) -> None:
     usual = answer("the first axis is the state", axes="state,action,next_state")
     other = answer("it is the action, as in pymdptoolbox", axes="action,state,next_state")
     text = f"the transitions are shaped {shape}, with as many actions as states."
-    raise Question("axes", text, [usual, other], usual)
+    raise Doubt("axes", text, [usual, other], usual)
 
 
 def axis_names(given: str | Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from scipy import sparse
 import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import rounding
-from rlsim_plugins.sheets.questions import Question, answer
+from rlsim_plugins.sheets.doubts import Doubt, answer
 
 _MATERIAL = 0.025
 """The share of the episodes that must be at stake, for the two readings to differ."""
@@ -101,7 +101,7 @@ def _ask(model: rlsim.Model, lacking: Floats) -> None:
     else:
         return
     worst = int(lacking.argmax())
-    raise Question(
+    raise Doubt(
         "shortfall",
         f"{model.name(*divmod(worst, len(model.actions)))}: probabilities sum to "
         f"{1 - lacking[worst]:.9g}, not 1. Over many steps that matters.",

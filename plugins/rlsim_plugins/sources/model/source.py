@@ -11,8 +11,8 @@ from scipy import sparse
 import rlsim
 from rlsim_plugins.sheets import policies, roles
 from rlsim_plugins.sheets.containers import refuse_large_archive
+from rlsim_plugins.sheets.doubts import Contradiction, Doubt, Survey
 from rlsim_plugins.sheets.formats import FileOptions, reading
-from rlsim_plugins.sheets.questions import Contradiction, Question, Survey
 from rlsim_plugins.sheets.sheet import plain_name
 from rlsim_plugins.sources.model import grid, nested
 from rlsim_plugins.sources.model.arrays import from_arrays
@@ -212,7 +212,7 @@ class UserModel(rlsim.ModelSource, FileOptions):
     def _from_arrays(self, given: Mapping[str, Any]) -> rlsim.Model:
         try:
             return from_arrays(**given, reward_on=self.reward_on, shortfall=self.shortfall)
-        except Question:
+        except Doubt:
             raise
         except rlsim.InputError as error:  # so an order of the axes that fails is not offered
             raise Contradiction(str(error)) from None
@@ -251,7 +251,7 @@ class UserModel(rlsim.ModelSource, FileOptions):
         try:
             return self._from_arrays(given)
         except rlsim.InputError as error:
-            if isinstance(error, Question) or not (
+            if isinstance(error, Doubt) or not (
                 self._ignored and "probabilities sum to" in str(error)
             ):
                 raise

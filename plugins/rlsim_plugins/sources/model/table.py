@@ -9,7 +9,7 @@ import pandas as pd
 import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import cells, labels
-from rlsim_plugins.sheets.questions import Answer, Question
+from rlsim_plugins.sheets.doubts import Answer, Doubt
 from rlsim_plugins.sheets.roles import Roles
 from rlsim_plugins.sheets.sheet import SCREENED_ROWS, Sheet
 from rlsim_plugins.sources.model.rewards import by_state, refuse_unpaid
@@ -88,7 +88,7 @@ def from_table(
             terminal=terminal,
             on_arrival=paid is not None and paid.on_arrival,
         )
-    except Question:
+    except Doubt:
         raise
     except rlsim.InputError as error:
         raise rlsim.InputError(f"{sheet.origin}: {error}") from None
@@ -128,7 +128,7 @@ def _ask_about(roles: Roles, spare: list[int], ends: Mask | None) -> None:
         keywords = {"terminated": f"{name}={value}"} | ignoring([x for x in doubts if x != name])
         answers.append(Answer(keywords, f"{rows.sum():,} of {len(rows):,} outcomes would end"))
     meanings = ", and ".join(f"the column {name!r} could hold {x}" for name, x in doubts.items())
-    raise Question("columns", f"{sheet.origin}: {meanings}.", answers)
+    raise Doubt("columns", f"{sheet.origin}: {meanings}.", answers)
 
 
 def _shape(column: "pd.Series[Any]") -> rlsim.Floats | None:

@@ -30,7 +30,7 @@ def counted(count: int, noun: str) -> str:
 
 
 @attrs.define(auto_exc=True, str=False)
-class Question(rlsim.InputError):
+class Doubt(rlsim.InputError):
     """The table could be read in each of these ways."""
 
     topic: str
@@ -51,82 +51,82 @@ class Contradiction(rlsim.InputError):
 
 @attrs.define
 class Survey(Generic[_T]):
-    """Tries the answers to each question, to find the questions that lie behind it."""
+    """Tries the answers to each doubt, to find the doubts that lie behind it."""
 
     read: Callable[[dict[str, Any]], _T]
-    """Reads the table with some more keywords, or raises its first `Question`."""
+    """Reads the table with some more keywords, or raises its first `Doubt`."""
     rows: Callable[[], int] = int
     """The table's size, by which fewer answers are tried."""
     _tried: dict[str, list[Answer]] = attrs.field(factory=dict, init=False)
     """For each list of answers, what was left of it once it had been tried."""
 
-    def settled(self, later: Callable[[_T], Iterable[Question]] = lambda _: ()) -> _T:
+    def settled(self, later: Callable[[_T], Iterable[Doubt]] = lambda _: ()) -> _T:
         """The one reading, or a refusal. That includes what would only be asked `later`."""
         found, asked = self._follow({})
         if found is not None and not asked:
             return found
         raise refusal([*asked, *(() if found is None else later(found))])
 
-    def _follow(self, given: dict[str, Any], topic: str = "") -> tuple[_T | None, list[Question]]:
-        """A reading under the first answers that work, and the questions on the way to any.
+    def _follow(self, given: dict[str, Any], topic: str = "") -> tuple[_T | None, list[Doubt]]:
+        """A reading under the first answers that work, and the doubts on the way to any.
 
-        `topic` is that of the last answer. A question on the same one belongs to that answer.
+        `topic` is that of the last answer. A doubt on the same one belongs to that answer.
         """
         try:
             return self.read(given), []
-        except Question as raised:
-            question = raised
-        offer = repr([each.keywords for each in question.answers])
-        is_new = offer not in self._tried or question.topic == topic or question.usual is not None
+        except Doubt as raised:
+            doubt = raised
+        offer = repr([each.keywords for each in doubt.answers])
+        is_new = offer not in self._tried or doubt.topic == topic or doubt.usual is not None
         most = max(_FEWEST_TRIED, _MOST_ROWS // (self.rows() or 1))
         readings: list[_T | None] = []
         possible: list[Answer] = []
-        behind: list[Question] = []
+        behind: list[Doubt] = []
         faults: list[rlsim.InputError] = []
-        for each in question.answers:
+        for each in doubt.answers:
             if len(readings) >= (most if is_new else 1):
                 possible.append(each)
                 continue
             try:
-                reading, more = self._follow({**given, **each.keywords}, question.topic)
+                reading, more = self._follow({**given, **each.keywords}, doubt.topic)
             except rlsim.InputError as fault:
                 faults.append(fault)
                 if not isinstance(fault, Contradiction):
                     possible.append(each._replace(implies=f"{each.implies}; but {fault}"))
                 continue
             readings.append(reading)
-            possible += _completed(each, [q for q in more if q.topic == question.topic])
-            behind += [q for q in more if q.topic != question.topic]
+            possible += _completed(each, [x for x in more if x.topic == doubt.topic])
+            behind += [x for x in more if x.topic != doubt.topic]
         if faults and not readings and (not possible or len(set(map(str, faults))) == 1):
             raise faults[0]
         self._tried[offer] = possible = possible if is_new else self._tried[offer]
         found = next((each for each in readings if each is not None), None)
-        if faults and possible == [question.usual]:
+        if faults and possible == [doubt.usual]:
             return found, behind
-        return found, [attrs.evolve(question, answers=possible), *behind]
+        return found, [attrs.evolve(doubt, answers=possible), *behind]
 
 
-def _completed(first: Answer, again: list[Question]) -> list[Answer]:
+def _completed(first: Answer, again: list[Doubt]) -> list[Answer]:
     """An answer that leaves its own topic open is given with each way to close it."""
-    closing = [each for question in again for each in question.answers]
+    closing = [each for doubt in again for each in doubt.answers]
     if not closing:
         return [first]
     return [Answer({**first.keywords, **x.keywords}, x.implies, str(first)) for x in closing]
 
 
-def refusal(questions: Iterable[Question]) -> rlsim.InputError:
-    """One question on each topic, with all the answers that were found for it."""
-    by_topic: dict[str, Question] = {}
-    for question in questions:
-        first = by_topic.setdefault(question.topic, attrs.evolve(question, answers=[]))
-        for each in question.answers:
+def refusal(doubts: Iterable[Doubt]) -> rlsim.InputError:
+    """One doubt on each topic, with all the answers that were found for it."""
+    by_topic: dict[str, Doubt] = {}
+    for doubt in doubts:
+        first = by_topic.setdefault(doubt.topic, attrs.evolve(doubt, answers=[]))
+        for each in doubt.answers:
             if str(each) not in map(str, first.answers):
                 first.answers = [*first.answers, each]
-    for question in by_topic.values():
-        incomplete = {each.completes for each in question.answers}
-        question.answers = [each for each in question.answers if str(each) not in incomplete]
+    for doubt in by_topic.values():
+        incomplete = {each.completes for each in doubt.answers}
+        doubt.answers = [each for each in doubt.answers if str(each) not in incomplete]
     which = "each list's" if len(by_topic) > 1 else "the"
     advice = f"Add {which} true line to the call. The data cannot tell which it is."
-    if sum(len(question.answers) for question in by_topic.values()) == 1:
+    if sum(len(doubt.answers) for doubt in by_topic.values()) == 1:
         advice = "If that is true, add the line to the call."
     return rlsim.InputError("\n".join([*map(str, by_topic.values()), advice]))

@@ -321,7 +321,7 @@ def random_log(rng):
 
 
 def outcome(data, keywords):
-    """The values by state, or the figures in the question's lists."""
+    """The values by state, or the figures in the refusal's lists."""
     try:
         table = rlsim.estimate(data, "batch-td", gamma=0.9, resamples=0, **keywords)
     except rlsim.InputError as error:
