@@ -11,6 +11,7 @@ import numpy as np
 
 from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
+from rlsim.core.logged import Recorded
 from rlsim.core.problem import Problem, gamma_for
 from rlsim.core.transitions import Transitions
 from rlsim.experiment import changes
@@ -43,9 +44,11 @@ def posed(
     if not questions:
         problem = problem_of(source, gamma, policy, behaviour)
         return over_pairs(problem) if predict == "q" else problem, []
-    if policy is None and all(each.policy is not None for each in questions):
-        policy = behaviour  # nobody asks about the source's own, which it may not cover
-    poser = _Poser(source, gamma, policy, behaviour, terms.columns_in(*questions), predict == "q")
+    have_policies = [each.policy is not None for each in questions]
+    # Nobody asks about the source's own, which the behaviour may not cover; or it is a log's own.
+    if policy is None and (any if isinstance(source, Recorded) else all)(have_policies):
+        policy = behaviour
+    poser = _Poser(source, gamma, policy, behaviour, questions, predict == "q")
     own, made = poser.own, []
     for question in for_states(questions, own.states, np.flatnonzero(~own.terminal)):
         with blamed_on(question.label):
@@ -60,10 +63,11 @@ class _Poser:
         gamma: float | None,
         policy: Any,
         behaviour: Any,
-        columns: tuple[str, ...],
+        questions: Sequence[Question],
         between_pairs: bool,
     ) -> None:
-        self._source, self._given_gamma, self._columns = source, gamma, columns
+        self._source, self._columns = source, terms.columns_in(*questions)
+        self._given_gamma = terms.gamma_to_read_at(source, questions, gamma)
         self._policy, self._behaviour, self._between_pairs = policy, behaviour, between_pairs
         self._known: dict[Hashable, tuple[Any, Any]] = {}
         self.own, self._gamma = self._for_its_stream(policy, behaviour)
@@ -125,7 +129,8 @@ class _Poser:
             problem = ask(self._given_gamma, policy, behaviour)
         except InputError:
             gamma = gamma_for(self._source, self._given_gamma)
-            if gamma == 1 and not (is_optimal(policy) or is_optimal(behaviour)):
+            depends_on_it = is_optimal(policy) or is_optimal(behaviour)
+            if gamma == 1 and not (depends_on_it or isinstance(self._source, Recorded)):
                 with contextlib.suppress(InputError):
                     return ask(0.0, policy, behaviour), gamma
             raise
@@ -206,13 +211,15 @@ class _Poser:
                 "one of 0 where its return should stop"
             )
         known: dict[str, Any] = {"model": None, "true_values": None}
-        if not (problem.logged or (is_plain and problem.true_values is not None)):
+        if problem.logged and problem.logged.gaps:
+            return known | problem.logged.gaps(question, self._gamma)
+        if not (is_plain and problem.true_values is not None):
             return known
         policies = self._policy, self._behaviour
         if question.policy is not None:
             policies = self._as_a_table(question.policy), self._acting
         again = problem_of(self._source, discount.largest, *policies, self._columns)
-        if is_plain and again.true_values is not None and _draw_alike(again, self.own):
+        if again.true_values is not None and _draw_alike(again, self.own):
             known["true_values"] = again.true_values
         gaps = {name: getattr(again, name) for name in ("unsupported", "unsupported_actions")}
         return known | gaps

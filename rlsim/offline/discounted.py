@@ -1,11 +1,12 @@
-"""A recording at one discount, as each of the order-free estimators sees it."""
+"""A recording under a discount, as each of the order-free estimators sees it."""
 
 import functools
 from typing import Literal, Self, TypeAlias
 
 import attrs
+import numpy as np
 
-from rlsim.core.arrays import Ints
+from rlsim.core.arrays import Floats, Ints
 from rlsim.offline.equations import Equations
 from rlsim.offline.recording import Recording
 from rlsim.offline.support import Support
@@ -13,20 +14,32 @@ from rlsim.offline.targets import Targets
 
 Form: TypeAlias = Literal["steps", "returns", "first returns"]
 """The targets of batch TD, and of every-visit and first-visit Monte Carlo."""
+DISCOUNT = "discount"
+"""The name of each step's own, among a recording's `extras`."""
 
 
 @attrs.frozen(slots=False, eq=False)
 class DiscountedRecording:
     recording: Recording
     gamma: float
+    """The discount or, where it varies, the largest."""
+    entering: Floats | None = None
+    """The discount of the steps into each state, if it varies in that way."""
     _supports: dict[Form, Support] = attrs.field(factory=dict, init=False)
 
     def of(self, episodes: Ints) -> Self:
-        return type(self)(self.recording.select(episodes), self.gamma)
+        return attrs.evolve(self, recording=self.recording.select(episodes))
+
+    @property
+    def discounts(self) -> Floats | None:
+        """Each step's, if they vary. It is NaN where it depends on a state that is unknown."""
+        if self.entering is None:
+            return self.recording.extras.get(DISCOUNT)
+        return np.append(self.entering, np.nan)[self.recording.destinations]
 
     @functools.cached_property
     def steps(self) -> Targets:
-        return Targets.of_steps(self.recording, self.gamma)
+        return Targets.of_steps(self.recording, self.gamma, self.discounts)
 
     @functools.cached_property
     def returns(self) -> Targets:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from rlsim.core.arrays import Floats, Mask, sums
-from rlsim.mdp.graphs import Matrix, closed_classes, graph, paying_for_ever
+from rlsim.mdp.graphs import Matrix, closed_classes, graph, paying_for_ever, reachable
 from rlsim.mdp.solver import LARGEST_DENSE, fixed_point
 from rlsim.offline.averages import effective_sizes, means, ratio
-from rlsim.offline.staying import doubtful_stays
+from rlsim.offline.staying import ENOUGH_STAYS, doubtful_stays
 from rlsim.offline.systems import solve_roughly
 from rlsim.offline.targets import Targets
 
@@ -32,6 +32,7 @@ class Equations:
         paying = self.total(t.weight * (t.reward != 0)) > 0
         self.paying_for_ever = paying_for_ever(classes, paying)
         """The nodes of sets that pay, and were never seen to be left."""
+        self._classes = classes
         self._idle: Mask = (classes >= 0) & ~self.paying_for_ever
         self.solved: Mask = (classes < 0) & ~self.empty
 
@@ -46,7 +47,7 @@ class Equations:
         """The share of a visit that is unseen, for nodes that may have stayed put by chance."""
         t = self.targets
         taken = (t.weight > 0).astype(float)
-        chance, _ = doubtful_stays(t.n_nodes, t.node, t.after, t.discount == 0, t.reward, taken)
+        chance, _ = doubtful_stays(t.n_nodes, t.node, t.after, t.ends, t.reward, taken)
         if not chance.any():
             return chance
         # With no discount, a way out is taken sooner or later.
@@ -54,6 +55,14 @@ class Equations:
             np.where(self.solved, chance * self.mean(t.discount), chance > 0)
             * ~self.paying_for_ever
         )
+
+    @property
+    def infinite(self) -> Mask:
+        """The nodes with any chance of reaching a set that was seen to pay for very long."""
+        t, endless = self.targets, self.paying_for_ever
+        within = endless[t.node] & (t.weight > 0) & (t.node < t.n_states)
+        stays = np.bincount(self._classes[t.node[within]], minlength=t.n_nodes)
+        return reachable(self.moves.T, endless & (stays[self._classes] >= ENOUGH_STAYS))
 
     def total(self, by_target: Floats) -> Floats:
         """The sum over each node's targets."""

@@ -12,10 +12,11 @@ from rlsim.core.errors import InputError, checked_count
 from rlsim.core.problem import Problem, Task
 from rlsim.experiment import control
 from rlsim.experiment.definition import rows_of_learners
-from rlsim.offline.discounted import DiscountedRecording, Form
+from rlsim.offline.discounted import DISCOUNT, DiscountedRecording, Form
 from rlsim.offline.recording import Recording
 from rlsim.plugin import Learner, Source
 from rlsim.running import run
+from rlsim.specs.questions import Question
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs, learner
 from rlsim.storage.layout import Layout
@@ -33,7 +34,8 @@ class _RecordingSource(Source):
     resample: bool
 
     def problem(self, task: Task) -> Problem:
-        return self.episodes.problem(task.gamma, resample=self.resample)
+        lending = self.episodes.extras.get(DISCOUNT, 1.0)  # as in the equations
+        return self.episodes.problem(task.gamma, resample=self.resample, lending=lending)
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -44,12 +46,7 @@ class LearnersOnData:
 
     @classmethod
     def of(cls, data: DiscountedRecording, learners: Any, seed: int) -> Self:
-        if learners is None:
-            learners = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
-        if not (specs := as_specs(learners, Learner)):
-            raise InputError("at least one learner is needed")
-        control.refuse(specs, "recorded data")
-        return cls(data, specs, checked_count("seed", seed))
+        return cls(data, as_learners(learners), checked_count("seed", seed))
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -90,6 +87,7 @@ class LearnersOnData:
             source,
             specs,
             gamma=self.data.gamma,
+            questions=self._question_of_the_discount,
             every=2**62,  # no checkpoint but the last
             runs=resamples or 1,
             seed=int(rng.integers(2**31)),
@@ -101,6 +99,24 @@ class LearnersOnData:
         diverged = result.frames.numbered("metrics")["diverged"].to_numpy().repeat(shape[2])
         learned = values["value"].mask(diverged, np.inf)
         return learned.where(values["_scored"] & (values["visits"] > 0)).to_numpy().reshape(shape)
+
+    @property
+    def _question_of_the_discount(self) -> Question | None:
+        """A stream's discount can vary only under a question."""
+        data = self.data
+        if data.entering is None:
+            return Question(gamma=DISCOUNT) if DISCOUNT in data.recording.extras else None
+        by_label = zip(data.recording.states.labels.tolist(), data.entering.tolist(), strict=True)
+        return Question(gamma=dict(by_label))
+
+
+def as_learners(given: Any) -> Sequence[Spec[Learner]]:
+    if given is None:
+        given = [learner("mc", weighting="weighted", label="mc"), "batch-td"]
+    if not (specs := as_specs(given, Learner)):
+        raise InputError("at least one learner is needed")
+    control.refuse(specs, "recorded data")
+    return specs
 
 
 def _order_free_form(spec: Spec[Learner]) -> Form | None:

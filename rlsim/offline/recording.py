@@ -1,7 +1,7 @@
 """A fixed set of episodes, and how it is replayed."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import attrs
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core import memory
-from rlsim.core.arrays import Array, Columns, Floats, Ints
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask
 from rlsim.core.errors import InputError
-from rlsim.core.logged import LoggedSteps
+from rlsim.core.logged import Extras, LoggedSteps
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
@@ -60,6 +60,8 @@ class Recording:
     """For each step, its action's probability under the policy that took it, if known."""
     extras: Columns = attrs.field(factory=dict)
     """The columns that `task.columns` names, as numbers with an entry for each step."""
+    cell: Callable[[str, int], str] | None = None
+    """For errors: from the name of one of those and a step, says where the data holds its cell."""
     counted: bool = False
     """The ratios rest on how often each action was logged, in place of its true probability."""
     notes: tuple[str, ...] = ()
@@ -90,6 +92,7 @@ class Recording:
             self,
             columns=columns,
             extras={name: column[steps] for name, column in self.extras.items()},
+            cell=None,
             groups=self.groups[episodes],
             ranks=self.ranks[episodes],
             probability=None if self.probability is None else self.probability[steps],
@@ -110,7 +113,7 @@ class Recording:
     def sorted_by_content(self) -> Self:
         """The episodes in an order that their names and places do not affect, groups from 0 up."""
         chances = {} if self.probability is None else {"probability": self.probability}
-        steps = pd.DataFrame(self.columns | {"age": self.ages} | chances, copy=False)
+        steps = pd.DataFrame(self.columns | {"age": self.ages} | chances | self.extras, copy=False)
         digests = pd.util.hash_pandas_object(steps, index=False).to_numpy()
         of_episodes = pd.util.hash_array(np.add.reduceat(digests, self.bounds[:-1]))
         of_groups = pd.Series(of_episodes).groupby(self.groups).transform("sum")
@@ -193,16 +196,19 @@ class Recording:
         folds: Ints = order[self.groups] % count
         return folds
 
-    def problem(self, gamma: float, *, resample: bool = False) -> Problem:
+    def problem(
+        self, gamma: float, *, resample: bool = False, lending: Floats | float = 1.0
+    ) -> Problem:
         if len(unseen := np.flatnonzero(self.columns["next_state"] < 0)):
             many = self._count_dead_ends() > _FEW_DEAD_ENDS * len(self.groups)
-            mended = self._with_destinations().problem(gamma, resample=resample)
+            mended = self.with_destinations(lending).problem(gamma, resample=resample)
             return attrs.evolve(mended, many_dead_ends=many, made_up=unseen)
         if resample and len(np.unique(self.groups)) < 2:
             raise InputError("resampling needs at least two episodes, or two groups")
         state, n = self.columns["state"], len(self.states)
         ends = self.columns["terminated"], self.columns["truncated"]
         order = self._resampled_order if resample else self._own_order
+        extras = Extras(self.extras, self.cell)
         return Problem(
             stream=self._resampled if resample else self._replayed,
             gamma=gamma,
@@ -218,27 +224,33 @@ class Recording:
             resampled=resample,
             data=(self.columns, self.states, self.groups),
             names_final_states=False,
-            logged=LoggedSteps(order, *ends, self.rho, self.extras),
+            logged=LoggedSteps(order, *ends, self.rho, extras, self._actions_after_cuts),
         )
 
-    def _with_destinations(self) -> Self:
+    def _actions_after_cuts(self) -> Mask:
+        cuts = self.columns["next_state"][self.bounds[1:] - 1][self.cut]
+        is_cut_at = np.bincount(cuts, minlength=len(self.states)) > 0
+        return (self.counts > 0) & is_cut_at[:, None]
+
+    def with_destinations(self, lending: Floats | float = 1.0) -> Self:
         """A learner needs every `next_state`, so a missing one is borrowed from a like step.
 
         Dropping those steps would keep only the last steps that terminate. One with no like
-        step stays where it is.
+        step stays where it is. Each step lends in proportion to its ratio times its `lending`.
         """
         state, after = self.columns["state"], self.columns["next_state"]
         for kind in (self.pairs, state):
-            after = np.where(after < 0, self._borrowed(kind), after) if after.min() < 0 else after
+            if after.min() < 0:
+                after = np.where(after < 0, self._borrowed(kind, lending), after)
         mended = self.columns | {"next_state": np.where(after < 0, state, after)}
         return attrs.evolve(self, columns=mended)
 
-    def _borrowed(self, kind: Ints) -> Ints:
+    def _borrowed(self, kind: Ints, lending: Floats | float) -> Ints:
         """Each missing `next_state`, spread evenly over those of the steps of the same kind."""
-        after = self.columns["next_state"].copy()
-        lenders = np.flatnonzero((after >= 0) & ~self.columns["terminated"])
+        after, weight = self.columns["next_state"].copy(), (self.rho + 1e-6) * lending
+        lenders = np.flatnonzero((after >= 0) & ~self.columns["terminated"] & (weight > 0))
         lenders = lenders[np.lexsort((after[lenders], kind[lenders]))]
-        mass = np.append(0.0, (self.rho[lenders] + 1e-6).cumsum())
+        mass = np.append(0.0, weight[lenders].cumsum())
         last = self.bounds[1:] - 1
         lacking = last[np.lexsort((self.ranks, kind[last]))]
         lacking = lacking[after[lacking] < 0]

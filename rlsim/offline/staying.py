@@ -6,7 +6,7 @@ from scipy import sparse
 from rlsim.core.arrays import Floats, Ints, Mask, sums
 from rlsim.mdp.graphs import closed_classes, paying_for_ever
 
-_ENOUGH = 100
+ENOUGH_STAYS = 100
 """So many steps that stay are taken to show that there is no way out."""
 
 
@@ -34,4 +34,4 @@ def doubtful_stays(
     total, fewest = sums(classes[closed], stays[closed], n), np.full(n, np.inf)
     np.minimum.at(fewest, classes[closed], stays[closed])
     seen = np.where(pays, total[classes], fewest[classes])
-    return np.where(closed & (seen < _ENOUGH), 1 / (seen + 1), 0.0), pays
+    return np.where(closed & (seen < ENOUGH_STAYS), 1 / (seen + 1), 0.0), pays

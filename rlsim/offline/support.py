@@ -70,7 +70,9 @@ class Support:
             Cause.STAYING: self.gaps[Cause.STAYING],
             Cause.UNLEFT: unleft + circular,
             Cause.DEAD_END: dead,
-            Cause.ENDLESS: equations.paying_for_ever.astype(float),
+            Cause.ENDLESS: (equations.paying_for_ever | self.equations.paying_for_ever).astype(
+                float
+            ),
         }
         if (t.weight != 1).any() or self.gaps[Cause.UNLOGGED].any():
             evenness = _evenness(equations)

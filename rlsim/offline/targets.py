@@ -12,6 +12,7 @@ from rlsim.compiler.kernels import kernel
 from rlsim.core.arrays import Floats, Ints, Mask
 from rlsim.mdp.graphs import Matrix
 from rlsim.offline.recording import Recording
+from rlsim.specs.terms import signed
 
 _HEAVIEST = 1e100
 """Products of ratios stop here, so that their squares stay finite."""
@@ -29,11 +30,11 @@ class Sequels(NamedTuple):
     """The steps that stand for them, and the sequel of each. A step may be in two."""
 
     @classmethod
-    def of(cls, recording: Recording, after: Ints) -> Self:
+    def of(cls, recording: Recording, after: Ints, may_lend: Mask | bool = True) -> Self:
         borrowers, state = np.flatnonzero(after < 0), recording.columns["state"]
         if not len(borrowers):
             return cls(0, borrowers, borrowers, borrowers, borrowers)
-        known = np.flatnonzero((after >= 0) & ~recording.columns["terminated"])
+        known = np.flatnonzero((after >= 0) & ~recording.columns["terminated"] & may_lend)
         pair = recording.pairs + len(recording.states)
         kind = np.where(np.isin(pair[borrowers], pair[known]), pair[borrowers], state[borrowers])
         kinds, borrowed = np.unique(kind, return_inverse=True)
@@ -60,6 +61,7 @@ class Targets:
     weight: Floats
     reward: Floats
     discount: Floats
+    """Where it varies, one of 0 on a step that goes on is -0.0."""
     after: Ints
     overlap: bool = False
     """An episode's targets share its rewards, so one surprise would move them all."""
@@ -67,13 +69,29 @@ class Targets:
     """Each step's state and action, where the weights fix each action's share of its state."""
 
     @classmethod
-    def of_steps(cls, recording: Recording, gamma: float) -> Self:
-        """Batch TD's: each step's reward, and then the value of the next state."""
+    def of_steps(cls, recording: Recording, gamma: float, discounts: Floats | None = None) -> Self:
+        """Batch TD's: each step's reward, and then the value of the next state.
+
+        If the steps have their own `discounts`, `gamma` is the largest. A discount may go with the
+        next state, so a sequel has to allow for those of its like steps:
+
+        - Where the step's is NaN, since its next state decides it, the step has `gamma`, and each
+          of the sequel's targets is discounted by the rest.
+        - Where the step's is known, those targets count in proportion to their discounts.
+        """
         columns, n_states = recording.columns, len(recording.states)
         state, after, going_on = columns["state"], recording.destinations, ~columns["terminated"]
         episode = np.arange(len(recording.groups)).repeat(np.diff(recording.bounds))
         rho = recording.rho
-        sequels = Sequels.of(recording, after)
+        discount, passed_on, lending = gamma * going_on, np.ones(len(rho)), 1.0 * going_on
+        if discounts is not None:
+            is_unknown, shares = np.isnan(discounts), np.where(going_on, discounts / gamma, 0.0)
+            discount = np.where(going_on, signed(np.where(is_unknown, gamma, discounts)), 0.0)
+            if is_unknown[going_on].any():
+                passed_on = signed(shares)
+            else:
+                lending = shares
+        sequels = Sequels.of(recording, after, lending > 0)
         like, after = sequels.lenders, after.copy()
         after[sequels.borrowers] = n_states + sequels.borrowed
         return cls(
@@ -82,9 +100,9 @@ class Targets:
             groups=recording.groups,
             node=np.append(state, n_states + sequels.lent),
             episode=np.append(episode, episode[like]),
-            weight=np.append(rho, rho[like]),
+            weight=np.append(rho, rho[like] * lending[like]),
             reward=np.append(columns["reward"], np.zeros(len(like))),
-            discount=np.append(gamma * going_on, np.ones(len(like))),
+            discount=np.append(discount, passed_on[like]),
             after=np.append(after, after[like]),
             pairs=recording.pairs if recording.counted else None,
         )
@@ -94,6 +112,12 @@ class Targets:
         folded = {n: getattr(self, n).copy() for n in ("weight", "reward", "discount", "after")}
         _fold(bounds, *folded.values())
         return attrs.evolve(self, **folded, overlap=True, pairs=None)
+
+    @property
+    def ends(self) -> Mask:
+        """The targets that nothing follows. An episode goes on past a question's discount of 0."""
+        ends: Mask = (self.discount == 0) & ~np.signbit(self.discount)
+        return ends
 
     @property
     def is_first_visit(self) -> Mask:

@@ -1,15 +1,16 @@
 """A question's rewards and discounts, read against a source's states, model or logged columns."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlsim.core.alignment import aligned, as_numbers
-from rlsim.core.arrays import Columns, Floats, Mask
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
+from rlsim.core.logged import Extras, Recorded
 from rlsim.core.problem import checked_gamma
 from rlsim.core.states import States, as_tuple
 from rlsim.specs.questions import Question
@@ -20,6 +21,14 @@ def columns_in(*questions: Question) -> tuple[str, ...]:
     """The names of the log's columns that they read."""
     given = (each for question in questions for each in (question.reward, question.gamma))
     return tuple(dict.fromkeys(each for each in given if isinstance(each, str)))
+
+
+def gamma_to_read_at(source: Any, questions: Sequence[Question], gamma: Any) -> Any:
+    """Where no question uses the run's `gamma`, a log need not doubt that it is the right one."""
+    have_their_own = (isinstance(x.gamma, float | str) or callable(x.gamma) for x in questions)
+    if isinstance(source, Recorded) and all(have_their_own):
+        return gamma if source.logged_gamma is None else source.logged_gamma
+    return gamma
 
 
 def reward_of(question: Question) -> Any:
@@ -63,19 +72,21 @@ def policy_by_state(policy: Any, states: States, ends: Mask) -> Any:
     return first
 
 
-def logged_rewards(name: str, columns: Columns | None) -> Floats:
-    rewards = _column(name, columns)
-    if not np.isfinite(rewards).all():
-        raise InputError(f"its reward, the column {name!r}, must hold a number for every step")
+def logged_rewards(name: str, extras: Extras | None) -> Floats:
+    extras = extras or Extras({})
+    rewards = _column(name, extras)
+    for step in np.flatnonzero(~np.isfinite(rewards))[:1]:
+        raise InputError(f"{extras.place(name, step)}: a reward must be a finite number")
     return rewards
 
 
-def logged_discounts(name: str, columns: Columns | None, terminated: Mask) -> Floats:
-    discounts = np.where(terminated, 0.0, _column(name, columns))
-    for wrong in discounts[~((discounts >= 0) & (discounts <= 1))][:1]:
+def logged_discounts(name: str, extras: Extras | None, terminated: Mask) -> Floats:
+    extras = extras or Extras({})
+    discounts = np.where(terminated, 0.0, _column(name, extras))
+    for step in np.flatnonzero(~((discounts >= 0) & (discounts <= 1)))[:1]:
         raise InputError(
-            f"its gamma, the column {name!r}, must be from 0 to 1 on every step that does not "
-            f"terminate, and holds {'a blank' if np.isnan(wrong) else f'{wrong:g}'}"
+            f"{extras.place(name, step)}: a discount must be from 0 to 1 unless its step "
+            f"terminates, and this is {discounts[step]:g}"
         )
     return discounts
 
@@ -127,7 +138,7 @@ def _of_the_state_entered(function: Callable[[Any], Any], t: LabelledTransition)
     return checked_gamma(discount) or -0.0
 
 
-def _column(name: str, columns: Columns | None) -> Floats:
-    if columns is None or name not in columns:
+def _column(name: str, extras: Extras) -> Floats:
+    if name not in extras.columns:
         raise InputError(f"{name!r} would be a log's column, and this source has no such column")
-    return as_numbers(columns[name], f"the column {name!r}")
+    return as_numbers(extras.columns[name], f"the column {name!r}")

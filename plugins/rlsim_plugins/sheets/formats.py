@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import csv
+import functools
 import json
 import lzma
 import zipfile
@@ -130,11 +131,14 @@ def _frame(data: Any, origin: str, numbers: Any = None) -> Sheet:
     if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
     rows = frame.index if numbers is None else numbers
-    return Sheet(
-        origin,
-        [str(name) for name in frame.columns],
-        lambda at, limit: (typed.without_arrow(frame.iloc[:limit, at]), rows),
-    )
+    unedited = frame.copy(deep=False)  # pandas copies the cells only if its owner changes them
+    return Sheet(origin, list(map(str, frame.columns)), functools.partial(_of, unedited, rows))
+
+
+def _of(
+    frame: pd.DataFrame, numbers: Any, positions: list[int], limit: int | None
+) -> tuple[pd.DataFrame, Any]:
+    return typed.without_arrow(frame.iloc[:limit, positions]), numbers
 
 
 def _arrays(file: Path, expected: set[str]) -> Sheet:

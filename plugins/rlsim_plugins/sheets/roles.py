@@ -110,6 +110,14 @@ class Roles:
             )
         return passed.astype(float)
 
+    def refuse_unpassed(self, of_steps: Floats) -> None:
+        """A test of the reward must pass on some step."""
+        if "reward" in self.tests and not of_steps.any():
+            raise rlsim.InputError(
+                f"{self.sheet.origin}: the test {self.given['reward']!r} passes on no row that is "
+                "a step; give reward_on='arrival' if it pays for reaching such a row"
+            )
+
     def _is_constant(self, role: str) -> bool:
         return role == "reward" and self.each_step is not None
 

@@ -109,17 +109,29 @@ class Sheet:
 
     def load(self, positions: Sequence[int]) -> None:
         """Read these columns. Rows that are blank from end to end are not rows."""
+        self._refuse_uncalculated(positions)
+        self._columns = self._fetched(positions)
+        if (blank := _blank_rows(self._columns)).any():
+            self.keep(~(blank & _blank_rows(self._fetched(range(len(self.names))))))
+        if self._columns.empty:
+            raise rlsim.InputError(f"{self.origin} has no rows")
+
+    def load_rows(self, positions: Sequence[int], places: rlsim.Ints) -> None:
+        """Read these columns, for the rows at these places and in their order."""
+        self._refuse_uncalculated(positions)
+        self._columns = self._fetched(positions).take(places)
+
+    def _refuse_uncalculated(self, positions: Sequence[int]) -> None:
         for position in sorted(self.uncalculated.keys() & positions):
             raise rlsim.InputError(
                 f"{self.origin}, row {self.uncalculated[position]}, column "
                 f"{self.names[position]!r}: the formula has no saved result; recalculate and "
                 "save the workbook in a spreadsheet program, or write values in place of formulas"
             )
-        self._columns = self._fetched(positions)
-        if (blank := _blank_rows(self._columns)).any():
-            self.keep(~(blank & _blank_rows(self._fetched(range(len(self.names))))))
-        if self._columns.empty:
-            raise rlsim.InputError(f"{self.origin} has no rows")
+
+    def unread(self) -> "Sheet":
+        """The same table, without all that has been read of it."""
+        return attrs.evolve(self, hints={})
 
     def keep(self, rows: rlsim.Mask | slice) -> None:
         self._columns = self._columns[rows]
@@ -173,12 +185,22 @@ class Sheet:
         return column
 
     @property
+    def index(self) -> "pd.Index[int]":
+        """The `places`, in a form that takes no memory while no row has been dropped."""
+        return self._columns.index
+
+    @property
     def places(self) -> rlsim.Ints:
         """Where each row stands among all that the table has."""
         return self._columns.index.to_numpy()
 
+    @property
+    def row_numbers(self) -> Any:
+        """By place, the number that the table's owner sees."""
+        return self._kept.numbers
+
     def row_number(self, row: int) -> object:
-        return self._kept.numbers[int(self._columns.index[row])]
+        return self.row_numbers[int(self._columns.index[row])]
 
     def place(self, row: int, position: int) -> str:
         return f"{self.origin}, row {self.row_number(row)}, column {self.names[position]!r}"

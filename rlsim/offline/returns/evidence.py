@@ -52,7 +52,7 @@ class Evidence:
     def model(self) -> DiscountedRecording:
         if not self.has_table:
             return self.logged
-        return DiscountedRecording(self.logged.recording.with_counted_ratios(), self.logged.gamma)
+        return attrs.evolve(self.logged, recording=self.logged.recording.with_counted_ratios())
 
     @property
     def support(self) -> Support:

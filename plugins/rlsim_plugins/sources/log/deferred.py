@@ -1,7 +1,7 @@
 """Doubts about a log that arise only under some discounts, or under a new policy."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,20 @@ from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column, once_for_a_column
 
 
+class _Reading(NamedTuple):
+    """A question that reads a column of discounts, as the user would type it."""
+
+    column: str
+
+    def __repr__(self) -> str:
+        return f"rlsim.question(gamma={self.column!r})"
+
+
 class Deferred(NamedTuple):
-    discounts: Sequence[Doubt]
+    origin: str
+    ignored: list[Any]
+    discounts: dict[str, Floats]
+    """The distinct values of each column that may hold them."""
     chances: Sequence[Doubt]
 
     @classmethod
@@ -24,11 +36,37 @@ class Deferred(NamedTuple):
             columns = view.columns(roles.spare, lambda column: len(_shares(column)))
             chances = [x for x in columns if len(_shares(x)) and _are_chances(x.numbers[is_step])]
         discounts = _discounts(view, roles, goes_on, chances) if goes_on.any() else {}
-        return cls(_about_discounts(roles, discounts), _about_chances(roles, chances))
+        return cls(roles.sheet.origin, roles.ignored, discounts, _about_chances(roles, chances))
 
-    def refuse(self, task: rlsim.Task) -> None:
-        gammas = [x.keywords.get("gamma", -1) for each in self.discounts for x in each.answers]
-        asked = [] if np.isclose(gammas, task.gamma, rtol=1e-6).any() else [*self.discounts]
+    @property
+    def gammas(self) -> list[float]:
+        """From the columns that hold one discount for all steps."""
+        return [float(values[0]) for values in self.discounts.values() if len(values) == 1]
+
+    def about_discounts(self, read: Collection[str] = ()) -> list[Doubt]:
+        """The columns that questions `read` have a use, and so leave no doubt."""
+        unused = {name: x for name, x in self.discounts.items() if name not in read}
+        if not unused:
+            return []
+        answers = [
+            answer("each step's; give this to estimate or run, and not to source", gamma=gamma)
+            for gamma in self._replace(discounts=unused).gammas
+        ]
+        answers += [
+            answer("each row's is its step's; give this to estimate or run", questions=_Reading(x))
+            for x in unused
+        ]
+        names = [*self.ignored, *unused]
+        answers.append(answer("these are no discounts", ignore=names if names[1:] else names[0]))
+        text = (
+            f"{self.origin}: {', '.join(map(repr, unused))} may hold discounts. If a step's is 0 "
+            "because nothing follows it, end the episode there."
+        )
+        return [Doubt("discount", text, answers)]
+
+    def refuse(self, task: rlsim.Task, read: Collection[str]) -> None:
+        is_given = np.isclose(self.gammas, task.gamma, rtol=1e-6).any()
+        asked = [] if is_given else self.about_discounts(read)
         if task.policy is not None and task.behaviour is None:
             asked += self.chances
         if asked:
@@ -38,7 +76,7 @@ class Deferred(NamedTuple):
 def _discounts(
     view: ByEpisode, roles: Roles, goes_on: Mask, chances: list[Column]
 ) -> dict[str, Floats]:
-    """The distinct values of each column that may hold them. A test for an end may use it too."""
+    """A test for an end may use such a column too."""
     positions = list(roles.spare)
     if "terminated" in roles.tests and roles.options.ignore is not True:
         positions += roles.all("terminated")
@@ -53,20 +91,6 @@ def _discounts(
         if fits and values[0] < 1 and values[-1] <= 1 and column.name not in roles.ignored:
             found[column.name] = values
     return found
-
-
-def _about_discounts(roles: Roles, discounts: dict[str, Floats]) -> list[Doubt]:
-    answers = [
-        answer("each step's; give this to estimate or run, and not to source", gamma=float(x[0]))
-        for x in discounts.values()
-        if len(x) == 1
-    ]
-    answers.append(answer("these are no discounts", ignore=roles.ignoring(list(discounts))))
-    text = (
-        f"{roles.sheet.origin}: {', '.join(map(repr, discounts))} may hold discounts, and rlsim "
-        "takes one for all steps. If a step's is 0, end the episode there."
-    )
-    return [Doubt("discount", text, answers)] if discounts else []
 
 
 def _about_chances(roles: Roles, columns: list[Column]) -> list[Doubt]:

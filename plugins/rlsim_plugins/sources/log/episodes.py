@@ -12,6 +12,7 @@ from rlsim_plugins.sheets.doubts import counted
 from rlsim_plugins.sheets.sheet import Sheet
 from rlsim_plugins.sources.log import arrivals, duplicates, endings, resets, weights
 from rlsim_plugins.sources.log.deferred import Deferred
+from rlsim_plugins.sources.log.extras import Layout
 from rlsim_plugins.sources.log.ordering import episodes_of
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import ByEpisode
@@ -22,6 +23,14 @@ class Logged(NamedTuple):
     names: list[str]
     """Of the state's columns, and then of the action's."""
     deferred: Deferred
+    layout: Layout
+
+    def repeated(self, copies: Ints, *, apart: bool) -> "Logged":
+        """Each episode so many times."""
+        marked = attrs.evolve(self.recording, extras={"paying": self.layout.paying})
+        whole = marked.repeated(copies, apart=apart)
+        layout = self.layout._replace(payers=whole.extras["paying"])
+        return self._replace(recording=attrs.evolve(whole, extras={}), layout=layout)
 
 
 def read(roles: Roles) -> tuple[Logged, Ints]:
@@ -32,6 +41,9 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
         sheet.keep(slice(None, None, -1))
     view = episodes_of(roles)
     repeats = duplicates.to_drop(view, roles)
+    alike = None
+    if options.duplicates == "drop" and repeats.any():
+        alike = view(sheet.places)[repeats], view(sheet.places)[np.roll(repeats, -1)]
     view = _without(repeats, view, roles)
     past = endings.past_the_end(view, roles)
     view = _without(past, view, roles)
@@ -55,11 +67,7 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
         reward, needed = np.roll(reward, -1), np.roll(is_step, 1)
     if (is_step & ~np.isfinite(reward)).any():
         roles.rewards(view.unsorted(needed))  # which refuses, and names the cell
-    if "reward" in roles.tests and not reward[is_step].any():
-        raise rlsim.InputError(
-            f"{sheet.origin}: the test {roles.given['reward']!r} passes on no row that is a step; "
-            "give reward_on='arrival' if it pays for reaching such a row"
-        )
+    roles.refuse_unpassed(reward if is_step.all() else reward[is_step])
     recording = _recording(view, roles, steps, reward, is_step)
     if has_final_states:
         recording = arrivals.without_final_states(recording)
@@ -99,7 +107,8 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
         recording, columns=columns, probability=probability, notes=tuple(notes)
     )
     deferred = Deferred.of(view, roles, is_step, is_step & ~view.last & ~steps.terminated)
-    return Logged(recording, names, deferred), repeated
+    layout = Layout(sheet.index, view.rows, needed, alike)
+    return Logged(recording, names, deferred, layout), repeated
 
 
 def _without(rows: Mask, view: ByEpisode, roles: Roles) -> ByEpisode:

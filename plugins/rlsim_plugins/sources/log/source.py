@@ -9,7 +9,9 @@ import rlsim
 from rlsim_plugins.sheets import policies
 from rlsim_plugins.sheets.doubts import Survey
 from rlsim_plugins.sheets.formats import reading
+from rlsim_plugins.sheets.originals import Original
 from rlsim_plugins.sources.log import episodes, ratios, roles
+from rlsim_plugins.sources.log.extras import Extras
 from rlsim_plugins.sources.log.options import Options
 
 
@@ -52,8 +54,20 @@ class Log(rlsim.RecordedSource, Options):
 
         rlsim asks about an unused column if its values look like endings, another order of the
         rows, weights, discounts, or (under a new policy) probabilities. It also asks about flags on
-        one-row episodes whose rewards could be durations. There is one discount for all steps, so
-        give a column's constant discount as `gamma`.
+        one-row episodes whose rewards could be durations. A column of discounts is settled by a
+        question that reads it. If it holds one number, you may instead give that as `gamma`, or
+        give every question a discount of its own, as a sweep of `gamma` does.
+
+    Columns that questions read:
+        In `rlsim.question(reward="cost", gamma="discount")`, each name is a column or a test, and
+        is read as `reward` is. A row's discount belongs to the same step as its reward, and
+        multiplies all that comes after that step. That is the step from the row's state or, with
+        `reward_on="arrival"`, the step into it. It may be blank where the step terminates. A
+        discount of 0 ends the return, and not the episode.
+
+        The log's own roles decide which rows are steps. A file's further columns are read when they
+        are first asked for, and are refused if its size or time has changed since the source was
+        made.
 
     Layouts of other tools:
         - One decision in each row: give `episode=False, ends="terminated"`.
@@ -65,7 +79,8 @@ class Log(rlsim.RecordedSource, Options):
           `next_observations`, `terminals`, `timeouts`, `terminations` and `truncations` are
           recognised beside it.
         - RLDS: `is_terminal` and `is_last` are the flags. With no `next_state`, last rows only name
-          the final state. rlsim asks when a last row pays, or `is_terminal` is missing.
+          the final state. rlsim asks when a last row pays, or `is_terminal` is missing. Its
+          `discount` is for the step from the row, so `rlsim.question(gamma="discount")` reads it.
 
     Files:
         - CSV, TSV and JSON Lines may be compressed as .gz, .bz2, .xz, .zst, .lz4 or a .zip of one
@@ -108,8 +123,12 @@ class Log(rlsim.RecordedSource, Options):
 
     @property
     def logged(self) -> episodes.Logged:
-        logged: episodes.Logged = self.built(self.read)
+        logged: episodes.Logged = self.built(self.read)[0]
         return logged
+
+    @property
+    def logged_gamma(self) -> float | None:
+        return next(iter(self.logged.deferred.gammas), None)
 
     @property
     def states(self) -> rlsim.States:
@@ -135,23 +154,25 @@ class Log(rlsim.RecordedSource, Options):
     def n_actions(self) -> int:
         return len(self.actions)
 
-    def read(self) -> episodes.Logged:
-        sheet = self.open(self.data, self.path, roles.expected(self))
+    def read(self) -> tuple[episodes.Logged, Extras]:
+        sheet, original = Original.opened(self, self.data, self.path, roles.expected(self))
         survey = Survey(
             lambda answers: episodes.read(roles.Roles(sheet, self, answers)), lambda: sheet.size
         )
         with reading(sheet.origin):
             logged, copies = survey.settled(
-                lambda found: [*found[0].deferred.discounts, *found[0].deferred.chances]
+                lambda found: [*found[0].deferred.about_discounts(), *found[0].deferred.chances]
             )
-        if not self.weight:
-            return logged
-        return logged._replace(recording=logged.recording.repeated(copies, apart=not self.group))
+        if self.weight:
+            logged = logged.repeated(copies, apart=not self.group)
+        return logged, Extras(original, logged.layout, logged.recording.columns["terminated"])
 
     def recording(self, task: rlsim.Task) -> rlsim.Recording:
-        self.logged.deferred.refuse(task)
+        extras: Extras = self.built(self.read)[1]
+        self.logged.deferred.refuse(task, extras.read(task.columns, self))
+        recording = extras.added_to(self.logged.recording, task.columns)
         policy, behaviour = map(self._tabulated, (task.policy, task.behaviour))
-        return ratios.under_policy(self.logged.recording, policy, behaviour)
+        return ratios.under_policy(recording, policy, behaviour)
 
     def _tabulated(self, policy: Any) -> Any:
         if self.logged.recording.actions is None:
