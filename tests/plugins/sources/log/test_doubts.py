@@ -212,7 +212,11 @@ def test_rlds_with_no_flag_for_terminal_rows(dropped):
 @pytest.mark.parametrize("name", ["discount", "g"])
 def test_a_column_of_one_discount(name):
     data = rlds(is_terminal=[0, 0, 0, 1], **{name: [0.5, 0.5, 0, 0]})
-    assert readings(data) == {"gamma=0.5": 1.75, f"ignore='{name}'": 3}
+    assert readings(data) == {
+        "gamma=0.5": 1.75,
+        f"questions=rlsim.question(gamma='{name}')": 1.75,
+        f"ignore='{name}'": 3,
+    }
     assert "gamma=0.5" in asked(worth, data, gamma=0.9)[0]
 
 
@@ -220,7 +224,10 @@ def test_discounts_that_vary():
     with refused("'discount' may hold discounts.* end the episode there"):
         worth(rlds(is_terminal=[0, 0, 0, 1], discount=[0, 1, 1, 0]))
     assert worth(rlds(is_terminal=[0, 0, 0, 1], discount=[1, 1, 0, 0])) == 3
-    assert readings(path(x=[0.9, 0.99, 0.95])) == {"ignore='x'": 3}
+    assert readings(path(x=[0.9, 0.99, 0.95])) == {
+        "questions=rlsim.question(gamma='x')": pytest.approx(1 + 0.9 * 1.99),
+        "ignore='x'": 3,
+    }
 
 
 @pytest.mark.parametrize("chances", [[0.25, 0.75], ["25%", "75%"]])
