@@ -1,7 +1,10 @@
 """`rlsim estimate`."""
 
+import ast
 import csv
 import functools
+import re
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from rlsim.core.files import PICTURE_FORMATS
 
 _LONGEST_TABLE = 100
 _MOST_NAMED = 3
+_MOST_QUESTIONS = 12
+_READING_DISCOUNTS = r"questions=rlsim\.question\(gamma=('.*?'|\".*?\")\)"
 _PICTURES = [f".{each}" for each in PICTURE_FORMATS]
 _AGAINST = {"returns": "returns", "steps": "one-step targets"}
 
@@ -27,9 +32,16 @@ class _WithLogOptions(click.Command):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            reworded = InputError(flags.in_place_of_keywords(str(error), self.get_params(ctx)))
+            message = re.sub(_READING_DISCOUNTS, _as_a_flag, str(error))
+            reworded = InputError(flags.in_place_of_keywords(message, self.get_params(ctx)))
             reworded.__notes__ = getattr(error, "__notes__", [])  # which name a plugin at fault
             raise reworded from None
+
+
+def _as_a_flag(found: re.Match[str]) -> str:
+    column = ast.literal_eval(found[1])
+    is_a_word = column.isidentifier()
+    return "--question " + shlex.quote(f"gamma={column}" if is_a_word else f'gamma="{column}"')
 
 
 @functools.cache
@@ -67,7 +79,21 @@ def _log_options() -> list[click.Option]:
 @click.option(
     "-l", "--learner", "learners", multiple=True, help="A learner, in place of mc and batch-td."
 )
-@click.option("--gamma", type=float, default=1.0, show_default=True, help="The discount.")
+@click.option(
+    "--gamma",
+    type=flags.gammas,
+    default="1",
+    show_default=True,
+    metavar="NUMBERS",
+    help="The discount, or several to compare, as 0.5,0.9.",
+)
+@click.option(
+    "-q",
+    "--question",
+    "asked",
+    multiple=True,
+    help='Something else to predict, as "reward=cost gamma=discount label=spend". Repeatable.',
+)
 @click.option("--resamples", type=int, help="0 for no intervals.  [default: 100 to 2,000, by size]")
 @click.option("--confidence", type=float, default=0.95, show_default=True, help="Of the intervals.")
 @click.option("--folds", type=int, help="Also score the learners on held-out episodes.")
@@ -87,7 +113,8 @@ def estimate(
     policy: Any,
     behaviour: Any,
     learners: tuple[str, ...],
-    gamma: float,
+    gamma: float | list[float],
+    asked: tuple[str, ...],
     resamples: int | None,
     confidence: float,
     folds: int | None,
@@ -101,10 +128,12 @@ def estimate(
     """Estimate a policy's return and each state's value from a log.
 
     It says how it read the log, prints the tables of `rlsim.estimate_return` and `rlsim.estimate`,
-    and saves the values. Without a new policy, the estimators agree, so it prints one return.
+    and saves the values. Without a new policy, the estimators agree, so it prints one return. With
+    questions or several discounts, it prints only the values, for each in turn.
 
     \b
       rlsim estimate plays.csv --episode game --folds 5 --plot values.svg
+      rlsim estimate orders.csv --gamma 0.9,0.99 -q reward=cost -q reward=returned
 
     FILE is CSV, TSV, Parquet, JSON Lines, xlsx or npz. Each parameter in `rlsim list log` is a
     flag too, such as --episode and --next-state. A flag for a column defaults to the column of its
@@ -112,42 +141,48 @@ def estimate(
     """
     import rlsim
     from rlsim.cli.outputs import new_path, save_figure
-    from rlsim.offline.returns.printing import mean_return
+    from rlsim.offline.asking import Asker
     from rlsim.results import export
+    from rlsim.specs.questions import as_questions
 
     inputs = [file, *(Path(each) for each in (policy, behaviour) if isinstance(each, str))]
     _check_outputs([out, return_out], plot, inputs, overwrite)
+    questions = [flags.question_table(text) for text in asked] or None
+    has_questions = bool(questions) or isinstance(gamma, list)
+    if has_questions and (folds is not None or return_out):
+        raise InputError("--folds and --return-out need a single --gamma, and no --question")
     given = {name: _columns(value) for name, value in options.items() if value}
     log = rlsim.source("log", path=file, **given)
     chosen = [flags.plugin_table(text) for text in learners] or None
     task: dict[str, Any] = {"gamma": gamma, "policy": policy, "behaviour": behaviour}
     shared: dict[str, Any] = task | {"confidence": confidence, "seed": seed}
-    scores = None
-    if folds is not None:
-        scores = rlsim.cross_validate(log, chosen, folds=folds, **shared)
-    returns = rlsim.estimate_return(log, resamples=resamples, **shared)
-    table = rlsim.estimate(log, chosen, resamples=resamples, **shared)
+    scores = None if folds is None else rlsim.cross_validate(log, chosen, folds=folds, **shared)
+    returns = None if has_questions else rlsim.estimate_return(log, resamples=resamples, **shared)
+    table = rlsim.estimate(log, chosen, questions=questions, resamples=resamples, **shared)
 
-    recording = log.recording(rlsim.Task(**task))
-    click.echo("\n".join(recording.notes))
-    whose = f"{_name_of(policy, recording.off_policy)}, at gamma={gamma:g}"
-    whose += f", with {100 * confidence:g}% intervals" * (resamples != 0)
-    click.echo(f"\nReturn of an episode under {whose}:\n")
-    is_logged = policy is None and not recording.off_policy  # the estimators are then all a mean
-    click.echo(mean_return(returns) if is_logged else repr(returns))
-    if is_logged and recording.cut.any() and returns["value"].notna().any():
-        click.echo(_what_is_assumed(recording, gamma))
-    click.echo(f"\nValues of the states under {whose}:\n")
-    _print_values(table)
+    level = f", with {100 * confidence:g}% intervals" * (resamples != 0)
+    if returns is None:
+        own_gamma, listed = as_questions(questions, gamma)
+        title = f"Values{level}"
+        _print_answers(table, Asker(log, listed, own_gamma, policy, behaviour), level)
+    else:
+        recording = log.recording(rlsim.Task(**task))
+        whose = f"{_name_of(policy, recording.off_policy)}, at gamma={gamma:g}{level}"
+        click.echo("\n".join(recording.notes))
+        click.echo(f"\nReturn of an episode under {whose}:\n")
+        _print_return(returns, recording, task)
+        click.echo(f"\nValues of the states under {whose}:\n")
+        _print_values(table)
+        title = f"{'Values' if table['value'].notna().any() else 'Return'} under {whose}"
     if scores is not None:
         _print_scores(scores)
     path = out or new_path(f"{file.name.partition('.')[0] or 'log'}-values", ".csv")
     saved = [export.write_table(table, path, overwrite=overwrite)]
-    if return_out:
+    if return_out and returns is not None:
         saved.append(export.write_table(returns, return_out, overwrite=overwrite))
     if plot:
-        drawn, what = (table, "Values") if table["value"].notna().any() else (returns, "Return")
-        save_figure(rlsim.plot_estimates(drawn, title=f"{what} under {whose}"), plot)
+        drawn = table if returns is None or table["value"].notna().any() else returns
+        save_figure(rlsim.plot_estimates(drawn, title=title), plot)
         saved.append(plot)
     click.echo(f"\nSaved in {', '.join(map(str, saved))}")
 
@@ -177,6 +212,29 @@ def _name_of(policy: Any, has_ratios: bool) -> str:
     if not isinstance(policy, str):
         return "the policy given as --policy"
     return "the uniform policy" if policy == "uniform" else f"the policy in {policy}"
+
+
+def _print_return(returns: Any, recording: Any, task: dict[str, Any]) -> None:
+    from rlsim.offline.returns.printing import mean_return
+
+    is_logged = task["policy"] is None and not recording.off_policy  # all are then a mean
+    click.echo(mean_return(returns) if is_logged else repr(returns))
+    if is_logged and recording.cut.any() and returns["value"].notna().any():
+        click.echo(_what_is_assumed(recording, task["gamma"]))
+
+
+def _print_answers(table: Any, asker: Any, level: str) -> None:
+    """Each heading says what its question took from the command, since its label does not."""
+    click.echo("\n".join(asker.own.notes))
+    values = table.loc[:, "learner":]
+    for question in asker.questions[:_MOST_QUESTIONS]:
+        whose = _name_of(asker.policy_of(question), asker.own.off_policy)
+        whose = f", under {whose}" * (question.policy is None)
+        whose += f", at gamma={asker.gamma:g}" * (question.gamma is None)
+        click.echo(f"\nValues for {question.label}{whose}{level}:\n")
+        _print_values(values[table["question"] == question.label])
+    if (more := len(asker.questions) - _MOST_QUESTIONS) > 0:
+        click.echo(f"\n... and {more:,} more questions")
 
 
 def _what_is_assumed(recording: Any, gamma: float) -> str:

@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pandas as pd
@@ -111,3 +112,17 @@ def test_a_censored_return_says_how_much_of_it_the_log_shows(cli):
 
     assert "mean return is 6. The rest is extrapolated" in printed(*[True, False] * 3)
     assert "extrapolated" not in printed(*[True] * 6)
+
+
+def test_questions_and_several_discounts(cli):
+    rows = "0,a,1,0,$8,0.25", "0,b,2,0,$4,0.5", "0,c,4,1,$2,"
+    Path("log.csv").write_text("\n".join(["episode,state,reward,terminated,cost,my g", *rows]))
+    command = "estimate", "log.csv", "-l", "mc", "--out", "v.csv", "--overwrite"
+    line = re.search(r"--question .*?(?=  #)", cli(*command, code=2))[0]
+    output = cli(*command, *shlex.split(line), "-q", "reward=cost label=spend", "--plot", "v.svg")
+    assert "Values for spend, under the logged policy, at gamma=1, with 95% intervals" in output
+    close(pd.read_csv("v.csv")["value"], [2, 4, 4, 14, 6, 2])
+    cli(*command, "--gamma", "0,0.5", "--ignore", "my g")
+    table = pd.read_csv("v.csv")
+    close(table[["question_gamma", "value"]].T, [[0] * 3 + [0.5] * 3, [1, 2, 4, 3, 4, 4]])
+    assert "a single --gamma" in cli(*command, "--gamma", "0,0.5", "--folds", 2, code=2)

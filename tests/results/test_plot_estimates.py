@@ -62,3 +62,28 @@ def test_a_table_of_returns():
     assert labels(rlsim.plot_estimates(rlsim.estimate_return(log)))[1].get_text() == "doubly-robust"
     with refused("give a table from rlsim.estimate"):
         rlsim.plot_estimates(log)
+
+
+def of_questions(count, states):
+    figures = ["value", "value_low", "value_high"]
+    tables = [table(states).assign(question=f"q{i}") for i in range(count)]
+    for i, each in enumerate(tables):
+        each[figures] += 100 * i
+    return pd.concat(tables)
+
+
+def test_each_question_has_a_panel_on_its_own_scale():
+    figure = rlsim.plot_estimates(of_questions(4, 3))
+    assert [panel.get_title() for panel in figure.axes] == ["q0", "q1", "q2", "q3"]
+    for i, panel in enumerate(figure.axes):
+        close(panel.lines[0].get_xdata(), 100 * i + np.arange(3))
+        assert np.ptp(panel.get_xlim()) < 10
+
+
+def test_very_many_questions_and_states():
+    figure = rlsim.plot_estimates(of_questions(200, 50), sort=True)
+    assert len(figure.axes) == 12
+    assert len(labels(figure)) == 12 * 34
+    said = figure.legends[0].get_title().get_text()
+    assert "first 12 of 200 questions" in said
+    assert "34 most visited of 50 states" in said

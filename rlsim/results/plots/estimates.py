@@ -1,8 +1,9 @@
 """Estimated values with their intervals: a row for each state, in as many columns as they need."""
 
 import math
+import textwrap
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from matplotlib.lines import Line2D
 from rlsim.core.errors import InputError
 from rlsim.results.plots import legends, naming, style, text, ticks
 from rlsim.results.plots.options import checked_names
-from rlsim.results.plots.sheet import Sheet
+from rlsim.results.plots.sheet import Sheet, in_rows
 from rlsim.results.plotting import Colors, Labels, Panels
 from rlsim.specs import keywords
 
@@ -22,6 +23,15 @@ _ROWS, _MOST_STATES = 34, 136
 _LONGEST_LABEL = 32
 _MARKERS = "osD^v"
 _MARGIN = 0.05
+_MOST_QUESTIONS, _QUESTIONS_ACROSS = 12, 3
+_LONGEST_CAPTION = 40
+
+
+class _Panel(NamedTuple):
+    caption: str
+    points: pd.DataFrame
+    places: "pd.Index[Any]"
+    limits: tuple[float, float]
 
 
 @keywords.checked
@@ -40,9 +50,12 @@ def plot_estimates(
     The rows fill up to four columns on one scale. Of more than 136 states, the most visited are
     drawn. A value with no interval is hollow, and an arrow marks an interval too wide to fit.
 
+    Each of several questions has a panel on its own scale, with the 34 most visited states. Only
+    the first 12 questions are drawn, so select the rows of any others.
+
     Args:
         table: Any rows of a table from `rlsim.estimate` or `rlsim.estimate_return`.
-        sort: Put the highest value first.
+        sort: Put the highest value first, by the first question if there are several.
         title, ax, colors, labels, legend: As in `rlsim.Result.plot`. Colours and labels are those
             of the table's learners.
     """
@@ -54,15 +67,17 @@ def plot_estimates(
         )
     series = table["learner"].astype(str) if "learner" in table else pd.Series("", table.index)
     place, states = pd.factorize(table[row], use_na_sentinel=False)
-    points = table[_FIGURES].astype(float).assign(place=place, series=series.to_numpy())
-    if points.duplicated(["place", "series"]).any():
+    asked, questions = pd.factorize(table.get("question", series.str[:0]), use_na_sentinel=False)
+    points = table[_FIGURES].astype(float)
+    points = points.assign(place=place, series=series.to_numpy(), question=asked)
+    if points.duplicated(["place", "series", "question"]).any():
         raise InputError(f"the table has several rows for one {row}; name each in a column learner")
     visits = table.get("visits", pd.Series(0, table.index)).groupby(place).max()
-    shown = visits.nlargest(_MOST_STATES).index.sort_values()
+    shown = visits.nlargest(_ROWS if len(questions) > 1 else _MOST_STATES).index.sort_values()
     if sort:
-        means = points.groupby("place")["value"].mean()[shown]
+        means = points[asked == 0].groupby("place")["value"].mean().reindex(shown)
         shown = means.sort_values(ascending=False, kind="stable").index
-    points = points[points["place"].isin(shown)]
+    points = points[points["place"].isin(shown) & (asked < _MOST_QUESTIONS)]
 
     names = list(series[series.isin(points["series"])].unique())
     colours = style.colours(len(names), ordered=False)
@@ -73,29 +88,48 @@ def plot_estimates(
     known = naming.Known(groups=names)
     naming.recolour(pens, checked_names("colors", colors), known)
     label = naming.labeller(checked_names("labels", labels), names, known)
-    count = math.ceil(len(shown) / _ROWS)
-    rows = math.ceil(len(shown) / count)
-    texts = [_shortened(states[each]) for each in shown]
-    width = (5.0 if count == 1 else 2.9) + 0.07 * max(map(len, texts))
+    panels = _panels(points, shown, ["" if pd.isna(x) else str(x) for x in questions])
+    rows = len(panels[0].places)
+    grid = in_rows(len(panels), _QUESTIONS_ACROSS) if len(questions) > 1 else [len(panels)]
+    longest = max(len(_shortened(states[each])) for each in shown)
+    width = (5.0 if len(panels) == 1 else 2.9) + 0.07 * longest
     pitch = (0.3 if rows <= 12 else 0.12) + 0.05 * len(names)
-    sheet = Sheet(ax, [count], (width, 0.7 + pitch * rows), title)
-    limits = _limits(points)
+    captions = 0.2 * max(len(each.caption.splitlines()) for each in panels)
+    sheet = Sheet(ax, grid, (width, 0.7 + captions + pitch * rows), title)
     size = style.marker_size(0.9 if rows <= 12 else 0.6)
     is_small = rows > 12 and not style.is_chosen("ytick.labelsize")
     font: dict[str, Any] = {"fontsize": "small"} if is_small else {}
-    for number, panel in enumerate(sheet.panels):
-        own = slice(number * rows, (number + 1) * rows)
-        _draw(panel, points, shown[own], pens, limits, size, label)
-        names = list(map(text.literal, texts[own]))
+    for panel, own in zip(sheet.panels, panels, strict=True):
+        _draw(panel, own.points, own.places, pens, own.limits, size, label)
+        names = [text.literal(_shortened(states[each])) for each in own.places]
         panel.set_yticks(range(len(names)), names, **font)
         panel.set(ylim=(rows - 0.5, -0.5), xlabel="value" if row == "state" else "return")
-        sheet.name(panel, "")
+        sheet.name(panel, text.literal(own.caption))
     if row == "state":
         sheet.panels[0].set_ylabel(_heading(table))
     if legend:
-        key = _key(points, pens, limits, (len(shown), len(states)), label)
-        sheet.explain(key, beside=False)
+        left_out = _left_out(len(shown), len(states), len(questions))
+        sheet.explain(_key(points, pens, panels, left_out, label), beside=False)
     return sheet.figure
+
+
+def _panels(points: pd.DataFrame, shown: "pd.Index[Any]", questions: list[str]) -> list[_Panel]:
+    """A question has as many as its states need, and they share a scale."""
+    rows = math.ceil(len(shown) / math.ceil(len(shown) / _ROWS))
+    panels = []
+    for number, question in enumerate(questions[:_MOST_QUESTIONS]):
+        own = points[points["question"] == number]
+        caption, limits = textwrap.fill(question, _LONGEST_CAPTION), _limits(own)
+        firsts = range(0, len(shown), rows)
+        panels += [_Panel(caption, own, shown[at : at + rows], limits) for at in firsts]
+    return panels
+
+
+def _left_out(shown: int, states: int, questions: int) -> str | None:
+    drawn = min(questions, _MOST_QUESTIONS)
+    said = [f"the first {drawn} of {questions:,} questions"] * (drawn < questions)
+    said += [f"the {shown} most visited of {states:,} states"] * (shown < states)
+    return ", and ".join(said) or None
 
 
 def _draw(
@@ -156,8 +190,8 @@ def _limits(points: pd.DataFrame) -> tuple[float, float]:
 def _key(
     points: pd.DataFrame,
     pens: dict[str, dict[str, Any]],
-    limits: tuple[float, float],
-    states: tuple[int, int],
+    panels: list[_Panel],
+    left_out: str | None,
     label: Callable[[str], str],
 ) -> legends.Key:
     entries, grey = {}, style.ink(0.7)
@@ -169,10 +203,12 @@ def _key(
         entries["no interval"] = {"color": grey, "marker": "o", "fillstyle": "none", "ls": ""}
     if (points["value"].isna() & points["value_low"].notna()).any():
         entries["worst to best case, with no value"] = {"color": grey}
-    if (points["value_low"] < limits[0]).any() or (points["value_high"] > limits[1]).any():
+    if any(
+        (own["value_low"] < low).any() or (own["value_high"] > high).any()
+        for _, own, _, (low, high) in panels
+    ):
         entries["the interval goes on"] = {"color": grey, "marker": ">", "ls": ""}
-    said = "the {} most visited of {:,} states".format(*states) if states[0] < states[1] else None
-    return legends.Key([Line2D([], [], **pen) for pen in entries.values()], list(entries), said)
+    return legends.Key([Line2D([], [], **pen) for pen in entries.values()], list(entries), left_out)
 
 
 def _heading(table: pd.DataFrame) -> str:
