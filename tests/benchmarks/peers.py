@@ -306,3 +306,47 @@ def jax_centred(alpha):
         return jax.lax.scan(step, start, [each[0] for each in stream], unroll=unroll)[0][0]
 
     return [jax.jit(functools.partial(learn, unroll)) for unroll in (1, 4, 16)]
+
+
+def jax_questions(rewards, gammas, rhos, truths, alpha, every, lam=None):
+    """Compiled forms of TD(0), or replacing TD(λ), on the walk, for many questions at once.
+
+    The first three are None, where the stream's own number stands, or have a column for each
+    question: by the state left, as a single row, and by state and action. Each form returns tables
+    shaped [run, state, question] and errors shaped [run, checkpoint, question].
+    """
+    import jax
+    import jax.numpy as jnp
+
+    def learn(unroll, tables, *stream):
+        *by_question, truth = tables
+
+        def step(carry, transition):
+            (values, z), (state, action, reward, discount, next_state) = carry, transition
+            paid, gamma, ratios = by_question
+            reward = reward if paid is None else paid[state]
+            discount = discount if gamma is None else (discount > 0) * gamma[0]
+            rho = 1.0 if ratios is None else ratios[state, action]
+            change = alpha * rho * (reward + discount * values[next_state] - values[state])
+            if lam is None:
+                return (values.at[state].add(change), z), None
+            z = z.at[state].set(1.0)
+            return (values + z * change, z * (discount * lam * jnp.minimum(1.0, rho))), None
+
+        def to_checkpoint(carry, steps):
+            carry = jax.lax.scan(step, carry, steps, unroll=unroll)[0]
+            return carry, jnp.sqrt(((carry[0][1:-1] - truth) ** 2).mean(0))
+
+        values = jnp.zeros((21, *truth.shape[1:]))
+        shares_traces = gammas is None and rhos is None
+        z = jnp.zeros((21, 1)[: values.ndim] if shares_traces else values.shape)
+        stretches = [each.reshape(-1, min(every, len(each))) for each in stream]
+        (values, _), errors = jax.lax.scan(to_checkpoint, (values, z), stretches)
+        return values, errors
+
+    tables = jax.device_put((rewards, gammas, rhos, truths))
+
+    def by_vmap(*stream):
+        return jax.vmap(lambda own: learn(1, own, *stream), in_axes=-1, out_axes=1)(tables)
+
+    return on_one_core([by_vmap, *(functools.partial(learn, n, tables) for n in (1, 4))])
