@@ -252,6 +252,12 @@ class Twin(_Learning):
     `on_run_start` may unset this flag.
     """
 
+    fewest_states_for_questions: ClassVar[float] = 0
+    """Where questions are asked of fewer states than this, the compiled learner runs instead.
+
+    Each question needs a twin of its own, whereas they share the learner's vector lanes.
+    """
+
     learner: Any
     """An instance of `twin_of`, to read parameters from."""
     alphas: Floats

@@ -113,7 +113,9 @@ class Transitions:
     @classmethod
     def listed(cls, steps: Iterable[Transition]) -> Self:
         """A batch from single steps."""
-        return cls(np.array(list(map(_AS_ROW, steps)), ROW))
+        rows = np.array(list(map(_AS_ROW, steps)), ROW)
+        rows["discount"][(rows["discount"] == 0.0) & ~rows["terminated"]] = -0.0  # as in `_fill`
+        return cls(rows)
 
     @classmethod
     def join(cls, batches: Iterable["Transitions"]) -> Self:

@@ -47,7 +47,8 @@ def form_teams(
     if run.is_control:
         known = {team.specs[0]: team for team in earlier}
         return [known.get(spec) or _actor(spec, run) for spec in specs]
-    kinds = _kinds(tuple(dict.fromkeys(spec.plugin for spec in specs)), run)
+    classes = tuple(dict.fromkeys(spec.plugin for spec in specs))
+    kinds = _kinds(classes, run, bool(questions[0].problem.question))
     checked = {
         spec: team.bases.get(position)
         for team in earlier
@@ -78,7 +79,9 @@ def _actor(spec: Spec[Learner], run: Run) -> Team:
     return actor([Member(spec, 0, spec.label)], run)
 
 
-def _kinds(classes: Sequence[type[Learner]], run: Run) -> dict[type, type[Team]]:
+def _kinds(
+    classes: Sequence[type[Learner]], run: Run, has_questions: bool = False
+) -> dict[type, type[Team]]:
     """A wrapper must enclose every learner's hook, so those that have the hook run as Python."""
     subscribed = hooks.subscriptions(classes)
     in_python = set(classes) if not run.compiled else set()
@@ -90,11 +93,15 @@ def _kinds(classes: Sequence[type[Learner]], run: Run) -> dict[type, type[Team]]
             say_once(
                 f"{', '.join(marked)} will run as Python, since a learner wraps a per-step hook"
             )
-    return {cls: PythonTeam if cls in in_python else _fastest(cls) for cls in classes}
+    # How many questions there are must not count, or one's last bits would depend on the others.
+    asked_of = run.n_states if has_questions else 0
+    return {cls: PythonTeam if cls in in_python else _fastest(cls, asked_of) for cls in classes}
 
 
-def _fastest(learner: type[Learner]) -> type[Team]:
-    if twin := usable_twin(learner):
+def _fastest(learner: type[Learner], asked_of: int) -> type[Team]:
+    """`asked_of` is the number of states, if it is known and questions are asked."""
+    twin = usable_twin(learner)
+    if twin and not 0 < asked_of < twin.fewest_states_for_questions:
         if issubclass(learner, LinearLearner | Controller):
             what = "linear" if issubclass(learner, LinearLearner) else "a controller"
             raise InputError(

@@ -221,14 +221,18 @@ def plan_of(
 def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
     features = _names_of_features(specs)
     labels = unique_labels(_with_name_of_features(spec, features) for spec in specs)
+    by_name = {
+        name: rows.distinct_cells(spec.parameters.get(name) for spec in specs)
+        for name in {name for spec in specs for name in spec.parameters}
+    }
     cells = [
         {"learner": label, "algorithm": spec.name, "group": spec.group}
         | {
-            name: features.get(id(value)) or rows.cell(value)
+            name: features.get(id(value)) or by_name[name][place]
             for name, value in spec.parameters.items()
             if name not in columns.IN_ANY_FRAME
         }
-        for label, spec in zip(labels, specs, strict=True)
+        for place, (label, spec) in enumerate(zip(labels, specs, strict=True))
     ]
     return list(map(inner.with_columns, cells, map(inner.described, specs)))
 

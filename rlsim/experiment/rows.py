@@ -1,9 +1,13 @@
 """The rows of a layout's sources: each source once, or once for each question that it is asked."""
 
 import collections
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import pandas as pd
+
+from rlsim.specs.copying import SCALARS
 from rlsim.specs.identity import label_for, short_text, unique_labels
 from rlsim.specs.questions import PARAMETERS
 
@@ -50,6 +54,22 @@ def with_questions(
 
 def cell(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else short_text(value)
+
+
+def distinct_cells(values: Iterable[Any]) -> list[Any]:
+    """Two lambdas, or long mappings that start alike, read the same and must not share a cell."""
+    keys = [(cell(value), _content(value)) for value in values]
+    opaque = list(dict.fromkeys(key for key in keys if key[1] is not None))
+    names = dict(zip(opaque, unique_labels(text for text, _ in opaque), strict=True))
+    return [key[0] if key[1] is None else names[key] for key in keys]
+
+
+def _content(value: Any) -> Hashable:
+    if isinstance(value, SCALARS):
+        return None
+    if isinstance(value, Mapping | pd.Series):
+        return repr(dict(value))
+    return value if inspect.isfunction(value) else None
 
 
 def _plain(name: str, question: Mapping[str, Any]) -> Any:

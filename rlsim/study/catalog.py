@@ -119,6 +119,11 @@ class Catalog:
                         yield f"the input data changed for the {kind[:-1]} {entry.label}"
                     if fingerprint.differ(entry.identity.question, before.identity.question):
                         yield f"the question {entry.asked} changed"
+        # Results pool a question's rows over sources by its label.
+        meanings = {e.asked: e.question for e in self.saved["sources"].values() if e.question}
+        for entry in self.asked["sources"]:
+            if meanings.get(entry.asked, entry.question) != entry.question:
+                yield f"the question {entry.asked} changed"
 
     def manifest(self, versions: dict[str, str], report: Mapping[str, Any] | None) -> Manifest:
         saved = self._manifest if self.saved["learners"] else None

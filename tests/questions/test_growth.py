@@ -118,3 +118,15 @@ def test_an_edited_learner_is_noticed_though_only_new_questions_are_asked(saved,
     with pytest.raises(InputError, match="the learner Mine"):
         rlsim.run("two-loops", version(2), questions=question(reward=3), out=tmp_path, **BUDGET)
     rlsim.run("two-loops", version(1), questions=question(reward=3), out=tmp_path, **BUDGET)
+
+
+def test_a_label_has_one_meaning_on_all_the_sources_of_a_folder(tmp_path):
+    def ask(seed, gamma):
+        source, asked = rlsim.source("garnet", seed=seed), question(gamma=gamma, label="a")
+        return rlsim.run(source, "td0", questions=asked, steps=50, out=tmp_path)
+
+    ask(0, 0.5)
+    with pytest.raises(InputError, match="the question a changed"):
+        ask(1, 0.9)
+    ask(1, 0.5)
+    assert rlsim.load(tmp_path).summary()["runs"].tolist() == [2]

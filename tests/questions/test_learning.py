@@ -98,6 +98,29 @@ def test_sweeps_of_learners_of_each_kind_beside_each_other(compiled, predict):
     same_as_rewritten(learners, TERMS + OFF_POLICY, compiled=compiled, predict=predict)
 
 
+@pytest.mark.parametrize("name", ["td-lambda", "true-online", "lambda-return"])
+@pytest.mark.parametrize("states", [20, 80], ids=["in lanes", "as twins"])
+def test_no_bit_of_an_answer_depends_on_the_other_questions(name, states):
+    source, gammas = rlsim.source("garnet", states=states), np.linspace(0.1, 0.9, 9)
+    every = rlsim.run(source, name, gamma=gammas, steps=2000).values
+    alone = rlsim.run(source, name, gamma=gammas[-1:], steps=2000).values
+    plain = rlsim.run(source, name, gamma=0.9, steps=2000).values
+    assert every["value"].tolist()[-states:] == alone["value"].tolist()
+    assert_allclose(alone["value"], plain["value"], atol=1e-9)
+
+
+def test_functions_and_long_mappings_that_read_alike_have_their_own_cells():
+    start = dict.fromkeys(range(1, 19), 0.5)
+    lams = [lambda _: 0.2, lambda _: 0.7, start | {19: 0.1}, start | {19: 0.9}]
+    sweep = learner("td-lambda", lam=lams, alpha=[0.1, 0.2])
+    assert len(rlsim.run("random-walk", sweep, steps=50, runs=2).best(by="lam")) == 4
+
+
+def test_a_listed_discount_of_0_is_not_taken_as_left_out():
+    step = rlsim.Transitions.of(state=[1], reward=0, next_state=2, discount=0.5)
+    assert np.signbit(rlsim.Transitions.listed([next(iter(step))._replace(discount=0.0)]).discount)
+
+
 def test_a_lone_question():
     same_as_rewritten(["td0", "mc"], TERMS[4:5], recorders="stream")
 
@@ -202,7 +225,8 @@ def test_discounts_that_vary_follow_the_rule_as_written(compiled):
 def test_every_built_in_predictor_learns_under_a_discount_that_varies(name):
     asked = [question(gamma={0: 0, 6: 0.5}), question(reward=1, gamma={2: 0.3}, label="other")]
     predict = "q" if name == "retrace" else "v"
-    result = rlsim.run("two-loops", name, questions=asked, steps=100_000, predict=predict)
+    steps = 10**7 if name in ("td-lambda", "tdc", "gtd2") else 100_000  # their steps are small
+    result = rlsim.run("two-loops", name, questions=asked, steps=steps, predict=predict)
     assert_allclose(result.values["value"], result.values["true_value"], atol=0.06)
 
 

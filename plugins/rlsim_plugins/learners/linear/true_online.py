@@ -30,7 +30,8 @@ class LinearTrueOnline(TraceLearner):
         t, w, z = transition, self.weights, self.z
         x, _, delta = self.terms(t)
         alpha = self.alpha_for(x, t, 1.0)
-        drift = w @ x - self.old if self.fading else 0.0
+        value = w @ x
+        drift = value - self.old if self.fading else 0.0
         self.old = w @ self.features[t.next_state]
         z *= self.fading * self.lam
         z += alpha * (1.0 - z @ x) * x

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 
 import rlsim
@@ -11,6 +13,7 @@ from rlsim_plugins.learners.twins.offline import apply_postponed
 class LambdaReturnTwin(KernelTwin):
     twin_of = LambdaReturn
     spans_runs = True
+    fewest_states_for_questions = math.inf
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

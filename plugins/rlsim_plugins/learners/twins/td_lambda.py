@@ -6,12 +6,19 @@ from rlsim_plugins.learners.lam_by_state import read_lams
 from rlsim_plugins.learners.td_lambda import TDLambda
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.twins.offline import apply_postponed
-from rlsim_plugins.learners.twins.traces import REBASE_BELOW, new_traces, put_back, rebase
+from rlsim_plugins.learners.twins.traces import (
+    MANY_STATES,
+    REBASE_BELOW,
+    new_traces,
+    put_back,
+    rebase,
+)
 
 
 class TDLambdaTwin(KernelTwin):
     twin_of = TDLambda
     spans_runs = True
+    fewest_states_for_questions = MANY_STATES
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:

@@ -18,6 +18,9 @@ REBASE_BELOW = 1e-4
 
 FORGET_BELOW = 1e-16
 
+MANY_STATES = 64
+"""With about so many, dense traces in vector lanes cost a question as much as lazy ones."""
+
 
 def new_traces(values: Floats) -> tuple[Floats, Floats, Ints, Floats, Floats]:
     """`z`, `mark`, `live`, `held`, and `carried`.

@@ -6,6 +6,7 @@ from rlsim_plugins.learners.true_online import TrueOnline
 from rlsim_plugins.learners.twins.base import KernelTwin, in_pieces
 from rlsim_plugins.learners.twins.traces import (
     FORGET_BELOW,
+    MANY_STATES,
     REBASE_BELOW,
     new_traces,
     put_back,
@@ -16,6 +17,7 @@ from rlsim_plugins.learners.twins.traces import (
 class TrueOnlineTwin(KernelTwin):
     twin_of = TrueOnline
     spans_runs = True
+    fewest_states_for_questions = MANY_STATES
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
