@@ -23,6 +23,10 @@ class Divergence:
         self._least = 0.0
         """No learner's scale is lower. The scales are worked out only when this is not enough."""
 
+    def is_calm(self, values: Floats) -> bool:
+        """Whether it is plain that none has diverged, however large the returns have been."""
+        return _all_within(values.ravel("K"), min(DIVERGENCE * self._scales.min(), _LARGEST))
+
     def judge(self, values: Floats, steps: Ints, sizes: Floats, visits: Ints) -> Mask:
         """From values shaped [checkpoint, learner, state], a flag for each of the first two.
 

@@ -101,14 +101,13 @@ class Measurements:
         for change, weighted in self._weighted.items():
             steps = rewritten(block.batch, {"rho": change} if change else {})
             weighted[steps.state[steps.rho > 0]] = True
-        sizes = self._sizes.at_checkpoints(block) if self._sizes else block.marks["scale"][:, None]
+        diverged = self._diverged(block, values)
         if not len(values):
             return
         marks, metrics, first = block.marks, self._metrics, self._count
         metrics["episode"].put(first, marks["episode"])
         metrics["step"].put(first, marks["step"])
-        counts = marks["step"], self._by_learner(sizes), block.visits
-        metrics["diverged"].put(first, self._divergence.judge(values, *counts))
+        metrics["diverged"].put(first, diverged)
         if marks["is_stuck"][-1]:
             metrics.setdefault(STUCK, MetricColumn(self._expected)).put(first, np.ones(1))
         self._count += len(values)
@@ -165,6 +164,17 @@ class Measurements:
             is_judged = each.problem.off_policy and each.problem.true_values is None
             own[:] = own & self._weighted[each.changes.get("rho")] if is_judged else True
         return by_question.reshape(informed.shape)
+
+    def _diverged(self, block: Block, values: Floats) -> Mask:
+        if self._sizes and self._divergence.is_calm(values):
+            self._sizes.put_off(block)
+        elif len(values):
+            sizes = (
+                self._sizes.at_checkpoints(block) if self._sizes else block.marks["scale"][:, None]
+            )
+            counts = block.marks["step"], self._by_learner(sizes), block.visits
+            return self._divergence.judge(values, *counts)
+        return np.zeros(values.shape[:2], bool)
 
     def _by_learner(self, by_question: Floats) -> Floats:
         """Along the last axis. With one question that keeps the length 1, to be broadcast."""

@@ -125,6 +125,20 @@ def test_a_lone_question():
     same_as_rewritten(["td0", "mc"], TERMS[4:5], recorders="stream")
 
 
+@pytest.mark.parametrize("most_put_off", [2**22, 700])
+@pytest.mark.parametrize("reward", [None, 1.0, lambda t: t.state - 7.5])
+def test_divergence_that_comes_late_is_judged_by_all_the_returns(reward, most_put_off, monkeypatch):
+    monkeypatch.setattr("rlsim.engine.return_sizes.MOST_PUT_OFF", most_put_off)
+
+    class Swelling(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self):
+            self.values[:] = 1.005 * self.values + 1
+
+    terms = [{"reward": reward, "gamma": gamma} for gamma in (0.9, 0.99)]
+    same_as_rewritten(Swelling, terms, steps=3500, every=5, runs=3)
+
+
 def test_divergence_is_judged_by_each_questions_own_scale():
     terms = [{"reward": 1e-9}, {"reward": 1e9}, {"gamma": 0.1}]
     same_as_rewritten(learner("td0", alpha=[0.1, 3.0]), terms, every=10)
