@@ -48,7 +48,7 @@ class _Learning:
                 raise AttributeError("gamma is set as a run starts; read run.gamma here")
             raise InputError(
                 f"{type(self).__name__} reads self.gamma, and a question's discount varies from "
-                "step to step; use each transition's discount, or run.gamma if you need the largest"
+                "step to step; use each transition's discount"
             )
 
     def informed_states(self) -> Mask | bool:

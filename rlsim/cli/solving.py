@@ -91,15 +91,20 @@ def solve(
         "behaviour": behaviour,
     }
     if questions or isinstance(gamma, list):
-        found, _ = evaluation.modelled(flags.plugin_table(source), None)
-        asked = [flags.question_table(text) for text in questions] or [{}]
-        answers = solving.solve(found, gamma=gamma, questions=asked, policy=policy, **keywords)
+        found, own_gamma = evaluation.modelled(flags.plugin_table(source), None)
+        asked = [flags.question_table(text) for text in questions]
+        answers = solving.solve(
+            found, gamma=gamma, questions=asked or None, policy=policy, **keywords
+        )
         if out:
             write_table(answers, out, overwrite=overwrite)
         n_own = sum("policy" in each for each in asked)
-        if policy is None and len(found.model.actions) > 1 and n_own < len(asked):
+        if policy is None and len(found.model.actions) > 1 and n_own < max(len(asked), 1):
             unless = ", unless a question has its own" * bool(n_own)
             click.echo(f"Under the policy {found.default_policy!r}{unless}.")
+        if asked and "optimal" in [policy, *(each.get("policy") for each in asked)]:
+            best_at = own_gamma if gamma is None else gamma
+            click.echo(f"'optimal' is for the source's own rewards, at gamma={best_at:g}.")
         _say_what_values(features, lam, horizon)
         _print_answers(answers, out)
         return

@@ -174,7 +174,7 @@ def _found(keys: list[Any], axis: str, labels: States, what: str, strict: bool =
         if isinstance(key, str) and np.array_equal(labels.labels, np.arange(len(labels))):
             raise InputError(
                 f"{what} has the {kind} {key!r}, but the source's are numbered from 0 to "
-                f"{len(labels) - 1}; give both the same labels, or give an array in that order"
+                f"{len(labels) - 1}; give both the same labels"
             )
         raise unknown(kind, key, labels.labels[:1000], where=f"in {what}")
     return np.array([-1 if place is None else place for place in at], np.int64)

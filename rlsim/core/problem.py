@@ -38,6 +38,8 @@ class Task:
     """The policy that acts, as the user gave it, or None."""
     columns: tuple[str, ...] = ()
     """For a recorded source, the names of the further columns that questions read."""
+    reward_columns: tuple[str, ...] = ()
+    """Those of them that are read as rewards."""
 
     def refuse_policies(self, source: str) -> None:
         """Refuse any policy or behaviour, for a source that chooses its own actions.

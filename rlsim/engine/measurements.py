@@ -19,7 +19,7 @@ from rlsim.core.columns import (
 from rlsim.core.entries import Entries
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
-from rlsim.engine import frames, origins
+from rlsim.engine import frames, origins, unmet_states
 from rlsim.engine.divergence import Divergence
 from rlsim.engine.learners import Learners
 from rlsim.engine.metric_column import MetricColumn
@@ -133,6 +133,8 @@ class Measurements:
         columns = {name: kept.up_to(self._count) for name, kept in self._metrics.items()}
         metrics = frames.metrics_table(runs, self._learners.count, self._share(columns, some))
         self._final_values[-1], self._final_visits[-1] = self._latest
+        if not runs[0]:
+            unmet_states.mention(self._questions, self._final_visits[0])
         values = frames.values_table(
             runs,
             self.entries,

@@ -46,7 +46,8 @@ def of_discount(given: Any, problem: Problem, ends: Mask, gamma: float) -> Disco
         ):
             say_once(
                 "some next states are borrowed from like steps, which biases the values if "
-                f"{given!r} depends on the next state; rlsim.estimate allows for that"
+                "a column of discounts depends on the next state; estimates by mc and batch-td "
+                "allow for that"
             )
     elif len(problem.states):
         discounts = terms.discounts_by_state(given, problem.states, ends, gamma)

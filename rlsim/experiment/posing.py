@@ -106,7 +106,8 @@ class _Poser:
         )
         data = self._data(question, problem, found.get("reward"), discount.change)
         problem = over_pairs(problem) if self._between_pairs else problem
-        return Posed(problem, found, question.described(), data)
+        unchecked = () if self._answers or own.logged else terms.states_in(question)
+        return Posed(problem, found, question.described(), data, unchecked)
 
     def _once(self, name: str, given: Any, make: Callable[[Any], _T]) -> _T:
         """A sweep's questions hold the same objects, and so come to share what is made of them."""

@@ -18,7 +18,7 @@ from rlsim.mdp.dynamics import Dynamics
 from rlsim.mdp.evaluation import Values, as_series, exact_values
 from rlsim.specs.features.matrices import basis_for
 from rlsim.specs.problems import sample_number
-from rlsim.specs.questions import Question, as_questions, is_sweep
+from rlsim.specs.questions import Question, as_questions, is_optimal, is_sweep
 from rlsim.specs.sweeps import as_source, one_set_of_features
 from rlsim.streams.budget import Budget
 from rlsim.streams.labelled_transitions import blamed_on
@@ -49,6 +49,7 @@ def solve(
     Args:
         source: A source that has a model, in any form that `rlsim.run` takes.
         gamma: The discount. By default, the source's own. A list is short for a sweep of questions.
+            With no other question, each discount then has its own "optimal" policy.
         question: An `rlsim.question` to answer in place of the source's own value.
         questions: A list of them. The result is then a DataFrame, with a column for each, as it is
             for any sweep.
@@ -87,6 +88,13 @@ def solve(
         raise InputError("give question or questions, not both")
     is_one = isinstance(question, Question) and not is_sweep("gamma", gamma)
     given = questions if question is None else question
+    if given is None and is_sweep("gamma", gamma) and any(map(is_optimal, (policy, behaviour))):
+        others: Any = {"predict": predict, "features": features, "lam": lam, "horizon": horizon}
+        each_alone = {
+            x.label: solve(source, gamma=x.gamma, policy=policy, behaviour=behaviour, **others)
+            for x in as_questions(None, gamma)[1]
+        }
+        return pd.DataFrame(each_alone).rename_axis(columns="question")
     discount, asked = as_questions(given, gamma, policy, behaviour)
     if features is None and lam is None:
         if behaviour is not None:

@@ -1,5 +1,6 @@
 """Asks a source for its problem, and checks what it returns."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from rlsim.core.errors import InputError
@@ -8,10 +9,14 @@ from rlsim.plugin import Source
 
 
 def problem_of(
-    source: Source, gamma: float | None, policy: Any, behaviour: Any, columns: tuple[str, ...] = ()
+    source: Source,
+    gamma: float | None,
+    policy: Any,
+    behaviour: Any,
+    columns: Mapping[str, Any] = {},
 ) -> Problem:
     discount = gamma_for(source, gamma)
-    task = Task(gamma=discount, policy=policy, behaviour=behaviour, columns=columns)
+    task = Task(gamma=discount, policy=policy, behaviour=behaviour, **columns)
     problem = source.problem(task)
     if not isinstance(problem, Problem):
         raise InputError(f"{type(source).__name__}.problem must return an rlsim.Problem")

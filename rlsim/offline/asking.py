@@ -52,5 +52,5 @@ class Asker:
         return self._by_policy[id(policy)]
 
     def _recording(self, policy: Any, behaviour: Any) -> Recording:
-        task = Task(gamma=self._read_at, policy=policy, behaviour=behaviour, columns=self._columns)
+        task = Task(gamma=self._read_at, policy=policy, behaviour=behaviour, **self._columns)
         return self._source.recording(task)

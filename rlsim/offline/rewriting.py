@@ -1,14 +1,13 @@
 """A recording as one question has it: with that question's rewards and discounts."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Floats, Ints
-from rlsim.core.errors import InputError
 from rlsim.core.logged import Extras
 from rlsim.offline.discounted import DISCOUNT, DiscountedRecording
 from rlsim.offline.recording import Recording
@@ -65,28 +64,4 @@ def _by_function(
     kinds = steps.groupby(list(steps), sort=False, dropna=False).ngroup().to_numpy()
     firsts = np.unique(kinds, return_index=True)[1]
     transitions = labelled(recording.states, recording.actions, False, *(x[firsts] for x in fields))
-    for at in np.flatnonzero(((after < 0) & ~columns["terminated"])[firsts]):
-        transitions[at] = _Unseen._make((*transitions[at][:3], _Unknown(), False))
     return numbers_for(function, transitions)[kinds]
-
-
-def _refuse_unseen(*_: Any) -> NoReturn:
-    raise InputError(
-        "its function reads t.next_state, and the log does not say where the last steps of its cut "
-        "episodes led; give the log a next_state, or pay by the state that is left"
-    )
-
-
-class _Unknown:
-    """Stands for the next state where a function unpacks its step."""
-
-    __eq__ = __hash__ = _refuse_unseen
-
-    def __repr__(self) -> str:
-        return "<unknown>"
-
-
-class _Unseen(LabelledTransition):
-    @property
-    def next_state(self) -> NoReturn:
-        _refuse_unseen()

@@ -45,8 +45,8 @@ def refuse_many_learners(count: int, n_questions: int) -> None:
         learners = f"{count:,} learners under " * (count > 1)
         raise TooLarge(
             f"a replay shows at most {MOST_LEARNERS} panels, one for each learner under each "
-            f"question, and this has {learners}{n_questions:,} questions; replay a few at a time, "
-            "since the same seed gives them the same path"
+            f"question, and this has {learners}{n_questions:,} questions; ask a few at a time, "
+            "as with -q, since the same seed gives them the same path"
         )
     if count > MOST_LEARNERS:
         raise TooLarge(

@@ -1,5 +1,6 @@
 """Questions as users give them: what each changes, and the sweeps over that."""
 
+import collections
 import functools
 import itertools
 import math
@@ -54,11 +55,13 @@ class Question:
         return (f"{self.group}({settings})" if settings else self.group) + self.copy
 
     def described(self) -> dict[str, Any]:
-        return {"label": self.label, **describe(self.given)}
+        """A file goes by its name alone, since a folder may move."""
+        in_file = {"policy": f"<{PurePath(self.policy).name}>"} if is_path(self.policy) else {}
+        return {"label": self.label, **describe(self.given), **in_file}
 
     @classmethod
     def of_described(cls, described: Mapping[str, Any]) -> Self | None:
-        """None if it held a function or a large table, which a description only names."""
+        """None if it held a function, a file or a large table, which a description only names."""
         given = {name: described[name] for name in PARAMETERS if name in described}
         if any(isinstance(value, str) and value.startswith("<") for value in given.values()):
             return None
@@ -95,6 +98,7 @@ def question(
     Args:
         reward: What a step pays. Give a number, a mapping or Series by the state that is left (with
             0 for the rest), a function of an `rlsim.LabelledTransition`, or a log's column.
+            To combine a log's columns, add a column to the log.
         gamma: The discount. Give a number, a mapping or Series by the state that is entered (with
             the run's for the rest), a function of that state's label, or a log's column. A
             discount of 0 ends the return, though the episode goes on.
@@ -111,6 +115,7 @@ def question(
     What a question does not change:
         - Episodes end where they did. So no state that ends one can pay, and a question whose
           mapping or `visits` names such a state is refused. Pay for entering it by a function.
+          With no model to tell, you are warned if the first run never leaves a state that is named.
         - "optimal" is the best policy for the source's own rewards, at the run's discount.
 
     Functions:
@@ -123,7 +128,8 @@ def question(
 
     True values:
         They come from the source's model. With no model, a question that has its own reward or a
-        discount that varies has none. A question with no finite answer is refused.
+        discount that varies has none. A question with no finite answer is refused. On a log,
+        `rlsim.estimate` leaves such a value blank, and `rlsim.run` cannot tell.
     """
     if label is not None and not (isinstance(label, str) and label):
         raise InputError(f"a label must be text, not {label!r}")
@@ -139,6 +145,8 @@ def question(
         [_checked(name, value, name in swept) for value in own]
         for name, own in zip(PARAMETERS, choices, strict=True)
     ]
+    for name, own in zip(PARAMETERS, checked, strict=True):
+        _refuse_repeats(name, own)
     made = [
         Question(group=label, swept=swept, **dict(zip(PARAMETERS, point, strict=True)))
         for point in itertools.product(*checked)
@@ -162,10 +170,10 @@ def as_questions(given: Any, gamma: Any, *policies: Any) -> tuple[Any, list[Ques
     if not is_sweep("gamma", gamma):
         return gamma, questions
     gammas = [checked_gamma(each.gamma) for each in question(gamma=gamma)]
-    for each in (each for each in questions if each.gamma is not None):
+    if any(each.gamma is not None for each in questions):
         raise InputError(
-            f"the question {each.label} has its own gamma, so the run's cannot be swept too; "
-            "sweep it in the other questions"
+            "a question has its own discount, so the run's cannot be swept too; give the sweep to "
+            "the questions that need it, and one discount to the run"
         )
     if any(map(is_optimal, (*policies, *(each.policy for each in questions)))):
         raise InputError(
@@ -207,6 +215,8 @@ def _brief(name: str, value: Any) -> str:
     if isinstance(value, str | tuple) or not isinstance(value, Sized):
         return short_text(value) if isinstance(value, float) else str(value)
     is_short = len(value) < _LONGEST_SHOWN / 3 and len(short_text(value)) <= _LONGEST_SHOWN
+    if is_short and isinstance(value, Mapping | pd.Series):
+        return f"{{{', '.join(f'{key}: {short_text(x)}' for key, x in value.items())}}}"
     return short_text(value) if is_short else "<table>"
 
 
@@ -233,6 +243,9 @@ def _checked(name: str, value: Any, is_swept: bool) -> Any:
         if not pd.api.types.is_hashable(label):
             raise InputError(f"visits must be a state's label or a list, not {value!r:.60}")
         return label
+    has_default = isinstance(value, collections.defaultdict) and value.default_factory
+    if has_default and (name != "reward" or value.default_factory()):
+        raise InputError(f"{name} would not use a defaultdict's default; give a function")
     if isinstance(value, dict | pd.Series | pd.DataFrame | np.ndarray):
         value = value.copy()
     if name == "policy" or isinstance(value, str | Mapping | pd.Series | None) or callable(value):
@@ -245,6 +258,15 @@ def _checked(name: str, value: Any, is_swept: bool) -> Any:
             f"log's column, not {value!r:.60}"
         )
     return float(value)
+
+
+def _refuse_repeats(name: str, sweep: Sequence[Any]) -> None:
+    plain = [each for each in sweep if isinstance(each, float | str)]
+    if len(set(plain)) < len(plain):
+        raise InputError(
+            f"a list or array for {name} asks one question for each item, and this one repeats "
+            "itself; to give one item for each state, use a mapping or a Series"
+        )
 
 
 def _are_numbers(value: Any) -> bool:

@@ -17,10 +17,11 @@ from rlsim.specs.questions import Question
 from rlsim.streams.labelled_transitions import LabelledTransition, numbers_for
 
 
-def columns_in(*questions: Question) -> tuple[str, ...]:
-    """The names of the log's columns that they read."""
-    given = (each for question in questions for each in (question.reward, question.gamma))
-    return tuple(dict.fromkeys(each for each in given if isinstance(each, str)))
+def columns_in(*questions: Question) -> dict[str, Any]:
+    """The names of the log's columns that they read, as the keywords of a `Task`."""
+    rewards = {each.reward: None for each in questions if isinstance(each.reward, str)}
+    discounts = {each.gamma: None for each in questions if isinstance(each.gamma, str)}
+    return {"columns": tuple(rewards | discounts), "reward_columns": tuple(rewards)}
 
 
 def gamma_to_read_at(source: Any, questions: Sequence[Question], gamma: Any) -> Any:
@@ -29,6 +30,14 @@ def gamma_to_read_at(source: Any, questions: Sequence[Question], gamma: Any) -> 
     if isinstance(source, Recorded) and all(have_their_own):
         return gamma if source.logged_gamma is None else source.logged_gamma
     return gamma
+
+
+def states_in(question: Question) -> tuple[Any, ...]:
+    """The labels that it names."""
+    by_state = (
+        x for x in (reward_of(question), question.gamma) if isinstance(x, Mapping | pd.Series)
+    )
+    return tuple(label for each in by_state for label, _ in each.items())
 
 
 def reward_of(question: Question) -> Any:

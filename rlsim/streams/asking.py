@@ -30,6 +30,8 @@ class Posed:
     """The question as JSON data."""
     data: tuple[Any, ...] = ()
     """What decides its answer, beside the source. A saved study grows only if this is unchanged."""
+    unchecked_labels: tuple[Any, ...] = ()
+    """The states that it names, if no model or log can say whether they are ever left."""
 
     @property
     def form(self) -> Hashable:

@@ -4,8 +4,9 @@ import contextlib
 import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
+import attrs
 import numpy as np
 
 from rlsim.core.arrays import Array, Floats
@@ -16,7 +17,8 @@ _ASKED_TWICE = 30
 """So many calls show a function that draws its answers at random."""
 
 
-class LabelledTransition(NamedTuple):
+@attrs.frozen(eq=False)
+class LabelledTransition:
     """One step with labels in place of indices, as a question's `reward` function receives it."""
 
     state: Any
@@ -28,20 +30,41 @@ class LabelledTransition(NamedTuple):
     next_state: Any
     """The state that was entered.
 
-    After a step that terminated, a log does not know it, and nor does a source that finds its
-    states as it goes. It is then an error to read this, so test `terminated` first.
+    After a step that terminated, it is known only if the source lists its states, is no log, and
+    names another state than the one that was left. Otherwise it is an error to read this, so test
+    `terminated` first.
     """
     terminated: bool
     """Whether the episode reached its end."""
 
+    def __eq__(self, other: object) -> NoReturn:
+        """A function that took it for a state would pay nothing, and nobody would know."""
+        raise InputError(
+            "a reward function is given the whole step, and not a state; write, for example, "
+            "lambda t: t.state == 3"
+        )
+
+    def __hash__(self) -> NoReturn:
+        self.__eq__(None)
+
 
 class _IntoTheUnknown(LabelledTransition):
-    @property
-    def next_state(self) -> NoReturn:
+    def __getattribute__(self, name: str) -> Any:
+        if name != "next_state":
+            return super().__getattribute__(name)
+        if self.terminated:
+            raise InputError(
+                "this source does not say which state follows a step that terminates, so read "
+                "t.next_state only if not t.terminated; on a log, a test of a column can pay for "
+                'such a step, as in reward="next_state=goal"'
+            )
         raise InputError(
-            "this source does not say which state follows a step that terminates; test "
-            "t.terminated before you read t.next_state"
+            "its function reads t.next_state, and the log does not say where the last steps of its "
+            "cut episodes led; give the log a next_state, or pay by the state that is left"
         )
+
+    def __repr__(self) -> str:
+        return f"a step from {self.state!r}"
 
 
 @contextlib.contextmanager
@@ -52,7 +75,10 @@ def blamed_on(question: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"the question {question}: {error}") from None
     except Exception as error:
-        error.add_note(f"in the question {question}")
+        error.add_note(
+            f"in the question {question}; a function for reward is given an "
+            "rlsim.LabelledTransition, and one for gamma or policy a state's label"
+        )
         raise
 
 
@@ -63,11 +89,11 @@ def labelled(
     (state, action, reward, next_state, terminated), labels = columns, states.labels
     named = labels[state], action if actions is None else actions[action], reward
     steps = zip(*(each.tolist() for each in (*named, labels[next_state], terminated)), strict=True)
-    if names_final_states:
-        return [LabelledTransition(*step) for step in steps]
+    # Where a model names no final state, it puts the state that was left in its place.
+    is_unknown = (next_state < 0) | terminated & ((next_state == state) | (not names_final_states))
     return [
-        _IntoTheUnknown._make((*step[:3], None, True)) if step[-1] else LabelledTransition(*step)
-        for step in steps
+        (_IntoTheUnknown if unknown else LabelledTransition)(*step)
+        for step, unknown in zip(steps, is_unknown.tolist(), strict=True)
     ]
 
 

@@ -5,11 +5,13 @@ import functools
 import json
 import secrets
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import attrs
 
 from rlsim.core.columns import OF_LEARNER
+from rlsim.core.files import is_path
 from rlsim.experiment import rows
 from rlsim.experiment.definition import Experiment
 from rlsim.specs import inner, problems
@@ -236,7 +238,9 @@ def _entries(
 
 def _changes(now: Mapping[str, Any], before: Mapping[str, Any]) -> Iterator[str]:
     for name, value in now.items():
-        texts = {json.dumps(each, sort_keys=True) for each in (value, before.get(name))}
+        # A policy's file may have moved. Playing some runs again shows whether it has changed.
+        both = (PurePath(str(x)).name if is_path(x) else x for x in (value, before.get(name)))
+        texts = {json.dumps(each, sort_keys=True) for each in both}
         # A policy given as a function or a table is only named here.
         if len(texts) > 1 and not all(text.startswith('"<') for text in texts):
             yield f"{name} was {before.get(name)!r:.60}, now {value!r:.60}"

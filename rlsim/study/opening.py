@@ -93,7 +93,8 @@ def _checked(experiment: Experiment, folder: Folder, renames: bool) -> tuple[Cat
 def _refuse(path: Path, reasons: Iterable[str]) -> None:
     if found := "; ".join(list(dict.fromkeys(reasons))[:3]):
         has_label = any(f"the {kind} " in found for kind in ("learner", "source", "question"))
-        keeping = " give it (or its features) a new label to keep both," * has_label
+        features = " (or its features)" * ("the learner " in found)
+        keeping = f" give it{features} a new label to keep both," * has_label
         keeping = keeping or " rename its class to keep both," * ("the recorder " in found)
         raise InputError(
             f"{path} holds a different experiment: {found}. "

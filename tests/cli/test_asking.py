@@ -116,7 +116,7 @@ def test_questions_by_flag_replace_those_of_the_file_and_what_speaks_of_them(run
 
 def test_gamma_by_flag_replaces_the_runs_and_not_a_questions_own(run):
     text = f"{LOOPS}gamma = [0.1, 0.2]\nquestions = [{{reward = 1}}, {{reward = 1, gamma = 0.9}}]"
-    assert "has its own gamma" in run(text, code=2)
+    assert "has its own discount" in run(text, code=2)
     run(text, "--gamma", 0.5)
     close([each[0] for each in truths().values()], [2, 10])
 
@@ -192,3 +192,17 @@ def test_a_policy_file_is_found_beside_the_experiment_and_labelled_by_its_name(c
     values = rlsim.load("out").values
     assert set(values["question"]) == {"policy=p.csv"}
     close(values["true_value"].iloc[0], 2 * 0.9**4 / (1 - 0.9**5))
+
+
+@pytest.mark.parametrize("heading", ["", "[[questions]]\n"])
+def test_a_study_with_a_policy_file_resumes_from_anywhere(cli, heading):
+    def write_policy(action):
+        rows = [f"{state},{action},1" for state in range(9)]
+        Path("p.csv").write_text("\n".join(["state,action,probability", *rows]))
+
+    Path("e.toml").write_text(f'{LOOPS}{heading}policy = "p.csv"\n')
+    write_policy("right")
+    cli("run", Path("e.toml").resolve(), "--out", "out")
+    cli("run", "e.toml", "--out", "out")
+    write_policy("left")
+    cli("run", "e.toml", "--out", "out", code=2)

@@ -1,5 +1,7 @@
 """How questions are given, named and refused."""
 
+import collections
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,7 +86,7 @@ def test_bad_input_is_refused(given, message):
         ("td0", {"questions": "gamma=0.5"}, "make each question with rlsim.question"),
         ("td0", {"questions": {"gama": 0.5}}, "did you mean 'gamma'"),
         ("td0", {"gamma": [0.5, 0.9], "policy": "optimal"}, '"optimal" depends on gamma'),
-        ("td0", {"gamma": [0.5], "questions": question(gamma=0.9)}, "has its own gamma"),
+        ("td0", {"gamma": [0.5], "questions": question(gamma=0.9)}, "has its own discount"),
         ("td0", {"policy": "left", "questions": question(policy="right")}, "never takes"),
         ("sarsa", {"gamma": [0.5, 0.9]}, "its stream serves no other question"),
     ],
@@ -97,7 +99,7 @@ def test_an_experiment_that_cannot_be_read_one_way_is_refused(learner, keywords,
 def test_an_error_in_a_function_names_its_question():
     with pytest.raises(ZeroDivisionError) as error:
         rlsim.solve("two-loops", question=question(reward=lambda t: 1 / t.state, label="inverse"))
-    assert error.value.__notes__ == ["in the question inverse"]
+    assert error.value.__notes__[0].startswith("in the question inverse;")
 
 
 @pytest.mark.parametrize("spelt", [(0, 1), "(0,1)", "(0, 1)"])
@@ -112,3 +114,82 @@ def test_a_tuple_is_found_however_it_is_spelt_among_states_that_are_not_listed(s
 def test_a_visit_to_what_is_no_label_is_refused():
     with pytest.raises(rlsim.InputError, match="visits must be"):
         rlsim.question(visits=[[[1]]])
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [lambda s: s == 8, lambda s: s in (1, 2), lambda s: {8: 1}.get(s, 0), lambda s: s != 8],
+)
+def test_a_reward_function_that_expects_a_state_is_refused(reward):
+    with pytest.raises(rlsim.InputError, match="given the whole step"):
+        rlsim.solve("two-loops", question=rlsim.question(reward=reward))
+
+
+@pytest.mark.parametrize("given", [{"reward": np.eye(9)[0]}, {"policy": ["left"] * 9}])
+def test_a_table_by_position_does_not_pass_for_a_sweep(given):
+    with pytest.raises(rlsim.InputError, match="use a mapping or a Series"):
+        rlsim.question(**given)
+
+
+def test_a_default_that_would_be_ignored_is_refused():
+    with pytest.raises(rlsim.InputError, match="defaultdict"):
+        rlsim.question(gamma=collections.defaultdict(lambda: 1.0, {0: 0}))
+    paid = rlsim.question(reward=collections.defaultdict(float, {8: 1}), gamma=0)
+    assert rlsim.solve("two-loops", question=paid).tolist() == [0] * 8 + [1]
+
+
+@pytest.mark.parametrize("given", [{"visits": "rigth"}, {"gamma": {"left": 0.5, "rigth": 0}}])
+def test_a_state_that_a_stream_never_leaves_is_mentioned(given, caplog):
+    steps = [("left", 0.0, "right", False), ("right", 1.0, None, True)]
+    source = rlsim.source("generator", function=lambda _: steps * 3)
+    rlsim.run(source, "td0", questions=rlsim.question(visits="right"), episodes=3)
+    assert not caplog.text
+    rlsim.run(source, "td0", questions=rlsim.question(**given), episodes=3)
+    assert "names the state 'rigth', which the first run never left" in caplog.text
+
+
+def test_recorders_follow_a_discount_that_varies():
+    source, lap = rlsim.source("two-loops", time_limit=20), (1 - 0.9**5) / 0.1
+    asked, recorders = rlsim.question(reward=1, gamma={0: 0}), ["episodes", "steps", "stream"]
+    result = rlsim.run(source, "td0", questions=asked, episodes=20, recorders=recorders)
+    assert np.allclose(result.metrics[["episode_return", "mean_return"]], lap)
+    again = rlsim.estimate(
+        result.tables["stream"], "batch-td", questions=rlsim.question(gamma="discount")
+    )
+    assert np.isclose(again.set_index("state")["value"][0], lap)
+
+
+def test_a_model_that_names_no_final_state_does_not_make_one_up():
+    rows = [["up", "down", 1, 1, False], ["down", None, 1, 0, True]]
+    table = pd.DataFrame(
+        rows, columns=["state", "next_state", "probability", "reward", "terminated"]
+    )
+    model = rlsim.source("model", data=table)
+    careless = rlsim.question(reward=lambda t: t.next_state == "down")
+    with pytest.raises(rlsim.InputError, match="does not say which state follows"):
+        rlsim.solve(model, question=careless)
+    careful = rlsim.question(reward=lambda t: not t.terminated and t.next_state == "down")
+    assert rlsim.solve(model, question=careful).to_dict() == {"up": 1, "down": 0}
+
+
+def test_solve_finds_the_best_policy_for_each_discount():
+    at_the_hub = rlsim.solve("two-loops", gamma=[0.5, 0.9], policy="optimal").loc[0]
+    assert np.allclose(at_the_hub, [1 / (1 - 0.5**5), 2 * 0.9**4 / (1 - 0.9**5)])
+
+
+def test_a_questions_amounts_on_rows_that_are_no_steps_are_not_lost_in_silence(caplog):
+    log = pd.DataFrame(
+        {
+            "episode": [1, 1, 2, 2],
+            "state": ["a", "gone"] * 2,
+            "action": ["wait", None] * 2,
+            "reward": [10, None] * 2,
+            "fee": [1, 50] * 2,
+            "terminated": [False, True] * 2,
+        }
+    )
+    keywords = {"questions": rlsim.question(reward="fee"), "ignore": True}
+    with pytest.raises(rlsim.InputError, match="'fee' pays on 2 last rows"):
+        rlsim.estimate(log, "batch-td", **keywords)
+    assert rlsim.estimate(log, "batch-td", last_rows="state", **keywords)["value"].tolist() == [1]
+    assert "'fee' pays on 2 last rows" in caplog.text

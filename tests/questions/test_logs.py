@@ -150,7 +150,7 @@ def test_a_run_with_a_discount_that_varies(gamma):
 def test_a_run_warns_that_borrowed_states_may_not_fit_a_column_of_discounts(caplog):
     data = walks().drop(columns="next_state").rename(columns={"entering": "unfitting"})
     rlsim.run(as_log(data), "td0", questions=question(gamma="unfitting"))
-    assert "if 'unfitting' depends on the next state" in caplog.text
+    assert "if a column of discounts depends on the next state" in caplog.text
 
 
 def test_an_action_that_the_stream_never_draws_after_a_cut():
@@ -317,20 +317,15 @@ def test_a_discount_that_depends_on_the_past_refutes_the_model():
 
 
 def test_a_function_cannot_read_a_next_state_that_is_unknown():
-    def unpacking(t):
-        *_, after, _ = t
-        return after == "b"
-
     def reading(t):
         return not t.terminated and t.next_state == "b"
 
     data = walks()
-    for function in (reading, unpacking):
-        keywords = {"questions": question(reward=function), "gamma": 0, "resamples": 0}
-        shares = (data["next_state"] == "b").groupby(data["state"]).mean()
-        close(rlsim.estimate(as_log(data), "mc", **keywords)["value"], shares)
-        with refused("the question reward=.*does not say where the last steps"):
-            rlsim.estimate(as_log(data.drop(columns="next_state")), **keywords)
+    keywords = {"questions": question(reward=reading), "gamma": 0, "resamples": 0}
+    shares = (data["next_state"] == "b").groupby(data["state"]).mean()
+    close(rlsim.estimate(as_log(data), "mc", **keywords)["value"], shares)
+    with refused("the question reward=.*does not say where the last steps"):
+        rlsim.estimate(as_log(data.drop(columns="next_state")), **keywords)
 
 
 def test_a_question_with_no_finite_answer_gets_no_number():

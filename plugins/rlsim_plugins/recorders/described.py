@@ -24,3 +24,8 @@ class Described(rlsim.Recorder):
             is_turned = name in self.higher_is_better
             listed[name] = attrs.evolve(metric, better="higher") if is_turned else metric
         return listed
+
+
+def one_gamma(run: rlsim.Run) -> float | None:
+    """None where each step has its own discount."""
+    return None if run.problem.discount_varies else run.gamma

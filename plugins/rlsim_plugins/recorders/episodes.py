@@ -5,7 +5,7 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim_plugins.recorders.described import Described, of_the_stream
+from rlsim_plugins.recorders.described import Described, of_the_stream, one_gamma
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -14,7 +14,8 @@ class Episodes(Described):
 
     They cover the episodes that ended since the last checkpoint, and are blank if none did. An
     episode cut by a time limit counts, but one cut by the run's end does not. This recorder is
-    always on in control, where tables and plots show `episode_return` by default.
+    always on in control, where tables and plots show `episode_return` by default. Off-policy, these
+    are the behaviour's episodes, with no weights.
 
     In summaries:
         A run's mean is over all its episodes, wherever the checkpoints fall. It stands even if the
@@ -35,13 +36,14 @@ class Episodes(Described):
     }
 
     discounted: bool = True
-    """Discount returns by γ. False gives the plain sum, which is Gymnasium's usual score. Do not
-    set γ=1 to get that: where waiting is free, a greedy policy may then wait for ever.
+    """Discount returns by γ, or by each step's own where it varies. False gives the plain sum,
+    which is Gymnasium's usual score. Do not set γ=1 to get that: where waiting is free, a greedy
+    policy may then wait for ever.
     """
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.gamma = run.gamma if self.discounted else 1.0
+        self.gamma = one_gamma(run) if self.discounted else 1.0
         self.memory = np.append(1.0, np.zeros(6))  # the kernel's variables, between its calls
         self.counts_episodes = run.budget.unit == "episode"
         self.names = ["episode_return", "episode_length"]
@@ -75,7 +77,7 @@ def _means(
     cuts_short: rlsim.Mask,
     restarts: rlsim.Mask,
     counts_episodes: bool,
-    gamma: float,
+    gamma: float | None,
     memory: rlsim.Floats,
 ) -> rlsim.Floats:
     means, begin = np.empty((3, len(stops))), 0
@@ -85,7 +87,8 @@ def _means(
         end = stops[k] - cuts_short[k] if k < len(stops) else len(rows)
         for i in range(begin, end):
             t = rows[np.uint64(i)]
-            so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
+            fading = t.discount if gamma is None else gamma
+            so_far, discount, age = so_far + discount * t.reward, discount * fading, age + 1
             if t.terminated | t.truncated:
                 returns, lengths, ended = returns + so_far, lengths + age, ended + 1
                 discount, so_far, age = 1.0, 0.0, 0.0

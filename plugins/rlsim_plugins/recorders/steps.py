@@ -5,7 +5,7 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim_plugins.recorders.described import Described, of_the_stream
+from rlsim_plugins.recorders.described import Described, of_the_stream, one_gamma
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -42,11 +42,11 @@ class Steps(Described):
     }
 
     discounted: bool = True
-    """Discount returns by γ. False gives the plain sum of the rewards."""
+    """Discount returns by γ, or by each step's own where it varies. False gives the plain sum."""
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        self.gamma = run.gamma if self.discounted else 1.0
+        self.gamma = one_gamma(run) if self.discounted else 1.0
         self.memory = np.append(1.0, np.zeros(15))  # the kernel's variables, between its calls
         has_ends = run.problem.model is not None and run.problem.model.terminated.any()
         self.may_be_endless = bool(run.problem.continuing or not has_ends)
@@ -65,7 +65,7 @@ def _means(
     stops: rlsim.Ints,
     cuts_short: rlsim.Mask,
     restarts: rlsim.Mask,
-    gamma: float,
+    gamma: float | None,
     may_be_endless: bool,
     memory: rlsim.Floats,
 ) -> rlsim.Floats:
@@ -83,8 +83,9 @@ def _means(
             elif t.state == first_state:
                 goes_round = 1.0
             paid, horizon = paid + t.reward, horizon + discount
-            so_far, discount, age = so_far + discount * t.reward, discount * gamma, age + 1
-            recent = gamma * recent + t.reward
+            fading = t.discount if gamma is None else gamma
+            so_far, discount, age = so_far + discount * t.reward, discount * fading, age + 1
+            recent = fading * recent + t.reward
             if age > 2 * longest:  # in an episode that goes round, no steps are really the first
                 latest = recent if goes_round else so_far
             if t.terminated or (t.truncated and i != cut):

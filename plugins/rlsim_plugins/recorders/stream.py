@@ -9,7 +9,7 @@ from rlsim import Array
 class Stream(rlsim.Recorder):
     """The table `stream`: every transition, in the columns that `log` reads.
 
-    States have the labels that learners see.
+    States have the labels that learners see. Where the discount varies, it has a column too.
     """
 
     @rlsim.hookimpl
@@ -39,6 +39,8 @@ class Stream(rlsim.Recorder):
             table["next_action"] = entered["action"]
         if run.problem.off_policy:
             table["rho"] = steps.rho
+        if run.problem.discount_varies:
+            table["discount"] = abs(steps.discount)
         return {"stream": table}
 
     def table_rows(self, run: rlsim.Run) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import reprlib
 from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -104,9 +105,10 @@ class Roles:
             return cells.amounts(self.sheet, self.all("reward")[0], needed)
         passed = self.flags("reward")
         if passed is None or not passed.any():
+            held = cells.distinct(self.sheet[self.all("reward")[0]])[1].head(10).tolist()
             raise rlsim.InputError(
-                f"{self.sheet.origin}: no row passes the test {self.given['reward']!r}; if nothing "
-                "was ever paid, give reward=0"
+                f"{self.sheet.origin}: no row passes the test {self.given['reward']!r}, since the "
+                f"column holds {reprlib.repr(held)}; if nothing was ever paid, give reward=0"
             )
         return passed.astype(float)
 

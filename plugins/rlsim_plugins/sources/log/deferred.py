@@ -12,6 +12,11 @@ from rlsim_plugins.sheets.sheet import plain_name
 from rlsim_plugins.sources.log.roles import Roles
 from rlsim_plugins.sources.log.view import FEW, ByEpisode, Column, once_for_a_column
 
+_IN_A_QUESTION = (
+    "each row's is its step's; give this to estimate or run, in place of any list of discounts, "
+    "or put its gamma into your own questions"
+)
+
 
 class _Reading(NamedTuple):
     """A question that reads a column of discounts, as the user would type it."""
@@ -52,10 +57,7 @@ class Deferred(NamedTuple):
             answer("each step's; give this to estimate or run, and not to source", gamma=gamma)
             for gamma in self._replace(discounts=unused).gammas
         ]
-        answers += [
-            answer("each row's is its step's; give this to estimate or run", questions=_Reading(x))
-            for x in unused
-        ]
+        answers += [answer(_IN_A_QUESTION, questions=_Reading(x)) for x in unused]
         names = [*self.ignored, *unused]
         answers.append(answer("these are no discounts", ignore=names if names[1:] else names[0]))
         text = (

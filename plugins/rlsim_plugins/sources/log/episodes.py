@@ -107,7 +107,7 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
         recording, columns=columns, probability=probability, notes=tuple(notes)
     )
     deferred = Deferred.of(view, roles, is_step, is_step & ~view.last & ~steps.terminated)
-    layout = Layout(sheet.index, view.rows, needed, alike)
+    layout = Layout(sheet.index, view.rows, needed, alike, bare & ~needed)
     return Logged(recording, names, deferred, layout), repeated
 
 

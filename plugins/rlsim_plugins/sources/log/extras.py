@@ -1,6 +1,7 @@
 """The columns that questions name. Each is read as `reward` is, when it is first asked for."""
 
 import functools
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import pandas as pd
 import rlsim
 from rlsim import Floats, Ints, Mask
 from rlsim_plugins.sheets import roles, typed
-from rlsim_plugins.sheets.doubts import Doubt, refusal
+from rlsim_plugins.sheets.doubts import Doubt, counted, refusal
 from rlsim_plugins.sheets.formats import FileOptions
 from rlsim_plugins.sheets.originals import Original
 from rlsim_plugins.sheets.sheet import Sheet
@@ -28,6 +29,8 @@ class Layout(NamedTuple):
     """What then picks, for each step, the row that holds its reward."""
     copies: tuple[Ints, Ints] | None
     """The places of the rows that were dropped as copies, and of the rows that they repeat."""
+    unpaid: Mask
+    """The last rows that only name a state, if rewards on them do not count."""
 
     @property
     def rows(self) -> Ints:
@@ -43,6 +46,8 @@ class _Column(NamedTuple):
     """As the table spells it."""
     numbers: Floats
     """For each step. Where it terminates, this is NaN if the cell holds none."""
+    n_unpaid: int
+    """The rows that have an amount, and are no step."""
 
 
 @attrs.define(eq=False)
@@ -61,6 +66,21 @@ class Extras:
             self._known |= found
             self._row_numbers = sheet.row_numbers
         return [self._known[name].name for name in names]
+
+    def mention_unpaid(self, names: Sequence[str], *, is_declared: bool) -> None:
+        """Of some rewards. The log's own may have been all that showed its last rows to be bare."""
+        for name in (name for name in names if self._known[name].n_unpaid):
+            text = (
+                f"{self.original.origin}: {name!r} pays on "
+                f"{counted(self._known[name].n_unpaid, 'last row')} that only name a state, and "
+                "such rows do not count; to count an amount, move it to the row before"
+            )
+            if not is_declared:
+                raise rlsim.InputError(
+                    f"{text}. To leave it out, give last_rows='state', or last_rows='state-if-cut' "
+                    "if only cut episodes end in such rows"
+                )
+            logging.getLogger("rlsim").warning("rlsim: %s", text)
 
     def added_to(self, recording: rlsim.Recording, names: Sequence[str]) -> rlsim.Recording:
         """With some columns that have been read."""
@@ -85,15 +105,15 @@ class Extras:
         except Doubt as doubt:
             raise refusal([doubt]) from None
         found = zip(names, positions, numbers, strict=True)
-        return {name: _Column(sheet.names[at], own) for name, at, own in found}
+        return {name: _Column(sheet.names[at], *own) for name, at, own in found}
 
-    def _numbers(self, role: roles.Roles) -> Floats:
+    def _numbers(self, role: roles.Roles) -> tuple[Floats, int]:
         """A step that terminates needs no discount, and only the caller knows if this is one."""
         needed = np.zeros(len(role.sheet), bool)
         needed[self.layout.paying[~self.terminated]] = True
-        numbers = role.rewards(needed)[self.layout.paying]
-        role.refuse_unpassed(numbers)
-        return numbers
+        by_row = role.rewards(needed)
+        role.refuse_unpassed(numbers := by_row[self.layout.paying])
+        return numbers, int(np.count_nonzero(np.nan_to_num(by_row[self.layout.unpaid])))
 
 
 def _as_reward(sheet: Sheet, name: str) -> roles.Roles:

@@ -65,9 +65,10 @@ class Log(rlsim.RecordedSource, Options):
         `reward_on="arrival"`, the step into it. It may be blank where the step terminates. A
         discount of 0 ends the return, and not the episode.
 
-        The log's own roles decide which rows are steps. A file's further columns are read when they
-        are first asked for, and are refused if its size or time has changed since the source was
-        made.
+        The log's own roles decide which rows are steps. If a question's reward pays on other last
+        rows, that is refused, or only mentioned if you give `last_rows`. A file's further columns
+        are read when they are first asked for, and are refused if its size or time has changed
+        since the source was made.
 
     Layouts of other tools:
         - One decision in each row: give `episode=False, ends="terminated"`.
@@ -170,6 +171,7 @@ class Log(rlsim.RecordedSource, Options):
     def recording(self, task: rlsim.Task) -> rlsim.Recording:
         extras: Extras = self.built(self.read)[1]
         self.logged.deferred.refuse(task, extras.read(task.columns, self))
+        extras.mention_unpaid(task.reward_columns, is_declared=self.last_rows is not None)
         recording = extras.added_to(self.logged.recording, task.columns)
         policy, behaviour = map(self._tabulated, (task.policy, task.behaviour))
         return ratios.under_policy(recording, policy, behaviour)

@@ -1,0 +1,22 @@
+"""With no model, only the stream can show that a question names a state in vain."""
+
+from collections.abc import Sequence
+
+from rlsim.core.arrays import Ints
+from rlsim.core.errors import say_once
+from rlsim.streams.asking import Posed
+
+
+def mention(questions: Sequence[Posed], visits: Ints) -> None:
+    """`visits` counts the first run's steps from each entry."""
+    for question in (each for each in questions if each.unchecked_labels):
+        problem = question.problem
+        left = visits.reshape(len(problem.states), -1).sum(axis=1)
+        for label in question.unchecked_labels:
+            if (state := problem.states.find(label)) is None or not left[state]:
+                say_once(
+                    f"the question {problem.question} names the state {label!r}, which the first "
+                    "run never left, so it had no effect there; check its spelling, and that "
+                    "episodes do not end in it"
+                )
+                return
