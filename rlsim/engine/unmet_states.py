@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rlsim.core.arrays import Ints
 from rlsim.core.errors import say_once
+from rlsim.core.states import States
 from rlsim.streams.asking import Posed
 
 
@@ -11,9 +12,10 @@ def mention(questions: Sequence[Posed], visits: Ints) -> None:
     """`visits` counts the first run's steps from each entry."""
     for question in (each for each in questions if each.unchecked_labels):
         problem = question.problem
-        left = visits.reshape(len(problem.states), -1).sum(axis=1)
+        states = States(problem.states.labels)  # each once, even where the entries are pairs
+        left = visits.reshape(len(states), -1).sum(axis=1)
         for label in question.unchecked_labels:
-            if (state := problem.states.find(label)) is None or not left[state]:
+            if (state := states.find(label)) is None or not left[state]:
                 say_once(
                     f"the question {problem.question} names the state {label!r}, which the first "
                     "run never left, so it had no effect there; check its spelling, and that "

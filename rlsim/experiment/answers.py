@@ -117,6 +117,7 @@ class Answers:
             return self._model.reward
         if id(given) not in self._rewards:
             self._rewards[id(given)] = given, self._by_outcome(given)  # which keeps its id taken
+            terms.mention_if_unpaid(question, self._rewards[id(given)][1])
         return self._rewards[id(given)][1]
 
     def _by_outcome(self, given: Any) -> Floats:

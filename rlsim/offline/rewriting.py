@@ -24,6 +24,7 @@ def rewritten(
     if (reward := terms.reward_of(question)) is not None:
         after = recording.destinations if destinations is None else destinations
         columns = columns | {"reward": _rewards(reward, recording, extras, after)}
+        terms.mention_if_unpaid(question, columns["reward"])
     recording = attrs.evolve(recording, columns=columns, extras={}, cell=None)
 
     given = gamma if question.gamma is None else question.gamma

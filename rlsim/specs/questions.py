@@ -114,7 +114,8 @@ def question(
 
     What a question does not change:
         - Episodes end where they did. So no state that ends one can pay, and a question whose
-          mapping or `visits` names such a state is refused. Pay for entering it by a function.
+          `reward` or `visits` names such a state is refused. Pay for the step into it by a function
+          or, on a log, by a test of a column.
           With no model to tell, you are warned if the first run never leaves a state that is named.
         - "optimal" is the best policy for the source's own rewards, at the run's discount.
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rlsim.core.alignment import aligned, as_numbers
 from rlsim.core.arrays import Floats, Mask
-from rlsim.core.errors import InputError
+from rlsim.core.errors import InputError, say_once
 from rlsim.core.logged import Extras, Recorded
 from rlsim.core.problem import checked_gamma
 from rlsim.core.states import States, as_tuple
@@ -50,10 +50,20 @@ def rewards_by_state(given: Any, states: States, ends: Mask) -> Floats:
     rewards = _by_state(given, states, "its reward", 0.0)
     for state in np.flatnonzero(ends & (rewards != 0))[:1]:
         raise InputError(
-            f"episodes end at state {states[state]!r}, so it is never left and cannot pay; to pay "
-            f"for entering it, give reward=lambda t: t.next_state == {states[state]!r}"
+            f"state {states[state]!r} is never left, so it cannot pay: episodes end there, or "
+            "never come to it. If they end there, pay for entering it by "
+            f"reward=lambda t: t.next_state == {states[state]!r}"
         )
     return rewards
+
+
+def mention_if_unpaid(question: Question, rewards: Floats) -> None:
+    """`rewards` are of every possible step. A function may compare a label with what is none."""
+    if callable(question.reward) and not rewards.any():
+        say_once(
+            f"the question {question.label} pays on no step; check that its function uses the "
+            "labels that rlsim prints"
+        )
 
 
 def discounts_by_state(given: Any, states: States, ends: Mask, gamma: float) -> Floats:

@@ -54,9 +54,9 @@ class _IntoTheUnknown(LabelledTransition):
             return super().__getattribute__(name)
         if self.terminated:
             raise InputError(
-                "this source does not say which state follows a step that terminates, so read "
-                "t.next_state only if not t.terminated; on a log, a test of a column can pay for "
-                'such a step, as in reward="next_state=goal"'
+                f"t.next_state is not known after the step that terminates from {self.state!r}. "
+                "Test t.terminated first, and pay for such a step by its state, action or reward. "
+                'If a log has a column for it, give a test, such as reward="outcome=won"'
             )
         raise InputError(
             "its function reads t.next_state, and the log does not say where the last steps of its "

@@ -145,9 +145,9 @@ def test_a_state_that_absorbs_ends_every_question():
 
 @pytest.mark.parametrize("asked", [question(visits="gone"), question(reward={"gone": 5})])
 def test_a_state_at_which_episodes_end_cannot_pay(asked):
-    with pytest.raises(InputError, match="episodes end at state 'gone', so it is never left"):
+    with pytest.raises(InputError, match="state 'gone' is never left, so it cannot pay"):
         rlsim.solve(churn(), question=asked)
-    with pytest.raises(InputError, match="episodes end at state 'gone', so it is never left"):
+    with pytest.raises(InputError, match="state 'gone' is never left, so it cannot pay"):
         rlsim.run(churn(), "td0", questions=asked, episodes=1)
 
 

@@ -148,6 +148,27 @@ def test_a_state_that_a_stream_never_leaves_is_mentioned(given, caplog):
     assert "names the state 'rigth', which the first run never left" in caplog.text
 
 
+def test_a_state_that_is_left_is_not_mentioned_among_pairs(caplog):
+    source, asked = rlsim.source("blackjack", decks=1), rlsim.question(visits=(13, 10, False))
+    rlsim.run(source, "td0", questions=asked, predict="q", episodes=400)
+    assert "never left" not in caplog.text
+
+
+def test_a_function_that_never_pays_is_mentioned(caplog):
+    rlsim.solve("cliff", question=rlsim.question(reward=lambda t: t.next_state == 47))
+    assert "pays on no step" not in caplog.text
+    rlsim.solve("cliff", question=rlsim.question(reward=lambda t: t.next_state == (3, 11)))
+    assert "pays on no step" in caplog.text
+
+
+def test_the_advice_on_last_rows_keeps_the_steps_that_terminate():
+    ended = [(1, "a", 1, 10, False), (1, "b", 2, 20, True)]
+    cut = [(2, "a", 1, 10, False), (2, "b", 2, 20, False), (2, "a", None, 100, False)]
+    log = pd.DataFrame(ended + cut, columns=["episode", "state", "reward", "cost", "terminated"])
+    with pytest.raises(rlsim.InputError, match=r"give last_rows='state-if-cut'$"):
+        rlsim.estimate(log, questions=rlsim.question(reward="cost"), ignore=True)
+
+
 def test_recorders_follow_a_discount_that_varies():
     source, lap = rlsim.source("two-loops", time_limit=20), (1 - 0.9**5) / 0.1
     asked, recorders = rlsim.question(reward=1, gamma={0: 0}), ["episodes", "steps", "stream"]
@@ -166,7 +187,7 @@ def test_a_model_that_names_no_final_state_does_not_make_one_up():
     )
     model = rlsim.source("model", data=table)
     careless = rlsim.question(reward=lambda t: t.next_state == "down")
-    with pytest.raises(rlsim.InputError, match="does not say which state follows"):
+    with pytest.raises(rlsim.InputError, match="is not known after"):
         rlsim.solve(model, question=careless)
     careful = rlsim.question(reward=lambda t: not t.terminated and t.next_state == "down")
     assert rlsim.solve(model, question=careful).to_dict() == {"up": 1, "down": 0}

@@ -318,7 +318,7 @@ def test_states_that_are_found_as_the_run_goes_on():
 def test_a_final_state_that_nobody_knows_cannot_be_read():
     source = rlsim.source("generator", function=wander)
     asked = question(reward=lambda t: t.next_state == "goal", label="goal")
-    with pytest.raises(InputError, match="the question goal: this source does not say which state"):
+    with pytest.raises(InputError, match=r"the question goal: t\.next_state is not known"):
         rlsim.run(source, "td0", questions=asked, episodes=3)
 
 

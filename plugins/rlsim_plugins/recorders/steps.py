@@ -31,7 +31,8 @@ class Steps(Described):
         It is worth its return so far, unless it is taken for a loop. That happens if it has come
         back to its first state, or if it is the run's first episode and no model shows that the
         task has an end. For a loop, `running_return` discounts the older rewards, and `mean_return`
-        takes the mean reward as paid at every step. Both then tend to reward_rate / (1 − γ).
+        takes the mean reward as paid at every step. With one γ, both then tend to
+        reward_rate / (1 − γ).
     """
 
     spans_runs = True

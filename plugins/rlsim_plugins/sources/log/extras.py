@@ -31,6 +31,8 @@ class Layout(NamedTuple):
     """The places of the rows that were dropped as copies, and of the rows that they repeat."""
     unpaid: Mask
     """The last rows that only name a state, if rewards on them do not count."""
+    last_rows: str | None
+    """The option that would declare just those, if there is one."""
 
     @property
     def rows(self) -> Ints:
@@ -73,12 +75,13 @@ class Extras:
             text = (
                 f"{self.original.origin}: {name!r} pays on "
                 f"{counted(self._known[name].n_unpaid, 'last row')} that only name a state, and "
-                "such rows do not count; to count an amount, move it to the row before"
+                "such rows do not count. Blank those cells, or add each amount to the row before, "
+                "where it is discounted one step less"
             )
             if not is_declared:
+                same = self.layout.last_rows
                 raise rlsim.InputError(
-                    f"{text}. To leave it out, give last_rows='state', or last_rows='state-if-cut' "
-                    "if only cut episodes end in such rows"
+                    text + f". To leave them out, give last_rows={same!r}" * bool(same)
                 )
             logging.getLogger("rlsim").warning("rlsim: %s", text)
 
