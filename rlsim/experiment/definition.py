@@ -222,7 +222,7 @@ def rows_of_learners(specs: Sequence[Spec[Learner]]) -> list[dict[str, Any]]:
     features = _names_of_features(specs)
     labels = unique_labels(_with_name_of_features(spec, features) for spec in specs)
     by_name = {
-        name: rows.distinct_cells(spec.parameters.get(name) for spec in specs)
+        name: rows.distinct_cells([spec.parameters.get(name) for spec in specs])
         for name in {name for spec in specs for name in spec.parameters}
     }
     cells = [

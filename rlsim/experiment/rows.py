@@ -2,7 +2,7 @@
 
 import collections
 import inspect
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -56,9 +56,11 @@ def cell(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else short_text(value)
 
 
-def distinct_cells(values: Iterable[Any]) -> list[Any]:
+def distinct_cells(values: Sequence[Any]) -> list[Any]:
     """Two lambdas, or long mappings that start alike, read the same and must not share a cell."""
-    keys = [(cell(value), _content(value)) for value in values]
+    by_id = {id(value): value for value in values}  # a sweep shares what it does not vary
+    read = {key: (cell(value), _content(value)) for key, value in by_id.items()}
+    keys = [read[id(value)] for value in values]
     opaque = list(dict.fromkeys(key for key in keys if key[1] is not None))
     names = dict(zip(opaque, unique_labels(text for text, _ in opaque), strict=True))
     return [key[0] if key[1] is None else names[key] for key in keys]
