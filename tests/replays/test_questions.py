@@ -149,7 +149,7 @@ def test_the_page_does_not_name_the_folders_of_a_policy(tmp_path):
 
 
 def test_each_learner_counts_once_for_each_question():
-    with refused("at most 8 panels.* 3 learners under 3 questions; replay a few at a time"):
+    with refused("at most 8 panels.* 3 learners under 3 questions; ask a few at a time"):
         rlsim.replay("gridworld", ["td0", "mc", "n-step"], gamma=[0, 0.5, 1], steps=5)
     assert (
         len(content("gridworld", ["td0", "mc"], gamma=[0, 0.1, 0.5, 1], steps=5)["learners"]) == 8
