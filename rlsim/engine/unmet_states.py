@@ -10,15 +10,16 @@ from rlsim.streams.asking import Posed
 
 def mention(questions: Sequence[Posed], visits: Ints) -> None:
     """`visits` counts the first run's steps from each entry."""
-    for question in (each for each in questions if each.unchecked_labels):
-        problem = question.problem
-        states = States(problem.states.labels)  # each once, even where the entries are pairs
-        left = visits.reshape(len(states), -1).sum(axis=1)
+    if not any(each.unchecked_labels for each in questions):
+        return
+    states = States(questions[0].problem.states.labels)  # each once, even among pairs
+    left = visits.reshape(len(states), -1).sum(axis=1)
+    for question in questions:
         for label in question.unchecked_labels:
             if (state := states.find(label)) is None or not left[state]:
                 say_once(
-                    f"the question {problem.question} names the state {label!r}, which the first "
-                    "run never left, so it had no effect there; check its spelling, and that "
-                    "episodes do not end in it"
+                    f"the question {question.problem.question} names the state {label!r}, which "
+                    "the first run never left, so it had no effect there; check its spelling, and "
+                    "that episodes do not end in it"
                 )
                 return

@@ -16,6 +16,7 @@ from rlsim.mdp.chain import MarkovChain
 from rlsim.mdp.model import Model, uniform
 from rlsim.mdp.solver import ACCURACY
 from rlsim.mdp.source import ModelSource
+from rlsim.specs.questions import is_optimal
 from rlsim.specs.sweeps import as_source
 
 Values: TypeAlias = "pd.Series[float]"
@@ -93,8 +94,7 @@ def within(source: ModelSource, gamma: float, policy: Any, horizon: Any) -> tupl
     The optimal policy is found by backward induction, so it may change as the end draws near.
     """
     model, steps = source.model, checked_horizon(horizon)
-    is_optimal = isinstance(policy, str) and policy == "optimal"
-    chain = None if is_optimal else MarkovChain(model, source.policy(policy, gamma))
+    chain = None if is_optimal(policy) else MarkovChain(model, source.policy(policy, gamma))
     return after_sweeps(model, chain, gamma, steps)
 
 

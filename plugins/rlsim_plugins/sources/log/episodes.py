@@ -107,8 +107,8 @@ def read(roles: Roles) -> tuple[Logged, Ints]:
         recording, columns=columns, probability=probability, notes=tuple(notes)
     )
     deferred = Deferred.of(view, roles, is_step, is_step & ~view.last & ~steps.terminated)
-    readings = {"state": view.last, "state-if-cut": view.last & cut.repeat(view.lengths)}
-    same = next((name for name, rows in readings.items() if (rows == bare).all()), None)
+    ends_bare = bare[view.last]
+    same = "state" if ends_bare.all() else "state-if-cut" if (ends_bare == cut).all() else None
     layout = Layout(sheet.index, view.rows, needed, alike, bare & ~needed, same)
     return Logged(recording, names, deferred, layout), repeated
 
