@@ -1,6 +1,7 @@
 """A question's rewards and discounts, read against a source's states, model or logged columns."""
 
 import functools
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from rlsim.core.alignment import aligned, as_numbers
 from rlsim.core.arrays import Floats, Mask
-from rlsim.core.errors import InputError, say_once
+from rlsim.core.errors import InputError
 from rlsim.core.logged import Extras, Recorded
 from rlsim.core.problem import checked_gamma
 from rlsim.core.states import States, as_tuple
@@ -60,9 +61,11 @@ def rewards_by_state(given: Any, states: States, ends: Mask) -> Floats:
 def mention_if_unpaid(question: Question, rewards: Floats) -> None:
     """`rewards` are of every possible step. A function may compare a label with what is none."""
     if callable(question.reward) and not rewards.any():
-        say_once(
-            f"the question {question.label} pays on no step; check that its function uses the "
-            "labels that rlsim prints"
+        # Not just once, since the next attempt may be another lambda with the same label.
+        logging.getLogger("rlsim").warning(
+            "rlsim: the question %s pays on no step; check that its function uses the labels that "
+            "rlsim prints",
+            question.label,
         )
 
 

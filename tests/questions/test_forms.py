@@ -134,6 +134,8 @@ def test_a_table_by_position_does_not_pass_for_a_sweep(given):
 def test_a_default_that_would_be_ignored_is_refused():
     with pytest.raises(rlsim.InputError, match="defaultdict"):
         rlsim.question(gamma=collections.defaultdict(lambda: 1.0, {0: 0}))
+    with pytest.raises(rlsim.InputError, match="defaultdict"):
+        rlsim.learner("td-lambda", lam=collections.defaultdict(lambda: 0.2, {0: 0}))
     paid = rlsim.question(reward=collections.defaultdict(float, {8: 1}), gamma=0)
     assert rlsim.solve("two-loops", question=paid).tolist() == [0] * 8 + [1]
 
@@ -159,13 +161,17 @@ def test_a_function_that_never_pays_is_mentioned(caplog):
     assert "pays on no step" not in caplog.text
     rlsim.solve("cliff", question=rlsim.question(reward=lambda t: t.next_state == (3, 11)))
     assert "pays on no step" in caplog.text
+    rlsim.solve("cliff", question=rlsim.question(reward=lambda t: t.next_state == "goal"))
+    assert caplog.text.count("pays on no step") == 2
 
 
 def test_the_advice_on_last_rows_keeps_the_steps_that_terminate():
     ended = [(1, "a", 1, 10, False), (1, "b", 2, 20, True)]
     cut = [(2, "a", 1, 10, False), (2, "b", 2, 20, False), (2, "a", None, 100, False)]
     log = pd.DataFrame(ended + cut, columns=["episode", "state", "reward", "cost", "terminated"])
-    with pytest.raises(rlsim.InputError, match=r"give last_rows='state-if-cut'$"):
+    with pytest.raises(
+        rlsim.InputError, match=r"Only where .* terminates.*last_rows='state-if-cut'$"
+    ):
         rlsim.estimate(log, questions=rlsim.question(reward="cost"), ignore=True)
 
 

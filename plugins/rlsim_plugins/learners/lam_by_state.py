@@ -1,5 +1,6 @@
 """A λ that may differ from state to state: its check, and its reading into a table."""
 
+import collections
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -22,6 +23,8 @@ class Lams(NamedTuple):
 
 
 def _check_lam(learner: object, field: Any, lam: Any) -> None:
+    if isinstance(lam, collections.defaultdict) and lam.default_factory:
+        raise rlsim.InputError("lam would not use a defaultdict's default; give a function")
     if isinstance(lam, Mapping | pd.Series):
         for label, each in lam.items():
             _checked(each, label)

@@ -75,13 +75,16 @@ class Extras:
             text = (
                 f"{self.original.origin}: {name!r} pays on "
                 f"{counted(self._known[name].n_unpaid, 'last row')} that only name a state, and "
-                "such rows do not count. Blank those cells, or add each amount to the row before, "
-                "where it is discounted one step less"
+                "such rows do not count"
             )
             if not is_declared:
+                # After a cut, the value of that last state already takes in what it pays.
                 same = self.layout.last_rows
                 raise rlsim.InputError(
-                    text + f". To leave them out, give last_rows={same!r}" * bool(same)
+                    f"{text}. Blank those cells. Only where the episode terminates, you may move "
+                    "the amount to the row before, where it is discounted one step less"
+                    + f". To leave them all out, give last_rows={same!r}"
+                    * bool(same)
                 )
             logging.getLogger("rlsim").warning("rlsim: %s", text)
 
