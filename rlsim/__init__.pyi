@@ -10,6 +10,7 @@ from .core.arrays import Mask as Mask
 from .core.arrays import aligned_zeros as aligned_zeros
 from .core.arrays import greedy_policies as greedy_policies
 from .core.basis import Basis as Basis
+from .core.box import Box as Box
 from .core.entries import Entries as Entries
 from .core.errors import InputError as InputError
 from .core.errors import require as require
@@ -32,6 +33,7 @@ from .experiment.solving import solve as solve
 from .hookspecs import hookimpl as hookimpl
 from .improvement import policy_iteration as policy_iteration
 from .learning.controller import Controller as Controller
+from .learning.linear_controller import LinearController as LinearController
 from .learning.linear_step_sizes import ScheduledLinearLearner as ScheduledLinearLearner
 from .learning.step_sizes import ScheduledLearner as ScheduledLearner
 from .learning.step_sizes import step_scale as step_scale

@@ -13,6 +13,7 @@ from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Column, Transition, Transitions
 from rlsim.streams.budget import Budget
+from rlsim.streams.history import History
 
 
 @attrs.frozen
@@ -61,7 +62,10 @@ class Checkpoint(NamedTuple):
     step: int
     """Steps taken so far."""
     visits: Ints
-    """How often each state has been left so far, or each pair taken where values are of pairs."""
+    """How often each state has been left so far, or each pair taken where values are of pairs.
+
+    It is empty where states are continuous.
+    """
     scored: Mask
     """A mask shaped [learner, state], of the states that count toward each learner's error."""
 
@@ -123,6 +127,11 @@ class Run:
         Under `predict="q"`, learners see each (state, action) pair as a state of its own, so
         `n_states` counts pairs. `divmod(transition.state, run.n_actions)` gives the state and the
         action, and `self.values.reshape(-1, run.n_actions)` is Q[state, action].
+
+    Continuous states:
+        Where `run.problem.is_continuous`, `states` and `n_states` are of the probes, and `values`
+        has an entry for each. A step's `state` is a number above all of those, which is good only
+        for looking up its features or its observation. No two visits share one.
     """
 
     problem: Problem
@@ -142,6 +151,7 @@ class Run:
     learners: tuple[str, ...] = ()
     """For recorders, the learners' labels, in the order of the rows of `values`."""
     family: Family = attrs.field(factory=lambda: Family({}, {}), repr=False)
+    history: History | None = attrs.field(default=None, repr=False)
     _read_values: Callable[[], Floats] | None = None
     _read_bases: Callable[[], tuple[Basis | None, ...]] | None = None
 
@@ -159,6 +169,13 @@ class Run:
         if self._read_values is None:
             raise AttributeError("run.values is for recorders; a learner's table is self.values")
         return self._read_values()
+
+    @property
+    def observations(self) -> Floats:
+        """For recorders among continuous states: `observations[state]` is that state's vector."""
+        if self.history is None:
+            raise AttributeError("run.observations is for continuous states, from on_run_start on")
+        return self.history.observations  # type: ignore[return-value]
 
     @property
     def bases(self) -> tuple[Basis | None, ...]:
@@ -206,11 +223,12 @@ class Run:
     def policy(self) -> Floats | None:
         """The policy being evaluated, shaped [state, action], or None if unknown.
 
-        It is 0 for an action that a state lacks.
+        It is 0 for an action that a state lacks. Among continuous states, index it by one that the
+        run has met.
         """
-        return self.problem.policy
+        return self.problem.policy if self.history is None else self.history.chances  # type: ignore[return-value]
 
     @property
     def behaviour(self) -> Floats | None:
         """The policy that draws the actions, shaped [state, action], or None if unknown."""
-        return self.problem.behaviour
+        return None if self.problem.is_continuous else self.problem.behaviour

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.core import predicting
 from rlsim.core.arrays import Floats, Mask, read_only
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
@@ -16,6 +17,8 @@ from rlsim.core.metrics import Metric
 from rlsim.core.problem import Problem, Task
 from rlsim.core.states import States
 from rlsim.events import Run
+from rlsim.streams.following import under_policies
+from rlsim.streams.observed import with_any_box
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -50,6 +53,21 @@ class _Learning:
                 f"{type(self).__name__} reads self.gamma, and a question's discount varies from "
                 "step to step; use each transition's discount"
             )
+
+    @functools.cached_property
+    def observations(self) -> Floats:
+        """`observations[state]` is a state's vector of numbers, and an array of states gives rows.
+
+        Among finite states, only a learner with `predict` has them. They are then the states'
+        parts or labels, and 0 in a terminal state.
+        """
+        if "_observations" not in vars(self):
+            raise AttributeError(
+                f"{type(self).__name__} has no observations: they are set as a run starts, if the "
+                "states are continuous or it has predict(self, observations)"
+            )
+        found: Floats = vars(self)["_observations"]
+        return found
 
     def informed_states(self) -> Mask | bool:
         """Return a mask of the states that off-policy data told this learner something about."""
@@ -99,6 +117,15 @@ class Learner(Plugin, _Learning):
 
     Subclass `rlsim.ScheduledLearner` to share the built-in step sizes, `rlsim.Controller` to choose
     the actions, or `rlsim.LinearLearner` to learn weights for features.
+
+    With no table:
+        A learner such as a network reads `self.observations[transition.state]`, and defines
+        `predict(self, observations)`, with that name for its parameter. This is given an array
+        shaped [state, part], and returns a value for each, or for a controller a row with one for
+        each action. It must change nothing, since how often it is called depends on the recorders.
+
+        Such a learner may keep states and look them up later. If it looks back further than rlsim
+        has kept, which is about 65,000 steps for short vectors, the run starts again with more.
     """
 
     kind: ClassVar[str] = "learner"
@@ -124,6 +151,12 @@ class Learner(Plugin, _Learning):
         gamma: float = attrs.field(init=False)
         """The discount. Where a question makes it vary, to read this is an error."""
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        bases = (base for base in cls.__mro__ if not vars(base).get("_yields_to_predict"))
+        if predicting.has_predict(cls) and not any("values" in vars(base) for base in bases):
+            cls.values = predicting.VALUES  # type: ignore[assignment]
+
     def accept(self, run: Run) -> None:
         """Called before any work. Raise `rlsim.InputError` to refuse the experiment."""
 
@@ -141,6 +174,12 @@ class Learner(Plugin, _Learning):
     def describe_metrics(self, run: Run) -> Mapping[str, Metric]:
         """Return `{column: rlsim.Metric(...)}`, to say what the numbers that it reports mean."""
         return dict.fromkeys(_names(self, "higher_is_better"), Metric(better="higher"))
+
+
+def _sparse_rows(learner: Any, name: str) -> Any:
+    """What compiled code reads in place of the features, unless the learner has replaced them."""
+    rows = vars(learner).get("_sparse_rows")
+    return rows if rows is not None and rows.matrix is getattr(learner, name) else None
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -174,8 +213,19 @@ class LinearLearner(Learner):
         name.
 
         Terminal states have the features 0. Features that are missing, misshapen, ambiguous or not
-        finite are refused before the run. They are held as one dense matrix of at most 10⁸ numbers,
-        and a step takes time in proportion to the number of features.
+        finite are refused before the run. They are held as one dense matrix of at most 10⁸ numbers.
+
+    Continuous states:
+        The features are a plugin, or a function of the observation that returns numbers. There may
+        be up to 10⁷. By default they are the source's own, or else `tiles`. `self.features[state]`
+        is worked out when it is read, and for any other use `self.features` is the probes' matrix.
+        `initial` must be a number, and needs features that have a constant or a constant sum.
+
+    Sparse features:
+        In a compiled class, `w @ x`, `w += c * x`, `x[i]` and `np.flatnonzero(x)` take time only
+        for the features that are on. That holds too where x is a sum of states' features times
+        numbers. Any other use takes time for them all. An infinite weight spoils only the states
+        in which its feature is on, whereas in Python it spoils them all.
 
     Features of actions:
         Under `predict="q"` each action gets a copy of the k features, and action a has the weights
@@ -202,10 +252,14 @@ class LinearLearner(Learner):
     are the source's own if the features are too, and else 0.
     """
 
+    _sparse_forms: ClassVar[Mapping[str, Any]] = {"features": _sparse_rows}
+
     if TYPE_CHECKING:
         weights: Floats = attrs.field(init=False)
         """The weights, one for each feature."""
-        _reachable: Mask = attrs.field(init=False)
+        has_sparse_features: bool = attrs.field(init=False)
+        """Whether they give `indices`, or there are 64 or more and at most a quarter are on."""
+        _reachable: Mask | None = attrs.field(init=False)
     else:
 
         @property
@@ -349,9 +403,15 @@ class Features(Plugin):
         class Line(rlsim.Features):
             def matrix(self, states):
                 return np.column_stack([np.ones(len(states)), states.labels])
+
+    Continuous states:
+        Define `encode` or `indices` in place of `matrix`. They serve finite states too, whose
+        parts or labels are then the observation. Mark the class `rlsim.compiled` to have them
+        compiled with a learner. They must give the same answer whenever they are asked.
     """
 
     kind: ClassVar[str] = "features"
+    can_be_compiled: ClassVar[bool] = True
 
     def matrix(self, states: States) -> Any:
         """Return the features of the non-terminal `states`, or raise `rlsim.InputError`.
@@ -360,6 +420,29 @@ class Features(Plugin):
         the states' labels. An index from 0 up is refused if it could be read either way.
         """
         raise NotImplementedError(f"{type(self).__name__} must define matrix(self, states)")
+
+    def prepare(self, states: States) -> None:
+        """Optionally set up `encode` or `indices`. Each problem has its own copy of the plugin.
+
+        `states.box` has the bounds of continuous states, and is None for finite ones. Those are
+        in `states.vectors`, which otherwise has only the probes.
+        """
+
+    def encode(self, observation: Floats) -> Any:
+        """Return the features of one observation, as many for each."""
+        raise NotImplementedError
+
+    def indices(self, observation: Floats) -> Any:
+        """In place of `encode`, return the places of the features that are 1, as many for each.
+
+        The rest are 0, and a place that is given twice counts twice. Set `self.n_features` to the
+        number of features in all.
+        """
+        raise NotImplementedError
+
+    def feature_names(self) -> Sequence[Any] | None:
+        """Optionally name each feature of `encode` or `indices`, for the table `weights`."""
+        return None
 
     def same_span(self, states: States) -> Any:
         """Optionally return a better conditioned matrix that spans the same values.
@@ -393,6 +476,8 @@ class Source(Plugin):
     kind: ClassVar[str] = "source"
     default_gamma: ClassVar[float] = 1.0
     """The discount to use if the user gives none."""
+    default_policy: ClassVar[str] = "uniform"
+    """The name of the policy to evaluate, unless the user gives another."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         """An inherited environment would pass over whatever a subclass does to the stream."""
@@ -401,12 +486,22 @@ class Source(Plugin):
             cls.control_problem = Source.control_problem  # type: ignore[method-assign]
 
     def problem(self, task: Task) -> Problem:
-        """Return the `rlsim.Problem` for the task's discount and policies, once for all runs."""
-        if type(self).control_problem is not Source.control_problem:
+        """Return the `rlsim.Problem` for the task's discount and policies, once for all runs.
+
+        If the states of `control_problem` are continuous, by default the policies act in that.
+        """
+        if type(self).control_problem is Source.control_problem:
+            raise NotImplementedError(f"{type(self).__name__} must define problem(self, task)")
+        problem = self.control_problem(task.gamma)
+        if not (isinstance(problem, Problem) and (problem := with_any_box(problem)).is_continuous):
             raise InputError(
                 f"{type(self).__name__} has only a control_problem, so only controllers can use it"
             )
-        raise NotImplementedError(f"{type(self).__name__} must define problem(self, task)")
+        return under_policies(problem, task, self.named_policies(), self.default_policy)
+
+    def named_policies(self) -> Mapping[str, Any]:
+        """This source's own policies by name. For continuous states, each is a function."""
+        return {}
 
     def control_problem(self, gamma: float) -> Problem:
         """Return an `rlsim.Problem` with `actions` and an `environment`, for controllers.

@@ -38,6 +38,8 @@ def run(
     policy: Any = None,
     behaviour: Any = None,
     predict: Literal["v", "q"] = "v",
+    probes: Any = None,
+    rollouts: int | None = None,
     recorders: Any = (),
     compiled: bool = True,
     workers: Any = None,
@@ -69,6 +71,8 @@ def run(
         policy: The policy to evaluate, as described below. By default, the source's own.
         behaviour: The policy that draws the actions. By default the source's, or else `policy`.
         predict: "v" for the values of states, or "q" for the values of actions.
+        probes: For continuous states, those at which values are read, as described below.
+        rollouts: How many episodes from each probe make its true value.
         recorders: What else to measure, as one recorder or a list. `rmse` is always on in
             prediction, and `episodes` in control.
         compiled: Whether to use compiled classes and twins. If not, all learners run as Python.
@@ -91,6 +95,24 @@ def run(
 
         Each state's probabilities must sum to 1. They may be rounded or in percent only in a file,
         or in a table with a column `state`, `action` or `probability`.
+
+        Among continuous states it is a name, or a function from an observation to an action or to
+        probabilities. An action is its label or, unless the labels are numbers, its index.
+
+    Probes:
+        Where states are continuous, `result.values` has a row for each probe, with a column for
+        each part. `probes` is an array shaped [probe, part], a DataFrame with the parts' names, or
+        a number to draw from held-out episodes of the policy. Up to 10⁶ are allowed. By default 200
+        are drawn. Controllers get a grid over one or two bounded parts, or else states from the
+        uniform policy. Probes depend on `seed`, are the same in every run, and affect no learner.
+
+        - If the environment has `start_at`, `true_value` is the mean return from the probe, with
+          no time limit, and `true_value_se` is its standard error. The square of `rmse` is too
+          high by the mean square of those. By default each probe has from 8 to 100 rollouts, as
+          many as fit in about 10⁶ steps.
+        - Otherwise a drawn probe has the `return` that followed it, and the metric is
+          `return_rmse`. That includes the returns' own spread, so it does not fall to 0.
+        - Controllers have neither.
 
     Plugins in files:
         A `"file.py:Class"` is read again for each experiment, so edits take effect at once. It can
@@ -119,6 +141,8 @@ def run(
         policy=policy,
         behaviour=behaviour,
         predict=predict,
+        probes=probes,
+        rollouts=rollouts,
         compiled=compiled,
     )
     if out is None:

@@ -12,7 +12,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def compiled(cls: _L, /) -> _L:
-    """Turn the per-step methods of a learner, a recorder or an environment into machine code.
+    """Turn the per-step methods of a plugin or an environment into machine code.
 
     Put `@rlsim.compiled` above the class. It marks that class alone, and no subclass. The class
     stays ordinary Python, and `rlsim.run(..., compiled=False)` runs it as such, for a debugger or
@@ -25,7 +25,9 @@ def compiled(cls: _L, /) -> _L:
         - A learner's `on_transitions`. It then gets batches of one step, which have no `rows`.
         - A controller's `choose_action`, perhaps again for each number of actions.
         - The same hooks of the children that a parent feeds.
-        - An environment's `reset`, `step` and `actions_available`.
+        - An environment's `reset`, `step`, `start_at` and `actions_available`. So is a policy
+          among its continuous states, if it can be.
+        - The `encode` or `indices` of features.
         - The methods, properties and plain functions that these call, including `super()`.
 
         `on_checkpoint` is compiled too if it can be. Every other hook stays Python, may do
@@ -107,6 +109,7 @@ def compiled(cls: _L, /) -> _L:
 
     Environments:
         The states are numbers, strings or tuples of those, all of one kind, and any may be `None`.
+        Continuous ones are arrays.
         `tuple(array)` does not compile, so write the items out or turn a board into one number.
         `__init__` and `close` stay Python. Where a refusal says `on_run_start`, read `__init__`.
 
@@ -141,8 +144,8 @@ def compiled(cls: _L, /) -> _L:
     if not isinstance(cls, type) or not getattr(cls, "can_be_compiled", False):
         name = getattr(cls, "__name__", None) or repr(cls)
         raise InputError(
-            "@rlsim.compiled goes above a subclass of rlsim.Learner, rlsim.Recorder or "
-            f"rlsim.Environment, not {name:.60}"
+            "@rlsim.compiled goes above a subclass of rlsim.Learner, rlsim.Recorder, "
+            f"rlsim.Features or rlsim.Environment, not {name:.60}"
         )
     members = [member for base in cls.__mro__ for member in vars(base).values()]
     source.remember(filter(inspect.isfunction, members))

@@ -120,12 +120,15 @@ def _translated(rule: Rule, subjects: Subjects, width: int, overlapping: bool) -
             return _program(rule, code, slots, copy.copy(obstacle))
         except (Refusal, AlreadyRefused) as error:
             code.refusals += [error] if isinstance(error, Refusal) else []
+        afresh = functools.partial(Inferred, keeps_rows_sparse=inferred.keeps_rows_sparse)
         if code.settled and code.refusals and inferred.tags and inferred.shares_methods:
-            inferred, tried = Inferred(shares_methods=False), [{}]
+            inferred, tried = afresh(shares_methods=False), [{}]
+        elif code.settled and code.refusals and code.has_sparse_rows and inferred.keeps_rows_sparse:
+            inferred, tried = Inferred(keeps_rows_sparse=False), [{}]
         elif code.settled and code.refusals and code.has_read_unknown_items:
             # A refused line may have been the one to fill that list, and others blamed or hidden.
             earlier_refusals = code.refusals
-            inferred, tried = Inferred(shares_methods=False, reads_unknown_items=False), [{}]
+            inferred, tried = afresh(shares_methods=False, reads_unknown_items=False), [{}]
         elif code.settled:
             code.refusals = code.refusals or earlier_refusals
             return _program(rule, code, slots, _all_refusals(code, rule))

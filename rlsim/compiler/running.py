@@ -7,6 +7,7 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
+from rlsim.compiler.library.callbacks import CallbackFailed, error_of
 from rlsim.compiler.program import Rule, kernel_for, program_for
 from rlsim.compiler.store import Store
 from rlsim.compiler.translation.code import (
@@ -83,6 +84,8 @@ def _error(failure: Failure, registers: Ints) -> BaseException:
     message = "".join(_filled(failure.message, iter(details)))
     if failure.error is Interrupted:
         error = _of_signal(*registers[:3].tolist())
+    elif failure.error is CallbackFailed:
+        return error_of(details[0])
     else:
         error = failure.error(message) if message else failure.error()
     for place in reversed({p.function: p for p in failure.places if p.node}.values()):

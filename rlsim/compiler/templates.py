@@ -36,10 +36,10 @@ class Template:
         self._copies: list[tuple[int, int, int, int, int]] = []
         """To where, from where, how many bytes, and how far each address then moves on."""
 
-    def collect(self, name: str) -> Floats:
+    def collect(self, name: str, size: int) -> Floats:
         """Shaped [run, number, lane]: an attribute's array, as each run but the last leaves it."""
         array = self._array(name)
-        collected = np.empty((len(self._later), len(array), array.size // len(array)))
+        collected = np.empty((len(self._later), size, array.size // size))
         self._held.append(collected)
         self._copies.append((_address(collected), _address(array), array.nbytes, array.nbytes, 0))
         return collected

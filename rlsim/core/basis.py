@@ -1,7 +1,7 @@
 """Features as numbers: a matrix over a problem's states, and the space of values that it spans."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -38,6 +38,8 @@ class Basis:
     """A better conditioned matrix that spans the same values."""
     one_hot: bool = False
     """Whether each state has a feature to itself."""
+    encoder: Any = None
+    """Set by rlsim where states are continuous. `matrix` then has a row for each probe."""
 
     @staticmethod
     def refuse_oversize(n_states: int, n_features: int) -> None:

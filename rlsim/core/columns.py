@@ -19,6 +19,7 @@ PARTIAL = "_partial"
 QUESTION = "_question"
 """Says whose the rows of a recorder's table are, until each question is a source of its own."""
 OF_STATE = ("state", "seen_as", "value", "visits", "true_value")
+OF_PROBE = ("true_value_se", "return")
 
 IN_ANY_FRAME = (*OF_LEARNER, *OF_RUN, "runs")
 NOT_METRICS = (*OF_LESSON, *OF_CHECKPOINT)

@@ -15,7 +15,8 @@ from rlsim.core.states import States
 class Entries:
     """What the numbers in a table of values stand for, as `run.problem.entries` gives it.
 
-    Each is a state, or a state with an action. Every array has an item for each entry.
+    Each is a state, or a state with an action. Among continuous states, the probes stand for them.
+    Every array has an item for each entry.
     """
 
     states: States
@@ -28,6 +29,10 @@ class Entries:
     """Those with which an episode can start."""
     true_values: Floats | None = None
     """The exact values, if known."""
+    true_value_errors: Floats | None = None
+    """Their standard errors, where they are the means of rollouts from probes."""
+    returns: Floats | None = None
+    """Where probes have no true values, the return that followed each in its own episode."""
     unsupported: Mask | None = None
     """Where the truth is unknown, those to leave blank for lack of data."""
     seen_as: Array | None = None

@@ -15,6 +15,7 @@ import pandas as pd
 
 from rlsim.core.alignment import by_state
 from rlsim.core.arrays import Array, Floats, Ints, Mask, read_only
+from rlsim.core.box import Box
 from rlsim.core.entries import Entries
 from rlsim.core.errors import InputError, checked_count
 from rlsim.core.logged import LoggedSteps
@@ -68,6 +69,8 @@ def gamma_for(source: Any, gamma: object) -> float:
 
 
 def _as_states(given: Any) -> States:
+    if isinstance(given, Box):
+        return States.of_probes(given, np.empty((0, len(given))))
     return given if isinstance(given, States) else States(given)
 
 
@@ -94,9 +97,13 @@ def _as_truth(given: Any, problem: Problem, _: object) -> Floats | None:
     return read_only(truth.astype(float, copy=False))  # all learners are scored against it
 
 
-def _as_policy(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Floats | None:
+def _as_policy(given: Any, problem: Problem, field: attrs.Attribute[Any]) -> Any:
     if given is None:
         return None
+    if problem.is_continuous:
+        if not callable(given):
+            raise InputError(f"with a Box, a Problem's {field.name} must be a function")
+        return given
     policy = np.asarray(given, float)
     width = policy.shape[-1:] if problem.actions is None else problem.actions.shape
     shape = len(problem.states.labels), *width
@@ -152,7 +159,8 @@ class Problem:
     """The discount or, if `discount_varies`, the largest."""
     states: States = attrs.field(factory=States, converter=_as_states)
     """The states' labels. Leave them out if they are found only as a run goes on. The stream must
-    then be an `rlsim.LabelledStream`.
+    then be an `rlsim.LabelledStream`. Give an `rlsim.Box` if they are continuous. The steps then
+    come from the `environment`, and plugins find the probes here.
     """
     terminal: Mask = _checked(_as_mask, lambda self: np.zeros(len(self.states), bool))
     """A mask of the states that end an episode, which have no rows in results. By default, none."""
@@ -178,7 +186,7 @@ class Problem:
     off_policy: bool = False
     """Whether some step's `rho` is not 1."""
     policy: Floats | None = _checked(_as_policy, lambda _: None)
-    """The policy being evaluated, shaped [state, action]."""
+    """The policy being evaluated, shaped [state, action]. With a `Box`, it is a function."""
     behaviour: Floats | None = _checked(
         _as_policy, lambda self: None if self.off_policy else self.policy
     )
@@ -234,6 +242,10 @@ class Problem:
     """Set by rlsim: under a question, the source's own model, from which the steps are drawn."""
     controlled: Entries | None = None
     """Set by rlsim in control. Read `entries` instead."""
+    true_value_errors: Floats | None = None
+    """Set by rlsim for probes, as `rlsim.Entries` has it."""
+    returns: Floats | None = None
+    """Set by rlsim for probes, as `rlsim.Entries` has it."""
     sampler: Sampler | None = attrs.field(default=None, init=False)
     """Set by a `ModelSource`, whose steps need no check. A copy made by `evolve` lacks it."""
 
@@ -244,10 +256,17 @@ class Problem:
             raise InputError("a Problem's stream must be the function itself, which takes rng")
         if not (self.features is None or callable(self.features)):
             raise InputError("a Problem's features must be a function, as in lambda rng: array")
+        if self.is_continuous and self.stream is not _no_stream:
+            raise InputError("a Problem whose states are a Box takes an environment, and no stream")
         if self.time_limit is not None:
             checked_count("a Problem's time_limit", self.time_limit, 1)
         if self.seen_as is not None and len(self.seen_as) != len(self.states.labels):
             raise InputError("a Problem's seen_as must hold a label for each of its states")
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether its states are vectors in an `rlsim.Box`."""
+        return self.states.box is not None
 
     @property
     def is_control(self) -> bool:
@@ -278,7 +297,7 @@ class Problem:
 
         It is NaN for an action that cannot be taken, and infinite where it is unknown.
         """
-        if self.actions is None or self.states.actions is not None:
+        if self.actions is None or self.states.actions is not None or self.is_continuous:
             return None
         possible = np.ones((len(self.states), len(self.actions)), bool)
         if self.model is not None and self.model.shape == possible.shape:

@@ -13,7 +13,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Array, Columns, Ints, Mask
+from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask
+from rlsim.core.box import Box
 from rlsim.core.errors import InputError, unknown
 
 DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
@@ -66,6 +67,13 @@ class States:
     """Named columns that describe each state, such as its `row` in a grid."""
     actions: Array | None = None
     """The actions' labels if the items are pairs, and otherwise None."""
+    box: Box | None = None
+    """The `rlsim.Box`, if the states are continuous. The items are then the probes, by number."""
+
+    @classmethod
+    def of_probes(cls, box: Box, vectors: Floats) -> Self:
+        """Continuous states, of which those shaped [probe, part] are listed."""
+        return cls(range(len(vectors)), dict(zip(box.names, vectors.T, strict=True)), box=box)
 
     @classmethod
     def from_parts(cls, names: Sequence[str], labels: Iterable[tuple[Hashable, ...]]) -> Self:
@@ -123,6 +131,17 @@ class States:
         """The most parts in a label that is a tuple, or else 1."""
         labels = self.labels if self.labels.dtype == object else ()
         return max((len(label) for label in labels if isinstance(label, tuple)), default=0) or 1
+
+    @functools.cached_property
+    def vectors(self) -> Floats:
+        """The states as numbers, shaped [state, part]. With no parts, the labels are used."""
+        cells = np.array(list(self.parts.values())).T if self.parts else self.labels.tolist()
+        with contextlib.suppress(ValueError):
+            cells = np.array(np.asarray(cells).tolist())
+        if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"):
+            raise InputError("it needs states whose labels or parts are all numbers")
+        width = len(self.parts) or self.depth
+        return np.array(cells, float, order="C").reshape(len(self.labels), width)
 
     def columns(self, indices: Ints) -> Columns:
         """The frame columns that name these states: `state`, each part, and `action` if any."""

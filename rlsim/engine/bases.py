@@ -24,7 +24,7 @@ class Bases:
         self._by_sameness: dict[Hashable, Basis] = {}
 
     def of(self, features: Spec[Features] | None) -> Basis:
-        """None stands for the source's own, or else for one-hot."""
+        """None stands for the source's own, or else for one-hot or, if need be, for tiles."""
         if features not in self._by_spec:
             if (key := sameness(features)) not in self._by_sameness:
                 chosen = features or own_features(self._run.problem, feature_rng(self._run))
@@ -39,5 +39,5 @@ def feature_rng(run: Run) -> np.random.Generator:
 
 def own_features(problem: Problem, rng: np.random.Generator) -> Spec[Features] | None:
     if problem.features is None:
-        return None
+        return one_set_of_features("tiles") if problem.is_continuous else None
     return attrs.evolve(one_set_of_features(problem.features(rng)), label="of the source")

@@ -1,6 +1,7 @@
 """Composition: learners that own other learners and decide what those hear."""
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from rlsim.engine import hooks
 from rlsim.engine.compiled.batches import the_step
 from rlsim.engine.compiled.calling import needs_python
 from rlsim.engine.compiled.rules import hear
+from rlsim.engine.equipping import predicts
 from rlsim.engine.learners import Learners
 from rlsim.engine.selection import form_teams
 from rlsim.events import Run
@@ -78,10 +80,11 @@ class Children:
         )
         # A parent's property `values` may not work yet, since its children are only being made.
         inherited = vars(parent).get("values", run.family.first_tables.get(id(parent)))
-        first = inherited if initial is None and not run.is_control else initial
+        inherits = initial is None and not (run.is_control or predicts(type(parent)))
+        first = inherited if inherits else initial
         self._labels = np.array([spec.label for spec in specs], object)
         rules = Rules(
-            self._run.n_states,
+            sys.maxsize if problem.is_continuous else self._run.n_states,
             self._run.gamma,
             run.gamma,
             problem.time_limit or 0,

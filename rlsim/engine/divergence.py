@@ -45,7 +45,7 @@ class Divergence:
         # With no scale to judge by, any finite value will do.
         limits = np.where((limits > 0) & (limits < _LARGEST), limits, _LARGEST)
         wild = np.abs(values) > limits[:, :, None]
-        wild |= np.isnan(values) & (visits > 0)[:, None]
+        wild |= np.isnan(values) & (True if entries.states.box else (visits > 0)[:, None])
         flags: Mask = np.any(wild & entries.reachable, axis=2)
         return flags
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, n_rows
-from rlsim.core.columns import refuse_taken
+from rlsim.core.columns import OF_PROBE, refuse_taken
 from rlsim.core.entries import Entries
 
 
@@ -37,6 +37,7 @@ def values_table(
     `values` is shaped [run, learner, entry], and `visits` is [run, entry].
     The other arrays are [learner, entry].
     """
+    are_probes = entries.states.box is not None
     shown = (~entries.terminal).nonzero()[0]
     shape = len(runs), len(scored), len(shown)
 
@@ -47,17 +48,19 @@ def values_table(
         "learner": _spread(np.arange(len(scored))[:, None], shape),
         **{name: _spread(labels, shape) for name, labels in entries.columns(shown).items()},
         "value": column(values),
-        "visits": column(visits[:, None]),
+        **({} if are_probes else {"visits": column(visits[:, None])}),
         "_scored": column(scored),
     }
-    if entries.lacks_truth.any():
+    if entries.lacks_truth.any() and not are_probes:
         # With nothing to compare it with, an untouched initial value would pass for a result.
         unknown = (visits == 0)[:, None] | ~informed()
         if entries.unsupported is not None:
             unknown |= entries.unsupported
         table["value"][column(unknown & entries.lacks_truth[:, None])] = np.nan
-    if entries.true_values is not None:
-        table["true_value"] = column(entries.true_values)
+    known = entries.true_values, entries.true_value_errors, entries.returns
+    for name, numbers in zip(("true_value", *OF_PROBE), known, strict=True):
+        if numbers is not None:
+            table[name] = column(numbers)
     for name, by_entry in reported.items():
         refuse_taken(name, table, "a learner returns")
         table[name] = column(by_entry)

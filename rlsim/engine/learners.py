@@ -15,6 +15,7 @@ from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transitions
 from rlsim.engine import origins
 from rlsim.engine.bases import Bases
+from rlsim.engine.equipping import hand_observations, keeps_a_table, needs_finite_states, predicts
 from rlsim.engine.initial import initial_table
 from rlsim.engine.origins import Origin
 from rlsim.engine.reports import Reports
@@ -247,6 +248,8 @@ class Learners:
         return origins.of_learners([*self.linear.schemas(), *self._reports.schemas()])
 
     def _get_ready(self) -> None:
+        if self._run.problem.is_continuous and not self._run.is_control:
+            self._refuse_tables()
         for team in self._teams:
             team.get_ready(self._run)
         own = {
@@ -259,6 +262,12 @@ class Learners:
             for first, _, audience in self._answering
             for each in audience.subscribed["on_checkpoint"]
         )
+
+    def _refuse_tables(self) -> None:
+        """Only now is it known which are parents, whose tables can be their children's."""
+        for member, instance in zip(self._members, self.instances, strict=True):
+            if keeps_a_table(member.spec.plugin) and id(instance) not in self._family.children:
+                raise InputError(f"{member.spec.label}: {needs_finite_states(is_control=False)}")
 
     def _room_for(self, stops: Stops) -> Tables:
         by_team = np.empty((len(stops.steps), self._run.n_values, self.count))
@@ -325,6 +334,8 @@ class Learners:
         if not run.problem.discount_varies:
             instance.gamma = run.gamma
         self._family.first_tables[id(instance)] = values
+        if run.history is not None:
+            instance._observations = run.history.observations
         self._hand_table(instance, spec, position, values, first)
         return instance
 
@@ -333,6 +344,8 @@ class Learners:
     ) -> None:
         if isinstance(instance, LinearLearner):
             self.linear.equip(instance, spec, position, values, first)
+        elif predicts(spec.plugin):
+            hand_observations(instance, spec, self._run)
         else:
             instance.values = values
 

@@ -61,6 +61,7 @@ class Measurements:
             each.changes.get("rho"): np.zeros(len(problem.states), bool)
             for each in questions
             if each.problem.off_policy and each.problem.true_values is None
+            if not problem.is_continuous
         }
         """Off-policy with no truth: the states that have been left with a rho above 0."""
 
@@ -73,7 +74,8 @@ class Measurements:
         self._expected = len(runs) * n_checkpoints
         self._metrics = {name: MetricColumn(self._expected) for name in OF_CHECKPOINT}
         self._final_values = np.empty((len(runs), *scored.shape))
-        self._final_visits = np.empty((len(runs), scored.shape[1]), np.int64)
+        n_counted = 0 if self.entries.states.box else scored.shape[1]
+        self._final_visits = np.empty((len(runs), n_counted), np.int64)
         gammas = self._by_learner(np.array([each.problem.gamma for each in self._questions]))
         self._divergence = Divergence(self.entries, gammas, self._learners.values())
 

@@ -28,6 +28,7 @@ from rlsim.specs.spec import Spec
 from rlsim.streams.asking import Posed
 from rlsim.streams.blocks import Pauses
 from rlsim.streams.environments import with_room_for_states
+from rlsim.streams.history import Histories, History
 from rlsim.streams.view import View
 
 Tick: TypeAlias = Callable[[float], None]
@@ -90,6 +91,7 @@ class Plan:
             and not self.pauses.shows_tables
             and not any(is_compiled(spec.plugin) for spec in self.recorders)
             and bool(self.run.n_states)
+            and not problem.is_continuous
             and not self.run.budget.whole_stream
             and not any(each.off_policy and each.true_values is None for each in asked)
             and (not problem.is_control or is_from_a_model(problem))
@@ -119,18 +121,14 @@ def play(
 
     Their tables are several times the size of what was measured, so only `at_once` are laid out.
     """
-    done, bases = 0, dict[int, Bases]()
+    done, bases, histories = 0, dict[int, Bases](), Histories(plan.run.problem)
 
     def tick_on(more: float) -> None:
         tick(done + more)
 
     while done < len(runs):
         offered = runs[done:] if plan.spans_runs else [runs[done]]
-        if plan.run.is_control:
-            in_problem = functools.partial(_control, plan, offered, tick_on)
-            span = with_room_for_states(plan.run.problem, in_problem)
-        else:
-            span = _predict(plan, offered, tick_on, bases)
+        span = histories.lend_to(functools.partial(_span, plan, offered, tick_on, bases))
         done += len(span.runs)
         for run in span.runs if bases else ():
             bases.pop(run, None)
@@ -140,8 +138,18 @@ def play(
         del span  # which holds the learners, before the next are made
 
 
-def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]) -> Measurements:
-    run = attrs.evolve(plan.run, index=runs[0])
+def _span(
+    plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases], history: History | None
+) -> Measurements:
+    run = attrs.evolve(plan.run, index=runs[0], history=history)
+    if not run.is_control:
+        return _predict(plan, run, runs, tick, bases)
+    return with_room_for_states(run.problem, functools.partial(_control, plan, run, runs, tick))
+
+
+def _predict(
+    plan: Plan, run: Run, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]
+) -> Measurements:
     stream = Stream(run, plan.questions, tick)
     view, asked = View(stream.problem), [each.problem for each in stream.questions]
     learners = Learners(plan.teams, run, view, plan.initial, bases=bases, asked=asked)
@@ -151,8 +159,9 @@ def _predict(plan: Plan, runs: Sequence[int], tick: Tick, bases: dict[int, Bases
     return measurements
 
 
-def _control(plan: Plan, runs: Sequence[int], tick: Tick, problem: Problem) -> Measurements:
-    run = attrs.evolve(plan.run, index=runs[0])
+def _control(
+    plan: Plan, run: Run, runs: Sequence[int], tick: Tick, problem: Problem
+) -> Measurements:
     controller = Actor(plan.teams, run, problem, plan.initial, tick)
     run = attrs.evolve(run, problem=problem)
     recorders, measurements = _recorders(plan, run, (), controller, tick)

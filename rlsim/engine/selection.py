@@ -1,5 +1,6 @@
 """Asks each learner whether it accepts a run, and sorts the learners into teams."""
 
+import numbers
 from collections.abc import Hashable, Sequence
 
 import attrs
@@ -12,6 +13,7 @@ from rlsim.engine import hooks
 from rlsim.engine.bases import Bases
 from rlsim.engine.compiled.team import CompiledTeam
 from rlsim.engine.control.teams import CompiledActor, PythonActor, check_controller
+from rlsim.engine.equipping import check_predictor, keeps_a_table, needs_finite_states, predicts
 from rlsim.engine.initial import initial_table, refuse_read_only
 from rlsim.engine.teams import (
     DrawingTwinTeam,
@@ -73,10 +75,12 @@ def form_teams(
 
 
 def _actor(spec: Spec[Learner], run: Run) -> Team:
-    _accept(spec, [run], Bases(run))
+    basis = _accept(spec, [run], Bases(run))
     kind = _kinds((spec.plugin,), run)[spec.plugin]
     actor = CompiledActor if kind is CompiledTeam else PythonActor
-    return actor([Member(spec, 0, spec.label)], run)
+    team = actor([Member(spec, 0, spec.label)], run)
+    team.bases = {0: basis} if basis else {}
+    return team
 
 
 def _kinds(
@@ -121,8 +125,12 @@ def _accept(spec: Spec[Learner], runs: Sequence[Run], bases: Bases) -> Basis | N
                 "off-policy runs need a learner with uses_rho = True"
             )
     try:
+        if run.problem.is_continuous:
+            _check_for_continuous_states(spec, run)
+        if predicts(spec.plugin):
+            check_predictor(spec, run)
         if isinstance(learner, Controller):
-            check_controller(learner, run)
+            check_controller(spec, run)
         elif not isinstance(learner, LinearLearner):
             refuse_read_only(spec.plugin, "values")
         if run.n_states:
@@ -134,3 +142,11 @@ def _accept(spec: Spec[Learner], runs: Sequence[Run], bases: Bases) -> Basis | N
         return checked_basis(spec, run, bases) if isinstance(learner, LinearLearner) else None
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
+
+
+def _check_for_continuous_states(spec: Spec[Learner], run: Run) -> None:
+    """Any other that keeps a table may yet turn out to be a parent."""
+    if keeps_a_table(spec.plugin) and (run.is_control or usable_twin(spec.plugin)):
+        raise needs_finite_states(run.is_control)
+    if not isinstance(spec.prototype.initial, numbers.Real):
+        raise InputError("the states are continuous, so initial must be a number")

@@ -7,10 +7,12 @@ import numpy as np
 
 from rlsim.compiler.generators import first_states
 from rlsim.core.transitions import Transitions
+from rlsim.engine.walk import Walk
 from rlsim.events import Run
 from rlsim.streams.asking import Lookups, Posed
 from rlsim.streams.blocks import Block, Pauses
 from rlsim.streams.checker import checked_blocks
+from rlsim.streams.following import NEVER
 from rlsim.streams.labelled import discover
 from rlsim.streams.tally import Tally
 
@@ -68,7 +70,11 @@ class Stream:
                 yield from tally.blocks(rows, pauses.checkpoints_to_a_block)
 
     def _drawn(self, index: int) -> Iterable[Transitions]:
-        return self._run.problem.stream(self._rng(index))
+        run, rng = self._run, self._rng(index)
+        if run.history is None:
+            return run.problem.stream(rng)
+        total = run.budget.total if run.budget.unit == "step" else NEVER
+        return Walk(run.problem, run.history, rng, run.compiled).batches(total)
 
     def _rng(self, index: int) -> np.random.Generator:
         return np.random.default_rng(attrs.evolve(self._run, index=index).seed_sequence(0))

@@ -1,5 +1,7 @@
 """Linear learners' weights: where they start, and the table of where they end."""
 
+import math
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,11 +22,15 @@ from rlsim.events import Run
 from rlsim.plugin import LinearLearner
 from rlsim.specs import registry
 from rlsim.specs.copying import set_state
+from rlsim.specs.features.given import sameness
 from rlsim.specs.spec import Spec
+from rlsim.streams.encoded import Encoded
+from rlsim.streams.rows import Listed
 
 _TABLE = "weights"
 _MOST_HELD = 2**20
 """The numbers in the features of one span's runs."""
+_SPARSE_ROWS = weakref.WeakKeyDictionary[Basis, Listed | None]()
 
 
 def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
@@ -40,7 +46,9 @@ def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
             )
         return None
     basis = bases.of(features)
-    _first_weights(spec, basis, problem, None)
+    is_a_constant = problem.is_continuous and "initial" in spec.given
+    table = np.full(run.n_values, spec.prototype.initial, float) if is_a_constant else None
+    _first_weights(spec, basis, problem, table)
     if problem.many_dead_ends and not basis.one_hot:
         raise InputError(
             "many episodes stop in a state that the log never shows moving on, and a guess at "
@@ -83,11 +91,32 @@ class Weights:
             weights = _first_weights(spec, basis, self._problem, table if is_chosen else None)
         except InputError as error:
             raise InputError(f"{spec.label}: {error}") from None
-        basis.matrix.setflags(write=False)  # which a copy sent to a worker has lost
         self.bases[position], self._learners[position] = basis, (instance, spec)
-        set_state(instance, {"features": basis.matrix, "_reachable": self._problem.reachable})
+        set_state(instance, self._features_for(spec, basis))
         instance.weights = weights
         self._start_at_zero &= position in self._fixed or not weights.any()
+
+    def _features_for(self, spec: Spec[Any], basis: Basis) -> dict[str, Any]:
+        """The attributes that hold them."""
+        if (history := self._run.history) is not None:
+            if (key := sameness(spec.prototype.features)) not in history.features:
+                probes: Any = basis.matrix
+                history.features[key] = Encoded(basis.encoder, probes, history.observations)
+            is_sparse = basis.encoder.is_sparse
+            return {
+                "features": history.features[key],
+                "has_sparse_features": is_sparse,
+                "_reachable": None,
+            }
+        basis.matrix.setflags(write=False)  # which a copy sent to a worker has lost
+        may_vary = spec.prototype.features is None and self._problem.features is not None
+        rows = None if may_vary else _sparse_rows(basis)  # a template would replace the matrix
+        return {
+            "features": basis.matrix,
+            "_sparse_rows": rows,
+            "has_sparse_features": rows is not None,
+            "_reachable": self._problem.reachable,
+        }
 
     @property
     def calls_users_code(self) -> bool:
@@ -125,7 +154,7 @@ class Weights:
         """Have it keep each run's weights, and give the next its features. These share lanes."""
         if positions[0] not in self._learners:
             return
-        collected = template.collect("weights")
+        collected = template.collect("weights", math.prod(self._shape(positions[0])))
         for lane, position in enumerate(positions):
             self._earlier[position] = collected[:, :, lane % collected.shape[2]]
         if self._later and positions[0] not in self._fixed:
@@ -142,13 +171,13 @@ class Weights:
         if not (positions := sorted(self._learners)):
             return []
         last = [
-            shaped(instance.weights, self.bases[p].matrix.shape[1:], spec, "weights")
+            np.ravel(shaped(instance.weights, self._shape(p), spec, "weights"))
             for p, (instance, spec) in sorted(self._learners.items())
         ]
         weights = np.concatenate(last, dtype=float)
         table = {
             "learner": np.repeat(positions, list(map(len, last))),
-            **stacked([self.bases[position].names for position in positions]),
+            **stacked([_names(self.bases[position], self._problem) for position in positions]),
         }
         if n_runs > 1:
             weights = np.append(np.hstack([self._earlier[p] for p in positions]), weights)
@@ -157,8 +186,36 @@ class Weights:
 
     def schemas(self) -> list[tuple[str, int, Schema]]:
         """The columns that each position has in that table."""
-        own = {b: (*schema_of(b.names), ("weight", FLOAT)) for b in set(self.bases.values())}
+        own = {
+            basis: (*schema_of(_names(basis, self._problem)), ("weight", FLOAT))
+            for basis in set(self.bases.values())
+        }
         return [(_TABLE, position, own[basis]) for position, basis in self.bases.items()]
+
+    def _shape(self, position: int) -> tuple[int, ...]:
+        return (*_actions_axis(self._problem), self.bases[position].matrix.shape[1])
+
+
+def _sparse_rows(basis: Basis) -> Listed | None:
+    if basis not in _SPARSE_ROWS:
+        _SPARSE_ROWS[basis] = Listed.of(basis.matrix)
+    return _SPARSE_ROWS[basis]
+
+
+def _actions_axis(problem: Problem) -> tuple[int, ...]:
+    """A controller has a row of weights for each action."""
+    return (problem.entries.width,) if problem.is_control else ()
+
+
+def _names(basis: Basis, problem: Problem) -> Columns:
+    """Of each weight."""
+    if not problem.is_control or problem.actions is None:
+        return basis.names
+    features = basis.names["feature"]
+    return {
+        "feature": np.tile(features, len(problem.actions)),
+        "action": problem.actions.repeat(len(features)),
+    }
 
 
 def _is_like(basis: Basis, other: Basis) -> bool:
@@ -174,28 +231,48 @@ def _first_weights(
     spec: Spec[LinearLearner], basis: Basis, problem: Problem, table: Floats | None
 ) -> Floats:
     """`table` holds the values that the learner has been told to start from, if any."""
-    given = spec.prototype.initial_weights
+    given, shape = spec.prototype.initial_weights, (*_actions_axis(problem), basis.matrix.shape[1])
     if given is None and table is not None and table.any():
-        return basis.fitted(np.where(problem.terminal, 0.0, table))
+        if problem.is_continuous:
+            return np.resize(_level(basis, table), shape)
+        if not problem.is_control:
+            return basis.fitted(np.where(problem.terminal, 0.0, table))
+        by_action = table.reshape(len(problem.states), -1).T * ~problem.terminal
+        return np.array([basis.fitted(each) for each in by_action])
     if given is None and table is None and spec.prototype.features is None:
         given = problem.initial_weights
-    return np.zeros(basis.matrix.shape[1]) if given is None else _as_weights(given, basis)
+    return np.zeros(shape) if given is None else _as_weights(given, basis, shape)
 
 
-def _as_weights(given: Any, basis: Basis) -> Floats:
-    """Under `predict="q"`, one action's weights may stand for every action's."""
-    size, actions = basis.matrix.shape[1], basis.names.get("action")
-    block = size if actions is None else int((actions == actions[0]).sum())
+def _level(basis: Basis, table: Floats) -> Floats:
+    """Weights that give every state one value. A fit to the probes would leave others out."""
+    width = basis.matrix.shape[1]
+    if table.min() == table.max():
+        first = np.arange(width) == 0
+        for weights in (np.ones(width),) if basis.encoder.is_sparse else (first, np.ones(width)):
+            values = basis.matrix @ weights.astype(float)
+            if values[0] and np.allclose(values, values[0], 1e-9, 0):
+                return np.asarray(weights * (table[0] / values[0]))
+    raise InputError(
+        "initial needs one number, and features whose first is a constant or whose sum is; "
+        "give initial_weights"
+    )
+
+
+def _as_weights(given: Any, basis: Basis, shape: tuple[int, ...]) -> Floats:
+    """For action values, one action's weights may stand for every action's."""
+    actions = basis.names.get("action")
+    block = shape[-1] if actions is None else int((actions == actions[0]).sum())
     if has_labels(given):
         names = {"feature": States(basis.names["feature"][:block])}
         found = aligned(given, names, "initial_weights")
         given = np.where(np.isnan(found), 0.0, found)
     weights = as_numbers(given, "initial_weights")
-    if weights.shape not in ((), (block,), (size,)):
+    if weights.shape not in ((), (block,), shape, (math.prod(shape),)):
         raise InputError(
             f"initial_weights must be a number, or one for each of the {block} features, "
             f"not shaped {list(weights.shape)}"
         )
     if not np.isfinite(weights).all():
         raise InputError("initial_weights must be finite numbers")
-    return np.resize(weights, size)
+    return np.resize(weights, shape)

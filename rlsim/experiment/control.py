@@ -6,11 +6,13 @@ from typing import Any
 from rlsim.core.columns import STUCK
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem, gamma_for
+from rlsim.experiment.probing import Probing, with_probes
 from rlsim.learning.controller import Controller
 from rlsim.plugin import Learner, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.storage.parts import Part
+from rlsim.streams.observed import with_any_box
 from rlsim.streams.pairs import for_control
 from rlsim.streams.tally import ENDLESS, LONGEST_EPISODE
 
@@ -57,7 +59,10 @@ def refuse_endless(problem: Problem, part: Part) -> None:
         raise InputError(ENDLESS)
 
 
-def problem_of(source: Source, gamma: float | None) -> Problem:
+def problem_of(
+    source: Source, gamma: float | None, takes_vectors: bool = False, how: Probing | None = None
+) -> Problem:
+    """With `takes_vectors`, an environment that declares no states is tried, to see its kind."""
     cls, discount = type(source), gamma_for(source, gamma)
     try:
         problem = source.control_problem(discount)
@@ -65,4 +70,5 @@ def problem_of(source: Source, gamma: float | None) -> Problem:
         raise InputError(f"{registry.name_of(cls)}: {error}") from None
     if not (isinstance(problem, Problem) and problem.gamma == discount):
         raise InputError(f"{cls.__name__}.control_problem must return a Problem with that gamma")
-    return for_control(problem)
+    problem = with_any_box(problem) if takes_vectors else problem
+    return for_control(with_probes(problem, how or Probing(is_control=True)))

@@ -12,10 +12,12 @@ from rlsim.core import columns
 from rlsim.core.errors import InputError
 from rlsim.core.problem import gamma_for
 from rlsim.engine import hooks
+from rlsim.engine.equipping import keeps_a_table
 from rlsim.engine.playing import Plan
 from rlsim.engine.selection import form_teams
 from rlsim.events import Run
 from rlsim.experiment import control, descriptions, landmarks, needs, posing, rows
+from rlsim.experiment.probing import Probing, with_probes
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import inner, parameters, problems, user_files
 from rlsim.specs.features.given import sameness
@@ -44,6 +46,10 @@ class Options:
     policy: Any = None
     behaviour: Any = None
     predict: Literal["v", "q"] = "v"
+    probes: Any = None
+    rollouts: int | None = attrs.field(
+        default=None, validator=validators.optional(validators.ge(2))
+    )
     compiled: bool = True
 
 
@@ -147,6 +153,8 @@ class Experiment:
         ]
         options = describe(parameters.values_of(self.options))
         del options["questions"]
+        if not any(run.problem.is_continuous for run in runs):
+            del options["probes"], options["rollouts"]
         return {
             **options,
             "gamma": problems.one_or_each(gammas[each] for each in places),
@@ -185,17 +193,21 @@ def plan_of(
     is_control: bool,
 ) -> Plan:
     gamma: Any = options.gamma
+    how = Probing(options.probes, options.rollouts, options.seed, options.compiled, is_control)
     if is_control:
-        problem, asked = control.problem_of(source, gamma), list[Posed]()
+        takes_vectors = not all(keeps_a_table(spec.plugin) for spec in learners)
+        problem, asked = control.problem_of(source, gamma, takes_vectors, how), list[Posed]()
     else:
         terms = gamma, options.policy, options.behaviour, options.predict
         problem, asked = posing.posed(source, questions, *terms)
+        problem = with_probes(problem, how)
     if problem.size and not problem.resampled and options.runs > 1:
         raise InputError(
             "every run would replay the same data, and intervals would have no width; "
             "use runs=1, or give the source resample=True"
         )
     own = {*taken - {"problem"}, *columns.OF_STATE, *["action"] * (options.predict == "q")}
+    own.update(columns.OF_PROBE if problem.is_continuous else ())
     for part in own.intersection(problem.states.parts):
         raise InputError(f"the states have a part {part!r}, and that column name is taken")
     budget = Budget.settle(problem, options.episodes, options.steps, options.every)

@@ -72,6 +72,11 @@ class _Poser:
         self._known: dict[Hashable, tuple[Any, Any]] = {}
         self.own, self._gamma = self._for_its_stream(policy, behaviour)
         """The source's own problem, and the run's discount."""
+        if self.own.is_continuous:
+            raise InputError(
+                "questions need finite states, and this source's are continuous; give one gamma "
+                "and no questions"
+            )
         self._answers, self._ends = None, self.own.terminal
         if self.own.model is not None and self.own.true_values is not None:
             refuse_stale_model(self.own)

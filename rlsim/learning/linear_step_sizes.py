@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 from attrs import validators
 
-from rlsim.core.arrays import Floats
+from rlsim.core.arrays import Floats, Ints
 from rlsim.plugin import LinearLearner
 
-_STEPS, _LEAKS, _HEAVIEST, _MEAN_LAM = range(4)
+_STEPS, _LEAKS, _HEAVIEST, _MEAN_LAM, _LONGEST = range(5)
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -35,6 +35,7 @@ class ScheduledLinearLearner(LinearLearner):
         lam: float = 0.0,
         weight: float = 1.0,
         gradient: bool = False,
+        among: Ints | None = None,
     ) -> Any:
         """Count an update, and return `alpha`, or else an array with each feature's step.
 
@@ -47,6 +48,8 @@ class ScheduledLinearLearner(LinearLearner):
             weight: How many times the update counts, such as its importance ratio.
             gradient: Whether the rule follows a gradient of the Bellman error. Such a rule
                 overshoots sooner and settles later, so it gets `8 m` and `c**1.5`.
+            among: The places of the features whose steps to return, if not all. The time that it
+                takes then follows the features that are on.
         """
         if self.alpha is not None:
             return self.alpha
@@ -55,18 +58,33 @@ class ScheduledLinearLearner(LinearLearner):
         seen[_LEAKS] += 1.0 - discount
         seen[_HEAVIEST] = max(seen[_HEAVIEST], weight)
         seen[_MEAN_LAM] += (lam - seen[_MEAN_LAM]) / seen[_STEPS]
+        if among is None:
+            before, per_square = counts, self._per_square
+        else:
+            on = np.flatnonzero(x)
+            squares, before, per_square = np.square(x[on]), counts[among], self._per_square[among]
+        if self._reachable is None:
+            seen[_LONGEST] = max(seen[_LONGEST], x @ x if among is None else squares.sum())
         horizon, lam = seen[_STEPS] / max(seen[_LEAKS], 1.0), seen[_MEAN_LAM]
         c = 1.0 + 2.0 * (horizon - 1.0) * (1.0 - lam)
-        m = self._longest * horizon / (horizon * (1.0 - lam) + lam) * seen[_HEAVIEST]
+        m = seen[_LONGEST] * horizon / (horizon * (1.0 - lam) + lam) * seen[_HEAVIEST]
         if gradient:
             c, m = c * np.sqrt(c), 8.0 * m
-        q = 1.0 + counts * (1.0 / (c * m))
-        counts += weight * x * x * self._per_square
-        return self._per_square / (m * np.minimum(q, 3.0 * np.sqrt(q * np.sqrt(q))))
+        q = 1.0 + before * (1.0 / (c * m))
+        if among is None:
+            counts += weight * x * x * per_square
+        else:
+            counts[on] += weight * squares * self._per_square[on]
+        return per_square / (m * np.minimum(q, 3.0 * np.sqrt(q * np.sqrt(q))))
 
     @functools.cached_property
     def largest_squares(self) -> Floats:
-        """Each feature's largest square, over the states that the stream can reach."""
+        """Each feature's largest square, over the states that the stream can reach.
+
+        Among continuous states it is taken to be 1.
+        """
+        if self._reachable is None:
+            return np.ones(self.features.shape[1])
         largest: Floats = self._squares().max(axis=0)
         return largest
 
@@ -80,13 +98,12 @@ class ScheduledLinearLearner(LinearLearner):
         return np.divide(1.0, largest, out=np.zeros(len(largest)), where=largest > 0)
 
     @functools.cached_property
-    def _longest(self) -> float:
-        return float((self._squares() * self._per_square).sum(axis=1).max(initial=1.0))
-
-    @functools.cached_property
     def _counts(self) -> Floats:
         return np.zeros(self.features.shape[1])
 
     @functools.cached_property
     def _stream_so_far(self) -> Floats:
-        return np.array([0.0, 0.0, 1.0, 0.0])
+        if self._reachable is None:
+            return np.array([0.0, 0.0, 1.0, 0.0, 1.0])
+        longest = (self._squares() * self._per_square).sum(axis=1).max(initial=1.0)
+        return np.array([0.0, 0.0, 1.0, 0.0, longest])

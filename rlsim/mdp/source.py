@@ -34,8 +34,6 @@ class ModelSource(Source):
     if γ should not be 1. `rlsim new source NAME` starts such a class.
     """
 
-    default_policy: ClassVar[str] = "uniform"
-    """The name of the policy to evaluate, unless the user gives another."""
     default_behaviour: ClassVar[str | None] = None
     """The policy that acts, unless the user gives another. With None, the one being evaluated."""
     default_initial_weights: ClassVar[Sequence[float] | None] = None
@@ -135,7 +133,6 @@ class ModelSource(Source):
         policies.refuse_uncovered(
             target.policy, acting.policy, visited, model.states, model.actions
         )
-        has_features = type(self).default_features is not ModelSource.default_features
         problem = Problem(
             stream=Sampler(
                 acting,
@@ -155,8 +152,7 @@ class ModelSource(Source):
             policy=target.policy,
             behaviour=acting.policy,
             off_policy=not np.array_equal(target.policy[visited], acting.policy[visited]),
-            features=self.default_features if has_features else None,
-            initial_weights=self.default_initial_weights,
+            **self._own_features,
             continuing=self.episode_limit is None and acting.may_never_end(visited),
             episode_length=None
             if self.episode_limit
@@ -187,9 +183,16 @@ class ModelSource(Source):
             actions=model.actions,
             continuing=self.episode_limit is None and not can_end[visited].any(),
             time_limit=self.episode_limit,
+            **self._own_features,
             data=_data(model),
             releases_gil=True,
         )
+
+    @property
+    def _own_features(self) -> dict[str, Any]:
+        has_features = type(self).default_features is not ModelSource.default_features
+        features = self.default_features if has_features else None
+        return {"features": features, "initial_weights": self.default_initial_weights}
 
     def _optimal_values(self, gamma: float) -> Floats | None:
         """Under a time limit every return is finite, so there is a task even if these are not."""

@@ -47,6 +47,10 @@ def source(
 ) -> Any: ...
 @overload
 def source(
+    plugin: Literal["mountain-car"], /, *, time_limit: Any = None, label: str | None = None
+) -> Any: ...
+@overload
+def source(
     plugin: Literal["blackjack"],
     /,
     *,

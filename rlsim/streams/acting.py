@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rlsim.compiler.marking import trusted
-from rlsim.core.arrays import Mask
+from rlsim.core.arrays import Floats, Mask
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.transitions import Transition
@@ -22,9 +22,19 @@ class Acting:
     """One setting's run. A compiled controller compiles `observe`, `take` and `as_seen` too."""
 
     def __init__(
-        self, environment: Indexed, problem: Problem, budget: Budget, view: View, available: Mask
+        self,
+        environment: Indexed,
+        problem: Problem,
+        budget: Budget,
+        view: View,
+        available: Mask,
+        fading: Floats | None,
     ) -> None:
-        """`available` is the controller's own, so its rows are looks."""
+        """`available` is the controller's own, so its rows are looks.
+
+        So is `fading`, if its ε falls: the share that is left, the next episode's, and the factor.
+        """
+        self.fading = fading
         self.environment, self._problem = environment, problem
         self.looks, self.view = view.looks, view
         self.available, self.gamma = available, problem.gamma
@@ -43,6 +53,8 @@ class Acting:
         """The state to act in. It starts an episode if none is open."""
         if not self.place[1]:
             self.place[0] = self.environment.reset()
+            if self.fading is not None:
+                self.fading[0], self.fading[1] = self.fading[1], self.fading[1] * self.fading[2]
         return self.look(int(self.place[0]))
 
     @trusted
@@ -81,7 +93,10 @@ class Acting:
             for i in np.flatnonzero(self.available[self.look(state)]).tolist()
         ]
         shown = ", ".join(legal[:30]) + ", ..." * bool(legal[30:])
+        where = (
+            "a state" if self._problem.is_continuous else f"state {self._problem.states[state]!r}"
+        )
         return InputError(
-            f"choose_action returned {action} in state {self._problem.states[state]!r}, where it "
+            f"choose_action returned {action} in {where}, where it "
             f"must return the index of an action that the state has: {shown}"
         )

@@ -48,8 +48,9 @@ def checked_blocks(
     stream: Iterable[Transitions], problem: Problem, tally: Tally, size: int
 ) -> Iterator[Block]:
     """The tally's next run. A block ends after `size` checkpoints, or with the source's batch."""
+    are_listed = len(problem.states) and not problem.is_continuous  # nor being found
     rules = (
-        problem.terminal if len(problem.states) else None,  # not while they are being found
+        problem.terminal if are_listed else None,
         problem.ratios,
         0 if problem.actions is None else len(problem.actions),
         bool(problem.off_policy) or problem.states.actions is not None,

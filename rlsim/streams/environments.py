@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlsim.compiler.marking import trusted
+from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
@@ -35,17 +36,32 @@ class Environment:
 
     The problem may list its `states`. If `step` ever truncates, give the problem a `time_limit` or
     `irregular_cuts`. With `rlsim.compiled`, an environment runs about as fast as a model.
+
+    Continuous states:
+        If the problem's `states` are an `rlsim.Box`, each state is a flat array of finite numbers,
+        or None at an end. An environment that gives arrays needs no box, but its features then need
+        `low` and `high`. Learners that evaluate a policy can use it too.
+
+        To finish a probe's return, rlsim goes on past the problem's `time_limit`, whatever `step`
+        says. It does not if the problem has `irregular_cuts`.
     """
 
     can_be_compiled = True
 
-    def reset(self) -> Hashable:
+    def reset(self) -> Any:
         """Start an episode, and return its first state."""
         raise NotImplementedError(f"{type(self).__name__} must define reset(self)")
 
-    def step(self, action: int) -> tuple[Hashable, float, bool, bool]:
+    def step(self, action: int) -> tuple[Any, float, bool, bool]:
         """Take an action, and return the next state, the reward, `terminated` and `truncated`."""
         raise NotImplementedError(f"{type(self).__name__} must define step(self, action)")
+
+    def start_at(self, state: Floats) -> None:
+        """Optionally start an episode in this continuous state, so that probes have true values.
+
+        The state must tell all that decides the future. `reset` has been called just before.
+        """
+        raise NotImplementedError
 
     def actions_available(self) -> ArrayLike | None:
         """Optionally return a flag for each action, to say which ones the present state has.
@@ -73,6 +89,13 @@ class Indexed:
         raise NotImplementedError
 
 
+def checked_outcome(environment: Environment, outcome: Any) -> Any:
+    match outcome:
+        case _, _, terminated, truncated if terminated in _FLAGS and truncated in _FLAGS:
+            return outcome
+    raise InputError(f"{type(environment).__name__}.{BAD_OUTCOME}; not {outcome!r:.80}")
+
+
 class _OutOfRoom(Exception):
     """More states have been found than the tables have rows."""
 
@@ -96,7 +119,8 @@ class Numbered(Indexed):
 
     @trusted
     def step(self, state: int, action: int) -> Outcome:
-        label, reward, terminated, truncated = self.checked(self.environment.step(action))
+        outcome = checked_outcome(self.environment, self.environment.step(action))
+        label, reward, terminated, truncated = outcome
         after = self.index(label, terminated)
         after = state if after < 0 else after
         terminated = terminated or self.problem.terminal[after]
@@ -105,12 +129,6 @@ class Numbered(Indexed):
             if flags is not None and (not truncated or np.any(flags)):  # none need follow a cut
                 self.restrict(after, flags)
         return after, float(reward), bool(terminated), bool(truncated)
-
-    def checked(self, outcome: Any) -> Any:
-        match outcome:
-            case _, _, terminated, truncated if terminated in _FLAGS and truncated in _FLAGS:
-                return outcome
-        raise InputError(f"{type(self.environment).__name__}.{BAD_OUTCOME}; not {outcome!r:.80}")
 
     @property
     def n_found(self) -> int:

@@ -55,8 +55,10 @@ class Numbering:
                 return self._states.index(label)
             index = self.found.setdefault(label, len(self.found))
         except TypeError:
+            remedy = ". Only an rlsim.Environment may give arrays, and not to a table"
             raise InputError(
                 f"a state must be hashable, like a tuple; this one is a {type(label).__name__}"
+                f"{remedy if isinstance(label, np.ndarray) else ''}"
             ) from None
         if label != label:
             raise InputError("a state is NaN, which cannot be a label")

@@ -50,7 +50,8 @@ class Tally:
     ) -> None:
         self.budget, self._n_runs, self._name = budget, n_runs, name
         self._counts = np.zeros(1, _COUNTS)
-        self._no_visits = np.where(problem.entries.terminal, _UNCOUNTED, 0)
+        counted = slice(0 if problem.is_continuous else None)
+        self._no_visits = np.where(problem.entries.terminal[counted], _UNCOUNTED, 0)
         self._visits = self._no_visits.copy()
         self.run = self.episode = self.step = self.age = self.checkpoint = 0
         self.longest = longest_episode(problem, budget)
@@ -118,6 +119,7 @@ def longest_episode(problem: Problem, budget: Budget) -> int:
     """The length at which a run gives up."""
     is_bounded = budget.unit == "step" or problem.size or problem.time_limit
     is_known_to_end = problem.true_values is not None and not problem.is_control
+    is_known_to_end &= not problem.is_continuous
     return sys.maxsize if is_bounded or is_known_to_end else LONGEST_EPISODE
 
 

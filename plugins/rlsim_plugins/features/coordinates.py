@@ -1,8 +1,9 @@
 """What the features that place states along numeric axes have in common."""
 
+import copy
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -16,18 +17,6 @@ Bound = float | Mapping[Any, float] | None
 """One number for every part, or a number by part."""
 
 
-class Axis(NamedTuple):
-    name: Any
-    offsets: rlsim.Floats
-    """How far each state lies above the low end."""
-    length: float
-
-    @property
-    def shares(self) -> rlsim.Floats:
-        """u: the same, from 0 to 1."""
-        return self.offsets / self.length
-
-
 @attrs.define(slots=False, kw_only=True)
 class OverCoordinates(rlsim.Features):
     parts: str | int | Sequence[str | int] | None = None
@@ -36,24 +25,48 @@ class OverCoordinates(rlsim.Features):
     """
     low: Bound | Sequence[float] = None
     """The low end of each axis: a number, a list with one for each part, or a mapping by part. By
-    default it is the smallest value, less 1 if all are whole numbers.
+    default it is the smallest value, less 1 if all are whole numbers. For continuous states it is
+    the source's bound, and an observation beyond it counts as on it.
     """
     high: Bound | Sequence[float] = None
     """The high end of each axis, in the same forms as `low`. By default it is the largest value."""
 
-    def axes(self, states: rlsim.States) -> list[Axis]:
+    def prepare(self, states: rlsim.States) -> None:
         columns = _columns(states)
-        if self.parts is None:
-            names = [name for name in columns if name != "state"] or ["state"]
+        self.axes = names = self._chosen(columns)
+        ends = zip(by_part(self.low, names, "low"), by_part(self.high, names, "high"), strict=True)
+        if box := states.box:
+            bounds = [_in_a_box(n, box, *each) for n, each in zip(names, ends, strict=True)]
         else:
-            names = [self.parts] if isinstance(self.parts, str | int) else list(self.parts)
+            bounds = [_around(n, columns[n], *each) for n, each in zip(names, ends, strict=True)]
+        self.places = np.array(list(map(box.names.index, names)) if box else range(len(names)))
+        """Of the axes in an observation."""
+        self.lows, self.highs = np.array(bounds, float).T.copy()
+        self.lengths = np.where(self.highs == self.lows, 1.0, self.highs - self.lows)
+
+    def over(self, states: rlsim.States) -> tuple[Self, rlsim.Floats]:
+        """A copy for finite states, and all of them as one observation, shaped [axis, state, 1]."""
+        own, columns = copy.copy(self), _columns(states)
+        own.prepare(states)
+        return own, np.array([columns[name] for name in own.axes], float)[:, :, None]
+
+    def offset(self, axis: int, observation: rlsim.Floats) -> Any:
+        """How far it lies above the low end. One that is out of bounds counts as on them."""
+        low, value = self.lows[axis], observation[self.places[axis]]
+        return np.minimum(np.maximum(value, low), self.highs[axis]) - low
+
+    def _chosen(self, columns: dict[Any, list[Any]]) -> list[Any]:
+        if self.parts is None:
+            return [name for name in columns if name != "state"] or ["state"]
+        names = [self.parts] if isinstance(self.parts, str | int) else list(self.parts)
+        if "state" not in columns:  # the parts of an observation have places too
+            names = [dict(enumerate(columns)).get(name, name) for name in names]  # type: ignore[arg-type]
         if not names or len(set(names)) < len(names):
             raise rlsim.InputError("parts must name at least one part, and each only once")
         for name in names:
             if name not in columns:
                 raise rlsim.unknown("part", name, columns)
-        ends = zip(by_part(self.low, names, "low"), by_part(self.high, names, "high"), strict=True)
-        return [_axis(n, columns[n], *each) for n, each in zip(names, ends, strict=True)]
+        return names
 
 
 def by_part(given: Any, names: Sequence[Any], what: str) -> list[float | None]:
@@ -73,16 +86,19 @@ def by_part(given: Any, names: Sequence[Any], what: str) -> list[float | None]:
     return [float(found[name]) if name in found else None for name in known]
 
 
-def named(
-    states: rlsim.States, cells: rlsim.Array, names: Iterable[tuple[int, ...]]
-) -> pd.DataFrame:
+def as_names(cells: Iterable[tuple[int, ...]]) -> list[object]:
     """Each feature is named by its numbers along the axes, which mean the same in every run."""
-    columns = [name if len(name) > 1 else name[0] for name in names]
+    return [cell if len(cell) > 1 else cell[0] for cell in cells]
+
+
+def named(states: rlsim.States, cells: rlsim.Array, names: list[object]) -> pd.DataFrame:
     index = pd.Index(states.labels, name="state", tupleize_cols=False)
-    return pd.DataFrame(cells, index, pd.Index(columns, tupleize_cols=False))
+    return pd.DataFrame(cells, index, pd.Index(names, tupleize_cols=False))
 
 
 def _columns(states: rlsim.States) -> dict[Any, list[Any]]:
+    if states.box:
+        return {name: [] for name in states.box.names}
     labels = states.labels.tolist()
     parts: dict[Any, list[Any]] = {name: part.tolist() for name, part in states.parts.items()}
     if not parts and all(isinstance(x, tuple) and len(x) == states.depth for x in labels):
@@ -90,7 +106,24 @@ def _columns(states: rlsim.States) -> dict[Any, list[Any]]:
     return {"state": labels} | parts
 
 
-def _axis(name: Any, cells: list[Any], low: float | None, high: float | None) -> Axis:
+def _in_a_box(
+    name: str, box: rlsim.Box, low: float | None, high: float | None
+) -> tuple[float, float]:
+    place = box.names.index(name)
+    low, high = box.low[place] if low is None else low, box.high[place] if high is None else high
+    if not np.isfinite([low, high]).all():
+        raise rlsim.InputError(
+            f"{name} has no bounds; give the features low and high, with a number for each part "
+            "that they use, as in rlsim.features(..., low=[...], high=[...])"
+        )
+    if low > high:
+        raise rlsim.InputError(f"{name} has low={low:.10g}, which is above high={high:.10g}")
+    return low, high
+
+
+def _around(
+    name: Any, cells: list[Any], low: float | None, high: float | None
+) -> tuple[float, float]:
     what = "the states" if name == "state" else f"the part {name!r}"
     for cell in cells:
         if not (isinstance(cell, numbers.Real | np.bool) and np.isfinite(float(cell))):
@@ -107,4 +140,4 @@ def _axis(name: Any, cells: list[Any], low: float | None, high: float | None) ->
         raise rlsim.InputError(
             f"{outside:.10g} is among {what}, outside low={low:.10g}, high={high:.10g}"
         )
-    return Axis(name, inside - low, (high - low) or 1.0)
+    return low, high

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from collections.abc import Iterable
 
 import attrs
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.features.coordinates import OverCoordinates, named
+from rlsim_plugins.features.coordinates import OverCoordinates, as_names, named
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -18,15 +17,27 @@ class Series(OverCoordinates):
     order: int = attrs.field(default=3, validator=attrs.validators.ge(0))
     """The highest i along each axis."""
 
-    def coordinates(self, states: rlsim.States) -> list[Floats]:
-        axes = self.axes(states)
-        rlsim.Basis.refuse_oversize(len(states), (self.order + 1) ** len(axes))
-        return [axis.shares for axis in axes]
+    def prepare(self, states: rlsim.States) -> None:
+        super().prepare(states)
+        shape = [self.order + 1] * len(self.axes)
+        rlsim.Basis.refuse_oversize(len(states), (self.order + 1) ** len(self.axes))
+        self.orders = np.indices(shape, float).reshape(len(shape), -1)
+        """Shaped [axis, feature]."""
 
-    def by_orders(self, states: rlsim.States, cells: Floats, n_axes: int) -> pd.DataFrame:
-        return named(states, cells, itertools.product(range(self.order + 1), repeat=n_axes))
+    def feature_names(self) -> list[object]:
+        return as_names(itertools.product(range(self.order + 1), repeat=len(self.axes)))
+
+    def matrix(self, states: rlsim.States) -> pd.DataFrame:
+        own, everywhere = self.over(states)
+        return named(states, own.encode(everywhere), own.feature_names())
+
+    def share(self, axis: int, observation: Floats) -> Floats:
+        """u, from 0 to 1."""
+        share: Floats = self.offset(axis, observation) / self.lengths[axis]
+        return share
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class Polynomial(Series):
     """The powers uⁱ of a state's position u, for i from 0 to `order`.
@@ -36,17 +47,24 @@ class Polynomial(Series):
     named by its i, which is a tuple if there are several axes.
     """
 
-    def matrix(self, states: rlsim.States) -> pd.DataFrame:
-        powers = [np.vander(u, self.order + 1, increasing=True) for u in self.coordinates(states)]
-        return self.by_orders(states, _combined(np.multiply, powers), len(powers))
+    def encode(self, observation: Floats) -> Floats:
+        terms: Floats = self.share(0, observation) ** self.orders[0]
+        for axis in range(1, len(self.orders)):
+            terms *= self.share(axis, observation) ** self.orders[axis]
+        return terms
 
     def same_span(self, states: rlsim.States) -> Floats:
         """High powers are too alike for floats to tell apart. Chebyshev's polynomials are not."""
-        centred = (2 * (u - u.min()) / (np.ptp(u) or 1.0) - 1 for u in self.coordinates(states))
+        own, everywhere = self.over(states)
+        shares = (own.share(axis, everywhere).ravel() for axis in range(len(own.axes)))
+        centred = (2 * (u - u.min()) / (np.ptp(u) or 1.0) - 1 for u in shares)
         terms = (np.polynomial.chebyshev.chebvander(u, self.order) for u in centred)
-        return _combined(np.multiply, terms)
+        return functools.reduce(
+            np.multiply, (x[:, i] for x, i in zip(terms, own.orders.astype(int), strict=True))
+        )
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
 class Fourier(Series):
     """The cosines cos(π i·u) of a state's position u.
@@ -55,15 +73,9 @@ class Fourier(Series):
     `weights`, each feature is named by its i, which is a tuple if there are several axes.
     """
 
-    def matrix(self, states: rlsim.States) -> pd.DataFrame:
-        phases = [np.outer(u, range(self.order + 1)) for u in self.coordinates(states)]
-        cosines = np.cos(np.pi * _combined(np.add, phases))
-        cosines[np.abs(cosines) < 1e-12] = 0.0  # or rounding would be a feature
-        return self.by_orders(states, cosines, len(phases))
-
-
-def _combined(operation: np.ufunc, tables: Iterable[Floats]) -> Floats:
-    """A column for each choice of one column from each table. The last table's varies fastest."""
-    return functools.reduce(
-        lambda a, b: operation(a[:, :, None], b[:, None, :]).reshape(len(a), -1), tables
-    )
+    def encode(self, observation: Floats) -> Floats:
+        phases = self.share(0, observation) * self.orders[0]
+        for axis in range(1, len(self.orders)):
+            phases += self.share(axis, observation) * self.orders[axis]
+        cosines = np.cos(np.pi * phases)
+        return np.where(np.abs(cosines) < 1e-12, 0.0, cosines)  # or rounding would be a feature

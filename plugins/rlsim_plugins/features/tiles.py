@@ -1,6 +1,8 @@
-"""Features that are 1 for the cell that a state lies in. Cells that hold no state are left out."""
+"""Features that are 1 for the cell that a state lies in, in each of some grids."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterable
 
 import attrs
 import numpy as np
@@ -8,35 +10,92 @@ import pandas as pd
 from attrs import validators
 
 import rlsim
-from rlsim import Ints
-from rlsim_plugins.features.coordinates import Axis, Bound, OverCoordinates, by_part, named
+from rlsim import Floats, Ints
+from rlsim_plugins.features.coordinates import Bound, OverCoordinates, as_names, by_part, named
 
 _ROUNDING = 1e-9
 
 
 @attrs.define(slots=False, kw_only=True)
-class Groups(OverCoordinates):
+class Grids(OverCoordinates):
+    def lay_out(self, widths: Floats, n_grids: int) -> None:
+        """Axes shift by 1, 3, 5, … times a grid's share, to avoid stripes on a diagonal."""
+        self.widths, odd = widths, np.arange(1, 2 * len(widths), 2)
+        self.shifts = np.outer(odd, np.arange(n_grids) / n_grids) % 1
+        """Shaped [axis, grid], in cells."""
+        self.first_cell = -1 if n_grids > 1 else 0
+        lasts = [int(self.cells_at(axis, self.lengths[axis])[0]) for axis in range(len(widths))]
+        self.ranges = [range(self.first_cell, last + 1) for last in lasts]
+        sizes = list(map(len, self.ranges))
+        self.n_features = n_grids * math.prod(sizes)
+        self.strides = np.array([math.prod(sizes[i + 1 :]) for i in range(len(sizes))], float)
+        self.origins = (
+            np.arange(n_grids) * float(math.prod(sizes)) - self.first_cell * self.strides.sum()
+        )
+        """The number of each grid's cell 0."""
+
+    def cells_at(self, axis: int, offset: Floats) -> Floats:
+        """By grid. A cell holds its upper edge, and the low end goes with what follows it."""
+        place = np.maximum(offset / self.widths[axis], 2 * _ROUNDING)
+        cells: Floats = np.ceil(place - self.shifts[axis] - _ROUNDING) - 1
+        return cells
+
+    def indices(self, observation: Floats) -> Ints:
+        numbers: Floats = self.origins.copy()
+        for axis in range(len(self.strides)):
+            numbers += self.cells_at(axis, self.offset(axis, observation)) * self.strides[axis]
+        return numbers.astype(int)
+
+    def feature_names(self) -> list[object]:
+        return self.names_of(itertools.product(range(len(self.origins)), *self.ranges))
+
+    def names_of(self, cells: Iterable[tuple[int, ...]]) -> list[object]:
+        return as_names(cells)
+
+    def matrix(self, states: rlsim.States) -> pd.DataFrame:
+        """Cells that hold no state are left out."""
+        own, everywhere = self.over(states)
+        n_states, n_grids = len(states), len(own.origins)
+        by_axis = [own.cells_at(i, own.offset(i, everywhere)) for i in range(len(own.axes))]
+        held = np.stack([np.tile(np.arange(n_grids), (n_states, 1)), *by_axis], axis=-1)
+        cells, which = np.unique(
+            held.reshape(n_states * n_grids, -1).astype(np.int64), axis=0, return_inverse=True
+        )
+        rlsim.Basis.refuse_oversize(n_states, len(cells))
+        matrix = np.zeros((n_states, len(cells)))
+        matrix[np.arange(n_states)[:, None], which.reshape(n_states, -1)] = 1.0
+        return named(states, matrix, self.names_of(map(tuple, cells.tolist())))
+
+
+@rlsim.compiled
+@attrs.define(slots=False, kw_only=True)
+class Groups(Grids):
     """State aggregation: a feature is 1 for the group that the state is in.
 
-    A group includes its upper edge, and one that holds no state gets no feature. In the table
-    `weights`, each is named by its number from 0, or by a tuple if there are several axes.
+    A group includes its upper edge, and one that holds none of some finite states gets no feature.
+    In the table `weights`, each is named by its number from 0, or by a tuple if there are several
+    axes.
     """
 
     count: int = attrs.field(default=10, validator=validators.ge(1))
     """The number of equal stretches into which each axis is cut."""
 
-    def matrix(self, states: rlsim.States) -> pd.DataFrame:
-        axes = self.axes(states)
-        return _indicators(states, [_cells(axes, [axis.length / self.count for axis in axes], 0.0)])
+    def prepare(self, states: rlsim.States) -> None:
+        super().prepare(states)
+        self.lay_out(self.lengths / self.count, 1)
+
+    def names_of(self, cells: Iterable[tuple[int, ...]]) -> list[object]:
+        return as_names(cell[1:] for cell in cells)
 
 
+@rlsim.compiled
 @attrs.define(slots=False, kw_only=True)
-class Tiles(OverCoordinates):
+class Tiles(Grids):
     """Tile coding: a feature is 1 for the state's tile in each of several grids.
 
     Tiling k is moved k / tilings of a tile along the first axis, and 3, 5, … times that along the
-    others. A tile includes its upper edge, and one that holds no state gets no feature. In the
-    table `weights`, each is named by its tiling and its number along each axis.
+    others. A tile includes its upper edge, and one that holds none of some finite states gets no
+    feature. In the table `weights`, each is named by its tiling and its number along each axis.
     """
 
     tilings: int = attrs.field(default=8, validator=validators.ge(1))
@@ -50,38 +109,14 @@ class Tiles(OverCoordinates):
         if self.count is not None and isinstance(self.width, int | float):
             raise ValueError("give count or width, not both")
 
-    def matrix(self, states: rlsim.States) -> pd.DataFrame:
-        axes = self.axes(states)
-        given = by_part(self.width, [axis.name for axis in axes], "width")
+    def prepare(self, states: rlsim.States) -> None:
+        super().prepare(states)
+        given = by_part(self.width, self.axes, "width")
         widths = [
-            axis.length / (self.count or 4) if width is None else width
-            for axis, width in zip(axes, given, strict=True)
+            length / (self.count or 4) if width is None else width
+            for length, width in zip(self.lengths, given, strict=True)
         ]
         if min(widths) <= 0:
             raise rlsim.InputError("width must be above 0")
         rlsim.Basis.refuse_oversize(len(states), self.tilings)
-        shifted = (_cells(axes, widths, k / self.tilings) for k in range(self.tilings))
-        return _indicators(
-            states, [np.insert(cells, 0, k, axis=1) for k, cells in enumerate(shifted)]
-        )
-
-
-def _cells(axes: Sequence[Axis], widths: Sequence[float], shift: float) -> Ints:
-    """Each state's cell. Axes shift by 1, 3, 5, … times `shift`, to avoid stripes on a diagonal."""
-    places = [  # a cell holds its upper edge, and the low end of the axis goes with what follows it
-        np.ceil(
-            np.maximum(axis.offsets / width, 2 * _ROUNDING) - (2 * i + 1) * shift % 1 - _ROUNDING
-        )
-        for i, (axis, width) in enumerate(zip(axes, widths, strict=True))
-    ]
-    return np.transpose(places).astype(np.int64) - 1
-
-
-def _indicators(states: rlsim.States, tilings: Sequence[Ints]) -> pd.DataFrame:
-    """From each tiling's cells, shaped [state, axis]."""
-    cells, which = np.unique(np.vstack(tilings), axis=0, return_inverse=True)
-    n_states = len(states)
-    rlsim.Basis.refuse_oversize(n_states, len(cells))
-    matrix = np.zeros((n_states, len(cells)))
-    matrix[np.arange(n_states), which.reshape(-1, n_states)] = 1.0
-    return named(states, matrix, map(tuple, cells.tolist()))
+        self.lay_out(np.array(widths, float), self.tilings)

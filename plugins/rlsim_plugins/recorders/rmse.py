@@ -8,6 +8,7 @@ import rlsim
 from rlsim import Array, Floats
 from rlsim_plugins.recorders.described import ERROR, Described
 
+_OF_RETURNS = "return_rmse"
 _FILLS_A_VECTOR = 8
 _TINY = 1e-280
 """A smaller sum of squares may have lost some of them to underflow."""
@@ -19,18 +20,31 @@ class RMSE(Described):
 
     All the states that the stream can reach count equally. It is always on in prediction, and gives
     nothing where the truth is unknown. For a controller, the truth is the optimal action values.
+
+    Among continuous states it is over the probes. If those have no true values, it gives
+    `return_rmse`, the error against the return that followed each.
     """
 
     spans_runs = spans_questions = True
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {"rmse": ERROR}
 
+    @rlsim.hookimpl(specname="on_run_start")
+    def note_returns(self, run: rlsim.Run) -> None:
+        self.returns = run.problem.entries.returns
+
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, Floats] | None:
-        if checkpoints.true_values is None or not len(checkpoints):
+        c = checkpoints
+        name, truth = (
+            ("rmse", c.true_values) if self.returns is None else (_OF_RETURNS, self.returns)
+        )
+        if truth is None or not len(c):
             return None
-        return {
-            "rmse": self.errors(checkpoints.values, checkpoints.true_values, checkpoints.scored)
-        }
+        return {name: self.errors(c.values, truth, c.scored)}
+
+    def describe_metrics(self, run: rlsim.Run) -> Mapping[str, rlsim.Metric]:
+        of_returns = {_OF_RETURNS: ERROR} if run.problem.is_continuous else {}
+        return {**super().describe_metrics(run), **of_returns}
 
     def errors(self, values: Floats, truth: Floats, scored: rlsim.Mask) -> Floats:
         return root_mean_squares(values, truth, scored[None])

@@ -1,16 +1,17 @@
 """Primitives for the functions that rules are compiled from: steps, tables and templates."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
 from rlsim.compiler.library.shapes import view_of
-from rlsim.compiler.translation import fusion, memory, numbers
-from rlsim.compiler.translation.code import BYTE, INT, STEP, Code
+from rlsim.compiler.translation import fusion, memory, numbers, sparse
+from rlsim.compiler.translation.code import BYTE, INT, STEP, Code, NotInLanes
 from rlsim.compiler.translation.kinds import DTYPES
 from rlsim.compiler.translation.lanes import word_type
-from rlsim.compiler.translation.replacements import Primitive
+from rlsim.compiler.translation.paths import from_object
+from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
     NONE,
     Array,
@@ -18,6 +19,7 @@ from rlsim.compiler.translation.values import (
     Emitted,
     Items,
     Number,
+    Outside,
     Value,
     View,
     parts,
@@ -25,6 +27,8 @@ from rlsim.compiler.translation.values import (
 from rlsim.core.transitions import ROW, Transition
 
 _FIELDS: Any = ROW.fields
+_SHARED = frozenset([from_object("shared", "an array that rlsim keeps")])
+_T = TypeVar("_T")
 
 
 @Primitive
@@ -130,3 +134,26 @@ def lent(code: Code, view: View) -> Value:
         view = fusion.copied(code, view)
     code.read_only |= view.origins
     return view
+
+
+def shared(array: _T) -> _T:
+    """For a write to memory that belongs to no setting, such as a cache that all of them use."""
+    return array
+
+
+@replaces(shared)
+@Primitive
+def _shared(code: Code, view: View) -> Value:
+    if view.lanes:
+        raise NotInLanes
+    return attrs.evolve(view, origins=_SHARED)
+
+
+@Primitive
+def is_array(code: Code, value: Value) -> Value:
+    return Constant(isinstance(value, Array))
+
+
+@Primitive
+def sparse_row(code: Code, rows: Outside, state: Value) -> Value:
+    return sparse.row(code, rows, state)

@@ -148,6 +148,8 @@ def _of_object(
         return code.call(slots.read(in_class.then(getattr, "fget", name)), owner)
     path = owner.path if isinstance(owner, Outside) and not after else None
     text = f"{path}.{name}"
+    if path and (stand_in := _stand_in(code, slots, owner.cls, path, name)):
+        return stand_in
     is_ours = (
         isinstance(member, functools.cached_property) and member.func.__module__[:6] == "rlsim."
     )
@@ -170,6 +172,17 @@ def _of_object(
             f"{name} is a {kind}; write a plain method, or assign it in on_run_start"
         )
     return slots.read(in_class)
+
+
+def _stand_in(code: Code, slots: Slots, cls: type, owner: Path, name: str) -> Value | None:
+    """An object with the sparse rows of the matrix in this attribute, if the class names one."""
+    find = getattr(cls, "_sparse_forms", {}).get(name)
+    is_assigned = attribute_path(owner, name) in code.inferred.kinds
+    if find is None or is_assigned or not code.inferred.keeps_rows_sparse:
+        return None
+    found = slots.read(owner.then(find, name, f"{owner}.{name}"))
+    code.has_sparse_rows |= found != NONE
+    return None if found == NONE else found
 
 
 def _member(slots: Slots, cls: type, name: str, after: type | None = None) -> tuple[Any, Path]:

@@ -12,7 +12,7 @@ from numba.extending import is_jitted
 
 from rlsim.compiler import source
 from rlsim.compiler.reads import is_followed
-from rlsim.compiler.translation import choices, fusion, numbers
+from rlsim.compiler.translation import choices, fusion, numbers, sparse
 from rlsim.compiler.translation.code import AlreadyRefused, Code, Place, is_library
 from rlsim.compiler.translation.messages import for_arguments, for_function, remedy
 from rlsim.compiler.translation.paths import Path, from_object
@@ -25,6 +25,7 @@ from rlsim.compiler.translation.values import (
     Constant,
     Items,
     Method,
+    Sparse,
     Value,
     described,
 )
@@ -49,6 +50,10 @@ def call(code: Code, slots: Slots, callee: Any, /, *given: Value, **named: Value
     rests_on_a_refusal = any(each is REFUSED for each in (*given, *named.values()))
     if rests_on_a_refusal and (callee in REPLACEMENTS or is_a_tuple):
         raise AlreadyRefused
+    if callee in REPLACEMENTS and any(isinstance(each, Sparse) for each in given):
+        if not named and (value := sparse.applied(code, callee, *given)):
+            return value
+        given = tuple(sparse.whole(code, each) for each in given)
     if isinstance(function, Primitive):
         _bound(code, function.emit, (code, *given), named)
         return function.emit(code, *given, **named)

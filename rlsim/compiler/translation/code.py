@@ -109,6 +109,8 @@ class Inferred:
     """Whether one translation of a method serves all the objects of a `Choice` that have it."""
     reads_unknown_items: bool = True
     """If not, a line that reads a list of no one kind of item is passed over."""
+    keeps_rows_sparse: bool = True
+    """If not, a state's features are a whole vector."""
 
     def of_numbers(self) -> dict[Hashable, Value]:
         """Leaves out what may have come of taking a float for a whole number."""
@@ -155,7 +157,7 @@ class Code:
         self.latest = entered
         """The last of the user's functions to be called. It answers for what it has left."""
         self.refusals: list[Refusal] = []
-        self.takes_dicts = self.has_read_unknown_items = False
+        self.takes_dicts = self.has_read_unknown_items = self.has_sparse_rows = False
         self.notes: dict[str, Any] = {}
         """For primitives to keep what their callers need to know of the translation."""
         self._taken_as_unchanged: set[Hashable] = set()

@@ -3,15 +3,17 @@
 import ast
 import contextlib
 import functools
+import inspect
 import operator
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rlsim.compiler.marking import is_trusted
-from rlsim.compiler.translation import attributes, buffers, flow, fusion, indexing, numbers
+from rlsim.compiler.translation import attributes, buffers, flow, fusion, indexing, numbers, sparse
 from rlsim.compiler.translation.code import AlreadyRefused, Code, Place, is_library
 from rlsim.compiler.translation.messages import for_syntax
+from rlsim.compiler.translation.replacements import REPLACEMENTS
 from rlsim.compiler.translation.slots import Slots
 from rlsim.compiler.translation.values import (
     NONE,
@@ -25,6 +27,7 @@ from rlsim.compiler.translation.values import (
     Maybe,
     Number,
     Outside,
+    Sparse,
     Value,
     as_buffer,
     described,
@@ -114,6 +117,8 @@ class Expressions:
         if len(known) == len(operands):
             with contextlib.suppress(ArithmeticError, TypeError, ValueError):  # raised if reached
                 return Constant(function(*known))
+        if function is operator.matmul and (own := _own_operator(operands[0], "__matmul__")):
+            return self.code.call(own, *operands)
         held = [x.inner if isinstance(x, Maybe) else x for x in operands]
         has_sequence = any(isinstance(x, Items) or as_buffer(x) for x in held)
         if has_sequence and not any(isinstance(x, Array) for x in held):
@@ -150,6 +155,10 @@ class Expressions:
         return owner, index
 
     def item(self, owner: Value, index: Value) -> Value:
+        if isinstance(owner, Sparse):
+            return sparse.picked(self.code, owner, index, indexing.get_item)
+        if own := _own_operator(owner, "__getitem__"):
+            return self._looked_up(own, owner, index)
         if isinstance(owner, Outside) and issubclass(owner.cls, dict | list | tuple):
             if not isinstance(index, Constant):
                 return indexing.get_item(self.code, owner, index)
@@ -157,6 +166,20 @@ class Expressions:
             error = KeyError if issubclass(owner.cls, dict) else IndexError
             return numbers.checked_set(self.code, value, error, repr(index.value))
         return indexing.get_item(self.code, owner, index)
+
+    def _looked_up(self, get_item: Any, owner: Value, index: Value) -> Value:
+        """The first index is given to the function, and any others go into what it returns."""
+        is_tuple = isinstance(index, Items) and index.cls is tuple
+        first, *others = index.items if isinstance(index, Items) and is_tuple else (index,)
+        first = fusion.operand(self.code, first)
+        if not isinstance(first, Array):
+            first = Number(int, word=numbers.whole(self.code, first))
+        elif others or (first.dtype, first.ndim) != (int, 1):
+            raise self.code.refusal("index it by a state, or by a flat array of states")
+        found = self.code.call(get_item, owner, fusion.computed(self.code, first))
+        if not others:
+            return found
+        return self.item(found, Items(tuple, tuple(others)) if others[1:] else others[0])
 
     def visit_Constant(self, node: ast.Constant) -> Value:
         return Constant(node.value)
@@ -243,6 +266,12 @@ class Expressions:
         function, *given = self._even_if_refused(nodes)
         keywords = {str(keyword.arg): given.pop() for keyword in reversed(node.keywords)}
         return self.code.call(function, *given, **keywords)
+
+
+def _own_operator(value: Value, name: str) -> Any:
+    """That of one of rlsim's objects that stand in for a matrix."""
+    method = getattr(value.cls, name, None) if isinstance(value, Outside) else None
+    return method if inspect.isfunction(method) and method in REPLACEMENTS else None
 
 
 def _is_list(value: Value) -> bool:

@@ -5,7 +5,7 @@ import functools
 import attrs
 from llvmlite import ir
 
-from rlsim.compiler.translation import buffers, flow, lanes
+from rlsim.compiler.translation import buffers, flow, lanes, sparse
 from rlsim.compiler.translation.code import FLAG, FLOAT, INT, AlreadyRefused, Code, NotInLanes
 from rlsim.compiler.translation.messages import remedy
 from rlsim.compiler.translation.values import (
@@ -47,7 +47,9 @@ def present(code: Code, value: Value) -> Value:
         given = code.builder.icmp_signed("==", value.tag, INT(0))
         code.require(given, TypeError, "None cannot be used here")
         return present(code, value.inner)
-    return buffers.of(code, value) or value if isinstance(value, Outside) else value
+    if isinstance(value, Outside):
+        return buffers.of(code, value) or value
+    return sparse.whole(code, value)
 
 
 def is_absent(code: Code, value: Value, absent: Constant = NONE) -> Number | bool:

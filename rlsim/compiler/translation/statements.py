@@ -14,6 +14,7 @@ from rlsim.compiler.translation import (
     fusion,
     indexing,
     numbers,
+    sparse,
 )
 from rlsim.compiler.translation.code import (
     DETAILS,
@@ -25,7 +26,7 @@ from rlsim.compiler.translation.code import (
     DeadEnd,
     Refusal,
 )
-from rlsim.compiler.translation.expressions import Expressions, may_change_arrays
+from rlsim.compiler.translation.expressions import OPERATORS, Expressions, may_change_arrays
 from rlsim.compiler.translation.values import (
     NONE,
     NUMERIC,
@@ -100,7 +101,7 @@ class Statements(Expressions):
             case ast.Name(name):
                 self.names[name] = self.kept(value)
             case ast.Attribute(owner, name):
-                value = self.kept(value)
+                value = self.kept(sparse.whole(code, value))
                 attributes.set_attribute(code, self.slots, self.visit(owner), name, value)
             case ast.Subscript():
                 value = self.kept(value) if may_change_arrays(target) else value
@@ -214,7 +215,10 @@ class Statements(Expressions):
             return put(buffer) if put_back else None
         if isinstance(old, Number) and old.mutable:
             raise code.refusal("NumPy has made this an array with no axes; put float() round it")
-        new = self.operate(node.op, old, self.visit(node.value))
+        change = self.visit(node.value)
+        if sparse.add_in_place(code, old, OPERATORS[type(node.op)], change):
+            return put(old) if put_back else None
+        new = self.operate(node.op, old, change)
         if not isinstance(old, View):
             return put(self.kept(new))
         if isinstance(new, Array) and NUMERIC.index(new.dtype) > NUMERIC.index(old.dtype):

@@ -107,6 +107,13 @@ class Items:
 
 
 @attrs.frozen
+class Sparse:
+    """A sum of multiples of states' features, which are looked up only where they are used."""
+
+    terms: Items
+
+
+@attrs.frozen
 class Buffer:
     """A list or a deque whose length may change. `Code.item_kind` says what it holds."""
 
@@ -177,7 +184,7 @@ class Conflict:
 Array: TypeAlias = View | Formula
 InPython: TypeAlias = Outside | Method | Choice
 Container: TypeAlias = Items | Buffer | Keyed | Series
-Value: TypeAlias = Constant | Number | Array | Container | Maybe | InPython | Conflict
+Value: TypeAlias = Constant | Number | Array | Sparse | Container | Maybe | InPython | Conflict
 GROWING = (list, collections.deque)
 
 NONE, NOT_SET = Constant(None), Constant(UNSET)
@@ -228,6 +235,8 @@ def join(a: Value, b: Value) -> Value:
             items = tuple(map(join, a.items, b.items))
             both = Items(a.cls, items, a.origins | b.origins)
             return next((x for x in items if isinstance(x, Conflict)), both)
+        case Sparse(), Sparse() if isinstance(terms := join(a.terms, b.terms), Items):
+            return Sparse(terms)
     if (x := as_buffer(a)) and (y := as_buffer(b)) and x.cls is y.cls:
         return Buffer(x.cls, x.origins | y.origins)
     if _options(a) and _options(b):
@@ -263,7 +272,7 @@ def parts(value: Value) -> Iterator[Value]:
         case Items():
             for item in value.items:
                 yield from parts(item)
-        case Maybe(inner) | Method(_, inner):
+        case Maybe(inner) | Method(_, inner) | Sparse(inner):
             yield from parts(inner)
         case _:
             yield value
@@ -281,6 +290,8 @@ def described(value: Value) -> str:
             return f"a {value.ndim}-dimensional array of {value.dtype.__name__}s"
         case Items():
             return f"a {value.cls.__name__} of length {len(value.items)}"
+        case Sparse():
+            return "a state's features"
         case Buffer():
             return f"a {value.cls.__name__}"
         case Keyed():

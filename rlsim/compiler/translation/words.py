@@ -1,6 +1,7 @@
 """Takes values apart into machine words, puts them together, and widens them to another kind."""
 
 from collections.abc import Callable
+from typing import cast
 
 import attrs
 import numpy as np
@@ -19,6 +20,7 @@ from rlsim.compiler.translation.values import (
     Maybe,
     Method,
     Number,
+    Sparse,
     Value,
     View,
     kind_of_scalar,
@@ -42,6 +44,8 @@ def words_of(value: Value) -> list[Emitted]:
             return [value.tag, *words_of(value.inner)]
         case Method():
             return words_of(value.owner)
+        case Sparse():
+            return words_of(value.terms)
     return []
 
 
@@ -67,6 +71,8 @@ def assembled(code: Code, kind: Value, take: Callable[[ir.Type], Emitted]) -> Va
             return attrs.evolve(kind, inner=assembled(code, kind.inner, take), tag=tag)
         case Method():
             return Method(kind.function, assembled(code, kind.owner, take))
+        case Sparse():
+            return Sparse(cast(Items, assembled(code, kind.terms, take)))
     return kind
 
 
@@ -117,6 +123,8 @@ def widened(code: Code, value: Value, kind: Value) -> Value:
         case Items(), Items():
             pairs = zip(value.items, kind.items, strict=True)
             return attrs.evolve(kind, items=tuple(widened(code, *pair) for pair in pairs))
+        case Sparse(), Sparse():
+            return Sparse(cast(Items, widened(code, value.terms, kind.terms)))
         case Method(), Method():
             return value
     return kind

@@ -22,11 +22,14 @@ from rlsim.engine import hooks
 from rlsim.engine.compiled import advice, lane_sets, repeating, rules
 from rlsim.engine.compiled.calling import COLUMNS
 from rlsim.engine.compiled.questions import QuestionsInLanes
+from rlsim.engine.equipping import keeps_a_table
 from rlsim.engine.step_counter import StepCounter
 from rlsim.engine.tables import Report
 from rlsim.engine.teams import Member, Team
 from rlsim.engine.weights import Weights
 from rlsim.events import Run
+from rlsim.learning.controller import Controller
+from rlsim.learning.linear_controller import LinearController
 from rlsim.plugin import Learner, LinearLearner
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
@@ -61,7 +64,7 @@ class CompiledTeam(Team):
                 f"{cls.__name__} has nothing to compile: give it on_transition, or an "
                 "on_episode_end that takes no argument, or else remove @rlsim.compiled"
             )
-        self._has_plain_table = run.is_control or _has_plain_table(cls)
+        self._has_plain_table = _has_plain_table(cls)
         self.takes_blocks = self.findings.releases_gil = not self._reads_episodes
         self.findings.repeats = self.takes_blocks and "on_run_end" not in self._hooks
         self._sets = [list(range(len(members)))]
@@ -337,6 +340,6 @@ class CompiledTeam(Team):
 def _has_plain_table(cls: type) -> bool:
     """Whether reading `values` runs none of the class's own code, which may not compile."""
     table, weights = (getattr(cls, name, None) for name in ("values", "weights"))
-    if table is vars(LinearLearner)["values"]:
+    if any(table is vars(base)["values"] for base in (LinearLearner, LinearController)):
         return not isinstance(weights, property)
-    return not isinstance(table, property)
+    return not isinstance(table, property) or (issubclass(cls, Controller) and keeps_a_table(cls))

@@ -12,15 +12,18 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.engine.control.found_actions import FoundActions
 from rlsim.engine.control.teams import CompiledActor, PythonActor
+from rlsim.engine.equipping import keeps_a_table
 from rlsim.engine.learners import Learners, most_sights
 from rlsim.engine.tables import Tables
 from rlsim.engine.teams import Team, shaped
 from rlsim.events import Run
+from rlsim.learning.controller import exploring
 from rlsim.plugin import Learner
 from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting, IllegalAction
 from rlsim.streams.blocks import Block, Pauses, Stops
 from rlsim.streams.environments import Environment, Indexed, Numbered
+from rlsim.streams.observed import Observed
 from rlsim.streams.pairs import available_actions
 from rlsim.streams.tally import Tally
 from rlsim.streams.view import View
@@ -40,7 +43,7 @@ class Actor(Learners):
         tick: Callable[[float], None],
     ) -> None:
         super().__init__(teams, run, View(real), initial)
-        (team,) = self._teams
+        (team,), (controller,) = self._teams, self.instances
         assert isinstance(team, PythonActor | CompiledActor)
         assert real.environment is not None
         self._team, self._real, self._tick = team, real, tick
@@ -48,22 +51,31 @@ class Actor(Learners):
         if not isinstance(world, Environment | Indexed):
             raise InputError("a Problem's environment must make an rlsim.Environment")
         self._outside = world if isinstance(world, Environment) else Environment()
-        if isinstance(world, Environment):
-            found = FoundActions(self.instances[0], self._available, real, self.view.looks)
+        available: Any = self._available
+        if run.history is not None:
+            world = Observed(self._outside, real, run.history)
+            available = controller.available = world.available
+        elif isinstance(world, Environment):
+            table = controller if self._keeps_a_table else None
+            found = FoundActions(table, available, real, self.view.looks)
             world = Numbered(world, real, found.restrict)
+        decay = exploring(controller, "epsilon_decay")
+        controller._temperature = exploring(controller, "temperature")
+        controller._fading = None if decay is None else np.array([1.0, 1.0, decay])
         self._world = world
-        self._acting = Acting(world, real, run.budget, self.view, self._available)
+        self._acting = Acting(world, real, run.budget, self.view, available, controller._fading)
         team.enter(self._acting)
 
     def start(self) -> None:
         self._team.before_start(self._runs)
         self._call("on_run_start")
-        spec = self._members[0].spec
-        q = shaped(self.instances[0].q, self._available.shape, spec, "q")
-        if not (isinstance(q, np.ndarray) and q.dtype.kind == "f"):
-            raise InputError(f"{spec.label}: q must be an array of floats")
-        if q.flags.writeable:
-            q[~self._available] = -np.inf
+        if self._keeps_a_table:
+            spec = self._members[0].spec
+            q = shaped(self.instances[0].q, self._available.shape, spec, "q")
+            if not (isinstance(q, np.ndarray) and q.dtype.kind == "f"):
+                raise InputError(f"{spec.label}: q must be an array of floats")
+            if q.flags.writeable:
+                q[~self._available] = -np.inf
         self._get_ready()
 
     def pauses_beside(self, recorders: Pauses) -> Pauses:
@@ -132,16 +144,20 @@ class Actor(Learners):
             raise InputError(f"{self._members[0].label}: {refusal}") from None
 
     def _is_sealed(self, team: Team) -> bool:
-        return team.is_sealed and not isinstance(self._world, Numbered)
+        return team.is_sealed and not isinstance(self._world, Numbered | Observed)
 
     def _hand_table(
         self, instance: Any, spec: Spec[Learner], position: int, values: Floats, first: Any
     ) -> None:
         self._available = available_actions(self._run.problem)
         instance.available = read_only(self._available)
+        # All settings explore by the same numbers, so that like rules act alike.
+        instance.seed_sequence = functools.partial(self._run.seed_sequence, 1)
+        self._keeps_a_table = keeps_a_table(spec.plugin)
+        if not self._keeps_a_table:
+            return super()._hand_table(instance, spec, position, values, first)
         q = values.reshape(self._available.shape)
         q[self._run.problem.terminal] = 0.0
         q[~self._available] = -np.inf
         instance.q = q
-        # All settings explore by the same numbers, so that like rules act alike.
-        instance.seed_sequence = functools.partial(self._run.seed_sequence, 1)
+        return None

@@ -1,19 +1,17 @@
 """How a compiled controller reaches an `Environment`, and the Python that numbers its states."""
 
-import ctypes
 import functools
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from rlsim.compiler import packing
-from rlsim.compiler.library.callbacks import Callback, call_back
+from rlsim.compiler.library.callbacks import Server
 from rlsim.compiler.library.operators import refuse, require
 from rlsim.compiler.marking import trusted
 from rlsim.compiler.translation import numbers, words
 from rlsim.compiler.translation.code import INT, Code
-from rlsim.compiler.translation.replacements import Primitive
+from rlsim.compiler.translation.replacements import Primitive, replaces
 from rlsim.compiler.translation.values import (
     REFUSED,
     Conflict,
@@ -27,7 +25,7 @@ from rlsim.compiler.translation.values import (
 )
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
-from rlsim.streams.environments import BAD_OUTCOME, Indexed, Numbered, Outcome
+from rlsim.streams.environments import BAD_OUTCOME, Indexed, Numbered, Outcome, checked_outcome
 
 _LONGEST_KEY = 256
 _ONE_KIND = "it gives {} in one place; keep to one kind of label, and None for an end"
@@ -35,39 +33,6 @@ _KINDS: dict[int, Value] = {}
 """Those of labels, by the first word of their keys."""
 _FLAGS = -1
 """In place of that word, where the question is about a state's actions."""
-
-
-class Server:
-    """Lets compiled code call a function. No error can cross C, so one is kept in `errors`."""
-
-    def __init__(self, function: Callable[[], None]) -> None:
-        self.errors, self.has_failed = list[BaseException](), np.zeros(1, bool)
-        serving = _serving(function, self.errors, self.has_failed)
-        next(serving)
-        self._callback = Callback(serving.__next__)
-        self.address = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)
-
-    @trusted
-    def call(self) -> None:
-        call_back(self.address)
-        require(not self.has_failed[0], RuntimeError, "the environment has failed")
-
-
-def _serving(
-    function: Callable[[], None], errors: list[BaseException], has_failed: Any
-) -> Iterator[None]:
-    """A generator wakes inside its `try`, where a function would meet a signal just before it."""
-    try:
-        while True:
-            yield
-            function()
-    except GeneratorExit:
-        raise
-    except BaseException as error:
-        errors.append(error)
-    while True:
-        has_failed[0] = True
-        yield
 
 
 class CalledBack(Indexed):
@@ -113,14 +78,6 @@ class Remembered(Numbered):
         )
 
     @trusted
-    def checked(self, outcome: Any) -> Any:
-        if not _has_four_items(outcome):
-            refuse(BAD_OUTCOME)
-        for flag in (outcome[2] == 0 or outcome[2] == 1, outcome[3] == 0 or outcome[3] == 1):
-            require(flag, InputError, BAD_OUTCOME)
-        return outcome
-
-    @trusted
     def index(self, label: Any, is_an_end: bool) -> int:
         key = _key(label)
         if self.answers.shape[1] <= len(key) or 2 * self.n_answers > self.size:
@@ -152,6 +109,16 @@ class Remembered(Numbered):
             known[:] = given
             self.asked[0], self.asked[1] = _FLAGS, state
             self.server.call()
+
+
+@replaces(checked_outcome)
+@trusted
+def _checked_outcome(environment: Any, outcome: Any) -> Any:
+    if not _has_four_items(outcome):
+        refuse(BAD_OUTCOME)
+    for flag in (outcome[2] == 0 or outcome[2] == 1, outcome[3] == 0 or outcome[3] == 1):
+        require(flag, InputError, BAD_OUTCOME)
+    return outcome
 
 
 def _answer(numbered: Numbered, asked: Any, told: Any, flags: Any) -> None:

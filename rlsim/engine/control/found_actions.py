@@ -13,7 +13,7 @@ from rlsim.core.problem import Problem
 class FoundActions:
     """It changes `available` and `q` in place, where compiled code sees them too.
 
-    Their rows are looks, unless `looks` is None.
+    Their rows are looks, unless `looks` is None. `controller` is None if it keeps no table.
     """
 
     def __init__(self, controller: Any, available: Mask, real: Problem, looks: Ints | None) -> None:
@@ -39,5 +39,5 @@ class FoundActions:
             )
         self._known[row] = mask.tobytes()
         self._available[row] &= mask
-        if self._controller.q.flags.writeable:
+        if self._controller is not None and self._controller.q.flags.writeable:
             self._controller.q[row, ~mask] = -np.inf

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,22 +17,34 @@ from rlsim.engine import hooks
 from rlsim.engine.compiled import rules
 from rlsim.engine.compiled.team import CompiledTeam
 from rlsim.engine.control.callbacks import CalledBack, Remembered
+from rlsim.engine.equipping import keeps_a_table
 from rlsim.engine.initial import refuse_read_only
 from rlsim.engine.teams import Member, PythonTeam, Team
 from rlsim.events import Run
-from rlsim.learning.controller import Controller
+from rlsim.learning.controller import exploring
+from rlsim.learning.linear_controller import LinearController
 from rlsim.plugin import LinearLearner
+from rlsim.specs.spec import Spec
 from rlsim.streams.acting import Acting
 from rlsim.streams.blocks import AT_ENDS, AT_STEPS, NO_SIGHTS, Stops
 from rlsim.streams.environments import Numbered
+from rlsim.streams.observed import Observed
 
 
-def check_controller(controller: Controller, run: Run) -> None:
+def check_controller(spec: Spec[Any], run: Run) -> None:
+    controller, cls = spec.prototype, spec.plugin
     if isinstance(controller, LinearLearner):
-        raise InputError("a controller keeps a table, so it cannot be linear too")
-    refuse_read_only(type(controller), "q")
+        if not isinstance(controller, LinearController):
+            raise InputError("a controller that is linear must be an rlsim.LinearController")
+        if not run.n_states:
+            raise InputError("it needs continuous states, or a source that lists its states")
+    elif keeps_a_table(cls):
+        refuse_read_only(cls, "q")
     if not (run.n_states or isinstance(controller.initial, numbers.Real)):
         raise InputError("this source finds its states as it goes, so initial must be a number")
+    has_epsilon = spec.given.get("epsilon") or exploring(controller, "epsilon_decay") is not None
+    if has_epsilon and exploring(controller, "temperature") is not None:
+        raise InputError("temperature replaces ε-greedy; leave out epsilon and epsilon_decay")
 
 
 class PythonActor(PythonTeam):
@@ -67,9 +80,12 @@ class CompiledActor(CompiledTeam):
 
     def get_ready(self, run: Run) -> None:
         acting, world, place = self._acting, self._world, self._acting.place
-        if isinstance(world, Numbered):
-            is_marked = is_compiled(type(world.environment))
-            acting.environment = Remembered(world) if is_marked else CalledBack(world)
+        if isinstance(world, Numbered | Observed):
+            if not is_compiled(type(world.environment)):
+                acting.environment = CalledBack(world)
+            elif isinstance(world, Numbered):
+                acting.environment = Remembered(world)
+        if isinstance(acting.environment, CalledBack | Remembered):
             self._errors = acting.environment.server.errors
         acting.place = np.array(place)
         super().get_ready(run)
@@ -77,7 +93,7 @@ class CompiledActor(CompiledTeam):
             acting.environment, acting.place = world, place
 
     def leave(self) -> None:
-        if isinstance(self._acting.environment, Remembered):
+        if isinstance(self._acting.environment, Remembered | Observed):
             self.unpack()
 
     def act(self, most_steps: int, stops: Stops, out: Floats, sights: int) -> Array:

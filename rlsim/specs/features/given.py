@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from rlsim.core.arrays import Floats
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.states import States
@@ -30,6 +31,9 @@ class Given(Features):
 
     def matrix(self, states: States) -> Any:
         return self.data
+
+    def encode(self, observation: Floats) -> Any:
+        return self.data(observation)
 
 
 def is_data(given: Any) -> bool:

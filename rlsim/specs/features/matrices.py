@@ -1,5 +1,8 @@
 """Turns a linear learner's `features` into a checked matrix over a run's states."""
 
+import contextlib
+from collections.abc import Iterator
+
 import attrs
 import numpy as np
 
@@ -9,6 +12,7 @@ from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.plugin import Features
+from rlsim.specs.features.encoding import continuous_basis, matrix_of
 from rlsim.specs.features.given import Given
 from rlsim.specs.features.reader import FeatureReader
 from rlsim.specs.spec import Spec
@@ -16,6 +20,10 @@ from rlsim.specs.spec import Spec
 
 def basis_for(features: Spec[Features] | None, problem: Problem) -> Basis:
     """With None, each state has a feature to itself."""
+    if problem.is_continuous:
+        assert features is not None
+        with _blamed_on(features):
+            return continuous_basis(features.prototype, problem.states)
     plain, model = attrs.evolve(problem.states, actions=None), problem.model
     needed = np.any(~problem.terminal.reshape(len(plain), -1), axis=1)
     if features is None:
@@ -23,16 +31,24 @@ def basis_for(features: Spec[Features] | None, problem: Problem) -> Basis:
     # A plugin gets the same states under any policy, though a policy may make more of them ends.
     offered = needed if model is None else needed | ~model.terminal
     states, plugin = plain.select(offered), features.prototype  # which may have read a file
-    try:
+    with _blamed_on(features):
         reader = FeatureReader(problem, plain, offered, needed)
-        matrix, names = reader.read(plugin.matrix(states), in_order=not isinstance(plugin, Given))
+        matrix, names = reader.read(
+            matrix_of(plugin, states), in_order=not isinstance(plugin, Given)
+        )
         other = plugin.same_span(states)
         same_span = None if other is None else reader.read(other, in_order=True)[0]
-    except InputError as error:
-        raise InputError(f"the features {features.label}: {error}") from None
     if reader.by_pair:
         return Basis(matrix, {"feature": names})
     return _for_each_action(Basis(matrix, {"feature": names}, same_span), problem)
+
+
+@contextlib.contextmanager
+def _blamed_on(features: Spec[Features]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"the features {features.label}: {error}") from None
 
 
 def _one_hot(problem: Problem, plain: States, needed: Mask) -> Basis:

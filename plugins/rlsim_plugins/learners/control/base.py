@@ -17,10 +17,8 @@ class ScheduledController(rlsim.Controller, rlsim.ScheduledLearner):
         return self.pair(state, int(self.q[state].argmax()))
 
     def expected(self, state: int) -> float:
-        """Σₐ π(a | S) Q(S, a), where π is ε-greedy."""
-        row, available = self.q[state], self.available[state]
-        mean = np.where(available, row, 0.0).sum() / available.sum()
-        return float((1 - self.epsilon) * row.max() + self.epsilon * mean)
+        """Σₐ π(a | S) Q(S, a), where π is the policy by which it explores."""
+        return self.expected_score(state, self.q[state])
 
 
 @attrs.define(slots=False, kw_only=True)
