@@ -105,6 +105,7 @@ def run(
         a number to draw from held-out episodes of the policy. Up to 10⁶ are allowed. By default 200
         are drawn. Controllers get a grid over one or two bounded parts, or else states from the
         uniform policy. Probes depend on `seed`, are the same in every run, and affect no learner.
+        Any finite sources in the same experiment ignore `probes` and `rollouts`.
 
         - If the environment has `start_at`, `true_value` is the mean return from the probe, with
           no time limit, and `true_value_se` is its standard error. The square of `rmse` is too

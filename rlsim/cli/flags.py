@@ -105,6 +105,16 @@ def gammas(text: str) -> float | list[float]:
     return found if len(found) > 1 else found[0]
 
 
+def probes(text: str) -> Any:
+    """A count, or states: `50`, `[[-0.5,0],[0.3,0.04]]`, or with one part `0.1,0.5`."""
+    found = value(text)
+    if not isinstance(found, int | list):
+        raise click.BadParameter(
+            f'{text!r} is neither a count nor a list of states, as "[[-0.5,0],[0.3,0.04]]"'
+        )
+    return found
+
+
 def question_table(text: str) -> dict[str, Any]:
     """The table that `[[questions]]` would hold, from `reward=1 gamma=0.5,0.9 label='to go'`."""
     table: dict[str, Any] = {}

@@ -17,6 +17,13 @@ from rlsim.core.errors import InputError, require
 @click.command()
 @experiments.options
 @click.option("--runs", type=int, help="Independent streams from each source.  [default: 1]")
+@click.option(
+    "--probes",
+    type=flags.probes,
+    metavar="TEXT",
+    help='The continuous states at which to read values: a count, or "[[-0.5,0],[0.3,0.04]]".',
+)
+@click.option("--rollouts", type=int, help="Episodes from each probe, for its true value.")
 @click.option("--workers", type=int, help="Cores to use.  [default: all, where that pays]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--out", metavar="DIR", help="Save or resume here.  [default: new, in results/]")

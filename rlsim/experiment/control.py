@@ -71,4 +71,6 @@ def problem_of(
     if not (isinstance(problem, Problem) and problem.gamma == discount):
         raise InputError(f"{cls.__name__}.control_problem must return a Problem with that gamma")
     problem = with_any_box(problem) if takes_vectors else problem
-    return for_control(with_probes(problem, how or Probing(is_control=True)))
+    if problem.is_continuous:
+        problem = with_probes(problem, how or Probing(is_control=True))
+    return for_control(problem)

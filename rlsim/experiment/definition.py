@@ -94,6 +94,12 @@ class Experiment:
         unmade = (plan_of(spec.prototype, options, questions, *plugins) for spec in sources)
         plans = list(needs.in_proportion(sources, unmade))
         runs = [plan.run for plan in plans]
+        is_probed = options.probes is not None or options.rollouts is not None
+        if is_probed and not any(run.problem.is_continuous for run in runs):
+            raise InputError(
+                "probes and rollouts are for continuous states, and no source here has those; "
+                "leave them out"
+            )
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
         metrics = descriptions.of([*specs, *recorder_specs], plans[0].runs[0])
@@ -200,7 +206,7 @@ def plan_of(
     else:
         terms = gamma, options.policy, options.behaviour, options.predict
         problem, asked = posing.posed(source, questions, *terms)
-        problem = with_probes(problem, how)
+        problem = with_probes(problem, how) if problem.is_continuous else problem
     if problem.size and not problem.resampled and options.runs > 1:
         raise InputError(
             "every run would replay the same data, and intervals would have no width; "
