@@ -18,6 +18,7 @@ from scipy import sparse
 
 from rlsim.compiler import reads
 from rlsim.compiler.digest import Digest
+from rlsim.core.states import States
 from rlsim.experiment import descriptions
 from rlsim.experiment.definition import Experiment
 from rlsim.plugin import Plugin
@@ -154,6 +155,8 @@ class _Data(Digest):
         if isinstance(value, Path) and value.is_file():
             with value.open("rb") as file:
                 return [hashlib.file_digest(file, "sha256").digest()]
+        if isinstance(value, States) and value.box is None:  # as they were before they had a box
+            return [States, value.labels, value.parts, value.actions]
         if isinstance(value, pd.Series):
             return [value.index.to_numpy(), value.to_numpy()]
         if isinstance(value, pd.DataFrame):
