@@ -31,7 +31,7 @@ from rlsim.compiler.translation.code import (
 )
 from rlsim.compiler.translation.kinds import DTYPES, has_kind
 from rlsim.compiler.translation.paths import BESIDE, SELF, Path, Subjects, from_object
-from rlsim.compiler.translation.slots import Slot, Slots
+from rlsim.compiler.translation.slots import Fixes, Slot, Slots
 from rlsim.compiler.translation.values import Constant, Items, Value, View
 
 _MOST_KEPT = 32
@@ -52,8 +52,7 @@ class Rule(NamedTuple):
     constants: tuple[Hashable, ...] = ()
     arrays: tuple[tuple[Any, int], ...] = ()
     """The dtype and the number of axes of each that a call gives. A flat one is contiguous."""
-    fixes_rows: bool = False
-    """As for `Slots`."""
+    fixes: Fixes = None
 
 
 @attrs.frozen(eq=False)
@@ -109,7 +108,7 @@ def _translated(rule: Rule, subjects: Subjects, width: int, overlapping: bool) -
     earlier_refusals: list[Refusal] = []
     while True:
         code = Code(width, inferred, n_words, Place(rule.function, None))
-        slots = Slots(code, subjects, overlapping, rule.fixes_rows)
+        slots = Slots(code, subjects, overlapping, rule.fixes)
         code.call = functools.partial(calls.call, code, slots)
         code.attribute = functools.partial(attributes.get_attribute, code, slots)
         try:

@@ -121,7 +121,7 @@ def play(
 
     Their tables are several times the size of what was measured, so only `at_once` are laid out.
     """
-    done, bases, histories = 0, dict[int, Bases](), Histories(plan.run.problem)
+    done, bases, histories = 0, dict[int, Bases](), Histories(plan.run.problem, plan.run.compiled)
 
     def tick_on(more: float) -> None:
         tick(done + more)

@@ -74,7 +74,7 @@ class Stream:
         if run.history is None:
             return run.problem.stream(rng)
         total = run.budget.total if run.budget.unit == "step" else NEVER
-        return Walk(run.problem, run.history, rng, run.compiled).batches(total)
+        return Walk(run.problem, run.history, rng).batches(total)
 
     def _rng(self, index: int) -> np.random.Generator:
         return np.random.default_rng(attrs.evolve(self._run, index=index).seed_sequence(0))

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import numba
 import numpy as np
 
 from rlsim.compiler.library.driving import put_step, reach
@@ -32,7 +31,6 @@ class Walk:
         problem: Problem,
         history: History,
         rng: np.random.Generator,
-        compiled: bool,
         cuts: Cuts | None = None,
         starts: Floats | None = None,
     ) -> None:
@@ -42,12 +40,12 @@ class Walk:
         self._most = history.room // 4  # a step may bring two states, and learners look back
         self._kernel: SideBySide | None = None
         cls = type(self.environment)
-        if compiled and is_compiled(cls) and not numba.config.DISABLE_JIT:
+        if history.compiled and is_compiled(cls):
             try:
-                rule = Rule(_fill, cls, registry.is_built_in, (), ((ROW, 1),), fixes_rows=True)
+                rule = Rule(_fill, cls, registry.is_built_in, (), ((ROW, 1),), fixes="vectors")
                 self._kernel = SideBySide(rule, Subjects([self._following]))
             except Refusal:  # a policy is not marked, so it need not compile
-                rule = Rule(_use_environment, cls, registry.is_built_in, fixes_rows=True)
+                rule = Rule(_use_environment, cls, registry.is_built_in, fixes="vectors")
                 program_for(rule, Subjects([world]), 1, True)
 
     def batches(self, total: int = NEVER) -> Iterator[Transitions]:

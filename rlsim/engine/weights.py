@@ -3,11 +3,13 @@
 import math
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
 
+from rlsim.compiler.marking import is_compiled
+from rlsim.compiler.program import Rule
 from rlsim.compiler.templates import Template
 from rlsim.core.alignment import aligned, as_numbers, has_labels
 from rlsim.core.arrays import Columns, Floats, stacked
@@ -24,8 +26,9 @@ from rlsim.specs import registry
 from rlsim.specs.copying import set_state
 from rlsim.specs.features.given import sameness
 from rlsim.specs.spec import Spec
-from rlsim.streams.encoded import Encoded
-from rlsim.streams.rows import Listed
+from rlsim.streams.encoded import Encoded, fill_in_a_kernel
+from rlsim.streams.history import History
+from rlsim.streams.rows import Listed, Rows
 
 _TABLE = "weights"
 _MOST_HELD = 2**20
@@ -100,8 +103,7 @@ class Weights:
         """The attributes that hold them."""
         if (history := self._run.history) is not None:
             if (key := sameness(spec.prototype.features)) not in history.features:
-                probes: Any = basis.matrix
-                history.features[key] = Encoded(basis.encoder, probes, history.observations)
+                history.features[key] = _encoded(basis, history)
             is_sparse = basis.encoder.is_sparse
             return {
                 "features": history.features[key],
@@ -194,6 +196,13 @@ class Weights:
 
     def _shape(self, position: int) -> tuple[int, ...]:
         return (*_actions_axis(self._problem), self.bases[position].matrix.shape[1])
+
+
+def _encoded(basis: Basis, history: History) -> Encoded:
+    cls, rule = type(basis.encoder.plugin), None
+    if history.compiled and is_compiled(cls):
+        rule = Rule(fill_in_a_kernel, cls, registry.is_built_in, fixes="vectors")
+    return Encoded(basis.encoder, cast(Rows, basis.matrix), history.observations, rule)
 
 
 def _sparse_rows(basis: Basis) -> Listed | None:

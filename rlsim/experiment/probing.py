@@ -123,7 +123,8 @@ class _Prober:
     def __init__(self, problem: Problem, seed: int, compiled: bool, is_control: bool) -> None:
         policy: Any = uniform if is_control else problem.policy
         self._problem = attrs.evolve(problem, policy=policy, behaviour=policy, off_policy=False)
-        self._seed, self._compiled, gamma = seed, compiled, problem.gamma
+        self._histories = Histories(self._problem, compiled)
+        self._seed, gamma = seed, problem.gamma
         self._horizon = NEVER if gamma == 1 else 1 + int(math.log(_FADED, gamma) if gamma else 0)
         self._limit = problem.time_limit or NEVER
         self._heeded_below = NEVER if problem.irregular_cuts else self._limit
@@ -137,9 +138,9 @@ class _Prober:
 
         Steps past the time limit only finish returns, so that no state is chosen by its future.
         """
-        history, rng = Histories(self._problem).new(), self._rng(_HELD_OUT)
+        history, rng = self._histories.new(), self._rng(_HELD_OUT)
         cuts = Cuts(min(self._limit + self._horizon, NEVER), self._heeded_below)
-        walk = Walk(self._problem, history, rng, self._compiled, cuts if needs_returns else None)
+        walk = Walk(self._problem, history, rng, cuts if needs_returns else None)
         wanted = _STEPS_TO_A_PROBE * count
         pool = _Pool(count, self._limit, wanted, wanted if self._problem.continuing else None, rng)
         batches = []
@@ -160,8 +161,8 @@ class _Prober:
     def truth(self, vectors: Floats, rollouts: int | None) -> dict[str, Floats]:
         """Each probe's mean return and its standard error. Nothing, if some return is cut short."""
         rng, cuts = self._rng(_ROLLOUTS), Cuts(self._horizon, self._heeded_below)
-        history = Histories(self._problem).new()
-        walk = Walk(self._problem, history, rng, self._compiled, cuts, vectors)
+        history = self._histories.new()
+        walk = Walk(self._problem, history, rng, cuts, vectors)
         found: list[Floats] = []
         ended, steps, unfinished = 0, 0, Transitions.join([])
         total = len(vectors) * (rollouts or _USUAL_ROLLOUTS[-1])

@@ -1,14 +1,16 @@
 """The features of continuous states, worked out from each observation when they are asked for."""
 
 import functools
-import weakref
 from typing import Any, Self
 
 import numpy as np
 
-from rlsim.compiler.library.callbacks import Server
+from rlsim.compiler.library.callbacks import Server, call_rule, own_address
 from rlsim.compiler.library.driving import as_whole, shared, sparse_row
-from rlsim.compiler.marking import is_compiled, trusted
+from rlsim.compiler.marking import trusted
+from rlsim.compiler.program import Rule
+from rlsim.compiler.running import Failed, SideBySide
+from rlsim.compiler.translation.paths import Subjects
 from rlsim.compiler.translation.replacements import replaces
 from rlsim.core.arrays import Array, Floats, Ints, read_only
 from rlsim.core.errors import InputError, checked_count
@@ -44,10 +46,6 @@ class Encoder:
         answers = np.array([self.answer(each) for each in read_only(observations)])
         return Rows(self.width, *((answers, None) if self.is_sparse else (None, answers)))
 
-    def whole(self, observation: Floats) -> Floats:
-        answer = self.answer(observation)
-        return np.bincount(answer, minlength=self.width).astype(float) if self.is_sparse else answer
-
     @trusted
     def answer(self, observation: Floats) -> Array:
         if self.is_sparse:
@@ -82,21 +80,54 @@ def _as_array_in_a_kernel(given: Any, of_indices: bool) -> Any:
     return np.asarray(given, int if of_indices else float)
 
 
-class Encoded(Rows):
-    """A linear learner's `self.features` in one run. Its own rows are compiled code's cache.
+class Filler:
+    """Puts the features of the state that is `asked` for into the cache."""
 
-    Python has a cache apart, since its last bits may differ.
+    def __init__(self, encoder: Encoder, observations: Recent, cache: Array) -> None:
+        self.encoder, self.observations, self.cache = encoder, observations, cache
+        self.held, self.asked = np.full(_CACHED, _NO_STATE), np.zeros(1, int)
+        self.entry = np.zeros(1, int)
+        """The address of its kernel, once that has run."""
+
+    @trusted
+    def fill(self) -> None:
+        state = int(self.asked[0])
+        answer = self.encoder.answer(read_only(self.observations.lent(state)))
+        self.cache[state & (_CACHED - 1)], self.held[state & (_CACHED - 1)] = answer, state
+
+
+@trusted
+def fill_in_a_kernel(filler: Filler, _: None) -> None:
+    filler.entry[0] = own_address()
+    filler.fill()
+
+
+def _play(kernel: SideBySide) -> None:
+    try:
+        kernel.play()
+    except Failed as failed:
+        raise failed.error from None
+
+
+class Encoded(Rows):
+    """A linear learner's `self.features` in one run. Its own rows are a cache of some states'.
+
+    A marked plugin has a kernel of its own, so that a learner's serves any features.
     """
 
-    def __init__(self, encoder: Encoder, probes: Rows, observations: Recent) -> None:
+    def __init__(
+        self, encoder: Encoder, probes: Rows, observations: Recent, rule: Rule | None
+    ) -> None:
         cache: Any = np.zeros((_CACHED, encoder.count), int if encoder.is_sparse else float)
         super().__init__(encoder.width, *((cache, None) if encoder.is_sparse else (None, cache)))
-        self.encoder, self.probes, self.observations = encoder, probes, observations
-        self.shape, self.cache, self.held = probes.shape, cache, np.full(_CACHED, _NO_STATE)
-        self.zeros = np.zeros(encoder.width)
-        self.is_compiled, self.asked = is_compiled(type(encoder.plugin)), np.zeros(1, int)
-        self.server = Server(functools.partial(Encoded._serve, weakref.proxy(self)))
-        self._in_python: dict[int, tuple[int, Floats]] = {}
+        self.probes, self.shape, self.zeros = probes, probes.shape, np.zeros(encoder.width)
+        self.filler = Filler(encoder, observations, cache)
+        self.cache, self.held, self.asked = cache, self.filler.held, self.filler.asked
+        self.kernel = SideBySide(rule, Subjects([self.filler])) if rule else None
+        self.store = self.kernel.store.registers.ctypes.data if self.kernel else 0
+        self.fill = self.filler.fill if self.kernel is None else functools.partial(_play, self.kernel)
+        self.fill()
+        self.server, self.entry = Server(self.fill), self.filler.entry.item()
 
     def of_probes(self) -> Floats:
         return self.probes.of_probes()
@@ -106,29 +137,30 @@ class Encoded(Rows):
         return self.probes._for_python
 
     def of_state(self, state: int) -> Floats:
-        held, row = self._in_python.get(state % _CACHED, (None, self.zeros))
-        if held != state:
-            row = read_only(self.encoder.whole(self.observations.of_state(state)))
-            self._in_python[state % _CACHED] = state, row
-        return row
+        if self.held[state % _CACHED] != state:
+            self.asked[0] = state
+            self.fill()
+        row = self.cache[state % _CACHED]
+        if self.indices is None:
+            return read_only(row.copy())
+        return read_only(np.bincount(row, minlength=self.width).astype(float))
 
     @trusted
     def times(self, weights: Floats) -> Floats:
         return self.probes.times(weights)
 
     @trusted
-    def fetch(self, state: int) -> int:
+    def checked(self, state: int) -> int:
         as_whole(self.server.address)  # settings share lanes only if they share this object
-        if self.is_compiled and self.held[state & (_CACHED - 1)] != state:
-            self._fill(state)
         return state
 
     @trusted
     def place_of(self, state: int) -> int:
-        """Python fills it if the plugin is not compiled, or another state has taken it since."""
+        """If the kernel fails, Python asks again, to raise the error."""
         if self.held[state & (_CACHED - 1)] != state:
             shared(self.asked)[0] = state
-            self.server.call()
+            if not self.entry or call_rule(self.entry, self.store):
+                self.server.call()
         return state & (_CACHED - 1)
 
     @trusted
@@ -161,15 +193,6 @@ class Encoded(Rows):
         for j in range(1, len(row)):
             is_rising &= row[j - 1] < row[j]
         return row.copy() if is_rising else _distinct(row)
-
-    @trusted
-    def _fill(self, state: int) -> None:
-        answer = self.encoder.answer(read_only(self.observations.lent(state)))
-        shared(self.cache)[state & (_CACHED - 1)] = answer
-        shared(self.held)[state & (_CACHED - 1)] = state
-
-    def _serve(self) -> None:
-        self._fill(self.asked.item())
 
 
 @replaces(Encoded.of_state)

@@ -7,6 +7,7 @@ the probes. Only the latest observations are kept, so memory does not grow with 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+import numba
 import numpy as np
 
 from rlsim.compiler.library.driving import is_array
@@ -111,14 +112,15 @@ class Always(ByState):
     """The same row for every state."""
 
     def __init__(self, row: Array, n_probes: int) -> None:
-        self.row, self.shape = read_only(row), (n_probes, len(row))
+        self.rows, self.shape = read_only(row[None]), (n_probes, len(row))
 
     def of_probes(self) -> Array:
-        return np.broadcast_to(self.row, self.shape)
+        return np.broadcast_to(self.rows, self.shape)
 
     @trusted
     def of_state(self, state: int) -> Array:
-        return self.row
+        row: Array = self.rows[0]
+        return row
 
 
 @replaces(ByState.__getitem__)
@@ -135,7 +137,8 @@ def _item_in_a_kernel(rows: Any, index: Any) -> Any:
 class History:
     """What one run keeps of its latest `room` states."""
 
-    def __init__(self, problem: Problem, room: int) -> None:
+    def __init__(self, problem: Problem, room: int, compiled: bool) -> None:
+        self.compiled = compiled
         assert problem.actions is not None
         probes, self.room, self.count = problem.states.vectors, room, np.full(1, FIRST)
         n_bytes = 8 * room * (probes.shape[1] + len(problem.actions))
@@ -151,13 +154,13 @@ class History:
 class Histories:
     """Makes each run's. A run that looks back too far is played again, and later ones keep more."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, compiled: bool) -> None:
+        self._problem, self._compiled = problem, compiled and not numba.config.DISABLE_JIT
         room = _FIRST_NUMBERS // max(len(problem.states.parts), 1)
         self._room = min(max(1 << room.bit_length() - 1, _LEAST_ROOM), _MOST_FIRST_ROOM)
 
     def new(self) -> History:
-        return History(self._problem, self._room)
+        return History(self._problem, self._room, self._compiled)
 
     def lend_to(self, play: Callable[[History | None], _T]) -> _T:
         """Finite states need none."""

@@ -150,7 +150,7 @@ class Listed(Rows):
         return rows
 
     @trusted
-    def fetch(self, state: int) -> int:
+    def checked(self, state: int) -> int:
         n_states, message = self.shape[0], "index {} is out of bounds for axis 0 with size {}"
         require((state >= -n_states) & (state < n_states), IndexError, message, state, n_states)
         return state + n_states if state < 0 else state

@@ -1,4 +1,4 @@
-"""Lets compiled code call Python, for an environment or features that cannot be compiled."""
+"""Lets compiled code call Python, or a rule that was compiled apart."""
 
 import ctypes
 import weakref
@@ -11,9 +11,9 @@ from llvmlite import ir
 from rlsim.compiler.library.operators import require
 from rlsim.compiler.marking import trusted
 from rlsim.compiler.translation import numbers
-from rlsim.compiler.translation.code import Code
+from rlsim.compiler.translation.code import INT, Code
 from rlsim.compiler.translation.replacements import Primitive
-from rlsim.compiler.translation.values import NONE, Value
+from rlsim.compiler.translation.values import NONE, Number, Value
 
 _Callback = ctypes.CFUNCTYPE(None)
 _SERVERS = weakref.WeakValueDictionary[int, "Server"]()
@@ -67,3 +67,17 @@ def _call_back(code: Code, address: Value) -> Value:
     function = ir.FunctionType(ir.VoidType(), []).as_pointer()
     code.builder.call(code.builder.inttoptr(numbers.whole(code, address), function), [])
     return NONE
+
+
+@Primitive
+def own_address(code: Code) -> Value:
+    """Of the rule that is being translated, so that another can `call_rule` it."""
+    return Number(int, word=code.builder.ptrtoint(code.builder.function, INT))
+
+
+@Primitive
+def call_rule(code: Code, address: Value, store: Value) -> Value:
+    """One that takes no arrays. Return 0, or else the number of a failed check."""
+    b, function = code.builder, ir.FunctionType(INT, [INT]).as_pointer()
+    rule = b.inttoptr(numbers.whole(code, address), function)
+    return Number(int, word=b.call(rule, [numbers.whole(code, store)]))

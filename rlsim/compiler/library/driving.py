@@ -129,8 +129,7 @@ def put_lanes(code: Code, out: View, given: Value) -> Value:
 @Primitive
 def lent(code: Code, view: View) -> Value:
     """Part of an argument, read-only. It is a copy if the rule may keep it beyond the call."""
-    held = (part for kind in code.inferred.kinds.values() for part in parts(kind))
-    if any(isinstance(each, View) and each.origins & view.origins for each in held):
+    if code.may_keep(view.origins):
         view = fusion.copied(code, view)
     code.read_only |= view.origins
     return view

@@ -207,6 +207,11 @@ class Code:
             raise AlreadyRefused
         self.has_read_unknown_items = True
 
+    def may_keep(self, origins: frozenset[Hashable]) -> bool:
+        """Whether an attribute, or a name from a loop's last round, may hold such an array."""
+        held = (part for kind in self.inferred.kinds.values() for part in parts(kind))
+        return any(isinstance(each, View) and each.origins & origins for each in held)
+
     def put_in_lanes(self, view: View) -> None:
         self.settled &= view.origins <= self.inferred.in_lanes
         self.inferred.in_lanes |= view.origins

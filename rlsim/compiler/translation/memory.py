@@ -1,7 +1,7 @@
 """Memory for the arrays and buffers that a rule makes. Each block counts its references.
 
 A block starts with that count, its size in bytes, and the address of any more memory that it owns.
-An array that Python owns has the block 0.
+An array that Python owns, or that is on the stack, has the block 0.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ from rlsim.compiler.translation.code import BYTE, FLAG, INT, TEMPLATE, Code
 from rlsim.compiler.translation.paths import Path
 from rlsim.compiler.translation.values import Buffer, Emitted, Value, View, parts
 
-_ALIGNMENT = 64
+_ALIGNMENT, _SMALL = 64, 512
 OVERHEAD = 24 + _ALIGNMENT
 COUNT, _SIZE, OWNED = range(3)
 TOO_LARGE = MemoryError, "there is not enough memory for this array or list"
@@ -69,9 +69,29 @@ def new_array(code: Code, dtype: type, shape: Sequence[Emitted], lanes: bool = F
         strides.insert(0, b.mul(strides[0], length))
         bound = b.fmul(bound, b.sitofp(length, bound.type))
     code.require(b.fcmp_ordered("<", bound, bound.type(_MOST_BYTES)), *TOO_LARGE)
-    block = new_block(code, b.mul(strides.pop(0), INT(item_size(dtype))))
-    address = b.and_(b.add(block, INT(OVERHEAD)), INT(-_ALIGNMENT))
-    return View(dtype, len(shape), lanes, frozenset([origin]), block, address, shape, strides)
+    size, origins = b.mul(strides.pop(0), INT(item_size(dtype))), frozenset([origin])
+    place = _in_a_block if lanes or code.may_keep(origins) else _on_the_stack_if_small
+    return View(dtype, len(shape), lanes, origins, *place(code, size), shape, strides)
+
+
+def _in_a_block(code: Code, size: Emitted) -> tuple[Emitted, Emitted]:
+    """The block, and the address of its numbers."""
+    b, block = code.builder, new_block(code, size)
+    return block, b.and_(b.add(block, INT(OVERHEAD)), INT(-_ALIGNMENT))
+
+
+def _on_the_stack_if_small(code: Code, size: Emitted) -> tuple[Emitted, Emitted]:
+    """For an array that is out of use before its line is next reached."""
+    b, room = code.builder, code.entry.alloca(ir.ArrayType(INT, _SMALL // 8))
+    room.align, before = _ALIGNMENT, b.block
+    on_the_stack = INT(0), b.ptrtoint(room, INT)
+    with b.if_then(b.icmp_unsigned(">", size, INT(_SMALL))):
+        in_a_block, after = _in_a_block(code, size), b.block
+    block, address = b.phi(INT), b.phi(INT)
+    for phi, small, large in zip((block, address), on_the_stack, in_a_block, strict=True):
+        phi.add_incoming(small, before)
+        phi.add_incoming(large, after)
+    return block, address
 
 
 def new_block(code: Code, size: Emitted) -> Emitted:

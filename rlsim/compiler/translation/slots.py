@@ -1,7 +1,7 @@
 """Gives whatever a rule reads from Python, or assigns there, a place in the store."""
 
 import sys
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
@@ -24,6 +24,9 @@ from rlsim.compiler.translation.values import (
 )
 
 _SHORT_ROW = 8
+Fixes: TypeAlias = Literal["rows", "vectors"] | None
+"""A rule is translated anew for each length of its short rows, or of its short vectors too. That
+is only for rules with no lanes."""
 
 
 @attrs.frozen
@@ -36,13 +39,10 @@ class Slot:
 class Slots:
     """A slot has a register for each of its words in turn, and for each lane of a word."""
 
-    def __init__(self, code: Code, subjects: Subjects, overlapping: bool, fixes_rows: bool) -> None:
-        """With `overlapping`, any two of a subject's arrays may share memory.
-
-        With `fixes_rows`, it is translated anew for each length of short rows. Only outside lanes.
-        """
+    def __init__(self, code: Code, subjects: Subjects, overlapping: bool, fixes: Fixes) -> None:
+        """With `overlapping`, any two of a subject's arrays may share memory."""
         self._code, self.subjects = code, subjects
-        self._overlapping, self._fixes_rows = overlapping, fixes_rows
+        self._overlapping, self._fixes = overlapping, fixes
         self.seen: dict[Path, Value] = {}
         """The translation holds for any subjects in which these paths lead to these kinds."""
         self.first_paths: dict[Path, Path] = {}
@@ -90,21 +90,23 @@ class Slots:
 
         offset = code.n_registers
         value, assigned = words.assembled(code, kind, load), path in code.inferred.kinds
-        if self._fixes_rows and isinstance(value, View) and not assigned:
+        if self._fixes and isinstance(value, View) and not assigned:
             value = self._with_fixed_rows(value, path)
         self.slots[path] = Slot(value, offset, assigned)
         return self.slots[path]
 
     def _with_fixed_rows(self, view: View, path: Path) -> View:
-        """With its last stride and a short row's length as constants, so that loops unroll."""
-        layout = path.then(_row_length, None, path.name)
+        """With its last stride and its short lengths as constants, so that loops unroll."""
+        layout = path.then(_short_lengths, self._fixes == "vectors", path.name)
         self.seen[layout] = kind_at(layout, self.subjects, self._known_items)
-        if (length := self.subjects.at(layout)[0]) is None:
+        if (text := self.subjects.at(layout)[0]) is None:
             return view
-        if not length:
-            return attrs.evolve(view, strides=[*view.strides[:-1], INT(1)])
-        shape, strides = [*view.shape[:-1], INT(int(length))], [INT(int(length)), INT(1)]
-        return attrs.evolve(view, shape=shape, strides=[*view.strides[:-2], *strides])
+        lengths = [INT(int(each)) if each else None for each in text.split(",")]
+        shape = [known or length for known, length in zip(lengths, view.shape, strict=True)]
+        strides = [*view.strides[:-1], INT(1)]
+        if view.ndim > 1 and lengths[-1]:
+            strides[-2] = lengths[-1]
+        return attrs.evolve(view, shape=shape, strides=strides)
 
     def _as_found(self, kind: Value) -> Value:
         """Two paths to one object become one, so that each sees what the other changes."""
@@ -141,9 +143,16 @@ class Slots:
         return known
 
 
-def _row_length(array: Any, _: None) -> str | None:
-    """As text, which makes it a constant. It is "" for a long row or a vector."""
+def _short_lengths(array: Any, of_vectors: bool) -> str | None:
+    """As text, which makes it a constant. It is blank for each axis whose length may vary.
+
+    Rows are short where each has a number for each action, and few where each is an action's.
+    """
     if not (isinstance(array, np.ndarray) and array.flags.c_contiguous and array.size):
         return None
-    is_short = array.ndim > 1 and array.shape[-1] <= _SHORT_ROW
-    return sys.intern(str(array.shape[-1])) if is_short else ""  # or else it would seem replaced
+    lengths = [""] * array.ndim
+    if array.shape[-1] <= _SHORT_ROW and (array.ndim > 1 or of_vectors):
+        lengths[-1] = str(array.shape[-1])
+    elif array.ndim == 2 and len(array) <= _SHORT_ROW:
+        lengths[0] = str(len(array))
+    return sys.intern(",".join(lengths))  # or else it would seem replaced

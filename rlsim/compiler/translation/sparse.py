@@ -37,7 +37,7 @@ class _Term(NamedTuple):
 def row(code: Code, owner: Outside, state: Value) -> Value:
     """The features of one state."""
     code.has_sparse_rows = True
-    value = _sum_of([_Term(owner, code.call(code.attribute(owner, "fetch"), state), _ONE)])
+    value = _sum_of([_Term(owner, code.call(code.attribute(owner, "checked"), state), _ONE)])
     return value if code.inferred.keeps_rows_sparse else _written_out(code, value)
 
 

@@ -39,7 +39,8 @@ def rule_for(function: Callable[..., Any], cls: type, *constants: Any) -> Rule:
     if function is predict:
         arrays += _LOOKUP * len(constants[-1])
     # A controller's work is all on rows of actions, and it has no lanes to hide their cost.
-    return Rule(function, cls, registry.is_built_in, constants, arrays, function is control)
+    fixes: Any = "rows" if function is control else None
+    return Rule(function, cls, registry.is_built_in, constants, arrays, fixes)
 
 
 @trusted

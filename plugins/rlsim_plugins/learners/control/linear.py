@@ -123,11 +123,14 @@ class LinearSarsa(ScheduledLinearController):
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
         t = transition
-        if self.waiting is not None:
-            self.update(self.waiting, t.action)
+        due, action = self.waiting, t.action
         self.waiting = None if t.terminated or t.truncated else t
-        if t.terminated or t.truncated:
-            self.update(t, t.action if t.terminated else self.choose_action(t.next_state))
+        for is_last in (False, True):  # a loop, so that `update` is compiled once
+            if is_last:
+                due = t if self.waiting is None else None
+                action = self.choose_action(t.next_state) if t.truncated else action
+            if due is not None:
+                self.update(due, action)
 
     def update(self, t: rlsim.Transition, next_action: int) -> None:
         w, z, a = self.w, self.z, t.action
