@@ -41,3 +41,11 @@ def own_features(problem: Problem, rng: np.random.Generator) -> Spec[Features] |
     if problem.features is None:
         return one_set_of_features("tiles") if problem.is_continuous else None
     return attrs.evolve(one_set_of_features(problem.features(rng)), label="of the source")
+
+
+def own_features_vary(problem: Problem) -> bool:
+    """Whether each run must ask for its own. Continuous ones are too costly to, if none is drawn."""
+    if problem.features is None or not problem.is_continuous:
+        return problem.features is not None
+    problem.features(rng := np.random.default_rng(0))
+    return rng.random() != np.random.default_rng(0).random()

@@ -14,7 +14,8 @@ from rlsim.specs.spec import Spec
 
 
 def predicts(cls: type) -> bool:
-    return getattr(cls, "values", None) is VALUES
+    """A class that was sent to a worker has a copy of the property."""
+    return getattr(getattr(cls, "values", None), "fget", None) is VALUES.fget
 
 
 def keeps_a_table(cls: type) -> bool:

@@ -17,7 +17,7 @@ from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.core.states import States
-from rlsim.engine.bases import Bases
+from rlsim.engine.bases import Bases, own_features_vary
 from rlsim.engine.origins import FLOAT, Schema, schema_of
 from rlsim.engine.teams import shaped
 from rlsim.events import Run
@@ -58,7 +58,7 @@ def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
             "what follows would bias every state that shares its features; give next_state, "
             "or make the states coarser"
         )
-    return basis if features or problem.features is None else None
+    return basis if features or not own_features_vary(problem) else None
 
 
 class Weights:
@@ -111,7 +111,7 @@ class Weights:
                 "_reachable": None,
             }
         basis.matrix.setflags(write=False)  # which a copy sent to a worker has lost
-        may_vary = spec.prototype.features is None and self._problem.features is not None
+        may_vary = spec.prototype.features is None and own_features_vary(self._problem)
         rows = None if may_vary else _sparse_rows(basis)  # a template would replace the matrix
         return {
             "features": basis.matrix,

@@ -125,7 +125,9 @@ class Encoded(Rows):
         self.cache, self.held, self.asked = cache, self.filler.held, self.filler.asked
         self.kernel = SideBySide(rule, Subjects([self.filler])) if rule else None
         self.store = self.kernel.store.registers.ctypes.data if self.kernel else 0
-        self.fill = self.filler.fill if self.kernel is None else functools.partial(_play, self.kernel)
+        self.fill = (
+            self.filler.fill if self.kernel is None else functools.partial(_play, self.kernel)
+        )
         self.fill()
         self.server, self.entry = Server(self.fill), self.filler.entry.item()
 

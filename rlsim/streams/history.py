@@ -96,11 +96,10 @@ class Recent(ByState):
     @trusted
     def lent(self, state: int) -> Array:
         """A later state will overwrite it."""
-        row: Array
         if FIRST <= state < self.count[0]:
             if self.count[0] - state > self.room:
                 raise Forgotten
-            row = self.rows[state & (self.room - 1)]
+            row: Array = self.rows[state & (self.room - 1)]
         elif -self.shape[0] <= state < self.shape[0]:
             row = self.probes[state + (self.shape[0] if state < 0 else 0)]
         else:

@@ -21,29 +21,30 @@ class Grids(OverCoordinates):
     def lay_out(self, widths: Floats, n_grids: int) -> None:
         """Axes shift by 1, 3, 5, … times a grid's share, to avoid stripes on a diagonal."""
         self.widths, odd = widths, np.arange(1, 2 * len(widths), 2)
-        self.shifts = np.outer(odd, np.arange(n_grids) / n_grids) % 1
+        self.shifts = np.outer(odd, np.arange(n_grids) / n_grids) % 1 + _ROUNDING
         """Shaped [axis, grid], in cells."""
-        self.first_cell = -1 if n_grids > 1 else 0
-        lasts = [int(self.cells_at(axis, self.lengths[axis])[0]) for axis in range(len(widths))]
-        self.ranges = [range(self.first_cell, last + 1) for last in lasts]
+        lasts = [self.edges_above(axis, length)[0] for axis, length in enumerate(self.lengths)]
+        self.ranges = [range(-1 if n_grids > 1 else 0, int(last)) for last in lasts]
+        """Of the cells along each axis. A grid that is shifted has one below the first edge."""
         sizes = list(map(len, self.ranges))
         self.n_features = n_grids * math.prod(sizes)
         self.strides = np.array([math.prod(sizes[i + 1 :]) for i in range(len(sizes))], float)
-        self.origins = (
-            np.arange(n_grids) * float(math.prod(sizes)) - self.first_cell * self.strides.sum()
-        )
-        """The number of each grid's cell 0."""
+        first_edges = np.array([cells.start + 1 for cells in self.ranges])
+        self.origins = np.arange(n_grids) * float(math.prod(sizes)) - first_edges @ self.strides
 
-    def cells_at(self, axis: int, offset: Floats) -> Floats:
-        """By grid. A cell holds its upper edge, and the low end goes with what follows it."""
+    def edges_above(self, axis: int, offset: Floats) -> Floats:
+        """By grid, the number of the cell's upper edge, which the cell holds.
+
+        The low end of the axis goes with what follows it.
+        """
         place = np.maximum(offset / self.widths[axis], 2 * _ROUNDING)
-        cells: Floats = np.ceil(place - self.shifts[axis] - _ROUNDING) - 1
-        return cells
+        edges: Floats = np.ceil(place - self.shifts[axis])
+        return edges
 
     def indices(self, observation: Floats) -> Ints:
         numbers: Floats = self.origins.copy()
         for axis in range(len(self.strides)):
-            numbers += self.cells_at(axis, self.offset(axis, observation)) * self.strides[axis]
+            numbers += self.edges_above(axis, self.offset(axis, observation)) * self.strides[axis]
         return numbers.astype(int)
 
     def feature_names(self) -> list[object]:
@@ -56,7 +57,7 @@ class Grids(OverCoordinates):
         """Cells that hold no state are left out."""
         own, everywhere = self.over(states)
         n_states, n_grids = len(states), len(own.origins)
-        by_axis = [own.cells_at(i, own.offset(i, everywhere)) for i in range(len(own.axes))]
+        by_axis = [own.edges_above(i, own.offset(i, everywhere)) - 1 for i in range(len(own.axes))]
         held = np.stack([np.tile(np.arange(n_grids), (n_states, 1)), *by_axis], axis=-1)
         cells, which = np.unique(
             held.reshape(n_states * n_grids, -1).astype(np.int64), axis=0, return_inverse=True

@@ -22,7 +22,6 @@ from rlsim.compiler.translation.values import (
     Outside,
     Value,
     View,
-    parts,
 )
 from rlsim.core.transitions import ROW, Transition
 

@@ -267,7 +267,13 @@ class Statements(Expressions):
     ) -> None:
         code, b, counter = self.code, self.code.builder, f"{_ROUND} {len(self._loops)}"
         first = self.names | {counter: Number(int, word=INT(0))}
-        loop = flow.Loop(code, first, [counter, *_assigned(node)])
+        # An array that is only changed in place stays the same array.
+        assigned = [
+            name
+            for name in _assigned(node)
+            if name in _bound_anew(node) or not isinstance(first.get(name), View)
+        ]
+        loop = flow.Loop(code, first, [counter, *assigned])
         i = numbers.whole(code, loop.names[counter])
         self.names = names = loop.names | {counter: Number(int, word=b.add(i, INT(1)))}
 
@@ -373,3 +379,11 @@ class Statements(Expressions):
 def _assigned(loop: ast.AST) -> list[str]:
     names = (each for each in ast.walk(loop) if isinstance(each, ast.Name))
     return sorted({name.id for name in names if isinstance(name.ctx, ast.Store)})
+
+
+@functools.lru_cache(maxsize=1024)
+def _bound_anew(loop: ast.AST) -> set[str]:
+    """Those of them that are given a value other than by `+=` or its like."""
+    in_place = {each.target for each in ast.walk(loop) if isinstance(each, ast.AugAssign)}
+    names = (each for each in ast.walk(loop) if isinstance(each, ast.Name) and each not in in_place)
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
