@@ -44,7 +44,7 @@ def own_features(problem: Problem, rng: np.random.Generator) -> Spec[Features] |
 
 
 def own_features_vary(problem: Problem) -> bool:
-    """Whether each run must ask for its own. Continuous ones are too costly to, if none is drawn."""
+    """Whether each run asks for its own. Continuous ones are costly, so only if they are drawn."""
     if problem.features is None or not problem.is_continuous:
         return problem.features is not None
     problem.features(rng := np.random.default_rng(0))

@@ -1,5 +1,6 @@
 """The built-in controllers over linear features."""
 
+import math
 from typing import Literal
 
 import attrs
@@ -11,7 +12,7 @@ from rlsim import Floats
 from rlsim_plugins.learners.lambdas import lam_field
 from rlsim_plugins.learners.linear.lazy import LazyTrace
 
-_FIRST_SHARE, _PATIENCE = 0.5, 50_000
+_FIRST_SHARE, _PATIENCE, _LONGEST_TRACE = 0.5, 20_000, 100
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -27,7 +28,7 @@ class ScheduledLinearController(rlsim.LinearController):
         self.updates, self.longest = 0.0, 0.0
 
     def step_size(self, x: Floats, repeats: float = 1.0) -> float:
-        """Count an update. `repeats` is how many times over a trace may hold x."""
+        """Count an update. A trace makes it count `repeats` times over."""
         if self.alpha is not None:
             return self.alpha
         self.updates, self.longest = self.updates + 1.0, max(self.longest, float(x @ x))
@@ -142,14 +143,15 @@ class LinearSarsa(ScheduledLinearController):
             return
         value, ahead = z.value(w, a, x), z.value(w, next_action, y)
         delta, fading = t.reward + t.discount * ahead - value, t.discount * self.lam
+        length = 1.0 / max(1.0 - self.gamma * self.lam, 1 / _LONGEST_TRACE)
         if self.kind_of_trace == "replacing":
             z.replace(w, a, x)
-            z.move(self.step_size(x) * delta)
+            z.move(self.step_size(x, math.sqrt(length)) * delta)
         elif self.kind_of_trace == "accumulating":
             z.add(w, a, x, 1.0)
-            z.move(self.step_size(x, 1.0 / max(1.0 - self.gamma * self.lam, 0.01)) * delta)
+            z.move(self.step_size(x, length) * delta)
         else:
-            alpha, drift = self.step_size(x), value - self.old
+            alpha, drift = self.step_size(x, math.sqrt(length)), value - self.old
             z.add(w, a, x, alpha * (1.0 - z.along(a, x)))
             z.move(delta + drift)
             w[a] -= alpha * drift * x
