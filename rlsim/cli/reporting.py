@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from rlsim.cli.outputs import OutputFiles
 from rlsim.core.columns import listed
 from rlsim.experiment.files import ExperimentFile, Report, plot_options
-from rlsim.results import export, sampling, typeset
+from rlsim.results import export, probes, sampling, typeset
 from rlsim.results.fairness import Unrankable
 from rlsim.results.plots.options import UNITS, MetricsPlot, PolicyPlot
 from rlsim.results.result import Result
@@ -45,6 +45,8 @@ def present(result: Result, file: ExperimentFile, outputs: OutputFiles, long_tab
         click.echo(file.title)
     report, chosen = file.report, selected(result, file.report)
     _print_report(chosen, report, outputs)
+    if chosen.caveat and not (report.tuned or report.table):  # a table says it itself
+        click.echo(chosen.caveat)
     if report.tuned or report.table:
         table = (tuned(chosen, report) if report.tuned else chosen).table()
         if chosen.layout.question_columns:  # it fits itself to the screen
@@ -163,7 +165,10 @@ def _print_best(result: Result, by: Sequence[str], outputs: OutputFiles) -> None
 
 def _print_values(result: Result, folder: Path) -> None:
     layout = result.layout
-    click.echo("\nThe true values are unknown, so there is no error. The learned values:")
+    if result.probes:
+        click.echo(f"\n{probes.NO_ERROR.capitalize()}. The learned values:")
+    else:
+        click.echo("\nThe true values are unknown, so there is no error. The learned values:")
     labels = set(sampling.spread(layout.questions, _FEW_QUESTIONS))
     rows = [row for row, label in enumerate(layout.questions) if label in labels]
     if is_a_sample := len(rows) < len(layout.sources):
@@ -171,7 +176,9 @@ def _print_values(result: Result, folder: Path) -> None:
     result = result.on_sources(rows) if is_a_sample else result
     layout = result.layout
     values = layout.with_problems(result.mean_values("values"))
-    means = values.groupby(["_problem", "learner", "state"], sort=False)["value"].mean()
+    parts = dict.fromkeys(name for each in result.probes.values() for name in each.parts)
+    keys = ["_problem", "learner", "state", *parts]
+    means = values.groupby(keys, sort=False, dropna=False)["value"].mean()
     shown = means.groupby("_problem").head(_share_of_a_problem(result)).head(_SCREENFUL)
     said = ["algorithm", *layout.parameters, *layout.question_columns[1:]]  # by the labels
     print_table(layout.widen(shown.reset_index()).drop(columns=said))

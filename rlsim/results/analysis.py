@@ -13,9 +13,9 @@ import pandas as pd
 from rlsim.core import memory
 from rlsim.core.arrays import Columns, Ints, Mask, first_rows
 from rlsim.core.columns import OF_LESSON, PARTIAL, STUCK
-from rlsim.core.errors import InputError, unknown
+from rlsim.core.errors import InputError, say_once, unknown
 from rlsim.core.metrics import Metric
-from rlsim.results import averages, fairness, selecting, statistics, tuning, typeset
+from rlsim.results import averages, fairness, probes, selecting, statistics, tuning, typeset
 from rlsim.results.frames import Frames, Tables, numbered
 from rlsim.results.scoring import Over, Scorer
 from rlsim.specs import problems
@@ -48,6 +48,10 @@ class _Readings:
     def scored_states(self) -> fairness.ScoredStates:
         return fairness.ScoredStates(self.layout, self.pieces)
 
+    @functools.cached_property
+    def probes(self) -> dict[int, probes.Probes]:
+        return probes.by_source(self.pieces)
+
 
 class Analysis:
     """What `Result` can compute. `Result` adds what it can write and draw."""
@@ -62,7 +66,8 @@ class Analysis:
     ) -> None:
         self.unselected = unselected or layout
         """The layout before any `select` or `tuned`, by which a method keeps its colour."""
-        self.criterion = criterion or Criterion(_usual_metric(layout))
+        self._chosen = criterion
+        """None leaves it to each selection, whose sources may have another metric."""
         self.layout, self.pieces, self._experiment = layout, pieces, experiment
         self.frames, self._readings = Frames(pieces, layout), _Readings(pieces, layout)
         self._run_scores: dict[Over, pd.DataFrame] = {}
@@ -91,6 +96,9 @@ class Analysis:
         Where the truth is unknown, `value` is blank for a state that was never visited, so that an
         initial value cannot pass for a result. Off-policy, it is also blank if none of the state's
         steps had any weight, or if the value depends on actions that a log lacks.
+
+        Among continuous states the rows are of the probes, which `rlsim.run` describes. They have
+        no `visits` and are never blanked, so a probe far from every step may show an initial value.
         """
         return self.frames.whole("values")
 
@@ -106,6 +114,27 @@ class Analysis:
     @property
     def scorer(self) -> Scorer:
         return self._readings.scorer
+
+    @property
+    def criterion(self) -> Criterion:
+        return self._chosen or Criterion(self._usual_metric())
+
+    @property
+    def probes(self) -> dict[int, probes.Probes]:
+        """By the row of each source whose states are continuous."""
+        return self._readings.probes
+
+    @property
+    def noises(self) -> dict[int, float]:
+        """The RMS standard error of the true values, by the row of each source that has one."""
+        if "true_value_se" not in self.pieces.outline.tables["values"]:
+            return {}
+        return {row: each.noise for row, each in self.probes.items() if each.noise}
+
+    @property
+    def caveat(self) -> str:
+        """A sentence on any noise in what the criterion's metric is measured against."""
+        return probes.caveat(self.criterion.metric, self.layout, self.noises)
 
     @property
     def described(self) -> Metric:
@@ -227,7 +256,8 @@ class Analysis:
 
         Args:
             by: The column or columns that define a method, such as `["group", "lam"]`.
-            metric: The score. By default it is "rmse", or for controllers a return.
+            metric: The score. By default it is "rmse", or "return_rmse" if there is only that, or
+                for controllers a return.
             over, confidence: As in `rlsim.Result.summary`.
             highest: Whether the highest score wins. By default the lowest does, unless the metric's
                 plugin lists it in `higher_is_better` or describes it so with `rlsim.Metric`.
@@ -249,6 +279,9 @@ class Analysis:
         Each is averaged over the scored states. The first two are unbiased and sum to the third,
         so `bias2` can dip below 0. All are infinite for a learner that ended any run diverged.
 
+        Where true values are the means of rollouts, the square of `true_value_se` is taken off
+        `bias2`. So `bias2` and `mse` estimate the errors against the exact values.
+
         Args:
             by_source: As in `rlsim.Result.summary`.
         """
@@ -267,7 +300,7 @@ class Analysis:
 
     def numbered_bias_variance(self, by_source: bool) -> pd.DataFrame:
         values = ((each, self.ended_diverged(each)) for each in self.pieces.of("values"))
-        return averages.bias_and_variance(values, self.layout, row_keys(by_source))
+        return averages.bias_and_variance(values, self.layout, row_keys(by_source), self.noises)
 
     def run_scores(self, over: Over) -> pd.DataFrame:
         """A numbered row for each run and learner. Most tables start here, so it is kept."""
@@ -275,25 +308,32 @@ class Analysis:
             self._run_scores[over] = self.scorer.of_runs(over, self.layout)
         return self._run_scores[over]
 
-    def mean_values(self, table: str, apart: Sequence[str] = ()) -> pd.DataFrame:
+    def mean_values(
+        self, table: str, apart: Sequence[str] = (), *, greedy: bool = False
+    ) -> pd.DataFrame:
         """The values or snapshots, numbered, and averaged over the runs; see `averages.over_runs`.
 
-        Rows that differ in a column named in `apart` are kept apart too.
+        Rows that differ in a column named in `apart` are kept apart too. If `greedy`, each state
+        has the value of the action that is best in each run.
         """
+        frames = self.with_divergence(table)
+        keys = dict.fromkeys(["source", "learner", self.layout.unit, "state", "action", *apart])
+        means = averages.over_runs(map(averages.at_best, frames) if greedy else frames, list(keys))
+        blanks = means.isna().all().to_dict().items()
+        return means[[name for name, is_blank in blanks if self.pieces.keeps(str(name), is_blank)]]
+
+    def with_divergence(self, table: str, places: Ints | None = None) -> Iterator[pd.DataFrame]:
+        """The values or snapshots, numbered and piece by piece, with the column `_diverged`."""
         names = [self.frames.checked(table), *["metrics"] * (table != "values")]
-        frames = (
+        return (
             numbered(own).assign(
                 _diverged=self.ended_diverged(own)
                 if table == "values"
                 else _had_diverged(own, piece["metrics"])
             )
-            for piece in self.pieces.each(*names)
+            for piece in self.pieces.each(*names, places=places)
             if (own := piece.get(table))
         )
-        keys = dict.fromkeys(["source", "learner", self.layout.unit, "state", "action", *apart])
-        means = averages.over_runs(frames, list(keys))
-        blanks = means.isna().all().to_dict().items()
-        return means[[name for name, is_blank in blanks if self.pieces.keeps(str(name), is_blank)]]
 
     def ended_diverged(self, table: Columns | pd.DataFrame) -> Mask:
         """For each row of a numbered table."""
@@ -322,12 +362,14 @@ class Analysis:
 
     def ranked_by(self, metric: str | None, over: Over | None, highest: bool | None) -> Self:
         """The same with another criterion. What is None stays as it is."""
+        if not (metric or self._chosen):
+            self._say_if_left_out()
         metric = metric or (over == "final" and self.described.summarises) or self.criterion.metric
         criterion = Criterion(metric, over or self.criterion.over)
         if criterion == self.criterion and highest is None:
             return self  # so that what it works out is kept
         ranked = copy.copy(self)
-        ranked.criterion = criterion
+        ranked._chosen = criterion
         if not isinstance(highest, bool | None):
             raise InputError(f"highest must be True or False, not {highest!r}")
         if highest is not None:
@@ -429,7 +471,35 @@ class Analysis:
         kept, pieces = selecting.narrowed(self.pieces, wanted, learners, sources)
         experiment = selecting.settings(self.experiment, kept, sources, runs)
         layout = layout.only(kept, sources)
-        return type(self)(layout, pieces, experiment.copy, self.criterion, self.unselected)
+        return type(self)(layout, pieces, experiment.copy, self._chosen, self.unselected)
+
+    def _usual_metric(self) -> str:
+        layout = self.layout
+        if not layout.is_control:
+            return (
+                probes.OF_RETURNS
+                if self._has_returns and "rmse" not in self.metric_names
+                else "rmse"
+            )
+        if layout.unit == "episode":
+            return "episode_return"
+        # A mean over the episodes that ended would pass over one that is stuck.
+        return "mean_return" if "mean_return" in layout.metrics else "running_return"
+
+    @property
+    def _has_returns(self) -> bool:
+        """The outline answers for most results, without a pass over the metrics."""
+        name = probes.OF_RETURNS
+        return name in self.pieces.outline.tables["metrics"] and name in self.metric_names
+
+    def _say_if_left_out(self) -> None:
+        if self._has_returns and self.criterion.metric == "rmse":
+            rows = (row for row, each in self.probes.items() if each.has_returns)
+            for problem in dict.fromkeys(self.layout.problems[row] for row in rows):
+                say_once(
+                    f"{problem} has no true values, so what goes by rmse leaves it out; select "
+                    f"it, or give the metric {probes.OF_RETURNS}"
+                )
 
     @functools.cached_property
     def _seed_places(self) -> Ints:
@@ -454,15 +524,6 @@ def _had_diverged(table: Columns, metrics: Columns) -> Mask:
     keys = [*OF_LESSON, "step"]
     diverged = pd.MultiIndex.from_arrays([metrics[key][metrics["diverged"]] for key in keys])
     return pd.MultiIndex.from_arrays([table[key] for key in keys]).isin(diverged)
-
-
-def _usual_metric(layout: Layout) -> str:
-    if not layout.is_control:
-        return "rmse"
-    if layout.unit == "episode":
-        return "episode_return"
-    # A mean over the episodes that ended would pass over one that is stuck.
-    return "mean_return" if "mean_return" in layout.metrics else "running_return"
 
 
 def row_keys(by_source: bool) -> list[str]:

@@ -1,7 +1,7 @@
 """Averages over the runs, at each checkpoint or state, taken piece by piece."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,12 +139,18 @@ def curves(
 
 
 def bias_and_variance(
-    values: Iterable[tuple[Columns, Mask]], layout: Layout, keys: Sequence[str]
+    values: Iterable[tuple[Columns, Mask]],
+    layout: Layout,
+    keys: Sequence[str],
+    noises: Mapping[int, float],
 ) -> pd.DataFrame:
     """Squared bias and variance across runs, averaged over the scored states.
 
     Each piece of the values comes with the rows whose learner ended diverged. Both figures are
     unbiased, so they sum to the mean squared error and `bias2` can dip below 0.
+
+    `noises` has the RMS error of some sources' true values. Every run shares that error, so it
+    would pass for bias.
     """
     tables = (_errors(table, diverged) for table, diverged in values if "true_value" in table)
     means = {}
@@ -153,7 +159,7 @@ def bias_and_variance(
             raise InputError("variance across runs needs runs=2 or more")
         with np.errstate(all="ignore"):
             variance = moments.spread**2 * (moments.size / (moments.size - 1))
-            bias2 = moments.mean**2 - variance / moments.size
+            bias2 = moments.mean**2 - variance / moments.size - noises.get(source, 0.0) ** 2
             states = pd.DataFrame({"learner": learners, "bias2": bias2, "variance": variance})
             means[source] = states.fillna(np.inf).groupby("learner").mean()
     if not means:
@@ -176,6 +182,16 @@ def places_in_lessons(table: Columns) -> Ints:
     """Each row's number among those of its lesson."""
     firsts, count = first_rows(*(table[key] for key in OF_LESSON)), len(table["run"])
     return np.arange(count) - firsts.repeat(np.diff(firsts, append=count))
+
+
+def at_best(frame: pd.DataFrame) -> pd.DataFrame:
+    """Numbered action values as a row for each state, with the greatest of its values."""
+    keys = [name for name in (*OF_LESSON, "episode", "step") if name in frame]
+    keys += ["_state"]  # labels of several types cannot be sorted
+    frame = frame.assign(_state=pd.factorize(frame["state"])[0])
+    numbers = [name for name in ("value", "true_value") if name in frame]
+    frame[numbers] = frame.groupby(keys, sort=False)[numbers].transform("max")
+    return frame.drop_duplicates(keys).drop(columns=["action", "_state"]).reset_index(drop=True)
 
 
 def over_runs(frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> pd.DataFrame:

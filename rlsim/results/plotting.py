@@ -120,7 +120,7 @@ class Plotting(abc.ABC):
     def plot_values(
         self,
         *,
-        x: str = "state",
+        x: str | None = None,
         y: str | None = None,
         rows: str | None = None,
         columns: str | None = None,
@@ -145,8 +145,10 @@ class Plotting(abc.ABC):
         representation.
 
         Args:
-            x: The state, or a part of it such as "column", along the x axis.
-            y: A second part of the state. With it, values are drawn as maps instead of lines.
+            x: A part of the state, such as "column", along the x axis. By default it is "state".
+            y: A second part of the state. With it, values are drawn as maps instead of lines. A
+                controller's map shows the value of each state's best action in each run, unless
+                "action" is in `rows` or `columns`.
             rows: A column whose values each get a row of panels.
             columns: A column whose values each get a column of panels.
             table: Draw the final values, or those kept by the recorder `snapshots`. On a grid's
@@ -155,6 +157,17 @@ class Plotting(abc.ABC):
             title, groups, ax, labels, legend: As in `rlsim.Result.plot`.
             colors: For lines, as in `rlsim.Result.plot`. For maps, the name of a colour map, or a
                 list of colours from low to high.
+
+        Continuous states:
+            By default `x` and `y` are the first two parts in which the probes differ. Probes that
+            form a grid over them fill a map, and others are coloured points. If they differ in one
+            part, or you give only `x`, the values are drawn against that part. They are joined
+            unless other parts vary too. Nothing is averaged over probes, so a grid over more parts
+            needs those in `rows` or `columns`. Sources, learners and snapshots take what is left.
+
+            A controller's lines show its best action's value, as its maps do. Beside the learned
+            values stand the means of the rollouts, or else the returns that followed the probes.
+            Sources whose states have different parts must be drawn apart.
         """
         return self._draw("plot_values", locals())
 
@@ -168,6 +181,7 @@ class Plotting(abc.ABC):
         x: str | None = None,
         y: str | None = None,
         rows: str | None = None,
+        table: Literal["values", "snapshots"] = "values",
         title: str | None = None,
         groups: Sequence[str] | None = None,
         ax: Panels = None,
@@ -192,8 +206,14 @@ class Plotting(abc.ABC):
                 parts are "obs_0", "obs_1" and so on.
             y: The part along the y axis, by default the first.
             rows: The part that splits the panels, by default the third.
+            table: Draw the final policies, or one for each moment that `snapshots` has kept.
             title, groups, ax, labels, legend: As in `rlsim.Result.plot`.
             colors: The colours of the learners' paths or, in maps, a mapping by action.
+
+        Continuous states:
+            The probes are laid out as in `rlsim.Result.plot_values`, and a lone part is a strip.
+            Where the best actions are equal, as in regions that were never visited, they are
+            "tied".
         """
         return self._draw("plot_policy", locals())
 

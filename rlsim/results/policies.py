@@ -1,14 +1,14 @@
 """The policy that is greedy in a result's action values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from rlsim.core.arrays import Floats, first_rows, greedy_policies
-from rlsim.core.columns import OF_RUN
+from rlsim.core.arrays import Floats, Ints, first_rows, greedy_policies
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import States
+from rlsim.results import probes
 from rlsim.results.analysis import Analysis
 
 
@@ -37,30 +37,38 @@ def of(selected: Analysis, asked: Mapping[str, object], run: int | None) -> pd.D
     if selected.ended_diverged(rows).any():
         label = layout.learners[rows["learner"].iloc[0]]["learner"]
         raise InputError(f"{label} diverged in run {rows['run'].iloc[0]}")
-    states, actions, chances = greedy(rows, "value")
+    states, actions, chances = greedy(rows, "value", probes.parts_in(rows, selected.pieces))
     index = states.pandas_index(np.arange(len(states)))
+    if rows["source"].iloc[0] in selected.probes:
+        # A probe's number alone says nothing, and could pass for a state of a finite source.
+        index = pd.MultiIndex.from_frame(pd.DataFrame(states.columns(np.arange(len(states)))))
     return pd.DataFrame(chances, index, pd.Index(actions, name="action", tupleize_cols=False))
 
 
 def of_run(result: Analysis, run: int | None, table: str = "values") -> pd.DataFrame:
     """The numbered action values of one run: by default the first that each source has."""
+    return result.frames.numbered(table, places_of_run(result, run))
+
+
+def places_of_run(result: Analysis, run: int | None) -> Ints:
+    """Among the result's jobs, which must have action values."""
     if "action" not in result.pieces.outline.tables["values"]:
         raise InputError('a policy comes from action values: run controllers, or predict="q"')
     sources, runs = result.pieces.jobs.T
     places = first_rows(sources) if run is None else np.flatnonzero(runs == run)
     if not len(places):
         raise unknown("run", run, pd.unique(runs).tolist())
-    return result.frames.numbered(table, places)
+    return places
 
 
-def greedy(rows: pd.DataFrame, column: str) -> tuple[States, list[object], Floats]:
+def greedy(
+    rows: pd.DataFrame, column: str, parts: Sequence[str]
+) -> tuple[States, list[object], Floats]:
     """The states, the actions and the chances, from one learner's rows of one run."""
     (state, labels), (action, actions) = (pd.factorize(rows[name]) for name in ("state", "action"))
     q = np.zeros((len(labels), len(actions)))
     available = q != 0
     q[state, action], available[state, action] = rows[column], True
-    naming = rows.iloc[np.unique(state, return_index=True)[1]].dropna(axis=1, how="all")
-    ahead = naming.columns[: naming.columns.tolist().index("action")]
-    names = ahead.difference([*OF_RUN, "learner", "state"], sort=False)
-    parts = {name: naming[name].infer_objects().to_numpy() for name in names}
-    return States(labels, parts), actions.tolist(), greedy_policies(q, available)
+    naming = rows.iloc[np.unique(state, return_index=True)[1]]
+    described = {name: naming[name].infer_objects().to_numpy() for name in parts}
+    return States(labels, described), actions.tolist(), greedy_policies(q, available)

@@ -171,6 +171,9 @@ class Result(Analysis, Plotting):
         `rlsim.expected_return`. Tied actions share the chance, and actions with no value rank
         last. Under `observe`, a state that the frame lacks takes every action alike.
 
+        Among continuous states it has a row for each probe, whose parts are levels of the index.
+        That is a sample of the policy, to look at, and no source takes it as one.
+
         Args:
             learner, source, question: Which one, if there are several, as in
                 `rlsim.Result.select`.

@@ -10,6 +10,7 @@ import pandas as pd
 from rlsim.core.arrays import Array, Columns, Floats, Ints, Mask, first_rows, n_rows, stacked
 from rlsim.core.columns import NOT_METRICS, OF_LESSON, PARTIAL, STUCK
 from rlsim.core.errors import InputError, unknown
+from rlsim.results import probes
 from rlsim.storage.layout import Layout
 from rlsim.storage.pieces import Pieces, places_of
 
@@ -68,6 +69,8 @@ class Scorer:
     def checked(self, name: str) -> str:
         if name not in self.names:
             if name == "rmse" and not self.names:
+                if probes.by_source(self._pieces):
+                    raise InputError(probes.NO_ERROR)
                 raise InputError("there is no rmse, because the source's true values are unknown")
             raise unknown("metric", name, self.names)
         return name

@@ -105,6 +105,8 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
         f"{ranked.caption}{', on held-out runs' * layout.tuned}"
         f"{f', with {100 * confidence:g}% intervals' * has_intervals}{direction}."
     )
+    if ranked.caveat:
+        table.attrs["about"] += f" {ranked.caveat}"
     if STUCK in runs and runs[STUCK].any():
         stuck = dict.fromkeys(names[row] for row in runs["learner"][runs[STUCK]])
         table.attrs["about"] += f" Stuck in an episode that did not end: {', '.join(stuck)}."

@@ -18,7 +18,7 @@ NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 """The classes that keep a notebook from reading $ in a label."""
 
 
-_LOWEST = ("rmse", "difference")
+_LOWEST = ("rmse", "return_rmse", "difference")
 """Unless a frame says otherwise."""
 
 

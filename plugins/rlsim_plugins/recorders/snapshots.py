@@ -10,7 +10,10 @@ from rlsim_plugins.recorders.greedy import greedy_policies
 
 @attrs.define(slots=False, kw_only=True)
 class Snapshots(rlsim.Recorder):
-    """The table `snapshots`: every learner's values during the run."""
+    """The table `snapshots`: every learner's values during the run.
+
+    Among continuous states they are the values at the probes.
+    """
 
     at: Sequence[int] | int | None = None
     """The checkpoints to keep, in episodes or steps as the run is counted. 0 gives the initial
@@ -43,8 +46,12 @@ class Snapshots(rlsim.Recorder):
             **entries.states.columns(state),
             "value": tables[moment, learner, state],
         }
-        if entries.true_values is not None:
-            table["true_value"] = entries.true_values[state]
+        known = {
+            "true_value": entries.true_values,
+            "true_value_se": entries.true_value_errors,
+            "return": entries.returns,
+        }
+        table |= {name: numbers[state] for name, numbers in known.items() if numbers is not None}
         if self.greedy:
             best = np.array([_greedy_actions(run, rows) for rows in tables])
             table["greedy"] = best[moment, learner, state // (tables.shape[2] // best.shape[2])]

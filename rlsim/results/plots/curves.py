@@ -25,6 +25,7 @@ from rlsim.results.plots.sheet import Sheet, in_rows
 
 _NAMES = {
     "rmse": "RMS error",
+    "return_rmse": "RMS error against returns",
     "bias2": "squared bias",
     "variance": "variance",
     "mse": "mean squared error",
@@ -241,6 +242,8 @@ def _note_gaps(
             details.append(diverged[-1] + (f" by {x} {lost.min():,}" if is_drawn else ""))
     if ys.isna().all():
         notes.append("not measured here")
+    if noise := points["_y_noise"].max():
+        notes.append(f"the truth is a mean of rollouts: exact values would score about {noise:.2g}")
     if points["_is_unbounded"].any() and np.isinf(ys).any():
         notes.append("not drawn where infinite in some run")
     elif diverged and not np.isfinite(ys).any():

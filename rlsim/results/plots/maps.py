@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,12 +22,12 @@ from matplotlib.image import AxesImage
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.results import captions
-from rlsim.results.plots import grids, naming, splits, text
+from rlsim.results.analysis import Analysis
+from rlsim.results.plots import grids, naming, spaces, splits, text
 from rlsim.results.plots.options import ValuesPlot
-from rlsim.results.plots.sheet import Sheet, in_rows
+from rlsim.results.plots.sheet import Sheet, in_rows, maps_across
 from rlsim.specs.identity import short_text
 
-_MOST_MAPS_ACROSS = 4
 _INCHES, _WIDEST = 2.9, 2
 """A map's side, and how many times that a wide grid may be."""
 _BINS = 10
@@ -37,30 +36,37 @@ _BY_RANK = 0.75
 
 
 def draw(
+    result: Analysis,
     frame: pd.DataFrame,
     plot: ValuesPlot,
-    y: str,
-    caption: splits.Caption,
-    known: naming.Known,
-    of_questions: Sequence[str],
+    axes: tuple[str, str],
+    parts: Sequence[str] = (),
 ) -> Figure:
+    """`parts` are those of continuous states."""
+    (x, y), of_questions = axes, result.layout.question_columns
+    caption = splits.captioner(result.layout, plot.unit_label)
     grid = splits.grid(frame, plot.rows, plot.columns, caption)
     if "true_value" in frame:
         grid = [[*cells, *_exact(cells, plot, caption, of_questions)] for cells in grid]
     rows, cells = list(map(len, grid)), list(itertools.chain(*grid))
+    if parts:
+        cells = [(title, spaces.distinct(cell, parts, x, y)) for title, cell in cells]
     is_a_row = len(rows) == 1
     if is_a_row:
-        rows = in_rows(rows[0], math.ceil(rows[0] / math.ceil(rows[0] / _MOST_MAPS_ACROSS)))
+        rows = in_rows(rows[0], maps_across(rows[0]))
     naming.refuse_lists("maps have no legend to give an order", labels=plot.labels)
-    label = naming.labeller(plot.labels, [title for title, _ in cells], known)
+    label = naming.labeller(plot.labels, [title for title, _ in cells], naming.in_study(result))
     chosen = _chosen_colours(plot.colors)
-    shape = frame[plot.x].nunique() / frame[y].nunique() if y == "row" else 1
+    shape = frame[x].nunique() / frame[y].nunique() if y == "row" and not parts else 1
     width = _INCHES * min(max(shape, 1), _WIDEST)
-    size = width, min(width / shape, _INCHES) + 0.2
+    size = spaces.INCHES if parts else (width, min(width / shape, _INCHES) + 0.2)
     sheet = Sheet(plot.ax, rows, size, plot.title, shape if is_a_row else None)
     by_scale = collections.defaultdict(list)
     for panel, (title, cell) in zip(sheet.panels, cells, strict=True):
-        table = _map_of(cell, plot.x, y, of_questions)
+        if parts:
+            table = cell[["value"]] * (np.nan if cell["_diverged"].any() else 1)
+        else:
+            table = _map_of(cell, x, y, of_questions)
         by_scale[cell["_scale"].iloc[0]].append((panel, table, cell))
         sheet.name(panel, label(title))
         if cell["_diverged"].any():
@@ -71,14 +77,25 @@ def draw(
         scale = Normalize(finite.min(), finite.max()) if len(finite) else Normalize(0, 1)
         colours = chosen or _spread_over(finite)
         for panel, table, cell in maps:
+            if parts:
+                image = spaces.draw(panel, cell, x, y, table["value"], scale, colours)
+                spaces.note_others(panel, cell, parts, x, y)
+                continue
             image = grids.draw_map(panel, table, scale, colours)
             grids.write_values(panel, table, image, finite)
-            if "greedy" in cell and (y, plot.x) == ("row", "column"):
+            if "greedy" in cell and (y, x) == ("row", "column"):
                 _draw_greedy(panel, table, image, cell)
         if plot.legend:  # a colour bar can take its room from only one grid of axes
             near = [each for each, *_ in maps if each.get_gridspec() is panel.get_gridspec()]
-            panel.figure.colorbar(image, ax=near, label="value", shrink=0.8, pad=0.02)
+            panel.figure.colorbar(
+                image, ax=near, label=quantity(result, frame), shrink=0.8, pad=0.02
+            )
     return sheet.figure
+
+
+def quantity(result: Analysis, frame: pd.DataFrame) -> str:
+    is_greedy = result.layout.is_control and "action" not in frame
+    return "value of the best action" if is_greedy else "value"
 
 
 def _chosen_colours(given: Any) -> Colormap | None:
@@ -127,7 +144,8 @@ def _exact(
             names += [plot.columns] * (plot.columns in of_questions)
             title = "\n".join(caption(str(name), cell[name].iloc[0]) for name in names)
         exact = cell.assign(value=cell["true_value"], _diverged=False)
-        maps.append((f"{title}\nexact".strip(), exact.drop(columns="greedy", errors="ignore")))
+        name = spaces.name_of_truth(cell) if "_truth" in cell else "exact"
+        maps.append((f"{title}\n{name}".strip(), exact.drop(columns="greedy", errors="ignore")))
     return maps
 
 

@@ -84,7 +84,7 @@ class MetricsPlot(PlotOptions):
 
 @attrs.frozen(kw_only=True, field_transformer=_defaults_of(Plotting.plot_values))
 class ValuesPlot(PlotOptions):
-    x: str
+    x: str | None
     y: str | None
     rows: str | None
     columns: str | None
@@ -100,3 +100,4 @@ class PolicyPlot(PlotOptions):
     x: str | None
     y: str | None
     rows: str | None
+    table: Literal["values", "snapshots"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.errors import InputError
-from rlsim.results import captions, tuning
+from rlsim.results import captions, probes, tuning
 from rlsim.results.analysis import Analysis, row_keys
 from rlsim.results.fairness import Unrankable
 from rlsim.results.plots import splits
@@ -50,7 +50,9 @@ def of(
             )
         else:
             table, is_one_line = best, True
+    noises = probes.noise_by_problem(layout, result.noises) if metric == "rmse" else {}
     table = table.reset_index()
+    table["_y_noise"] = table["_problem"].map(noises).fillna(0.0)
     points = asked.framed(layout, table).join(table.filter(regex="^_y"))
     points["_is_unbounded"] = result.scorer.is_unbounded(metric)
     points = splits.only_groups(points, plot.groups).reset_index(drop=True)

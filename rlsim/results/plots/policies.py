@@ -1,14 +1,14 @@
 """Greedy policies: as arrows on a grid, or as a map of the actions."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.path import Path
@@ -16,16 +16,16 @@ from matplotlib.path import Path
 from rlsim.core.columns import OF_LESSON
 from rlsim.core.errors import InputError, unknown
 from rlsim.core.states import DIRECTIONS, on_grid
-from rlsim.results import captions, policies
+from rlsim.results import captions, policies, probes
 from rlsim.results.analysis import Analysis
-from rlsim.results.plots import colouring, grids, legends, naming, splits, style
+from rlsim.results.plots import colouring, grids, legends, naming, spaces, splits, style
 from rlsim.results.plots.options import PolicyPlot
 from rlsim.results.plots.questions import Questions
-from rlsim.results.plots.sheet import Sheet, in_rows
+from rlsim.results.plots.sheet import Sheet, in_rows, maps_across
 
 _GRID = ["row", "column"]
 _CELL_INCHES, _WIDEST_INCHES = 0.42, 12.0
-_TIE = "several"
+_TIE, _TIE_OF_PROBES = "several", "tied"
 
 
 class _Policy(NamedTuple):
@@ -38,14 +38,29 @@ class _Policy(NamedTuple):
     """Its row in the layout. The exact policy has none."""
 
 
+class _Look(NamedTuple):
+    """Of maps with a colour for each action."""
+
+    actions: list[str]
+    tie: str
+    """What the legend calls a state with several best actions."""
+    inches: tuple[float, float]
+    draw: Callable[[Axes, pd.DataFrame, Normalize, Colormap], None]
+    """It is given the cells with the number of a colour as `best`."""
+
+
 def draw(result: Analysis, plot: PolicyPlot) -> Figure:
-    asked = Questions(result.layout, [])
+    asked, parts = Questions(result.layout, []), spaces.parts_of(result)
+    if parts and plot.width:
+        raise InputError("width is for numbered states, and these are continuous; give x and y")
     learners = splits.only_groups(result.layout.learner_frame, plot.groups)
     panels = ["source", *["question"] * asked.need_a_place]
     result, title = asked.thinned(result, plot.title, panels, copies=len(learners) + 1)
     plot = attrs.evolve(plot, title=title)
     found = list(_policies(result, plot, asked.need_a_place))
     splits.refuse_many_panels(len(found))
+    if parts:
+        return _of_probes(result, found, plot, parts)
     if plot.x is None and plot.y is None and all(set(_GRID) <= set(p.cells) for p in found):
         return _grids(result, found, plot)
     return _maps(result, found, plot)
@@ -55,19 +70,26 @@ def _policies(result: Analysis, plot: PolicyPlot, names_questions: bool) -> Iter
     layout, values = result.layout, policies.of_run(result, plot.run)
     drawn = splits.only_groups(pd.DataFrame(layout.learners), plot.groups).index
     names = list(captions.in_layout(layout).values())
-    has_paths = "greedy_path" in result.tables
+    has_paths = "greedy_path" in result.tables and plot.table == "values"
+    kept = pd.concat(result.with_divergence(plot.table, policies.places_of_run(result, plot.run)))
+    moment, caption = layout.unit if plot.table == "snapshots" else None, splits.captioner(layout)
     paths = policies.of_run(result, plot.run, "greedy_path") if has_paths else values[:0]
     for source, own in enumerate(layout.sources):
         where = f"{own['source']}\n" if layout.has_several_sources else ""
         where += f"{captions.of_question(layout.questions[source])}\n" * names_questions
         landmarks = [] if plot.width else layout.landmarks.get(own["source"], [])
-        here = values[(values["source"] == source) & values["learner"].isin(drawn)]
-        for learner in drawn[drawn.isin(here["learner"])]:
-            title = where + names[learner]
-            rows = here[here["learner"] == learner]
+        parts = probes.parts_in(values[values["source"] == source], result.pieces)
+        here = kept[(kept["source"] == source) & kept["learner"].isin(drawn)]
+        stages = (
+            (learner, when, rows)
+            for learner in drawn[drawn.isin(here["learner"])]
+            for when, rows in splits.levels(here[here["learner"] == learner], moment, caption)
+        )
+        for learner, when, rows in stages:
+            title = where + names[learner] + f"\n{when}" * bool(when)
             path = paths.merge(rows[list(OF_LESSON)].head(1))
-            cells = _cells(rows, "value", plot)
-            if result.ended_diverged(rows).any():
+            cells = _cells(rows, "value", plot, parts)
+            if rows["_diverged"].any():
                 cells["best"] = [()] * len(cells)
                 title, path = f"{title}\ndiverged", path[:0]
             if result.experiment["runs"] > 1:
@@ -79,7 +101,8 @@ def _policies(result: Analysis, plot: PolicyPlot, names_questions: bool) -> Iter
             )
         if "true_value" in here and here["true_value"].notna().any():
             name = "optimal" if layout.is_control else "greedy in the true values"
-            yield _Policy(where + name, _cells(_with_ties(rows), "true_value", plot), landmarks)
+            cells = _cells(_with_ties(rows), "true_value", plot, parts)
+            yield _Policy(where + name, cells, landmarks)
 
 
 def _with_ties(rows: pd.DataFrame) -> pd.DataFrame:
@@ -89,8 +112,8 @@ def _with_ties(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(true_value=exact.mask(np.isclose(exact, best, 1e-9, 0.0), best))
 
 
-def _cells(rows: pd.DataFrame, column: str, plot: PolicyPlot) -> pd.DataFrame:
-    states, actions, chances = policies.greedy(rows, column)
+def _cells(rows: pd.DataFrame, column: str, plot: PolicyPlot, parts: list[str]) -> pd.DataFrame:
+    states, actions, chances = policies.greedy(rows, column, parts)
     actions = captions.of_actions(actions, plot.actions)
     best = [tuple(str(actions[a]) for a in np.flatnonzero(row)) for row in chances]
     cells = pd.DataFrame(states.columns(np.arange(len(states))) | {"best": best})
@@ -181,37 +204,91 @@ def _maps(result: Analysis, found: Sequence[_Policy], plot: PolicyPlot) -> Figur
     if len({tuple(policy.cells) for policy in found}) > 1:
         raise InputError("the sources' states have different parts; select one source to draw")
     x, y, split = _axes(parts, plot)
-    caption = splits.captioner(result.layout)
-    columns = [
-        [
-            ("\n".join(filter(None, (policy.title, level))), cells)
-            for level, cells in splits.levels(policy.cells, split, caption)
-        ]
-        for policy in found
-    ]
-    rows = [list(filter(None, row)) for row in itertools.zip_longest(*columns)]
-    maps = list(itertools.chain(*rows))
-    splits.refuse_many_panels(len(maps))
+    rows = _split(result, found, split)
+    maps = itertools.chain(*rows)
     if any(cells.duplicated([name for name in (x, y) if name]).any() for _, cells in maps):
         raise InputError("a map would mix several states; tell them apart by x, y and rows")
     best = {each for policy in found for each in policy.cells["best"]}
     names = sorted(each[0] for each in best if len(each) == 1)
+
+    def draw_map(panel: Axes, cells: pd.DataFrame, scale: Normalize, shades: Colormap) -> None:
+        table = cells.assign(**{" ": ""}).pivot_table("best", y or " ", x, dropna=False)
+        grids.draw_map(panel, table, scale, shades)
+
+    return _coloured(result, found, plot, rows, _Look(names, _TIE, (2.9, 2.9), draw_map))
+
+
+def _of_probes(
+    result: Analysis, found: Sequence[_Policy], plot: PolicyPlot, parts: list[str]
+) -> Figure:
+    for name in filter(None, (plot.x, plot.y, plot.rows)):
+        if name not in parts:
+            raise unknown("part", name, parts)
+    every = pd.concat([policy.cells for policy in found])
+    x, y = spaces.axes(every, parts, plot.x, plot.y, [plot.rows], needs_both=True)
+    rows = [
+        [(title, spaces.distinct(cells, parts, x, y)) for title, cells in row]
+        for row in _split(result, found, plot.rows)
+    ]
+    if len(rows) == 1:  # each learner's snapshots have a row
+        count = len(found) // len({policy.learner for policy in found})
+        across = count if 1 < count < len(found) else maps_across(len(found))
+        rows = [rows[0][first : first + across] for first in range(0, len(found), across)]
+    # Every action keeps its colour, whether or not some figure shows it.
+    actions = list(pd.unique(policies.of_run(result, plot.run)["action"]))
+    names = list(map(str, captions.of_actions(actions, plot.actions)))
+
+    def draw_map(panel: Axes, cells: pd.DataFrame, scale: Normalize, shades: Colormap) -> None:
+        spaces.draw(panel, cells, x, y, cells["best"], scale, shades)
+        spaces.note_others(panel, cells, parts, x, y)
+
+    look = _Look(names, _TIE_OF_PROBES, spaces.INCHES if y else spaces.STRIP_INCHES, draw_map)
+    return _coloured(result, found, plot, rows, look)
+
+
+def _split(result: Analysis, found: Sequence[_Policy], part: str | None) -> list[splits.Cells]:
+    """A column for each policy, and a row for each value of the part."""
+    caption = splits.captioner(result.layout)
+    columns = [
+        [
+            ("\n".join(filter(None, (policy.title, level))), cells)
+            for level, cells in splits.levels(policy.cells, part, caption)
+        ]
+        for policy in found
+    ]
+    rows = [list(filter(None, row)) for row in itertools.zip_longest(*columns)]
+    splits.refuse_many_panels(sum(map(len, rows)))
+    return rows
+
+
+def _coloured(
+    result: Analysis,
+    found: Sequence[_Policy],
+    plot: PolicyPlot,
+    rows: list[splits.Cells],
+    look: _Look,
+) -> Figure:
+    maps, names = list(itertools.chain(*rows)), look.actions
+    best = {each for policy in found for each in policy.cells["best"]}
     colours = style.colours(len(names), ordered=False)
     pens = {name: {"color": colour} for name, colour in zip(names, colours, strict=True)}
     if any(len(each) > 1 for each in best):
-        pens[_TIE] = {"color": style.ink(0.15)}
+        pens[look.tie] = {"color": style.ink(0.15)}
     naming.refuse_lists("the colours are of actions", colors=plot.colors)
-    naming.recolour(pens, plot.colors, naming.Known({a: a for each in best for a in each}))
-    learners, others = _learners(result, found), [*pens, *(title for title, _ in maps)]
+    known = {name: name for each in (*best, [look.tie]) for name in each}
+    naming.recolour(pens, plot.colors, naming.Known(known))
+    learners, others = _learners(result, found), [*pens, look.tie, *(title for title, _ in maps)]
     naming.check_order(result, result.layout.learner_frame.loc[list(learners)], labels=plot.labels)
     label = naming.labeller(plot.labels, list(learners.values()), naming.in_study(result), others)
 
     sheet = Sheet(
-        plot.ax, list(map(len, rows)), (2.9, 2.9), plot.title, 1 if len(rows) == 1 else None
+        plot.ax, list(map(len, rows)), look.inches, plot.title, 1 if len(rows) == 1 else None
     )
     shades = ListedColormap([pen["color"] for pen in pens.values()] or ["none"])
+    codes = {(name,): number for number, name in enumerate(names)} | {(): np.nan}
     for panel, (title, cells) in zip(sheet.panels, maps, strict=True):
-        _draw_actions(panel, cells, x, y, names, Normalize(-0.5, shades.N - 0.5), shades)
+        coded = cells.assign(best=[codes.get(each, len(names)) for each in cells["best"]])
+        look.draw(panel, coded, Normalize(-0.5, shades.N - 0.5), shades)
         sheet.name(panel, label(title))
     if plot.legend:
         handles = [Patch(color=pen["color"]) for pen in pens.values()]
@@ -227,18 +304,3 @@ def _axes(parts: list[str], plot: PolicyPlot) -> tuple[str, str | None, str | No
     spare = iter(name for name in parts if name not in (plot.x, plot.y, plot.rows))
     y = plot.y or (None if plot.x == "state" or len(parts) < 2 else next(spare, None))
     return plot.x or next(spare, "state"), y, plot.rows or next(spare, None)
-
-
-def _draw_actions(
-    panel: Axes,
-    cells: pd.DataFrame,
-    x: str,
-    y: str | None,
-    names: list[str],
-    scale: Normalize,
-    shades: ListedColormap,
-) -> None:
-    codes = {(name,): number for number, name in enumerate(names)} | {(): np.nan}
-    coded = cells.assign(best=[codes.get(best, len(names)) for best in cells["best"]])
-    table = coded.assign(**{" ": ""}).pivot_table("best", y or " ", x, dropna=False)
-    grids.draw_map(panel, table, scale, shades)

@@ -1,5 +1,6 @@
 """The panels that a plot draws into: the user's axes, or those of a new figure."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ _MARGIN = 0.6
 """In inches, for a figure's title and the labels of its axes."""
 _NARROWEST = 3.4
 """In inches: a legend goes below panels that it would leave narrower than this."""
+_MOST_MAPS_ACROSS = 4
 _OF_LEGENDS = ("font.", "text.", "mathtext.", "legend.", "lines.", "axes.")
 
 
@@ -137,7 +139,8 @@ class Sheet:
         ]
         handles, labels = [h for h, _ in earlier], [label for _, label in earlier]
         key = legends.Key([*handles, *key.handles], [*labels, *key.labels], key.title)
-        if first.images or not may_be_within or not legends.within(first, key.abridged()):
+        is_a_map = first.images or any(each.get_array() is not None for each in first.collections)
+        if is_a_map or not may_be_within or not legends.within(first, key.abridged()):
             legends.under(self.panels[-1], key)
 
     def _natural_room(self) -> float:
@@ -194,6 +197,11 @@ def _words(legend: Legend) -> list[str]:
 
 def in_rows(count: int, across: int) -> list[int]:
     return [min(across, count - first) for first in range(0, count, across)]
+
+
+def maps_across(count: int) -> int:
+    """So that their rows are few, and about equally long."""
+    return math.ceil(count / math.ceil(count / _MOST_MAPS_ACROSS))
 
 
 def _largest(figure: Any, count: int, aspect: float) -> list[int]:
