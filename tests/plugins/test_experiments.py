@@ -301,6 +301,36 @@ def successors(result):
     assert max(visits((1, 8), cell) for cell in cells if cell[1] < 7) < visits((1, 8), (2, 8)) / 4
 
 
+@claim
+def cost_to_go(result):
+    kept = result.tables["snapshots"]
+    costs = -kept.groupby(["position", "velocity", "episode"])["value"].max().unstack()
+    assert costs.max()[[4, 12, 104, 1000]].is_monotonic_increasing
+    assert 100 < costs[9000].max() < 124  # pumping takes 124 steps from rest in the valley
+    position, velocity = costs[9000].idxmax()
+    assert abs(position + np.pi / 6) < 0.15  # the valley's floor
+    assert abs(velocity) < 0.015
+    assert (costs.loc[0.5, -0.07] == 0).all()
+    pushes = result.policy().reset_index().query("-0.9 < position < -0.3 and abs(velocity) < 0.04")
+    assert pushes.query("velocity > 0.005")["right"].mean() > 2 / 3
+    assert pushes.query("velocity < -0.005")["left"].mean() > 2 / 3
+
+
+@claim
+def car_traces(result):
+    steps = result.summary().pivot(index="lam", columns="alpha", values="episode_length")
+    best = steps.min(axis=1)
+    # A plain loop over Sutton's tiles takes 283 steps at λ = 0 and α = 0.5 / 8, and 188 at λ = 0.9
+    # and α = 1 / 8.
+    assert steps.loc[0, 0.075] < 283 < steps.loc[0, 0.05]
+    assert steps.loc[0.92, 0.125] == pytest.approx(188, abs=10)
+    assert best.idxmin() in (0.92, 0.96)
+    assert best.min() == pytest.approx(180, abs=15)
+    assert best[0] == pytest.approx(230, abs=15)
+    assert steps[0.025].is_monotonic_decreasing
+    assert steps.loc[0.99, 0.2] > best[0.99] + 20
+
+
 def test_the_published_sweep_has_the_papers_settings_and_ranking():
     tables = files.read(files.locate("collision-sweep"))
     assert (tables["runs"], tables["steps"], tables["every"]) == (50, 20_000, 1000)
