@@ -66,9 +66,8 @@ class Policy:
             chances[:] = 1 / len(chances)
             return -1
         choice = self.read(self.function(observation))
-        if np.ndim(choice):
-            is_shaped = np.shape(choice) == np.shape(chances)
-            if not (is_shaped and choice.min() >= 0 and abs(choice.sum() - 1) <= _SUM_TOLERANCE):
+        if _is_array(choice):
+            if not (choice.shape == chances.shape and _is_distribution(choice)):
                 raise InputError(
                     f"the {self.role} must return an action, or {len(chances)} probabilities that "
                     "sum to 1"
@@ -83,12 +82,15 @@ class Policy:
 
     def read(self, choice: Any) -> Any:
         """An action's index, or an array."""
-        try:
-            return self._places[choice]
-        except (KeyError, TypeError):
-            if has_labels(choice):
-                axes = {"action": States(self._labels)}
-                return np.nan_to_num(aligned(choice, axes, f"the {self.role}"))
+        if type(choice).__hash__ is not None:
+            try:
+                if (place := self._places.get(choice)) is not None:
+                    return place
+            except TypeError:  # it holds something that cannot be hashed
+                pass
+        if has_labels(choice):
+            axes = {"action": States(self._labels)}
+            return np.nan_to_num(aligned(choice, axes, f"the {self.role}"))
         given = np.asarray(choice)
         if given.ndim and given.dtype.kind in "biuf":
             return given
@@ -105,6 +107,40 @@ def _read_in_a_kernel(policy: Policy, choice: Any) -> Any:
     if not policy.takes_indices:
         refuse("only Python reads labels")
     return as_whole(choice)
+
+
+# For one number or a few, Python is several times as fast as NumPy. Kernels keep to arrays.
+
+
+def _is_array(choice: Any) -> bool:
+    return type(choice) is not int
+
+
+def _listed(chances: Floats) -> Any:
+    return chances.tolist()
+
+
+def _is_distribution(chances: Floats) -> bool:
+    listed = chances.tolist()
+    return bool(min(listed) >= 0 and abs(sum(listed) - 1) <= _SUM_TOLERANCE)
+
+
+replaces(_is_array)(trusted(lambda choice: np.ndim(choice) > 0))
+replaces(_listed)(trusted(lambda chances: chances))
+
+
+@replaces(_is_distribution)
+@trusted
+def _is_distribution_in_a_kernel(chances: Floats) -> bool:
+    return bool(chances.min() >= 0 and abs(chances.sum() - 1) <= _SUM_TOLERANCE)
+
+
+@trusted
+def _is_covered(target: Any, acting: Any) -> bool:
+    is_covered = True
+    for action in range(len(target)):
+        is_covered &= acting[action] > 0 or not target[action] > 0
+    return is_covered
 
 
 class Cuts(NamedTuple):
@@ -134,6 +170,7 @@ class Following:
         self.behaviour: Policy | None = None
         if problem.off_policy:
             self.behaviour = Policy(problem.behaviour or uniform, problem.actions, "behaviour")
+        self._observations = read_only(world.observations.rows)
         self.chances, self.acting = history.chances, np.zeros(len(problem.actions))
         self.gamma, self.state, self.sure, self.age, self.episodes = problem.gamma, 0, 0, 0, 0
 
@@ -142,19 +179,19 @@ class Following:
         if not self.age:
             self._begin()
         state, age = self.state, self.age + 1
-        target = self.chances.rows[state & (self.chances.room - 1)]
-        if self.behaviour is None:
-            action, rho = self.sure if self.sure >= 0 else self._drawn(target), 1.0
-        else:
-            action = self._drawn(self.acting)
-            rho = float(target[action] / self.acting[action])
+        action, rho, place = self.sure, 1.0, state & (self.chances.room - 1)
+        if self.behaviour is not None:
+            action = self._drawn(_listed(self.acting))
+            rho = float(self.chances.rows[place, action] / self.acting[action])
+        elif action < 0:
+            action = self._drawn(_listed(self.chances.rows[place]))
         after, reward, terminated, cut = self.world.step(state, action)
         cut = not terminated and (age == self.cuts.at or (cut and age < self.cuts.heeded_below))
         self.age = 0 if terminated or cut else age
         if not terminated:
             self._arrive(after)
         elif after != state:
-            shared(self.chances.rows)[after & (self.chances.room - 1)] = 1 / len(target)
+            shared(self.chances.rows)[after & (self.chances.room - 1)] = 1 / len(self.acting)
         discount = 0.0 if terminated else self.gamma
         return Transition(state, action, reward, after, discount, terminated, cut, rho)
 
@@ -173,7 +210,7 @@ class Following:
         self.sure = self._ask(self.policy, state, target)
         if self.behaviour is not None:
             self._ask(self.behaviour, state, self.acting)
-            if ((target > 0) & (self.acting == 0)).any():
+            if not _is_covered(_listed(target), _listed(self.acting)):
                 raise InputError(
                     f"after step {self.world.steps[0]}, the policy takes an action that the "
                     "behaviour never takes there"
@@ -182,7 +219,7 @@ class Following:
     @trusted
     def _ask(self, policy: Policy, state: int, chances: Floats) -> int:
         place = state & (self.chances.room - 1)
-        sure = policy.write(read_only(self.world.observations.rows[place]), chances)
+        sure = policy.write(self._observation(place), chances)
         if self.world.masks is not None:
             mask = self.world.masks.rows[place]
             if sure < 0 or not mask[sure]:
@@ -195,8 +232,12 @@ class Following:
                 chances /= chances.sum()
         return sure
 
+    def _observation(self, place: int) -> Floats:
+        row: Floats = self._observations[place]
+        return row
+
     @trusted
-    def _drawn(self, chances: Floats) -> int:
+    def _drawn(self, chances: Any) -> int:
         """A sure action takes no random number, so that rollouts can tell when nothing is drawn."""
         left, chosen = -1.0, 0
         for action in range(len(chances)):
@@ -207,3 +248,11 @@ class Following:
                 if left < 0:
                     break
         return chosen
+
+
+@replaces(Following._observation)
+@trusted
+def _observation_in_a_kernel(following: Following, place: int) -> Floats:
+    """It cannot tell that two attributes are views of one array."""
+    row: Floats = following.world.observations.rows[place]
+    return read_only(row)

@@ -52,6 +52,7 @@ class Observed(Indexed):
         self.environment, self.name = environment, type(environment).__name__
         self.observations, self.count = history.observations, history.count
         self.steps, self.n_parts = np.zeros(1, int), history.observations.shape[1]
+        self._shape = (self.n_parts,)
         every_action = Always(np.ones(len(problem.actions), bool), len(problem.states))
         self.masks: Recent | None = None
         if type(environment).actions_available is not Environment.actions_available:
@@ -69,10 +70,29 @@ class Observed(Indexed):
         self.environment.start_at(observation.copy())
         return self._entered(observation, False, False)
 
-    @trusted
     def step(self, state: int, action: int) -> Outcome:
-        outcome = checked_outcome(self.environment, self.environment.step(action))
-        observation, reward, terminated, truncated = outcome
+        """Python's short cut for the usual outcome, which `_taken` would be slow to find sound."""
+        outcome = self.environment.step(action)
+        if type(outcome) is tuple and len(outcome) == 4:
+            vector, reward, terminated, truncated = outcome
+            if (
+                type(terminated) is type(truncated) is bool
+                and type(vector) is np.ndarray
+                and vector.shape == self._shape
+                and vector.dtype.kind == "f"
+                and math.isfinite(sum(vector.tolist()))
+            ):
+                state, kept = self.count.item(), self.observations
+                kept.rows[place := state & (kept.room - 1)] = vector
+                self.count[0], self.steps[0] = state + 1, self.steps.item() + 1
+                if self.masks is not None:
+                    self._note_actions(self.masks.rows[place], terminated, truncated)
+                return state, float(reward), terminated, truncated
+        return self._taken(state, outcome)
+
+    @trusted
+    def _taken(self, state: int, outcome: Any) -> Outcome:
+        observation, reward, terminated, truncated = checked_outcome(self.environment, outcome)
         shared(self.steps)[0] += 1
         if observation is not None:
             state = self._entered(observation, bool(terminated), bool(truncated))
@@ -116,6 +136,12 @@ class Observed(Indexed):
                 f"step {self.steps[0]} of {self.name}: actions_available must flag which of the "
                 f"{len(mask)} actions the state has, and it must have one at least"
             )
+
+
+@replaces(Observed.step)
+@trusted
+def _step_in_a_kernel(world: Observed, state: int, action: int) -> Outcome:
+    return world._taken(state, world.environment.step(action))
 
 
 def _as_vector(observation: Any) -> Any:

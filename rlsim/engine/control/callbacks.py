@@ -1,6 +1,7 @@
 """How a compiled controller reaches an `Environment`, and the Python that numbers its states."""
 
 import functools
+import struct
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,6 @@ from rlsim.compiler.translation.values import (
     described,
     word_for,
 )
-from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.streams.environments import BAD_OUTCOME, Indexed, Numbered, Outcome, checked_outcome
 
@@ -33,6 +33,7 @@ _KINDS: dict[int, Value] = {}
 """Those of labels, by the first word of their keys."""
 _FLAGS = -1
 """In place of that word, where the question is about a state's actions."""
+_REPLY = struct.Struct("4d")
 
 
 class CalledBack(Indexed):
@@ -40,7 +41,7 @@ class CalledBack(Indexed):
 
     def __init__(self, environment: Indexed) -> None:
         self.reply = np.zeros(4)
-        self.server = Server(functools.partial(_take_step, environment, self.reply))
+        self.server = Server(functools.partial(_take_step, environment, self.reply.data))
 
     @trusted
     def reset(self) -> int:
@@ -54,9 +55,13 @@ class CalledBack(Indexed):
         return int(reply[0]), float(reply[1]), bool(reply[2]), bool(reply[3])
 
 
-def _take_step(environment: Indexed, reply: Floats) -> None:
-    state, action = int(reply[0]), int(reply[1])
-    reply[:] = environment.reset() if state < 0 else environment.step(state, action)
+def _take_step(environment: Indexed, reply: memoryview) -> None:
+    """NumPy would take several times as long to read and write so few numbers."""
+    if (state := int(reply[0])) < 0:
+        reply[0] = environment.reset()
+    else:
+        after, reward, terminated, truncated = environment.step(state, int(reply[1]))
+        _REPLY.pack_into(reply, 0, after, reward, terminated, truncated)
 
 
 class Remembered(Numbered):
