@@ -11,6 +11,7 @@ import functools
 import io
 import pickle
 import random
+import sys
 import sysconfig
 import threading
 import types
@@ -156,8 +157,8 @@ class Snapshot:
         shared = reseeded(self.shared, seed)
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(self, number: int) -> Any:
-                return shared[number]
+            def persistent_load(self, key: int | str) -> Any:
+                return sys.intern(key) if isinstance(key, str) else shared[key]
 
         load = Unpickler(io.BytesIO(self.pickled)).load
         env, observe = load()
@@ -182,7 +183,9 @@ class _Pickler(pickle.Pickler):
         env = rlsim.require("gymnasium", extra="gym").Env
         self._kept = env, type, types.FunctionType, types.ModuleType, weakref.ref, *_GENERATORS
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: Any) -> int | str | None:
+        if type(value) is str and value.isidentifier():
+            return value  # to be interned, or else the copy's attributes are slow to look up
         if type(value) in (int, float, bool, str, tuple, type(None)):
             return None
         self.seen[id(value)] = value

@@ -9,6 +9,9 @@ import numpy as np
 import rlsim
 from rlsim_plugins.sources.gym import wrappers
 
+_MAPPINGS = dict, Mapping
+"""The first is much the quicker to test for."""
+
 
 class Masks:
     """Call it with the `info` of the latest reset or step. It gives None if there is no mask."""
@@ -19,7 +22,7 @@ class Masks:
         self._changer, self._is_translated = _action_wrapper(env)
 
     def __call__(self, info: Any) -> rlsim.Mask | None:
-        in_info = isinstance(info, Mapping) and not self._is_translated
+        in_info = isinstance(info, _MAPPINGS) and not self._is_translated
         given = info.get("action_mask") if in_info else None
         if given is None and self._has_method:
             given = self._env.get_wrapper_attr("action_masks")

@@ -63,7 +63,7 @@ def tabulated(
             state = step.outcome[0]
             if state is not None and state in model.states:
                 assumed = chances[model.states.index(state)]
-                if assumed.any() and (as_chances(policy(state), actions) != assumed).any():
+                if assumed.any() and as_chances(policy(state), actions) != assumed.tolist():
                     raise reads
     return chances
 

@@ -1,6 +1,8 @@
 """Steps a real environment: under a policy that is a table or a function, or for a controller."""
 
+import bisect
 import functools
+import itertools
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -11,6 +13,8 @@ import rlsim
 from rlsim import Floats
 from rlsim_plugins.sources.gym.copies import Copy
 from rlsim_plugins.sources.gym.world import Played, World
+
+_WHOLE = int, np.integer
 
 
 @attrs.frozen
@@ -50,10 +54,7 @@ class Stepper:
             space = played.copy.env.action_space
             return space.sample() if self.policy is None else self.policy(observation), 0, 1.0
         target = self._chances(self.policy, observation, state)
-        if (
-            self.tabulated is not None
-            and (target != self._chances(self.tabulated, None, state)).any()
-        ):
+        if self.tabulated is not None and target != self._chances(self.tabulated, None, state):
             raise rlsim.InputError(
                 f"the policy changed its answer in state {state!r}; have it return probabilities "
                 "that depend on the observation alone"
@@ -61,33 +62,34 @@ class Stepper:
         acting = target = _within(played.mask, target, state)
         if self.behaviour is not None:
             acting = _within(played.mask, self._chances(self.behaviour, observation, state), state)
-            if ((target > 0) & (acting == 0)).any():
+            if any(own > 0 and not other for own, other in zip(target, acting, strict=True)):
                 raise rlsim.InputError(
                     f"in state {state!r} the policy takes an action that the behaviour never takes"
                 )
-        cumulative = acting.cumsum()
-        number = int(cumulative.searchsorted(rng.random() * cumulative[-1], "right"))
+        cumulative = [*itertools.accumulate(acting)]
+        number = bisect.bisect(cumulative, rng.random() * cumulative[-1])
         return actions[number], number, target[number] / acting[number]
 
-    def _chances(self, policy: Any, observation: Any, state: Hashable) -> Floats:
+    def _chances(self, policy: Any, observation: Any, state: Hashable) -> list[float]:
+        """For a few actions, a list is several times as fast as an array."""
         assert self.world.actions is not None
         if callable(policy):
             return as_chances(policy(observation), self.world.actions)
         assert self.states is not None
-        row: Floats = policy[self.states.index(state)]
+        row: list[float] = policy[self.states.index(state)].tolist()
         return row
 
 
-def _within(mask: rlsim.Mask | None, chances: Floats, state: Hashable) -> Floats:
+def _within(mask: rlsim.Mask | None, given: list[float], state: Hashable) -> list[float]:
     """A policy's chances, shared among the actions that are not masked."""
-    if mask is None or not chances[~mask].any():
-        return chances
+    if mask is None or not (chances := np.array(given))[~mask].any():
+        return given
     if not (total := chances[mask].sum()):
         raise rlsim.InputError(
             f"in state {state!r} the environment masks every action that the policy takes; "
             "correct the policy, or give masks=False"
         )
-    shared: Floats = chances * mask / total
+    shared: list[float] = (chances * mask / total).tolist()
     return shared
 
 
@@ -95,7 +97,7 @@ class Controlled(rlsim.Environment):
     def __init__(self, world: World, rng: np.random.Generator) -> None:
         self._played = Played(world, int(rng.integers(2**31)))
 
-    def reset(self) -> Hashable:
+    def reset(self) -> Any:
         return self._played.reset()
 
     def step(self, action: int) -> tuple[Hashable, float, bool, bool]:
@@ -132,21 +134,30 @@ class _Stream(rlsim.LabelledStream):
             self._played.close()
 
 
-def as_chances(choice: Any, actions: range) -> Floats:
+def as_chances(choice: Any, actions: range) -> list[float]:
     """What a policy function returned, an action or probabilities, as probabilities."""
+    if isinstance(choice, _WHOLE) and int(choice) in actions:
+        return _surely(int(choice), actions)
     if rlsim.has_labels(choice):
         choice = np.nan_to_num(rlsim.aligned(choice, {"action": _labels(actions)}, "the policy"))
     chances = np.asarray(choice)
     if chances.ndim == 0 and chances.item() in actions:
-        return np.array([action == chances.item() for action in actions], float)
+        return _surely(int(chances.item()), actions)
     numeric = chances.dtype.kind in "biuf" and not np.ma.is_masked(choice)
     fits = numeric and chances.shape == (len(actions),)
     if fits and rlsim.is_distribution(chances):
-        return np.asarray(np.maximum(chances, 0), float)
+        listed: list[float] = np.maximum(chances, 0).astype(float).tolist()
+        return listed
     raise rlsim.InputError(
         f"a policy must return an action from {actions[0]} to {actions[-1]}, or {len(actions)} "
         f"probabilities that sum to 1, not {choice!r:.60}"
     )
+
+
+def _surely(action: int, actions: range) -> list[float]:
+    chances = [0.0] * len(actions)
+    chances[action - actions.start] = 1.0
+    return chances
 
 
 @functools.cache
