@@ -20,7 +20,7 @@ class Aliased(rlsim.Source):
     example: ClassVar[Mapping[str, Any]] = {"source": "random-walk", "width": 3}
 
     source: Any = attrs.field(converter=rlsim.as_source)
-    """The real source, which must list its states. Its default γ and its policies apply."""
+    """The real source, which must list finite states. Its default γ and its policies apply."""
     alias: Mapping[Any, Hashable] | None = None
     """A mapping from states' labels to their looks. Other states keep their own labels."""
     width: int | None = attrs.field(
@@ -43,6 +43,11 @@ class Aliased(rlsim.Source):
         return self.with_looks(self.source.control_problem(gamma))
 
     def with_looks(self, inner: rlsim.Problem) -> rlsim.Problem:
+        if inner.is_continuous:
+            raise rlsim.InputError(
+                "continuous states cannot be aliased; give the learners features that leave out "
+                "some parts, as in rlsim.features('tiles', parts=[0])"
+            )
         if not len(inner.states):
             raise rlsim.InputError("only a source that lists its states can be aliased")
         states = list(inner.states) if inner.seen_as is None else inner.seen_as.tolist()

@@ -20,7 +20,8 @@ class Generator(rlsim.Source):
 
     The function is called again whenever it returns, and an episode that it left open is cut there.
     Each run is drawn in full before learning starts, to find the states. There are no true values,
-    it takes no `policy` or `behaviour`, and by default γ is 1.
+    it takes no `policy` or `behaviour`, and by default γ is 1. For continuous states, write an
+    `rlsim.Environment`.
     """
 
     example: ClassVar[Mapping[str, Any]] = {
@@ -70,6 +71,11 @@ class Generator(rlsim.Source):
                 "the generator must yield (state, reward, next_state, terminated), "
                 f"not {yielded!r:.80}"
             ) from None
+        if isinstance(step.state, np.ndarray):
+            raise rlsim.InputError(
+                "a generator's states must be hashable labels, not arrays; yield tuples if they "
+                "are few, or write an rlsim.Environment if they are continuous"
+            )
         return step
 
 
