@@ -1,6 +1,6 @@
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import attrs
@@ -9,7 +9,16 @@ import pandas as pd
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.sources.gym import making, policies, spaces, table, world, wrappers
+from rlsim_plugins.sources.gym import (
+    continuous,
+    making,
+    policies,
+    spaces,
+    table,
+    vectors,
+    world,
+    wrappers,
+)
 from rlsim_plugins.sources.gym.copies import Snapshot, Uncopyable
 from rlsim_plugins.sources.gym.evidence import Jury
 from rlsim_plugins.sources.gym.stepping import Controlled, Stepper
@@ -42,6 +51,21 @@ class Gym(rlsim.ModelSource):
         Python's global generators, and any NumPy generator made without a seed. Seed anything else,
         such as PyTorch, in your `reset`, but only when `seed` is given: it is `None` after a run's
         first episode.
+
+    Continuous states:
+        The states are continuous if the observations are a `Box`, or a `Dict` or `Tuple` that holds
+        one. Each number is a part, `obs_0`, `obs_1`, …, in the order of the space and row by row. A
+        bound of ±3.4e38 counts as none. Features need `low` and `high` for such a part, as for
+        CartPole's speeds. A policy is "uniform" or a function, and gets the environment's own
+        observation. Unless the actions are `Discrete`, it returns the action itself, "uniform"
+        samples their space, and there can be no `behaviour`.
+
+        There are no true values, so the metric is `return_rmse`. The probes' episodes are played in
+        a copy of their own before the runs, and are rendered if those are. Their returns are
+        finished past the time limit, if nothing else can cut an episode: see `regular_cuts`. They
+        describe a run only if the environment does not change from episode to episode. So in
+        prediction `NormalizeObservation` and `NormalizeReward` are refused, unless their
+        `update_running_mean` is False.
 
     True values:
         FrozenLake and Taxi, for example, list their outcomes in `P[s][a]`. From it rlsim computes
@@ -82,9 +106,9 @@ class Gym(rlsim.ModelSource):
           action is refused.
         - Without `P`, a policy's probabilities are rescaled over the allowed actions, and
           `predict="q"` is refused.
-        - Without `P`, a controller learns a state's mask on its first visit, so read any copy of
-          `q` through `self.available`. A state must always have the same mask, so `observe` must
-          keep whatever decides it.
+        - Among finite states with no `P`, a controller learns a state's mask on its first visit, so
+          read any copy of `q` through `self.available`. A state must always have the same mask, so
+          `observe` must keep whatever decides it.
     """
 
     default_gamma = 0.99
@@ -105,9 +129,11 @@ class Gym(rlsim.ModelSource):
     """Keywords for `gymnasium.make`. FrozenLake's random map is always that of seed 0. For another,
     give `generate_random_map(seed=...)` as `desc`.
     """
-    observe: Callable[[Any], Hashable] | None = None
-    """A function from an observation to its state's label. You need one unless the space is
-    discrete, multi-discrete, multi-binary or a tuple of those, whose parts get the columns `obs_0`,
+    observe: Callable[[Any], Any] | None = None
+    """A function from an observation to its state: a hashable label, or a NumPy array for a
+    continuous state with no bounds. A tuple is a label, though a linear controller reads one that
+    holds floats as continuous. Without `observe`, a space that is discrete, multi-discrete,
+    multi-binary or a tuple of those has finite states, whose parts get the columns `obs_0`,
     `obs_1`, …
     """
     sample: bool = False
@@ -119,6 +145,11 @@ class Gym(rlsim.ModelSource):
     needs this for `horizon` or `visit="start"`, since an unknown `step` could truncate at any time.
     Gymnasium's toy-text and classic-control environments need no promise, if their wrappers only
     record or have no `step` of their own.
+
+    With continuous states you also promise that an episode can be stepped on past its limit.
+    Without the promise, there is no `return_rmse` if any probe's return is cut short. Going past
+    the limit is an error under `TimeAwareObservation`, if a wrapper such as `Autoreset` has
+    started a new episode, or if the environment itself then truncates.
     """
     masks: bool | None = None
     """With `True` a masked action is never taken, and with `False` masks are ignored. By default
@@ -195,10 +226,13 @@ class Gym(rlsim.ModelSource):
     def inspect(self) -> _Facts:
         env, original = self.built(self.make), self.original()
         if self.observe is None and spaces.ranges(env.observation_space) is None:
-            raise rlsim.InputError(
-                "the observations are not discrete; give observe, a function from an "
-                "observation to its label"
-            )
+            layout = vectors.Layout(env.observation_space)
+            if not layout.is_continuous:
+                raise rlsim.InputError(
+                    f"the observations are in {env.observation_space!s:.60}, which rlsim cannot "
+                    "read; give observe, a function from an observation to a label or an array"
+                )
+            layout.box()  # which refuses one that is too large
         limit = min(filter(None, [*wrappers.time_limits(env), self.time_limit]), default=None)
         choices = spaces.ranges(env.action_space) if env.action_space.shape == () else None
         world.refuse_old_api(original.copy(4))
@@ -252,11 +286,18 @@ class Gym(rlsim.ModelSource):
                 self.policy(task.behaviour, task.gamma, "behaviour")
         return None
 
-    def world_of(self, original: Snapshot | making.EnvMaker) -> world.World:
+    def layout(self, original: Snapshot | making.EnvMaker) -> vectors.Layout | None:
+        """That of the states, if they are continuous."""
+        if self.observe:
+            return vectors.layout_under(self.observe, original.copy(4))
+        layout = vectors.Layout(self.built(self.make).observation_space)
+        return layout if layout.is_continuous else None
+
+    def world_of(self, original: Snapshot | making.EnvMaker, labels: bool = True) -> world.World:
         facts, is_trusted = self.facts, table.is_gymnasiums(self.built(self.make))
         return world.World(
             original.copy,
-            self.observe or spaces.label_of,
+            self.observe or (spaces.label_of if labels else None),
             facts.actions,
             facts.limit,
             self.regular_cuts,
@@ -268,6 +309,11 @@ class Gym(rlsim.ModelSource):
         original = self.original([task.policy, task.behaviour])
         self.refresh()
         facts = self.facts
+        if task.behaviour is not None and facts.actions is None:
+            raise rlsim.InputError("behaviour needs discrete actions")
+        if layout := self.layout(original):
+            shared = self.world_of(original, labels=False)
+            return continuous.problem_under(task, shared, layout, self.built(self.make))
         stepper = Stepper(self.world_of(original), facts.states)
         irregular = not self.regular_cuts and wrappers.may_truncate(self.built(self.make))
         if exact := self.exact_problem(task):
@@ -282,8 +328,6 @@ class Gym(rlsim.ModelSource):
             )
             return attrs.evolve(exact, stream=stepper, irregular_cuts=irregular, releases_gil=False)
 
-        if task.behaviour is not None and facts.actions is None:
-            raise rlsim.InputError("behaviour needs discrete actions")
         policy = self.steppable(task.policy, task.gamma, "policy")
         behaviour = task.behaviour
         if behaviour is not None:
@@ -313,6 +357,9 @@ class Gym(rlsim.ModelSource):
             return super().control_problem(gamma)
         if facts.actions is None:
             raise rlsim.InputError("a controller needs a Discrete space of actions")
+        if layout := self.layout(original):
+            shared = self.world_of(original, labels=False)
+            return continuous.problem_of(shared, layout, self.built(self.make), gamma)
         stepped = functools.partial(Controlled, self.world_of(original))
         irregular = not self.regular_cuts and wrappers.may_truncate(self.built(self.make))
         if self.has_model:

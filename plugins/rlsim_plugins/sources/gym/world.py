@@ -1,6 +1,7 @@
 """One run's environment, as a policy or a controller steps it."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -27,8 +28,8 @@ class World:
 
     copy: Callable[[int], Copy]
     """Gives a run its environment, from a seed."""
-    observe: Callable[[Any], Hashable]
-    """Used unless the copy has its own."""
+    observe: Callable[[Any], Hashable] | None
+    """Used unless the copy has its own. With None, observations stay as they are."""
     actions: range | None
     """None where they are not a `Discrete` space."""
     time_limit: int | None
@@ -50,7 +51,7 @@ class Played:
         self.mask: rlsim.Mask | None = None
         """The actions that the present state has, if the environment says."""
 
-    def reset(self) -> Hashable:
+    def reset(self) -> Any:
         env, world = self.copy.env, self.world
         self.observation, info = env.reset(seed=next(self._seeds, None))
         if world.heeds_masks and world.actions and not self._masks:
@@ -58,14 +59,15 @@ class Played:
         self.mask, self.age = self._masks(info) if self._masks else None, 0
         if self._evidence:
             self._evidence.check_start(int(self.observation))
-        return self._observe(self.observation)
+        return self.observation if self._observe is None else self._observe(self.observation)
 
-    def step(self, action: Any) -> tuple[Hashable, float, bool, bool]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool]:
         before, self.age = self.observation, self.age + 1
         if self._evidence:
             before = int(before)  # an array may be changed in place
         self.observation, reward, terminated, truncated, info = self.copy.env.step(action)
-        reward = spaces.reward_of(reward)
+        if type(reward) is not float:
+            reward = spaces.reward_of(reward)
         if truncated and self.world.regular_cuts and not terminated:
             self._refuse_irregular_cut()
         if self._masks and not terminated:
@@ -73,18 +75,42 @@ class Played:
         if self._evidence:
             after = 0 if terminated else int(self.observation)
             self._evidence.add_of_a_run((before, action, after, reward, bool(terminated), self.age))
-        return self._observe(self.observation), reward, terminated, truncated
+        seen = self.observation if self._observe is None else self._observe(self.observation)
+        return seen, reward, terminated, truncated
+
+    def step_past_limit(self, action: Any) -> tuple[Any, float, bool, bool]:
+        """For a probe's return. It must be a step of the same episode, as if it had no limit."""
+        with wrappers.lifted(self._limits):
+            outcome = self.step(action)
+        if not wrappers.have_counted(self._limits, self.age):
+            raise _cannot_go_on("a wrapper such as Autoreset starts a new episode there")
+        return outcome
+
+    @functools.cached_property
+    def _limits(self) -> list[Any]:
+        if wrappers.of_kinds(self.copy.env, "TimeAwareObservation"):
+            raise _cannot_go_on("TimeAwareObservation makes that limit part of the state")
+        return wrappers.of_kinds(self.copy.env, "TimeLimit")
 
     def close(self) -> None:
         with self.copy:
             self.copy.env.close()
 
     def _refuse_irregular_cut(self) -> None:
+        if self.age > (self.world.time_limit or self.age):
+            raise _cannot_go_on(f"the environment itself truncates at step {self.age}")
         if self.age != self.world.time_limit:
             raise rlsim.InputError(
                 f"the environment truncated an episode at step {self.age}, which is not its time "
                 "limit; leave out regular_cuts"
             )
+
+
+def _cannot_go_on(reason: str) -> rlsim.InputError:
+    return rlsim.InputError(
+        f"the probes' returns must be finished past the time limit, but {reason}; remove that, or "
+        "leave out regular_cuts and do without return_rmse"
+    )
 
 
 def refuse_old_api(spare: Copy) -> None:
@@ -97,6 +123,8 @@ def refuse_old_api(spare: Copy) -> None:
 def needs_masks(spare: Copy) -> bool:
     """Not where `P` describes the masked actions too. It knows nothing of a wrapper's own mask."""
     with table.unrendered(spare) as env:
+        if not wrappers.may_mask(env):
+            return False
         if not are_described(env) or any(hasattr(x, "action_masks") for x in wrappers.layers(env)):
             return True
         if wrappers.is_bare(env):

@@ -160,9 +160,9 @@ def test_multi_discrete_observations():
     )
 
 
-def test_continuous_observations_need_a_function():
-    with refused("give observe"):
-        gym("CartPole-v1")
+def test_continuous_observations_need_a_function_for_a_table():
+    with refused("keeps a table, and this source's states are continuous"):
+        rlsim.run(gym("CartPole-v1"), "mc", episodes=1, probes=1)
     pole = gym("CartPole-v1", observe=lambda o: "left" if o[2] < 0 else "right")
     keywords = {
         "episodes": 5,
