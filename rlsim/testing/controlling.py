@@ -1,7 +1,8 @@
 """Checks of how a controller learns and chooses.
 
 Most play two tasks that differ in one respect. Those have one action, so that the controller's
-choices cannot make the two streams differ in any other.
+choices cannot make the two streams differ in any other. With one action, q is V, so the first
+three serve any learner that has `predict`.
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,7 @@ def terminal(spec: Spec[Learner]) -> None:
         for last in (2, 0)
     )
     if not (plain.any() or other.any()):
-        raise NotApplicable("with one action, its q learns nothing")
+        raise NotApplicable("with one action, it learns nothing")
     if not np.abs(plain - other).max() <= 0.05 * np.abs(plain).max():
         raise Fault(
             "episodes whose terminating step names an unused state, and then the start state",
@@ -51,13 +52,20 @@ def cut(spec: Spec[Learner]) -> None:
         outcomes = [Outcome(0, 0, 1, own), Outcome(1, 0, 1, later, True)]
         return float(_learned(spec, ControlSample(outcomes, "each", episodes, time_limit))[0])
 
-    if same(first(0.5, 1.0, 1), first(-0.5, 1.0, 1)):
-        raise NotApplicable("with one action, its q learns nothing from the step before a cut")
+    try:
+        paid, unpaid = first(0.5, 1.0, 1), first(-0.5, 1.0, 1)
+    except Refused as refusal:
+        first(0.5, 1.0, None)  # one that refuses everything fails, and is not skipped
+        raise NotApplicable(f"it refuses episodes that are cut: {refusal.reason}") from None
+    if same(paid, unpaid):
+        raise NotApplicable("with one action, it learns nothing from the step before a cut")
     for episodes in (400, 400 * PATIENCE, 400 * PATIENCE**2):
         with_cuts, without = (
             first(0.5, 1.0, limit, episodes) - first(0.5, -1.0, limit, episodes)
             for limit in (1, None)
         )
+        if not np.isfinite(without):
+            raise NotApplicable("its values diverge even with no cuts")
         if abs(with_cuts) >= 0.75 * abs(without):
             return
         if not with_cuts:
@@ -176,6 +184,7 @@ def actions(spec: Spec[Learner]) -> None:
 
 def improvement(spec: Spec[Learner]) -> None:
     """It finds the best policy of a small task, where the best first reward misleads."""
+    _prefers_more(spec)
     # Every return is negative, so that first values of 0 lead even a greedy controller to explore.
     outcomes = [Outcome(0, 0, 1, -0.1), Outcome(0, 1, 2, -0.15)]
     outcomes += [
@@ -196,6 +205,21 @@ def improvement(spec: Spec[Learner]) -> None:
         "it explores too little, never looks past the first reward, or learns or chooses with "
         "the wrong sign, state or action",
     )
+
+
+def _prefers_more(spec: Spec[Learner]) -> None:
+    """Values that run away from their targets could fall into the right order by chance."""
+    paid, fined = (
+        _learned(spec, ControlSample([Outcome(0, 0, 0, reward, True)], episodes=100))[0]
+        for reward in (1.0, -1.0)
+    )
+    if paid < fined and not same(paid, fined):
+        raise Fault(
+            "episodes of one step, which pays 1 and then −1",
+            "the first value to be the higher",
+            f"{paid:.4g} and {fined:.4g}",
+            "it learns with the wrong sign; move a value toward its target",
+        )
 
 
 def _learned(spec: Spec[Learner], task: ControlSample, gammas: Sequence[float] = GAMMAS) -> Floats:

@@ -6,10 +6,9 @@ import re
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from rlsim.core.errors import InputError
-from rlsim.core.transitions import Transition
+from rlsim.engine.equipping import predicts
 from rlsim.engine.hooks import subscriptions
 from rlsim.engine.selection import form_teams
 from rlsim.engine.teams import TwinTeam
@@ -18,9 +17,9 @@ from rlsim.learning.controller import Controller
 from rlsim.plugin import Features, Learner, LinearLearner, Recorder, Source
 from rlsim.specs.spec import Spec
 from rlsim.testing import features, watching
-from rlsim.testing.drawing import checked_steps, default_problem, draw, own_matrix
+from rlsim.testing.drawing import all_numbers, checked_steps, default_problem
 from rlsim.testing.samples import Sample
-from rlsim.testing.tasks import VARIED
+from rlsim.testing.tasks import varied_for
 from rlsim.testing.teaching import teach
 from rlsim.testing.verdicts import Fault, NotApplicable, Refused, ambient_seed, expect_same
 
@@ -63,7 +62,7 @@ def read_only(spec: Spec[Any]) -> None:
 def _changes_batches(spec: Spec[Learner]) -> bool:
     run = _short_run(spec)
     left = teach(spec, run).steps
-    return not run.is_control and bool(
+    return not _acts(spec) and bool(
         (left.rows != checked_steps(run.problem, run.budget, 0).rows).any()
     )
 
@@ -100,7 +99,7 @@ def batch_size(spec: Spec[Any]) -> None:
     """How the stream is divided changes nothing."""
     cause = "it depends on where batches end; an episode can span several, and one can hold many"
     whole = _output(spec)
-    for size in () if isinstance(spec.prototype, Controller) else (1, 7):  # which makes its own
+    for size in () if _acts(spec) else (1, 7):
         expect_same(
             whole, _output(spec, batch=size), f"one stream whole, then in batches of {size}", cause
         )
@@ -187,20 +186,21 @@ def _output(spec: Spec[Any], *, index: int = 0, ambient: int = 0, batch: int | N
         return teach(spec, _short_run(spec, batch), index=index, ambient=ambient).history
     with ambient_seed(ambient):
         if isinstance(spec.prototype, Features):
-            return features.matrix_or_skip(spec)
+            return features.all_numbers(spec)
         if isinstance(spec.prototype, Recorder):
             if not len(numbers := watching.recorded(spec, index, batch)):
                 raise NotApplicable("it returns nothing to compare, on any test stream")
             return numbers
-        steps = draw(spec, index, 300, ambient)
-        columns = [getattr(steps, name) for name in Transition._fields]
-        return np.concatenate([*columns, own_matrix(spec, index).ravel()], dtype=float)
+        return all_numbers(spec, index, ambient)
+
+
+def _acts(spec: Spec[Any]) -> bool:
+    """Whether it is checked in an environment, whose batches cannot be chosen."""
+    return isinstance(spec.prototype, Controller) or predicts(spec.plugin)
 
 
 def _short_run(spec: Spec[Learner], batch: int | None = None) -> Run:
     try:
-        return (VARIED if isinstance(spec.prototype, Controller) else Sample(batch=batch)).taken_by(
-            spec
-        )
+        return (varied_for(spec) if _acts(spec) else Sample(batch=batch)).taken_by(spec)
     except Refused as refusal:  # the checks of learning fail for this
         raise NotApplicable(f"it refuses every test stream: {refusal.reason}") from None

@@ -3,10 +3,13 @@
 import numpy as np
 
 from rlsim.core.errors import InputError
+from rlsim.core.problem import Task
 from rlsim.plugin import Source
 from rlsim.specs.spec import Spec
+from rlsim.streams.following import under_policies
 from rlsim.streams.pairs import refuse_stale_model
 from rlsim.testing.drawing import default_problem, draw, own_matrix
+from rlsim.testing.vectors import walk
 from rlsim.testing.verdicts import Fault, NotApplicable
 
 _RUNS, _STEPS, _BANDS = 16, 2000, 8
@@ -18,6 +21,11 @@ def stream(spec: Spec[Source]) -> None:
     try:
         steps = draw(spec, 0, _STEPS)
         own_matrix(spec, 0)
+        if problem.is_continuous:
+            named = spec.prototype.named_policies()
+            for name in ("uniform", *named):
+                fed = f"the actions of the policy {name!r}, for {_STEPS} steps"
+                walk(under_policies(problem, Task(gamma=problem.gamma), named, name), 0, _STEPS)
     except InputError as error:
         raise Fault(
             fed, "valid steps", str(error), "see the rules in help(rlsim.Problem)"
@@ -50,7 +58,7 @@ def stream(spec: Spec[Source]) -> None:
     ):
         if broken:
             raise Fault(
-                fed,
+                f"a generator, for {_STEPS} steps",
                 "steps that fit its Problem",
                 f"{got} {field}",
                 f"correct {field}, or the stream",

@@ -17,18 +17,21 @@ from rlsim.core.arrays import Array
 from rlsim.core.errors import InputError
 from rlsim.core.transitions import Transition
 from rlsim.engine.children import Child
+from rlsim.engine.equipping import predicts
 from rlsim.engine.selection import form_teams
 from rlsim.engine.teams import PythonTeam
 from rlsim.events import Run
 from rlsim.hookspecs import hookimpl
 from rlsim.learning.controller import Controller
-from rlsim.plugin import Learner, Recorder, Source
+from rlsim.plugin import Features, Learner, Recorder, Source
 from rlsim.specs import registry
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import sweep
-from rlsim.testing.linear import mixed, with_features
+from rlsim.testing import features, worlds
+from rlsim.testing.drawing import default_problem, is_continuous
+from rlsim.testing.linear import with_features, with_shared_features
 from rlsim.testing.samples import Moves, Sample
-from rlsim.testing.tasks import VARIED
+from rlsim.testing.tasks import varied_for
 from rlsim.testing.teaching import Lesson, teach
 from rlsim.testing.variants import gammas
 from rlsim.testing.verdicts import (
@@ -87,7 +90,13 @@ def twin(spec: Spec[Learner]) -> None:
 
 
 def is_marked(spec: Spec[Any]) -> bool:
-    """Whether it is `@rlsim.compiled`, or is a source of the user's whose environment is."""
+    """Whether it is `@rlsim.compiled`, or is a source whose environment is.
+
+    Of the built-in sources, only the continuous ones are asked.
+    """
+    if isinstance(spec.prototype, Source) and is_continuous(spec):
+        with contextlib.suppress(Exception):  # which the check `stream` will show
+            return is_compiled(worlds.environment_class(default_problem(spec)))
     home = getattr(spec.plugin, "control_problem", Source).__module__
     if registry.is_built_in(home):
         return is_compiled(spec.plugin)
@@ -112,18 +121,22 @@ def compiled(spec: Spec[Any]) -> None:
     )
     try:
         if isinstance(spec.prototype, Source):
-            _compare_worlds(spec, cause)
+            (worlds.compare if is_continuous(spec) else _compare_worlds)(spec, cause)
+        elif isinstance(spec.prototype, Features):
+            features.compare(spec, cause)
         elif isinstance(spec.prototype, Recorder):
             fed = "a short run, to the class and to its compiled form"
             plain, fast = (recorded(spec, 0, None, compiled=each) for each in (False, True))
             expect_same(plain, fast, fed, cause)
-        elif isinstance(spec.prototype, Controller):
-            _compare_acting(spec, cause)
+        elif isinstance(spec.prototype, Controller) or predicts(spec.plugin):
+            for each in with_shared_features(spec):
+                _compare_acting(each, cause)
         elif registry.twin_for(spec.plugin):  # which runs in its place, except under a parent
             (parent,) = sweep(_Parent, Learner, {"inner": spec})
             _compare(parent, "its compiled form, as a child", cause, cause)
         else:
-            _compare(with_features(spec, mixed), "its compiled form", cause, cause)
+            for each in with_shared_features(spec):
+                _compare(each, "its compiled form", cause, cause)
     except Refusal as refusal:
         raise Fault(
             "its hooks, to the compiler", "machine code", "a refusal", str(refusal)
@@ -214,11 +227,11 @@ def _accepts_off_policy(spec: Spec[Learner]) -> bool:
 
 
 def _compare_acting(spec: Spec[Learner], cause: str) -> None:
-    run = VARIED.taken_by(spec)
+    run = varied_for(spec).taken_by(spec)
     if isinstance(form_teams([spec], run)[0], PythonTeam):
         raise NotApplicable("it wraps a per-step hook, so it runs as Python")
     fed = "a task with chance and cuts, to the class and to its compiled form"
-    for initial in (None, np.resize(_INITIAL, run.n_values)):
+    for initial in (None,) if predicts(spec.plugin) else (None, np.resize(_INITIAL, run.n_values)):
         plain, fast = (teach(spec, run, initial=initial, compiled=each) for each in (False, True))
         if fast.why_python:
             raise NotApplicable(f"it runs as Python, since {fast.why_python}")
@@ -251,7 +264,7 @@ def _with_other_alphas(
     for alpha in (0.02, 0.1, 0.25) if "alpha" in spec.parameters else ():
         try:
             other = sweep(spec.plugin, Learner, {**spec.given, "alpha": alpha})
-            other = [with_features(each, mixed) for each in other]
+            other = [with_features(each, spec.parameters.get("features")) for each in other]
             form_teams(other, run)
         except InputError:
             continue

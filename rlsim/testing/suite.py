@@ -11,6 +11,7 @@ import attrs
 from rlsim.compiler import kernels
 from rlsim.core.errors import InputError, unknown
 from rlsim.engine.compiled.advice import unconcerned_with_speed
+from rlsim.engine.equipping import predicts
 from rlsim.learning.controller import Controller
 from rlsim.plugin import LinearLearner, Plugin
 from rlsim.specs import registry
@@ -19,12 +20,15 @@ from rlsim.specs.sweeps import as_specs
 from rlsim.testing import (
     controlling,
     converging,
+    drawing,
     features,
     hygiene,
     learning,
     linear,
+    predicting,
     sourcing,
     stand_ins,
+    worlds,
 )
 from rlsim.testing.verdicts import Fault, NotApplicable
 
@@ -33,7 +37,6 @@ _Check = Callable[[Spec[Any]], None]
 # A plugin that fails one of these cannot be compared with itself, which the rest rely on.
 _FOUNDATIONS: dict[str, tuple[_Check, ...]] = {
     "learner": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
-    "controller": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "recorder": (hygiene.hooks, hygiene.read_only, hygiene.run_leak),
     "source": (sourcing.stream, hygiene.run_leak),
     "features": (features.matrix, hygiene.run_leak),
@@ -50,12 +53,30 @@ _OTHERS: dict[str, tuple[_Check, ...]] = {
         *(controlling.terminal, controlling.cut, controlling.gamma, controlling.episode_leak),
         *(controlling.ties, controlling.actions, controlling.improvement, stand_ins.compiled),
     ),
+    "learner with predict": (
+        *(hygiene.randomness, predicting.predict, hygiene.batch_size, hygiene.worker),
+        *(controlling.terminal, controlling.cut, controlling.gamma),
+        *(predicting.convergence, predicting.rho, stand_ins.compiled),
+    ),
+    "controller with predict": (
+        *(hygiene.randomness, predicting.predict, hygiene.batch_size, hygiene.worker),
+        *(controlling.terminal, controlling.cut, controlling.gamma),
+        *(controlling.improvement, stand_ins.compiled),
+    ),
     "recorder": (hygiene.randomness, hygiene.batch_size, hygiene.blocks, hygiene.worker),
     "source": (hygiene.randomness, hygiene.worker, sourcing.truth),
+    "continuous source": (hygiene.randomness, hygiene.worker, worlds.box, worlds.start_at),
     "features": (hygiene.randomness, hygiene.worker),
+    "features that encode": (hygiene.randomness, hygiene.worker, features.encode, features.probes),
 }
 _REFINES: dict[_Check, tuple[_Check, ...]] = {
-    learning.discount: (learning.terminal, learning.gamma)
+    learning.discount: (learning.terminal, learning.gamma),
+    hygiene.batch_size: (predicting.predict,),
+    predicting.rho: (predicting.convergence,),
+    linear.features: (controlling.improvement,),
+    linear.continuous: (stand_ins.compiled,),
+    features.encode: (hygiene.randomness,),
+    features.probes: (hygiene.randomness, features.encode),
 }
 """One that fails the plainer checks would fail the finer one for the same cause."""
 
@@ -136,13 +157,13 @@ def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
         plugin = {"name": plugin, **registry.find(plugin, Plugin).example}
     made: list[Case] = []
     for spec in as_specs(plugin, Plugin):
-        kind = "controller" if issubclass(spec.plugin, Controller) else spec.plugin.kind
+        kind = spec.plugin.kind
         waivers = {**spec.plugin.waivers, **(waive or {})}
-        checks = (*_FOUNDATIONS[kind], *_OTHERS[kind])
-        if kind in ("recorder", "source") and stand_ins.is_marked(spec):
+        checks = (*_FOUNDATIONS[kind], *_OTHERS[_form(spec)])
+        if kind != "learner" and stand_ins.is_marked(spec):
             checks += (stand_ins.compiled,)
         if issubclass(spec.plugin, LinearLearner):
-            checks += (linear.features,)
+            checks += (linear.features, linear.continuous)
             spec = linear.with_features(spec, None)  # type: ignore[arg-type,assignment]
         for name, reason in waivers.items():
             if name not in map(_name, checks):
@@ -161,6 +182,17 @@ def cases(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Case]:
 def check(plugin: Any, *, waive: Mapping[str, str] | None = None) -> list[Finding]:
     """Run a plugin's checks, and return a list of `Finding`. The arguments are those of `cases`."""
     return [case.finding for case in cases(plugin, waive=waive)]
+
+
+def _form(spec: Spec[Any]) -> str:
+    """Its key in `_OTHERS`."""
+    cls = spec.plugin
+    if cls.kind == "source" and drawing.is_continuous(spec):
+        return "continuous source"
+    if cls.kind == "features" and features.encodes(cls):
+        return "features that encode"
+    kind: str = "controller" if issubclass(cls, Controller) else cls.kind
+    return f"{kind} with predict" if predicts(cls) else kind
 
 
 def _name(check: _Check) -> str:

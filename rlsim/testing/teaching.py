@@ -91,10 +91,12 @@ def teach(
     `initial` goes straight into the table, so the learner's `rng` is unchanged.
     """
     specs = [specs] if isinstance(specs, Spec) else specs
-    draw = run.problem.stream
+    problem, draw = run.problem, run.problem.stream
+    if not problem.is_continuous:
+        problem = attrs.evolve(problem, stream=lambda _: draw(np.random.default_rng(index)))
     run = attrs.evolve(
         run,
-        problem=attrs.evolve(run.problem, stream=lambda _: draw(np.random.default_rng(index))),
+        problem=problem,
         budget=attrs.evolve(run.budget, every=every or run.budget.every),
         compiled=compiled,
     )

@@ -27,6 +27,7 @@ class Fault(AssertionError):
     """A plugin is wrong."""
 
     def __init__(self, fed: str, expected: str, got: str, cause: str) -> None:
+        self.fed, self.expected, self.got = fed, expected, got
         super().__init__(
             f"fed:      {fed}\nexpected: {expected}\ngot:      {got}\ncause:    {cause}"
         )

@@ -10,6 +10,12 @@ def failures(plugin, **keywords):
     return {f.check: f.detail for f in testing.check(plugin, **keywords) if f.status == "failed"}
 
 
+def finding(plugin, check):
+    """Of one check, and so without the time that the others take."""
+    (case,) = (case for case in testing.cases(plugin) if str(case).endswith(f": {check}"))
+    return case.finding
+
+
 def not_passed(plugin):
     """Each check that failed, was skipped or was waived, unless the plugin lacks what it is of."""
     cases = testing.cases(plugin)
