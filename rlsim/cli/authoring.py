@@ -14,7 +14,10 @@ from rlsim.cli import flags
 from rlsim.core.errors import InputError, unknown
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_KINDS = ["learner", "linear-learner", "controller", "features", "recorder", "source", "experiment"]
+_KINDS = [
+    *("learner", "linear-learner", "network", "controller", "linear-controller"),
+    *("features", "recorder", "source", "continuous-source", "experiment"),
+]
 _COLOURS = {"passed": "green", "failed": "red", "skipped": None, "waived": "yellow"}
 
 
@@ -26,6 +29,7 @@ def new(kind: str, name: str) -> None:
 
     A plugin gets the folder NAME, with an example class and a test. Install it with
     `pip install -e ./NAME` to use it by name. The experiment NAME is copied to NAME.toml.
+    A network is a learner that has `predict`, and keeps no table.
     """
     if kind == "experiment":
         _copy_experiment(name)

@@ -207,7 +207,8 @@ def test_broken_and_rival_plugins_harm_no_other(cli, monkeypatch):
 @pytest.mark.slow
 def test_scaffolds_install_pass_their_tests_and_run_by_name(cli, tmp_path):
     def python(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+        paths = filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")])
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         done = subprocess.run(
             [sys.executable, "-m", *arguments],
             env=environment,
@@ -219,6 +220,7 @@ def test_scaffolds_install_pass_their_tests_and_run_by_name(cli, tmp_path):
 
     kinds = {"my-td": "learner", "worst": "recorder", "corridor": "source"}
     kinds |= {"my-linear": "linear-learner", "bells": "features", "my-q": "controller"}
+    kinds |= {"my-net": "network", "my-linear-q": "linear-controller", "line": "continuous-source"}
     for name, kind in kinds.items():
         cli("new", kind, name)
     python(
@@ -250,6 +252,10 @@ def test_scaffolds_install_pass_their_tests_and_run_by_name(cli, tmp_path):
     mine, theirs = rlsim.load("out").metrics.groupby("algorithm")["max_error"].agg(list)
     close(mine, theirs)
     assert 0 < mine[-1] < 5 / 0.8
+    learners = "-l", "my-net", "-l", "my-linear features=bells alpha=0.02"
+    python("rlsim", "run", "-s", "line", *learners, "--episodes", "500", "--out", "line-out")
+    # The walk's values run from about -1 to -10, so a learner that does nothing is off by about 6.
+    assert (rlsim.load("line-out").metrics.groupby("algorithm")["rmse"].last() < 1.5).all()
 
 
 def test_help_imports_nothing_heavy(cli):
