@@ -48,7 +48,8 @@ def form_teams(
     run = attrs.evolve(run, problem=view.problem)
     if run.is_control:
         known = {team.specs[0]: team for team in earlier}
-        return [known.get(spec) or _actor(spec, run) for spec in specs]
+        bases = Bases(run)
+        return [known.get(spec) or _actor(spec, run, bases) for spec in specs]
     classes = tuple(dict.fromkeys(spec.plugin for spec in specs))
     kinds = _kinds(classes, run, bool(questions[0].problem.question))
     checked = {
@@ -74,8 +75,8 @@ def form_teams(
     return teams
 
 
-def _actor(spec: Spec[Learner], run: Run) -> Team:
-    basis = _accept(spec, [run], Bases(run))
+def _actor(spec: Spec[Learner], run: Run, bases: Bases) -> Team:
+    basis = _accept(spec, [run], bases)
     kind = _kinds((spec.plugin,), run)[spec.plugin]
     actor = CompiledActor if kind is CompiledTeam else PythonActor
     team = actor([Member(spec, 0, spec.label)], run)

@@ -48,15 +48,9 @@ class Probing(NamedTuple):
 
 
 def with_probes(problem: Problem, how: Probing) -> Problem:
-    """A continuous problem whose states are the probes. A finite one stays as it is."""
+    """A continuous problem whose states are the probes."""
     box, (probes, rollouts, seed, compiled, is_control) = problem.states.box, how
-    if box is None:
-        if probes is not None or rollouts is not None:
-            raise InputError(
-                "probes and rollouts are for continuous states, and this source's are finite; "
-                "leave them out"
-            )
-        return problem
+    assert box is not None
     if problem.actions is None or problem.environment is None:
         raise InputError("a Problem whose states are a Box needs its actions and an environment")
     prober = _Prober(problem, seed, compiled, is_control)

@@ -102,6 +102,8 @@ class Policy:
 @replaces(Policy.read)
 @trusted
 def _read_in_a_kernel(policy: Policy, choice: Any) -> Any:
+    if choice is None:
+        raise InputError(f"the {policy.role} returned None, which is no action")
     if np.ndim(choice):
         return np.asarray(choice, float)
     if not policy.takes_indices:

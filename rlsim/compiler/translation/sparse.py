@@ -91,7 +91,7 @@ def add_in_place(code: Code, target: Value, function: Any, value: Value) -> bool
 
 def picked(code: Code, value: Sparse, index: Value, get_item: Callable[..., Value]) -> Value:
     """`value[index]`. A number or an array picks from a vector that is lent, and no copy of it."""
-    if not ((term := _plain_row(value)) and isinstance(index, Number | View)):
+    if not ((term := _plain_row(value)) and (_is_number(index) or isinstance(index, View))):
         return get_item(code, whole(code, value), index)
     found = get_item(code, _ask(code, term, "lend"), index)
     _ask(code, term, "take_back")

@@ -1,0 +1,290 @@
+"""Environments that give vectors, and the plugins that read them."""
+
+import collections
+import tracemalloc
+
+import attrs
+import numpy as np
+import pytest
+
+import rlsim
+from tests.helpers import close
+
+BOTH = pytest.mark.parametrize("compiled", [False, True])
+UNIT = {"low": 0, "high": 1}
+
+
+@rlsim.compiled
+class Line(rlsim.Environment):
+    """Action 1 moves an eighth of the way to the end, and each step costs 1."""
+
+    fails_at = -1
+
+    def __init__(self, rng):
+        self.steps = 0
+
+    def reset(self):
+        self.x = 0.0
+        return np.array([self.x])
+
+    def step(self, action):
+        self.x, self.steps = self.x + action / 8, self.steps + 1
+        if self.steps == self.fails_at:
+            return self.spoilt(), -1.0, False, False
+        return np.array([self.x]), -1.0, self.x == 1, False
+
+    def spoilt(self):
+        return np.array([np.nan])
+
+
+@attrs.define
+class Given(rlsim.Source):
+    world: type = Line
+    has_box: bool = True
+
+    def control_problem(self, gamma):
+        states = rlsim.Box([0], [1], ["x"]) if self.has_box else ()
+        return rlsim.Problem(
+            environment=self.world, gamma=gamma, actions=["wait", "go"], states=states
+        )
+
+
+def go(observation):
+    return 1
+
+
+def line(observation):
+    return [1.0, observation[0]]
+
+
+def run(learner, source=Given, **keywords):
+    keywords = {"policy": go, "probes": [0, 0.5], "episodes": 400, "workers": 1} | keywords
+    return rlsim.run(source, learner, **keywords)
+
+
+@BOTH
+@pytest.mark.parametrize("policy", [go, lambda _: "go", lambda _: [0, 1], lambda _: {"go": 1}])
+def test_a_policy_may_return_an_index_a_label_or_chances(policy, compiled):
+    learner = rlsim.learner("linear-td", features=line, alpha=0.3)
+    close(run(learner, policy=policy, compiled=compiled).values["value"], [-8, -4], 1e-6)
+
+
+@BOTH
+@pytest.mark.parametrize("choice", [2, -1, "run", 0.5, [0.5, 0.6], [1.0], [2, -1], None])
+def test_a_policy_that_returns_no_action_is_refused(choice, compiled):
+    with pytest.raises(rlsim.InputError, match="policy"):
+        run("linear-td", policy=lambda _: choice, compiled=compiled)
+
+
+def test_an_environment_that_gives_arrays_needs_no_box_but_its_tiles_need_bounds():
+    source = Given(has_box=False)
+    with pytest.raises(rlsim.InputError, match=r"obs_0 has no bounds.*low and high"):
+        run("linear-td", source)
+    groups = rlsim.features("groups", count=16, **UNIT)
+    result = run(rlsim.learner("linear-td", features=groups, alpha=1), source)
+    close(result.values["value"], [-8, -4])
+    result = run(rlsim.learner("linear-q-learning", features=groups, alpha=1), source, policy=None)
+    close(result.values["value"], [-9, -8, -5, -4])
+
+
+@BOTH
+@pytest.mark.parametrize("learner", ["linear-td", "linear-q-learning"])
+@pytest.mark.parametrize("fault", ["NaN", "shape"])
+def test_a_bad_observation_is_an_error_that_names_its_step(fault, learner, compiled):
+    @rlsim.compiled
+    class Spoilt(Line):
+        fails_at = 13
+
+        def spoilt(self):
+            return np.array([np.nan]) if fault == "NaN" else np.zeros(2)
+
+    keywords = {"policy": go if learner == "linear-td" else None, "episodes": None}
+    assert len(run(learner, Given(Spoilt), steps=12, compiled=compiled, **keywords).values)
+    with pytest.raises(rlsim.InputError, match=f"step 13 of Spoilt.*{fault}"):
+        run(learner, Given(Spoilt), steps=13, compiled=compiled, **keywords)
+
+
+@pytest.mark.parametrize("learner", ["td0", "mc", "td-lambda", "sarsa", "ensemble"])
+def test_a_table_is_refused(learner):
+    with pytest.raises(rlsim.InputError, match="keeps a table"):
+        run(learner, policy=None)
+
+
+@attrs.define
+class Nearest(rlsim.Learner):
+    """TD(0) at α = 1 on a table by eighths, kept by the observations."""
+
+    @rlsim.hookimpl
+    def on_run_start(self):
+        self.table = np.zeros(9)
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        t, seen = transition, self.observations
+        here, ahead = int(8 * seen[t.state][0]), int(8 * seen[t.next_state, 0])
+        self.table[here] = t.reward + t.discount * self.table[ahead]
+
+    def predict(self, observations):
+        return self.table[(8 * observations[:, 0]).astype(int)][:, None]
+
+
+@rlsim.compiled
+@attrs.define
+class CompiledNearest(Nearest):
+    pass
+
+
+@pytest.mark.parametrize("learner", [Nearest, CompiledNearest])
+def test_a_learner_reads_observations_and_reports_by_predict(learner):
+    close(run(learner, episodes=8).values["value"], [-8, -4])
+
+
+def test_predict_serves_finite_states_that_are_numbers():
+    class Doubling(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            assert self.observations[transition.state] == transition.state
+
+        def predict(self, observations):
+            return 2 * observations[:, 0]
+
+    values = rlsim.run("random-walk", Doubling, episodes=1).values
+    close(values["value"], 2 * values["state"])
+
+
+def test_a_predict_with_another_parameter_is_the_learners_own_affair():
+    class Table(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.values[:] = 3
+
+        def predict(self, state):
+            return self.values[state]
+
+    close(rlsim.run("random-walk", Table, episodes=1).values["value"], 3)
+
+
+@BOTH
+def test_a_controller_may_have_predict(compiled):
+    @rlsim.compiled
+    class Q(rlsim.Controller):
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.table = np.zeros((9, 2))
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            t = transition
+            here, ahead = (8 * self.observations[np.array([t.state, t.next_state])])[:, 0]
+            self.table[int(here), t.action] = t.reward + t.discount * self.table[int(ahead)].max()
+
+        def predict(self, observations):
+            return self.table[(8 * observations[:, 0]).astype(int)]
+
+    result = run(Q, policy=None, compiled=compiled)
+    close(result.values["value"], [-9, -8, -5, -4])
+    assert result.metrics["episode_length"].tail(100).mean() < 9
+
+
+@BOTH
+def test_masked_actions_are_never_taken(compiled):
+    @rlsim.compiled
+    class Hurried(Line):
+        def actions_available(self):
+            return [self.x < 0.5, True]
+
+        def step(self, action):
+            assert action or self.x < 0.5
+            return super().step(action)
+
+    groups, keywords = rlsim.features("groups", count=16), {"policy": None, "compiled": compiled}
+    learner = rlsim.learner("linear-q-learning", features=groups, alpha=1, epsilon=0.5)
+    close(run(learner, Given(Hurried), **keywords).values["value"][[0, 1, 3]], [-9, -8, -4])
+    learner = rlsim.learner("linear-td", features=groups, alpha=1)
+    close(run(learner, Given(Hurried), **keywords).values["value"][1], -4)
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_learner_may_look_back_over_the_whole_run(compiled):
+    @rlsim.compiled
+    class Nostalgic(rlsim.Learner):
+        @rlsim.hookimpl
+        def on_run_start(self):
+            self.states, self.total = collections.deque(maxlen=140_001), 0.0
+
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            self.states.append(transition.state)
+            self.total += self.observations[self.states[0]][0]
+
+        def predict(self, observations):
+            return np.full(len(observations), self.total)
+
+    result = run(Nostalgic, episodes=None, steps=148_000, compiled=compiled)
+    close(result.values["value"], 1000 * sum(range(8)) / 8)
+
+
+@pytest.mark.parametrize("learner", ["linear-td", "linear-q-learning"])
+def test_memory_does_not_grow_with_the_steps(learner):
+    def peak(steps):
+        tracemalloc.start()
+        rlsim.run("mountain-car", learner, steps=steps, every=steps // 10, workers=1)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    rlsim.run("mountain-car", learner, steps=10, workers=1)
+    assert peak(3_000_000) < 1.2 * peak(300_000)
+
+
+@BOTH
+def test_a_plugins_indices_count_each_time_that_they_are_given(compiled):
+    @rlsim.compiled
+    class Twice(rlsim.Features):
+        def prepare(self, states):
+            self.n_features = 10
+
+        def indices(self, observation):
+            return [int(8 * observation[0]), 9, 9][::-1]
+
+    def whole(observation):
+        return np.eye(10)[int(8 * observation[0])] + 2 * np.eye(10)[9]
+
+    for step in ({"alpha": 0.01}, {"lam": 0.5}):
+        learners = rlsim.learner("linear-td", features=[Twice, whole], **step)
+        weights = run(learners, episodes=20, compiled=compiled).tables["weights"]["weight"]
+        close(weights[:10], weights[10:])
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        (lambda x: [np.nan if x[0] > 0.7 else 1.0], "NaN"),
+        (lambda x: [1.0] * (1 + (x[0] > 0.7)), "as many for each"),
+        (np.eye(2), "rows mean nothing"),
+        ("random", "only finite ones"),
+    ],
+)
+def test_bad_features_are_refused(features, cause, compiled):
+    with pytest.raises(rlsim.InputError, match=cause):
+        run(rlsim.learner("linear-td", features=features), compiled=compiled)
+
+
+@pytest.mark.parametrize("features", ["tiles", "groups", "fourier", "polynomial"])
+def test_initial_holds_in_every_state_whatever_the_probes(features):
+    learner = rlsim.learner("linear-td", features=features, alpha=0, initial=5)
+    weights = [run(learner, probes=[x], episodes=1).tables["weights"]["weight"] for x in (0, 1)]
+    close(*weights)
+    close(run(learner, probes=np.linspace(0, 1, 9), episodes=1).values["value"], 5)
+
+
+@pytest.mark.parametrize("features", ["tiles", "groups", "fourier", "polynomial"])
+def test_features_are_the_same_among_finite_and_continuous_states(features):
+    places = [i / 8 for i in range(9)]
+    chain = {"transitions": np.eye(9, k=1), "rewards": [-1] * 8 + [0], "terminal": [1.0]}
+    finite = rlsim.source("model", **chain, states=places, start=0.0)
+    learner = rlsim.learner("linear-td", features=rlsim.features(features, **UNIT), alpha=0.05)
+    expected = rlsim.run(finite, learner, episodes=30).values["value"]
+    close(run(learner, probes=places[:-1], episodes=30).values["value"], expected)
