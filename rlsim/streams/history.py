@@ -4,11 +4,13 @@ The numbers count a run's observations from `FIRST`, so none can index a table. 
 the probes. Only the latest observations are kept, so memory does not grow with the steps.
 """
 
+import re
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from rlsim.compiler.library.driving import is_array
 from rlsim.compiler.marking import trusted
@@ -30,10 +32,11 @@ class Forgotten(Exception):
     """A plugin has asked for an observation that is no longer kept."""
 
 
-class ByState:
+class ByState(NDArrayOperatorsMixin):
     """Is indexed by a state as a matrix would be. For any other use, it is the probes' matrix."""
 
     shape: tuple[int, int]
+    __hash__ = object.__hash__
 
     def of_probes(self) -> Array:
         raise NotImplementedError
@@ -171,5 +174,6 @@ class Histories:
             except Forgotten:
                 self._room *= 8
             except IndexError as error:
-                error.add_note(_NO_TABLE)
+                if any(int(number) >= FIRST for number in re.findall(r"\d+", str(error))):
+                    error.add_note(_NO_TABLE)
                 raise

@@ -63,11 +63,6 @@ def jax_sarsas(steps, lam):
         delta = ALPHA * (jnp.where(ended, 0, q[chosen]) - 1 - value)
         if way == "lazy":
             pending, scale = pending + delta * scale, scale * jnp.where(ended, 0, lam)
-            w, u, scale, pending = jax.lax.cond(
-                scale < 1e-3,
-                lambda: (w + pending * u, u * scale, 1.0, 0.0),
-                lambda: (w, u, scale, pending),
-            )
         elif way == "dense":
             u = u.at[on, action].set(1.0)
             w, u = w + delta * u, u * jnp.where(ended, 0, lam)
@@ -80,14 +75,25 @@ def jax_sarsas(steps, lam):
         draws = jax.random.uniform(jax.random.key(seed, impl="rbg"), (steps, 2), "float32")
         w, x = jnp.zeros((N_TILES, 3)), 0.2 * draws[0, 0].astype(float) - 0.6
         first = w, w if lam else 0.0, 1.0, 0.0, x, 0.0, tiles(x, 0.0), 1, 0.0, 0
-        return jax.lax.scan(functools.partial(step, way), first, draws)[0][-1]
+        if way != "lazy":
+            return jax.lax.scan(functools.partial(step, way), first, draws)[0][-1]
+
+        def until_faded(outer):
+            taken, (w, u, scale, pending, *others) = jax.lax.while_loop(
+                lambda inner: (inner[0] < steps) & (inner[1][2] >= 1e-3),
+                lambda inner: (inner[0] + 1, step(way, inner[1], draws[inner[0]])[0]),
+                outer,
+            )
+            return taken, (w + pending * u, u * scale, 1.0, 0.0, *others)
+
+        return jax.lax.while_loop(lambda outer: outer[0] < steps, until_faded, (0, first))[1][-1]
 
     def form(way, batch):
         run = functools.partial(one_run, way)
         return jax.jit(functools.partial(jax.lax.map, run, batch_size=batch))
 
     if lam:
-        return [form("lazy", None), form("dense", None), form("dense", 4)]
+        return [form(way, batch) for way in ("lazy", "dense") for batch in (None, 4)]
     return [form(way, batch) for way in ("read", "carried") for batch in (None, 4, 16)]
 
 

@@ -110,6 +110,23 @@ def test_a_table_is_refused(learner):
         run(learner, policy=None)
 
 
+def test_other_uses_of_features_are_of_the_probes_and_a_state_indexes_no_table():
+    class Tabulating(rlsim.LinearLearner):
+        @rlsim.hookimpl
+        def on_run_start(self):
+            close(self.features**2, [[1, 0], [1, 0.25]])
+            close(self.features[:, 1], self.features.T[1])
+
+        @rlsim.hookimpl
+        def on_transitions(self, batch):
+            close(self.features[batch.state, 1], self.observations[batch.state].ravel())
+            self.values[batch.state]
+
+    with pytest.raises(IndexError) as raised:
+        run(rlsim.learner(Tabulating, features=line))
+    assert "no index into a table" in raised.value.__notes__[-1]
+
+
 @attrs.define
 class Nearest(rlsim.Learner):
     """TD(0) at α = 1 on a table by eighths, kept by the observations."""
