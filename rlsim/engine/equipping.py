@@ -26,7 +26,8 @@ def needs_finite_states(is_control: bool) -> InputError:
     examples = "linear-sarsa" if is_control else "linear-td"
     return InputError(
         "it keeps a table, and this source's states are continuous; use a linear learner such as "
-        f"{examples}, or one that has predict(self, observations)"
+        f"{examples}, or one that has predict(self, observations). With gym, observe can turn "
+        "each observation into a label"
     )
 
 

@@ -56,7 +56,8 @@ class Measurements:
         """The recorders', by name, by run and by question."""
         self._origins: dict[Origin, str] = {}
         """Of those tables, each with its recorder's label."""
-        self._totals = Totals(is_asked) if learners.shares_stream and not problem.data else None
+        needs_totals = learners.shares_stream and not problem.data
+        self._totals = Totals(is_asked, problem.is_continuous) if needs_totals else None
         self._weighted = {
             each.changes.get("rho"): np.zeros(len(problem.states), bool)
             for each in questions

@@ -1,5 +1,6 @@
 """Linear learners' weights: where they start, and the table of where they end."""
 
+import copy
 import math
 import weakref
 from collections.abc import Mapping, Sequence
@@ -23,8 +24,8 @@ from rlsim.engine.teams import shaped
 from rlsim.events import Run
 from rlsim.plugin import LinearLearner
 from rlsim.specs import registry
-from rlsim.specs.copying import set_state
-from rlsim.specs.features.given import sameness
+from rlsim.specs.copying import own_copy, set_state
+from rlsim.specs.features.given import Given, sameness
 from rlsim.specs.spec import Spec
 from rlsim.streams.encoded import Encoded, fill_in_a_kernel
 from rlsim.streams.history import History
@@ -202,7 +203,10 @@ def _encoded(basis: Basis, history: History) -> Encoded:
     cls, rule = type(basis.encoder.plugin), None
     if history.compiled and is_compiled(cls):
         rule = Rule(fill_in_a_kernel, cls, registry.is_built_in, fixes="vectors")
-    return Encoded(basis.encoder, cast(Rows, basis.matrix), history.observations, rule)
+    encoder = copy.copy(basis.encoder)
+    if not isinstance(encoder.plugin, Given):  # it may keep scratch arrays, and runs share threads
+        encoder.plugin = own_copy(encoder.plugin)
+    return Encoded(encoder, cast(Rows, basis.matrix), history.observations, rule)
 
 
 def _sparse_rows(basis: Basis) -> Listed | None:

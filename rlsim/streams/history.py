@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from rlsim.compiler.library.driving import is_array
 from rlsim.compiler.marking import trusted
@@ -26,13 +25,14 @@ _NO_TABLE = (
     "self.features[state] and self.observations[state]"
 )
 _T = TypeVar("_T")
+_Arithmetic: Any = np.lib.mixins.NDArrayOperatorsMixin
 
 
 class Forgotten(Exception):
     """A plugin has asked for an observation that is no longer kept."""
 
 
-class ByState(NDArrayOperatorsMixin):
+class ByState(_Arithmetic):  # type: ignore[misc]
     """Is indexed by a state as a matrix would be. For any other use, it is the probes' matrix."""
 
     shape: tuple[int, int]

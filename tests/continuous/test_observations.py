@@ -53,6 +53,10 @@ def go(observation):
     return 1
 
 
+def by_a_dict(observation):
+    return {True: "go", False: "wait"}[bool(observation[0] < 2)]
+
+
 def line(observation):
     return [1.0, observation[0]]
 
@@ -63,7 +67,9 @@ def run(learner, source=Given, **keywords):
 
 
 @BOTH
-@pytest.mark.parametrize("policy", [go, lambda _: "go", lambda _: [0, 1], lambda _: {"go": 1}])
+@pytest.mark.parametrize(
+    "policy", [go, lambda _: "go", lambda _: [0, 1], lambda _: {"go": 1}, by_a_dict]
+)
 def test_a_policy_may_return_an_index_a_label_or_chances(policy, compiled):
     learner = rlsim.learner("linear-td", features=line, alpha=0.3)
     close(run(learner, policy=policy, compiled=compiled).values["value"], [-8, -4], 1e-6)

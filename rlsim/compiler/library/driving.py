@@ -93,8 +93,9 @@ def looked_up(code: Code, step: Items, row: Value, names: Constant, *arrays: Vie
 
 
 @Primitive
-def put_step(code: Code, rows: View, row: Value, step: Items) -> Value:
-    b = code.builder
+def put_step(code: Code, rows: View, row: Value, step: Value) -> Value:
+    b, step = code.builder, numbers.present(code, step)
+    assert isinstance(step, Items)
     for (_, pointer), field in zip(_fields(code, rows, row), step.items, strict=True):
         b.store(b.zext(numbers.number(code, field).word, pointer.type.pointee), pointer)
     return NONE
