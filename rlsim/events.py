@@ -175,7 +175,7 @@ class Run:
         """For recorders among continuous states: `observations[state]` is that state's vector."""
         if self.history is None:
             raise AttributeError("run.observations is for continuous states, from on_run_start on")
-        return self.history.observations  # type: ignore[return-value]
+        return self.history.observations
 
     @property
     def bases(self) -> tuple[Basis | None, ...]:
@@ -226,7 +226,7 @@ class Run:
         It is 0 for an action that a state lacks. Among continuous states, index it by one that the
         run has met.
         """
-        return self.problem.policy if self.history is None else self.history.chances  # type: ignore[return-value]
+        return self.problem.policy if self.history is None else self.history.chances
 
     @property
     def behaviour(self) -> Floats | None:

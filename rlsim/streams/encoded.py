@@ -142,7 +142,7 @@ class Encoded(Rows):
         if self.held[state % _CACHED] != state:
             self.asked[0] = state
             self.fill()
-        row = self.cache[state % _CACHED]
+        row: Array = self.cache[state % _CACHED]
         if self.indices is None:
             return read_only(row.copy())
         return read_only(np.bincount(row, minlength=self.width).astype(float))
