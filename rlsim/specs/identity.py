@@ -2,7 +2,6 @@
 
 import collections
 import hashlib
-import inspect
 import json
 import os
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
@@ -17,8 +16,6 @@ from rlsim.specs.copying import SCALARS
 from rlsim.specs.spec import Spec
 
 LARGEST_SPELT_OUT = 1000
-_LATER_PARAMETERS = ("epsilon_decay", "temperature")
-"""Those that a base class gained after a release. While they are None, they change no seed."""
 
 
 def settings_of(value: Any) -> Any:
@@ -61,7 +58,7 @@ def flattened(described: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tupl
 
 def seed_key(spec: Spec[Any]) -> int:
     """A number made from the class and the parameters, the same in every process and folder."""
-    given = describe(_seeding(spec.prototype))
+    given = describe(_without_folders(spec.parameters))
     text = json.dumps([spec.plugin.__name__, given], sort_keys=True)
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:16])
 
@@ -108,30 +105,9 @@ def _exactly(value: object) -> Hashable:
     return id(value)
 
 
-def _seeding(plugin: Plugin) -> dict[str, Any]:
-    """The parameters that decide its random numbers."""
-    given = parameters.values_of(plugin)
-    unused = {
-        name
-        for name in _LATER_PARAMETERS
-        if name in given and given[name] is None and _is_the_frameworks(type(plugin), name)
-    }
-    return {
-        name: _without_folders(item, name) for name, item in given.items() if name not in unused
-    }
-
-
-def _is_the_frameworks(cls: type, name: str) -> bool:
-    """A plugin may have had a parameter of its own by that name."""
-    owners = (base for base in cls.__mro__ if name in inspect.get_annotations(base))
-    return next(owners, cls).__module__.startswith("rlsim.")
-
-
 def _without_folders(value: Any, key: object = None) -> Any:
-    """A parameter with no trace of where its files are kept."""
-    value = value.prototype if isinstance(value, Spec) else value
-    if isinstance(value, Plugin):
-        return {"name": _without_folders(registry.name_of(type(value))), **_seeding(value)}
+    """Parameters with no trace of where their files are kept."""
+    value = settings_of(value)
     if isinstance(value, Mapping):
         return {name: _without_folders(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple) and len(value) <= LARGEST_SPELT_OUT:
