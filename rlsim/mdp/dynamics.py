@@ -59,6 +59,11 @@ class Dynamics:
     @classmethod
     def _from_model(cls, problem: Problem) -> Self:
         model, truth = problem.model, problem.true_values
+        if problem.is_continuous:
+            raise InputError(
+                "it needs a model, and continuous states have none; rlsim.run scores learners "
+                "there by rmse over the probes"
+            )
         if problem.is_control:
             raise InputError("it needs a fixed policy, and a controller's changes; use rmse")
         if model is None or truth is None or problem.policy is None or problem.behaviour is None:

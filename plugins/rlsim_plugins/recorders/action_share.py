@@ -5,14 +5,15 @@ import attrs
 import numpy as np
 
 import rlsim
-from rlsim_plugins.recorders.described import Described, of_the_stream
+from rlsim_plugins.recorders.described import Described, of_the_stream, refuse_continuous
 
 
 @attrs.define(slots=False, kw_only=True)
 class ActionShare(Described):
     """`action_share`: the share of the steps from `state` that took `action`.
 
-    It covers the steps since the last checkpoint, and needs controllers or `predict="q"`.
+    It covers the steps since the last checkpoint, and needs controllers or `predict="q"`. Among
+    continuous states it takes any learners, and no `state`.
     """
 
     spans_runs = spans_questions = True
@@ -25,14 +26,19 @@ class ActionShare(Described):
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        states, column = self.places(run)
-        pairs = np.arange(run.n_values).reshape(-1, run.n_actions)[states]
-        self.pairs, self.before = (pairs[0, 0], pairs[-1, -1] + 1, column, run.n_actions), (0, 0)
+        states, self.column = self.places(run)
+        self.has_visits, self.before = not run.problem.is_continuous, (0, 0)
+        if self.has_visits:
+            pairs = np.arange(run.n_values).reshape(-1, run.n_actions)[states]
+            self.pairs = pairs[0, 0], pairs[-1, -1] + 1, self.column, run.n_actions
 
     @rlsim.hookimpl
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> dict[str, rlsim.Floats]:
-        visits, restarts = checkpoints.visits, checkpoints.restarts
-        shares, self.before = _shares(visits, restarts, *self.pairs, *self.before)
+        c = checkpoints
+        if self.has_visits:
+            shares, self.before = _shares(c.visits, c.restarts, *self.pairs, *self.before)
+        else:
+            shares, self.before = _of_steps(c.batch.action == self.column, c.stops, *self.before)
         return {"action_share": shares}
 
     def places(self, run: rlsim.Run) -> tuple[slice, int]:
@@ -53,11 +59,24 @@ class ActionShare(Described):
         return slice(row, row + 1), column
 
     def accept(self, run: rlsim.Run) -> None:
-        if run.predict != "q":
+        if self.state is not None:
+            refuse_continuous(run, "none is visited twice; leave out state")
+        if run.predict != "q" and not run.problem.is_continuous:
             raise rlsim.InputError('it needs controllers, or predict="q"')
         if self.state is not None and not run.n_states:
             raise rlsim.InputError("this source finds its states as it goes; leave out state")
         self.places(run)
+
+
+def _of_steps(
+    took_it: rlsim.Mask, stops: rlsim.Ints, taken_before: int, steps_before: int
+) -> tuple[rlsim.Floats, tuple[int, int]]:
+    """It is given, and returns, the two counts of the steps since the last checkpoint."""
+    ends = np.append(stops, len(took_it))
+    taken = np.diff(np.append(0, took_it.cumsum())[ends], prepend=-taken_before)
+    steps = np.diff(ends, prepend=-steps_before)
+    shares = taken / np.where(steps, steps, np.nan)
+    return shares[:-1], (int(taken[-1]), int(steps[-1]))
 
 
 @rlsim.kernel

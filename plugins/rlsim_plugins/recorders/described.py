@@ -26,6 +26,11 @@ class Described(rlsim.Recorder):
         return listed
 
 
+def refuse_continuous(run: rlsim.Run, why_not: str) -> None:
+    if run.problem.is_continuous:
+        raise rlsim.InputError(f"this source's states are continuous, so {why_not}")
+
+
 def one_gamma(run: rlsim.Run) -> float | None:
     """None where each step has its own discount."""
     return None if run.problem.discount_varies else run.gamma

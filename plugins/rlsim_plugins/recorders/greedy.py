@@ -9,7 +9,7 @@ from attrs import validators
 
 import rlsim
 from rlsim import Array, Floats
-from rlsim_plugins.recorders.described import Described
+from rlsim_plugins.recorders.described import Described, refuse_continuous
 
 _PATIENCE = 100
 """The steps that count of a policy that loops. An infinity would leave no mean to compare."""
@@ -81,6 +81,9 @@ def greedy_policies(run: rlsim.Run, tables: Floats) -> Floats:
 
 
 def _model(run: rlsim.Run) -> rlsim.Model:
+    refuse_continuous(
+        run, "it has no model; the recorder episodes gives the returns that were earned"
+    )
     model: rlsim.Model | None = run.problem.model
     if model is None:
         raise rlsim.InputError("it needs a source with a model")

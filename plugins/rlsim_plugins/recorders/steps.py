@@ -32,7 +32,8 @@ class Steps(Described):
         back to its first state, or if it is the run's first episode and no model shows that the
         task has an end. For a loop, `running_return` discounts the older rewards, and `mean_return`
         takes the mean reward as paid at every step. With one γ, both then tend to
-        reward_rate / (1 − γ).
+        reward_rate / (1 − γ). No continuous state counts as coming back, so among those only a
+        run's first episode is taken for a loop.
     """
 
     spans_runs = True

@@ -6,7 +6,7 @@ import numpy as np
 
 import rlsim
 from rlsim import Floats
-from rlsim_plugins.recorders.described import Described
+from rlsim_plugins.recorders.described import Described, refuse_continuous
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -15,7 +15,7 @@ class TDError(Described):
 
     Both cover the steps since the previous checkpoint, use the values as they stood at that
     checkpoint, and weight each step by its importance ratio. `td_error` has a sign, so nothing is
-    ranked by it. Controllers are refused.
+    ranked by it. Controllers and continuous states are refused.
     """
 
     gives: ClassVar[Mapping[str, rlsim.Metric]] = {
@@ -43,6 +43,9 @@ class TDError(Described):
     def accept(self, run: rlsim.Run) -> None:
         if run.is_control:
             raise rlsim.InputError("each controller has its own δ; report it from on_checkpoint")
+        refuse_continuous(
+            run, "recorders see only the probes' values; report δ from a learner's on_checkpoint"
+        )
 
     def restart(self, tables: Floats) -> None:
         self.tables, self.sums = tables, np.zeros((4, len(tables)))

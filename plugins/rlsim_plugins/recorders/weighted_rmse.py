@@ -4,7 +4,7 @@ from typing import ClassVar
 import attrs
 
 import rlsim
-from rlsim_plugins.recorders.described import ERROR, Described
+from rlsim_plugins.recorders.described import ERROR, Described, refuse_continuous
 from rlsim_plugins.recorders.rmse import root_mean_squares
 
 
@@ -12,7 +12,7 @@ from rlsim_plugins.recorders.rmse import root_mean_squares
 class WeightedRMSE(Described):
     """`weighted_rmse`: the error with each state weighted by its visits so far.
 
-    It needs a source whose true values are known.
+    It needs finite states whose true values are known.
     """
 
     spans_runs = spans_questions = True
@@ -26,5 +26,8 @@ class WeightedRMSE(Described):
         return {"weighted_rmse": errors}
 
     def accept(self, run: rlsim.Run) -> None:
+        refuse_continuous(
+            run, "no visits are counted; use rmse, since drawn probes already follow the visits"
+        )
         if run.problem.true_values is None:
             raise rlsim.InputError("it needs a source whose true values are known")
