@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import attrs
 import numpy as np
 import pandas as pd
 
@@ -14,6 +15,7 @@ from rlsim.engine.bases import feature_rng, own_features
 from rlsim.events import Run
 from rlsim.experiment.answers import exact_answers
 from rlsim.experiment.posing import posed
+from rlsim.experiment.probing import Probing, with_probes
 from rlsim.mdp.dynamics import Dynamics
 from rlsim.mdp.evaluation import Values, as_series, exact_values
 from rlsim.specs.features.matrices import basis_for
@@ -140,15 +142,24 @@ def _fixed_point(problem: Problem, features: Any, lam: float) -> Values:
 
 
 def feature_table(
-    source: Any, features: Any = None, *, predict: Predict = "v", seed: int = 0, run: int = 0
+    source: Any,
+    features: Any = None,
+    *,
+    predict: Predict = "v",
+    probes: Any = None,
+    seed: int = 0,
+    run: int = 0,
 ) -> pd.DataFrame:
     """Return the features that a linear learner would get, with a row for each state.
 
     Args:
-        source: A source that lists its states.
-        features: Any form that `rlsim.LinearLearner` takes. By default the source's, or one-hot.
+        source: A source that lists its states, or whose states are continuous.
+        features: Any form that `rlsim.LinearLearner` takes, with the same default.
         predict: "q" for a row for each state and action.
-        seed: The experiment's seed, if the source draws its features anew for each run.
+        probes: For continuous states, those that get a row, in any form that `rlsim.run` takes.
+            A count draws them under the source's own policy. The index has their parts.
+        seed: The experiment's seed, if probes are drawn, or the source draws its features anew for
+            each run.
         run: The number of the run to show, for such a source.
     """
     if predict not in ("v", "q"):
@@ -156,17 +167,27 @@ def feature_table(
     found = as_source(source)
     # Any discount below 1 will do, and with it no policy can be refused for never ending.
     problem = posed(found, (), None if found.default_gamma < 1 else 0.0, None, None, predict)[0]
+    seed, run = checked_count("seed", seed), checked_count("run", run)
+    if problem.is_continuous:  # with no discount, the probes' returns cost next to nothing
+        problem = with_probes(attrs.evolve(problem, gamma=0.0), Probing(probes, seed=seed))
+    elif probes is not None:
+        raise InputError(
+            "probes are for continuous states, and this source's are finite; leave them out"
+        )
     if not len(problem.states):
         raise InputError("this source finds its states as it goes, so they cannot be listed")
     played = Run(
         problem=problem,
         budget=Budget("step", 1, 1),
-        index=checked_count("run", run),
-        seed=checked_count("seed", seed),
+        index=run,
+        seed=seed,
         sample=sample_number(found),
     )
     basis, ends = _basis(problem, features, feature_rng(played)), problem.terminal
     columns = pd.DataFrame(basis.names).set_index(list(basis.names)).index
+    if problem.is_continuous:
+        index = pd.DataFrame(problem.states.parts).set_index(list(problem.states.parts)).index
+        return pd.DataFrame(np.array(basis.matrix), index, columns)
     shown = np.flatnonzero(~ends)
     return pd.DataFrame(basis.matrix[shown], problem.states.pandas_index(shown), columns)
 

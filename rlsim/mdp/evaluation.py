@@ -236,7 +236,10 @@ def until_near(
 def modelled(source: Any, gamma: float | None) -> tuple[ModelSource, float]:
     found = as_source(source)
     if not isinstance(found, ModelSource):
-        raise InputError("this source has no model to solve, since it is not an rlsim.ModelSource")
+        raise InputError(
+            "this source has no model to solve, since it is not an rlsim.ModelSource; learn from "
+            "its steps with rlsim.run"
+        )
     return found, gamma_for(found, gamma)
 
 

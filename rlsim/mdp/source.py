@@ -82,7 +82,10 @@ class ModelSource(Source):
     def model(self) -> Model:
         """The `rlsim.Model` from `build`, with `start` applied."""
         if not self.has_model:
-            raise InputError("this source has no model, so there are no exact values")
+            raise InputError(
+                "this source has no model, so there are no exact values; learn from its steps "
+                "with rlsim.run"
+            )
         model: Model = self.built(self._build_with_start)
         return model
 

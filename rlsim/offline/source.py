@@ -93,7 +93,10 @@ def as_recorded(given: Any, reading: Mapping[str, Any]) -> RecordedSource:
         )
     found = as_source(given)
     if not isinstance(found, RecordedSource):
-        raise InputError("this is for recorded data, such as a log; use rlsim.run or rlsim.solve")
+        raise InputError(
+            "this is for recorded data, such as a log; use rlsim.run, or rlsim.solve if the source "
+            "has a model"
+        )
     return found
 
 

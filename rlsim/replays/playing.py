@@ -113,10 +113,10 @@ def replay(
         - Anything else is a table, as are the values of more than four actions.
 
     Limits:
-        A replay shows one source, up to 8 learners with 5,000 entries each, 20,000 steps of each
-        stream, and 500,000 changes in all (about 10 MB). A learner counts once for each question.
-        Controllers share those changes equally, as do questions. To see a late part of a long run,
-        raise `skip`.
+        A replay shows one source with finite states, up to 8 learners with 5,000 entries each,
+        20,000 steps of each stream, and 500,000 changes in all (about 10 MB). A learner counts once
+        for each question. Controllers share those changes equally, as do questions. To see a late
+        part of a long run, raise `skip`.
     """
     if out is not None:
         checked_path(out, overwrite)
@@ -174,6 +174,11 @@ def _checked_plan(experiment: Experiment, skip: int) -> playing.Plan:
     if len(experiment.plans) > 1:
         raise InputError(f"a replay shows one source, and this has {len(experiment.plans)}")
     (plan,) = experiment.plans
+    if plan.run.problem.is_continuous:
+        raise InputError(
+            "a replay follows steps through a table of states, and this source's are continuous; "
+            "give rlsim.run the recorders stream and snapshots"
+        )
     budget = plan.run.budget
     if skip >= budget.total:
         raise InputError(f"skip={skip} leaves none of the {budget.total} {budget.unit}s to show")
