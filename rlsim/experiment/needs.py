@@ -2,14 +2,16 @@
 
 import collections
 import math
+import numbers
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from rlsim.core import memory
 from rlsim.core.transitions import ROW
 from rlsim.engine.playing import Plan
+from rlsim.experiment.probing import MOST_PROBES
 from rlsim.plugin import Learner, Source
 from rlsim.specs import identity
 from rlsim.specs.spec import Spec
@@ -25,18 +27,36 @@ _METRICS = "the metrics; raise every"
 _LABELS = 5
 """The columns that say whose a row is, and of when or of which state."""
 _SOURCES = "the sources; run fewer at once"
+_OF_PROBES = "the values; give fewer probes, or run fewer learners at once"
+
+
+class _Table(NamedTuple):
+    """Of one run."""
+
+    rows: int
+    numbers: int
+    """Those that differ in each row."""
+    parts: int = 0
+    """The further columns of a continuous state."""
+
+    def size(self, copies: int = 1) -> int:
+        """In bytes. The parts are not copied."""
+        return self.rows * (copies * _row(self.numbers) + 8 * self.parts)
 
 
 def refuse_counts(n_sources: int, n_learners: int, options: Any) -> None:
     """From what is known before any setting has been made."""
     total, runs = options.episodes or options.steps or 1, n_sources * options.runs
     checkpoints = math.ceil(total / (options.every or default_every(total, is_spanning=True)))
+    n_probes = int(options.probes) if isinstance(options.probes, numbers.Integral) else 0
     memory.spare(
         {
             "the learners; run fewer at once": _A_SETTING * n_learners,
             _SOURCES: _A_SOURCE * n_sources,
             "the runs' scores; lower runs": (_A_RUN + _A_LESSON * n_learners) * runs,
             _METRICS: _PIECE_COPIES * _row(1) * n_learners * checkpoints,
+            # Their rollouts may take long. More than the limit are refused for that.
+            _OF_PROBES: _PIECE_COPIES * _row(1) * n_learners * n_probes * (n_probes <= MOST_PROBES),
         }
     )
 
@@ -60,29 +80,36 @@ def spare_copies(plans: Sequence[Plan], n_runs: int, saves: bool) -> int:
     under_way = max(map(_under_way, plans), key=lambda needs: sum(needs.values()))
     kept: collections.Counter[str] = collections.Counter()
     for plan in () if saves else plans:
-        for what, (rows, numbers) in _tables(plan).items():
-            kept[f"{what}, lower runs, or save them with out="] += 8 * n_runs * rows * numbers
+        for what, table in _tables(plan).items():
+            size = 8 * n_runs * table.rows * table.numbers
+            kept[f"{what}, lower runs, or save them with out="] += size
     return 1 + memory.spare(under_way | kept) // max(sum(under_way.values()), 1)
 
 
 def bytes_of_a_run(plan: Plan) -> int:
     """About the size of its tables."""
-    return sum(rows * _row(numbers) for rows, numbers in _tables(plan).values())
+    return sum(table.size() for table in _tables(plan).values())
 
 
-def _tables(plan: Plan) -> dict[str, tuple[int, int]]:
-    """Of one run: about how many rows each has, and how many numbers that differ in each row."""
+def _tables(plan: Plan) -> dict[str, _Table]:
     run, n_learners = attrs.evolve(plan.run, learners=plan.labels), plan.n_tables
-    weights = sum(basis.matrix.shape[1] for team in plan.teams for basis in team.bases.values())
+    parts = len(run.states.parts) if run.problem.is_continuous else 0
+    values = _OF_PROBES if parts else "the values; run fewer learners at once"
     tables = {
-        _METRICS: (n_learners * run.budget.n_checkpoints, len(plan.recorders)),
-        "the values; run fewer learners at once": (n_learners * run.n_values, 1),
-        "the table of weights; give fewer features": (weights, 1),
+        _METRICS: _Table(n_learners * run.budget.n_checkpoints, len(plan.recorders)),
+        values: _Table(n_learners * run.n_values, 1, parts),
+        "the table of weights; give fewer features": _Table(_n_weights(plan), 1),
     }
     for spec in plan.recorders:
         rows = spec.prototype.table_rows(run) * max(len(plan.questions), 1)
-        tables[f"the table of {spec.name}; record less"] = rows, _LABELS
+        tables[f"the table of {spec.name}; record less"] = _Table(rows, _LABELS, parts)
     return tables
+
+
+def _n_weights(plan: Plan) -> int:
+    """Of all the learners. A controller has a row of them for each action."""
+    n_features = sum(x.matrix.shape[1] for team in plan.teams for x in team.bases.values())
+    return n_features * (plan.run.n_actions if plan.run.is_control else 1)
 
 
 def _row(n_numbers: int) -> int:
@@ -93,7 +120,7 @@ def _under_way(plan: Plan) -> dict[str, int]:
     """What one run holds. Controllers take turns, so the largest of them counts."""
     needs = max(map(_of_learners, plan.by_stream), key=lambda needs: sum(needs.values()))
     tables = _tables(plan).items()
-    return needs | {what: _PIECE_COPIES * rows * _row(numbers) for what, (rows, numbers) in tables}
+    return needs | {what: table.size(_PIECE_COPIES) for what, table in tables}
 
 
 def _of_learners(plan: Plan) -> dict[str, int]:

@@ -18,7 +18,7 @@ from rlsim.experiment import needs
 from rlsim.experiment.definition import Experiment
 from rlsim.storage.parts import Job, Part
 from rlsim.storage.piles import Pile
-from rlsim.workers import comparison, pools
+from rlsim.workers import comparison, continuous, pools
 from rlsim.workers.pace import Pace
 from rlsim.workers.task_queue import TaskQueue
 from rlsim.workers.trials import Trials, UnusablePool
@@ -27,6 +27,8 @@ _WORTH_THREADS, _WORTH_PROCESSES = 0.05, 5.0
 """Seconds of work left. Starting processes takes about two."""
 _LONG_BATCH = 8000
 """Steps in one call of a kernel. With fewer, threads would queue for the GIL."""
+_LONG_RUN, _USUAL_EPISODE = 50_000, 100
+"""In steps. Among continuous states Python sets up each run, which takes about as long as that."""
 _MOST_TRIALS, _RUNS_TO_A_TRIAL = 8, 16
 """There is a trial for each kind of source, and more where each worker has that many runs."""
 
@@ -255,17 +257,22 @@ class Runner:
 
 
 def _releases_gil(plan: Plan) -> bool:
-    pauses = plan.pauses
+    pauses, problem = plan.pauses, plan.run.problem
     return (
-        plan.run.problem.releases_gil
-        and all(team.findings.releases_gil for team in plan.teams)
+        all(team.findings.releases_gil for team in plan.teams)
         and not (pauses.at_steps or pauses.at_episode_ends)
+        and (continuous.suits_threads(plan) if problem.is_continuous else problem.releases_gil)
     )
 
 
 def _has_long_batches(plan: Plan) -> bool:
     budget, most = plan.run.budget, block_size(plan.n_tables, plan.run.n_values)
     in_blocks = not plan.pauses.at_checkpoints and all(team.takes_blocks for team in plan.teams)
+    if plan.run.problem.is_continuous:
+        each = _USUAL_EPISODE if budget.unit == "episode" else 1
+        return each * budget.total >= _LONG_RUN and (
+            in_blocks or each * budget.every >= _LONG_BATCH
+        )
     size = min(most, budget.n_checkpoints) if in_blocks else 1
     return size * budget.every >= _LONG_BATCH
 

@@ -15,6 +15,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from rlsim.compiler import kernels, source
+from rlsim.core import predicting
 from rlsim.engine.playing import Plan
 from rlsim.plugin import Plugin
 from rlsim.specs.copying import set_state, state_of
@@ -110,6 +111,8 @@ class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, Plugin) and hasattr(value, "__slots__"):
             state = state_of(value)
             return object.__new__, (type(value),), state, None, None, set_state
+        if value is predicting.VALUES:  # a learner that has predict is known by this very object
+            return getattr, (predicting, "VALUES")
         if is_jitted(value):
             return kernels.reduced(value)
         if isinstance(value, functools.cached_property):  # it holds a lock
