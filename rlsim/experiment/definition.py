@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -10,7 +11,7 @@ from attrs import validators
 
 from rlsim.core import columns
 from rlsim.core.errors import InputError
-from rlsim.core.problem import gamma_for
+from rlsim.core.problem import Problem, gamma_for
 from rlsim.engine import hooks
 from rlsim.engine.equipping import keeps_a_table
 from rlsim.engine.playing import Plan
@@ -21,10 +22,11 @@ from rlsim.experiment.probing import Probing, with_probes
 from rlsim.plugin import Learner, LinearLearner, Recorder, Source
 from rlsim.specs import inner, parameters, problems, user_files
 from rlsim.specs.features.given import sameness
-from rlsim.specs.identity import describe, unique_labels
+from rlsim.specs.identity import LARGEST_SPELT_OUT, describe, unique_labels
 from rlsim.specs.questions import PARAMETERS, Question, as_questions
 from rlsim.specs.spec import Spec
 from rlsim.specs.sweeps import as_specs
+from rlsim.storage import checksums
 from rlsim.storage.layout import Layout
 from rlsim.streams.asking import Posed
 from rlsim.streams.budget import Budget
@@ -159,7 +161,9 @@ class Experiment:
         ]
         options = describe(parameters.values_of(self.options))
         del options["questions"]
-        if not any(run.problem.is_continuous for run in runs):
+        if continuous := [run.problem for run in runs if run.problem.is_continuous]:
+            options["probes"] = _described_probes(self.options.probes, continuous[0])
+        else:
             del options["probes"], options["rollouts"]
         return {
             **options,
@@ -170,6 +174,16 @@ class Experiment:
             "learners": [{**describe(spec), "label": spec.label} for spec in self.learners],
             "recorders": [describe(spec) for spec in self.recorders],
         }
+
+
+def _described_probes(given: Any, problem: Problem) -> Any:
+    """The same states read the same in any form, and too many to list are given by a digest."""
+    if given is None or isinstance(given, numbers.Number):
+        return given
+    vectors = problem.states.vectors + 0.0  # which makes -0.0 plain 0
+    if vectors.size <= LARGEST_SPELT_OUT:
+        return vectors.tolist()
+    return f"{len(vectors):,} states with the digest {checksums.of(vectors.tobytes())[:16]}"
 
 
 def _rows_of(plans: Sequence[Plan]) -> list[rows.Row]:

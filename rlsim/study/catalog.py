@@ -25,6 +25,9 @@ from rlsim.storage.manifest import KINDS, Manifest
 from rlsim.study import fingerprint
 from rlsim.study.matching import Entry, matched
 
+_OF_PROBES = ("probes", "rollouts")
+"""The options that an experiment lists only if some source is continuous."""
+
 
 class Catalog:
     """`saved` is what the folder lists, and `used` the ids that have lessons there.
@@ -68,6 +71,18 @@ class Catalog:
         comparing = {e.identity.id for e in self.asked["recorders"] if e.identity.compares_learners}
         return Selection(sources, learners, recorders, self._experiment.options.runs, comparing)
 
+    @functools.cached_property
+    def probing(self) -> dict[str, Any]:
+        """The options of the saved sources that are continuous, if there are any."""
+        saved = self._manifest.experiment if self._manifest and self.saved["learners"] else {}
+        return {name: saved[name] for name in _OF_PROBES if name in saved}
+
+    @property
+    def has_own_policy(self) -> bool:
+        """Whether a policy is a function, whose changes only a replay can show."""
+        options = self._experiment.options
+        return callable(options.policy) or callable(options.behaviour)
+
     @property
     def has_renames(self) -> bool:
         pairs = (
@@ -108,7 +123,7 @@ class Catalog:
         if (is_control := self._manifest.layout.is_control) != self._experiment.layout.is_control:
             yield f"its learners {'are' if is_control else 'are not'} controllers"
             return
-        apart = *KINDS, *TERMS, "runs", "questions"
+        apart = *KINDS, *TERMS, "runs", "questions", *(() if self.probing else _OF_PROBES)
         shared = {name: value for name, value in self._resolved.items() if name not in apart}
         yield from _changes(shared, self._manifest.experiment)
         if fingerprint.differ(self._policies, self._manifest.policies):
@@ -131,6 +146,7 @@ class Catalog:
         saved = self._manifest if self.saved["learners"] else None
         whole = {kind: self._all(kind) for kind in KINDS}
         experiment = self._resolved | {
+            **self.probing,
             "runs": max(self._resolved["runs"], saved.experiment["runs"] if saved else 0),
             **{term: one_or_each(e.terms[term] for e in whole["sources"]) for term in TERMS},
             **{kind: [entry.described for entry in whole[kind]] for kind in KINDS},

@@ -8,13 +8,16 @@ from typing import Any
 import attrs
 
 from rlsim.compiler.kernels import working_clock
-from rlsim.core.columns import TOTALS
+from rlsim.core.columns import OF_PROBE, TOTALS
 from rlsim.core.errors import InputError
+from rlsim.core.problem import Problem
 from rlsim.engine.playing import Plan
 from rlsim.experiment import definition
 from rlsim.experiment.definition import Experiment
 from rlsim.learning.controller import Controller
+from rlsim.plugin import Learner
 from rlsim.specs.questions import Question
+from rlsim.specs.spec import Spec
 from rlsim.storage import lessons
 from rlsim.storage.folder import Folder, as_saved
 from rlsim.storage.lessons import SavedPart, Selection
@@ -125,7 +128,7 @@ class Recheck:
                 recorders = [recorders[place] for place in sorted(places)]
                 found = {each._replace(learner=None) for each in found}
             is_doubted = sample.job[0] in self._playable["sources"].edited
-            yield _blame(sample, recorders, found, "now behaves otherwise", is_doubted)
+            yield self._blame(sample, recorders, found, "now behaves otherwise", is_doubted)
 
     def _changes_in_stream(self, sample: Sample) -> Iterator[str]:
         """Any learner will do to draw it."""
@@ -133,16 +136,11 @@ class Recheck:
             return
         if TOTALS in saved.part.tables and sample.job[0] in self._catalog.selection.source_places:
             sample = sample._replace(learners=self._catalog.asked["learners"][:1])
-            parts = saved.part, _played(self._plan(sample, ()), sample.job[1])
-            held, played = (
-                Part(
-                    [],
-                    {TOTALS: {c: v for c, v in p.tables.get(TOTALS, {}).items() if c != "source"}},
-                )
-                for p in parts
-            )
+            plan = self._plan(sample, ())
+            parts = saved.part, _played(plan, sample.job[1])
+            held, played = (_of_the_source(part, plan.run.problem) for part in parts)
             if found := comparison.differences(held, played, comparison.ROUNDING):
-                yield _blame(sample, (), found, "now behaves otherwise")
+                yield self._blame(sample, (), found, "now behaves otherwise")
 
     def _compared(
         self, sample: Sample, saved: SavedPart
@@ -169,25 +167,77 @@ class Recheck:
         except Unrepeatable as error:
             raise InputError(
                 "the saved runs cannot be shown to be this experiment's, as "
-                f"{_blame(sample, recorders, error.found, 'never repeats a run')}; {error}, and "
-                "choose another folder. rlsim.load still reads this one"
+                f"{self._blame(sample, recorders, error.found, 'never repeats a run')}; {error}, "
+                "and choose another folder. rlsim.load still reads this one"
             ) from None
         return recorders, found, played
 
     def _plan(self, sample: Sample, recorders: Sequence[Entry]) -> Plan:
         source, places = sample.cohort.sources[sample.job[0]], self._catalog.selection.source_places
+        specs, labels = zip(*((e.playable, e.label) for e in sample.learners), strict=True)
         if source.identity.id in places:
             number, question = self._experiment.places[places[source.identity.id]]
             plan = self._experiment.plans[number].for_questions([question])
         else:
-            options = attrs.evolve(self._experiment.options, **source.terms)
-            nobody, is_control = ((), (), (), frozenset[str]()), self._experiment.layout.is_control
-            saved = Question.of_described(source.question) if source.question else None
-            asked, played = [saved] if saved else [], source.playable.prototype
-            plan = definition.plan_of(played, options, asked, *nobody, is_control)
-        specs, labels = zip(*((e.playable, e.label) for e in sample.learners), strict=True)
+            plan = self._plan_of_left_out(source, specs, labels)
         plan = attrs.evolve(plan, recorders=[entry.playable for entry in recorders])
         return plan.for_learners(specs, labels)
+
+    def _plan_of_left_out(
+        self, source: Entry, specs: Sequence[Spec[Learner]], labels: tuple[str, ...]
+    ) -> Plan:
+        experiment, terms = self._experiment, dict(source.terms)
+        if not any(plan.run.problem.is_continuous for plan in experiment.plans):
+            terms |= self._catalog.probing
+        if are_lost := isinstance(terms.get("probes"), str):  # the folder has only their digest
+            del terms["probes"]
+        saved = Question.of_described(source.question) if source.question else None
+        plan = definition.plan_of(
+            source.playable.prototype,
+            attrs.evolve(experiment.options, **terms),
+            [saved] if saved else [],
+            specs,
+            (),
+            labels,
+            frozenset(),
+            experiment.layout.is_control,
+        )
+        if are_lost and plan.run.problem.is_continuous:
+            raise InputError(
+                f"the saved runs cannot be replayed without the probes of {source.label}; include "
+                "that source and its probes"
+            )
+        return plan
+
+    def _blame(
+        self,
+        sample: Sample,
+        recorders: Sequence[Entry],
+        found: set[Difference],
+        fault: str,
+        or_source: bool = False,
+    ) -> str:
+        """Name what could make these differences: the user's own code, if there is any."""
+        source = sample.cohort.sources[sample.job[0]]
+        acts = any(isinstance(each.playable.prototype, Controller) for each in sample.learners)
+        if not acts and (shown := [each for each in found if each.in_stream]):
+            suspects = [source]
+        elif shown := [each for each in found if each.in_values or each.in_stream]:
+            suspects = [*_learners(sample, shown), source]
+        else:
+            shown = list(found)
+            suspects = [*recorders, *_learners(sample, shown), source]
+        own = [entry for entry in suspects if entry.is_users]
+        policy = ["the function of the policy or behaviour"] * self._catalog.has_own_policy
+        others = [entry for entry in suspects if entry is not source]
+        if not (own or policy):
+            own = others[:2] + [source] * or_source if others else suspects
+        names = [f"the {e.playable.plugin.kind} {e.label}" for e in own[:3]] + policy
+        table, column = min(each[:2] for each in shown)
+        table = "stream" if table == TOTALS else table
+        return (
+            f"{' or '.join(names)} {fault} (see {column!r} in the {table} of run {sample.job[1]})"
+        )
 
 
 def _untried(entry: Entry, needed: str) -> str:
@@ -204,6 +254,16 @@ def _played(plan: Plan, run: int, with_totals: bool = True) -> Part:
     return part
 
 
+def _of_the_source(part: Part, problem: Problem) -> Part:
+    """What no learner affects in one run: the stream's totals, and all that is known of probes."""
+    totals = {c: cells for c, cells in part.tables.get(TOTALS, {}).items() if c != "source"}
+    if not problem.is_continuous:
+        return Part([], {TOTALS: totals})
+    values, names = part.tables["values"], (*problem.states.parts, "true_value", *OF_PROBE)
+    probes = {c: values[c][: len(problem.states)] for c in names if c in values}
+    return Part([], {TOTALS: totals, "values": probes})
+
+
 def _with_columns_of(part: Part, other: Part) -> Part:
     tables = {
         name: {column: cells for column, cells in table.items() if column in other.tables[name]}
@@ -211,34 +271,6 @@ def _with_columns_of(part: Part, other: Part) -> Part:
         if name in other.tables
     }
     return attrs.evolve(part, tables=tables)
-
-
-def _blame(
-    sample: Sample,
-    recorders: Sequence[Entry],
-    found: set[Difference],
-    fault: str,
-    or_source: bool = False,
-) -> str:
-    """Name the plugins that could make these differences: the user's own, if any of them are."""
-    source = sample.cohort.sources[sample.job[0]]
-    acts = any(isinstance(each.playable.prototype, Controller) for each in sample.learners)
-    if not acts and (shown := [each for each in found if each.in_stream]):
-        suspects = [source]
-    elif shown := [each for each in found if each.in_values or each.in_stream]:
-        suspects = [*_learners(sample, shown), source]
-    else:
-        shown = list(found)
-        suspects = [*recorders, *_learners(sample, shown), source]
-    own = [entry for entry in suspects if not entry.is_built_in]
-    if source not in own and source.is_users:  # it draws from code that it was given
-        own.append(source)
-    others = [entry for entry in suspects if entry is not source]
-    suspects = own or (others[:2] + [source] * or_source if others else suspects)
-    names = " or ".join(f"the {e.playable.plugin.kind} {e.label}" for e in suspects[:3])
-    table, column = min(each[:2] for each in shown)
-    table = "stream" if table == TOTALS else table
-    return f"{names} {fault} (see {column!r} in the {table} of run {sample.job[1]})"
 
 
 def _learners(sample: Sample, found: Sequence[Difference]) -> list[Entry]:

@@ -65,12 +65,14 @@ def cohorts(
         found[saved.learners, saved.recorders].update(dict.fromkeys(saved.part.jobs, place))
     recorders = {entry.identity.id: entry for entry in catalog.asked["recorders"]}
     in_doubt = any(playable[k].edited or any(e.is_users for e in catalog.asked[k]) for k in KINDS)
+    in_doubt |= catalog.has_own_policy
     for (learner_ids, recorder_ids), places in found.items():
         source_ids = sorted({source for source, _ in places})
         learners = playable["learners"].among(learner_ids, any_will_do=in_doubt)
         sources = playable["sources"].among(source_ids, any_will_do=in_doubt and bool(learners))
         own = [entry for entry in (*learners.values(), *map(recorders.get, recorder_ids)) if entry]
-        if learners.keys() & playable["learners"].edited or any(entry.is_users for entry in own):
+        is_users = catalog.has_own_policy or any(entry.is_users for entry in own)
+        if is_users or learners.keys() & playable["learners"].edited:
             # An edit may show on one source only.
             sources = {i: made for i in source_ids if (made := playable["sources"].made_anew(i))}
         if sources and (learners or in_doubt):

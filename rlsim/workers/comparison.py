@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlsim.core.arrays import Array, Floats, Ints, Mask, n_rows, taken
-from rlsim.core.columns import TOTALS
+from rlsim.core.columns import OF_PROBE, TOTALS
 from rlsim.storage.parts import Job, Part
 
 ROUNDING = 1e-9
@@ -22,7 +22,7 @@ ROUNDING = 1e-9
 of its learner's in that column."""
 
 _FROM_THE_SOURCE = {("metrics", "episode"), ("metrics", "step")} | {
-    ("values", name) for name in ("state", "action", "visits", "true_value")
+    ("values", name) for name in ("state", "action", "visits", "true_value", *OF_PROBE)
 }
 _MOST_REPEATS, _REPEAT_SECONDS = 8, 0.5
 
