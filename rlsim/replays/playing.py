@@ -39,6 +39,8 @@ def replay(
     policy: Any = None,
     behaviour: Any = None,
     predict: Literal["v", "q"] = "v",
+    probes: Any = None,
+    rollouts: int | None = None,
     recorders: Any = (),
     compiled: bool = True,
     workers: Any = None,
@@ -60,6 +62,7 @@ def replay(
         source, learners, episodes, steps, seed, gamma, questions: As in `rlsim.run`.
         policy, behaviour, predict, compiled, progress: As in `rlsim.run`.
         recorders, every: As in `rlsim.run`. The latest checkpoint's metrics stand under each curve.
+        probes, rollouts: These are for continuous states, which a replay cannot show.
         runs, workers: These change nothing, since only one run is played.
         out: The .html file to write. Without it, show the page in a notebook, or call its `save`.
         run: The number of the run to show.
@@ -138,6 +141,8 @@ def replay(
         policy=policy,
         behaviour=behaviour,
         predict=predict,
+        probes=probes,
+        rollouts=rollouts,
         compiled=compiled,
     )
     page = of(experiment, run, skip, hints, progress)

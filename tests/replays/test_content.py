@@ -13,7 +13,7 @@ import pytest
 import rlsim
 from rlsim.replays import limits
 from rlsim.specs import registry
-from tests.control.examples import BUILT_IN, Corridor, listed
+from tests.control.examples import Corridor, listed
 from tests.helpers import ROOT, close, log_of, refused
 from tests.replays.helpers import content, data_of, walker
 
@@ -45,7 +45,8 @@ def test_it_takes_every_argument_of_run():
 )
 def test_every_built_in_learner_ends_where_a_run_does(name):
     learner = rlsim.learner(name, **registry.find(name, rlsim.Learner).example)
-    options = {"episodes": 4, "gamma": 0.9, "recorders": ["rmse"] * (name in BUILT_IN)}
+    is_control = issubclass(registry.find(name, rlsim.Learner), rlsim.Controller)
+    options = {"episodes": 4, "gamma": 0.9, "recorders": ["rmse"] * is_control}
     options["predict"] = "q" if name == "retrace" else "v"
     result = rlsim.run("gridworld", learner, runs=3, **options)
     data = content("gridworld", learner, run=2, skip=1, **options)
