@@ -8,7 +8,6 @@ import numpy as np
 from rlsim.compiler.marking import is_compiled
 from rlsim.engine.playing import Plan
 from rlsim.engine.walk import Walk
-from rlsim.specs import registry
 from rlsim.streams.history import Histories
 from rlsim.streams.observed import new_environment
 
@@ -16,12 +15,12 @@ from rlsim.streams.observed import new_environment
 def suits_threads(plan: Plan) -> bool:
     """Whether the steps and their features are made without Python, and safely side by side.
 
-    All runs share the policies and the features. An object of the user's may work in an array of
-    its own, whereas a compiled function can change nothing outside itself.
+    All runs share the policies. A method may work in an array of its object's, whereas a compiled
+    function can change nothing outside itself.
     """
     problem, rng = plan.run.problem, np.random.default_rng(0)
     policies = [each for each in (problem.policy, problem.behaviour) if each is not None]
-    if not (all(map(inspect.isfunction, policies)) and _has_built_in_features(plan)):
+    if not (all(map(inspect.isfunction, policies)) and _has_compiled_features(plan)):
         return False
     if problem.is_control:
         with contextlib.closing(new_environment(problem, rng)) as environment:
@@ -31,12 +30,10 @@ def suits_threads(plan: Plan) -> bool:
         return walk._kernel is not None  # a policy is not marked, so it has to be tried
 
 
-def _has_built_in_features(plan: Plan) -> bool:
+def _has_compiled_features(plan: Plan) -> bool:
     """Those that a source draws for each run are not known yet, nor are a parent's children's."""
-    for team in plan.teams:
-        if len(team.bases) < len(team.specs):
-            return False
-        for cls in {type(basis.encoder.plugin) for basis in team.bases.values()}:
-            if not (is_compiled(cls) and registry.is_built_in(cls.__module__)):
-                return False
-    return True
+    return all(
+        len(team.bases) == len(team.specs)
+        and all(is_compiled(type(basis.encoder.plugin)) for basis in team.bases.values())
+        for team in plan.teams
+    )

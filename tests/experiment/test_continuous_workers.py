@@ -55,7 +55,7 @@ CASES = {
     "function features": (MARKED, linear(features=lambda observation: [1, observation[0]]), {}),
     "predict": (MARKED, Slope, {}),
 }
-THREADED = list(CASES)[:2]
+THREADED = list(CASES)[:3]
 
 
 def play(case, workers, steps=300):
@@ -90,7 +90,7 @@ def test_only_compiled_work_shares_threads_and_no_pool_changes_a_bit(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", THREADED)
+@pytest.mark.parametrize("case", THREADED[:2])
 def test_short_compiled_runs_go_to_processes(case, opened, caplog):
     identical(play(case, 2), play(case, 1))
     assert opened == ["processes"]
