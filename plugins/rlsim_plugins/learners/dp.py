@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import rlsim
+from rlsim_plugins.learners.tables import refuse_continuous
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -87,6 +88,7 @@ class DynamicProgramming(rlsim.Learner):
         return self.largest * np.divide(asked, drawn, out=np.ones(len(drawn)), where=drawn > 0)
 
     def accept(self, run: rlsim.Run) -> None:
+        refuse_continuous(run)
         if run.problem.model is None:
             raise rlsim.InputError("it needs a source with a model")
         if self.in_place and run.predict == "q":

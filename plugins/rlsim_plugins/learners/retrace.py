@@ -5,6 +5,7 @@ import numpy as np
 
 import rlsim
 from rlsim_plugins.learners.lambdas import LambdaLearner
+from rlsim_plugins.learners.tables import refuse_continuous
 from rlsim_plugins.learners.target import known_policy
 
 
@@ -56,6 +57,7 @@ class Retrace(LambdaLearner):
         return alpha / (1.0 + alpha * (length - 1.0)) if self.adaptive else alpha
 
     def accept(self, run: rlsim.Run) -> None:
+        refuse_continuous(run)
         if run.predict != "q":
             raise rlsim.InputError('it learns action values; give predict="q"')
         known_policy(run)

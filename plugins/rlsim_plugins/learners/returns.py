@@ -92,6 +92,8 @@ def is_endless(run: rlsim.Run) -> bool:
     """Whether an episode may never end, or is too long to be held until it does."""
     if run.problem.continuing:
         return True
+    if run.problem.is_continuous:  # no model tells whether the policy ever reaches an end
+        return run.gamma < 1 and run.problem.time_limit is None
     length = run.problem.episode_length
     if run.budget.unit != "step" or run.budget.total <= _MOST_OPEN_STEPS or length is None:
         return False

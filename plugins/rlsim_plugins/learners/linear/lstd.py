@@ -1,12 +1,10 @@
 import attrs
-import numpy as np
 
 import rlsim
 from rlsim import Floats
 from rlsim_plugins.learners.lambdas import lam_field
-
-_ROUNDING = 1e-13
-"""A singular value this small, beside the terms that made it, is 0."""
+from rlsim_plugins.learners.linear.sums_by_feature import RotatedSums, SparseSums
+from rlsim_plugins.learners.linear.sums_by_state import SumsByState
 
 
 @rlsim.compiled
@@ -22,6 +20,10 @@ class LSTD(rlsim.LinearLearner):
 
     It solves at each checkpoint, so with hundreds of features raise the run's `every`. The
     features' units and offsets do not matter, and `polynomial` stays accurate to about order 17.
+
+    Continuous states:
+        With k features, its memory follows k², and so does a step's time. If they give n `indices`,
+        as `tiles` do, a step's time follows n² at λ = 0, and otherwise nk.
     """
 
     uses_rho = True
@@ -35,60 +37,42 @@ class LSTD(rlsim.LinearLearner):
 
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
-        """A would square the features' condition number, so the sums are of orthonormal ones."""
-        entered = run.problem.reachable | (run.problem.model is None)
-        self.to_weights = _orthonormalising(self.features[entered])
-        self.x = self.features @ self.to_weights
-        self.z, self.b = np.zeros(self.x.shape[1]), np.zeros(self.x.shape[1])
-        self.by_state = np.zeros(self.x.shape)  # A is by_stateᵀ @ x, which spares an outer product
+        self.sums: SumsByState | SparseSums | RotatedSums
+        if not run.problem.is_continuous:
+            entered = run.problem.reachable | (run.problem.model is None)
+            self.sums = SumsByState(self.features, entered)
+            return
+        # `bytes_needed` is not asked of a child, nor told of a source's own features.
+        count = self.features.shape[1]
+        what = f"lstd's sums over {count:,} features; give fewer features"
+        rlsim.refuse_oversize(_bytes_by_feature(count), what)
+        if self.has_sparse_features:
+            self.sums = SparseSums(self.features, has_trace=self.lam > 0)
+        else:
+            self.sums = RotatedSums(self.features)
 
     @rlsim.hookimpl
     def on_transition(self, transition: rlsim.Transition) -> None:
-        t, z = transition, self.z
-        z[:] = t.rho * (z + self.x[t.state])
-        self.by_state[t.state] += z
-        self.by_state[t.next_state] -= t.discount * z
-        self.b += t.reward * z
-        z *= 0.0 if t.truncated else t.discount * self.lam
+        t = transition
+        self.sums.add(t, 0.0 if t.truncated else t.discount * self.lam)
 
     @property
     def weights(self) -> Floats:
         """Solved when read: of all the solutions, the nearest to the first weights."""
-        sums = self.by_state.T
-        gross = (np.abs(sums) @ np.abs(self.x)).max(initial=0.0)
-        if not np.isfinite(gross):
-            return self.first * np.nan
-        left, sizes, right = np.linalg.svd(sums @ self.x)
-        kept = sizes > _ROUNDING * gross
-        inverse = self.to_weights @ (right[kept].T / sizes[kept]) @ left[:, kept].T
-
-        def solved_from(w: Floats) -> Floats:
-            change: Floats = inverse @ (self.b - sums @ (self.features @ w))
-            return w + change
-
-        w = solved_from(self.first)
-        if kept.sum() < len(w):  # drop the part of the change that the data does not call for
-            rows = np.linalg.qr(self.features.T @ (self.by_state @ left[:, kept])).Q
-            nearest = self.first + rows @ ((w - self.first) @ rows)
-            moved = np.abs(sums @ (self.features @ nearest - self.features @ w))
-            size = np.abs(self.features @ w).max() + np.abs(self.features @ self.first).max()
-            if (moved <= 1e-6 * gross * size).all():
-                w = nearest  # which features of wildly different sizes can spoil
-        return solved_from(w)  # once more, to undo rounding
+        return self.sums.solution(self.first)
 
     @weights.setter
     def weights(self, first: Floats) -> None:
         self.first = first
 
     def bytes_needed(self, run: rlsim.Run, basis: rlsim.Basis | None) -> int:
-        return 9 * basis.matrix.nbytes if basis else 0  # the sums, and the factors of their SVD
+        """The sums, and the factors by which they are solved."""
+        if basis is None:
+            return 0
+        if run.problem.is_continuous:
+            return _bytes_by_feature(basis.matrix.shape[1])
+        return 9 * basis.matrix.nbytes
 
 
-def _orthonormalising(features: Floats) -> Floats:
-    """The matrix that mixes these columns into orthonormal ones, whatever their units."""
-    largest = np.abs(features).max(axis=0)
-    scales = np.where(largest > 0, largest, 1.0)
-    _, sizes, right = np.linalg.svd(features / scales, full_matrices=False)
-    kept = sizes > _ROUNDING * sizes[0]
-    mixing: Floats = right[kept].T / sizes[kept] / scales[:, None]
-    return mixing
+def _bytes_by_feature(count: int) -> int:
+    return 6 * 8 * count**2

@@ -12,7 +12,8 @@ class LinearMC(rlsim.ScheduledLinearLearner):
 
     At an episode's end, in time order, w += α(G − w·x)x, where w is the weights, x a state's
     features and G its return. It is on-policy only. It treats cut episodes, streams that never end
-    and discounts that vary as `rlsim list mc` describes.
+    and discounts that vary as `rlsim list mc` describes. Among continuous states, any stream with
+    γ < 1 and no time limit counts as one that never ends.
     """
 
     @rlsim.hookimpl

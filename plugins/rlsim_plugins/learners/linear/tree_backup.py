@@ -29,10 +29,10 @@ class TreeBackup(TraceLearner):
         x, _, delta = self.terms(t)
         z[:] = self.fading * self.lam * z + x
         # π is of the action that rho is of: between pairs, that is the next one.
-        chosen = (
+        state, action = (
             divmod(t.next_state, self.policy.shape[1]) if self.over_pairs else (t.state, t.action)
         )
-        pi = self.policy[chosen]
+        pi = self.policy[state][action]
         self.weights += self.alpha_for(x, t, t.rho, pi) * t.rho * delta * z
         self.fading = t.discount * pi
 
