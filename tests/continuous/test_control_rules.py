@@ -40,13 +40,15 @@ def controller(rule, world, **changes):
     return learner(given.pop("name"), **given)
 
 
-def by_the_equations(rule, world, steps, gamma=GAMMA):
+def by_the_equations(rule, world, steps, gamma=GAMMA, is_default=False):
     """The final weights, and the greedy action at each moment of choice.
 
     After a cut, the next action is taken to be the greedy one.
     """
     w, lam = first_weights(world).ravel(), RULES[rule].get("lam", 0.0)
     z, g_, q_, greedy, is_first = 0 * w, 0.0, 0.0, [], True
+
+    longest, trace = 0.0, (1 / max(1 - gamma * lam, 0.01)) ** (1 if rule == "accumulating" else 0.5)
 
     def pairs(state):
         return np.kron(np.eye(2), world.encode(state))
@@ -61,12 +63,14 @@ def by_the_equations(rule, world, steps, gamma=GAMMA):
             next_action = steps[i + 1].action
         x = pairs(s.state)[s.action]
         q, ahead = w @ x, w @ pairs(s.after)[next_action]
-        if rule == "true-online":
-            z = g_ * lam * z + (1 - ALPHA * g_ * lam * z @ x) * x
-            w = w + ALPHA * (s.reward + g * ahead - q_) * z - ALPHA * (q - q_) * x
+        longest = max(longest, x @ x)
+        alpha = 0.5 / (longest * trace * np.sqrt(1 + (i + 1) / 20_000)) if is_default else ALPHA
+        if rule == "true-online":  # the trace includes α, so that α may vary
+            z = g_ * lam * z + alpha * (1 - g_ * lam * z @ x) * x
+            w = w + (s.reward + g * ahead - q_) * z - alpha * (q - q_) * x
         else:
             z = np.maximum(g_ * lam * z, x) if rule == "replacing" else g_ * lam * z + x
-            w = w + ALPHA * (s.reward + g * ahead - q) * z
+            w = w + alpha * (s.reward + g * ahead - q) * z
         g_, q_ = 0.0 if is_first else g, ahead
     return w, greedy
 
@@ -96,6 +100,15 @@ def test_each_rule_is_its_equation_across_cuts(rule, kind, compiled):
     w, greedy = by_the_equations(rule, world, steps)
     close(weights_in(result)[0], w)
     assert [s.action for s in steps] == greedy
+
+
+@both_ways
+@pytest.mark.parametrize(("rule", "kind"), [each for each in CASES if "finite" not in each[1]])
+def test_the_default_steps_are_the_manuals(rule, kind, compiled):
+    world = WORLDS[kind]
+    result = world.run(controller(rule, world, alpha=None), episodes=15, compiled=compiled)
+    w, _ = by_the_equations(rule, world, steps_in(result.tables["steps"]), is_default=True)
+    close(weights_in(result)[0], w)
 
 
 @both_ways
