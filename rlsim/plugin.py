@@ -123,6 +123,7 @@ class Learner(Plugin, _Learning):
         `predict(self, observations)`, with that name for its parameter. This is given an array
         shaped [state, part], and returns a value for each, or for a controller a row with one for
         each action. It must change nothing, since how often it is called depends on the recorders.
+        `rlsim new network NAME` starts one.
 
         Such a learner may keep states and look them up later. If it looks back further than rlsim
         has kept, which is about 65,000 steps for short vectors, the run starts again with more.
@@ -398,7 +399,8 @@ class Recorder(Plugin):
 class Features(Plugin):
     """The base class of plugins that describe each state by numbers, for linear learners.
 
-    Define `matrix`. `rlsim new features NAME` starts a package, and `rlsim check` tests it::
+    Define `matrix` for finite states, or `encode` for any. `rlsim new features NAME` starts a
+    package, and `rlsim check` tests it::
 
         class Line(rlsim.Features):
             def matrix(self, states):

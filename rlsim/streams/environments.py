@@ -40,7 +40,8 @@ class Environment:
     Continuous states:
         If the problem's `states` are an `rlsim.Box`, each state is a flat array of finite numbers,
         or None at an end. An environment that gives arrays needs no box, but its features then need
-        `low` and `high`. Learners that evaluate a policy can use it too.
+        `low` and `high`. Learners that evaluate a policy can use it too. `rlsim new
+        continuous-source NAME` starts one.
 
         To finish a probe's return, rlsim goes on past the problem's `time_limit`, whatever `step`
         says. It does not if the problem has `irregular_cuts`.

@@ -35,7 +35,7 @@ def jax_sarsas(steps, lam):
 
     def tiles(x, v):
         places = jnp.stack([(x + 1.2) * (8 / 1.7), (v + 0.07) * (8 / 0.14)])
-        cells = jnp.ceil(jnp.maximum(places, 2e-9)[:, None] - shifts - 1e-9).astype(int)
+        cells = jnp.ceil(jnp.clip(places, 2e-9, 8 - 2e-9)[:, None] - shifts + 1e-9).astype(int)
         return np.arange(TILINGS) * SIDE**2 + cells[0] * SIDE + cells[1]
 
     def greedy(q, draw):

@@ -305,9 +305,9 @@ def test_initial_holds_in_every_state_whatever_the_probes(features):
 
 @pytest.mark.parametrize("features", ["tiles", "groups", "fourier", "polynomial"])
 def test_features_are_the_same_among_finite_and_continuous_states(features):
-    places = [i / 8 for i in range(9)]
+    places, bounds = [i / 8 for i in range(9)], {"low": -0.013, "high": 1}  # none is on an edge
     chain = {"transitions": np.eye(9, k=1), "rewards": [-1] * 8 + [0], "terminal": [1.0]}
     finite = rlsim.source("model", **chain, states=places, start=0.0)
-    learner = rlsim.learner("linear-td", features=rlsim.features(features, **UNIT), alpha=0.05)
+    learner = rlsim.learner("linear-td", features=rlsim.features(features, **bounds), alpha=0.05)
     expected = rlsim.run(finite, learner, episodes=30).values["value"]
     close(run(learner, probes=places[:-1], episodes=30).values["value"], expected)

@@ -50,11 +50,6 @@ class OverCoordinates(rlsim.Features):
         own.prepare(states)
         return own, np.array([columns[name] for name in own.axes], float)[:, :, None]
 
-    def offset(self, axis: int, observation: rlsim.Floats) -> Any:
-        """How far it lies above the low end. One that is out of bounds counts as on them."""
-        low, value = self.lows[axis], observation[self.places[axis]]
-        return np.minimum(np.maximum(value, low), self.highs[axis]) - low
-
     def _chosen(self, columns: dict[Any, list[Any]]) -> list[Any]:
         if self.parts is None:
             return [name for name in columns if name != "state"] or ["state"]

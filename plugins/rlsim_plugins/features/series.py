@@ -32,8 +32,11 @@ class Series(OverCoordinates):
         return named(states, own.encode(everywhere), own.feature_names())
 
     def share(self, axis: int, observation: Floats) -> Floats:
-        """u, from 0 to 1."""
-        share: Floats = self.offset(axis, observation) / self.lengths[axis]
+        """u, from 0 to 1. A state that is out of bounds counts as on them."""
+        low, value = self.lows[axis], observation[self.places[axis]]
+        share: Floats = (np.minimum(np.maximum(value, low), self.highs[axis]) - low) / self.lengths[
+            axis
+        ]
         return share
 
 

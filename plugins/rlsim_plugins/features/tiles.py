@@ -18,33 +18,36 @@ _ROUNDING = 1e-9
 
 @attrs.define(slots=False, kw_only=True)
 class Grids(OverCoordinates):
-    def lay_out(self, widths: Floats, n_grids: int) -> None:
+    def lay_out(self, states: rlsim.States, widths: Floats, n_grids: int) -> None:
         """Axes shift by 1, 3, 5, … times a grid's share, to avoid stripes on a diagonal."""
-        self.widths, odd = widths, np.arange(1, 2 * len(widths), 2)
-        self.shifts = np.outer(odd, np.arange(n_grids) / n_grids) % 1 + _ROUNDING
+        self.densities, odd = 1 / widths, np.arange(1, 2 * len(widths), 2)
+        self.farthest = np.maximum(self.lengths / widths - 2 * _ROUNDING, 2 * _ROUNDING)
+        """In cells. The ends of an axis go with what lies inside."""
+        nudge = -_ROUNDING if states.box else _ROUNDING  # which gives each edge to one side
+        self.shifts = np.outer(odd, np.arange(n_grids)) % n_grids / n_grids + nudge
         """Shaped [axis, grid], in cells."""
-        lasts = [self.edges_above(axis, length)[0] for axis, length in enumerate(self.lengths)]
+        lasts = np.ceil(self.farthest - self.shifts[:, 0]).tolist()
         self.ranges = [range(-1 if n_grids > 1 else 0, int(last)) for last in lasts]
         """Of the cells along each axis. A grid that is shifted has one below the first edge."""
-        sizes = list(map(len, self.ranges))
+        sizes = [cells.stop - cells.start for cells in self.ranges]
         self.n_features = n_grids * math.prod(sizes)
+        if states.box:
+            rlsim.Basis.refuse_oversize(1, self.n_features)
         self.strides = np.array([math.prod(sizes[i + 1 :]) for i in range(len(sizes))], float)
         first_edges = np.array([cells.start + 1 for cells in self.ranges])
         self.origins = np.arange(n_grids) * float(math.prod(sizes)) - first_edges @ self.strides
 
-    def edges_above(self, axis: int, offset: Floats) -> Floats:
-        """By grid, the number of the cell's upper edge, which the cell holds.
-
-        The low end of the axis goes with what follows it.
-        """
-        place = np.maximum(offset / self.widths[axis], 2 * _ROUNDING)
-        edges: Floats = np.ceil(place - self.shifts[axis])
+    def edges_above(self, axis: int, observation: Floats) -> Floats:
+        """By grid, the number of the cell's upper edge."""
+        place = (observation[self.places[axis]] - self.lows[axis]) * self.densities[axis]
+        inside = np.minimum(np.maximum(place, 2 * _ROUNDING), self.farthest[axis])
+        edges: Floats = np.ceil(inside - self.shifts[axis])
         return edges
 
     def indices(self, observation: Floats) -> Ints:
         numbers: Floats = self.origins.copy()
         for axis in range(len(self.strides)):
-            numbers += self.edges_above(axis, self.offset(axis, observation)) * self.strides[axis]
+            numbers += self.edges_above(axis, observation) * self.strides[axis]
         return numbers.astype(int)
 
     def feature_names(self) -> list[object]:
@@ -57,7 +60,7 @@ class Grids(OverCoordinates):
         """Cells that hold no state are left out."""
         own, everywhere = self.over(states)
         n_states, n_grids = len(states), len(own.origins)
-        by_axis = [own.edges_above(i, own.offset(i, everywhere)) - 1 for i in range(len(own.axes))]
+        by_axis = [own.edges_above(i, everywhere) - 1 for i in range(len(own.axes))]
         held = np.stack([np.tile(np.arange(n_grids), (n_states, 1)), *by_axis], axis=-1)
         cells, which = np.unique(
             held.reshape(n_states * n_grids, -1).astype(np.int64), axis=0, return_inverse=True
@@ -73,9 +76,9 @@ class Grids(OverCoordinates):
 class Groups(Grids):
     """State aggregation: a feature is 1 for the group that the state is in.
 
-    A group includes its upper edge, and one that holds none of some finite states gets no feature.
-    In the table `weights`, each is named by its number from 0, or by a tuple if there are several
-    axes.
+    Among continuous states a group includes its lower edge. Among finite ones it includes its upper
+    edge, and one that holds no state gets no feature. In the table `weights`, each is named by its
+    number from 0, or by a tuple if there are several axes.
     """
 
     count: int = attrs.field(default=10, validator=validators.ge(1))
@@ -83,7 +86,7 @@ class Groups(Grids):
 
     def prepare(self, states: rlsim.States) -> None:
         super().prepare(states)
-        self.lay_out(self.lengths / self.count, 1)
+        self.lay_out(states, self.lengths / self.count, 1)
 
     def names_of(self, cells: Iterable[tuple[int, ...]]) -> list[object]:
         return as_names(cell[1:] for cell in cells)
@@ -95,8 +98,9 @@ class Tiles(Grids):
     """Tile coding: a feature is 1 for the state's tile in each of several grids.
 
     Tiling k is moved k / tilings of a tile along the first axis, and 3, 5, … times that along the
-    others. A tile includes its upper edge, and one that holds none of some finite states gets no
-    feature. In the table `weights`, each is named by its tiling and its number along each axis.
+    others. Among continuous states a tile includes its lower edge. Among finite ones it includes its
+    upper edge, and one that holds no state gets no feature. In the table `weights`, each is named
+    by its tiling and its number along each axis.
     """
 
     tilings: int = attrs.field(default=8, validator=validators.ge(1))
@@ -120,4 +124,4 @@ class Tiles(Grids):
         if min(widths) <= 0:
             raise rlsim.InputError("width must be above 0")
         rlsim.Basis.refuse_oversize(len(states), self.tilings)
-        self.lay_out(np.array(widths, float), self.tilings)
+        self.lay_out(states, np.array(widths, float), self.tilings)
