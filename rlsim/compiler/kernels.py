@@ -28,7 +28,7 @@ def kernel(function: _F) -> _F:
     experiment.
     """
     if numba.config.DISABLE_JIT:
-        return cast(_F, _interpreted(function))
+        return cast(_F, interpreted(function))
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     cache.attach(compiled)
     _kernels.add(compiled)
@@ -54,7 +54,7 @@ def _jitted(function: Callable[..., Any], signatures: Any, options: dict[str, An
     return numba.jit(signatures, **options)(function)
 
 
-def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
     """As in compiled code, a record's fields are attributes, and arithmetic raises no warning."""
 
     def adapted(value: Any) -> Any:

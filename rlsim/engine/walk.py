@@ -38,12 +38,12 @@ class Walk:
         world, cuts = Observed(self.environment, problem, history), cuts or _usual_cuts(problem)
         self._following = Following(world, problem, history, rng, cuts, starts)
         self._most = history.room // 4  # a step may bring two states, and learners look back
-        self._kernel: SideBySide | None = None
+        self.kernel: SideBySide | None = None
         cls = type(self.environment)
         if history.compiled and is_compiled(cls):
             try:
                 rule = Rule(_fill, cls, registry.is_built_in, (), ((ROW, 1),), fixes="vectors")
-                self._kernel = SideBySide(rule, Subjects([self._following]))
+                self.kernel = SideBySide(rule, Subjects([self._following]))
             except Refusal:  # a policy is not marked, so it need not compile
                 rule = Rule(_use_environment, cls, registry.is_built_in, fixes="vectors")
                 program_for(rule, Subjects([world]), 1, True)
@@ -65,11 +65,11 @@ class Walk:
                     if error:
                         raise error
             finally:
-                if self._kernel:
-                    self._kernel.store.write_back()
+                if self.kernel:
+                    self.kernel.store.write_back()
 
     def _draw(self, drawn: int, most: int) -> tuple[Transitions, Exception | None]:
-        if self._kernel is None:
+        if self.kernel is None:
             steps: list[Transition] = []
             try:
                 for _ in range(min(drawn // 8 + 1, _LARGEST_IN_PYTHON, most)):
@@ -79,7 +79,7 @@ class Walk:
             return Transitions.listed(steps), None
         rows = np.empty(min(max(drawn // 2, _FIRST_BATCH), most), ROW)
         try:
-            self._kernel.play(rows)
+            self.kernel.play(rows)
         except Failed as failed:
             if not isinstance(failed.error, Exception):
                 raise failed.error from None

@@ -22,7 +22,9 @@ _ROUNDED = 1e-3
 def over_pairs(problem: Problem) -> Problem:
     """The problem whose states are this one's pairs, so that any learner of V learns Q."""
     if problem.is_continuous:
-        raise InputError('predict="q" needs finite states, and this source\'s are continuous')
+        raise InputError(
+            'predict="q" needs finite states, and this source\'s are continuous; leave it out'
+        )
     if problem.actions is None or problem.policy is None:
         raise InputError('predict="q" needs a source whose states, actions and policy are known')
     refuse_stale_model(problem)

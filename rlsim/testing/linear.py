@@ -179,7 +179,7 @@ def _checked_indices() -> AbstractContextManager[object]:
     def interpreted(kernel: Any, *arguments: Any, **keywords: Any) -> Any:
         if registry.is_built_in(kernel.__module__):
             return call(kernel, *arguments, **keywords)
-        return kernels._interpreted(kernel.py_func)(*arguments, **keywords)
+        return kernels.interpreted(kernel.py_func)(*arguments, **keywords)
 
     return mock.patch.object(CPUDispatcher, "__call__", interpreted)
 

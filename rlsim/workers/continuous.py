@@ -27,7 +27,7 @@ def suits_threads(plan: Plan) -> bool:
             return is_compiled(type(environment))
     walk = Walk(problem, Histories(problem, plan.run.compiled).new(), rng)
     with contextlib.closing(walk.environment):
-        return walk._kernel is not None  # a policy is not marked, so it has to be tried
+        return walk.kernel is not None  # a policy is not marked, so it has to be tried
 
 
 def _has_compiled_features(plan: Plan) -> bool:

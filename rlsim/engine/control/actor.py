@@ -111,6 +111,8 @@ class Actor(Learners):
                 1 if pauses.at_steps else self._team.longest_batch, tally.longest - tally.age
             )
             most = min(most, most_sights(1, len(self.view.entries.states))) if sights else most
+            if history := self._run.history:  # recorders read the observations afterwards
+                most = min(most, history.room // 2)
             out = np.empty((len(restarts) + (most if sights else 0), self._run.n_values, 1))
             with self._outside.in_use():
                 rows = self._steps(most, out, restarts, sights)
