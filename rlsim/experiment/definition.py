@@ -104,7 +104,10 @@ class Experiment:
             )
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
-        metrics = descriptions.of([*specs, *recorder_specs], plans[0].runs[0])
+        metrics: dict[str, Any] = {}
+        for plan in reversed(plans):  # a later source may have metrics that the first lacks
+            if plan is plans[0] or plan.run.problem.is_continuous:
+                metrics |= descriptions.of([*specs, *recorder_specs], plan.runs[0])
         unit = runs[0].budget.unit
         named = {
             row["source"]: cells
