@@ -104,16 +104,20 @@ def run(
         each part. `probes` is an array shaped [probe, part], a DataFrame with the parts' names, or
         a number to draw from held-out episodes of the policy. Up to 10⁶ are allowed. By default 200
         are drawn. Controllers get a grid over one or two bounded parts, or else states from the
-        uniform policy. Probes depend on `seed`, are the same in every run, and affect no learner.
+        uniform policy. Those that you give must lie within the source's bounds. Probes depend on
+        `seed`, and are the same in every run. They affect a learner only if it reads them, as by
+        using `self.features` whole.
         Any finite sources in the same experiment ignore `probes` and `rollouts`.
 
         - If the environment has `start_at`, `true_value` is the mean return from the probe, with
           no time limit, and `true_value_se` is its standard error. The square of `rmse` is too
-          high by the mean square of those. By default each probe has from 8 to 100 rollouts, as
-          many as fit in about 10⁶ steps.
+          high by the mean square of those. By default there are as many rollouts as fit in about
+          10⁶ steps, from 8 to a probe up to 100, or to 20,000 in all if that is more. An event
+          that no rollout met is missing from both numbers.
         - Otherwise a drawn probe has the `return` that followed it, and the metric is
           `return_rmse`. That includes the returns' own spread, so it does not fall to 0.
-        - Controllers have neither.
+        - Controllers have neither. A probe has no row for an action that it lacks, so with masks,
+          probes that you give need `start_at`.
 
     Plugins in files:
         A `"file.py:Class"` is read again for each experiment, so edits take effect at once. It can

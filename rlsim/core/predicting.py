@@ -22,8 +22,8 @@ def predictions(learner: Any, observations: Floats) -> Floats:
         np.ndim(values) and len(values) != len(observations)
     ):
         raise InputError(
-            f"predict must return {len(observations)} rows of {width}, with a row for each "
-            "observation"
+            f"predict must return a value for each of the {len(observations)} observations, or for "
+            "a controller a row for each, with a value for each action"
         )
     return np.ravel(values)
 

@@ -246,6 +246,8 @@ class Problem:
     """Set by rlsim for probes, as `rlsim.Entries` has it."""
     returns: Floats | None = None
     """Set by rlsim for probes, as `rlsim.Entries` has it."""
+    actions_of_probes: Mask | None = None
+    """Set by rlsim: a mask shaped [probe, action], of the actions that each probe has."""
     sampler: Sampler | None = attrs.field(default=None, init=False)
     """Set by a `ModelSource`, whose steps need no check. A copy made by `evolve` lacks it."""
 

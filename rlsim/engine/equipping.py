@@ -27,7 +27,7 @@ def needs_finite_states(is_control: bool) -> InputError:
     return InputError(
         "it keeps a table, and this source's states are continuous; use a linear learner such as "
         f"{examples}, or one that has predict(self, observations). With gym, observe can turn "
-        "each observation into a label"
+        "each observation into a label, which must hold no float if a linear controller runs too"
     )
 
 

@@ -284,6 +284,7 @@ def _as_weights(given: Any, basis: Basis, shape: tuple[int, ...]) -> Floats:
     if weights.shape not in ((), (block,), shape, (math.prod(shape),)):
         raise InputError(
             f"initial_weights must be a number, or one for each of the {block} features, "
+            f"{f'or an array shaped {list(shape)}, ' if shape[1:] else ''}"
             f"not shaped {list(weights.shape)}"
         )
     if not np.isfinite(weights).all():

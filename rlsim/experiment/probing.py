@@ -3,7 +3,8 @@
 import contextlib
 import math
 import numbers
-from typing import Any, NamedTuple
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
@@ -21,20 +22,22 @@ from rlsim.engine.walk import Walk
 from rlsim.streams.environments import Environment
 from rlsim.streams.following import NEVER, Cuts, uniform
 from rlsim.streams.history import Histories
-from rlsim.streams.observed import new_environment
+from rlsim.streams.observed import Observed, new_environment
 from rlsim.streams.tally import BAD_NUMBER, LONGEST_EPISODE
 
 MOST_PROBES = 1_000_000
 _USUAL_PROBES, _GRID = 200, {1: 101, 2: 21}
-_STEPS_TO_A_PROBE, _FEWEST_EPISODES, _ENOUGH_STEPS = 20, 20, 200_000
-"""Probes are drawn from so many steps each, and from so many episodes unless those are long."""
-_USUAL_ROLLOUTS, _ROLLOUT_STEPS = range(8, 101), 1_000_000
-_TRIAL = 1000
-"""If so many rollouts show no chance at work, there are no more."""
+_STEPS_TO_A_PROBE, _FEWEST_EPISODES, _FIRST_STEPS = 20, 40, 5000
+"""Probes are drawn from so many steps each, and from the first steps of so many episodes."""
+_FEWEST_ROLLOUTS, _USUAL_ROLLOUTS, _ROLLOUTS_IN_ALL, _ROLLOUT_STEPS = 8, 100, 20_000, 1_000_000
+_TRIAL_STEPS = 200_000
+"""If so many steps of rollouts show no chance at work, there are no more."""
 _FADED = 1e-6
 """A return is whole once the discounts leave less than this."""
 _SINGLE_PRECISION = 1e-6
 _HELD_OUT, _ROLLOUTS = range(2)
+_Found: TypeAlias = tuple[Floats, dict[str, Any]]
+"""Probes, and what is known of them, as fields of a `Problem`."""
 
 
 class Probing(NamedTuple):
@@ -59,18 +62,23 @@ def with_probes(problem: Problem, how: Probing) -> Problem:
         raise InputError(
             "rollouts need a fixed policy, and an environment with start_at; leave rollouts out"
         )
-    known: dict[str, Any] = {}
-    if probes is None and is_control and box.is_bounded and len(box) in _GRID:
-        vectors = box.grid(_GRID[len(box)])
-    elif probes is None or isinstance(probes, numbers.Number):
+    is_grid = probes is None and is_control and box.is_bounded and len(box) in _GRID
+    if is_grid or not (probes is None or isinstance(probes, numbers.Number)):
+        vectors = box.grid(_GRID[len(box)]) if is_grid else _given(probes, box)
+        found = prober.with_actions(vectors) if is_control else (vectors, {})
+        if found is None and not is_grid:
+            raise InputError(
+                "states lack some actions, and without start_at those of a given probe are "
+                "unknown; give probes as a count"
+            )
+    else:
+        found = None
+    if found is None:
         count = checked_count("probes", _USUAL_PROBES if probes is None else probes, 1)
         _refuse_too_many(count)
-        vectors, returns = prober.held_out(count, needs_returns=not (is_control or has_truth))
-        known = {"returns": returns}
-    else:
-        vectors = _given(probes, box)
-    if has_truth:
-        known = prober.truth(vectors, rollouts)
+        found = prober.held_out(count, needs_returns=not (is_control or has_truth))
+    vectors, known = found
+    known = prober.truth(vectors, rollouts) if has_truth else known
     everywhere = np.ones(len(vectors), bool)
     masks: Any = {"terminal": ~everywhere, "reachable": everywhere, "start": everywhere}
     return attrs.evolve(problem, states=States.of_probes(box, vectors), **masks, **known)
@@ -127,64 +135,85 @@ class _Prober:
         with contextlib.closing(new_environment(self._problem, self._rng(_ROLLOUTS))) as one:
             return type(one).start_at is not Environment.start_at
 
-    def held_out(self, count: int, needs_returns: bool) -> tuple[Floats, Floats | None]:
+    def with_actions(self, vectors: Floats) -> _Found | None:
+        """These probes and the actions that they have, or None if that cannot be known."""
+        environment = new_environment(self._problem, self._rng(_ROLLOUTS))
+        with contextlib.closing(environment), environment.in_use():
+            world = Observed(environment, self._problem, self._histories.new())
+            if world.masks is None:
+                return vectors, {}
+            if type(environment).start_at is not Environment.start_at:
+                masks = [world.masks[world.start_at(each)] for each in vectors]
+                return vectors, {"actions_of_probes": np.array(masks)}
+        masks = self.held_out(_USUAL_PROBES, needs_returns=False)[1]["actions_of_probes"]
+        return (vectors, {}) if np.all(masks) else None
+
+    def held_out(self, count: int, needs_returns: bool) -> _Found:
         """States that are drawn evenly from the steps, with their own returns if those are whole.
 
-        Steps past the time limit only finish returns, so that no state is chosen by its future.
+        Steps past the limit only finish returns, so that no state is chosen by its future.
         """
-        history, rng = self._histories.new(), self._rng(_HELD_OUT)
-        cuts = Cuts(min(self._limit + self._horizon, NEVER), self._heeded_below)
-        walk = Walk(self._problem, history, rng, cuts if needs_returns else None)
-        wanted = _STEPS_TO_A_PROBE * count
-        pool = _Pool(count, self._limit, wanted, wanted if self._problem.continuing else None, rng)
+        history, rng, wanted = (
+            self._histories.new(),
+            self._rng(_HELD_OUT),
+            _STEPS_TO_A_PROBE * count,
+        )
+        limit = min(self._limit, max(_FIRST_STEPS, wanted // _FEWEST_EPISODES))
+        cuts = Cuts(min(limit + self._horizon * needs_returns, NEVER), self._heeded_below)
+        walk, pool = Walk(self._problem, history, rng, cuts), _Pool(count, limit, wanted, rng)
         batches = []
         with contextlib.closing(walk.batches()) as drawn:  # type: ignore[type-var]
             for batch in drawn:
-                batches.append(batch)
-                pool.offer(batch, history.observations)
-                if pool.is_full and not (needs_returns and pool.awaits(self._horizon)):
+                batches += [batch] * needs_returns
+                states = batch.state
+                pool.offer(batch, np.hstack([history.observations[states], walk.available[states]]))
+                if pool.is_full:
                     break
-                if needs_returns:
-                    self._refuse_endless(pool.age)
-        if not needs_returns:
-            return pool.vectors, None
-        returns = _returns(Transitions.join(batches))
-        is_whole = self._are_whole(returns.left[pool.steps])
-        return pool.vectors, returns.sums[pool.steps] if is_whole else None
+                self._refuse_endless(pool.age)
+        vectors, masks = np.split(pool.rows, [history.observations.shape[1]], axis=1)
+        known: dict[str, Any] = {"actions_of_probes": masks > 0}
+        if needs_returns:
+            returns = _returns(Transitions.join(batches))
+            if self._are_whole(returns.left[pool.steps]):
+                known["returns"] = returns.sums[pool.steps]
+        return vectors, known
 
-    def truth(self, vectors: Floats, rollouts: int | None) -> dict[str, Floats]:
+    def truth(self, vectors: Floats, rollouts: int | None) -> dict[str, Any]:
         """Each probe's mean return and its standard error. Nothing, if some return is cut short."""
-        rng, cuts = self._rng(_ROLLOUTS), Cuts(self._horizon, self._heeded_below)
-        history = self._histories.new()
-        walk = Walk(self._problem, history, rng, cuts, vectors)
         found: list[Floats] = []
-        ended, steps, unfinished = 0, 0, Transitions.join([])
-        total = len(vectors) * (rollouts or _USUAL_ROLLOUTS[-1])
-        trial = len(vectors) * max(_USUAL_ROLLOUTS[0], math.ceil(_TRIAL / len(vectors)))
+        with contextlib.closing(self._rounds(vectors)) as rounds:
+            for returns, steps in rounds:
+                if not self._are_whole(returns.left):
+                    return {}
+                if not found:
+                    total = rollouts or _affordable(len(vectors), steps)
+                    trial = 0 if rollouts else max(_FEWEST_ROLLOUTS, _TRIAL_STEPS // steps)
+                found.append(returns.sums)
+                if len(found) == total or (len(found) == trial and not np.ptp(found, axis=0).any()):
+                    break
+        changes = found - found[0]  # so that equal returns have their own mean, and no error
+        errors = changes.std(axis=0, ddof=1) / np.sqrt(len(found))
+        return {"true_values": found[0] + changes.mean(axis=0), "true_value_errors": errors}
+
+    def _rounds(self, vectors: Floats) -> Generator[tuple[_Returns, int], None, None]:
+        """A rollout from each probe, over and over, with the steps that those took."""
+        cuts = Cuts(self._horizon, self._heeded_below)
+        walk = Walk(self._problem, self._histories.new(), self._rng(_ROLLOUTS), cuts, vectors)
+        ended, unfinished = np.empty((0, 3)), Transitions.join([])
         with contextlib.closing(walk.batches()) as drawn:  # type: ignore[type-var]
             for batch in drawn:
+                unfinished = Transitions.join([unfinished, batch])
                 if not len(batch.ends):
-                    unfinished = Transitions.join([unfinished, batch])
                     self._refuse_endless(len(unfinished))
                     continue
-                batch = Transitions.join([unfinished, batch])
-                ends, returns = batch.ends[: total - ended], _returns(batch)
-                firsts, unfinished = np.append(0, ends[:-1]), batch[ends[-1] :]
-                if not self._are_whole(returns.left[firsts]):
-                    return {}
-                found.append(returns.sums[firsts])
-                if rollouts is None and ended < len(vectors) <= ended + len(ends):
-                    total = len(vectors) * _affordable(steps + ends[len(vectors) - ended - 1])
-                ended, steps = ended + len(ends), steps + ends[-1]
-                if rollouts is None and ended - len(ends) < trial <= min(ended, total):
-                    rounds = np.concatenate(found)[:trial].reshape(-1, len(vectors))
-                    total = trial if (rounds == rounds[0]).all() else total
-                if ended >= total:
-                    break
-        rounds = np.concatenate(found)[:total].reshape(-1, len(vectors))
-        changes = rounds - rounds[0]  # so that equal returns have their own mean, and no error
-        errors = changes.std(axis=0, ddof=1) / np.sqrt(len(rounds))
-        return {"true_values": rounds[0] + changes.mean(axis=0), "true_value_errors": errors}
+                ends, (sums, left) = unfinished.ends, _returns(unfinished)
+                firsts, unfinished = np.append(0, ends[:-1]), unfinished[ends[-1] :]
+                ended = np.vstack(
+                    [ended, np.transpose([sums[firsts], left[firsts], ends - firsts])]
+                )
+                while len(ended) >= len(vectors):
+                    (sums, left, lengths), ended = ended[: len(vectors)].T, ended[len(vectors) :]
+                    yield _Returns(sums.copy(), left), int(lengths.sum())
 
     def _rng(self, purpose: int) -> np.random.Generator:
         """No run has this number."""
@@ -207,50 +236,43 @@ class _Prober:
         return not is_cut
 
 
-def _affordable(steps_to_a_round: int) -> int:
-    return int(np.clip(_ROLLOUT_STEPS // steps_to_a_round, _USUAL_ROLLOUTS[0], _USUAL_ROLLOUTS[-1]))
+def _affordable(n_probes: int, steps_to_a_round: int) -> int:
+    most = max(_USUAL_ROLLOUTS, _ROLLOUTS_IN_ALL // n_probes)
+    return int(np.clip(_ROLLOUT_STEPS // steps_to_a_round, _FEWEST_ROLLOUTS, most))
 
 
 class _Pool:
-    """Keeps `count` of the steps that it is offered, each as likely as another, in order of time.
+    """Keeps a row for `count` of the steps, each as likely as another, in order of time.
 
-    It takes whole episodes until it has had `wanted` steps and enough episodes, or `most` steps.
+    It takes the first `limit` steps of whole episodes, until it has had enough of both.
     """
 
-    def __init__(
-        self, count: int, limit: int, wanted: int, most: int | None, rng: np.random.Generator
-    ) -> None:
-        self._count, self._limit, self._wanted = count, limit, wanted
-        self._most, (self._rng,) = most or max(_ENOUGH_STEPS, 2 * wanted), rng.spawn(1)
+    def __init__(self, count: int, limit: int, wanted: int, rng: np.random.Generator) -> None:
+        self._count, self._limit, self._wanted, (self._rng,) = count, limit, wanted, rng.spawn(1)
         self._keys, self.steps = np.empty(0), np.empty(0, int)
-        self.vectors: Any = None
+        self.rows: Any = None
         self._seen = self._taken = self._episodes = self.age = 0
         self.is_full = False
 
-    def offer(self, batch: Transitions, observations: Any) -> None:
+    def offer(self, batch: Transitions, rows: Floats) -> None:
         places, ends = np.arange(len(batch)), batch.ends
         earlier = ends.searchsorted(places, "right")
         ages = places - np.append(-self.age, ends)[earlier]
-        if not self.is_full:
-            counts = ages < self._limit
-            taken = self._taken + counts.cumsum() - counts
-            is_enough = (taken >= self._wanted) & (self._episodes + earlier >= _FEWEST_EPISODES)
-            is_closed = np.logical_or.accumulate(is_enough & (ages == 0) | (taken >= self._most))
-            chosen = places[counts & ~is_closed]
-            self._keep(chosen, observations[batch.state[chosen]])
-            self._taken, self.is_full = self._taken + len(chosen), bool(is_closed[-1])
+        counts = ages < self._limit
+        taken = self._taken + counts.cumsum() - counts
+        is_enough = (taken >= self._wanted) & (self._episodes + earlier >= _FEWEST_EPISODES)
+        is_closed = np.logical_or.accumulate(is_enough & (ages == 0))
+        chosen = places[counts & ~is_closed]
+        self._keep(chosen, rows[chosen])
+        self._taken, self.is_full = self._taken + len(chosen), bool(is_closed[-1])
         self._seen, self._episodes = self._seen + len(batch), self._episodes + len(ends)
         self.age = int(len(batch) - ends[-1] if len(ends) else self.age + len(batch))
 
-    def awaits(self, horizon: int) -> bool:
-        """Whether the last step's return has yet to end or fade."""
-        return bool(self._seen - self.steps[-1] <= min(self.age, horizon))
-
-    def _keep(self, chosen: Array, vectors: Floats) -> None:
+    def _keep(self, chosen: Array, rows: Floats) -> None:
         keys = np.append(self._keys, self._rng.random(len(chosen)))
-        vectors = vectors if self.vectors is None else np.vstack([self.vectors, vectors])
+        rows = rows if self.rows is None else np.vstack([self.rows, rows])
         kept = np.sort(keys.argsort(kind="stable")[: self._count])
-        self._keys, self.vectors = keys[kept], vectors[kept]
+        self._keys, self.rows = keys[kept], rows[kept]
         self.steps = np.append(self.steps, self._seen + chosen)[kept]
 
 

@@ -33,7 +33,7 @@ class Controller(Learner):
 
     Continuous states:
         A table cannot serve those. Subclass `rlsim.LinearController`, or define `predict` as
-        `rlsim.Learner` describes.
+        `rlsim.Learner` describes. Either way, `self.available[state]` has the state's actions.
 
     Results:
         `result.metrics` has each setting's own `step` and `episode`. `result.values` has a row for

@@ -250,9 +250,11 @@ class Analysis:
         value won, so its range may be too narrow.
 
         A setting that diverged while being picked loses to any that did not. If all diverged, the
-        one that did so least often wins. A problem that lacks the metric is left out. A method may
-        have a different grid on each problem, or be absent from one. Ranking is refused if some
-        learners lack runs that their rivals have, or are scored on different states.
+        one that did so least often wins. A score for the steps, such as `episode_return`, stands
+        all the same, so read `summary` for divergence. A problem that lacks the metric is left out.
+        A method may have a different grid on each problem, or be absent from one. Ranking is
+        refused if some learners lack runs that their rivals have, or are scored on different
+        states.
 
         Args:
             by: The column or columns that define a method, such as `["group", "lam"]`.

@@ -145,9 +145,10 @@ class Result(Analysis, Plotting):
         finds no significant difference from the best. So the truly best method has a mark with at
         least the given confidence. With no intervals, nothing can be told apart.
 
-        A method that diverged in any run reads "diverged", and has no mark. If some score is
-        infinite for another reason, all such cells show the infinity instead. The caption names
-        any controller that was stuck. Like `best`, the table refuses unfair rankings.
+        A method that diverged in any run reads "diverged", and has no mark. A controller's score
+        for its steps, such as `episode_return`, stands, and the caption names it. If some score is
+        infinite for another reason, all such cells show the infinity instead. The caption names any
+        controller that was stuck. Like `best`, the table refuses unfair rankings.
 
         It is a DataFrame whose marks survive `.T`, `.rename` and `.loc`. `.round(2)` sets the
         decimals shown, `.astype(float)` gives the means, and `rlsim.write_table` saves it.

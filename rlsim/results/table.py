@@ -107,6 +107,11 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     )
     if ranked.caveat:
         table.attrs["about"] += f" {ranked.caveat}"
+    if ranked.described.of_the_stream and layout.is_control and runs["diverged"].any():
+        diverged = dict.fromkeys(names[row] for row in runs.loc[runs["diverged"], "learner"])
+        table.attrs["about"] += (
+            f" The values of {', '.join(diverged)} diverged in some runs, whose steps still count."
+        )
     if STUCK in runs and runs[STUCK].any():
         stuck = dict.fromkeys(names[row] for row in runs["learner"][runs[STUCK]])
         table.attrs["about"] += f" Stuck in an episode that did not end: {', '.join(stuck)}."

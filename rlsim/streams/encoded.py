@@ -14,7 +14,7 @@ from rlsim.compiler.translation.paths import Subjects
 from rlsim.compiler.translation.replacements import replaces
 from rlsim.core.arrays import Array, Floats, Ints, read_only
 from rlsim.core.errors import InputError, checked_count
-from rlsim.streams.history import Recent
+from rlsim.streams.history import END, Recent
 from rlsim.streams.rows import Rows
 
 _CACHED = 64
@@ -66,7 +66,10 @@ class Encoder:
 
 
 def _as_array(given: Any, of_indices: bool) -> Array:
-    array = np.array(given, ndmin=1)
+    try:
+        array = np.array(given, ndmin=1)
+    except ValueError:  # its items differ in shape
+        array = np.array([None])
     if array.ndim > 1 or array.dtype.kind not in ("iu" if of_indices else "biuf"):
         wanted = "whole numbers" if of_indices else "numbers"
         raise InputError(f"an observation must get a flat list of {wanted}, not {given!r:.60}")
@@ -139,6 +142,8 @@ class Encoded(Rows):
         return self.probes._for_python
 
     def of_state(self, state: int) -> Floats:
+        if self.is_end(state):
+            return read_only(np.zeros(self.width))
         if self.held[state % _CACHED] != state:
             self.asked[0] = state
             self.fill()
@@ -157,6 +162,10 @@ class Encoded(Rows):
         return state
 
     @trusted
+    def is_end(self, state: int) -> bool:
+        return state >= END
+
+    @trusted
     def place_of(self, state: int) -> int:
         """If the kernel fails, Python asks again, to raise the error."""
         if self.held[state & (_CACHED - 1)] != state:
@@ -167,11 +176,8 @@ class Encoded(Rows):
 
     @trusted
     def whole(self, state: int) -> Floats:
-        if self.indices is None:
-            row: Floats = self.cache[self.place_of(state)].copy()
-        else:
-            row = np.zeros(self.width)
-            self.add_to(state, row, 1.0)
+        row = np.zeros(self.width)
+        self.add_to(state, row, 1.0)
         return row
 
     @trusted
@@ -188,6 +194,8 @@ class Encoded(Rows):
 
     @trusted
     def switched_on(self, state: int) -> Ints:
+        if self.is_end(state):
+            return np.empty(0, int)
         row = self.cache[self.place_of(state)]
         if self.indices is None:
             return np.flatnonzero(row)

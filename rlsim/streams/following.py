@@ -17,7 +17,7 @@ from rlsim.core.errors import InputError, unknown
 from rlsim.core.problem import Problem, Task
 from rlsim.core.states import States
 from rlsim.core.transitions import Transition
-from rlsim.streams.history import History
+from rlsim.streams.history import END, History
 from rlsim.streams.observed import Observed
 
 NEVER = sys.maxsize
@@ -38,7 +38,7 @@ def uniform(observation: Floats) -> Any:
 def _function(given: Any, named: Mapping[str, Any], role: str) -> Any:
     named = {"uniform": uniform, **named}
     if isinstance(given, str) and given not in named:
-        raise unknown(role, given, named)
+        raise InputError(f"{unknown(role, given, named)}, or give a function of the observation")
     function = named[given] if isinstance(given, str) else given
     if not callable(function):
         raise InputError(
@@ -192,7 +192,7 @@ class Following:
         self.age = 0 if terminated or cut else age
         if not terminated:
             self._arrive(after)
-        elif after != state:
+        elif after - END != state:  # the end has an observation of its own
             shared(self.chances.rows)[after & (self.chances.room - 1)] = 1 / len(self.acting)
         discount = 0.0 if terminated else self.gamma
         return Transition(state, action, reward, after, discount, terminated, cut, rho)
@@ -215,7 +215,7 @@ class Following:
             if not _is_covered(_listed(target), _listed(self.acting)):
                 raise InputError(
                     f"after step {self.world.steps[0]}, the policy takes an action that the "
-                    "behaviour never takes there"
+                    "behaviour never takes there; a behaviour that draws must return probabilities"
                 )
 
     @trusted

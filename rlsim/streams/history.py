@@ -1,7 +1,8 @@
 """Continuous states, as learners see them: each is a number, by which to look up what was seen.
 
 The numbers count a run's observations from `FIRST`, so none can index a table. Those from 0 are
-the probes. Only the latest observations are kept, so memory does not grow with the steps.
+the probes, and a terminal state's has `END` added. Only the latest observations are kept, so memory
+does not grow with the steps.
 """
 
 import re
@@ -18,11 +19,11 @@ from rlsim.core import memory
 from rlsim.core.arrays import Array, Ints, read_only
 from rlsim.core.problem import Problem
 
-FIRST = 2**30
+FIRST, END = 2**30, 2**50
 _FIRST_NUMBERS, _LEAST_ROOM, _MOST_FIRST_ROOM = 2**19, 2**10, 2**17
 _NO_TABLE = (
     "on a source whose states are continuous, a state is no index into a table; it is only for "
-    "self.features[state] and self.observations[state]"
+    "self.features[state] and self.observations[state]. A value is weights @ features[state]"
 )
 _T = TypeVar("_T")
 _Arithmetic: Any = np.lib.mixins.NDArrayOperatorsMixin
@@ -92,6 +93,7 @@ class Recent(ByState):
     def of_states(self, states: Ints) -> Array:
         if not len(states) or states.min() < FIRST:
             return super().of_states(states).astype(self.rows.dtype)
+        states = states & (END - 1)
         for state in (states.min(), states.max()):
             self.lent(state)
         return self.rows.take(states & (self.room - 1), axis=0)
@@ -99,6 +101,7 @@ class Recent(ByState):
     @trusted
     def lent(self, state: int) -> Array:
         """A later state will overwrite it."""
+        state -= END if state >= END else 0
         if FIRST <= state < self.count[0]:
             if self.count[0] - state > self.room:
                 raise Forgotten
@@ -118,6 +121,9 @@ class Always(ByState):
 
     def of_probes(self) -> Array:
         return np.broadcast_to(self.rows, self.shape)
+
+    def of_states(self, states: Ints) -> Array:
+        return self.rows.repeat(len(states), axis=0)
 
     @trusted
     def of_state(self, state: int) -> Array:
@@ -175,5 +181,5 @@ class Histories:
                 self._room *= 8
             except IndexError as error:
                 if any(int(number) >= FIRST for number in re.findall(r"\d+", str(error))):
-                    error.add_note(_NO_TABLE)
+                    error.args = (f"{error}; {_NO_TABLE}",)
                 raise

@@ -14,7 +14,7 @@ from rlsim.core.box import Box
 from rlsim.core.errors import InputError
 from rlsim.core.problem import Problem
 from rlsim.streams.environments import Environment, Indexed, Outcome, checked_outcome
-from rlsim.streams.history import Always, History, Recent
+from rlsim.streams.history import END, Always, History, Recent
 
 
 def new_environment(problem: Problem, rng: np.random.Generator) -> Environment:
@@ -87,7 +87,7 @@ class Observed(Indexed):
                 self.count[0], self.steps[0] = state + 1, self.steps.item() + 1
                 if self.masks is not None:
                     self._note_actions(self.masks.rows[place], terminated, truncated)
-                return state, float(reward), terminated, truncated
+                return state + END * terminated, float(reward), terminated, truncated
         return self._taken(state, outcome)
 
     @trusted
@@ -101,7 +101,7 @@ class Observed(Indexed):
                 f"step {self.steps[0]} of {self.name}: the observation is None, yet the episode "
                 "has not terminated"
             )
-        return state, float(reward), bool(terminated), bool(truncated)
+        return state + (END if terminated else 0), float(reward), bool(terminated), bool(truncated)
 
     @trusted
     def _entered(self, observation: Any, terminated: bool, truncated: bool) -> int:

@@ -76,9 +76,10 @@ def available_actions(problem: Problem) -> Mask:
 def _of_actions(problem: Problem, taken: Mask) -> Entries:
     assert problem.actions is not None
     model, truth, unsupported = problem.model, problem.true_values, problem.unsupported_actions
+    available = problem.actions_of_probes if model is None else model.available
     entries = problem.of_states.by_action(
         problem.actions,
-        np.ones(taken.shape, bool) if model is None else model.available,
+        np.ones(taken.shape, bool) if available is None else available,
         taken,
         None if model is None or truth is None else model.action_values(truth, problem.gamma),
     )

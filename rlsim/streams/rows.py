@@ -75,24 +75,31 @@ class Rows(ByState):
         return state
 
     @trusted
+    def is_end(self, state: int) -> bool:
+        """Whether its features are 0, whatever its row holds."""
+        return False
+
+    @trusted
     def product(self, state: int, array: Floats) -> Any:
         """`array @ row`."""
         self._require_width(array.shape[-1])
-        k = self.place_of(state)
         if array.ndim == 1:
-            return self._sum(k, array)
-        products = np.empty(len(array))
-        for i in range(len(array)):
-            products[i] = self._sum(k, array[i])
+            return np.float64(0.0) if self.is_end(state) else self._sum(self.place_of(state), array)
+        products = np.zeros(len(array))
+        if not self.is_end(state):
+            k = self.place_of(state)
+            for i in range(len(array)):
+                products[i] = self._sum(k, array[i])
         return products
 
     @trusted
     def add_to(self, state: int, vector: Floats, factor: float) -> None:
         """`vector += factor * row`."""
         self._require_width(len(vector))
-        k = self.place_of(state)
-        for j in range(self._count(k)):
-            vector[self._index(k, j)] += factor * self._number(k, j)
+        if not self.is_end(state):
+            k = self.place_of(state)
+            for j in range(self._count(k)):
+                vector[self._index(k, j)] += factor * self._number(k, j)
 
     @trusted
     def _sum(self, k: int, vector: Floats) -> Any:

@@ -178,7 +178,8 @@ def actions(spec: Spec[Learner]) -> None:
             f"finite values, and {narrow:.4g} for one that is so where no action is lacking",
             f"{wide:.4g}" if np.isfinite(history).all() else shown(history[-1, 0]),
             "a sum, a mean or a max takes in the actions that a state lacks; "
-            "work on self.q[state][self.available[state]]",
+            "work on self.q[state][self.available[state]], or on self.action_values(state) if "
+            "it is linear",
         )
 
 

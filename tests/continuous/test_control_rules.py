@@ -48,7 +48,7 @@ def by_the_equations(rule, world, steps, gamma=GAMMA, is_default=False):
     w, lam = first_weights(world).ravel(), RULES[rule].get("lam", 0.0)
     z, g_, q_, greedy, is_first = 0 * w, 0.0, 0.0, [], True
 
-    longest, trace = 0.0, (1 / max(1 - gamma * lam, 0.01)) ** (1 if rule == "accumulating" else 0.5)
+    longest, trace = 0.0, (1 / max(1 - gamma * lam, 0.01)) ** 0.5
 
     def pairs(state):
         return np.kron(np.eye(2), world.encode(state))

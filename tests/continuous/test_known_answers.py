@@ -195,6 +195,5 @@ def test_the_errors_of_prediction(gamma, one_step, with_trace, features, slack):
     keywords = {"probes": visited()[0], "gamma": gamma, "rollouts": 2, "workers": 1}
     result = rlsim.run("mountain-car", learners, episodes=500, every=500, runs=50, **keywords)
     errors = result.metrics["rmse"].to_numpy().reshape(50, 2)
-    # TD(0) is sensitive to which tile has an edge, since every start lies on one.
-    assert_agrees(errors[:, 0], one_step, 100, 3 * slack)
+    assert_agrees(errors[:, 0], one_step, 100, 2 * slack)
     assert_agrees(errors[:, 1], with_trace, 100, slack)

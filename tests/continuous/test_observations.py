@@ -128,9 +128,8 @@ def test_other_uses_of_features_are_of_the_probes_and_a_state_indexes_no_table()
             close(self.features[batch.state, 1], self.observations[batch.state].ravel())
             self.values[batch.state]
 
-    with pytest.raises(IndexError) as raised:
+    with pytest.raises(IndexError, match="no index into a table"):
         run(rlsim.learner(Tabulating, features=line))
-    assert "no index into a table" in raised.value.__notes__[-1]
 
 
 @attrs.define
@@ -216,15 +215,103 @@ def test_masked_actions_are_never_taken(compiled):
         def actions_available(self):
             return [self.x < 0.5, True]
 
+        def start_at(self, state):
+            self.x = state[0]
+
         def step(self, action):
             assert action or self.x < 0.5
             return super().step(action)
 
     groups, keywords = rlsim.features("groups", count=16), {"policy": None, "compiled": compiled}
     learner = rlsim.learner("linear-q-learning", features=groups, alpha=1, epsilon=0.5)
-    close(run(learner, Given(Hurried), **keywords).values["value"][[0, 1, 3]], [-9, -8, -4])
+    close(run(learner, Given(Hurried), **keywords).values["value"], [-9, -8, -4])
     learner = rlsim.learner("linear-td", features=groups, alpha=1)
     close(run(learner, Given(Hurried), **keywords).values["value"][1], -4)
+
+
+class Hurrying(Line):
+    def actions_available(self):
+        return [self.x < 0.5, True]
+
+
+class HurryingAnywhere(Hurrying):
+    def start_at(self, state):
+        self.x = state[0]
+
+
+@pytest.mark.parametrize("world", [Hurrying, HurryingAnywhere])
+def test_a_probe_has_no_row_for_an_action_that_it_lacks(world):
+    learner = rlsim.learner("linear-q-learning", features="groups", alpha=0)
+    result = run(learner, Given(world), policy=None, probes=None, episodes=1, compiled=False)
+    by_probe = result.values.groupby("state")
+    assert (by_probe.size() == 1 + (by_probe["x"].first() < 0.5)).all()
+    assert by_probe.size().nunique() == 2
+    policy = result.policy().reset_index()
+    assert not policy.loc[policy["x"] >= 0.5, "wait"].any()
+
+
+def test_given_probes_are_refused_where_their_actions_cannot_be_known():
+    with pytest.raises(rlsim.InputError, match="start_at"):
+        run("linear-q-learning", Given(Hurrying), policy=None)
+
+
+@BOTH
+@pytest.mark.parametrize("features", [line, rlsim.features("groups", count=16)])
+@pytest.mark.parametrize("shows_its_end", [True, False])
+def test_a_terminal_state_has_the_features_0(shows_its_end, features, compiled):
+    @rlsim.compiled
+    class Ending(Line):
+        def step(self, action):
+            x, reward, terminated, _ = super().step(action)
+            return None if terminated and not shows_its_end else x, reward, terminated, False
+
+    @rlsim.compiled
+    class Undiscounting(rlsim.LinearLearner):
+        @rlsim.hookimpl
+        def on_transition(self, transition):
+            t, w = transition, self.weights
+            x, y = self.features[t.state], self.features[t.next_state]
+            assert t.terminated == (len(np.flatnonzero(y)) == 0) == (y.sum() == 0)
+            w += 0.3 * (t.reward + w @ y - w @ x) * x
+
+    result = run(rlsim.learner(Undiscounting, features=features), Given(Ending), compiled=compiled)
+    close(result.values["value"], [-8, -4], 1e-6)
+
+
+def test_features_may_be_named_by_a_function():
+    named = rlsim.learner("linear-td", features=lambda x: {"level": 1, "slope": x[0]}, alpha=0.3)
+    weights = run(named).tables["weights"].set_index("feature")["weight"]
+    close(weights[["level", "slope"]], [-8, 8], 1e-6)
+
+
+@rlsim.compiled
+class Regime(rlsim.Environment):
+    """It stays for ever where it starts, and pays 1000 about once in a thousand steps."""
+
+    def __init__(self, rng):
+        self.rng = rng
+
+    def reset(self):
+        self.x = self.rng.random()
+        return np.array([self.x])
+
+    def start_at(self, state):
+        self.x = state[0]
+
+    def step(self, action):
+        return np.array([self.x]), 1000.0 * (self.rng.random() < 0.001), False, False
+
+
+def test_probes_of_a_task_with_no_end_come_from_many_starts():
+    values = run("linear-td", Given(Regime), gamma=0, episodes=None, steps=1, probes=None).values
+    assert values["x"].nunique() > 30
+    assert abs(values["x"].mean() - 0.5) < 4 / np.sqrt(12 * 30)
+
+
+def test_few_probes_get_enough_rollouts_to_meet_a_rare_reward():
+    values = run("linear-td", Given(Regime), gamma=0, episodes=None, steps=1).values
+    assert (abs(values["true_value"] - 1) < 4 * np.sqrt(999 / 10_000)).all()
+    assert (values["true_value_se"] > 0).all()
 
 
 @pytest.mark.slow_after(1)
@@ -311,3 +398,12 @@ def test_features_are_the_same_among_finite_and_continuous_states(features):
     learner = rlsim.learner("linear-td", features=rlsim.features(features, **bounds), alpha=0.05)
     expected = rlsim.run(finite, learner, episodes=30).values["value"]
     close(run(learner, probes=places[:-1], episodes=30).values["value"], expected)
+
+
+def test_a_table_names_a_controller_whose_values_diverged():
+    learners = [
+        rlsim.learner("linear-q-learning", features=line, alpha=alpha, label=label)
+        for alpha, label in ((0.1, "calm"), (50, "wild"))
+    ]
+    result = run(learners, policy=None, episodes=None, steps=500, runs=2, compiled=False)
+    assert "The values of wild diverged" in str(result.table())

@@ -98,9 +98,9 @@ class Tiles(Grids):
     """Tile coding: a feature is 1 for the state's tile in each of several grids.
 
     Tiling k is moved k / tilings of a tile along the first axis, and 3, 5, … times that along the
-    others. Among continuous states a tile includes its lower edge. Among finite ones it includes its
-    upper edge, and one that holds no state gets no feature. In the table `weights`, each is named
-    by its tiling and its number along each axis.
+    others. Among continuous states a tile includes its lower edge. Among finite ones it includes
+    its upper edge, and one that holds no state gets no feature. In the table `weights`, each is
+    named by its tiling and its number along each axis.
     """
 
     tilings: int = attrs.field(default=8, validator=validators.ge(1))

@@ -37,7 +37,10 @@ def check_controller(spec: Spec[Any], run: Run) -> None:
         if not isinstance(controller, LinearController):
             raise InputError("a controller that is linear must be an rlsim.LinearController")
         if not run.n_states:
-            raise InputError("it needs continuous states, or a source that lists its states")
+            raise InputError(
+                "it needs continuous states, or a source that lists its states; have the "
+                "environment, or gym's observe, give arrays"
+            )
     elif keeps_a_table(cls):
         refuse_read_only(cls, "q")
     if not (run.n_states or isinstance(controller.initial, numbers.Real)):

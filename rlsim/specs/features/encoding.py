@@ -1,5 +1,6 @@
 """Features that are worked out from one vector at a time, for finite and continuous states."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def _is_sparse(plugin: Features) -> bool:
 
 
 def _prepared(prototype: Features, states: States) -> tuple[Encoder, Array]:
-    plugin = prototype if isinstance(prototype, Given) else own_copy(prototype)
+    plugin = copy.copy(prototype) if isinstance(prototype, Given) else own_copy(prototype)
     plugin.prepare(states)
     encoder = Encoder.of(plugin, _is_sparse(plugin), read_only(states.vectors)[0])
     if encoder.width > MOST_FEATURES:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rlsim.core.arrays import Floats
+from rlsim.core.arrays import Floats, read_only
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
 from rlsim.core.states import States
@@ -32,8 +32,20 @@ class Given(Features):
     def matrix(self, states: States) -> Any:
         return self.data
 
+    def prepare(self, states: States) -> None:
+        first = self.data(read_only(states.vectors)[0])
+        self.names = list(first.keys()) if isinstance(first, Mapping | pd.Series) else None
+
     def encode(self, observation: Floats) -> Any:
-        return self.data(observation)
+        given = self.data(observation)
+        if self.names is None:
+            return given
+        if not (hasattr(given, "keys") and set(given.keys()) == set(self.names)):
+            raise InputError("among continuous states, every observation must get the same names")
+        return [given[name] for name in self.names]
+
+    def feature_names(self) -> list[Any] | None:
+        return self.names
 
 
 def is_data(given: Any) -> bool:

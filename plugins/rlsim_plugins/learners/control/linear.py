@@ -27,12 +27,13 @@ class ScheduledLinearController(rlsim.LinearController):
     def on_run_start(self) -> None:
         self.updates, self.longest = 0.0, 0.0
 
-    def step_size(self, x: Floats, repeats: float = 1.0) -> float:
-        """Count an update. A trace makes it count `repeats` times over."""
+    def step_size(self, x: Floats, fading: float = 0.0) -> float:
+        """Count an update. `fading` is the share of any trace that a step keeps."""
         if self.alpha is not None:
             return self.alpha
         self.updates, self.longest = self.updates + 1.0, max(self.longest, float(x @ x))
-        length = self.longest * repeats * np.sqrt(1.0 + self.updates / _PATIENCE)
+        trace = 1.0 / max(1.0 - fading, 1 / _LONGEST_TRACE)
+        length = self.longest * math.sqrt(trace * (1.0 + self.updates / _PATIENCE))
         return float(_FIRST_SHARE / length) if length else 0.0
 
 
@@ -94,7 +95,8 @@ class LinearSarsa(ScheduledLinearController):
         self.kind_of_trace = self.trace or ("replacing" if are_binary else "true-online")
         if self.kind_of_trace == "replacing" and self.lam and not are_binary:
             raise rlsim.InputError(
-                'a replacing trace needs features that are 0 or 1; give trace="true-online"'
+                "linear-sarsa: a replacing trace needs features that are 0 or 1, and among "
+                'continuous states a plugin that has indices; give trace="true-online"'
             )
         self.z = LazyTrace(self.w.shape) if self.lam else None
         self.waiting: rlsim.Transition | None = None
@@ -143,15 +145,15 @@ class LinearSarsa(ScheduledLinearController):
             return
         value, ahead = z.value(w, a, x), z.value(w, next_action, y)
         delta, fading = t.reward + t.discount * ahead - value, t.discount * self.lam
-        length = 1.0 / max(1.0 - self.gamma * self.lam, 1 / _LONGEST_TRACE)
+        alpha = self.step_size(x, self.gamma * self.lam)
         if self.kind_of_trace == "replacing":
             z.replace(w, a, x)
-            z.move(self.step_size(x, math.sqrt(length)) * delta)
+            z.move(alpha * delta)
         elif self.kind_of_trace == "accumulating":
             z.add(w, a, x, 1.0)
-            z.move(self.step_size(x, length) * delta)
+            z.move(alpha * delta)
         else:
-            alpha, drift = self.step_size(x, math.sqrt(length)), value - self.old
+            drift = value - self.old
             z.add(w, a, x, alpha * (1.0 - z.along(a, x)))
             z.move(delta + drift)
             w[a] -= alpha * drift * x
