@@ -55,6 +55,7 @@ class Observed(Indexed):
         self._shape = (self.n_parts,)
         every_action = Always(np.ones(len(problem.actions), bool), len(problem.states))
         self.masks: Recent | None = None
+        self.has_masked = np.zeros(1, bool)
         if type(environment).actions_available is not Environment.actions_available:
             self.masks = Recent(every_action.of_probes().copy(), history.room, history.count)
             self.masks.rows[:] = True
@@ -86,7 +87,7 @@ class Observed(Indexed):
                 kept.rows[place := state & (kept.room - 1)] = vector
                 self.count[0], self.steps[0] = state + 1, self.steps.item() + 1
                 if self.masks is not None:
-                    self._note_actions(self.masks.rows[place], terminated, truncated)
+                    self._note_actions(self.masks, place, terminated, truncated)
                 return state + END * terminated, float(reward), terminated, truncated
         return self._taken(state, outcome)
 
@@ -120,13 +121,16 @@ class Observed(Indexed):
         shared(self.observations.rows)[place] = vector
         shared(self.count)[0] = state + 1
         if self.masks is not None:
-            self._note_actions(shared(self.masks.rows)[place], terminated, truncated)
+            self._note_actions(self.masks, place, terminated, truncated)
         return state
 
     @trusted
-    def _note_actions(self, mask: Any, terminated: bool, truncated: bool) -> None:
+    def _note_actions(self, masks: Recent, place: int, terminated: bool, truncated: bool) -> None:
         """An end has them all, so that any max works. None need follow a cut."""
         flags = None if terminated else self.environment.actions_available()
+        if flags is None and not self.has_masked[0]:  # every row is still true
+            return
+        mask, shared(self.has_masked)[0] = shared(masks.rows)[place], True
         if flags is None or (truncated and not np.any(flags)):
             mask[:] = True
         elif np.shape(flags) == np.shape(mask) and np.any(flags):

@@ -93,8 +93,8 @@ def jax_sarsas(steps, lam):
         return jax.jit(functools.partial(jax.lax.map, run, batch_size=batch))
 
     if lam:
-        return [form(way, batch) for way in ("lazy", "dense") for batch in (None, 4)]
-    return [form(way, batch) for way in ("read", "carried") for batch in (None, 4, 16)]
+        return [form("lazy", None), form("lazy", 4), form("dense", 4)]
+    return [form(way, batch) for way in ("read", "carried") for batch in (16, 32)]
 
 
 def on_the_car(lam, runs, steps):
@@ -104,6 +104,7 @@ def on_the_car(lam, runs, steps):
         lambda: framed("mountain-car", sarsa, steps=steps, runs=runs),
         jax_sarsas(steps, lam),
         np.arange(runs),
+        rounds=5,
     )
     own = result.metrics.groupby("run")["episode"].last()
     error = np.hypot(own.sem(), np.std(episodes) / runs**0.5)
@@ -112,12 +113,12 @@ def on_the_car(lam, runs, steps):
 
 @row
 def sarsa():
-    on_the_car(0, runs=16, steps=500_000)
+    on_the_car(0, runs=32, steps=500_000)
 
 
 @row
 def traces():
-    on_the_car(0.9, runs=16, steps=200_000)
+    on_the_car(0.9, runs=8, steps=500_000)
 
 
 @row
@@ -143,9 +144,9 @@ def walk():
 @row
 def memory():
     program = (
-        "import resource, sys, rlsim;"
+        "import sys, rlsim;"
         "rlsim.run('mountain-car', sys.argv[1], steps=int(sys.argv[2]), workers=1);"
-        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"
+        "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) // 1024)"
     )
     for learner in ("linear-td", "linear-sarsa"):
         peaks = [

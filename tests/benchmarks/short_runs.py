@@ -50,7 +50,7 @@ def race(work, ours, theirs, rounds=12):
     )
 
 
-def against_jax(work, ours, forms, *arrays):
+def against_jax(work, ours, forms, *arrays, rounds=12):
     """Return what rlsim and the fastest form compute. The arrays are on JAX's device already."""
     import jax
 
@@ -64,7 +64,7 @@ def against_jax(work, ours, forms, *arrays):
         return min(seconds(lambda: finished(form, trial)) for _ in range(3))
 
     theirs = functools.partial(finished, min(forms, key=on_trial), arrays)
-    race(f"{work}, against JAX", lambda: seconds(ours), lambda: seconds(theirs))
+    race(f"{work}, against JAX", lambda: seconds(ours), lambda: seconds(theirs), rounds)
     return ours(), theirs()
 
 
