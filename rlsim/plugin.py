@@ -126,8 +126,7 @@ class Learner(Plugin, _Learning):
         `rlsim new network NAME` starts one.
 
         Such a learner may keep states and look them up later. Keep them as whole numbers of 64
-        bits, since a float32 would round them to other states.
-        If it looks back further than rlsim
+        bits, since a float32 would round them to other states. If it looks back further than rlsim
         has kept, which is about 65,000 steps for short vectors, the run starts again with more.
     """
 
@@ -219,11 +218,11 @@ class LinearLearner(Learner):
         finite are refused before the run. They are held as one dense matrix of at most 10⁸ numbers.
 
     Continuous states:
-        The features are a plugin, or a function of the observation that returns numbers, or
-        `{name: number}` with the same names each time. There may be up to 10⁷.
-        By default they are the source's own, or else `tiles`. `self.features[state]`
-        is worked out when it is read, and for any other use `self.features` is the probes' matrix.
-        `initial` must be a number, and needs features that have a constant or a constant sum.
+        The features are a plugin, or a function of the observation that returns numbers, or `{name:
+        number}` with the same names each time. There may be up to 10⁷. By default they are the
+        source's own, or else `tiles`. `self.features[state]` is worked out when it is read, and for
+        any other use `self.features` is the probes' matrix. `initial` must be a number, and needs
+        features that have a constant or a constant sum.
 
     Sparse features:
         In a compiled class, `w @ x`, `w += c * x`, `x[i]` and `np.flatnonzero(x)` take time only
@@ -252,9 +251,9 @@ class LinearLearner(Learner):
     """
     initial_weights: float | Sequence[float] | Mapping[Any, float] | None = None
     """The first weights, as a number, one for each feature, or a mapping by feature with 0 for the
-    rest. A controller also takes a NumPy array shaped [action, feature]. By default
-    they are the least-squares fit to `initial`, if that is given. Otherwise they
-    are the source's own if the features are too, and else 0.
+    rest. A controller also takes a NumPy array shaped [action, feature]. By default they are the
+    least-squares fit to `initial`, if that is given. Otherwise they are the source's own if the
+    features are too, and else 0.
     """
 
     _sparse_forms: ClassVar[Mapping[str, Any]] = {"features": _sparse_rows}
