@@ -97,7 +97,8 @@ def run(
         or in a table with a column `state`, `action` or `probability`.
 
         Among continuous states it is a name, or a function from an observation to an action or to
-        probabilities. An action is its label or, unless the labels are numbers, its index.
+        probabilities. An action is its label or, unless the labels are numbers, its index. Such
+        states take no questions, and no `predict="q"`.
 
     Probes:
         Where states are continuous, `result.values` has a row for each probe, with a column for
@@ -116,8 +117,8 @@ def run(
           that no rollout met is missing from both numbers.
         - Otherwise a drawn probe has the `return` that followed it, and the metric is
           `return_rmse`. That includes the returns' own spread, so it does not fall to 0.
-        - Controllers have neither. A probe has no row for an action that it lacks, so with masks,
-          probes that you give need `start_at`.
+        - Controllers have neither. A probe has no row for an action that it lacks, so where
+          `actions_available` gives flags, a grid or probes of your own need `start_at`.
 
     Plugins in files:
         A `"file.py:Class"` is read again for each experiment, so edits take effect at once. It can

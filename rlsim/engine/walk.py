@@ -37,7 +37,7 @@ class Walk:
         self.environment = new_environment(problem, rng)
         world, cuts = Observed(self.environment, problem, history), cuts or _usual_cuts(problem)
         self._following = Following(world, problem, history, rng, cuts, starts)
-        self.available = world.available
+        self.world = world
         self._most = history.room // 4  # a step may bring two states, and learners look back
         self.kernel: SideBySide | None = None
         cls = type(self.environment)

@@ -145,8 +145,8 @@ class _Prober:
             if type(environment).start_at is not Environment.start_at:
                 masks = [world.masks[world.start_at(each)] for each in vectors]
                 return vectors, {"actions_of_probes": np.array(masks)}
-        masks = self.held_out(_USUAL_PROBES, needs_returns=False)[1]["actions_of_probes"]
-        return (vectors, {}) if np.all(masks) else None
+        self.held_out(_USUAL_PROBES, needs_returns=False)
+        return None if self._has_met_flags else (vectors, {})
 
     def held_out(self, count: int, needs_returns: bool) -> _Found:
         """States that are drawn evenly from the steps, with their own returns if those are whole.
@@ -166,11 +166,14 @@ class _Prober:
             for batch in drawn:
                 batches += [batch] * needs_returns
                 states = batch.state
-                pool.offer(batch, np.hstack([history.observations[states], walk.available[states]]))
+                pool.offer(
+                    batch, np.hstack([history.observations[states], walk.world.available[states]])
+                )
                 if pool.is_full:
                     break
                 self._refuse_endless(pool.age)
         vectors, masks = np.split(pool.rows, [history.observations.shape[1]], axis=1)
+        self._has_met_flags = bool(walk.world.has_masked[0])
         known: dict[str, Any] = {"actions_of_probes": masks > 0}
         if needs_returns:
             returns = _returns(Transitions.join(batches))

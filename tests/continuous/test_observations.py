@@ -250,9 +250,25 @@ def test_a_probe_has_no_row_for_an_action_that_it_lacks(world):
     assert not policy.loc[policy["x"] >= 0.5, "wait"].any()
 
 
-def test_given_probes_are_refused_where_their_actions_cannot_be_known():
+class HurryingOutOfSight(Line):
+    def actions_available(self):
+        return [self.x < 2, True]
+
+
+@pytest.mark.parametrize("world", [Hurrying, HurryingOutOfSight])
+def test_given_probes_are_refused_where_their_actions_cannot_be_known(world):
     with pytest.raises(rlsim.InputError, match="start_at"):
-        run("linear-q-learning", Given(Hurrying), policy=None)
+        run("linear-q-learning", Given(world), policy=None)
+
+
+def test_a_curve_has_a_gap_where_its_action_is_lacking():
+    probes, source = [0, 0.25, 0.5, 0.75], Given(HurryingAnywhere)
+    result = run("linear-q-learning", source, policy=None, probes=probes, compiled=False)
+    curves = [panel.lines[0].get_xydata() for panel in result.plot_values(columns="action").axes]
+    assert sorted(np.isnan(curve[:, 1]).tolist() for curve in curves) == [
+        [False] * 4,
+        [False, False, True, True],
+    ]
 
 
 @BOTH

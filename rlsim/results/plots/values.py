@@ -49,6 +49,8 @@ def _at_probes(result: Analysis, plot: ValuesPlot, parts: list[str]) -> Figure:
     layout, used = result.layout, _used(plot)
     frame = _means(result, plot, Questions(layout, used), used, greedy=True)
     frame = spaces.with_truth(frame)
+    if "action" in frame:
+        frame = _with_lacking_actions(frame, [*_apart(layout, frame, plot), *used, "state"])
     x, y = spaces.axes(frame, parts, plot.x, plot.y, [plot.rows, plot.columns])
     if y is None:
         if plot.rows is None and "problem" in frame and "problem" not in used:
@@ -59,6 +61,14 @@ def _at_probes(result: Analysis, plot: ValuesPlot, parts: list[str]) -> Figure:
         plot = attrs.evolve(plot, columns=layout.naming_column)
     _refuse_mixing(frame, [plot.rows, plot.columns], _apart(layout, frame, plot))
     return maps.draw(result, frame, plot, (x, y), parts)
+
+
+def _with_lacking_actions(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """As blanks, or a line or a cell would stretch over the probes that lack them."""
+    keys = [name for name in dict.fromkeys([*keys, "_source"]) if name != "action"]
+    places = frame.drop_duplicates(keys).drop(columns="action").assign(value=np.nan)
+    blanks = places.merge(frame[["_source", "action"]].drop_duplicates(), on="_source")
+    return pd.concat([frame, blanks], ignore_index=True).drop_duplicates([*keys, "action"])
 
 
 def _used(plot: ValuesPlot) -> list[str]:
