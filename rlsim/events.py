@@ -13,7 +13,7 @@ from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Column, Transition, Transitions
 from rlsim.streams.budget import Budget
-from rlsim.streams.history import History
+from rlsim.streams.history import END, History
 
 
 @attrs.frozen
@@ -176,6 +176,14 @@ class Run:
         if self.history is None:
             raise AttributeError("run.observations is for continuous states, from on_run_start on")
         return self.history.observations
+
+    def unobserved_ends(self, batch: Transitions) -> Mask:
+        """Among continuous states: the steps that ended with None for an observation.
+
+        Their `next_state` has the observation of their `state`.
+        """
+        unobserved: Mask = batch.next_state == batch.state + END
+        return unobserved
 
     @property
     def bases(self) -> tuple[Basis | None, ...]:

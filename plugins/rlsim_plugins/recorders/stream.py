@@ -21,7 +21,7 @@ class Stream(rlsim.Recorder):
     @rlsim.hookimpl
     def on_run_start(self, run: rlsim.Run) -> None:
         self.batches: list[rlsim.Transitions] = []
-        self.observations = run.observations if run.problem.is_continuous else None
+        self.run = run
         self.left: list[Array] = []
         self.entered: list[Array] = []
 
@@ -29,10 +29,10 @@ class Stream(rlsim.Recorder):
     def on_checkpoints(self, checkpoints: rlsim.Checkpoints) -> None:
         batch = checkpoints.batch
         self.batches.append(batch)
-        if self.observations is not None:  # of which only the latest are kept
-            is_unseen = (batch.next_state == batch.state)[:, None]
-            self.left.append(self.observations[batch.state])
-            self.entered.append(np.where(is_unseen, np.nan, self.observations[batch.next_state]))
+        if self.run.problem.is_continuous:  # only the latest observations are kept
+            seen, is_unseen = self.run.observations, self.run.unobserved_ends(batch)[:, None]
+            self.left.append(seen[batch.state])
+            self.entered.append(np.where(is_unseen, np.nan, seen[batch.next_state]))
 
     @rlsim.hookimpl
     def on_run_end(self, run: rlsim.Run) -> dict[str, dict[str, Array]]:
