@@ -34,6 +34,7 @@ from rlsim.streams.rows import Listed, Rows
 _TABLE = "weights"
 _MOST_HELD = 2**20
 """The numbers in the features of one span's runs."""
+_TRIED_STATES = 32
 _SPARSE_ROWS = weakref.WeakKeyDictionary[Basis, Listed | None]()
 
 
@@ -247,7 +248,7 @@ def _first_weights(
     given, shape = spec.prototype.initial_weights, (*_actions_axis(problem), basis.matrix.shape[1])
     if given is None and table is not None and table.any():
         if problem.is_continuous:
-            return np.resize(_level(basis, table), shape)
+            return np.resize(_level(basis, problem.states, table), shape)
         if not problem.is_control:
             return basis.fitted(np.where(problem.terminal, 0.0, table))
         by_action = table.reshape(len(problem.states), -1).T * ~problem.terminal
@@ -257,19 +258,28 @@ def _first_weights(
     return np.zeros(shape) if given is None else _as_weights(given, basis, shape)
 
 
-def _level(basis: Basis, table: Floats) -> Floats:
+def _level(basis: Basis, states: States, table: Floats) -> Floats:
     """Weights that give every state one value. A fit to the probes would leave others out."""
-    width = basis.matrix.shape[1]
+    width, elsewhere = basis.matrix.shape[1], basis.encoder.rows_of(_spread_over(states))
     if table.min() == table.max():
         first = np.arange(width) == 0
         for weights in (np.ones(width),) if basis.encoder.is_sparse else (first, np.ones(width)):
-            values = basis.matrix @ weights.astype(float)
+            values = np.concatenate([x @ weights.astype(float) for x in (basis.matrix, elsewhere)])
             if values[0] and np.allclose(values, values[0], 1e-9, 0):
                 return np.asarray(weights * (table[0] / values[0]))
     raise InputError(
         "initial needs one number, and features whose first is a constant or whose sum is; "
         "give initial_weights"
     )
+
+
+def _spread_over(states: States) -> Floats:
+    """Some states besides the probes, which may be too few to show that a feature varies."""
+    assert states.box is not None
+    low, high, probes = states.box.low, states.box.high, states.vectors
+    low = np.where(np.isfinite(low), low, probes.min(axis=0) - 1)
+    high = np.where(np.isfinite(high), high, probes.max(axis=0) + 1)
+    return np.random.default_rng(0).uniform(low, high, (_TRIED_STATES, len(low)))
 
 
 def _as_weights(given: Any, basis: Basis, shape: tuple[int, ...]) -> Floats:

@@ -240,7 +240,7 @@ class Following:
 
     @trusted
     def _drawn(self, chances: Any) -> int:
-        """A sure action takes no random number, so that rollouts can tell when nothing is drawn."""
+        """A sure action takes no random number, whether it is given as itself or as chances."""
         left, chosen = -1.0, 0
         for action in range(len(chances)):
             if chances[action] >= 1:

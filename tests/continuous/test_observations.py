@@ -423,3 +423,13 @@ def test_a_table_names_a_controller_whose_values_diverged():
     ]
     result = run(learners, policy=None, episodes=None, steps=500, runs=2, compiled=False)
     assert "The values of wild diverged" in str(result.table())
+
+
+def test_initial_is_not_judged_by_a_lone_probe():
+    frozen = rlsim.learner(
+        "linear-td", features=lambda x: [x[0] < 0.5, x[0] >= 0.5], initial=5, alpha=0
+    )
+    close(run(frozen, probes=[0.25], episodes=1).tables["weights"]["weight"], [5, 5])
+    sloping = rlsim.learner("linear-td", features=lambda x: [x[0]], initial=5)
+    with pytest.raises(rlsim.InputError, match="initial_weights"):
+        run(sloping, probes=[0.25], episodes=1)
