@@ -118,7 +118,7 @@ def run(
         - Otherwise a drawn probe has the `return` that followed it, and the metric is
           `return_rmse`. That includes the returns' own spread, so it does not fall to 0.
         - Controllers have neither. A probe has no row for an action that it lacks, so where
-          `actions_available` gives flags, a grid or probes of your own need `start_at`.
+          there is `actions_available`, a grid or probes of your own need `start_at`.
 
     Plugins in files:
         A `"file.py:Class"` is read again for each experiment, so edits take effect at once. It can

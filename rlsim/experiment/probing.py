@@ -19,6 +19,7 @@ from rlsim.core.problem import Problem
 from rlsim.core.states import States
 from rlsim.core.transitions import Transitions
 from rlsim.engine.walk import Walk
+from rlsim.specs import registry
 from rlsim.streams.environments import Environment
 from rlsim.streams.following import NEVER, Cuts, uniform
 from rlsim.streams.history import Histories
@@ -145,6 +146,9 @@ class _Prober:
             if type(environment).start_at is not Environment.start_at:
                 masks = [world.masks[world.start_at(each)] for each in vectors]
                 return vectors, {"actions_of_probes": np.array(masks)}
+        if not registry.is_built_in(type(environment).__module__):
+            return None
+        # A built-in one only passes on the flags of another, which may have none.
         self.held_out(_USUAL_PROBES, needs_returns=False)
         return None if self._has_met_flags else (vectors, {})
 

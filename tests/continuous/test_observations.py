@@ -255,7 +255,12 @@ class HurryingOutOfSight(Line):
         return [self.x < 2, True]
 
 
-@pytest.mark.parametrize("world", [Hurrying, HurryingOutOfSight])
+class SilentUntilOutOfSight(Line):
+    def actions_available(self):
+        return None if self.x < 2 else [False, True]
+
+
+@pytest.mark.parametrize("world", [Hurrying, HurryingOutOfSight, SilentUntilOutOfSight])
 def test_given_probes_are_refused_where_their_actions_cannot_be_known(world):
     with pytest.raises(rlsim.InputError, match="start_at"):
         run("linear-q-learning", Given(world), policy=None)
