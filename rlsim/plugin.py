@@ -249,9 +249,10 @@ class LinearLearner(Learner):
     default they are the source's own, or else one-hot. From `on_run_start` on, this attribute is
     the read-only matrix, shaped [state, feature].
     """
-    initial_weights: float | Sequence[float] | Mapping[Any, float] | None = None
+    initial_weights: float | Sequence[float] | Mapping[Any, float] | pd.DataFrame | None = None
     """The first weights, as a number, one for each feature, or a mapping by feature with 0 for the
-    rest. A controller also takes a NumPy array shaped [action, feature]. By default they are the
+    rest. To go on from an earlier run, give one learner's rows of `result.tables["weights"]`. A
+    controller also takes a NumPy array shaped [action, feature]. By default they are the
     least-squares fit to `initial`, if that is given. Otherwise they are the source's own if the
     features are too, and else 0.
     """

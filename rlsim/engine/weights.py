@@ -1,4 +1,4 @@
-"""Linear learners' weights: where they start, and the table of where they end."""
+"""Hands linear learners their features and weights, and makes the table of the final weights."""
 
 import copy
 import math
@@ -12,17 +12,14 @@ import numpy as np
 from rlsim.compiler.marking import is_compiled
 from rlsim.compiler.program import Rule
 from rlsim.compiler.templates import Template
-from rlsim.core.alignment import aligned, as_numbers, has_labels
 from rlsim.core.arrays import Columns, Floats, stacked
 from rlsim.core.basis import Basis
 from rlsim.core.errors import InputError
-from rlsim.core.problem import Problem
-from rlsim.core.states import States
 from rlsim.engine.bases import Bases, own_features_vary
+from rlsim.engine.first_weights import actions_axis, first_weights, weight_names
 from rlsim.engine.origins import FLOAT, Schema, schema_of
 from rlsim.engine.teams import shaped
 from rlsim.events import Run
-from rlsim.plugin import LinearLearner
 from rlsim.specs import registry
 from rlsim.specs.copying import own_copy, set_state
 from rlsim.specs.features.given import Given, sameness
@@ -34,7 +31,6 @@ from rlsim.streams.rows import Listed, Rows
 _TABLE = "weights"
 _MOST_HELD = 2**20
 """The numbers in the features of one span's runs."""
-_TRIED_STATES = 32
 _SPARSE_ROWS = weakref.WeakKeyDictionary[Basis, Listed | None]()
 
 
@@ -53,7 +49,7 @@ def checked_basis(spec: Spec[Any], run: Run, bases: Bases) -> Basis | None:
     basis = bases.of(features)
     is_a_constant = problem.is_continuous and "initial" in spec.given
     table = np.full(run.n_values, spec.prototype.initial, float) if is_a_constant else None
-    _first_weights(spec, basis, problem, table)
+    first_weights(spec, basis, problem, table)
     if problem.many_dead_ends and not basis.one_hot:
         raise InputError(
             "many episodes stop in a state that the log never shows moving on, and a guess at "
@@ -93,7 +89,7 @@ class Weights:
         is_chosen = is_chosen or bool(np.count_nonzero(table))
         try:
             basis = self.bases.get(position) or self._of_this_run.of(spec.prototype.features)
-            weights = _first_weights(spec, basis, self._problem, table if is_chosen else None)
+            weights = first_weights(spec, basis, self._problem, table if is_chosen else None)
         except InputError as error:
             raise InputError(f"{spec.label}: {error}") from None
         self.bases[position], self._learners[position] = basis, (instance, spec)
@@ -181,7 +177,9 @@ class Weights:
         weights = np.concatenate(last, dtype=float)
         table = {
             "learner": np.repeat(positions, list(map(len, last))),
-            **stacked([_names(self.bases[position], self._problem) for position in positions]),
+            **stacked(
+                [weight_names(self.bases[position], self._problem) for position in positions]
+            ),
         }
         if n_runs > 1:
             weights = np.append(np.hstack([self._earlier[p] for p in positions]), weights)
@@ -191,13 +189,13 @@ class Weights:
     def schemas(self) -> list[tuple[str, int, Schema]]:
         """The columns that each position has in that table."""
         own = {
-            basis: (*schema_of(_names(basis, self._problem)), ("weight", FLOAT))
+            basis: (*schema_of(weight_names(basis, self._problem)), ("weight", FLOAT))
             for basis in set(self.bases.values())
         }
         return [(_TABLE, position, own[basis]) for position, basis in self.bases.items()]
 
     def _shape(self, position: int) -> tuple[int, ...]:
-        return (*_actions_axis(self._problem), self.bases[position].matrix.shape[1])
+        return (*actions_axis(self._problem), self.bases[position].matrix.shape[1])
 
 
 def _encoded(basis: Basis, history: History) -> Encoded:
@@ -216,22 +214,6 @@ def _sparse_rows(basis: Basis) -> Listed | None:
     return _SPARSE_ROWS[basis]
 
 
-def _actions_axis(problem: Problem) -> tuple[int, ...]:
-    """A controller has a row of weights for each action."""
-    return (problem.entries.width,) if problem.is_control else ()
-
-
-def _names(basis: Basis, problem: Problem) -> Columns:
-    """Of each weight."""
-    if not problem.is_control or problem.actions is None:
-        return basis.names
-    features = basis.names["feature"]
-    return {
-        "feature": np.tile(features, len(problem.actions)),
-        "action": problem.actions.repeat(len(features)),
-    }
-
-
 def _is_like(basis: Basis, other: Basis) -> bool:
     names, others = ({k: (v.dtype, v.tolist()) for k, v in b.names.items()} for b in (basis, other))
     return basis.matrix.shape == other.matrix.shape and names == others
@@ -239,64 +221,3 @@ def _is_like(basis: Basis, other: Basis) -> bool:
 
 def _is_equal(basis: Basis, other: Basis) -> bool:
     return basis.matrix.tobytes() == other.matrix.tobytes()
-
-
-def _first_weights(
-    spec: Spec[LinearLearner], basis: Basis, problem: Problem, table: Floats | None
-) -> Floats:
-    """`table` holds the values that the learner has been told to start from, if any."""
-    given, shape = spec.prototype.initial_weights, (*_actions_axis(problem), basis.matrix.shape[1])
-    if given is None and table is not None and table.any():
-        if problem.is_continuous:
-            return np.resize(_level(basis, problem.states, table), shape)
-        if not problem.is_control:
-            return basis.fitted(np.where(problem.terminal, 0.0, table))
-        by_action = table.reshape(len(problem.states), -1).T * ~problem.terminal
-        return np.array([basis.fitted(each) for each in by_action])
-    if given is None and table is None and spec.prototype.features is None:
-        given = problem.initial_weights
-    return np.zeros(shape) if given is None else _as_weights(given, basis, shape)
-
-
-def _level(basis: Basis, states: States, table: Floats) -> Floats:
-    """Weights that give every state one value. A fit to the probes would leave others out."""
-    width, elsewhere = basis.matrix.shape[1], basis.encoder.rows_of(_spread_over(states))
-    if table.min() == table.max():
-        first = np.arange(width) == 0
-        for weights in (np.ones(width),) if basis.encoder.is_sparse else (first, np.ones(width)):
-            values = np.concatenate([x @ weights.astype(float) for x in (basis.matrix, elsewhere)])
-            if values[0] and np.allclose(values, values[0], 1e-9, 0):
-                return np.asarray(weights * (table[0] / values[0]))
-    raise InputError(
-        "initial needs one number, and features whose first is a constant or whose sum is; "
-        "give initial_weights"
-    )
-
-
-def _spread_over(states: States) -> Floats:
-    """Some states besides the probes, which may be too few to show that a feature varies."""
-    assert states.box is not None
-    low, high, probes = states.box.low, states.box.high, states.vectors
-    low = np.where(np.isfinite(low), low, probes.min(axis=0) - 1)
-    high = np.where(np.isfinite(high), high, probes.max(axis=0) + 1)
-    return np.random.default_rng(0).uniform(low, high, (_TRIED_STATES, len(low)))
-
-
-def _as_weights(given: Any, basis: Basis, shape: tuple[int, ...]) -> Floats:
-    """For action values, one action's weights may stand for every action's."""
-    actions = basis.names.get("action")
-    block = shape[-1] if actions is None else int((actions == actions[0]).sum())
-    if has_labels(given):
-        names = {"feature": States(basis.names["feature"][:block])}
-        found = aligned(given, names, "initial_weights")
-        given = np.where(np.isnan(found), 0.0, found)
-    weights = as_numbers(given, "initial_weights")
-    if weights.shape not in ((), (block,), shape, (math.prod(shape),)):
-        raise InputError(
-            f"initial_weights must be a number, or one for each of the {block} features, "
-            f"{f'or an array shaped {list(shape)}, ' if shape[1:] else ''}"
-            f"not shaped {list(weights.shape)}"
-        )
-    if not np.isfinite(weights).all():
-        raise InputError("initial_weights must be finite numbers")
-    return np.resize(weights, shape)

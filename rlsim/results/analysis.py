@@ -249,12 +249,11 @@ class Analysis:
         tried. `at_edge` names each parameter, of three values or more, whose least or greatest
         value won, so its range may be too narrow.
 
-        A setting that diverged while being picked loses to any that did not. If all diverged, the
-        one that did so least often wins. A score for the steps, such as `episode_return`, stands
-        all the same, so read `summary` for divergence. A problem that lacks the metric is left out.
-        A method may have a different grid on each problem, or be absent from one. Ranking is
-        refused if some learners lack runs that their rivals have, or are scored on different
-        states.
+        A setting that diverged while being picked loses to any that did not, whatever its steps
+        earned. If all diverged, the one that did so least often wins. A problem that lacks the
+        metric is left out. A method may have a different grid on each problem, or be absent from
+        one. Ranking is refused if some learners lack runs that their rivals have, or are scored on
+        different states.
 
         Args:
             by: The column or columns that define a method, such as `["group", "lam"]`.
@@ -410,8 +409,12 @@ class Analysis:
                 f"{metric} is no score: neither more nor less of it is better. Rank by another "
                 "metric, or give highest=True or False"
             )
+        scores = self.with_units(self.run_scores(self.criterion.over), by_source)
+        keys = ["source" if by_source else "_problem", "learner"]
+        shares = statistics.by_unit(scores, keys, "diverged")
         for key, units in self.units(by_source=by_source):
-            choices[key] = tuning.choose(units, methods, self.is_highest_best)
+            diverged = shares.loc[key].reindex_like(units).to_numpy(float) > 0
+            choices[key] = tuning.choose(units, diverged, methods, self.is_highest_best)
             problem = self.layout.problem_numbers[key] if by_source else key
             for rows in (rows for rows in choices[key].rivals.values() if len(rows) > 1):
                 rivals = units.take(units.index.get_indexer(pd.Index(rows)))

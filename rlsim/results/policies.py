@@ -1,5 +1,6 @@
 """The policy that is greedy in a result's action values."""
 
+import graphlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -71,4 +72,16 @@ def greedy(
     q[state, action], available[state, action] = rows[column], True
     naming = rows.iloc[np.unique(state, return_index=True)[1]]
     described = {name: naming[name].infer_objects().to_numpy() for name in parts}
-    return States(labels, described), actions.tolist(), greedy_policies(q, available)
+    order = _source_order(state, action, len(actions))
+    chances = greedy_policies(q, available)[:, order]
+    return States(labels, described), actions[order].tolist(), chances
+
+
+def _source_order(state: Ints, action: Ints, n_actions: int) -> list[int]:
+    """Each state's rows follow the source's order of actions, but the first may lack some."""
+    follows = state[1:] == state[:-1]
+    pairs = pd.unique(action[:-1][follows] * n_actions + action[1:][follows])
+    sorter = graphlib.TopologicalSorter(dict.fromkeys(range(n_actions), ()))
+    for earlier, later in zip(*np.divmod(pairs, n_actions), strict=True):
+        sorter.add(int(later), int(earlier))
+    return list(sorter.static_order())

@@ -47,20 +47,24 @@ def alike(layout: Layout, keys: Sequence[str]) -> list[list[int]]:
     return list(groups.values())
 
 
-def choose(units: pd.DataFrame, groups: Sequence[Sequence[int]], highest: bool) -> Choice:
-    """From scores shaped [learner, unit]: pick on the even units, and hold out the odd ones."""
+def choose(
+    units: pd.DataFrame, diverged: Mask, groups: Sequence[Sequence[int]], highest: bool
+) -> Choice:
+    """Pick on the even units, and hold out the odd ones. Both tables are [learner, unit]."""
     if units.shape[1] < 2:
         raise Unrankable(
             "tuning picks on some runs and reports on others, so it needs runs=2 or more"
         )
     scores = units.to_numpy(float)
     losses = scores[:, ::2] * (-1 if highest else 1)
+    failed = (losses == np.inf) | diverged[:, ::2]  # a score for the steps stays finite
     places = {row: place for place, row in enumerate(units.index)}
     rivals, unscored = {}, []
     for group in groups:
         if rows := [row for row in group if row in places]:
-            own = losses[[places[row] for row in rows]]
-            winner = rows[_lowest(own)]
+            at = [places[row] for row in rows]
+            own = losses[at]
+            winner = rows[_lowest(own, failed[at])]
             rivals[winner] = rows
             is_blind = len(rows) > 1 and bool(np.isnan(own).all())
             is_unseen = not np.isnan(own).all() and bool(
@@ -102,11 +106,11 @@ def searched(layout: Layout, methods: Iterable[Sequence[int]]) -> list[str]:
     ]
 
 
-def _lowest(losses: Floats) -> int:
+def _lowest(losses: Floats, failed: Mask) -> int:
     """The row with the lowest mean or, if all have diverged, the one that did so least often."""
-    sound = losses < np.inf
+    sound, scored = losses < np.inf, ~np.isnan(losses)
     with np.errstate(all="ignore"):
-        failures = (losses == np.inf).sum(axis=1) / (~np.isnan(losses)).sum(axis=1)
+        failures = (failed & scored).sum(axis=1) / scored.sum(axis=1)
         means = np.where(sound, losses, 0.0).sum(axis=1) / sound.sum(axis=1)
     return int(np.lexsort((means, failures))[0])  # NaN sorts last
 

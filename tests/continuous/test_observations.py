@@ -430,6 +430,29 @@ def test_a_table_names_a_controller_whose_values_diverged():
     assert "The values of wild diverged" in str(result.table())
 
 
+@pytest.mark.parametrize("name", ["linear-td", "linear-sarsa"])
+def test_a_run_goes_on_from_a_saved_table_of_weights_in_any_order(name, tmp_path):
+    policy = {"policy": None} if name == "linear-sarsa" else {}
+    run(rlsim.learner(name, alpha=0.05), runs=2, out=tmp_path, **policy)
+    both = rlsim.load(tmp_path).tables["weights"]
+    learned = both[both["run"] == 1]
+
+    def from_table(table):
+        frozen = rlsim.learner(name, alpha=0, initial_weights=table)
+        return run(frozen, episodes=None, steps=1, **policy).tables["weights"]["weight"]
+
+    assert learned["weight"].nunique() > 3
+    close(from_table(learned.sample(frac=1, random_state=0)), learned["weight"])
+    for table, cause in (
+        (both, "one learner in one run"),
+        (learned[:0], "needs rows"),
+        (learned.drop(columns="weight"), "the columns feature and weight"),
+        (learned.assign(weight=np.nan), "finite"),
+    ):
+        with pytest.raises(rlsim.InputError, match=cause):
+            from_table(table)
+
+
 def test_initial_is_not_judged_by_a_lone_probe():
     frozen = rlsim.learner(
         "linear-td", features=lambda x: [x[0] < 0.5, x[0] >= 0.5], initial=5, alpha=0

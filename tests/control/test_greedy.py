@@ -104,6 +104,31 @@ def test_the_policy_goes_back_to_solve_and_run(source):
     close(values["true_value"], exact[: len(values)])
 
 
+def test_a_policy_keeps_the_order_of_actions_where_the_first_state_lacks_some():
+    class Gate(rlsim.Environment):
+        def __init__(self, rng):
+            self.place = 0
+
+        def reset(self):
+            self.place = 0
+            return 0
+
+        def actions_available(self):
+            return np.array([[0, 0, 1], [0, 1, 1], [1, 1, 0]][self.place], bool)
+
+        def step(self, action):
+            self.place += 1
+            return self.place, 1.0 + action, self.place == 3, False
+
+    class Gates(rlsim.Source):
+        def control_problem(self, gamma):
+            return rlsim.Problem(environment=Gate, actions=["y", "z", "x"], gamma=gamma)
+
+    policy = rlsim.run(Gates, "q-learning", episodes=300).policy()
+    assert list(policy) == ["y", "z", "x"]
+    close(policy, [[0, 0, 1], [0, 0, 1], [0, 1, 0]])
+
+
 def test_a_policy_that_is_not_one_is_refused():
     result = rlsim.run("cliff", [MyQ, MyQ(alpha=50.0)], steps=5000)
     with refused("name one, such as learner='MyQ'"):

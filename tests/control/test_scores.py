@@ -1,5 +1,6 @@
 """Summaries of control, against a recount from the steps."""
 
+import attrs
 import numpy as np
 import pytest
 from matplotlib import pyplot as plt
@@ -7,6 +8,17 @@ from matplotlib import pyplot as plt
 import rlsim
 from tests.control.examples import MyQ, listed, steps_of
 from tests.helpers import close, random_mdp, refused
+
+
+@attrs.define
+class Doubling(rlsim.Controller):
+    """The second action's value blows up, with the sign of `alpha`."""
+
+    alpha: float = 1.0
+
+    @rlsim.hookimpl
+    def on_transition(self, transition):
+        self.q[transition.state, 1] += self.alpha * (1 + abs(self.q[transition.state, 1]))
 
 
 def recounted(steps, gamma):
@@ -45,6 +57,23 @@ def test_a_runs_means_are_over_its_episodes_and_steps(steps, discounted):
         assert result.metrics["episode"].iloc[-1] == len(returns)
         if every == 1:
             close(result.summary("final")["episode_return"], returns[-1])
+
+
+def test_a_setting_that_diverged_is_not_the_best_whatever_it_earned():
+    source = listed(("a", "idle", "end", 0), ("a", "work", "end", 1), start="a")
+
+    def tuned(*alphas):
+        learners = [rlsim.learner(Doubling, alpha=list(alphas), epsilon=0)]
+        result = rlsim.run(source, learners, episodes=200, runs=4)
+        return result.summary(), result.best()
+
+    summary, best = tuned(0.0, 1.0)
+    assert summary["diverged"].tolist() == [0, 4]
+    assert summary["episode_return"].is_monotonic_increasing
+    assert best["alpha"].tolist() == [0.0]
+    summary, best = tuned(-3.0, 1.0)
+    assert summary["diverged"].tolist() == [4, 4]
+    assert best["alpha"].tolist() == [1.0]
 
 
 def test_a_learner_that_is_stuck_does_not_win_by_the_episodes_that_it_ended():
