@@ -10,6 +10,8 @@ from rlsim.core.arrays import Floats, read_only
 from rlsim.core.errors import InputError
 
 LONGEST_VECTOR = 1000
+_NO_BOUND = float(np.float32(3.4e38))
+"""Environments write the largest number of some type where they mean infinity."""
 
 
 @attrs.frozen(init=False, eq=False)
@@ -20,7 +22,8 @@ class Box:
 
         rlsim.Box(low=[-1.2, -0.07], high=[0.5, 0.07], names=["position", "velocity"])
 
-    Features are spread between the bounds. An observation may lie beyond them.
+    Features are spread between the bounds. An observation may lie beyond them. A bound of
+    ±3.4e38 or beyond, such as the largest float32, counts as none.
     """
 
     low: Floats
@@ -49,6 +52,7 @@ class Box:
         are_texts = not isinstance(names, str) and all(isinstance(each, str) for each in names)
         if not (are_texts and len(names) == len(set(names)) == len(low)):
             raise InputError(f"a Box's names must be {len(low)} different texts, not {names!r:.60}")
+        low[abs(low) >= _NO_BOUND], high[abs(high) >= _NO_BOUND] = -np.inf, np.inf
         self.__attrs_init__(read_only(low), read_only(high), tuple(names))
 
     def __len__(self) -> int:

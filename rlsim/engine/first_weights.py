@@ -83,9 +83,9 @@ def _as_weights(given: Any, names: Columns, shape: tuple[int, ...]) -> Floats:
     block = shape[-1] if actions is None else int((actions == actions[0]).sum())
     if has_labels(given):
         axes = {"feature": States(names["feature"][:block])}
+        if actions is not None and "action" in _keys_of(given):
+            axes = {"action": States(actions[::block])} | axes
         if isinstance(given, pd.DataFrame):
-            if actions is not None and "action" in given:
-                axes = {"action": States(actions[::block])} | axes
             given = _from_table(given, list(axes))
         found = aligned(given, axes, "initial_weights").ravel()
         given = np.where(np.isnan(found), 0.0, found)
@@ -99,6 +99,13 @@ def _as_weights(given: Any, names: Columns, shape: tuple[int, ...]) -> Floats:
     if not np.isfinite(weights).all():
         raise InputError("initial_weights must be finite numbers")
     return np.resize(weights, shape)
+
+
+def _keys_of(given: Any) -> list[Any]:
+    """The names of its columns, or of the levels of its index."""
+    if isinstance(given, pd.Series):
+        return list(given.index.names)
+    return list(given) if isinstance(given, pd.DataFrame) else []
 
 
 def _from_table(table: pd.DataFrame, keys: list[str]) -> "pd.Series[float]":

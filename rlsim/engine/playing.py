@@ -1,5 +1,6 @@
 """Sets up what the loop needs, for one span of runs after another."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -150,12 +151,12 @@ def _span(
 def _predict(
     plan: Plan, run: Run, runs: Sequence[int], tick: Tick, bases: dict[int, Bases]
 ) -> Measurements:
-    stream = Stream(run, plan.questions, tick)
-    view, asked = View(stream.problem), [each.problem for each in stream.questions]
-    learners = Learners(plan.teams, run, view, plan.initial, bases=bases, asked=asked)
-    run = attrs.evolve(run, problem=stream.problem)
-    recorders, measurements = _recorders(plan, run, stream.questions, learners, tick)
-    loop.predict(stream, learners, recorders, runs)
+    with contextlib.closing(Stream(run, plan.questions, tick)) as stream:
+        view, asked = View(stream.problem), [each.problem for each in stream.questions]
+        learners = Learners(plan.teams, run, view, plan.initial, bases=bases, asked=asked)
+        run = attrs.evolve(run, problem=stream.problem)
+        recorders, measurements = _recorders(plan, run, stream.questions, learners, tick)
+        loop.predict(stream, learners, recorders, runs)
     return measurements
 
 

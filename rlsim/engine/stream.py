@@ -1,5 +1,6 @@
 """The experience of learners that evaluate a fixed policy: each run's stream, in blocks."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import attrs
@@ -21,7 +22,7 @@ class Stream:
     """`tick` hears how many runs are done."""
 
     def __init__(self, run: Run, questions: Sequence[Posed], tick: Callable[[float], None]) -> None:
-        self._run, self._tick = run, tick
+        self._run, self._tick, self._walks = run, tick, contextlib.ExitStack()
         self.problem = run.problem
         """With the states of the first run, where a source finds them as it goes."""
         self._stream = () if run.problem.sampler else self._drawn(run.index)
@@ -31,6 +32,9 @@ class Stream:
             self.problem, self._stream = discover(run.problem, self._stream, run.budget)
             found = self.problem.of_states
             self.questions = [attrs.evolve(x, problem=x.problem.over(found)) for x in questions]
+
+    def close(self) -> None:
+        self._walks.close()
 
     def blocks(self, runs: Sequence[int], pauses: Pauses) -> Iterator[Block]:
         tally = Tally(self.problem, self._run.budget, len(runs))
@@ -74,7 +78,9 @@ class Stream:
         if run.history is None:
             return run.problem.stream(rng)
         total = run.budget.total if run.budget.unit == "step" else NEVER
-        return Walk(run.problem, run.history, rng).batches(total)
+        walk = Walk(run.problem, run.history, rng)
+        self._walks.callback(walk.close)
+        return walk.batches(total)
 
     def _rng(self, index: int) -> np.random.Generator:
         return np.random.default_rng(attrs.evolve(self._run, index=index).seed_sequence(0))

@@ -24,7 +24,7 @@ _FIRST_BATCH, _LARGEST_IN_PYTHON = 4096, 1024
 
 
 class Walk:
-    """It makes an environment of its own, and closes that once `batches` is closed."""
+    """It makes an environment of its own, which `close` brings up to date and closes."""
 
     def __init__(
         self,
@@ -34,20 +34,17 @@ class Walk:
         cuts: Cuts | None = None,
         starts: Floats | None = None,
     ) -> None:
-        self.environment = new_environment(problem, rng)
-        world, cuts = Observed(self.environment, problem, history), cuts or _usual_cuts(problem)
-        self._following = Following(world, problem, history, rng, cuts, starts)
-        self.world = world
         self._most = history.room // 4  # a step may bring two states, and learners look back
-        self.kernel: SideBySide | None = None
-        cls = type(self.environment)
-        if history.compiled and is_compiled(cls):
-            try:
-                rule = Rule(_fill, cls, registry.is_built_in, (), ((ROW, 1),), fixes="vectors")
-                self.kernel = SideBySide(rule, Subjects([self._following]))
-            except Refusal:  # a policy is not marked, so it need not compile
-                rule = Rule(_use_environment, cls, registry.is_built_in, fixes="vectors")
-                program_for(rule, Subjects([world]), 1, True)
+        self._environment = new_environment(problem, rng)
+        with contextlib.ExitStack() as at_the_end:
+            at_the_end.callback(self._environment.close)
+            self.world = Observed(self._environment, problem, history)
+            cuts = cuts or Cuts(at=problem.time_limit or NEVER)
+            self._following = Following(self.world, problem, history, rng, cuts, starts)
+            self.kernel = _kernel_for(self._following) if history.compiled else None
+            if self.kernel:
+                at_the_end.callback(self.kernel.store.write_back)
+            self.close = at_the_end.pop_all().close
 
     def batches(self, total: int = NEVER) -> Iterator[Transitions]:
         """They grow with the run, so that few steps are drawn past its end.
@@ -55,19 +52,14 @@ class Walk:
         An error waits until the steps before it are used up, since the run may end among those.
         """
         drawn = 0
-        with contextlib.closing(self.environment):
-            try:
-                while drawn < total:
-                    with self.environment.in_use():
-                        batch, error = self._draw(drawn, min(self._most, total - drawn))
-                    drawn += len(batch)
-                    if len(batch):
-                        yield batch
-                    if error:
-                        raise error
-            finally:
-                if self.kernel:
-                    self.kernel.store.write_back()
+        while drawn < total:
+            with self._environment.in_use():
+                batch, error = self._draw(drawn, min(self._most, total - drawn))
+            drawn += len(batch)
+            if len(batch):
+                yield batch
+            if error:
+                raise error
 
     def _draw(self, drawn: int, most: int) -> tuple[Transitions, Exception | None]:
         if self.kernel is None:
@@ -88,8 +80,17 @@ class Walk:
         return Transitions(rows), None
 
 
-def _usual_cuts(problem: Problem) -> Cuts:
-    return Cuts(at=problem.time_limit or NEVER)
+def _kernel_for(following: Following) -> SideBySide | None:
+    cls = type(following.world.environment)
+    if not is_compiled(cls):
+        return None
+    try:
+        rule = Rule(_fill, cls, registry.is_built_in, (), ((ROW, 1),), fixes="vectors")
+        return SideBySide(rule, Subjects([following]))
+    except Refusal:  # a policy is not marked, so it need not compile
+        rule = Rule(_use_environment, cls, registry.is_built_in, fixes="vectors")
+        program_for(rule, Subjects([following.world]), 1, True)
+        return None
 
 
 @trusted

@@ -96,12 +96,7 @@ class Experiment:
         unmade = (plan_of(spec.prototype, options, questions, *plugins) for spec in sources)
         plans = list(needs.in_proportion(sources, unmade))
         runs = [plan.run for plan in plans]
-        is_probed = options.probes is not None or options.rollouts is not None
-        if is_probed and not any(run.problem.is_continuous for run in runs):
-            raise InputError(
-                "probes and rollouts are for continuous states, and no source here has those; "
-                "leave them out"
-            )
+        _refuse_unused(options, [run.problem for run in runs])
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
         metrics: dict[str, Any] = {}
@@ -177,6 +172,20 @@ class Experiment:
             "learners": [{**describe(spec), "label": spec.label} for spec in self.learners],
             "recorders": [describe(spec) for spec in self.recorders],
         }
+
+
+def _refuse_unused(options: Options, posed: Sequence[Problem]) -> None:
+    is_probed = options.probes is not None or options.rollouts is not None
+    if is_probed and not any(each.is_continuous for each in posed):
+        raise InputError(
+            "probes and rollouts are for continuous states, and no source here has those; "
+            "leave them out"
+        )
+    if options.rollouts is not None and all(each.true_value_errors is None for each in posed):
+        raise InputError(
+            "rollouts need a fixed policy, and an environment that has start_at and does not cut "
+            "them short; no source here has those, so leave rollouts out"
+        )
 
 
 def _described_probes(given: Any, problem: Problem) -> Any:

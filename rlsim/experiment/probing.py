@@ -3,7 +3,7 @@
 import contextlib
 import math
 import numbers
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -24,7 +24,7 @@ from rlsim.streams.environments import Environment
 from rlsim.streams.following import NEVER, Cuts, uniform
 from rlsim.streams.history import Histories
 from rlsim.streams.observed import Observed, new_environment
-from rlsim.streams.tally import BAD_NUMBER, LONGEST_EPISODE
+from rlsim.streams.tally import LONGEST_EPISODE
 
 MOST_PROBES = 1_000_000
 _USUAL_PROBES, _GRID = 200, {1: 101, 2: 21}
@@ -59,10 +59,6 @@ def with_probes(problem: Problem, how: Probing) -> Problem:
         raise InputError("a Problem whose states are a Box needs its actions and an environment")
     prober = _Prober(problem, seed, compiled, is_control)
     has_truth = not is_control and prober.can_start_anywhere()
-    if rollouts is not None and not has_truth:
-        raise InputError(
-            "rollouts need a fixed policy, and an environment with start_at; leave rollouts out"
-        )
     is_grid = probes is None and is_control and box.is_bounded and len(box) in _GRID
     if is_grid or not (probes is None or isinstance(probes, numbers.Number)):
         vectors = box.grid(_GRID[len(box)]) if is_grid else _given(probes, box)
@@ -166,8 +162,8 @@ class _Prober:
         cuts = Cuts(min(limit + self._horizon * needs_returns, NEVER), self._heeded_below)
         walk, pool = Walk(self._problem, history, rng, cuts), _Pool(count, limit, wanted, rng)
         batches = []
-        with contextlib.closing(walk.batches()) as drawn:  # type: ignore[type-var]
-            for batch in drawn:
+        with contextlib.closing(walk):
+            for batch in _checked_batches(walk):
                 batches += [batch] * needs_returns
                 states = batch.state
                 pool.offer(
@@ -207,8 +203,8 @@ class _Prober:
         cuts = Cuts(self._horizon, self._heeded_below)
         walk = Walk(self._problem, self._histories.new(), self._rng(_ROLLOUTS), cuts, vectors)
         ended, unfinished = np.empty((0, 3)), Transitions.join([])
-        with contextlib.closing(walk.batches()) as drawn:  # type: ignore[type-var]
-            for batch in drawn:
+        with contextlib.closing(walk):
+            for batch in _checked_batches(walk):
                 unfinished = Transitions.join([unfinished, batch])
                 if not len(batch.ends):
                     self._refuse_endless(len(unfinished))
@@ -283,9 +279,19 @@ class _Pool:
         self.steps = np.append(self.steps, self._seen + chosen)[kept]
 
 
+def _checked_batches(walk: Walk) -> Iterator[Transitions]:
+    drawn = 0
+    for batch in walk.batches():
+        for place in np.flatnonzero(~np.isfinite(batch.reward))[:1]:
+            raise InputError(
+                f"step {drawn + place + 1} of {walk.world.name}, in the episodes for the probes: "
+                f"the reward must be finite, not {batch.reward[place]}"
+            )
+        drawn += len(batch)
+        yield batch
+
+
 def _returns(batch: Transitions) -> _Returns:
-    if not np.isfinite(batch.reward).all():
-        raise InputError(f"in an episode for the probes: {BAD_NUMBER}")
     return _Returns(*_backward(batch.rows))
 
 

@@ -1,14 +1,19 @@
 """The base class of controllers whose action values are features times weights."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from rlsim.core.arrays import Floats, read_only
 from rlsim.core.errors import InputError
 from rlsim.learning.controller import Controller
 from rlsim.plugin import LinearLearner
+
+_Weights: TypeAlias = float | Sequence[Any] | Mapping[Any, Any] | pd.Series | pd.DataFrame
+"""A sequence of anything, so that a list of rows is one setting and not a sweep."""
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -22,8 +27,14 @@ class LinearController(Controller, LinearLearner):
         target = t.reward + t.discount * self.action_values(t.next_state).max()
         self.weights[t.action] += self.alpha * (target - self.weights[t.action] @ x) * x
 
-    `initial_weights` may be those of one action, or be shaped [action, feature]. The final weights
-    are in `result.tables["weights"]`. `rlsim new linear-controller NAME` starts one.
+    The final weights are in `result.tables["weights"]`. `rlsim new linear-controller NAME` starts
+    one.
+    """
+
+    initial_weights: _Weights | None = None  # type: ignore[assignment]
+    """The first weights, shaped [action, feature], or those of one action for them all. A Series by
+    action and feature, or a mapping by feature, has 0 for the rest. To go on from an earlier run,
+    give one learner's rows of `result.tables["weights"]`. By default they follow from `initial`.
     """
 
     if TYPE_CHECKING:

@@ -17,6 +17,7 @@ from rlsim.storage.pieces import Pieces, places_of
 Over = Literal["mean", "final"]
 """What stands for a run: the mean over its checkpoints, or the last."""
 _FLAGS = ("diverged", STUCK, PARTIAL)
+_NO_TRUTH = "there is no rmse, because the source's true values are unknown"
 
 
 class _Scores(NamedTuple):
@@ -67,13 +68,12 @@ class Scorer:
         self.names = [name for name in self._scores if name not in counted]
 
     def checked(self, name: str) -> str:
-        if name not in self.names:
-            if name == "rmse" and not self.names:
-                if probes.by_source(self._pieces):
-                    raise InputError(probes.NO_ERROR)
-                raise InputError("there is no rmse, because the source's true values are unknown")
+        if name in self.names:
+            return name
+        if name != "rmse" or self._layout.is_control or probes.OF_RETURNS in self.names:
             raise unknown("metric", name, self.names)
-        return name
+        why = probes.NO_ERROR if probes.by_source(self._pieces) else _NO_TRUTH
+        raise InputError(why + f"; the metrics are {', '.join(self.names)}" * bool(self.names))
 
     def of_runs(self, over: str, layout: Layout) -> pd.DataFrame:
         """A row for each source, run and learner, with the flags and each metric's score.

@@ -1,5 +1,6 @@
 """Continuous states for the checks: finite problems in that form, and walks among any."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,8 +75,8 @@ def walk(
 ) -> Walked:
     """The steps of a continuous problem's policy. With `starts`, it takes one from each in turn."""
     history, cuts = Histories(problem, compiled).new(), None if starts is None else Cuts(at=1)
-    walking = Walk(problem, history, np.random.default_rng(seed), cuts, starts)
-    seen = history.observations
-    pieces = [(each, seen[each.state], seen[each.next_state]) for each in walking.batches(length)]
+    seen, rng = history.observations, np.random.default_rng(seed)
+    with contextlib.closing(Walk(problem, history, rng, cuts, starts)) as walking:
+        pieces = [(x, seen[x.state], seen[x.next_state]) for x in walking.batches(length)]
     batches, before, after = zip(*pieces, strict=True)
     return Walked(Transitions.join(batches), np.vstack(before), np.vstack(after))

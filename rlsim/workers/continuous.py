@@ -25,8 +25,8 @@ def suits_threads(plan: Plan) -> bool:
     if problem.is_control:
         with contextlib.closing(new_environment(problem, rng)) as environment:
             return is_compiled(type(environment))
-    walk = Walk(problem, Histories(problem, plan.run.compiled).new(), rng)
-    with contextlib.closing(walk.environment):
+    history = Histories(problem, plan.run.compiled).new()
+    with contextlib.closing(Walk(problem, history, rng)) as walk:
         return walk.kernel is not None  # a policy is not marked, so it has to be tried
 
 

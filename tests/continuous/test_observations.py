@@ -1,10 +1,12 @@
 """Environments that give vectors, and the plugins that read them."""
 
 import collections
+import gc
 import tracemalloc
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 
 import rlsim
@@ -461,3 +463,65 @@ def test_initial_is_not_judged_by_a_lone_probe():
     sloping = rlsim.learner("linear-td", features=lambda x: [x[0]], initial=5)
     with pytest.raises(rlsim.InputError, match="initial_weights"):
         run(sloping, probes=[0.25], episodes=1)
+
+
+@rlsim.compiled
+class Kept(Line):
+    """It keeps an array that compiled code has made, and tells `heard` of it at the end."""
+
+    def reset(self):
+        self.x, self.first = 0.0, np.array([0.0, 3.0])
+        return self.first[:1]
+
+    def close(self):
+        heard.append((self.steps, getattr(self, "first", np.empty(0)).tolist()))
+
+
+heard = []
+
+
+@BOTH
+@pytest.mark.parametrize("name", ["lstd", "linear-td"])
+def test_an_environment_is_closed_whole_as_its_run_ends_and_not_by_the_collector(name, compiled):
+    gc.disable()
+    try:
+        heard.clear()
+        learner = rlsim.learner(name, features=line)
+        run(learner, Given(Kept), runs=3, episodes=None, steps=1001, compiled=compiled)
+        assert heard.count((1001, [0, 3])) == 3
+    finally:
+        gc.enable()
+
+
+@BOTH
+def test_a_reward_that_is_no_number_is_placed_among_the_steps_for_the_probes(compiled):
+    @rlsim.compiled
+    class Unpaid(Line):
+        def step(self, action):
+            self.steps += 1
+            return (
+                np.array([0.5]),
+                np.nan if self.steps == 4500 else 1.0,
+                self.steps % 9 == 0,
+                False,
+            )
+
+    with pytest.raises(rlsim.InputError, match=r"step 4500 of Unpaid, .* probes: the reward"):
+        run("linear-td", Given(Unpaid), probes=500, compiled=compiled)
+
+
+@pytest.mark.parametrize("largest", [3.4e38, np.finfo(np.float32).max, 1e308, np.finfo(float).max])
+def test_the_largest_number_of_a_type_is_no_bound(largest):
+    box = rlsim.Box([-largest, -1e30, 0], [1, 1e30, largest])
+    assert box.low.tolist() == [-np.inf, -1e30, 0]
+    assert box.high.tolist() == [1, 1e30, np.inf]
+
+
+def test_a_controllers_first_weights_mean_the_same_in_every_form():
+    rows = [[1.0, 2.0], [3.0, 4.0]]
+    labelled = pd.Series({("go", 1): 4, ("wait", 0): 1, ("go", 0): 3, ("wait", 1): 2})
+    labelled = labelled.rename_axis(["action", "feature"])
+    for given in (rows, np.array(rows), labelled, labelled.swaplevel()):
+        frozen = rlsim.learner("linear-sarsa", features=line, alpha=0, initial_weights=given)
+        result = run(frozen, policy=None, episodes=None, steps=1)
+        close(result.values["value"], [1, 3, 2, 5])

@@ -228,7 +228,7 @@ def test_bad_probes_are_refused(keywords, message):
 def test_probes_and_rollouts_are_refused_where_they_mean_nothing():
     with refused("are for continuous states"):
         rlsim.run("random-walk", "linear-td", steps=1, probes=5)
-    with refused("an environment with start_at"):
+    with refused("an environment that has start_at"):
         probed(Springs(), rollouts=5)
     with refused("rollouts need a fixed policy"):
         rlsim.run("mountain-car", "linear-sarsa", steps=1, rollouts=5)
@@ -239,3 +239,17 @@ def test_probes_and_rollouts_are_refused_where_they_mean_nothing():
 def test_a_return_that_never_ends_is_refused(settable):
     with refused("may have no finite value; lower gamma"):
         probed(Springs(ending=0.0, settable=settable), gamma=1.0, compiled=True)
+
+
+def test_a_source_that_cannot_use_rollouts_ignores_them_beside_one_that_can():
+    sources = [Springs(), Springs(settable=True)]
+    both = probed(sources, rollouts=5, probes=3).values
+    close(both["return"][:3], probed(sources[0], probes=3).values["return"], 0)
+    alone = probed(sources[1], rollouts=5, probes=3).values
+    close(both["true_value"][3:], alone["true_value"], 0)
+
+
+def test_a_result_with_no_error_says_why_and_which_metrics_it_has():
+    result = probed(Springs(), probes=[[0, 0]], steps=100, recorders="episodes")
+    with refused("no error to measure.*the metrics are .*episode_return"):
+        result.table()

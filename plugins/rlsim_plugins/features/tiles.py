@@ -77,8 +77,9 @@ class Groups(Grids):
     """State aggregation: a feature is 1 for the group that the state is in.
 
     Among continuous states a group includes its lower edge. Among finite ones it includes its upper
-    edge, and one that holds no state gets no feature. In the table `weights`, each is named by its
-    number from 0, or by a tuple if there are several axes.
+    edge, and one that holds no state gets no feature. Either end of an axis goes with the group
+    just inside it. In the table `weights`, each is named by its number from 0, or by a tuple if
+    there are several axes.
     """
 
     count: int = attrs.field(default=10, validator=validators.ge(1))
@@ -99,8 +100,9 @@ class Tiles(Grids):
 
     Tiling k is moved k / tilings of a tile along the first axis, and 3, 5, … times that along the
     others. Among continuous states a tile includes its lower edge. Among finite ones it includes
-    its upper edge, and one that holds no state gets no feature. In the table `weights`, each is
-    named by its tiling and its number along each axis.
+    its upper edge, and one that holds no state gets no feature. Either end of an axis goes with the
+    tile just inside it. In the table `weights`, each is named by its tiling and its number along
+    each axis.
     """
 
     tilings: int = attrs.field(default=8, validator=validators.ge(1))

@@ -20,14 +20,14 @@ _IN_USE = contextvars.ContextVar[Played | None]("in_use", default=None)
 def problem_of(
     world: World, layout: Layout, env: Any, gamma: float, act: Callable[[Any], Any] | None = None
 ) -> rlsim.Problem:
-    """Unless the actions are `Discrete`, rlsim sees only one, which is to do as `act` says."""
+    """`act` chooses the actions, unless they are `Discrete`."""
     inner = env.unwrapped
     name = inner.spec.id if inner.spec else type(inner).__name__
     return rlsim.Problem(
         environment=functools.partial(_environment, name, world, layout, act),
         gamma=gamma,
         states=layout.box(),
-        actions=np.array(world.actions or [0]),
+        actions=world.action_labels,
         time_limit=world.time_limit,
         irregular_cuts=not world.regular_cuts and wrappers.may_truncate(env),
     )

@@ -43,7 +43,8 @@ class Gym(rlsim.ModelSource):
 
     It needs the extra `gym`. By default γ is 0.99 and the policy is uniform. `time_limit` replaces
     the limit of an `id`, but can only shorten the limit of an `env`. The old Gym API, whose `step`
-    returns four values, is refused. A controller needs `Discrete` actions.
+    returns four values, is refused. A controller needs `Discrete` actions. Other actions reach the
+    environment alone: learners see a single one, which the table `stream` calls "unrecorded".
 
     Seeds:
         Each run has its own copy of one environment, so whatever the constructor drew is the same
@@ -341,7 +342,7 @@ class Gym(rlsim.ModelSource):
             stream=attrs.evolve(stepper, policy=policy, behaviour=behaviour),
             gamma=task.gamma,
             states=facts.states or rlsim.States(),
-            actions=None if facts.actions is None else np.array(facts.actions),
+            actions=stepper.world.action_labels,
             policy=arrays[0],
             behaviour=arrays[0 if behaviour is None else 1],
             off_policy=behaviour is not None,

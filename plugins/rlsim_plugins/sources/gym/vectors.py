@@ -10,9 +10,6 @@ import rlsim
 from rlsim_plugins.sources.gym import spaces, table, wrappers
 from rlsim_plugins.sources.gym.copies import Copy, Snapshot
 
-_NO_BOUND = float(np.float32(3.4e38))
-"""Environments write the largest float32 where they mean infinity."""
-
 
 class Layout:
     """Where each number of an observation stands in its vector: the order is the space's own."""
@@ -46,7 +43,7 @@ class Layout:
     def box(self) -> rlsim.Box:
         bounds = np.hstack([self._bounds(leaf) for _, leaf in self._leaves])
         try:
-            return rlsim.Box(*np.where(abs(bounds) < _NO_BOUND, bounds, [[-np.inf], [np.inf]]))
+            return rlsim.Box(*bounds)
         except rlsim.InputError as error:
             raise rlsim.InputError(f"{error} (observe can do that)") from None
 

@@ -39,6 +39,11 @@ class World:
     jury: Jury | None
     """Where the truth rests on a `P` that the steps could refute."""
 
+    @property
+    def action_labels(self) -> rlsim.Array:
+        """Unless they are `Discrete`, rlsim sees only one. A number would pass for the action."""
+        return np.array(self.actions or ["unrecorded"])
+
 
 class Played:
     """Call `reset` and `step` only while `copy` is in place."""
