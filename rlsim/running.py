@@ -107,8 +107,8 @@ def run(
         are drawn. Controllers get a grid over one or two bounded parts, or else states from the
         uniform policy. Those that you give must lie within the source's bounds. Probes depend on
         `seed`, and are the same in every run. They affect a learner only if it reads them, as by
-        using `self.features` whole. A source that has no use for `probes` or `rollouts` ignores
-        it, if another in the experiment has.
+        using `self.features` whole. Any finite sources in the same experiment ignore `probes`, and
+        those with no true values to find ignore `rollouts`.
 
         - If the environment has `start_at`, `true_value` is the mean return from the probe, with
           no time limit, and `true_value_se` is its standard error. The square of `rmse` is too

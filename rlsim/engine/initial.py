@@ -40,6 +40,8 @@ def refuse_read_only(cls: type, name: str) -> None:
 
 
 def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:
+    if isinstance(initial, pd.Series | pd.DataFrame) and initial.index.names == ["action"]:
+        raise InputError("initial must be labelled by state, or by state and action")
     if isinstance(initial, pd.Series | pd.DataFrame) and initial.index.nlevels > 1:
         axes = {"state": states} | ({"action": States()} if "action" in initial.index.names else {})
         initial = initial.set_axis(pd.MultiIndex.from_arrays(ordered_levels(initial.index, axes)))

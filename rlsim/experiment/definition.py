@@ -10,7 +10,7 @@ import attrs
 from attrs import validators
 
 from rlsim.core import columns
-from rlsim.core.errors import InputError
+from rlsim.core.errors import InputError, say_once
 from rlsim.core.problem import Problem, gamma_for
 from rlsim.engine import hooks
 from rlsim.engine.equipping import keeps_a_table
@@ -96,7 +96,7 @@ class Experiment:
         unmade = (plan_of(spec.prototype, options, questions, *plugins) for spec in sources)
         plans = list(needs.in_proportion(sources, unmade))
         runs = [plan.run for plan in plans]
-        _refuse_unused(options, [run.problem for run in runs])
+        _check_probing(options, [run.problem for run in runs])
         resampled = any(run.problem.resampled for run in runs)
         sampled = problems.of_sources(sources, runs)
         metrics: dict[str, Any] = {}
@@ -174,7 +174,7 @@ class Experiment:
         }
 
 
-def _refuse_unused(options: Options, posed: Sequence[Problem]) -> None:
+def _check_probing(options: Options, posed: Sequence[Problem]) -> None:
     is_probed = options.probes is not None or options.rollouts is not None
     if is_probed and not any(each.is_continuous for each in posed):
         raise InputError(
@@ -182,9 +182,9 @@ def _refuse_unused(options: Options, posed: Sequence[Problem]) -> None:
             "leave them out"
         )
     if options.rollouts is not None and all(each.true_value_errors is None for each in posed):
-        raise InputError(
-            "rollouts need a fixed policy, and an environment that has start_at and does not cut "
-            "them short; no source here has those, so leave rollouts out"
+        say_once(  # no refusal, since a saved study's other sources may need the keyword
+            "there are no rollouts, since they need a fixed policy, and an environment that has "
+            "start_at and does not cut them short"
         )
 
 

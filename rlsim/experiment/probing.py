@@ -280,9 +280,12 @@ class _Pool:
 
 
 def _checked_batches(walk: Walk) -> Iterator[Transitions]:
+    """The steps before a bad reward come first, since they may be all that is needed."""
     drawn = 0
     for batch in walk.batches():
         for place in np.flatnonzero(~np.isfinite(batch.reward))[:1]:
+            if place:
+                yield batch[:place]
             raise InputError(
                 f"step {drawn + place + 1} of {walk.world.name}, in the episodes for the probes: "
                 f"the reward must be finite, not {batch.reward[place]}"

@@ -12,7 +12,7 @@ import pandas as pd
 
 from rlsim.core import memory
 from rlsim.core.arrays import Columns, Ints, Mask, first_rows
-from rlsim.core.columns import OF_LESSON, PARTIAL, STUCK
+from rlsim.core.columns import OF_LESSON, OF_PROBE, PARTIAL, STUCK
 from rlsim.core.errors import InputError, say_once, unknown
 from rlsim.core.metrics import Metric
 from rlsim.results import averages, fairness, probes, selecting, statistics, tuning, typeset
@@ -250,10 +250,10 @@ class Analysis:
         value won, so its range may be too narrow.
 
         A setting that diverged while being picked loses to any that did not, whatever its steps
-        earned. If all diverged, the one that did so least often wins. A problem that lacks the
-        metric is left out. A method may have a different grid on each problem, or be absent from
-        one. Ranking is refused if some learners lack runs that their rivals have, or are scored on
-        different states.
+        earned. If all diverged, the one that did so least often wins. If a winning controller ever
+        did, the column `diverged` counts those runs. A problem that lacks the metric is left out. A
+        method may have a different grid on each problem, or be absent from one. Ranking is refused
+        if some learners lack runs that their rivals have, or are scored on different states.
 
         Args:
             by: The column or columns that define a method, such as `["group", "lam"]`.
@@ -267,8 +267,12 @@ class Analysis:
         methods = list(tuning.methods(layout, by).values())
         choices = ranked.choices(methods)
         table = ranked.held_out_means(choices, "_problem", confidence)
-        table = table.assign(**tuning.searches(choices.values(), layout)).reset_index()
-        keys = layout.split(by)[0]
+        table = table.assign(**tuning.searches(choices.values(), layout))
+        if layout.is_control:  # a score for the steps does not show it
+            runs = ranked.with_units(ranked.run_scores(ranked.criterion.over))
+            diverged = runs.groupby(["_problem", "learner"])["diverged"].sum().loc[table.index]
+            table = table.assign(diverged=diverged) if diverged.any() else table
+        table, keys = table.reset_index(), layout.split(by)[0]
         table = layout.widen(table, groups="group" in keys)
         shown = {*keys, *tuning.searched(layout, methods)}
         table = table.drop(columns=[name for name in layout.parameters if name not in shown])
@@ -498,12 +502,16 @@ class Analysis:
         return name in self.pieces.outline.tables["metrics"] and name in self.metric_names
 
     def _say_if_left_out(self) -> None:
-        if self._has_returns and self.criterion.metric == "rmse":
-            rows = (row for row, each in self.probes.items() if each.has_returns)
-            for problem in dict.fromkeys(self.layout.problems[row] for row in rows):
+        metric, columns = self.criterion.metric, self.pieces.outline.tables["values"]
+        if metric not in ("rmse", probes.OF_RETURNS) or set(OF_PROBE).isdisjoint(columns):
+            return
+        for row, own in self.probes.items():
+            if not (own.has_truth if metric == "rmse" else own.has_returns):
+                lacked = "true values" if metric == "rmse" else "returns"
+                remedy = f"; select it, or give the metric {probes.OF_RETURNS}" * own.has_returns
                 say_once(
-                    f"{problem} has no true values, so what goes by rmse leaves it out; select "
-                    f"it, or give the metric {probes.OF_RETURNS}"
+                    f"{self.layout.problems[row]} has no {lacked}, so what goes by {metric} leaves "
+                    f"it out{remedy}"
                 )
 
     @functools.cached_property

@@ -28,6 +28,7 @@ class Probes(NamedTuple):
     noise: float
     """The root mean square of the true values' standard errors, or else 0."""
     has_returns: bool
+    has_truth: bool
 
 
 def by_source(pieces: Pieces) -> dict[int, Probes]:
@@ -41,7 +42,9 @@ def by_source(pieces: Pieces) -> dict[int, Probes]:
             if "visits" not in own:
                 parts = [name for name in parts_in(own, pieces) if name not in OF_PROBE]
                 noise = float(np.sqrt(np.mean(np.square(own.get("true_value_se", 0.0)))))
-                found[int(own["source"][0])] = Probes(parts, noise, "return" in own)
+                found[int(own["source"][0])] = Probes(
+                    parts, noise, "return" in own, "true_value" in own
+                )
     return found
 
 

@@ -183,8 +183,9 @@ def _checked(
             return value
         if not value.index.is_unique:
             raise InputError(f"{owner}: {name} repeats a label; keep one value for each")
-        # A mapping would lose the names of the levels, which say in what order they stand.
-        return value if pd.Series in kinds and value.index.nlevels > 1 else value.to_dict()
+        # A mapping would lose the names of the levels, which say what they hold.
+        needs_names = value.index.nlevels > 1 or value.index.name == "action"
+        return value if pd.Series in kinds and needs_names else value.to_dict()
     if type(value) is int and float in kinds and int not in kinds:
         return _checked(name, float(decimal.Decimal(value)), options, owner, is_converted)
     if type(value) is float and value.is_integer() and int in kinds and float not in kinds:

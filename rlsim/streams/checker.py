@@ -12,7 +12,7 @@ from rlsim.core.problem import Problem
 from rlsim.core.transitions import ROW, Transitions
 from rlsim.streams.blocks import Block
 from rlsim.streams.budget import Budget
-from rlsim.streams.tally import BAD_NUMBER, Tally
+from rlsim.streams.tally import Tally
 
 ROUNDING = 1e-5
 """How far off, relatively, a source's own discount or rho may be: single precision passes."""
@@ -22,7 +22,7 @@ _JUMP, _PAST_TERMINAL, _IMPOSSIBLE, _ON_POLICY, _WRONG_RHO = range(5, 10)
 _FAULTS = {
     _BAD_STATE: "a state is outside 0..n_states-1",
     _BAD_ACTION: "its action is not an index into the source's actions; number them from 0",
-    _BAD_NUMBER: BAD_NUMBER,
+    _BAD_NUMBER: "the reward must be finite, and rho finite and not negative",
     _OWN_DISCOUNT: "it has a discount other than gamma; leave discount out and give gamma, and "
     "for a discount that varies by state, ask rlsim.question(gamma=...)",
     _JUMP: "its state is not the next_state of the step before, yet no episode ended there",

@@ -44,7 +44,8 @@ class Environment:
         continuous-source NAME` starts one.
 
         To finish a probe's return, rlsim goes on past the problem's `time_limit`, whatever `step`
-        says. It does not if the problem has `irregular_cuts`.
+        says. It does not if the problem has `irregular_cuts`. A fixed policy's steps are drawn in
+        batches, so with a budget of episodes some are taken past the run's end and then dropped.
     """
 
     can_be_compiled = True
@@ -77,7 +78,10 @@ class Environment:
         return contextlib.nullcontext()
 
     def close(self) -> None:
-        """Called once, when the run is over or has failed."""
+        """Called once, when the run is over or has failed, unless its process is killed.
+
+        That befalls the other worker processes when one run fails.
+        """
 
 
 class Indexed:

@@ -20,7 +20,6 @@ ENDLESS = (
     f"an episode has lasted {LONGEST_EPISODE:,} steps and may never end; "
     "give steps in place of episodes, or give the source a time_limit"
 )
-BAD_NUMBER = "the reward must be finite, and rho finite and not negative"
 
 _COUNTS = np.dtype(
     [
@@ -86,7 +85,7 @@ class Tally:
             end, found, status = _count(rows, *own, stops, marks, visits, spans_runs, *self._rules)
             self._read_counts()
             if status != _FINE:
-                raise self.fault(ENDLESS if status == _ENDLESS else BAD_NUMBER)
+                raise self.fault(ENDLESS if status == _ENDLESS else "the reward must be finite")
             steps = Transitions(rows[:end])
             yield Block.of(steps, *before, stops[:found], marks[:found], visits[:found])
             rows = rows[end:]

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import rlsim
+from tests.control.examples import listed
 from tests.helpers import close
 
 BOTH = pytest.mark.parametrize("compiled", [False, True])
@@ -501,13 +502,15 @@ def test_a_reward_that_is_no_number_is_placed_among_the_steps_for_the_probes(com
             self.steps += 1
             return (
                 np.array([0.5]),
-                np.nan if self.steps == 4500 else 1.0,
+                np.nan if self.steps == 3000 else 1.0,
                 self.steps % 9 == 0,
                 False,
             )
 
-    with pytest.raises(rlsim.InputError, match=r"step 4500 of Unpaid, .* probes: the reward"):
+    with pytest.raises(rlsim.InputError, match=r"step 3000 of Unpaid, .* probes: the reward"):
         run("linear-td", Given(Unpaid), probes=500, compiled=compiled)
+    # These need far fewer steps, though a batch may hold that one.
+    assert len(run("linear-td", Given(Unpaid), probes=2, episodes=9, compiled=compiled).values) == 2
 
 
 @pytest.mark.parametrize("largest", [3.4e38, np.finfo(np.float32).max, 1e308, np.finfo(float).max])
@@ -515,6 +518,9 @@ def test_the_largest_number_of_a_type_is_no_bound(largest):
     box = rlsim.Box([-largest, -1e30, 0], [1, 1e30, largest])
     assert box.low.tolist() == [-np.inf, -1e30, 0]
     assert box.high.tolist() == [1, 1e30, np.inf]
+    tiles = rlsim.features("tiles", low=[-largest], high=[largest])
+    with pytest.raises(rlsim.InputError, match="x has no bounds"):
+        run(rlsim.learner("linear-td", features=tiles))
 
 
 def test_a_controllers_first_weights_mean_the_same_in_every_form():
@@ -525,3 +531,13 @@ def test_a_controllers_first_weights_mean_the_same_in_every_form():
         frozen = rlsim.learner("linear-sarsa", features=line, alpha=0, initial_weights=given)
         result = run(frozen, policy=None, episodes=None, steps=1)
         close(result.values["value"], [1, 3, 2, 5])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter"), [("linear-sarsa", "initial_weights"), ("sarsa", "initial")]
+)
+def test_numbers_by_action_are_not_taken_for_those_by_feature_or_state(name, parameter):
+    by_action = pd.Series([10.0, 20.0], pd.Index([1, 0], name="action"))
+    source = listed((0, 0, 1, 0), (0, 1, 1, 0), (1, 0, "end", 0), (1, 1, "end", 0), start=0)
+    with pytest.raises(rlsim.InputError, match="must be labelled by"):
+        rlsim.run(source, rlsim.learner(name, **{parameter: by_action}), steps=1)

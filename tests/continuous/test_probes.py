@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import rlsim
+from rlsim.core.errors import say_once
 from tests.helpers import close, refused
 
 KEPT = 0.8
@@ -225,13 +226,14 @@ def test_bad_probes_are_refused(keywords, message):
         rlsim.run("mountain-car", "linear-td", steps=1, compiled=False, **keywords)
 
 
-def test_probes_and_rollouts_are_refused_where_they_mean_nothing():
+def test_probes_and_rollouts_do_not_pass_in_silence_where_they_mean_nothing(caplog):
     with refused("are for continuous states"):
         rlsim.run("random-walk", "linear-td", steps=1, probes=5)
-    with refused("an environment that has start_at"):
-        probed(Springs(), rollouts=5)
-    with refused("rollouts need a fixed policy"):
-        rlsim.run("mountain-car", "linear-sarsa", steps=1, rollouts=5)
+    say_once.cache_clear()
+    probed(Springs(settable=True), rollouts=5)
+    assert "there are no rollouts" not in caplog.text
+    probed(Springs(), rollouts=5)
+    assert "there are no rollouts" in caplog.text
 
 
 @pytest.mark.slow
@@ -253,3 +255,16 @@ def test_a_result_with_no_error_says_why_and_which_metrics_it_has():
     result = probed(Springs(), probes=[[0, 0]], steps=100, recorders="episodes")
     with refused("no error to measure.*the metrics are .*episode_return"):
         result.table()
+
+
+def test_a_study_with_rollouts_grows_on_a_source_that_has_no_use_for_them(tmp_path):
+    given = {"rollouts": 5, "probes": 3}
+    probed([Springs(settable=True), Springs()], out=tmp_path, **given)
+    grown = probed(Springs(), out=tmp_path, runs=2, **given)
+    close(grown.values["return"], probed(Springs(), runs=2, probes=3).values["return"], 0)
+
+
+def test_a_table_says_that_it_leaves_out_a_source_with_no_error_to_measure(caplog):
+    sources = [rlsim.source(Springs, label="set", settable=True), rlsim.source(Springs, label="no")]
+    probed(sources, probes=[[0, 0]], rollouts=2).table()
+    assert "no has no true values, so what goes by rmse leaves it out" in caplog.text

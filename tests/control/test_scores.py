@@ -71,9 +71,10 @@ def test_a_setting_that_diverged_is_not_the_best_whatever_it_earned():
     assert summary["diverged"].tolist() == [0, 4]
     assert summary["episode_return"].is_monotonic_increasing
     assert best["alpha"].tolist() == [0.0]
+    assert "diverged" not in best
     summary, best = tuned(-3.0, 1.0)
     assert summary["diverged"].tolist() == [4, 4]
-    assert best["alpha"].tolist() == [1.0]
+    assert best[["alpha", "diverged"]].to_numpy().tolist() == [[1.0, 4]]
 
 
 def test_a_learner_that_is_stuck_does_not_win_by_the_episodes_that_it_ended():

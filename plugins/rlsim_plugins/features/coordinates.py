@@ -106,13 +106,13 @@ def _in_a_box(
 ) -> tuple[float, float]:
     place = box.names.index(name)
     low, high = box.low[place] if low is None else low, box.high[place] if high is None else high
-    if not np.isfinite([low, high]).all():
-        raise rlsim.InputError(
-            f"{name} has no bounds; give the features low and high, with a number for each part "
-            "that they use, as in rlsim.features(..., low=[...], high=[...])"
-        )
     if low > high:
         raise rlsim.InputError(f"{name} has low={low:.10g}, which is above high={high:.10g}")
+    if not rlsim.Box(low, high).is_bounded:
+        raise rlsim.InputError(
+            f"{name} has no bounds; give the features low and high, between which each part that "
+            "they use mostly lies, as in rlsim.features(..., low=[...], high=[...])"
+        )
     return low, high
 
 

@@ -11,7 +11,8 @@ _OF_A_STEP = ("episode", "order", "action", "reward", "terminated", "truncated",
 class Stream(rlsim.Recorder):
     """The table `stream`: every transition, in the columns that `log` reads.
 
-    States have the labels that learners see. Where the discount varies, it has a column too.
+    States have the labels that learners see. Where the discount varies, it has a column too. A
+    source whose one action has the label None keeps its real ones to itself, so it has no `action`.
 
     Continuous states have no labels. In place of `state` and `next_state`, each part has two
     columns, such as `position` and `next_position`. The second is blank where an environment gave
@@ -55,6 +56,8 @@ class Stream(rlsim.Recorder):
             "terminated": steps.terminated,
             "truncated": steps.truncated,
         }
+        if actions is not None and actions.tolist() == [None]:
+            del table["action"]
         if run.states.actions is not None:
             table["next_action"] = run.states.columns(steps.next_state)["action"]
         if run.problem.off_policy:

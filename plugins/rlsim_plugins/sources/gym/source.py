@@ -44,7 +44,7 @@ class Gym(rlsim.ModelSource):
     It needs the extra `gym`. By default γ is 0.99 and the policy is uniform. `time_limit` replaces
     the limit of an `id`, but can only shorten the limit of an `env`. The old Gym API, whose `step`
     returns four values, is refused. A controller needs `Discrete` actions. Other actions reach the
-    environment alone: learners see a single one, which the table `stream` calls "unrecorded".
+    environment alone: learners see a single one, and the table `stream` has no `action`.
 
     Seeds:
         Each run has its own copy of one environment, so whatever the constructor drew is the same

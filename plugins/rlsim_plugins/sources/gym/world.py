@@ -41,8 +41,8 @@ class World:
 
     @property
     def action_labels(self) -> rlsim.Array:
-        """Unless they are `Discrete`, rlsim sees only one. A number would pass for the action."""
-        return np.array(self.actions or ["unrecorded"])
+        """Unless they are `Discrete`, rlsim sees only one, and any label would pass for theirs."""
+        return np.array(self.actions or [None])
 
 
 class Played:

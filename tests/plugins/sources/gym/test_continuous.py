@@ -310,11 +310,16 @@ def test_the_pendulum_has_returns_past_its_limit():
 
 
 @pytest.mark.parametrize("observe", [None, lambda seen: bool(seen[0] > 0)])
-def test_a_torque_that_rlsim_never_sees_is_not_recorded_as_a_number(observe):
+def test_a_torque_that_rlsim_never_sees_is_not_recorded(observe):
     source = gym("Pendulum-v1", time_limit=5, observe=observe)
     learner = rlsim.learner("linear-td", features=lambda _: [1.0])
     result = rlsim.run(source, learner, episodes=1, gamma=0.5, policy=swing, recorders="stream")
-    assert result.tables["stream"]["action"].tolist() == ["unrecorded"] * 5
+    steps = result.tables["stream"]
+    assert len(steps) == 5
+    assert "action" not in steps
+    if observe:
+        with pytest.raises(rlsim.InputError, match="action"):
+            rlsim.estimate(steps, gamma=0.5, policy="uniform")
 
 
 def limited(env=None):
