@@ -3,7 +3,7 @@
 import functools
 import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import attrs
 import numpy as np
@@ -19,6 +19,8 @@ from rlsim.core.states import States
 from rlsim.events import Run
 from rlsim.streams.following import under_policies
 from rlsim.streams.observed import with_any_box
+
+Labelled: TypeAlias = Mapping[Any, float] | pd.Series | pd.DataFrame
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -139,9 +141,7 @@ class Learner(Plugin, _Learning):
     higher_is_better: ClassVar[Collection[str]] = ()
     """The names of its own metrics of which more is better. A short form of `describe_metrics`."""
 
-    initial: float | Mapping[Any, float] | pd.Series | pd.DataFrame = attrs.field(
-        default=0.0, validator=_check_initial
-    )
+    initial: float | Labelled = attrs.field(default=0.0, validator=_check_initial)
     """The first values. Give one number, or values by state in a mapping, a Series or a DataFrame,
     where a state that you leave out starts at 0. A DataFrame has the columns `state`, `value` and
     optionally `action`, or is indexed by state with one column or a column for each action.
@@ -249,7 +249,7 @@ class LinearLearner(Learner):
     default they are the source's own, or else one-hot. From `on_run_start` on, this attribute is
     the read-only matrix, shaped [state, feature].
     """
-    initial_weights: float | Sequence[float] | Mapping[Any, float] | pd.DataFrame | None = None
+    initial_weights: float | Sequence[float] | Labelled | None = None
     """The first weights, as a number, one for each feature, or a mapping by feature with 0 for the
     rest. To go on from an earlier run, give one learner's rows of `result.tables["weights"]`. By
     default they are the least-squares fit to `initial`, if that is given. Otherwise they are the

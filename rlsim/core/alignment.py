@@ -97,9 +97,10 @@ def places(index: "pd.Index[Any]", axes: Axes, what: str, *, strict: bool = True
     for name, labels in axes.items():
         width = _width(levels, labels)
         own, levels = levels[:width], levels[width:]
-        if len(own) < width or (
-            own[0].name in _AXES and (own[0].name == "action") != (name == "action")
-        ):
+        if len(own) < width:
+            raise misfit
+        (called,) = names_of(own[0])
+        if called in _AXES and (called == "action") != (name == "action"):
             raise misfit
         keys = own[0].tolist() if width == 1 else list(zip(*own, strict=True))
         numbered = index.nlevels == 1 and _are_only_row_numbers(keys, labels)
@@ -130,6 +131,11 @@ def strangers(keys: Iterable[Any], labels: States) -> list[Any]:
     return [key for key in distinct if labels.find(key) is None]
 
 
+def names_of(index: "pd.Index[Any]") -> list[str]:
+    """Those of its levels, in lower case."""
+    return [str(name).lower() for name in index.names]
+
+
 def ordered_levels(index: "pd.Index[Any]", axes: Axes) -> list["pd.Index[Any]"]:
     """The index's levels, put in order by their names if it has the expected ones."""
     by_part = [part for name, labels in axes.items() for part in labels.parts or [name]]
@@ -149,7 +155,7 @@ def _width(levels: list["pd.Index[Any]"], labels: States) -> int:
 
 def _is_transposed(frame: pd.DataFrame, axes: Axes) -> bool:
     first, *_, last = axes
-    if frame.index.name == last or (last == "action" and frame.columns.name == first):
+    if names_of(frame.index) == [last] or (last == "action" and names_of(frame.columns) == [first]):
         return True
     return all(axes[first].find(key) is None and key in axes[last] for key in frame.index) and all(
         key in axes[first] for key in frame.columns

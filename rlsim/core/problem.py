@@ -266,6 +266,11 @@ class Problem:
             raise InputError("a Problem's seen_as must hold a label for each of its states")
 
     @property
+    def hides_actions(self) -> bool:
+        """Whether `actions` is `[None]`, which stands for real ones that rlsim never sees."""
+        return self.actions is not None and self.actions.tolist() == [None]
+
+    @property
     def is_continuous(self) -> bool:
         """Whether its states are vectors in an `rlsim.Box`."""
         return self.states.box is not None

@@ -16,6 +16,7 @@ from rlsim.plugin import LinearLearner
 from rlsim.specs.spec import Spec
 
 _TRIED_STATES = 32
+_NOT_FINITE = "initial_weights must be finite numbers"
 
 
 def actions_axis(problem: Problem) -> tuple[int, ...]:
@@ -88,6 +89,8 @@ def _as_weights(given: Any, names: Columns, shape: tuple[int, ...]) -> Floats:
         if isinstance(given, pd.DataFrame):
             given = _from_table(given, list(axes))
         found = aligned(given, axes, "initial_weights").ravel()
+        if np.count_nonzero(~np.isnan(found)) < len(given):  # a blank is one that diverged
+            raise InputError(_NOT_FINITE)
         given = np.where(np.isnan(found), 0.0, found)
     weights = as_numbers(given, "initial_weights")
     if weights.shape not in ((), (block,), shape, (math.prod(shape),)):
@@ -97,7 +100,7 @@ def _as_weights(given: Any, names: Columns, shape: tuple[int, ...]) -> Floats:
             f"not shaped {list(weights.shape)}"
         )
     if not np.isfinite(weights).all():
-        raise InputError("initial_weights must be finite numbers")
+        raise InputError(_NOT_FINITE)
     return np.resize(weights, shape)
 
 
@@ -109,7 +112,6 @@ def _keys_of(given: Any) -> list[Any]:
 
 
 def _from_table(table: pd.DataFrame, keys: list[str]) -> "pd.Series[float]":
-    """A blank there is a weight that diverged, so it must not pass for one that was left out."""
     if not {"feature", "weight"} <= set(table.columns) or table.empty:
         raise InputError(
             "a DataFrame of initial_weights needs rows with the columns feature and weight, as in "
@@ -120,4 +122,4 @@ def _from_table(table: pd.DataFrame, keys: list[str]) -> "pd.Series[float]":
             f"initial_weights has several rows for one {' and '.join(keys)}; keep those of one "
             "learner in one run"
         )
-    return table.set_index(keys)["weight"].fillna(np.inf)
+    return table.set_index(keys)["weight"]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.core.alignment import ordered_levels
+from rlsim.core.alignment import names_of, ordered_levels
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.states import States
@@ -40,11 +40,8 @@ def refuse_read_only(cls: type, name: str) -> None:
 
 
 def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:
-    if isinstance(initial, pd.Series | pd.DataFrame) and initial.index.names == ["action"]:
-        raise InputError("initial must be labelled by state, or by state and action")
-    if isinstance(initial, pd.Series | pd.DataFrame) and initial.index.nlevels > 1:
-        axes = {"state": states} | ({"action": States()} if "action" in initial.index.names else {})
-        initial = initial.set_axis(pd.MultiIndex.from_arrays(ordered_levels(initial.index, axes)))
+    if isinstance(initial, pd.Series | pd.DataFrame):
+        initial = _states_first(initial, states)
     if not isinstance(initial, pd.DataFrame):
         entries: Mapping[Hashable, Any] = initial
         return entries.items()
@@ -60,6 +57,25 @@ def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:
         "a frame given as initial needs the columns state and value, or states as its index with "
         'one column or, under predict="q", a column for each action'
     )
+
+
+def _states_first(initial: Any, states: States) -> Any:
+    """With its axes and levels in order, as far as their names tell."""
+    if isinstance(initial, pd.DataFrame) and (
+        names_of(initial.index) == ["action"] or names_of(initial.columns) == ["state"]
+    ):
+        initial = initial.T
+    names = names_of(initial.index)
+    if names == ["action"]:
+        raise InputError("initial must be labelled by state, or by state and action")
+    if len(names) == 1:
+        return initial
+    if states.actions is not None and names[1:] == ["state"]:
+        names[0] = "action"
+    order = sorted(range(len(names)), key=lambda level: names[level] == "action")
+    index = initial.index.reorder_levels(order)
+    axes = {"state": states} | ({"action": States()} if "action" in index.names else {})
+    return initial.set_axis(pd.MultiIndex.from_arrays(ordered_levels(index, axes)))
 
 
 def _as_pair(label: Hashable) -> Hashable:

@@ -1,19 +1,15 @@
 """The base class of controllers whose action values are features times weights."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
-import pandas as pd
 
 from rlsim.core.arrays import Floats, read_only
 from rlsim.core.errors import InputError
 from rlsim.learning.controller import Controller
-from rlsim.plugin import LinearLearner
-
-_Weights: TypeAlias = float | Sequence[Any] | Mapping[Any, Any] | pd.Series | pd.DataFrame
-"""A sequence of anything, so that a list of rows is one setting and not a sweep."""
+from rlsim.plugin import Labelled, LinearLearner
 
 
 @attrs.define(slots=False, kw_only=True)
@@ -31,7 +27,8 @@ class LinearController(Controller, LinearLearner):
     one.
     """
 
-    initial_weights: _Weights | None = None  # type: ignore[assignment]
+    # A sequence of anything, so that a list of rows is one setting and not a sweep.
+    initial_weights: float | Sequence[Any] | Labelled | None = None
     """The first weights, shaped [action, feature], or those of one action for them all. A Series by
     action and feature, or a mapping by feature, has 0 for the rest. To go on from an earlier run,
     give one learner's rows of `result.tables["weights"]`. By default they follow from `initial`.

@@ -157,7 +157,8 @@ class Analysis:
 
         A metric `m` has the columns `m`, `m_low` and `m_high`. A checkpoint at which the learner
         had diverged counts as infinitely bad, except in metrics of the stream itself, such as
-        `episode_return`. The column `diverged` counts the runs that had such a checkpoint.
+        `episode_return`. The column `diverged` counts the runs that had such a checkpoint, or with
+        `over="final"` that ended at one.
 
         Args:
             over: How a run becomes one number: "mean" averages its checkpoints, and "final" takes
@@ -250,10 +251,11 @@ class Analysis:
         value won, so its range may be too narrow.
 
         A setting that diverged while being picked loses to any that did not, whatever its steps
-        earned. If all diverged, the one that did so least often wins. If a winning controller ever
-        did, the column `diverged` counts those runs. A problem that lacks the metric is left out. A
-        method may have a different grid on each problem, or be absent from one. Ranking is refused
-        if some learners lack runs that their rivals have, or are scored on different states.
+        earned. If all diverged, the one that did so least often wins. Where a winning controller
+        diverged in any run, held out or not, the column `diverged` is that of `summary`. A problem
+        that lacks the metric is left out. A method may have a different grid on each problem, or be
+        absent from one. Ranking is refused if some learners lack runs that their rivals have, or
+        are scored on different states.
 
         Args:
             by: The column or columns that define a method, such as `["group", "lam"]`.

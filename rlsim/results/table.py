@@ -107,6 +107,11 @@ def of(ranked: Analysis, confidence: float) -> ScoreTable:
     )
     if ranked.caveat:
         table.attrs["about"] += f" {ranked.caveat}"
+    if lacking := [name for i, name in enumerate(layout.problem_names) if i not in columns]:
+        listed = (
+            ", ".join(lacking) if len(lacking) <= _MOST_ACROSS else f"{len(lacking):,} problems"
+        )
+        table.attrs["about"] += f" Left out, for want of {metric}: {listed}."
     if ranked.described.of_the_stream and layout.is_control and runs["diverged"].any():
         diverged = dict.fromkeys(names[row] for row in runs.loc[runs["diverged"], "learner"])
         table.attrs["about"] += (

@@ -15,6 +15,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from rlsim.core.alignment import names_of
 from rlsim.core.errors import InputError, refuse_uncountable, unknown
 from rlsim.specs import large_sweeps, registry
 
@@ -184,7 +185,7 @@ def _checked(
         if not value.index.is_unique:
             raise InputError(f"{owner}: {name} repeats a label; keep one value for each")
         # A mapping would lose the names of the levels, which say what they hold.
-        needs_names = value.index.nlevels > 1 or value.index.name == "action"
+        needs_names = value.index.nlevels > 1 or names_of(value.index) == ["action"]
         return value if pd.Series in kinds and needs_names else value.to_dict()
     if type(value) is int and float in kinds and int not in kinds:
         return _checked(name, float(decimal.Decimal(value)), options, owner, is_converted)

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import rlsim
-from tests.control.examples import listed
 from tests.helpers import close
 
 BOTH = pytest.mark.parametrize("compiled", [False, True])
@@ -531,13 +530,3 @@ def test_a_controllers_first_weights_mean_the_same_in_every_form():
         frozen = rlsim.learner("linear-sarsa", features=line, alpha=0, initial_weights=given)
         result = run(frozen, policy=None, episodes=None, steps=1)
         close(result.values["value"], [1, 3, 2, 5])
-
-
-@pytest.mark.parametrize(
-    ("name", "parameter"), [("linear-sarsa", "initial_weights"), ("sarsa", "initial")]
-)
-def test_numbers_by_action_are_not_taken_for_those_by_feature_or_state(name, parameter):
-    by_action = pd.Series([10.0, 20.0], pd.Index([1, 0], name="action"))
-    source = listed((0, 0, 1, 0), (0, 1, 1, 0), (1, 0, "end", 0), (1, 1, "end", 0), start=0)
-    with pytest.raises(rlsim.InputError, match="must be labelled by"):
-        rlsim.run(source, rlsim.learner(name, **{parameter: by_action}), steps=1)

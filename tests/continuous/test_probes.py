@@ -266,5 +266,6 @@ def test_a_study_with_rollouts_grows_on_a_source_that_has_no_use_for_them(tmp_pa
 
 def test_a_table_says_that_it_leaves_out_a_source_with_no_error_to_measure(caplog):
     sources = [rlsim.source(Springs, label="set", settable=True), rlsim.source(Springs, label="no")]
-    probed(sources, probes=[[0, 0]], rollouts=2).table()
+    result = probed(sources, probes=[[0, 0]], rollouts=2)
+    assert "Left out, for want of rmse: no." in str(result.table())
     assert "no has no true values, so what goes by rmse leaves it out" in caplog.text

@@ -58,3 +58,38 @@ def test_an_index_may_spread_a_state_over_levels():
 def test_an_initial_that_cannot_be_placed_is_refused(initial, message):
     with refused(message):
         start(initial)
+
+
+SQUARE = pd.DataFrame([[0.0, 1.0], [10.0, 11.0]]).rename_axis(index="state")
+ON_PAIRS = [("q-learning", {}), ("linear-sarsa", {}), ("linear-td", {"predict": "q"})]
+
+
+def first_values(name, keywords, **given):
+    source = rlsim.source("garnet", states=2, actions=2, branching=2)
+    learner = rlsim.learner(name, alpha=1e-300, **given)
+    return rlsim.run(source, learner, steps=1, **keywords).values["value"]
+
+
+@pytest.mark.parametrize(("name", "keywords"), ON_PAIRS)
+def test_one_name_is_enough_to_tell_states_from_actions(name, keywords):
+    by_action = SQUARE.unstack()
+    names = [["action", None], ["action", "s"], ["Action", "State"]]
+    for given in (SQUARE, SQUARE.T, by_action, *map(by_action.rename_axis, names)):
+        close(first_values(name, keywords, initial=given), [0, 1, 10, 11])
+
+
+@pytest.mark.parametrize(("name", "keywords"), ON_PAIRS)
+def test_numbers_by_action_are_not_taken_for_those_by_state_or_feature(name, keywords):
+    by_action = pd.Series([5.0, 7.0]).rename_axis("action")
+    for parameter in ["initial", *["initial_weights"] * name.startswith("linear")]:
+        with pytest.raises(rlsim.InputError, match="must be labelled by"):
+            first_values(name, keywords, **{parameter: by_action})
+
+
+@pytest.mark.parametrize(("name", "keywords"), ON_PAIRS[1:])
+def test_weights_go_by_action_and_feature_and_a_blank_is_no_zero(name, keywords):
+    weights = SQUARE.stack().rename_axis(["feature", "action"])
+    close(first_values(name, keywords, initial_weights=weights), [0, 1, 10, 11])
+    for blank in (weights.where(weights > 0), {0: float("nan"), 1: 1.0}):
+        with pytest.raises(rlsim.InputError, match="must be finite"):
+            first_values(name, keywords, initial_weights=blank)

@@ -161,3 +161,13 @@ def test_a_file_may_spell_flags_in_its_own_way(spell):
     frame.assign(usable_ace=frame["usable_ace"].map(spell)).to_csv("x.csv", index=False)
     read = rlsim.feature_table("blackjack", rlsim.features("table", path="x.csv", state=parts))
     close(read["x"], frame["x"])
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [({"width": 1, "high": 1e16}, "too narrow"), ({"high": 3.4e38}, "no bounds")],
+)
+def test_tiles_that_could_not_tell_the_states_apart_are_refused(given, cause):
+    tiles = rlsim.features("tiles", low=-given["high"], **given)
+    with pytest.raises(rlsim.InputError, match=cause):
+        rlsim.run("random-walk", rlsim.learner("linear-td", features=tiles), steps=1)

@@ -39,6 +39,8 @@ class OverCoordinates(rlsim.Features):
             bounds = [_in_a_box(n, box, *each) for n, each in zip(names, ends, strict=True)]
         else:
             bounds = [_around(n, columns[n], *each) for n, each in zip(names, ends, strict=True)]
+        for name, (low, high) in zip(names, bounds, strict=True):
+            _check_range(name, low, high)
         self.places = np.array(list(map(box.names.index, names)) if box else range(len(names)))
         """Of the axes in an observation."""
         self.lows, self.highs = np.array(bounds, float).T.copy()
@@ -77,7 +79,7 @@ def by_part(given: Any, names: Sequence[Any], what: str) -> list[float | None]:
         if key not in known:
             raise rlsim.unknown("part", key, known, where=f"in {what}")
         if not (isinstance(value, numbers.Real) and np.isfinite(float(value))):
-            raise rlsim.InputError(f"{what} must hold finite numbers, not {value!r}")
+            raise rlsim.InputError(f"{what} must hold finite numbers, and {key} has {value}")
     return [float(found[name]) if name in found else None for name in known]
 
 
@@ -101,18 +103,21 @@ def _columns(states: rlsim.States) -> dict[Any, list[Any]]:
     return {"state": labels} | parts
 
 
+def _check_range(name: Any, low: float, high: float) -> None:
+    if low > high:
+        raise rlsim.InputError(f"{name} has low={low:.10g}, which is above high={high:.10g}")
+    if not rlsim.Box(low, high).is_bounded:
+        raise rlsim.InputError(
+            f"{name} has no bounds; give the features low and high between which each part mostly "
+            f"lies, not {low:g} and {high:g}, as in rlsim.features(..., low=[...], high=[...])"
+        )
+
+
 def _in_a_box(
     name: str, box: rlsim.Box, low: float | None, high: float | None
 ) -> tuple[float, float]:
     place = box.names.index(name)
     low, high = box.low[place] if low is None else low, box.high[place] if high is None else high
-    if low > high:
-        raise rlsim.InputError(f"{name} has low={low:.10g}, which is above high={high:.10g}")
-    if not rlsim.Box(low, high).is_bounded:
-        raise rlsim.InputError(
-            f"{name} has no bounds; give the features low and high, between which each part that "
-            "they use mostly lies, as in rlsim.features(..., low=[...], high=[...])"
-        )
     return low, high
 
 

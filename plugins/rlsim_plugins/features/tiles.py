@@ -14,12 +14,16 @@ from rlsim import Floats, Ints
 from rlsim_plugins.features.coordinates import Bound, OverCoordinates, as_names, by_part, named
 
 _ROUNDING = 1e-9
+_MOST_EDGES = 2**50
+"""Along one axis. A float could not tell more of them apart."""
 
 
 @attrs.define(slots=False, kw_only=True)
 class Grids(OverCoordinates):
     def lay_out(self, states: rlsim.States, widths: Floats, n_grids: int) -> None:
         """Axes shift by 1, 3, 5, … times a grid's share, to avoid stripes on a diagonal."""
+        if (self.lengths / widths).max() * n_grids > _MOST_EDGES:
+            raise rlsim.InputError("the cells are too narrow to tell apart between low and high")
         self.densities, odd = 1 / widths, np.arange(1, 2 * len(widths), 2)
         self.farthest = np.maximum(self.lengths / widths - 2 * _ROUNDING, 2 * _ROUNDING)
         """In cells. The ends of an axis go with what lies inside."""

@@ -63,6 +63,8 @@ class ActionShare(Described):
             refuse_continuous(run, "none is visited twice; leave out state")
         if run.predict != "q" and not run.problem.is_continuous:
             raise rlsim.InputError('it needs controllers, or predict="q"')
+        if run.problem.hides_actions:
+            raise rlsim.InputError("this source keeps its actions to itself")
         if self.state is not None and not run.n_states:
             raise rlsim.InputError("this source finds its states as it goes; leave out state")
         self.places(run)

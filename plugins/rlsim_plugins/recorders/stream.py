@@ -12,7 +12,7 @@ class Stream(rlsim.Recorder):
     """The table `stream`: every transition, in the columns that `log` reads.
 
     States have the labels that learners see. Where the discount varies, it has a column too. A
-    source whose one action has the label None keeps its real ones to itself, so it has no `action`.
+    source that hides its actions has no `action`.
 
     Continuous states have no labels. In place of `state` and `next_state`, each part has two
     columns, such as `position` and `next_position`. The second is blank where an environment gave
@@ -56,7 +56,7 @@ class Stream(rlsim.Recorder):
             "terminated": steps.terminated,
             "truncated": steps.truncated,
         }
-        if actions is not None and actions.tolist() == [None]:
+        if run.problem.hides_actions:
             del table["action"]
         if run.states.actions is not None:
             table["next_action"] = run.states.columns(steps.next_state)["action"]

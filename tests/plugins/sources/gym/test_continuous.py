@@ -317,6 +317,8 @@ def test_a_torque_that_rlsim_never_sees_is_not_recorded(observe):
     steps = result.tables["stream"]
     assert len(steps) == 5
     assert "action" not in steps
+    with pytest.raises(rlsim.InputError, match="action-share"):
+        rlsim.run(source, learner, episodes=1, gamma=0.5, recorders="action-share")
     if observe:
         with pytest.raises(rlsim.InputError, match="action"):
             rlsim.estimate(steps, gamma=0.5, policy="uniform")
