@@ -136,6 +136,13 @@ def names_of(index: "pd.Index[Any]") -> list[str]:
     return [str(name).lower() for name in index.names]
 
 
+def is_named_sideways(frame: pd.DataFrame, rows: str, columns: str) -> bool:
+    """Whether the names of its axes show that it has those `rows` and `columns` swapped."""
+    return names_of(frame.index) == [columns] or (
+        columns == "action" and names_of(frame.columns) == [rows]
+    )
+
+
 def ordered_levels(index: "pd.Index[Any]", axes: Axes) -> list["pd.Index[Any]"]:
     """The index's levels, put in order by their names if it has the expected ones."""
     by_part = [part for name, labels in axes.items() for part in labels.parts or [name]]
@@ -155,7 +162,7 @@ def _width(levels: list["pd.Index[Any]"], labels: States) -> int:
 
 def _is_transposed(frame: pd.DataFrame, axes: Axes) -> bool:
     first, *_, last = axes
-    if names_of(frame.index) == [last] or (last == "action" and names_of(frame.columns) == [first]):
+    if is_named_sideways(frame, first, last):
         return True
     return all(axes[first].find(key) is None and key in axes[last] for key in frame.index) and all(
         key in axes[first] for key in frame.columns

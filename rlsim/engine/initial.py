@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsim.core.alignment import names_of, ordered_levels
+from rlsim.core.alignment import is_named_sideways, names_of, ordered_levels
 from rlsim.core.arrays import Floats
 from rlsim.core.errors import InputError
 from rlsim.core.states import States
@@ -61,9 +61,7 @@ def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:
 
 def _states_first(initial: Any, states: States) -> Any:
     """With its axes and levels in order, as far as their names tell."""
-    if isinstance(initial, pd.DataFrame) and (
-        names_of(initial.index) == ["action"] or names_of(initial.columns) == ["state"]
-    ):
+    if isinstance(initial, pd.DataFrame) and is_named_sideways(initial, "state", "action"):
         initial = initial.T
     names = names_of(initial.index)
     if names == ["action"]:

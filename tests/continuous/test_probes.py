@@ -234,6 +234,10 @@ def test_probes_and_rollouts_do_not_pass_in_silence_where_they_mean_nothing(capl
     assert "there are no rollouts" not in caplog.text
     probed(Springs(), rollouts=5)
     assert "there are no rollouts" in caplog.text
+    say_once.cache_clear()
+    caplog.clear()
+    rlsim.run("mountain-car", "linear-sarsa", steps=1, rollouts=5)
+    assert "since they need a fixed policy" in caplog.text
 
 
 @pytest.mark.slow
