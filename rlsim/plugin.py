@@ -251,9 +251,9 @@ class LinearLearner(Learner):
     """
     initial_weights: float | Sequence[float] | Labelled | None = None
     """The first weights, as a number, one for each feature, or a mapping by feature with 0 for the
-    rest. To go on from an earlier run, give one learner's rows of `result.tables["weights"]`. By
-    default they are the least-squares fit to `initial`, if that is given. Otherwise they are the
-    source's own if the features are too, and else 0.
+    rest. To go on from an earlier run, give one learner's rows of `result.tables["weights"]`, and
+    the same `features`. By default they are the least-squares fit to `initial`, if that is given.
+    Otherwise they are the source's own if the features are too, and else 0.
     """
 
     _sparse_forms: ClassVar[Mapping[str, Any]] = {"features": _sparse_rows}

@@ -29,6 +29,8 @@ def aligned(given: Any, axes: Axes, what: str) -> Floats:
     shape = tuple(map(len, axes.values()))
     if not (axes and has_labels(given)):
         table = as_numbers(given, what)
+        if table.ndim and not axes:
+            raise InputError(f"{what} has a list where one number belongs")
         if table.shape != shape:
             raise InputError(
                 f"{what} must be shaped [{', '.join(axes)}] = {list(shape)}, "

@@ -1,6 +1,7 @@
 """The weights from which a linear learner starts."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,22 @@ def first_weights(
         given = problem.initial_weights
     if given is None:
         return np.zeros(shape)
+    if isinstance(given, pd.DataFrame) and "features" in given:
+        _refuse_other_features(given["features"], spec.prototype.features)
     return _as_weights(given, weight_names(basis, problem), shape)
+
+
+def _refuse_other_features(column: "pd.Series[Any]", features: Spec[Any] | None) -> None:
+    """Different features share names, so a table's rows would fit and mean something else."""
+    default = "the default features"
+    own = features.label if features else default
+    for cell in column.unique():
+        learned = default if pd.isna(cell) else re.sub(r" #\d+$", "", str(cell))
+        if learned != own:
+            raise InputError(
+                f"initial_weights were learned with {learned}, and this learner has {own}; give "
+                "the same features, or drop the column features to use the weights anyway"
+            )
 
 
 def _level(basis: Basis, states: States, table: Floats) -> Floats:

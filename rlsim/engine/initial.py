@@ -17,11 +17,15 @@ def initial_table(initial: Any, states: States, *, strict: bool = False) -> floa
     if isinstance(initial, int | float):
         return initial
     plain = states if states.actions is None else States(states.labels)
+    actions = States() if states.actions is None else States(states.actions)
     of_states, of_pairs = np.full(len(plain), np.nan), np.full(len(states), np.nan)
-    for label, value in _entries(initial, states):
+    for label, value in _entries(initial, states, actions):
         if not (isinstance(value, int | float | np.number) and np.isfinite(value)):
-            raise InputError(f"the initial value of {label!r} must be a finite number")
-        if plain is not states and (pair := _as_pair(label)) in states:
+            raise InputError(
+                f"the initial value of {label!r} must be a finite number; leave out a state that "
+                "has none, and it starts at 0"
+            )
+        if plain is not states and (pair := _as_pair(label, plain, actions)) in states:
             table, index = of_pairs, states.index(pair)
         elif strict or label in plain:
             table, index = of_states, plain.index(label)
@@ -39,17 +43,18 @@ def refuse_read_only(cls: type, name: str) -> None:
         raise InputError(f"its property {name} needs a @{name}.setter, to take the initial table")
 
 
-def _entries(initial: Any, states: States) -> Iterable[tuple[Hashable, Any]]:
+def _entries(initial: Any, states: States, actions: States) -> Iterable[tuple[Hashable, Any]]:
     if isinstance(initial, pd.Series | pd.DataFrame):
         initial = _states_first(initial, states)
     if not isinstance(initial, pd.DataFrame):
         entries: Mapping[Hashable, Any] = initial
         return entries.items()
-    actions = [] if states.actions is None else states.actions.tolist()
     if {"state", "value"} <= set(initial):
         keys = ["state", "action"] if "action" in initial else ["state"]
         return initial.set_index(keys)["value"].items()
-    if all(column in actions for column in initial):
+    # pandas calls a column with no name 0, which may be an action too.
+    is_unnamed = initial.columns.name is None and list(map(str, initial)) == ["0"]
+    if not is_unnamed and all(column in actions for column in initial):
         return [((s, a), value) for a, column in initial.items() for s, value in column.items()]
     if initial.shape[1] == 1:
         return initial.iloc[:, 0].items()
@@ -76,8 +81,10 @@ def _states_first(initial: Any, states: States) -> Any:
     return initial.set_axis(pd.MultiIndex.from_arrays(ordered_levels(index, axes)))
 
 
-def _as_pair(label: Hashable) -> Hashable:
-    """An index spreads a state's parts over several levels, before the action's."""
-    if isinstance(label, tuple) and len(label) > 2:
-        return label[:-1], label[-1]
+def _as_pair(label: Hashable, states: States, actions: States) -> Hashable:
+    """An index spreads a state's parts over several levels, and a file makes either half text."""
+    if isinstance(label, tuple) and len(label) > 1:
+        state, action = label[:-1] if len(label) > 2 else label[0], label[-1]
+        if state in states and action in actions:
+            return states[states.index(state)], actions[actions.index(action)]
     return label

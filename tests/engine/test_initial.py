@@ -1,3 +1,5 @@
+import io
+
 import pandas as pd
 import pytest
 
@@ -93,3 +95,46 @@ def test_weights_go_by_action_and_feature_and_a_blank_is_no_zero(name, keywords)
     for blank in (weights.where(weights > 0), {0: float("nan"), 1: 1.0}):
         with pytest.raises(rlsim.InputError, match="must be finite"):
             first_values(name, keywords, initial_weights=blank)
+
+
+def through_csv(frame):
+    return pd.read_csv(io.StringIO(frame.to_csv()), index_col=0)
+
+
+def test_a_column_with_no_name_is_not_taken_for_action_zero():
+    lone = pd.Series([5.0, 7.0]).to_frame()
+    for given in (lone, through_csv(lone)):
+        close(first_values("q-learning", {}, initial=given), [5, 5, 7, 7])
+    close(first_values("q-learning", {}, initial=lone.rename_axis(columns="action")), [5, 0, 7, 0])
+
+
+def test_action_values_survive_a_file_that_makes_their_labels_text():
+    close(first_values("q-learning", {}, initial=through_csv(SQUARE)), [0, 1, 10, 11])
+    values = rlsim.run("blackjack", "td0", episodes=1, predict="q").values
+    saved = through_csv(values.assign(value=values["true_value"]))
+    close(start(saved, "blackjack", predict="q"), values["true_value"])
+
+
+def test_a_table_of_weights_needs_the_features_that_it_was_learned_with():
+    def weights(*features, **given):
+        learners = [rlsim.learner("linear-td", features=each, **given) for each in features]
+        return rlsim.run("random-walk", learners, episodes=3).tables["weights"]
+
+    waves, powers = (rlsim.features(name, order=2) for name in ("fourier", "polynomial"))
+    learned = through_csv(weights(waves, alpha=0.1))
+    assert learned["weight"].any()
+    close(weights(waves, alpha=0, initial_weights=learned)["weight"], learned["weight"])
+    for other in (powers, None):
+        with refused("were learned with fourier"):
+            weights(other, initial_weights=learned)
+    bare = learned.drop(columns="features")
+    close(weights(powers, alpha=0, initial_weights=bare)["weight"], learned["weight"])
+    # The second of two functions that share a name is numbered in the table.
+    first, second = (lambda s: [1.0]), (lambda s: [2.0])
+    last = weights(first, second, alpha=0.1).tail(1)
+    close(weights(second, alpha=0, initial_weights=last)["weight"], last["weight"])
+
+
+def test_a_list_is_refused_where_one_weight_belongs():
+    with refused("has a list where one number belongs"):
+        first_values("linear-sarsa", {}, initial_weights={1: [1, 2]})
